@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "memory_view.h"
+#include "registers.h"
+#include "row.h"
+
+namespace profpack::unwind {
+
+enum class Step : std::uint8_t {
+  kToCaller,       // the program counter is now a return address
+  kToInterrupted,  // out of a signal frame: the program counter is exact
+  kOutermost,      // this was the thread's first frame
+  kFailed,
+};
+
+// Replaces `registers` with the caller's. Signal-safe, like the whole unwinder.
+Step step(const Row& row, const MemoryView& tables, const MemoryView& stack, Registers& registers);
+
+// The shape of nearly every row, in one word that a cache can hold without locks.
+// Stepping by it keeps only the stack pointer, frame pointer and program counter.
+struct SimpleRow {
+  std::int32_t cfa_offset;
+  std::int16_t saved_fp_offset;  // from the CFA; 0 if the frame pointer is unchanged
+  bool cfa_from_fp;
+  bool is_outermost;
+
+  static std::optional<SimpleRow> from(const Row& row);
+};
+
+inline Step step(SimpleRow row, const MemoryView& stack, Registers& registers) {
+  if (row.is_outermost) return Step::kOutermost;
+  auto fp = registers.get(kFp);
+  const auto base = row.cfa_from_fp ? fp : registers.sp();
+  if (!base) return Step::kFailed;
+  const std::uint64_t cfa = *base + row.cfa_offset;
+  const auto pc = stack.read<std::uint64_t>(cfa - sizeof(std::uint64_t));
+  if (!pc || cfa <= registers.sp()) return Step::kFailed;
+  if (row.saved_fp_offset != 0) fp = stack.read<std::uint64_t>(cfa + row.saved_fp_offset);
+  registers.reset(*pc, cfa);
+  if (fp) registers.set(kFp, *fp);
+  return Step::kToCaller;
+}
+
+// The address to look up for a frame: one byte back from a return address lies inside the call,
+// even if the callee never returns.
+inline std::uint64_t code_address(const Registers& registers, Step how_reached) {
+  return registers.pc() - (how_reached == Step::kToCaller ? 1 : 0);
+}
+
+// The dynamic loader's entry stub has no unwind entry, yet it is the first frame of constructors.
+inline bool in_entry_stub(std::uint64_t address, std::uint64_t entry_point) {
+  constexpr std::uint64_t kStubBytes = 96;
+  return entry_point != 0 && address - entry_point < kStubBytes;
+}
+
+}  // namespace profpack::unwind
