@@ -1,0 +1,156 @@
+#include "arena.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "hook.h"
+
+namespace profpack::probe::arena {
+namespace {
+
+using region::kChunkBytes;
+using region::Offset;
+
+constexpr Offset kReserveEnd = 128 * 1024;
+constexpr std::uint32_t kChunksAhead = 8;
+
+// Not wiped by a fork: the child still has these mappings, and may be using them.
+struct Arena {
+  std::array<std::byte*, region::kMaxChunks> chunks;
+  std::uint32_t chunk_limit;
+  Offset reserve_used;
+  int fd;
+  dev_t device;
+  ino_t inode;
+};
+constinit Arena state{};
+
+std::uint64_t soft_limit(int resource) {
+  rlimit limit{};
+  return getrlimit(resource, &limit) == 0 ? limit.rlim_cur : 0;
+}
+
+// Programs count on getting the lowest free descriptor, so the region's moves out of their way.
+long move_to_high_number(long fd) {
+  constexpr int kHeadroom = 8;
+  const int top = static_cast<int>(std::min<std::uint64_t>(soft_limit(RLIMIT_NOFILE), 1024));
+  const long moved =
+      system_call(SYS_fcntl, fd, F_DUPFD_CLOEXEC, std::max(top - kHeadroom, STDERR_FILENO + 1));
+  system_call(SYS_close, fd);
+  return moved;
+}
+
+// Remapping zero bytes of a shared mapping makes a second mapping of the same file, of any length.
+// So the region grows from its own last page, even after the program has closed the descriptor.
+bool map_chunk(std::uint32_t index) {
+  if (load(sandboxed)) return false;
+  std::byte* last_page = load(state.chunks[index - 1]) + kChunkBytes - kPageBytes;
+  const long mapping =
+      system_call(SYS_mremap, last_page, 0, kPageBytes + kChunkBytes, MREMAP_MAYMOVE);
+  if (mapping == -1) {
+    store(state.chunk_limit, index);
+    return false;
+  }
+  system_call(SYS_munmap, mapping, kPageBytes);
+  std::byte* chunk = reinterpret_cast<std::byte*>(mapping) + kPageBytes;
+  if (!claim(state.chunks[index], chunk)) system_call(SYS_munmap, chunk, kChunkBytes);
+  return true;
+}
+
+bool ensure_mapped(std::uint32_t index) {
+  return index < load(state.chunk_limit) &&
+         (load(state.chunks[index]) != nullptr || map_chunk(index));
+}
+
+std::uint32_t aligned(std::uint32_t bytes) { return (bytes + 7) & ~7U; }
+
+}  // namespace
+
+region::Header* create() {
+  // Sizing a file past RLIMIT_FSIZE would kill the host with SIGXFSZ.
+  const std::uint64_t chunks =
+      std::min<std::uint64_t>(soft_limit(RLIMIT_FSIZE) / kChunkBytes, region::kMaxChunks);
+  if (chunks == 0) return nullptr;
+  long fd = system_call(SYS_memfd_create, region::kFileName, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+  if (fd >= 0) fd = move_to_high_number(fd);
+  if (fd < 0) return nullptr;
+
+  struct stat file{};
+  long mapping = -1;
+  if (system_call(SYS_ftruncate, fd, chunks * kChunkBytes) == 0 &&
+      system_call(SYS_fstat, fd, &file) == 0 &&
+      system_call(SYS_fcntl, fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0) {
+    mapping =
+        system_call(SYS_mmap, nullptr, kChunkBytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+  }
+  if (mapping == -1) {
+    system_call(SYS_close, fd);
+    return nullptr;
+  }
+  system_call(SYS_madvise, mapping, kChunkBytes, MADV_DONTDUMP);  // later chunks inherit it
+
+  state.chunks[0] = reinterpret_cast<std::byte*>(mapping);
+  state.chunk_limit = static_cast<std::uint32_t>(chunks);
+  state.reserve_used = sizeof(region::Header);
+  state.fd = static_cast<int>(fd);
+  state.device = file.st_dev;
+  state.inode = file.st_ino;
+  auto* header = reinterpret_cast<region::Header*>(mapping);
+  header->used = kReserveEnd;
+  return header;
+}
+
+void abandon() {
+  struct stat file{};
+  if (system_call(SYS_fstat, state.fd, &file) == 0 && file.st_dev == state.device &&
+      file.st_ino == state.inode) {
+    system_call(SYS_close, state.fd);
+  }
+  for (std::byte* chunk : state.chunks) {
+    if (chunk != nullptr) system_call(SYS_munmap, chunk, kChunkBytes);
+  }
+  state = {};
+}
+
+int descriptor() { return state.fd; }
+
+const region::Header* latest_header() {
+  return reinterpret_cast<const region::Header*>(state.chunks[0]);
+}
+
+void map_ahead() {
+  const std::uint32_t current = load(latest_header()->used) / kChunkBytes;
+  for (std::uint32_t index = current; index < current + kChunksAhead; ++index) {
+    if (!ensure_mapped(index)) return;
+  }
+}
+
+Offset allocate(const Visit& visit, std::uint32_t bytes) {
+  bytes = aligned(bytes);
+  Offset& used = visit.header().used;
+  for (Offset before = load(used);;) {
+    const std::uint32_t chunk = (before + bytes - 1) / kChunkBytes;
+    const Offset start = std::max(before, chunk * kChunkBytes);
+    if (!ensure_mapped(chunk)) return 0;
+    if (replace(used, before, start + bytes)) return start;
+  }
+}
+
+Offset allocate_from_reserve(std::uint32_t bytes) {
+  bytes = aligned(bytes);
+  for (Offset start = load(state.reserve_used); start + bytes <= kReserveEnd;) {
+    if (replace(state.reserve_used, start, start + bytes)) return start;
+  }
+  return 0;
+}
+
+std::byte* bytes_at(Offset offset) {
+  return load(state.chunks[offset / kChunkBytes]) + offset % kChunkBytes;
+}
+
+}  // namespace profpack::probe::arena

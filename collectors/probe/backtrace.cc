@@ -1,0 +1,124 @@
+#include "backtrace.h"
+
+#include <bit>
+
+#include "loaded_modules.h"
+#include "step.h"
+
+namespace profpack::probe {
+namespace {
+
+using region::Frame;
+using region::StackEnd;
+using unwind::MemoryView;
+using unwind::Registers;
+using unwind::SimpleRow;
+using unwind::Step;
+
+// The ABI keeps these bytes below the stack pointer intact, and a signal frame lies below them.
+constexpr std::uint64_t kRedZoneBytes = 128;
+
+MemoryView known_stack(std::uint64_t sp, std::uint64_t bytes_below) {
+  const std::uint64_t page = sp & ~(kPageBytes - 1);
+  const unwind::AddressRange stack = this_thread.stack;
+  if (stack.contains(sp)) return MemoryView::in_place(sp - bytes_below, stack.end);
+  return MemoryView::in_place(page, page + kPageBytes);
+}
+
+class Walker {
+ public:
+  Walker(const Visit& visit, Registers& registers) : visit_(visit), registers_(registers) {}
+
+  // The probe's own frames are trusted, so this works on any stack.
+  bool leave_probe() {
+    const MemoryView everything = MemoryView::in_place(registers_.sp(), ~std::uint64_t{0});
+    if (!find_module(visit_, registers_.pc(), module_)) return false;
+    while (module_.range.contains(registers_.pc())) {
+      last_step_ = step_from(unwind::code_address(registers_, last_step_), everything);
+      if (last_step_ != Step::kToCaller) return false;
+    }
+    return true;
+  }
+
+  Backtrace collect(FrameBuffer& buffer, std::uint64_t bytes_below) {
+    MemoryView stack = known_stack(registers_.sp(), bytes_below);
+    std::size_t depth = 0;
+    while (depth < buffer.size() && last_step_ != Step::kOutermost && last_step_ != Step::kFailed) {
+      const std::uint64_t address = unwind::code_address(registers_, last_step_);
+      if (!module_.range.contains(address) && !find_module(visit_, address, module_)) {
+        if (depth == 0) buffer[depth++] = Frame::at(0, address);  // generated code
+        break;
+      }
+      buffer[depth++] = Frame::at(module_.number, address);
+      last_step_ = step_from(address, stack);
+      // A handler on an alternate stack leads back to the thread's own. Only memory at or above
+      // a frame that is really in use is sure to be mapped, and the kernel wrote this one.
+      if (last_step_ == Step::kToInterrupted && this_thread.stack.contains(registers_.sp())) {
+        stack = known_stack(registers_.sp(), 0);
+      }
+    }
+    const bool rooted = last_step_ == Step::kOutermost;
+    return {std::span{buffer}.first(depth), rooted ? StackEnd::kRooted : StackEnd::kTruncated};
+  }
+
+ private:
+  // Rows are cached by module number and address, so an unloaded module's are never reused.
+  Step step_from(std::uint64_t address, const MemoryView& stack) {
+    const std::uint64_t key = Frame::at(module_.number, address).bits;
+    CachedRow& cached = slot_for(process.rows, scatter(key));
+    const std::uint64_t row = load(cached.row);
+    if ((load(cached.frame_xor_row) ^ row) == key) [[likely]] {
+      return unwind::step(std::bit_cast<SimpleRow>(row), stack, registers_);
+    }
+    return step_by_tables(address, stack, cached);
+  }
+
+  [[gnu::noinline]] Step step_by_tables(std::uint64_t address, const MemoryView& stack,
+                                        CachedRow& cached) {
+    const auto fde = unwind::find_fde(module_.tables, module_.eh_frame_header, address);
+    if (!fde) {
+      return unwind::in_entry_stub(address, module_.entry_point) ? Step::kOutermost : Step::kFailed;
+    }
+    const auto row = unwind::find_row(module_.tables, *fde, address);
+    if (!row) return Step::kFailed;
+    if (const auto simple = SimpleRow::from(*row); simple && module_.number != 0) {
+      const auto word = std::bit_cast<std::uint64_t>(*simple);
+      store(cached.row, word);
+      store(cached.frame_xor_row, Frame::at(module_.number, address).bits ^ word);
+    }
+    return unwind::step(*row, module_.tables, stack, registers_);
+  }
+
+  const Visit& visit_;
+  Registers& registers_;
+  LoadedModule module_;
+  Step last_step_ = Step::kToInterrupted;
+};
+
+}  // namespace
+
+Backtrace trace_caller(const Visit& visit, FrameBuffer& buffer) {
+  std::uint64_t pc = 0;
+  std::uint64_t sp = 0;
+  std::uint64_t fp = 0;
+  asm volatile("mov %%rbp, %0; mov %%rsp, %1; lea 0(%%rip), %2" : "=r"(fp), "=r"(sp), "=r"(pc));
+  Registers registers{pc, sp};
+  registers.set(unwind::kFp, fp);
+
+  Walker walker{visit, registers};
+  if (!walker.leave_probe()) return {{}, StackEnd::kTruncated};
+  return walker.collect(buffer, 0);
+}
+
+Backtrace trace_interrupted(const Visit& visit, const ucontext_t& context, FrameBuffer& buffer) {
+  constexpr std::array kDwarfOrder{REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
+                                   REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
+                                   REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
+  Registers registers{0, 0};
+  for (unsigned number = 0; number < kDwarfOrder.size(); ++number) {
+    registers.set(number, context.uc_mcontext.gregs[kDwarfOrder[number]]);
+  }
+  return Walker{visit, registers}.collect(buffer, kRedZoneBytes);
+}
+
+}  // namespace profpack::probe

@@ -1,0 +1,30 @@
+// How a probe hands its region to `profpack run`, so that even an instant death leaves it: one
+// datagram to an abstract socket, holding a token, with the region's descriptor attached.
+#pragma once
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <cstdint>
+#include <string_view>
+
+namespace profpack::region {
+
+class InboxAddress {
+ public:
+  explicit InboxAddress(std::uint64_t inbox) {
+    char* out = &address_.sun_path[1];
+    for (const char letter : std::string_view{"profpack-run-"}) *out++ = letter;
+    for (int shift = 60; shift >= 0; shift -= 4) *out++ = "0123456789abcdef"[inbox >> shift & 15];
+    size_ = static_cast<socklen_t>(out - reinterpret_cast<char*>(&address_));
+  }
+
+  sockaddr* get() { return reinterpret_cast<sockaddr*>(&address_); }
+  [[nodiscard]] socklen_t size() const { return size_; }
+
+ private:
+  sockaddr_un address_{.sun_family = AF_UNIX};
+  socklen_t size_;
+};
+
+}  // namespace profpack::region

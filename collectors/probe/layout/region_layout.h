@@ -1,0 +1,209 @@
+// The region: shared memory in which the probe keeps its figures, for an agent to read.
+//
+// The probe's threads write it, without locks. An agent copies it at any moment, even when the
+// target is stopped or dead, and writes only `Control`. Neither side trusts the other's values.
+//
+// Records are appended and never moved or removed. They refer to each other by offset in the file,
+// where 0 means none. A record is complete before it is linked into a list, and from then on only
+// its counters change. When the region is full, events go to frameless sites in a reserve, so
+// stacks are lost but totals are not.
+//
+// Any change to these structures needs a new kVersion, and a reader that still takes the old one.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace profpack::region {
+
+inline constexpr const char* kProbeLibrary = "libprofpack-probe.so";
+inline constexpr const char* kFileName = "profpack-region";
+inline constexpr const char* kSettingsVariable = "PROFPACK_PROBE";
+inline constexpr int kSignal = 23;  // SIGURG: ignored by default, so a stray one kills nothing
+
+inline constexpr std::uint64_t kMagic = 0x6b636170666f7270;  // "profpack"
+inline constexpr std::uint32_t kVersion = 1;
+inline constexpr std::uint32_t kChunkBytes = 1 << 20;  // the unit of mapping; no record spans two
+inline constexpr std::uint32_t kMaxChunks = 256;
+inline constexpr std::size_t kMaxDepth = 128;
+inline constexpr std::size_t kMaxModules = 4096;
+inline constexpr std::size_t kMaxTimedThreads = 4096;
+
+using Offset = std::uint32_t;
+using TaskName = std::array<char, 16>;
+
+// 0 turns a profile off.
+struct Rates {
+  std::uint64_t heap_bytes = std::uint64_t{512} * 1024;
+  std::uint64_t block_ns = 10'000;
+  std::uint64_t mutex_fraction = 1;
+
+  bool operator==(const Rates&) const = default;
+};
+
+inline constexpr Rates kRatesOff{0, 0, 0};
+inline constexpr Rates kMaxRates{std::uint64_t{1} << 40, 3'600'000'000'000, 1'000'000'000};
+
+// A request for CPU samples by timer. The agent fills it, clears `armed` and sends kSignal.
+struct TimerRequest {
+  std::uint64_t deadline_ns;  // CLOCK_MONOTONIC; unless it is renewed, the timers lapse
+  std::uint64_t period_ns;
+  std::uint32_t armed;  // kept by the probe: whether timers are running
+  std::uint32_t thread_count;
+  std::array<std::int32_t, kMaxTimedThreads> threads;
+};
+
+struct Control {
+  Rates rates;
+  Rates rates_when_on;  // what `rates --on` restores
+  Rates lowest_rates;   // a 0 here means that the profile has a gap
+  TimerRequest timer;
+};
+
+enum Flag : std::uint8_t {
+  kAllocatorBypassed = 1,  // the program's malloc comes before the probe's
+  kSignalTaken = 2,        // the program uses kSignal itself
+  kSandboxed = 4,          // it added a seccomp filter, so the probe makes no more system calls
+};
+
+struct Header {
+  std::uint64_t magic;
+  std::uint32_t version;
+  std::int32_t
+      pid;  // as the process sees itself; a raw clone inherits a region that is not its own
+  TaskName name;
+  std::uint64_t start_unix_ns;
+  std::uint32_t flags;
+  Offset used;
+  Offset newest_site;
+  Offset newest_module;
+  Offset cpu_ring;
+  std::uint32_t reserved;
+  std::uint64_t cpu_samples;       // ever begun; sample n is in slot n % kCpuRingSlots
+  std::uint64_t untracked_blocks;  // sampled, but with no room to follow them until their free
+  Control control;
+};
+
+// A module's number above a code address, so that a frame keeps its meaning after dlclose.
+// Module 0 is unknown.
+struct Frame {
+  std::uint64_t bits;
+
+  static constexpr unsigned kAddressBits = 48;
+  static constexpr std::uint64_t kAddressMask = (std::uint64_t{1} << kAddressBits) - 1;
+
+  static Frame at(std::uint64_t module, std::uint64_t address) {
+    return {module << kAddressBits | (address & kAddressMask)};
+  }
+  [[nodiscard]] std::uint32_t module() const {
+    return static_cast<std::uint32_t>(bits >> kAddressBits);
+  }
+  [[nodiscard]] std::uint64_t address() const { return bits & kAddressMask; }
+  bool operator==(const Frame&) const = default;
+};
+
+// Followed by `path_bytes` of path.
+struct Module {
+  Offset older;
+  std::uint32_t number;
+  std::uint64_t fingerprint;
+  std::uint64_t bias;  // run-time address minus link-time address
+  std::uint64_t code_start;
+  std::uint64_t code_end;
+  std::uint64_t code_file_offset;
+  std::uint32_t path_bytes;
+  std::uint32_t build_id_bytes;
+  std::array<std::byte, 64> build_id;
+};
+
+enum class StackEnd : std::uint8_t { kRooted, kTruncated, kLost, kHandoff };
+enum class SiteKind : std::uint8_t { kHeap, kBlock, kMutex, kThread };
+enum class WaitKind : std::uint8_t {
+  kLock,
+  kCondition,
+  kSemaphore,
+  kBarrier,
+  kJoin,
+  kOnce,
+  kFutex
+};
+
+// The meaning of Site::counters, by kind. Heap counters are raw: the agent scales them by the
+// site's rate. Wait counters are already scaled, with fractions of a wait in units of kOneWait.
+enum HeapCounter : std::uint8_t {
+  kAllocated,
+  kAllocatedBytes,
+  kAllocatedRounding,  // what the allocator added to the sizes asked for
+  kLive,
+  kLiveBytes,
+  kLiveRounding,
+};
+enum WaitCounter : std::uint8_t { kWaits, kDelayNs };
+enum ThreadCounter : std::uint8_t { kLiveThreads, kEndedThreads };
+inline constexpr std::uint64_t kOneWait = 256;
+
+// What, besides its frames, tells one site from another.
+struct SiteKey {
+  SiteKind kind;
+  StackEnd end;
+  std::uint16_t depth;
+  std::uint32_t detail;  // a size class, or a WaitKind
+  std::uint64_t heap_rate;
+
+  bool operator==(const SiteKey&) const = default;
+};
+
+// One stack's totals. Followed by `key.depth` frames, leaf first. Racing threads may add equal
+// sites, which the agent sums.
+struct Site {
+  Offset older;
+  Offset next_in_bucket;
+  std::uint64_t hash;  // of key and frames; a site that does not match it is not believed
+  SiteKey key;
+  std::uint64_t first_size;
+  std::array<std::uint64_t, 6> counters;
+};
+
+// A slot of the CPU ring, which overwrites what no agent has read in time.
+struct CpuSample {
+  std::uint64_t hash;  // of all that follows, and the sample's number: tells torn and stale slots
+  std::uint64_t cpu_ns;
+  std::int32_t tid;
+  std::uint16_t depth;
+  StackEnd end;
+  std::uint8_t reserved;
+  TaskName thread_name;
+  std::array<Frame, kMaxDepth> frames;
+};
+inline constexpr std::uint32_t kCpuRingSlots = 960;
+
+constexpr std::uint64_t mix(std::uint64_t hash, std::uint64_t word) {
+  hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+  return hash ^ (hash >> 32);
+}
+
+inline std::uint64_t mix(std::uint64_t hash, std::span<const Frame> frames) {
+  for (const Frame frame : frames) hash = mix(hash, frame.bits);
+  return hash;
+}
+
+inline std::uint64_t hash_of(const SiteKey& key, std::span<const Frame> frames) {
+  const std::uint64_t kinds =
+      static_cast<std::uint64_t>(key.kind) << 8 | static_cast<std::uint64_t>(key.end);
+  return mix(mix(mix(kMagic, kinds << 32 | key.detail), key.heap_rate), frames);
+}
+
+// `sample.depth` must be at most kMaxDepth.
+inline std::uint64_t hash_of(const CpuSample& sample, std::uint64_t number) {
+  const std::uint64_t facts = mix(mix(mix(kMagic, number), sample.cpu_ns), sample.tid);
+  return mix(mix(facts, static_cast<std::uint64_t>(sample.end)),
+             std::span{sample.frames}.first(sample.depth));
+}
+
+static_assert(sizeof(Header) == 16'560 && offsetof(Header, control) == 80);
+static_assert(sizeof(Module) == 120 && sizeof(Site) == 88 && sizeof(CpuSample) == 1064);
+static_assert(sizeof(CpuSample) * kCpuRingSlots <= kChunkBytes);
+
+}  // namespace profpack::region

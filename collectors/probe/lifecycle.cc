@@ -1,0 +1,142 @@
+// The probe's start, and its fresh start in a forked child. Whatever fails here, the host runs on,
+// unprofiled.
+#include "lifecycle.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <ctime>
+
+#include "arena.h"
+#include "cpu_timer.h"
+#include "heap_sampler.h"
+#include "hook.h"
+#include "loaded_modules.h"
+#include "region_handover.h"
+#include "settings.h"
+#include "signal_hooks.h"
+#include "thread_hooks.h"
+
+namespace profpack::probe {
+namespace {
+
+// The hooks for functions that not every program has.
+constexpr std::array kOptionalHooks{"mallocx",
+                                    "rallocx",
+                                    "xallocx",
+                                    "dallocx",
+                                    "sdallocx",
+                                    "free_sized",
+                                    "free_aligned_sized",
+                                    "_Znwm",
+                                    "_ZnwmRKSt9nothrow_t",
+                                    "_ZnwmSt11align_val_t",
+                                    "_ZnwmSt11align_val_tRKSt9nothrow_t",
+                                    "_Znam",
+                                    "_ZnamRKSt9nothrow_t",
+                                    "_ZnamSt11align_val_t",
+                                    "_ZnamSt11align_val_tRKSt9nothrow_t",
+                                    "_ZdlPv",
+                                    "_ZdlPvm",
+                                    "_ZdlPvRKSt9nothrow_t",
+                                    "_ZdlPvSt11align_val_t",
+                                    "_ZdlPvmSt11align_val_t",
+                                    "_ZdlPvSt11align_val_tRKSt9nothrow_t",
+                                    "_ZdaPv",
+                                    "_ZdaPvm",
+                                    "_ZdaPvRKSt9nothrow_t",
+                                    "_ZdaPvSt11align_val_t",
+                                    "_ZdaPvmSt11align_val_t",
+                                    "_ZdaPvSt11align_val_tRKSt9nothrow_t"};
+
+constinit Settings settings{};
+
+// Never waits: if `profpack run` is gone or busy, the region is simply not handed over.
+void hand_over_region() {
+  const long sender =
+      system_call(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  if (sender < 0) return;
+  region::InboxAddress address{settings.inbox};
+  iovec token{&settings.token, sizeof settings.token};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> attachment{};
+  const msghdr message{address.get(),     address.size(),   &token, 1,
+                       attachment.data(), attachment.size()};
+  auto* rights = reinterpret_cast<cmsghdr*>(attachment.data());
+  *rights = {CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
+  const int fd = arena::descriptor();
+  std::memcpy(CMSG_DATA(rights), &fd, sizeof fd);
+  system_call(SYS_sendmsg, sender, &message, MSG_NOSIGNAL);
+  system_call(SYS_close, sender);
+}
+
+void open_region(const region::Rates& rates, const region::Rates& rates_when_on,
+                 std::uint32_t flags) {
+  region::Header* header = arena::create();
+  if (header == nullptr) return;
+  timespec now{};
+  system_call(SYS_clock_gettime, CLOCK_REALTIME, &now);
+  header->version = region::kVersion;
+  header->pid = getpid();
+  system_call(SYS_prctl, PR_GET_NAME, header->name.data());
+  header->start_unix_ns = now.tv_sec * std::uint64_t{1'000'000'000} + now.tv_nsec;
+  header->flags = flags;
+  header->control.rates = rates;
+  header->control.lowest_rates = rates;
+  header->control.rates_when_on = rates_when_on;
+  store(header->magic, region::kMagic);
+
+  // Only the thread's stack still holds. Its sampling starts afresh, with a seed of its own.
+  this_thread = {.stack = this_thread.stack};
+  store(process.header, header);
+  if (settings.inbox != 0) hand_over_region();
+}
+
+void restart_in_child() {
+  const region::Header* parent = arena::latest_header();
+  // A fork from a signal handler may return into a hook that is using the parent's region.
+  if (parent == nullptr || sandboxed || this_thread.visits != 0) return;
+  const int saved_errno = errno;
+  const region::Rates rates = parent->control.rates;
+  const region::Rates rates_when_on = parent->control.rates_when_on;
+  const std::uint32_t flags = parent->flags;
+  arena::abandon();
+  forget_starting_threads();
+  open_region(rates, rates_when_on, flags);
+  errno = saved_errno;
+}
+
+// Runs before libc's own constructor, so `environ` is not set yet.
+[[gnu::constructor]] void start(int /*argc*/, char** /*argv*/, char** environment) {
+  const int saved_errno = errno;
+  learn_main_program();
+  learn_allocator();
+  withdraw_hooks_without_target(kOptionalHooks);
+  if (system_call(SYS_madvise, &process, sizeof process, MADV_WIPEONFORK) == 0) {
+    settings = read_settings(environment);
+    start_watching_threads();
+    pthread_atfork(nullptr, nullptr, restart_in_child);
+
+    std::uint32_t flags = 0;
+    if (is_defined_earlier("malloc")) flags |= region::kAllocatorBypassed;
+    if (!install_signal_handler()) flags |= region::kSignalTaken;
+    const bool starts_off = settings.rates == region::kRatesOff;
+    open_region(settings.rates, starts_off ? region::Rates{} : settings.rates, flags);
+  }
+  errno = saved_errno;
+}
+
+}  // namespace
+
+void enter_sandbox() {
+  if (const Visit visit; visit && !load(sandboxed)) {
+    visit.set_flag(region::kSandboxed);
+    stop_all_timers(visit);
+    arena::map_ahead();
+  }
+  store(sandboxed, true);
+}
+
+}  // namespace profpack::probe

@@ -1,0 +1,29 @@
+// The sampled blocks that are not yet freed. Lock-free.
+//
+// Nearly every `free` is of a block that was not sampled, and one byte of a counting filter says
+// so. Behind it is an exact hash table whose nodes are reused but never unlinked.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "probe_state.h"
+
+namespace profpack::probe {
+
+struct SampledBlock {
+  std::uint64_t size;
+  std::uint32_t rounding;
+  region::Offset site;
+};
+
+inline bool may_be_sampled(const void* block) {
+  return load(slot_for(process.live_filter, scatter(address_of(block)))) != 0;
+}
+
+// Counts the block as live at its site, until it is removed.
+void add_live_block(const Visit& visit, const void* block, const SampledBlock& sample);
+
+std::optional<SampledBlock> remove_live_block(const Visit& visit, const void* block);
+
+}  // namespace profpack::probe

@@ -1,0 +1,33 @@
+// Which module an address belongs to. _dl_find_object answers that without the loader's lock.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "eh_frame.h"
+#include "memory_view.h"
+#include "probe_state.h"
+
+namespace profpack::probe {
+
+struct LoadedModule {
+  std::uint32_t number = 0;  // in the region; 0 if it had no room
+  unwind::AddressRange range;
+  unwind::MemoryView tables;
+  std::uint64_t eh_frame_header = 0;
+  std::uint64_t entry_point = 0;
+};
+
+// Notes what only start-up can find out: the program's path and headers.
+void learn_main_program();
+
+// Records the module in the region when it is first seen. A module that takes the place of an
+// unloaded one gets a number of its own. Signal-safe.
+bool find_module(const Visit& visit, std::uint64_t address, LoadedModule& module);
+
+bool in_same_module(void* left, void* right);
+
+// The PROT_* flags that the loader left on an address inside a module.
+std::optional<int> page_protection(std::uint64_t address);
+
+}  // namespace profpack::probe

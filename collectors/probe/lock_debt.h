@@ -1,0 +1,21 @@
+// How long a lock's waiters have waited, in sum, since anyone was last charged for it.
+//
+// One atomic word per contended lock holds the number of waiters n and the sum S of the times
+// from which they are uncharged. At time t the debt is n*t - S, and collecting it sets S to n*t.
+// So every nanosecond of every wait is collected exactly once. Lock-free.
+#pragma once
+
+#include <cstdint>
+
+namespace profpack::probe::lock_debt {
+
+// False if the lock's word is in use by another lock. The caller then accounts for its own wait.
+bool start_waiting(const void* lock, std::uint64_t now_ns);
+
+// Leaves what this waiter ran up for the next to collect.
+void stop_waiting(const void* lock, std::uint64_t now_ns);
+
+// The debt in nanoseconds, which is then settled. Cheap where there is none.
+std::uint64_t collect(const void* lock);
+
+}  // namespace profpack::probe::lock_debt

@@ -1,0 +1,208 @@
+// Mutexes, rwlocks and condition variables: the waits that have a holder.
+#include <pthread.h>
+#include <sys/single_threaded.h>
+#include <threads.h>
+
+#include "hook.h"
+#include "lock_debt.h"
+#include "wait_sampler.h"
+
+using namespace profpack::probe;
+using profpack::region::StackEnd;
+using profpack::region::WaitKind;
+
+namespace {
+
+// Times the wait for a lock that was found taken. `call` returns an error number.
+template <typename Call>
+[[gnu::noinline]] int wait_for_lock(const void* lock, Call call) {
+  const bool charges_holder = mutex_profile_is_on();
+  if (!charges_holder && !block_profile_is_on()) return call();
+
+  const std::uint64_t start = monotonic_ns();
+  const bool has_account = charges_holder && lock_debt::start_waiting(lock, start);
+  const int error = call();
+  const std::uint64_t end = monotonic_ns();
+  if (has_account) lock_debt::stop_waiting(lock, end);
+  // Since the last unlock nobody has held it. After a timeout the holder still does, and will pay.
+  if (has_account && error != ETIMEDOUT)
+    charge_nobody(StackEnd::kHandoff, lock_debt::collect(lock));
+  if (succeeded_or_timed_out(error)) {
+    if (charges_holder && !has_account) charge_nobody(StackEnd::kLost, end - start);
+    record_wait(WaitKind::kLock, end - start);
+  }
+  return error;
+}
+
+// The stack is walked after the unlock, so that the waiters do not wait for that too.
+template <Symbol kUnlock, typename Lock>
+[[gnu::noinline]] int unlock_and_pay(Lock* lock) {
+  const std::uint64_t debt_ns = lock_debt::collect(lock);
+  const int result = call_next<kUnlock>(lock);
+  if (debt_ns != 0) charge_holder(debt_ns);
+  return result;
+}
+
+// glibc's lock word is 0 when free and 1 when held; anything more means that there may be waiters.
+unsigned lock_word(const void* mutex) {
+  return load(static_cast<const pthread_mutex_t*>(mutex)->__data.__lock);
+}
+
+template <Symbol kUnlock, typename Mutex>
+int unlock_mutex(Mutex* mutex) {
+  return lock_word(mutex) <= 1 ? call_next<kUnlock>(mutex) : unlock_and_pay<kUnlock>(mutex);
+}
+
+// Trying first misses no wait. But trying a robust or priority-aware mutex has side effects, and
+// with one thread it costs an atomic operation that locking skips; there the lock word must do.
+template <Symbol kLock, typename... Deadline>
+[[gnu::always_inline]] inline int lock_mutex(pthread_mutex_t* mutex, Deadline... deadline) {
+  constexpr int kRobustOrPriority = 0x70;
+  const auto lock = [=] { return call_next<kLock>(mutex, deadline...); };
+  if (__libc_single_threaded != 0 || (load(mutex->__data.__kind) & kRobustOrPriority) != 0) {
+    if (lock_word(mutex) == 0) return lock();
+  } else if (const int error = call_next<"pthread_mutex_trylock">(mutex); error != EBUSY) {
+    return error;
+  }
+  return wait_for_lock(mutex, lock);
+}
+
+// The timed calls refuse a bad deadline even where the lock is free, so they must get to see it.
+bool is_valid() { return true; }
+bool is_valid(const timespec* deadline) {
+  return deadline != nullptr && deadline->tv_nsec >= 0 && deadline->tv_nsec < 1'000'000'000;
+}
+bool is_valid(clockid_t clock, const timespec* deadline) {
+  return (clock == CLOCK_REALTIME || clock == CLOCK_MONOTONIC) && is_valid(deadline);
+}
+
+template <Symbol kTry, Symbol kLock, typename... Deadline>
+int lock_rwlock(pthread_rwlock_t* lock, Deadline... deadline) {
+  const auto wait = [=] { return call_next<kLock>(lock, deadline...); };
+  if (!is_valid(deadline...)) return wait();
+  const int error = call_next<kTry>(lock);
+  return error != EBUSY ? error : wait_for_lock(lock, wait);
+}
+
+// Waiting on a condition releases the mutex, so it settles the debt as an unlock does.
+template <typename Call, typename Predicate>
+int wait_for_condition(const void* mutex, Call call, Predicate waited) {
+  if (lock_word(mutex) > 1) {
+    if (const std::uint64_t debt_ns = lock_debt::collect(mutex)) charge_holder(debt_ns);
+  }
+  return time_wait(WaitKind::kCondition, call, waited);
+}
+
+template <Symbol kWait, typename... Deadline>
+int pthread_condition_wait(pthread_cond_t* condition, pthread_mutex_t* mutex,
+                           Deadline... deadline) {
+  return wait_for_condition(
+      mutex, [=] { return call_next<kWait>(condition, mutex, deadline...); },
+      succeeded_or_timed_out);
+}
+
+// C11's calls are glibc's same objects behind other result codes.
+int as_error_number(int result) {
+  if (result == thrd_success) return 0;
+  return result == thrd_timedout ? ETIMEDOUT : EINVAL;
+}
+
+template <Symbol kLock, typename... Deadline>
+int c11_lock(mtx_t* mutex, Deadline... deadline) {
+  int result = call_next<"mtx_trylock">(mutex);
+  if (result != thrd_busy) return result;
+  wait_for_lock(mutex, [&] {
+    result = call_next<kLock>(mutex, deadline...);
+    return as_error_number(result);
+  });
+  return result;
+}
+
+template <Symbol kWait, typename... Deadline>
+int c11_condition_wait(cnd_t* condition, mtx_t* mutex, Deadline... deadline) {
+  return wait_for_condition(
+      mutex, [=] { return call_next<kWait>(condition, mutex, deadline...); },
+      [](int result) { return succeeded_or_timed_out(as_error_number(result)); });
+}
+
+}  // namespace
+
+PROFPACK_HOOK int pthread_mutex_lock(pthread_mutex_t* mutex) noexcept {
+  return lock_mutex<"pthread_mutex_lock">(mutex);
+}
+
+PROFPACK_HOOK int pthread_mutex_timedlock(pthread_mutex_t* mutex, const timespec* until) noexcept {
+  return lock_mutex<"pthread_mutex_timedlock">(mutex, until);
+}
+
+PROFPACK_HOOK int pthread_mutex_clocklock(pthread_mutex_t* mutex, clockid_t clock,
+                                          const timespec* until) noexcept {
+  if (!is_valid(clock, until)) return call_next<"pthread_mutex_clocklock">(mutex, clock, until);
+  return lock_mutex<"pthread_mutex_clocklock">(mutex, clock, until);
+}
+
+PROFPACK_HOOK int pthread_mutex_unlock(pthread_mutex_t* mutex) noexcept {
+  return unlock_mutex<"pthread_mutex_unlock">(mutex);
+}
+
+PROFPACK_HOOK int pthread_rwlock_rdlock(pthread_rwlock_t* lock) noexcept {
+  return lock_rwlock<"pthread_rwlock_tryrdlock", "pthread_rwlock_rdlock">(lock);
+}
+
+PROFPACK_HOOK int pthread_rwlock_timedrdlock(pthread_rwlock_t* lock,
+                                             const timespec* until) noexcept {
+  return lock_rwlock<"pthread_rwlock_tryrdlock", "pthread_rwlock_timedrdlock">(lock, until);
+}
+
+PROFPACK_HOOK int pthread_rwlock_clockrdlock(pthread_rwlock_t* lock, clockid_t clock,
+                                             const timespec* until) noexcept {
+  return lock_rwlock<"pthread_rwlock_tryrdlock", "pthread_rwlock_clockrdlock">(lock, clock, until);
+}
+
+PROFPACK_HOOK int pthread_rwlock_wrlock(pthread_rwlock_t* lock) noexcept {
+  return lock_rwlock<"pthread_rwlock_trywrlock", "pthread_rwlock_wrlock">(lock);
+}
+
+PROFPACK_HOOK int pthread_rwlock_timedwrlock(pthread_rwlock_t* lock,
+                                             const timespec* until) noexcept {
+  return lock_rwlock<"pthread_rwlock_trywrlock", "pthread_rwlock_timedwrlock">(lock, until);
+}
+
+PROFPACK_HOOK int pthread_rwlock_clockwrlock(pthread_rwlock_t* lock, clockid_t clock,
+                                             const timespec* until) noexcept {
+  return lock_rwlock<"pthread_rwlock_trywrlock", "pthread_rwlock_clockwrlock">(lock, clock, until);
+}
+
+PROFPACK_HOOK int pthread_rwlock_unlock(pthread_rwlock_t* lock) noexcept {
+  return unlock_and_pay<"pthread_rwlock_unlock">(lock);
+}
+
+PROFPACK_HOOK int pthread_cond_wait(pthread_cond_t* condition, pthread_mutex_t* mutex) {
+  return pthread_condition_wait<"pthread_cond_wait">(condition, mutex);
+}
+
+PROFPACK_HOOK int pthread_cond_timedwait(pthread_cond_t* condition, pthread_mutex_t* mutex,
+                                         const timespec* until) {
+  return pthread_condition_wait<"pthread_cond_timedwait">(condition, mutex, until);
+}
+
+PROFPACK_HOOK int pthread_cond_clockwait(pthread_cond_t* condition, pthread_mutex_t* mutex,
+                                         clockid_t clock, const timespec* until) {
+  return pthread_condition_wait<"pthread_cond_clockwait">(condition, mutex, clock, until);
+}
+
+PROFPACK_HOOK int mtx_lock(mtx_t* mutex) { return c11_lock<"mtx_lock">(mutex); }
+
+PROFPACK_HOOK int mtx_timedlock(mtx_t* mutex, const timespec* until) {
+  return c11_lock<"mtx_timedlock">(mutex, until);
+}
+
+PROFPACK_HOOK int mtx_unlock(mtx_t* mutex) { return unlock_mutex<"mtx_unlock">(mutex); }
+
+PROFPACK_HOOK int cnd_wait(cnd_t* condition, mtx_t* mutex) {
+  return c11_condition_wait<"cnd_wait">(condition, mutex);
+}
+
+PROFPACK_HOOK int cnd_timedwait(cnd_t* condition, mtx_t* mutex, const timespec* until) {
+  return c11_condition_wait<"cnd_timedwait">(condition, mutex, until);
+}

@@ -1,0 +1,24 @@
+region_layout_dep = declare_dependency(include_directories: 'layout')
+
+probe_dir = get_option('libdir') / 'profpack'
+probe = shared_library(
+  'profpack-probe',
+  'arena.cc', 'backtrace.cc', 'cpu_timer.cc', 'heap_sampler.cc', 'lifecycle.cc', 'live_blocks.cc',
+  'loaded_modules.cc', 'lock_debt.cc', 'probe_state.cc', 'settings.cc', 'sites.cc',
+  'symbol_lookup.cc', 'wait_sampler.cc',
+  'lock_hooks.cc', 'malloc_hooks.cc', 'new_hooks.cc', 'signal_hooks.cc', 'syscall_hooks.cc',
+  'thread_hooks.cc', 'wait_hooks.cc',
+  dependencies: [unwind_dep, region_layout_dep],
+  cpp_args: in_target_args + ['-ftls-model=initial-exec', '-fno-builtin', '-fno-plt'],
+  override_options: in_target_options,
+  gnu_symbol_visibility: 'inlineshidden',
+  link_args: [
+    '-Wl,-z,initfirst',  # so that other libraries' constructors are profiled too
+    '-Wl,-z,now',        # a hook must never enter the loader
+    '-Wl,-z,nodelete',
+    '-Wl,--version-script=' + meson.current_source_dir() / 'versions.map',
+  ],
+  link_depends: 'versions.map',
+  install: true,
+  install_dir: probe_dir,
+)

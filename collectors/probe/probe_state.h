@@ -1,0 +1,109 @@
+// All of the probe's state outside the region. Hooks run before constructors and after
+// destructors, so it is zero-initialised and never destroyed.
+#pragma once
+
+#include <array>
+#include <cerrno>
+#include <cstdint>
+
+#include "atomic_word.h"
+#include "eh_frame.h"
+#include "region_layout.h"
+
+#pragma GCC visibility push(hidden)
+namespace profpack::probe {
+
+inline constexpr std::size_t kPageBytes = 4096;
+
+struct CachedRow {
+  std::uint64_t frame_xor_row;  // matches only if both words come from the same writer
+  std::uint64_t row;
+};
+
+struct ThreadTimer {
+  std::int32_t tid;
+  std::int32_t id_plus_one;
+};
+
+// The kernel zeroes these pages in every child, however it was made. So a child forgets its
+// parent's blocks and waiters at no cost, and records nothing until it has a region of its own.
+struct alignas(kPageBytes) ProcessState {
+  std::array<std::uint8_t, 1 << 18> live_filter;
+  std::array<region::Offset, 1 << 16> live_buckets;
+  std::array<region::Offset, 1 << 14> site_buckets;
+  std::array<std::uint64_t, 1 << 12> lock_debts;
+  std::array<CachedRow, 1 << 12> rows;
+  std::array<region::Offset, region::kMaxModules> modules;
+  std::array<ThreadTimer, region::kMaxTimedThreads> timers;
+  std::uint64_t timer_period_ns;
+  region::Header* header;
+};
+
+struct ThreadState {
+  std::uint64_t heap_countdown;        // bytes until the next checkpoint
+  std::uint64_t heap_after_countdown;  // bytes from there to the next sample
+  std::uint64_t heap_checkpoints;
+  std::uint64_t heap_rate;  // that the distance was drawn with
+  std::uint64_t random;
+  unwind::AddressRange stack;  // empty for a thread that the probe did not see start
+  region::Offset creator;
+  std::uint32_t visits;
+};
+
+extern constinit ProcessState process;
+extern constinit thread_local ThreadState this_thread;
+
+// Held around all work on the region, and never across a call that waits. It keeps `errno`, and
+// tells a fork from a signal handler that the region is in use. Everything done under it is
+// lock-free, so visits may nest.
+class Visit {
+ public:
+  Visit() {
+    ++this_thread.visits;
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    header_ = load(process.header);
+  }
+  ~Visit() {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    --this_thread.visits;
+    errno = saved_errno_;
+  }
+  Visit(const Visit&) = delete;
+  Visit& operator=(const Visit&) = delete;
+
+  // False in a process that has no region.
+  explicit operator bool() const { return header_ != nullptr; }
+  [[nodiscard]] region::Header& header() const { return *header_; }
+  [[nodiscard]] const region::Rates& rates() const { return header_->control.rates; }
+
+  void set_flag(region::Flag flag) const { std::atomic_ref{header_->flags}.fetch_or(flag); }
+  [[nodiscard]] bool has_flag(region::Flag flag) const {
+    return (load(header_->flags) & flag) != 0;
+  }
+
+ private:
+  region::Header* header_;
+  int saved_errno_ = errno;
+};
+
+// Set once the program adds a seccomp filter, which might kill it for any call of the probe's.
+// Children inherit the filter, and so this flag.
+extern constinit bool sandboxed;
+
+std::uint64_t monotonic_ns();
+std::uint64_t random_word();
+
+// Spreads addresses evenly over the high bits.
+inline std::uint64_t scatter(std::uint64_t address) { return address * 0x9e3779b97f4a7c15; }
+inline std::uint64_t address_of(const void* pointer) {
+  return reinterpret_cast<std::uint64_t>(pointer);
+}
+
+template <typename T, std::size_t kSize>
+T& slot_for(std::array<T, kSize>& table, std::uint64_t scattered) {
+  static_assert((kSize & (kSize - 1)) == 0);
+  return table[scattered >> (64 - __builtin_ctzll(kSize))];
+}
+
+}  // namespace profpack::probe
+#pragma GCC visibility pop

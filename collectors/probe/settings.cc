@@ -1,0 +1,54 @@
+#include "settings.h"
+
+#include <algorithm>
+#include <string_view>
+
+namespace profpack::probe {
+namespace {
+
+bool consume(std::string_view& text, std::string_view prefix) {
+  if (text.size() < prefix.size() || !std::equal(prefix.begin(), prefix.end(), text.begin())) {
+    return false;
+  }
+  text.remove_prefix(prefix.size());
+  return true;
+}
+
+void read_number(std::string_view item, std::string_view key, std::uint64_t& value,
+                 std::uint64_t limit = UINT64_MAX) {
+  if (!consume(item, key) || item.empty()) return;
+  std::uint64_t number = 0;
+  for (const char digit : item) {
+    if (digit < '0' || digit > '9' || __builtin_mul_overflow(number, 10, &number) ||
+        __builtin_add_overflow(number, digit - '0', &number)) {
+      return;
+    }
+  }
+  value = std::min(number, limit);
+}
+
+Settings parse(std::string_view text) {
+  Settings settings;
+  while (!text.empty()) {
+    const std::string_view item{text.begin(), std::ranges::find(text, ',')};
+    read_number(item, "heap=", settings.rates.heap_bytes, region::kMaxRates.heap_bytes);
+    read_number(item, "block=", settings.rates.block_ns, region::kMaxRates.block_ns);
+    read_number(item, "mutex=", settings.rates.mutex_fraction, region::kMaxRates.mutex_fraction);
+    read_number(item, "inbox=", settings.inbox);
+    read_number(item, "token=", settings.token);
+    text.remove_prefix(std::min(item.size() + 1, text.size()));
+  }
+  return settings;
+}
+
+}  // namespace
+
+Settings read_settings(char** environment) {
+  for (; environment != nullptr && *environment != nullptr; ++environment) {
+    std::string_view entry = *environment;
+    if (consume(entry, region::kSettingsVariable) && consume(entry, "=")) return parse(entry);
+  }
+  return {};
+}
+
+}  // namespace profpack::probe

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+
+#include "region_layout.h"
+
+namespace profpack::probe {
+
+// From the environment, as in PROFPACK_PROBE=heap=524288,block=10000,mutex=1.
+// The probe has nowhere to complain, so it passes over what it does not understand.
+struct Settings {
+  region::Rates rates;
+  std::uint64_t inbox = 0;  // names the socket of a `profpack run` that wants the region
+  std::uint64_t token = 0;  // shows that socket that this process descends from its command
+};
+
+Settings read_settings(char** environment);
+
+}  // namespace profpack::probe

@@ -1,0 +1,58 @@
+#include "sites.h"
+
+#include <algorithm>
+
+#include "backtrace.h"
+
+namespace profpack::probe {
+namespace {
+
+using region::Frame;
+using region::Offset;
+using region::Site;
+
+Frame* frames_of(Site& site) { return reinterpret_cast<Frame*>(&site + 1); }
+
+Offset find_or_add(const Visit& visit, const region::SiteKey& key, std::span<const Frame> frames) {
+  const std::uint64_t hash = region::hash_of(key, frames);
+  Offset& bucket = slot_for(process.site_buckets, hash);
+  for (Offset offset = load(bucket); offset != 0;) {
+    auto& site = arena::at<Site>(offset);
+    if (site.hash == hash && site.key == key &&
+        std::equal(frames.begin(), frames.end(), frames_of(site))) {
+      return offset;
+    }
+    offset = site.next_in_bucket;
+  }
+
+  const auto bytes = static_cast<std::uint32_t>(sizeof(Site) + frames.size_bytes());
+  Offset offset = arena::allocate(visit, bytes);
+  if (offset == 0 && frames.empty()) offset = arena::allocate_from_reserve(bytes);
+  if (offset == 0) return 0;
+  auto& site = arena::at<Site>(offset);
+  site.hash = hash;
+  site.key = key;
+  std::ranges::copy(frames, frames_of(site));
+  push_front(visit.header().newest_site, site.older, offset);
+  push_front(bucket, site.next_in_bucket, offset);
+  return offset;
+}
+
+}  // namespace
+
+Offset site_of_caller(const Visit& visit, region::SiteKey key) {
+  FrameBuffer buffer;
+  const Backtrace trace = trace_caller(visit, buffer);
+  key.end = trace.end;
+  key.depth = static_cast<std::uint16_t>(trace.frames.size());
+  if (const Offset site = find_or_add(visit, key, trace.frames)) return site;
+  key.end = region::StackEnd::kLost;
+  key.depth = 0;
+  return frameless_site(visit, key);
+}
+
+Offset frameless_site(const Visit& visit, const region::SiteKey& key) {
+  return find_or_add(visit, key, {});
+}
+
+}  // namespace profpack::probe

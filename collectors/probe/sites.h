@@ -1,0 +1,20 @@
+// The table of stacks in the region. Signal-safe and lock-free.
+#pragma once
+
+#include <cstdint>
+
+#include "arena.h"
+#include "probe_state.h"
+
+namespace profpack::probe {
+
+// The site for the stack that called the hook. In a full region it is a frameless site marked as
+// lost, and 0 only if even the reserve is used up. `key.end` and `key.depth` are filled in.
+region::Offset site_of_caller(const Visit& visit, region::SiteKey key);
+
+// The site for something that has no stack; `key.end` says what.
+region::Offset frameless_site(const Visit& visit, const region::SiteKey& key);
+
+inline auto& counters_of(region::Offset site) { return arena::at<region::Site>(site).counters; }
+
+}  // namespace profpack::probe

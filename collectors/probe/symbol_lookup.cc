@@ -1,0 +1,164 @@
+#include "symbol_lookup.h"
+
+#include <link.h>
+#include <sys/mman.h>
+
+#include <cstdint>
+
+#include "hook.h"
+#include "loaded_modules.h"
+#include "probe_state.h"
+
+namespace profpack::probe {
+namespace {
+
+// Not strcmp: another library may have hooked it, and may not be ready.
+bool same_text(const char* left, const char* right) {
+  for (; *left == *right; ++left, ++right) {
+    if (*left == '\0') return true;
+  }
+  return false;
+}
+
+class DynamicSection {
+ public:
+  explicit DynamicSection(const link_map& module) : module_(module) {}
+
+  [[nodiscard]] const Elf64_Sym* find_definition(const char* name) const {
+    if (const auto* table = pointer<std::uint32_t>(DT_GNU_HASH)) return search_gnu(table, name);
+    // The older kind of table is rare enough for a scan. Its second word counts the symbols.
+    if (const auto* table = pointer<std::uint32_t>(DT_HASH)) {
+      for (std::uint32_t index = 1; index < table[1]; ++index) {
+        if (defines(index, name)) return &symbols_[index];
+      }
+    }
+    return nullptr;
+  }
+
+  // Calls `visit` with each slot that the loader filled for a weak reference.
+  template <typename Visitor>
+  void for_each_weak_slot(Visitor visit) const {
+    const auto* relocations = pointer<Elf64_Rela>(DT_RELA);
+    const std::uint64_t count = value(DT_RELASZ) / sizeof(Elf64_Rela);
+    for (std::uint64_t index = value(DT_RELACOUNT); index < count; ++index) {
+      const Elf64_Rela& relocation = relocations[index];
+      const auto type = ELF64_R_TYPE(relocation.r_info);
+      if ((type == R_X86_64_GLOB_DAT || type == R_X86_64_64) &&
+          ELF64_ST_BIND(symbols_[ELF64_R_SYM(relocation.r_info)].st_info) == STB_WEAK) {
+        visit(*reinterpret_cast<const Elf64_Addr*>(module_.l_addr + relocation.r_offset));
+      }
+    }
+  }
+
+ private:
+  [[nodiscard]] std::uint64_t value(Elf64_Sxword tag) const {
+    for (const Elf64_Dyn* entry = module_.l_ld; entry != nullptr && entry->d_tag != DT_NULL;
+         ++entry) {
+      if (entry->d_tag == tag) return entry->d_un.d_val;
+    }
+    return 0;
+  }
+
+  // The loader relocates these entries in place, except where the section is read-only.
+  template <typename T>
+  [[nodiscard]] const T* pointer(Elf64_Sxword tag) const {
+    const std::uint64_t address = value(tag);
+    if (address == 0) return nullptr;
+    return reinterpret_cast<const T*>(address < module_.l_addr ? address + module_.l_addr
+                                                               : address);
+  }
+
+  [[nodiscard]] bool defines(std::uint32_t index, const char* name) const {
+    constexpr Elf64_Half kNotDefaultVersion = 0x8000;
+    return symbols_[index].st_shndx != SHN_UNDEF && symbols_[index].st_value != 0 &&
+           (versions_ == nullptr || (versions_[index] & kNotDefaultVersion) == 0) &&
+           same_text(names_ + symbols_[index].st_name, name);
+  }
+
+  [[nodiscard]] const Elf64_Sym* search_gnu(const std::uint32_t* table, const char* name) const {
+    const std::uint32_t bucket_count = table[0];
+    const std::uint32_t first_symbol = table[1];
+    const std::uint32_t* buckets = table + 4 + std::size_t{2} * table[2];
+    const std::uint32_t* hashes = buckets + bucket_count;
+    if (bucket_count == 0) return nullptr;
+
+    std::uint32_t hash = 5381;
+    for (const char* letter = name; *letter != '\0'; ++letter) hash = hash * 33 + *letter;
+    for (std::uint32_t index = buckets[hash % bucket_count]; index != 0; ++index) {
+      const std::uint32_t entry = hashes[index - first_symbol];
+      if ((entry | 1) == (hash | 1) && defines(index, name)) return &symbols_[index];
+      if ((entry & 1) != 0) break;
+    }
+    return nullptr;
+  }
+
+  const link_map& module_;
+  const Elf64_Sym* symbols_ = pointer<Elf64_Sym>(DT_SYMTAB);
+  const char* names_ = pointer<char>(DT_STRTAB);
+  const Elf64_Half* versions_ = pointer<Elf64_Half>(DT_VERSYM);
+};
+
+// Modules loaded at start-up are listed in lookup order and never leave, so no lock is needed.
+const link_map& own_module() {
+  const link_map* module = _r_debug.r_map;
+  while (module->l_ld != _DYNAMIC) module = module->l_next;
+  return *module;
+}
+
+// Zeroes a word that the loader may have made read-only.
+void clear_word(const Elf64_Addr& word) {
+  const std::uint64_t address = address_of(&word);
+  const std::uint64_t page = address & ~(kPageBytes - 1);
+  const auto protection = page_protection(address);
+  if (!protection) return;
+  if (system_call(SYS_mprotect, page, kPageBytes, *protection | PROT_WRITE) != 0) return;
+  *reinterpret_cast<Elf64_Addr*>(address) = 0;
+  system_call(SYS_mprotect, page, kPageBytes, *protection);
+}
+
+}  // namespace
+
+void* find_next_definition(const char* name) {
+  for (const link_map* module = own_module().l_next; module != nullptr; module = module->l_next) {
+    const Elf64_Sym* symbol = DynamicSection{*module}.find_definition(name);
+    if (symbol == nullptr) continue;
+    const std::uint64_t address = module->l_addr + symbol->st_value;
+    if (ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC) {
+      return reinterpret_cast<void* (*)()>(address)();
+    }
+    return reinterpret_cast<void*>(address);
+  }
+  return nullptr;
+}
+
+bool is_defined_earlier(const char* name) {
+  for (const link_map* module = own_module().l_prev; module != nullptr; module = module->l_prev) {
+    if (DynamicSection{*module}.find_definition(name) != nullptr) return true;
+  }
+  return false;
+}
+
+void withdraw_hooks_without_target(std::span<const char* const> names) {
+  const link_map& self = own_module();
+  std::array<Elf64_Addr, 32> withdrawn{};
+  std::size_t count = 0;
+  for (const char* name : names) {
+    const Elf64_Sym* hook = DynamicSection{self}.find_definition(name);
+    if (hook == nullptr || count == withdrawn.size() || find_next_definition(name) != nullptr) {
+      continue;
+    }
+    withdrawn[count++] = self.l_addr + hook->st_value;
+    clear_word(hook->st_value);  // the loader passes over a symbol without a value
+  }
+
+  // Programs test for an optional function by a weak reference, and those are bound already.
+  for (const link_map* module = _r_debug.r_map; module != nullptr; module = module->l_next) {
+    DynamicSection{*module}.for_each_weak_slot([&](const Elf64_Addr& slot) {
+      for (const Elf64_Addr hook : std::span{withdrawn}.first(count)) {
+        if (slot == hook) clear_word(slot);
+      }
+    });
+  }
+}
+
+}  // namespace profpack::probe

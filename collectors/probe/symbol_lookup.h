@@ -1,0 +1,20 @@
+// Finds the functions behind the hooks by reading the loader's tables. dlsym would take the
+// loader's lock and may allocate, which is how hooks come to deadlock or recurse.
+#pragma once
+
+#include <span>
+
+namespace profpack::probe {
+
+// The default version of the first definition after the probe's own, or null.
+void* find_next_definition(const char* name);
+
+// Whether a module ahead of the probe defines the name, so that the hook is never reached.
+bool is_defined_earlier(const char* name);
+
+// Hides each of these hooks that has no function behind it. A C program must not seem to have
+// `operator new`, which would shadow a later plugin's, nor a glibc program `mallocx`.
+// Call it at start-up, while there is one thread.
+void withdraw_hooks_without_target(std::span<const char* const> names);
+
+}  // namespace profpack::probe

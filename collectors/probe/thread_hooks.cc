@@ -1,0 +1,141 @@
+// Thread creation: records the creator, and tells each new thread where its stack is.
+#include "thread_hooks.h"
+
+#include <pthread.h>
+#include <sys/auxv.h>
+#include <sys/resource.h>
+#include <threads.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "cpu_timer.h"
+#include "hook.h"
+#include "sites.h"
+
+namespace profpack::probe {
+namespace {
+
+using region::Offset;
+
+// What a new thread needs, kept here until it runs, since the probe cannot allocate.
+struct Launch {
+  void* routine;  // null when the slot is vacant
+  void* argument;
+  std::uint64_t stack_bytes;
+  Offset creator;
+};
+constinit std::array<Launch, 8192> launches{};
+
+constinit pthread_key_t exit_key{};
+constinit bool watching = false;
+
+// A key's destructor runs however the thread ends, and needs no frame below the start routine.
+void on_thread_exit(void* /*value*/) {
+  const Visit visit;
+  if (!visit) return;
+  stop_own_timer(visit);
+  if (const Offset creator = std::exchange(this_thread.creator, 0)) {
+    subtract(counters_of(creator)[region::kLiveThreads], 1);
+    add(counters_of(creator)[region::kEndedThreads], 1);
+  }
+}
+
+// glibc keeps a thread's descriptor at the top of its stack, also of one that the program gave.
+[[gnu::noinline]] void begin_thread(const Launch& launch) {
+  const std::uint64_t top = pthread_self();
+  this_thread.stack = {top - std::min(launch.stack_bytes, top), top};
+  this_thread.creator = launch.creator;
+  pthread_setspecific(exit_key, &this_thread);
+  if (const Visit visit; visit) join_running_timers(visit);
+}
+
+// Ends in a tail call, which leaves no frame of the probe on the thread's stack.
+template <typename Result>
+Result run_thread(void* slot) {
+  auto& launch = *static_cast<Launch*>(slot);
+  begin_thread(launch);
+  const auto routine = reinterpret_cast<Result (*)(void*)>(launch.routine);
+  void* argument = launch.argument;
+  store(launch.routine, nullptr);
+  return routine(argument);
+}
+
+std::uint64_t stack_bytes_of(const pthread_attr_t* attributes) {
+  pthread_attr_t defaults;
+  pthread_attr_init(&defaults);
+  std::size_t bytes = 0;
+  pthread_attr_getstacksize(attributes != nullptr ? attributes : &defaults, &bytes);
+  return bytes;
+}
+
+Launch* prepare_launch(void* routine, void* argument, const pthread_attr_t* attributes) {
+  const Visit visit;
+  if (!visit || !watching || routine == nullptr) return nullptr;
+  for (Launch& launch : launches) {
+    if (!claim(launch.routine, routine)) continue;
+    launch.argument = argument;
+    launch.stack_bytes = stack_bytes_of(attributes);
+    launch.creator = site_of_caller(visit, {.kind = region::SiteKind::kThread});
+    if (launch.creator != 0) add(counters_of(launch.creator)[region::kLiveThreads], 1);
+    return &launch;
+  }
+  return nullptr;
+}
+
+void cancel_launch(Launch& launch) {
+  const Visit visit;
+  if (visit && launch.creator != 0) subtract(counters_of(launch.creator)[region::kLiveThreads], 1);
+  store(launch.routine, nullptr);
+}
+
+// `create(routine, argument)` returns 0 on success.
+template <typename Result, typename Create>
+int create_thread(Result (*routine)(void*), void* argument, const pthread_attr_t* attributes,
+                  Create create) {
+  Launch* launch = prepare_launch(reinterpret_cast<void*>(routine), argument, attributes);
+  if (launch == nullptr) return create(routine, argument);
+  const int error = create(&run_thread<Result>, launch);
+  if (error != 0) cancel_launch(*launch);
+  return error;
+}
+
+}  // namespace
+
+void start_watching_threads() {
+  // The kernel puts these random bytes above the first frame. Below, it keeps other mappings out
+  // of the stack's limit, and out of 128 MiB where there is none.
+  constexpr std::uint64_t kLeastGap = std::uint64_t{128} << 20;
+  rlimit limit{};
+  getrlimit(RLIMIT_STACK, &limit);
+  const std::uint64_t top = getauxval(AT_RANDOM);
+  this_thread.stack = {top - std::min<std::uint64_t>(limit.rlim_cur, kLeastGap), top};
+
+  // Setting a key past the first 32 would allocate.
+  watching = pthread_key_create(&exit_key, on_thread_exit) == 0 && exit_key < 32;
+}
+
+void forget_starting_threads() {
+  // Slots are taken from the front, so the first one never used ends the search.
+  for (Launch& launch : launches) {
+    if (launch.routine == nullptr && launch.stack_bytes == 0) break;
+    launch.routine = nullptr;
+  }
+}
+
+}  // namespace profpack::probe
+
+using namespace profpack::probe;
+
+PROFPACK_HOOK int pthread_create(pthread_t* thread, const pthread_attr_t* attributes,
+                                 void* (*routine)(void*), void* argument) noexcept {
+  return create_thread(routine, argument, attributes, [=](auto start, void* data) {
+    return call_next<"pthread_create">(thread, attributes, start, data);
+  });
+}
+
+PROFPACK_HOOK int thrd_create(thrd_t* thread, thrd_start_t routine, void* argument) {
+  return create_thread(routine, argument, nullptr, [=](auto start, void* data) {
+    return call_next<"thrd_create">(thread, start, data);
+  });
+}
