@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+
+#include "module_catalog.h"
+
+namespace profpack {
+
+// Which module is at which address of one process, at one moment.
+class AddressSpace {
+ public:
+  AddressSpace(ModuleCatalog& catalog, FileOrigin origin, std::span<const Mapping> mappings = {});
+
+  // What a child has just after the fork.
+  [[nodiscard]] AddressSpace forked(std::shared_ptr<const Process> child) const;
+
+  // Replaces whatever was in the mapping's range. Only code is kept.
+  void add(const Mapping& mapping);
+
+  [[nodiscard]] const Module* find(std::uint64_t address) const;
+  [[nodiscard]] const FileOrigin& origin() const { return origin_; }
+  [[nodiscard]] ModuleCatalog& catalog() const { return *catalog_; }
+
+ private:
+  struct Extent {
+    std::uint64_t end;
+    const Module* module;
+  };
+
+  void split_at(std::uint64_t address);
+
+  ModuleCatalog* catalog_;
+  FileOrigin origin_;
+  std::map<std::uint64_t, Extent> extents_;  // by start
+};
+
+}  // namespace profpack

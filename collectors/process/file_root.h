@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "io.h"
+#include "process.h"
+
+namespace profpack {
+
+// The file system as a process sees it, which stays reachable after the process has ended.
+class FileRoot {
+ public:
+  // The agent's own if the process's cannot be opened.
+  static std::shared_ptr<const FileRoot> of(const Process* process);
+
+  FileRoot(UniqueFd root, std::string working_directory)
+      : root_(std::move(root)), working_directory_(std::move(working_directory)) {}
+
+  // Offers `accept` the regular file at `path`: first the process's, then the agent's, since the
+  // path of a file that a process mapped before a chroot is one of the agent's.
+  template <typename Accept>
+  [[nodiscard]] UniqueFd find(const std::string& path, Accept accept) const {
+    for (const bool inside : {true, false}) {
+      UniqueFd file = open(path, inside);
+      if (file && accept(file)) return file;
+    }
+    return {};
+  }
+
+ private:
+  [[nodiscard]] UniqueFd open(const std::string& path, bool inside) const;
+
+  UniqueFd root_;
+  std::string working_directory_;
+};
+
+}  // namespace profpack

@@ -1,0 +1,142 @@
+#include "image.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace profpack {
+namespace {
+
+using unwind::AddressRange;
+using unwind::MemoryView;
+
+constexpr std::uint64_t kMaxNoteBytes = 1 << 16;
+constexpr std::uint64_t kMaxTableBytes = 1 << 29;
+constexpr std::uint64_t kPageMask = 4095;
+
+template <typename T>
+std::vector<T> read_array(const UniqueFd& file, std::uint64_t offset, std::size_t count) {
+  std::vector<T> items(count);
+  items.resize(read_at(file.get(), offset, std::as_writable_bytes(std::span{items})) / sizeof(T));
+  return items;
+}
+
+MemoryView view_of(const std::vector<std::byte>& bytes, std::uint64_t address) {
+  return {address, address + bytes.size(), bytes.data()};
+}
+
+}  // namespace
+
+Image::Image(UniqueFd file, std::shared_ptr<const FileRoot> root)
+    : file_(std::move(file)), root_(std::move(root)) {
+  fstat(file_.get(), &when_opened_);
+  read_at(file_.get(), 0, bytes_of(header_));
+  if (std::memcmp(header_.e_ident, ELFMAG, SELFMAG) != 0 ||
+      header_.e_ident[EI_CLASS] != ELFCLASS64 || header_.e_machine != EM_X86_64) {
+    return;
+  }
+  segments_ = read_array<Elf64_Phdr>(file_, header_.e_phoff, header_.e_phnum);
+  for (const Elf64_Phdr& segment : segments_) {
+    if (segment.p_type != PT_NOTE || !build_id_.empty()) continue;
+    const auto notes =
+        read_array<std::byte>(file_, segment.p_offset, std::min(segment.p_filesz, kMaxNoteBytes));
+    const auto id = unwind::find_build_id(view_of(notes, 0), segment.p_align);
+    build_id_ = to_hex(id.first(std::min<std::size_t>(id.size(), 64)));
+  }
+}
+
+std::shared_ptr<const Image> Image::load(UniqueFd file, std::shared_ptr<const FileRoot> root) {
+  if (!file) return nullptr;
+  auto image = std::make_shared<const Image>(std::move(file), std::move(root));
+  return image->segments_.empty() ? nullptr : image;
+}
+
+std::string Image::build_id_of(const UniqueFd& file) {
+  return Image{UniqueFd{fcntl(file.get(), F_DUPFD_CLOEXEC, 0)}, nullptr}.build_id();
+}
+
+bool Image::is_intact() const {
+  struct stat now{};
+  return fstat(file_.get(), &now) == 0 && now.st_size == when_opened_.st_size &&
+         now.st_mtim.tv_sec == when_opened_.st_mtim.tv_sec &&
+         now.st_mtim.tv_nsec == when_opened_.st_mtim.tv_nsec;
+}
+
+// lld and mold pack segments, so that one page of the file may belong to several. Only the
+// executable one tells where this mapping's code was linked.
+std::optional<std::uint64_t> Image::bias_of(const Mapping& code) const {
+  for (const Elf64_Phdr& segment : segments_) {
+    if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0 &&
+        code.file_offset >= (segment.p_offset & ~kPageMask) &&
+        code.file_offset < segment.p_offset + segment.p_filesz) {
+      return code.start - code.file_offset + segment.p_offset - segment.p_vaddr;
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<std::byte> Image::read(AddressRange range) const {
+  const Elf64_Phdr* segment = unwind::segment_holding(segments_, range.start);
+  if (segment == nullptr) return {};
+  const std::uint64_t skipped = range.start - segment->p_vaddr;
+  const std::uint64_t size =
+      std::min({range.end - range.start, segment->p_filesz - skipped,
+                static_cast<std::uint64_t>(when_opened_.st_size), kMaxTableBytes});
+  return read_array<std::byte>(file_, segment->p_offset + skipped, size);
+}
+
+// .eh_frame follows its index or, from gold and mold, comes before it.
+AddressRange Image::indexed_tables(std::uint64_t header) const {
+  const auto start = read({header, header + 32});
+  const auto eh_frame = unwind::eh_frame_address(view_of(start, header), header);
+  if (!eh_frame) return {};
+  const Elf64_Phdr* index = unwind::segment_of_type(segments_, PT_GNU_EH_FRAME);
+  if (*eh_frame < header) return {*eh_frame, header + index->p_filesz};
+  const AddressRange section = eh_frame_section();
+  return {header, section.start == *eh_frame ? section.end : ~std::uint64_t{0}};
+}
+
+AddressRange Image::eh_frame_section() const {
+  const auto sections = read_array<Elf64_Shdr>(file_, header_.e_shoff, header_.e_shnum);
+  if (header_.e_shstrndx >= sections.size()) return {};
+  constexpr std::string_view kName{".eh_frame\0", 10};
+  for (const Elf64_Shdr& section : sections) {
+    if ((section.sh_flags & SHF_ALLOC) == 0) continue;
+    const auto name = read_array<char>(
+        file_, sections[header_.e_shstrndx].sh_offset + section.sh_name, kName.size());
+    if (std::ranges::equal(name, kName))
+      return {section.sh_addr, section.sh_addr + section.sh_size};
+  }
+  return {};
+}
+
+const Image::Tables& Image::tables() const {
+  std::call_once(tables_loaded_, [&] {
+    const Elf64_Phdr* index = unwind::segment_of_type(segments_, PT_GNU_EH_FRAME);
+    tables_.header = index != nullptr ? index->p_vaddr : 0;
+    const AddressRange range =
+        index != nullptr ? indexed_tables(tables_.header) : eh_frame_section();
+    if (range.start == range.end || !is_intact()) return;
+    tables_.bytes = read(range);
+    tables_.view = view_of(tables_.bytes, range.start);
+    if (index != nullptr) return;
+    for (std::optional record = range.start; record; record = next_record(tables_.view, *record)) {
+      if (const auto fde = parse_fde(tables_.view, *record)) tables_.sorted.push_back(*fde);
+    }
+    std::ranges::sort(tables_.sorted, {},
+                      [](const unwind::Fde& fde) { return fde.function.start; });
+  });
+  return tables_;
+}
+
+std::optional<unwind::Fde> Image::find_fde(std::uint64_t address) const {
+  const Tables& loaded = tables();
+  if (loaded.header != 0) return unwind::find_fde(loaded.view, loaded.header, address);
+  const auto after = std::ranges::upper_bound(
+      loaded.sorted, address, {}, [](const unwind::Fde& fde) { return fde.function.start; });
+  if (after == loaded.sorted.begin() || !after[-1].function.contains(address)) return std::nullopt;
+  return after[-1];
+}
+
+}  // namespace profpack

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "eh_frame.h"
+#include "file_root.h"
+#include "io.h"
+#include "segments.h"
+
+namespace profpack {
+
+// An ELF file that a target has mapped. It is held open, so it outlives deletion and replacement.
+// All addresses here are link-time addresses. Thread-safe.
+class Image {
+ public:
+  // Null unless the file is an x86-64 ELF file.
+  static std::shared_ptr<const Image> load(UniqueFd file, std::shared_ptr<const FileRoot> root);
+  static std::string build_id_of(const UniqueFd& file);
+
+  Image(UniqueFd file, std::shared_ptr<const FileRoot> root);
+
+  [[nodiscard]] const UniqueFd& file() const { return file_; }
+  [[nodiscard]] const FileRoot& root() const { return *root_; }
+  [[nodiscard]] const std::string& build_id() const { return build_id_; }
+  [[nodiscard]] std::uint64_t entry_point() const { return header_.e_entry; }
+
+  // False once the file has been written over, and so is no longer what the target ran.
+  [[nodiscard]] bool is_intact() const;
+
+  // Run-time minus link-time address, given where the code at a file offset is mapped.
+  [[nodiscard]] std::optional<std::uint64_t> bias_of(const Mapping& code) const;
+
+  // Fewer bytes, or none, where the file does not have them all.
+  [[nodiscard]] std::vector<std::byte> read(unwind::AddressRange range) const;
+
+  [[nodiscard]] unwind::MemoryView unwind_tables() const { return tables().view; }
+  [[nodiscard]] std::optional<unwind::Fde> find_fde(std::uint64_t address) const;
+
+ private:
+  struct Tables {
+    std::vector<std::byte> bytes;
+    unwind::MemoryView view;
+    std::uint64_t header = 0;
+    std::vector<unwind::Fde> sorted;  // only for a file without an index, as static ones are
+  };
+
+  [[nodiscard]] const Tables& tables() const;
+  [[nodiscard]] unwind::AddressRange indexed_tables(std::uint64_t header) const;
+  [[nodiscard]] unwind::AddressRange eh_frame_section() const;
+
+  UniqueFd file_;
+  std::shared_ptr<const FileRoot> root_;
+  struct stat when_opened_{};
+  Elf64_Ehdr header_{};
+  std::vector<Elf64_Phdr> segments_;
+  std::string build_id_;
+  mutable std::once_flag tables_loaded_;
+  mutable Tables tables_;
+};
+
+}  // namespace profpack

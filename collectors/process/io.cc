@@ -1,0 +1,90 @@
+#include "io.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <climits>
+#include <memory>
+#include <system_error>
+
+#include "proc_text.h"
+
+namespace profpack {
+
+void throw_errno(const std::string& what) {
+  throw std::system_error{errno, std::generic_category(), what};
+}
+
+std::string error_text(int error) { return std::generic_category().message(error); }
+
+UniqueFd open_at(int directory, const std::string& path, int flags) {
+  return UniqueFd{openat(directory, path.c_str(), flags | O_CLOEXEC)};
+}
+
+UniqueFd reopen_regular(const UniqueFd& fd, int flags) {
+  struct stat file{};
+  if (!fd || fstat(fd.get(), &file) != 0 || !S_ISREG(file.st_mode)) return {};
+  return open_at(AT_FDCWD, fmt::format("/proc/self/fd/{}", fd.get()), flags | O_NONBLOCK);
+}
+
+std::optional<std::string> read_file_at(int directory, const std::string& path) {
+  const UniqueFd fd = open_at(directory, path, O_RDONLY);
+  if (!fd) return std::nullopt;
+  std::string text;
+  std::array<char, 16'384> buffer;
+  while (true) {
+    const ssize_t count = read(fd.get(), buffer.data(), buffer.size());
+    if (count == 0) return text;
+    if (count > 0) {
+      text.append(buffer.data(), count);
+    } else if (errno != EINTR) {
+      return std::nullopt;
+    }
+  }
+}
+
+std::optional<std::string> read_link_at(int directory, const std::string& path) {
+  std::array<char, PATH_MAX> buffer;
+  const ssize_t count = readlinkat(directory, path.c_str(), buffer.data(), buffer.size());
+  if (count < 0) return std::nullopt;
+  return std::string(buffer.data(), count);
+}
+
+std::vector<int> list_numbers_at(int directory, const std::string& path) {
+  std::vector<int> numbers;
+  const UniqueFd fd = open_at(directory, path, O_RDONLY | O_DIRECTORY);
+  alignas(dirent64) std::array<char, 32'768> buffer;
+  for (ssize_t size = 0; fd && (size = getdents64(fd.get(), buffer.data(), buffer.size())) > 0;) {
+    for (ssize_t offset = 0; offset < size;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(&buffer[offset]);
+      if (const auto number = parse_number<int>(entry->d_name)) numbers.push_back(*number);
+      offset += entry->d_reclen;
+    }
+  }
+  return numbers;
+}
+
+std::size_t read_at(int fd, std::uint64_t offset, std::span<std::byte> out) {
+  std::size_t done = 0;
+  while (done < out.size()) {
+    const ssize_t count =
+        pread(fd, &out[done], out.size() - done, static_cast<off_t>(offset + done));
+    if (count > 0) {
+      done += count;
+    } else if (count == 0 || errno != EINTR) {
+      break;
+    }
+  }
+  return done;
+}
+
+std::string to_hex(std::span<const std::byte> bytes) {
+  std::string text;
+  for (const std::byte byte : bytes) text += fmt::format("{:02x}", std::to_integer<int>(byte));
+  return text;
+}
+
+}  // namespace profpack

@@ -1,0 +1,103 @@
+#include "member.h"
+
+namespace profpack {
+namespace {
+
+// Just after a fork or an exec, the probe may not have made its region yet.
+constexpr Duration kProbeStartUp = 1s;
+
+}  // namespace
+
+Member::Member(ModuleCatalog& catalog, ProcessLabel label, FileOrigin origin)
+    : catalog_(catalog), pid_(label.pid), state_{std::move(label), std::move(origin)} {
+  state_.has_ended = !state_.origin.process;
+}
+
+void Member::refresh() {
+  const State before = state();
+  if (before.has_ended) return;
+  const Process& process = *before.origin.process;
+  const auto stat = process.thread_stat(pid_);
+  if (stat) update([&](State& state) { state.label.name = stat->name; });
+  if (stat ? stat->process_has_ended() : process.has_ended()) {
+    update([](State& state) { state.has_ended = true; });
+    return;
+  }
+
+  const bool is_new_image =
+      stat &&
+      (!before.last_space || (stat->image_mark != 0 && stat->image_mark != before.image_mark));
+  if (is_new_image) {
+    FileOrigin origin = FileOrigin::of(before.origin.process);
+    update([&](State& state) {
+      state.origin = std::move(origin);
+      state.image_mark = stat->image_mark;
+      state.image_seen_at = Clock::now();
+    });
+    address_space();
+  }
+  if (is_new_image || (!before.region && Clock::now() - before.image_seen_at < kProbeStartUp)) {
+    look_for_region(process);
+  }
+}
+
+AddressSpace Member::address_space() {
+  const State now = state();
+  const auto mappings =
+      now.origin.process ? now.origin.process->mappings() : std::vector<Mapping>{};
+  if (mappings.empty() && now.last_space) return *now.last_space;
+  auto space = std::make_shared<const AddressSpace>(catalog_, now.origin, mappings);
+  update([&](State& state) { state.last_space = space; });
+  return *space;
+}
+
+std::shared_ptr<const ProbeRegion> Member::region() const {
+  const State now = state();
+  if (!now.region) throw Unavailable{now.why_no_region};
+  return now.region;
+}
+
+void Member::accept_region(std::shared_ptr<const ProbeRegion> region) {
+  update([&](State& state) { state.region = std::move(region); });
+}
+
+void Member::look_for_region(const Process& process) {
+  const auto known = state().region;
+  try {
+    auto found = ProbeRegion::find(process);
+    if (!known || known->identity() != found->identity()) accept_region(std::move(found));
+  } catch (const Unavailable& missing) {
+    // Only a process whose memory can be seen proves that the region at hand is an old image's.
+    if (known && process.mappings().empty()) return;
+    update([&](State& state) {
+      if (state.region != known) return;
+      state.region = nullptr;
+      state.why_no_region = missing.obstacle();
+    });
+  }
+}
+
+std::shared_ptr<const ProbeSnapshot> Member::read_probe() {
+  const State now = state();
+  if (now.last_words) return now.last_words;
+  if (now.origin.process && !now.origin.process->has_ended()) look_for_region(*now.origin.process);
+  return std::make_shared<const ProbeSnapshot>(take_snapshot(region(), address_space()));
+}
+
+void Member::retire() {
+  std::shared_ptr<const ProbeSnapshot> last_words;
+  Obstacle why_none;
+  try {
+    last_words = read_probe();
+  } catch (const Unavailable& missing) {
+    why_none = missing.obstacle();
+  }
+  update([&](State& state) {
+    state = {.label = state.label,
+             .has_ended = true,
+             .why_no_region = why_none,
+             .last_words = last_words};
+  });
+}
+
+}  // namespace profpack

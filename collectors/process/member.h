@@ -1,0 +1,74 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "address_space.h"
+#include "probe_region.h"
+#include "probe_snapshot.h"
+#include "process.h"
+
+namespace profpack {
+
+// One process of a target. While it lives, a member takes hold of its files and its probe's
+// region, so that both can still be read after its death. Thread-safe.
+class Member {
+ public:
+  Member(ModuleCatalog& catalog, ProcessLabel label, FileOrigin origin);
+
+  [[nodiscard]] pid_t pid() const { return pid_; }
+  [[nodiscard]] ProcessLabel label() const { return state().label; }
+  [[nodiscard]] bool has_ended() const { return state().has_ended; }
+
+  // Null for one that ended before it was seen, or has been retired.
+  [[nodiscard]] std::shared_ptr<const Process> process() const { return state().origin.process; }
+
+  // Notices a new name, an exec, or the end. Cheap while none of them happens.
+  void refresh();
+
+  // As it is now or, after death, as it was last seen.
+  AddressSpace address_space();
+
+  // The region as last found. Throws Unavailable, with the reason why there is none.
+  [[nodiscard]] std::shared_ptr<const ProbeRegion> region() const;
+  void accept_region(std::shared_ptr<const ProbeRegion> region);
+
+  // Throws Unavailable.
+  std::shared_ptr<const ProbeSnapshot> read_probe();
+
+  // After death: keeps the probe's figures, and lets go of all descriptors.
+  void retire();
+
+ private:
+  struct State {
+    ProcessLabel label;
+    FileOrigin origin;
+    bool has_ended = false;
+    std::uint64_t image_mark = 0;
+    Clock::time_point image_seen_at;
+    std::shared_ptr<const AddressSpace> last_space;
+    std::shared_ptr<const ProbeRegion> region;
+    Obstacle why_no_region = no_probe();
+    std::shared_ptr<const ProbeSnapshot> last_words;
+  };
+
+  // The lock covers only these copies and updates, never a read of /proc, which may hang.
+  [[nodiscard]] State state() const {
+    const std::scoped_lock lock{mutex_};
+    return state_;
+  }
+  void update(auto change) {
+    const std::scoped_lock lock{mutex_};
+    change(state_);
+  }
+
+  void look_for_region(const Process& process);
+
+  ModuleCatalog& catalog_;
+  pid_t pid_;
+  mutable std::mutex mutex_;
+  State state_;
+};
+
+}  // namespace profpack

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+
+#include "file_root.h"
+#include "image.h"
+#include "process.h"
+#include "stack.h"
+
+namespace profpack {
+
+// Where to look for a process's files. The process is null if it ended before it could be opened.
+struct FileOrigin {
+  std::shared_ptr<const Process> process;
+  std::shared_ptr<const FileRoot> root;
+
+  static FileOrigin of(std::shared_ptr<const Process> process);
+};
+
+// Owns the modules that a target's frames point to, and finds the file behind each. A file is
+// used only if it is proved to be the one that was mapped. Thread-safe.
+class ModuleCatalog {
+ public:
+  // For an executable mapping; the file must have the mapping's inode.
+  const Module& of_mapping(const FileOrigin& origin, const Mapping& mapping);
+
+  // For a module that the probe recorded, and that may be long gone. The file must have its build
+  // ID or, where there is none, be unchanged since `loaded_after`.
+  const Module& of_record(const FileOrigin& origin, Module module,
+                          std::chrono::system_clock::time_point loaded_after);
+
+  const Module& kernel();
+  const Module& generated_code();
+
+ private:
+  using FileId = std::pair<dev_t, ino_t>;
+
+  std::shared_ptr<const Image> image_of(const FileOrigin& origin, const Mapping& mapping);
+  std::shared_ptr<const Image> image_with(const std::string& build_id);
+  std::shared_ptr<const Image> remember(FileId id, std::shared_ptr<const Image> image);
+  const Module& intern(Module module);
+
+  std::mutex mutex_;  // never held across I/O, so that a stuck collector blocks no other
+  std::set<Module> modules_;
+  std::map<FileId, std::shared_ptr<const Image>> by_file_;
+  std::map<std::string, std::shared_ptr<const Image>> by_build_id_;
+};
+
+}  // namespace profpack

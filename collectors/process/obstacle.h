@@ -1,0 +1,32 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+namespace profpack {
+
+// Why something is missing, and what the user can do about it.
+struct Obstacle {
+  std::string reason;
+  std::string remedy;
+
+  bool operator==(const Obstacle&) const = default;
+};
+
+// This target or host cannot give what was asked for. Any other exception is a failure.
+class Unavailable : public std::runtime_error {
+ public:
+  explicit Unavailable(Obstacle obstacle)
+      : std::runtime_error(obstacle.reason + "; " + obstacle.remedy),
+        obstacle_(std::move(obstacle)) {}
+  Unavailable(std::string reason, std::string remedy)
+      : Unavailable(Obstacle{std::move(reason), std::move(remedy)}) {}
+
+  [[nodiscard]] const Obstacle& obstacle() const { return obstacle_; }
+
+ private:
+  Obstacle obstacle_;
+};
+
+}  // namespace profpack

@@ -1,0 +1,237 @@
+#include "perf_sampler.h"
+
+#include <fmt/format.h>
+#include <linux/perf_event.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <map>
+
+#include "perf_event.h"
+#include "stack_walker.h"
+
+namespace profpack {
+namespace {
+
+constexpr std::size_t kAllRingsBytes = std::size_t{16} << 20;
+constexpr std::size_t kLeastRingBytes = std::size_t{512} << 10;
+constexpr std::size_t kMostRingBytes = std::size_t{2} << 20;
+constexpr int kAttachRounds = 3;
+constexpr Duration kFastPeriod = 1ms;
+constexpr std::uint32_t kFastStackBytes = 16 * 1024;
+
+// The kernel grants each CPU the least size. More counts against the locked-memory limit, which
+// the first rings must not use up.
+std::size_t ring_bytes(int cpu_count) {
+  rlimit lockable{};
+  getrlimit(RLIMIT_MEMLOCK, &lockable);
+  const std::size_t budget = std::min<std::size_t>(kAllRingsBytes, lockable.rlim_cur);
+  return std::clamp(budget / cpu_count, kLeastRingBytes, kMostRingBytes);
+}
+
+// An inherited event needs one ring for each CPU, so each thread gets one event for each CPU.
+// Records of mappings, forks and names keep a picture of every process as it was at each sample.
+class PerfSampler final : public CpuSampler {
+ public:
+  PerfSampler(ProcessTree& tree, const PerfSettings& settings)
+      : tree_(tree),
+        options_{
+            .period = settings.period,
+            .stack_bytes = settings.period < kFastPeriod ? kFastStackBytes : perf::kMaxStackBytes,
+            .with_kernel = settings.with_kernel,
+            .follows_process = true,
+            .starts_at_exec = settings.starts_at_exec} {
+    // A thread that is born during one round, from one not yet attached, is found by the next.
+    for (int round = 0; round < kAttachRounds && attach_new_threads(); ++round) {
+    }
+    if (events_.empty() && !blind_spots_.empty()) throw Unavailable{blind_spots_.front()};
+    for (const auto& [member, process] : tree_.live_members()) {
+      processes_.insert_or_assign(member->pid(),
+                                  Seen{member->label().name, member->address_space()});
+    }
+    pictured_at_ = Clock::now();
+  }
+
+  [[nodiscard]] std::string_view source() const override {
+    return options_.with_kernel ? "perf" : "perf-user";
+  }
+  [[nodiscard]] bool sees_kernel_time() const override { return options_.with_kernel; }
+  [[nodiscard]] std::vector<Obstacle> blind_spots() const override { return blind_spots_; }
+
+  // The time in which a busy CPU fills a quarter of the smallest ring.
+  [[nodiscard]] Duration patience() const override {
+    std::size_t capacity = kMostRingBytes;
+    for (const auto& [cpu, ring] : rings_) capacity = std::min(capacity, ring.buffer->capacity());
+    return options_.period * static_cast<std::int64_t>(capacity / options_.stack_bytes) / 4;
+  }
+
+  // Merges the rings by time, since a library may be mapped on one CPU and run on another.
+  void drain(const Sink& sink) override {
+    const auto until = Clock::now();
+    while (true) {
+      perf::Ring* oldest = nullptr;
+      for (const auto& [cpu, ring] : rings_) {
+        const perf::Record* record = ring.buffer->front();
+        if (record != nullptr &&
+            record->time <= (oldest != nullptr ? oldest->front()->time : until)) {
+          oldest = ring.buffer.get();
+        }
+      }
+      if (oldest == nullptr) return;
+      const perf::Record& record = *oldest->front();
+      if (const auto* sample = std::get_if<perf::Sample>(&record.body)) {
+        if (record.time >= pictured_at_) take(*sample, sink);
+      } else if (const auto* lost = std::get_if<perf::Lost>(&record.body)) {
+        sink({{tree_.root().label()}, {.root = StackRoot::kLost}, options_.period * lost->count});
+      } else {
+        std::visit([&](const auto& change) { apply(change); }, record.body);
+      }
+      oldest->pop();
+    }
+  }
+
+ private:
+  struct CpuRing {
+    int event;
+    std::unique_ptr<perf::Ring> buffer;
+  };
+  struct Seen {
+    std::string name;
+    AddressSpace space;
+  };
+  struct Thread {
+    pid_t pid;
+    std::string name;
+    pid_t sampled_through = 0;   // the thread whose events count for this one
+    std::uint64_t last_cut = 0;  // where a copy of its stack last ended too soon
+  };
+
+  bool attach_new_threads() {
+    bool found = false;
+    tree_.refresh();
+    for (const auto& live : tree_.live_members()) {
+      const Process& process = *live.process;
+      for (const pid_t tid : process.threads()) {
+        if (threads_.contains(tid)) continue;
+        found = true;
+        const auto stat = process.thread_stat(tid);
+        threads_[tid] = {process.pid(), stat ? stat->name : "", tid};
+        if (const auto asleep = parse_syscall(process.read_thread(tid, "syscall").value_or(""))) {
+          perf::bridge_untouched_stack(tid, asleep->sp);
+        }
+        const int error = attach(tid);
+        if (error == 0 || error == ESRCH) continue;
+        Obstacle refusal = perf::explain_refusal(error, options_.with_kernel);
+        if (process.pid() == tree_.root().pid() || error == EMFILE) throw Unavailable{refusal};
+        refusal.reason = fmt::format("pid {}: {}", process.pid(), refusal.reason);
+        if (blind_spots_.empty() || blind_spots_.back() != refusal) blind_spots_.push_back(refusal);
+      }
+    }
+    return found;
+  }
+
+  // Returns an error number.
+  int attach(pid_t tid) {
+    const auto cpu_count = static_cast<int>(sysconf(_SC_NPROCESSORS_CONF));
+    for (int cpu = 0; cpu < cpu_count; ++cpu) {
+      UniqueFd event = perf::open_event(options_, tid, cpu);
+      if (!event && errno == ENODEV) continue;  // an offline CPU
+      if (!event) return errno;
+      if (const auto ring = rings_.find(cpu); ring == rings_.end()) {
+        rings_[cpu] = {event.get(), std::make_unique<perf::Ring>(event, ring_bytes(cpu_count))};
+      } else if (ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, ring->second.event) != 0) {
+        return errno;
+      }
+      std::uint64_t id = 0;
+      ioctl(event.get(), PERF_EVENT_IOC_ID, &id);
+      thread_of_event_[id] = tid;
+      if (!options_.starts_at_exec) ioctl(event.get(), PERF_EVENT_IOC_ENABLE, 0);
+      events_.push_back(std::move(event));
+    }
+    return 0;
+  }
+
+  void take(const perf::Sample& sample, const Sink& sink) {
+    const auto process = processes_.find(sample.pid);
+    if (process == processes_.end()) return;
+    // A thread born while events were being opened may have inherited some and got its own too.
+    Thread& thread = threads_[sample.tid];
+    const pid_t through = thread_of_event_[sample.event_id];
+    if (thread.sampled_through == 0) thread.sampled_through = through;
+    if (thread.sampled_through != through) return;
+
+    Stack stack;
+    if (sample.registers)
+      stack = walker_.walk(process->second.space, *sample.registers, sample.stack);
+    const bool is_cut = stack.root == StackRoot::kTruncated && sample.stack.start != 0 &&
+                        sample.stack.end - sample.stack.start < options_.stack_bytes;
+    if (is_cut && std::exchange(thread.last_cut, sample.stack.end) != sample.stack.end) {
+      perf::bridge_untouched_stack(sample.tid, sample.stack.start);
+    }
+    std::vector<Frame> kernel;
+    for (const std::uint64_t address : sample.kernel_frames) {
+      kernel.push_back({&kernel_, kernel.empty() ? address : address - 1});
+    }
+    stack.frames.insert(stack.frames.begin(), kernel.begin(), kernel.end());
+    sink({{{sample.pid, process->second.name}, sample.tid, thread.name},
+          std::move(stack),
+          options_.period});
+  }
+
+  void apply(const perf::Mapped& mapped) {
+    const auto process = processes_.find(mapped.pid);
+    if (process != processes_.end()) process->second.space.add(mapped.mapping);
+  }
+
+  void apply(const perf::Renamed& renamed) {
+    threads_[renamed.tid].name = renamed.name;
+    const auto process = processes_.find(renamed.pid);
+    if (process == processes_.end() || renamed.tid != renamed.pid) return;
+    Seen& seen = process->second;
+    seen.name = renamed.name;
+    if (!renamed.by_exec) return;
+    const FileOrigin& old = seen.space.origin();
+    const bool is_alive = old.process && !old.process->has_ended();
+    seen.space = AddressSpace{tree_.catalog(), is_alive ? FileOrigin::of(old.process) : old};
+  }
+
+  void apply(const perf::Forked& forked) {
+    Thread& child = threads_[forked.tid];
+    child.pid = forked.pid;
+    child.name = threads_[forked.parent_tid].name;
+    const auto parent = processes_.find(forked.parent_pid);
+    if (forked.pid == forked.parent_pid || parent == processes_.end() || !tree_.has_children())
+      return;
+    processes_.insert_or_assign(
+        forked.pid, Seen{child.name, parent->second.space.forked(Process::open(forked.pid))});
+  }
+
+  void apply(const perf::Exited& exited) {
+    threads_.erase(exited.tid);
+    const auto is_sibling = [&](const auto& entry) { return entry.second.pid == exited.pid; };
+    if (std::ranges::none_of(threads_, is_sibling)) processes_.erase(exited.pid);
+  }
+
+  void apply(const auto& /*other*/) {}
+
+  ProcessTree& tree_;
+  const Module& kernel_ = tree_.catalog().kernel();
+  perf::EventOptions options_;
+  std::vector<UniqueFd> events_;
+  std::map<int, CpuRing> rings_;
+  std::map<std::uint64_t, pid_t> thread_of_event_;
+  std::map<pid_t, Thread> threads_;
+  std::map<pid_t, Seen> processes_;
+  Clock::time_point pictured_at_;  // earlier samples may be of code that the picture lacks
+  StackWalker walker_;
+  std::vector<Obstacle> blind_spots_;
+};
+
+}  // namespace
+
+std::unique_ptr<CpuSampler> start_perf_sampler(ProcessTree& tree, const PerfSettings& settings) {
+  return std::make_unique<PerfSampler>(tree, settings);
+}
+
+}  // namespace profpack

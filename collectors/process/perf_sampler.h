@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+
+#include "cpu_sampler.h"
+#include "process_tree.h"
+
+namespace profpack {
+
+struct PerfSettings {
+  Duration period;
+  bool with_kernel;
+  bool starts_at_exec;  // for a command that is held just before its exec
+};
+
+// Samples every thread of the tree with perf events, also those born later. The target is neither
+// stopped nor signalled.
+std::unique_ptr<CpuSampler> start_perf_sampler(ProcessTree& tree, const PerfSettings& settings);
+
+}  // namespace profpack

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <variant>
+#include <vector>
+
+#include "obstacle.h"
+#include "process.h"
+#include "region_layout.h"
+
+namespace profpack {
+
+// The agent's access to a probe's region. It copies rather than maps: reading a hole through a
+// mapping would allocate it. What it returns is the target's word, to be checked before use.
+class ProbeRegion {
+ public:
+  // Through the process's descriptor or, if the program closed that, its memory.
+  // Throws Unavailable, with the reason why there is no region.
+  static std::shared_ptr<const ProbeRegion> find(const Process& process);
+
+  // Null unless the file is a region.
+  static std::shared_ptr<const ProbeRegion> from_file(UniqueFd file);
+
+  // With a process, `file` is its memory.
+  ProbeRegion(UniqueFd file, std::shared_ptr<const Process> process, ino_t inode)
+      : file_(std::move(file)), process_(std::move(process)), inode_(inode) {}
+
+  [[nodiscard]] ino_t identity() const { return inode_; }
+
+  // False if any of it could not be read, or written.
+  bool read(std::uint64_t offset, std::span<std::byte> out) const;
+  bool write(std::uint64_t offset, std::span<const std::byte> bytes) const;
+
+  template <typename T>
+  [[nodiscard]] std::optional<T> read(std::uint64_t offset) const {
+    T value;
+    return read(offset, bytes_of(value)) ? std::optional{value} : std::nullopt;
+  }
+
+  // Throws Unavailable if the region is gone.
+  [[nodiscard]] region::Header header() const;
+
+  // Changes the rates, and notes that a profile has a gap if one of them is 0.
+  void set_rates(const region::Rates& rates) const;
+
+ private:
+  template <typename Transfer>
+  bool for_each_piece(std::uint64_t offset, std::size_t size, Transfer transfer) const;
+
+  UniqueFd file_;
+  std::shared_ptr<const Process> process_;
+  ino_t inode_;
+};
+
+Obstacle no_probe();
+bool maps_probe(std::span<const Mapping> mappings);
+
+}  // namespace profpack

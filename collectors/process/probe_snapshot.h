@@ -1,0 +1,57 @@
+// Turns the records of a region into checked values and stacks.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "address_space.h"
+#include "probe_region.h"
+#include "stack.h"
+
+namespace profpack {
+
+struct ProbeSite {
+  region::SiteKey key;
+  std::uint64_t first_size;
+  std::array<std::uint64_t, 6> counters;
+  Stack stack;
+};
+
+struct ProbeSnapshot {
+  std::uint32_t flags = 0;
+  region::Rates rates;
+  region::Rates lowest_rates;
+  std::uint64_t untracked_blocks = 0;
+  bool is_damaged = false;  // some records made no sense and were left out
+  int thread_count = 0;     // by the kernel, just before
+  std::vector<ProbeSite> sites;
+};
+
+// The modules that a region's frames refer to by number.
+class ProbeModules {
+ public:
+  ProbeModules(std::shared_ptr<const ProbeRegion> region, AddressSpace space)
+      : region_(std::move(region)), space_(std::move(space)) {}
+
+  // Reads those recorded since the last call.
+  void update(const region::Header& header);
+
+  [[nodiscard]] Stack stack_of(std::span<const region::Frame> frames, region::StackEnd end) const;
+
+ private:
+  const Module& resolve(const region::Module& record, region::Offset offset,
+                        const region::Header& header);
+
+  std::shared_ptr<const ProbeRegion> region_;
+  AddressSpace space_;
+  std::map<std::uint32_t, const Module*> by_number_;
+  region::Offset newest_read_ = 0;
+};
+
+// `space` is the process's as last seen. Throws Unavailable.
+ProbeSnapshot take_snapshot(const std::shared_ptr<const ProbeRegion>& region, AddressSpace space);
+
+}  // namespace profpack

@@ -1,0 +1,116 @@
+#include "proc_text.h"
+
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+namespace profpack {
+namespace {
+
+std::uint64_t decimal(std::string_view text) {
+  return parse_number<std::uint64_t>(text).value_or(0);
+}
+std::uint64_t hex(std::string_view text) {
+  return parse_number<std::uint64_t>(text, 16).value_or(0);
+}
+
+std::vector<std::string_view> words_of(std::string_view text) {
+  std::vector<std::string_view> words;
+  for (auto word = take_word(text); !word.empty(); word = take_word(text)) words.push_back(word);
+  return words;
+}
+
+Duration from_ticks(std::string_view text) {
+  static const Duration tick = Duration{1s} / sysconf(_SC_CLK_TCK);
+  return tick * decimal(text);
+}
+
+}  // namespace
+
+std::string_view take_word(std::string_view& text, std::string_view delimiters) {
+  text.remove_prefix(std::min(text.find_first_not_of(delimiters), text.size()));
+  const std::string_view word = text.substr(0, text.find_first_of(delimiters));
+  text.remove_prefix(word.size());
+  return word;
+}
+
+std::string_view file_name_of(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+std::optional<TaskStat> parse_stat(std::string_view text) {
+  const std::size_t open = text.find('(');
+  const std::size_t close = text.rfind(')');
+  if (close == std::string_view::npos || open > close) return std::nullopt;
+  const auto words = words_of(text.substr(close + 1));
+  const auto field = [&](std::size_t number) { return words[number - 3]; };  // as in proc(5)
+  if (words.size() < 26) return std::nullopt;
+
+  constexpr std::uint64_t kKernelThreadFlag = 0x00200000;
+  return TaskStat{
+      .name = std::string{text.substr(open + 1, close - open - 1)},
+      .state = field(3).front(),
+      .parent = static_cast<pid_t>(decimal(field(4))),
+      .is_kernel_thread = (decimal(field(9)) & kKernelThreadFlag) != 0,
+      .user_time = from_ticks(field(14)),
+      .system_time = from_ticks(field(15)),
+      .reaped_children_time = from_ticks(field(16)) + from_ticks(field(17)),
+      .thread_count = static_cast<int>(decimal(field(20))),
+      .start_ticks = decimal(field(22)),
+      .image_mark = decimal(field(27)) + decimal(field(28)),
+  };
+}
+
+TaskStatus parse_status(std::string_view text) {
+  TaskStatus status;
+  while (!text.empty()) {
+    std::string_view line = take_word(text, "\n");
+    const std::string_view key = take_word(line);
+    const std::string_view last = line.substr(line.find_last_of(" \t") + 1);
+    const auto id = static_cast<pid_t>(decimal(last));
+    if (key == "Tgid:") status.process = id;
+    if (key == "Pid:" || key == "NSpid:") status.inner_id = id;
+    if (key == "TracerPid:") status.tracer = id;
+    if (key == "SigBlk:") status.blocked_signals = hex(last);
+    if (key == "SigCgt:") status.caught_signals = hex(last);
+    if (key == "voluntary_ctxt_switches:") status.voluntary_switches = decimal(last);
+  }
+  return status;
+}
+
+std::string_view without_deleted_suffix(std::string_view path) {
+  constexpr std::string_view kSuffix = " (deleted)";
+  if (path.ends_with(kSuffix)) path.remove_suffix(kSuffix.size());
+  return path;
+}
+
+std::vector<Mapping> parse_maps(std::string_view text) {
+  std::vector<Mapping> mappings;
+  while (!text.empty()) {
+    std::string_view line = take_word(text, "\n");
+    Mapping mapping;
+    mapping.start = hex(take_word(line, "-"));
+    mapping.end = hex(take_word(line, "- "));
+    const std::string_view permissions = take_word(line);
+    mapping.is_writable = permissions.find('w') != std::string_view::npos;
+    mapping.is_executable = permissions.find('x') != std::string_view::npos;
+    mapping.file_offset = hex(take_word(line));
+    const std::uint64_t device_major = hex(take_word(line, ": "));
+    const std::uint64_t device_minor = hex(take_word(line, ": "));
+    mapping.device =
+        makedev(static_cast<unsigned>(device_major), static_cast<unsigned>(device_minor));
+    mapping.inode = decimal(take_word(line));
+    line.remove_prefix(std::min(line.find_first_not_of(' '), line.size()));
+    mapping.path = without_deleted_suffix(line);
+    if (mapping.start < mapping.end) mappings.push_back(std::move(mapping));
+  }
+  return mappings;
+}
+
+std::optional<BlockedAt> parse_syscall(std::string_view text) {
+  const auto words = words_of(text);
+  if (words.size() < 3) return std::nullopt;  // "running"
+  return BlockedAt{parse_number<long>(words.front()).value_or(-1), hex(words[words.size() - 2]),
+                   hex(words.back())};
+}
+
+}  // namespace profpack

@@ -1,0 +1,87 @@
+// Parsers for the text of /proc. Names in it are the target's choice and may hold anything.
+#pragma once
+
+#include <sys/types.h>
+
+#include <charconv>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "clock.h"
+
+namespace profpack {
+
+// The whole text must be the number.
+template <typename T>
+std::optional<T> parse_number(std::string_view text, int base = 10) {
+  if (base == 16 && text.starts_with("0x")) text.remove_prefix(2);
+  T value{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value, base);
+  return error == std::errc{} && end == text.end() ? std::optional{value} : std::nullopt;
+}
+
+// Removes and returns the text up to the next delimiter, after skipping leading ones.
+std::string_view take_word(std::string_view& text, std::string_view delimiters = " \t\n");
+
+std::string_view file_name_of(std::string_view path);
+
+// /proc/PID/stat, or one thread's.
+struct TaskStat {
+  std::string name;
+  char state = '?';
+  pid_t parent = 0;
+  bool is_kernel_thread = false;
+  Duration user_time{};
+  Duration system_time{};
+  Duration reaped_children_time{};
+  int thread_count = 0;
+  std::uint64_t start_ticks = 0;
+  std::uint64_t image_mark = 0;  // changes with an exec; 0 if the task has no memory
+
+  [[nodiscard]] bool is_zombie() const { return state == 'Z' || state == 'X'; }
+  // A main thread that has left is a zombie while the others run on.
+  [[nodiscard]] bool process_has_ended() const { return is_zombie() && thread_count <= 1; }
+};
+std::optional<TaskStat> parse_stat(std::string_view text);
+
+// /proc/PID/status, or one thread's.
+struct TaskStatus {
+  pid_t process = 0;
+  pid_t inner_id = 0;  // in the task's own pid namespace
+  pid_t tracer = 0;
+  std::uint64_t blocked_signals = 0;
+  std::uint64_t caught_signals = 0;
+  std::uint64_t voluntary_switches = 0;
+};
+TaskStatus parse_status(std::string_view text);
+
+inline bool has_signal(std::uint64_t set, int signal) { return (set >> (signal - 1) & 1) != 0; }
+
+// A line of /proc/PID/maps.
+struct Mapping {
+  std::uint64_t start = 0;
+  std::uint64_t end = 0;
+  std::uint64_t file_offset = 0;
+  dev_t device = 0;
+  ino_t inode = 0;
+  bool is_executable = false;
+  bool is_writable = false;
+  std::string path;
+};
+std::vector<Mapping> parse_maps(std::string_view text);
+std::string_view without_deleted_suffix(std::string_view path);
+
+// /proc/PID/task/TID/syscall, for a thread that is off the CPU and not waiting for it.
+struct BlockedAt {
+  long syscall = -1;  // -1 outside any, as in a page fault
+  std::uint64_t sp = 0;
+  std::uint64_t pc = 0;
+
+  bool operator==(const BlockedAt&) const = default;
+};
+std::optional<BlockedAt> parse_syscall(std::string_view text);
+
+}  // namespace profpack

@@ -1,0 +1,59 @@
+#include "process.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+namespace profpack {
+
+std::shared_ptr<const Process> Process::open(pid_t pid) {
+  UniqueFd folder = open_at(AT_FDCWD, fmt::format("/proc/{}", pid), O_RDONLY | O_DIRECTORY);
+  if (!folder) return nullptr;
+  return std::make_shared<const Process>(pid, std::move(folder));
+}
+
+std::optional<TaskStat> Process::stat() const {
+  return parse_stat(read_file_at(folder(), "stat").value_or(""));
+}
+
+std::optional<TaskStatus> Process::status() const { return thread_status(pid_); }
+
+bool Process::has_ended() const {
+  // The main thread's own figures cost the same however many threads there are.
+  const auto main_thread = thread_stat(pid_);
+  if (main_thread) return main_thread->process_has_ended();
+  return errno != EMFILE && errno != ENFILE && errno != ENOMEM;
+}
+
+std::vector<pid_t> Process::threads() const { return list_numbers_at(folder(), "task"); }
+
+std::optional<std::string> Process::read_thread(pid_t tid, std::string_view file) const {
+  return read_file_at(folder(), fmt::format("task/{}/{}", tid, file));
+}
+
+std::optional<TaskStat> Process::thread_stat(pid_t tid) const {
+  return parse_stat(read_thread(tid, "stat").value_or(""));
+}
+
+std::optional<TaskStatus> Process::thread_status(pid_t tid) const {
+  const auto text = read_thread(tid, "status");
+  return text ? std::optional{parse_status(*text)} : std::nullopt;
+}
+
+std::string Process::path_of(std::string_view file) const {
+  if (const auto main_thread = thread_stat(pid_); main_thread && main_thread->is_zombie()) {
+    for (const pid_t tid : threads()) {
+      if (tid != pid_) return fmt::format("task/{}/{}", tid, file);
+    }
+  }
+  return std::string{file};
+}
+
+UniqueFd Process::open_file(std::string_view file, int flags) const {
+  return open_at(folder(), path_of(file), flags);
+}
+
+std::vector<Mapping> Process::mappings() const {
+  return parse_maps(read_file_at(folder(), path_of("maps")).value_or(""));
+}
+
+}  // namespace profpack

@@ -1,0 +1,121 @@
+#include "process_tree.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+
+namespace profpack {
+
+ProcessTree::ProcessTree(std::shared_ptr<const Process> root, Options options)
+    : options_(std::move(options)), root_files_(FileRoot::of(root.get())) {
+  ProcessLabel label{root->pid(), root->stat().value_or(TaskStat{}).name};
+  root_ = find_or_add(std::move(label), std::move(root));
+}
+
+void ProcessTree::refresh() {
+  std::vector<std::shared_ptr<Member>> ended;
+  {
+    const std::scoped_lock lock{mutex_};
+    std::erase_if(unretired_, [&](const std::shared_ptr<Member>& member) {
+      if (member == root_ || !member->has_ended()) return false;
+      ended.push_back(member);
+      return true;
+    });
+  }
+  for (const auto& member : ended) member->retire();
+
+  if (options_.with_children) find_descendants();
+  for (const auto& live : live_members()) live.member->refresh();
+  receive_regions();
+}
+
+void ProcessTree::receive_regions() {
+  if (!options_.inbox) return;
+  const std::scoped_lock lock{receiving_};
+  while (auto delivery = options_.inbox->receive()) {
+    if (!options_.with_children && delivery->pid != root_->pid()) continue;
+    const auto name = delivery->region->read<region::TaskName>(offsetof(region::Header, name))
+                          .value_or(region::TaskName{});
+    ProcessLabel label{delivery->pid, {name.data(), strnlen(name.data(), name.size())}};
+    if (const auto member = find_or_add(std::move(label), Process::open(delivery->pid))) {
+      member->accept_region(std::move(delivery->region));
+    }
+  }
+}
+
+// Reads only the processes that are new since the last look.
+void ProcessTree::find_descendants() {
+  std::set<pid_t> family;
+  for (const auto& live : live_members()) family.insert(live.member->pid());
+  std::set<pid_t> known_strangers;
+  {
+    const std::scoped_lock lock{mutex_};
+    known_strangers = strangers_;
+  }
+
+  std::set<pid_t> strangers;
+  std::multimap<pid_t, pid_t> children;
+  for (const pid_t pid : list_numbers_at(AT_FDCWD, "/proc")) {
+    if (family.contains(pid)) continue;
+    strangers.insert(pid);
+    if (known_strangers.contains(pid) || pid == getpid()) continue;
+    const auto process = Process::open(pid);
+    const auto stat = process ? process->thread_stat(pid) : std::nullopt;
+    if (stat && !stat->process_has_ended()) children.emplace(stat->parent, pid);
+  }
+
+  for (std::vector<pid_t> parents{family.begin(), family.end()}; !parents.empty();) {
+    const pid_t parent = parents.back();
+    parents.pop_back();
+    for (auto [child, end] = children.equal_range(parent); child != end; ++child) {
+      const pid_t pid = child->second;
+      auto process = Process::open(pid);
+      const auto stat = process ? process->thread_stat(pid) : std::nullopt;
+      if (!stat || !find_or_add({pid, stat->name}, std::move(process))) continue;
+      strangers.erase(pid);
+      parents.push_back(pid);
+    }
+  }
+  const std::scoped_lock lock{mutex_};
+  strangers_ = std::move(strangers);
+}
+
+std::shared_ptr<Member> ProcessTree::find_or_add(ProcessLabel label,
+                                                 std::shared_ptr<const Process> process) {
+  const std::scoped_lock lock{mutex_};
+  const auto known = std::ranges::find(unretired_, label.pid, &Member::pid);
+  if (known != unretired_.end()) return *known;
+  if (members_.size() == kMaxMembers) {
+    has_overflowed_ = true;
+    return nullptr;
+  }
+  auto member = std::make_shared<Member>(catalog_, std::move(label),
+                                         FileOrigin{std::move(process), root_files_});
+  members_.push_back(member);
+  unretired_.push_back(member);
+  return member;
+}
+
+std::vector<std::shared_ptr<Member>> ProcessTree::members() const {
+  const std::scoped_lock lock{mutex_};
+  return members_;
+}
+
+std::vector<ProcessTree::LiveMember> ProcessTree::live_members() const {
+  const std::scoped_lock lock{mutex_};
+  std::vector<LiveMember> live;
+  for (const auto& member : unretired_) {
+    auto process = member->process();
+    if (process && !member->has_ended()) live.push_back({member, std::move(process)});
+  }
+  return live;
+}
+
+bool ProcessTree::has_overflowed() const {
+  const std::scoped_lock lock{mutex_};
+  return has_overflowed_;
+}
+
+}  // namespace profpack

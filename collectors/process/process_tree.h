@@ -1,0 +1,66 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <set>
+#include <vector>
+
+#include "member.h"
+#include "module_catalog.h"
+#include "region_inbox.h"
+
+namespace profpack {
+
+// A target: one process and, unless they are left out, its descendants. A process stays a member
+// once it has been seen, even if it ends or is orphaned. Thread-safe.
+class ProcessTree {
+ public:
+  static constexpr std::size_t kMaxMembers = 4096;
+
+  struct Options {
+    bool with_children = true;
+    std::shared_ptr<const RegionInbox> inbox;  // under `run`
+  };
+
+  ProcessTree(std::shared_ptr<const Process> root, Options options);
+
+  [[nodiscard]] Member& root() const { return *root_; }
+  [[nodiscard]] bool has_children() const { return options_.with_children; }
+  [[nodiscard]] ModuleCatalog& catalog() { return catalog_; }
+
+  // Finds new members and notices what became of the others.
+  void refresh();
+
+  // Takes in the regions that wait in the inbox. `refresh` does so too.
+  void receive_regions();
+
+  // The root comes first.
+  [[nodiscard]] std::vector<std::shared_ptr<Member>> members() const;
+
+  struct LiveMember {
+    std::shared_ptr<Member> member;
+    std::shared_ptr<const Process> process;
+  };
+  [[nodiscard]] std::vector<LiveMember> live_members() const;
+
+  // Whether processes were left out because the tree was full.
+  [[nodiscard]] bool has_overflowed() const;
+
+ private:
+  void find_descendants();
+  std::shared_ptr<Member> find_or_add(ProcessLabel label, std::shared_ptr<const Process> process);
+
+  Options options_;
+  ModuleCatalog catalog_;
+  std::shared_ptr<Member> root_;
+  std::shared_ptr<const FileRoot> root_files_;
+
+  std::mutex receiving_;  // keeps deliveries in order, since a later one replaces an earlier
+  mutable std::mutex mutex_;
+  std::vector<std::shared_ptr<Member>> members_;
+  std::vector<std::shared_ptr<Member>> unretired_;
+  std::set<pid_t> strangers_;
+  bool has_overflowed_ = false;
+};
+
+}  // namespace profpack

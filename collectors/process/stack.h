@@ -1,0 +1,75 @@
+// Stacks as collectors yield them: addresses in modules, not yet named.
+#pragma once
+
+#include <sys/types.h>
+
+#include <compare>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace profpack {
+
+class Image;
+
+// A range of code in one process. The target's ModuleCatalog owns it.
+struct Module {
+  enum class Kind : std::uint8_t { kFile, kProbe, kGenerated, kKernel };
+
+  Kind kind = Kind::kFile;
+  std::string path;
+  std::string build_id;
+  std::uint64_t start = 0;
+  std::uint64_t end = 0;
+  std::uint64_t file_offset = 0;
+  std::uint64_t bias = 0;              // run-time minus link-time address
+  std::shared_ptr<const Image> image;  // null if the very file could not be had
+
+  auto operator<=>(const Module&) const = default;
+};
+
+struct Frame {
+  const Module* module;   // never null
+  std::uint64_t address;  // at run time, and inside the instruction: a return address minus one
+
+  auto operator<=>(const Frame&) const = default;
+};
+
+// What lies beyond a stack's last frame. All but the first show as a made-up frame.
+enum class StackRoot : std::uint8_t {
+  kFirstFrame,
+  kTruncated,
+  kLost,
+  kHandoff,
+  kKernel,
+  kUnsampled,
+  kAllocatorRounding,
+  kProcessStart,
+  kUnknownCreator,
+  kNoStack,
+};
+
+struct Stack {
+  std::vector<Frame> frames;  // leaf first
+  StackRoot root = StackRoot::kTruncated;
+
+  auto operator<=>(const Stack&) const = default;
+};
+
+struct ProcessLabel {
+  pid_t pid = 0;
+  std::string name;
+
+  auto operator<=>(const ProcessLabel&) const = default;
+};
+
+struct ThreadLabel {
+  ProcessLabel process;
+  pid_t tid = 0;  // 0 for what belongs to no one thread
+  std::string name;
+
+  auto operator<=>(const ThreadLabel&) const = default;
+};
+
+}  // namespace profpack

@@ -1,0 +1,78 @@
+#include "stack_walker.h"
+
+#include "frame_size.h"
+#include "step.h"
+
+namespace profpack {
+namespace {
+
+using unwind::Step;
+
+constexpr std::size_t kMaxCachedRows = 50'000;
+constexpr std::uint64_t kMaxAnalysedBytes = 1 << 20;
+constexpr std::uint64_t kLongestCall = 8;
+
+bool is_return_address(const AddressSpace& space, std::uint64_t address) {
+  const Module* module = space.find(address - 1);
+  if (module == nullptr || !module->image) return false;
+  const std::uint64_t linked = address - module->bias;
+  if (ends_with_call(module->image->read({linked - kLongestCall, linked}))) return true;
+  const auto fde = module->image->find_fde(linked - 1);
+  return fde && fde->is_signal_frame;  // a handler returns to code that never called it
+}
+
+}  // namespace
+
+Stack StackWalker::walk(const AddressSpace& space, unwind::Registers registers,
+                        const unwind::MemoryView& stack) {
+  Stack result;
+  Step last = Step::kToInterrupted;
+  while (result.frames.size() < kMaxDepth && last != Step::kFailed && last != Step::kOutermost) {
+    const std::uint64_t address = unwind::code_address(registers, last);
+    const Module* module = space.find(address);
+    if (module == nullptr) break;
+    result.frames.push_back({module, address});
+    if (!module->image) break;
+
+    const Image& image = *module->image;
+    const std::uint64_t linked = address - module->bias;
+    const auto& row = row_at(image, linked);
+    if (!row) {
+      if (unwind::in_entry_stub(linked, image.entry_point())) last = Step::kOutermost;
+      break;
+    }
+    const bool fp_is_missing = row->needs_frame_pointer() && !registers.get(unwind::kFp);
+    if (const auto size = fp_is_missing ? frame_size(image, linked) : std::nullopt) {
+      registers.set(unwind::kFp, registers.sp() + *size - row->cfa.operand);
+    }
+    last = unwind::step(*row, image.unwind_tables(), stack, registers);
+    if (fp_is_missing && last == Step::kToCaller && !is_return_address(space, registers.pc()))
+      break;
+  }
+  result.root = last == Step::kOutermost ? StackRoot::kFirstFrame : StackRoot::kTruncated;
+  return result;
+}
+
+const std::optional<unwind::Row>& StackWalker::row_at(const Image& image, std::uint64_t address) {
+  if (rows_.size() >= kMaxCachedRows) rows_.clear();
+  const auto [entry, is_new] = rows_.try_emplace({&image, address});
+  if (const auto fde = is_new ? image.find_fde(address) : std::nullopt) {
+    entry->second = unwind::find_row(image.unwind_tables(), *fde, address);
+  }
+  return entry->second;
+}
+
+std::optional<std::int64_t> StackWalker::frame_size(const Image& image, std::uint64_t address) {
+  const auto [entry, is_new] = frame_sizes_.try_emplace({&image, address});
+  const auto fde = is_new ? image.find_fde(address) : std::nullopt;
+  if (!fde || fde->function.end - fde->function.start > kMaxAnalysedBytes) return entry->second;
+  // The cold part of a split function starts with its frame already made.
+  const auto first = unwind::find_row(image.unwind_tables(), *fde, fde->function.start);
+  if (first && !first->cfa.is_expression && first->cfa.base == unwind::kSp &&
+      first->cfa.operand == 8) {
+    entry->second = frame_size_at(image.read(fde->function), address - fde->function.start);
+  }
+  return entry->second;
+}
+
+}  // namespace profpack

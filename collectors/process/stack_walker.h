@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+
+#include "address_space.h"
+#include "memory_view.h"
+#include "registers.h"
+#include "row.h"
+#include "stack.h"
+
+namespace profpack {
+
+// Unwinds copies of stacks. Where it cannot be sure of the next frame, it truncates.
+class StackWalker {
+ public:
+  static constexpr std::size_t kMaxDepth = 512;
+
+  Stack walk(const AddressSpace& space, unwind::Registers registers,
+             const unwind::MemoryView& stack);
+
+ private:
+  using Place = std::pair<const Image*, std::uint64_t>;
+
+  const std::optional<unwind::Row>& row_at(const Image& image, std::uint64_t address);
+  std::optional<std::int64_t> frame_size(const Image& image, std::uint64_t address);
+
+  std::map<Place, std::optional<unwind::Row>> rows_;
+  std::map<Place, std::optional<std::int64_t>> frame_sizes_;
+};
+
+}  // namespace profpack

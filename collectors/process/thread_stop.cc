@@ -1,0 +1,102 @@
+#include "thread_stop.h"
+
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/user.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <future>
+#include <thread>
+
+namespace profpack {
+namespace {
+
+constexpr Duration kPatience = 200ms;
+
+// The kernel's own results for a call that it will restart, which user space never sees.
+constexpr long kRestartFirst = -516;
+constexpr long kRestartUnlessHandler = -514;
+constexpr long kRestartLast = -512;
+
+// These fail with EINTR after a mere stop, and have done nothing when they do.
+constexpr std::array<long, 21> kFailOnStop{
+    SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_rt_sigtimedwait,
+    SYS_semop,      SYS_semtimedop,  SYS_io_getevents, SYS_io_uring_enter,
+    SYS_read,       SYS_readv,       SYS_recvfrom,     SYS_recvmsg,
+    SYS_recvmmsg,   SYS_write,       SYS_writev,       SYS_sendto,
+    SYS_sendmsg,    SYS_sendmmsg,    SYS_accept,       SYS_accept4,
+    SYS_sendfile};
+
+// Makes a call that the stop cut short start again. A real signal's handler still fails it.
+void hide_interruption(pid_t tid, user_regs_struct& state) {
+  if (static_cast<long>(state.rax) != -EINTR ||
+      std::ranges::find(kFailOnStop, static_cast<long>(state.orig_rax)) == kFailOnStop.end()) {
+    return;
+  }
+  state.rax = kRestartUnlessHandler;
+  ptrace(PTRACE_SETREGS, tid, nullptr, &state);
+}
+
+StoppedThread describe(const user_regs_struct& s) {
+  const auto result = static_cast<long>(s.rax);
+  const bool is_interrupted =
+      (result >= kRestartFirst && result <= kRestartLast) || result == -EINTR;
+  return {unwind::Registers{{s.rax, s.rdx, s.rcx, s.rbx, s.rsi, s.rdi, s.rbp, s.rsp, s.r8, s.r9,
+                             s.r10, s.r11, s.r12, s.r13, s.r14, s.r15, s.rip}},
+          is_interrupted ? static_cast<long>(s.orig_rax) : -1};
+}
+
+// The thread may have stopped to take a signal instead, which it must then still get.
+long signal_to_pass_on(pid_t tid) {
+  siginfo_t info{};
+  if (ptrace(PTRACE_GETSIGINFO, tid, nullptr, &info) != 0) return 0;
+  return info.si_code >> 8 == PTRACE_EVENT_STOP ? 0 : info.si_signo;
+}
+
+// Polls instead of waiting: under `run`, a wait could take the command's exit status.
+StopOutcome trace(pid_t tid, const std::function<void(const StoppedThread&)>& inspect,
+                  Duration& pause) {
+  prctl(PR_SET_TIMERSLACK, 1);
+  if (ptrace(PTRACE_SEIZE, tid, nullptr, nullptr) != 0) return StopOutcome::kRefused;
+  const auto deadline = Clock::now() + kPatience;
+  auto last_seen_running = Clock::now();
+  ptrace(PTRACE_INTERRUPT, tid, nullptr, nullptr);
+  user_regs_struct state{};
+  while (ptrace(PTRACE_GETREGS, tid, nullptr, &state) != 0) {
+    last_seen_running = Clock::now();
+    if (last_seen_running > deadline) return StopOutcome::kTimedOut;
+    std::this_thread::sleep_for(20us);
+  }
+  hide_interruption(tid, state);
+  inspect(describe(state));
+  ptrace(PTRACE_DETACH, tid, nullptr, signal_to_pass_on(tid));
+  pause = Clock::now() - last_seen_running;
+  return StopOutcome::kStopped;
+}
+
+}  // namespace
+
+StopOutcome ThreadStopper::while_stopped(pid_t tid,
+                                         const std::function<void(const StoppedThread&)>& inspect) {
+  if (!is_allowed_) return StopOutcome::kForbidden;
+  // A thread that never stops cannot be detached from, except by its tracer's end.
+  Duration pause{};
+  const StopOutcome outcome =
+      std::async(std::launch::async, [&] { return trace(tid, inspect, pause); }).get();
+  if (outcome != StopOutcome::kRefused) {
+    const std::scoped_lock lock{mutex_};
+    ++tally_.count;
+    tally_.longest = std::max(tally_.longest, pause);
+  }
+  return outcome;
+}
+
+ThreadStopper::Tally ThreadStopper::tally() const {
+  const std::scoped_lock lock{mutex_};
+  return tally_;
+}
+
+}  // namespace profpack

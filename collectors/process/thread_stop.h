@@ -1,0 +1,44 @@
+// Stops one running thread with ptrace, for a moment. The last resort: see docs/design.md for
+// what a stop cannot hide.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <functional>
+#include <mutex>
+
+#include "clock.h"
+#include "registers.h"
+
+namespace profpack {
+
+struct StoppedThread {
+  unwind::Registers registers;
+  long interrupted_syscall;  // that it will resume; -1 if it is about to run its own code
+};
+
+enum class StopOutcome : std::uint8_t { kStopped, kForbidden, kRefused, kTimedOut };
+
+// Makes the stops of one capture, and counts them. Thread-safe.
+class ThreadStopper {
+ public:
+  struct Tally {
+    std::uint32_t count = 0;
+    Duration longest{};
+  };
+
+  explicit ThreadStopper(bool is_allowed) : is_allowed_(is_allowed) {}
+
+  // Calls `inspect` while the thread stands still. If profpack dies meanwhile, the thread runs on.
+  StopOutcome while_stopped(pid_t tid, const std::function<void(const StoppedThread&)>& inspect);
+
+  [[nodiscard]] Tally tally() const;
+
+ private:
+  bool is_allowed_;
+  mutable std::mutex mutex_;
+  Tally tally_;
+};
+
+}  // namespace profpack
