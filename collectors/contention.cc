@@ -1,0 +1,53 @@
+// The block and mutex profiles: the same shape, charged to the waiter and to the holder.
+#include "probe_profile.h"
+
+namespace profpack {
+namespace {
+
+using region::SiteKind;
+using region::WaitKind;
+
+std::string kind_name(std::uint32_t detail) {
+  switch (static_cast<WaitKind>(detail)) {
+    case WaitKind::kLock: return "lock";
+    case WaitKind::kCondition: return "condition";
+    case WaitKind::kSemaphore: return "semaphore";
+    case WaitKind::kBarrier: return "barrier";
+    case WaitKind::kJoin: return "join";
+    case WaitKind::kOnce: return "once";
+    case WaitKind::kFutex: return "futex";
+  }
+  return {};
+}
+
+RawProfile collect_contention(const Collection& collection, SiteKind kind,
+                              std::uint64_t region::Rates::* rate, std::string_view name) {
+  const ProfileShape shape{.sample_types = {{"contentions", "count"}, {"delay", "nanoseconds"}},
+                           .period_type = {"contentions", "count"}};
+  return collect_from_probes(
+      collection, shape, [&](Member& member, const ProbeSnapshot& snapshot, RawProfile& profile) {
+        check_sampling_was_on(snapshot, kind, rate, name, profile);
+        for (const ProbeSite& site : snapshot.sites) {
+          if (site.key.kind != kind) continue;
+          const auto waits =
+              static_cast<std::int64_t>(site.counters[region::kWaits] / region::kOneWait);
+          const auto delay_ns = static_cast<std::int64_t>(site.counters[region::kDelayNs]);
+          std::vector<Label> labels = labels_of(member.label());
+          if (kind == SiteKind::kBlock) labels.push_back({"kind", kind_name(site.key.detail)});
+          if (site.stack.root == StackRoot::kLost) profile.lost += waits;
+          profile.samples.push_back({site.stack, {waits, delay_ns}, std::move(labels)});
+        }
+      });
+}
+
+}  // namespace
+
+RawProfile collect_block(const Collection& collection) {
+  return collect_contention(collection, SiteKind::kBlock, &region::Rates::block_ns, "block");
+}
+
+RawProfile collect_mutex(const Collection& collection) {
+  return collect_contention(collection, SiteKind::kMutex, &region::Rates::mutex_fraction, "mutex");
+}
+
+}  // namespace profpack

@@ -1,0 +1,124 @@
+// The cpu profile: samples over a window that a cancel or the target's exit ends early.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "collector.h"
+#include "cpu_ledger.h"
+
+namespace profpack {
+namespace {
+
+constexpr Duration kLongestSleep = 40ms;
+constexpr Duration kShortestSleep = 500us;
+constexpr Duration kCensusInterval = 100ms;
+constexpr int kCensusCostRatio = 50;  // on a large tree, spend at most 2% of a core on looking
+constexpr std::size_t kMaxStacks = 250'000;
+
+double seconds(Duration duration) { return std::chrono::duration<double>{duration}.count(); }
+
+class Window {
+ public:
+  explicit Window(const Collection& collection)
+      : collection_(collection),
+        tree_(*collection.tree),
+        period_(collection.cpu.period()),
+        sampler_(start_cpu_sampler(tree_, *collection.stopper, collection.cpu)),
+        ledger_(tree_, !sampler_->sees_kernel_time()) {}
+
+  RawProfile run() {
+    RawProfile profile{.shape = {.sample_types = {{"samples", "count"}, {"cpu", "nanoseconds"}},
+                                 .period_type = {"cpu", "nanoseconds"},
+                                 .period = period_.count()},
+                       .source = std::string{sampler_->source()},
+                       .covers = "window"};
+    if (collection_.release_command) collection_.release_command();
+    profile.shape.duration = sample_until_done();
+    profile.gaps = sampler_->blind_spots();
+    if (totals_.empty() && !profile.gaps.empty()) throw Unavailable{profile.gaps.front()};
+    sampler_.reset();
+
+    for (CpuSample& missing : ledger_.shortfall(period_)) {
+      if (missing.stack.root == StackRoot::kUnsampled) note_unsampled(missing.cpu, profile);
+      totals_[{std::move(missing.thread), std::move(missing.stack)}] += missing.cpu;
+    }
+    note_early_end(profile);
+    for (const auto& [key, cpu] : totals_) {
+      const std::int64_t samples = (cpu + period_ / 2) / period_;
+      if (key.second.root == StackRoot::kLost) profile.lost += samples;
+      profile.samples.push_back(
+          {key.second, {samples, samples * period_.count()}, labels_of(key.first)});
+    }
+    if (profile.lost > 0) {
+      profile.gaps.push_back({fmt::format("{} samples lost their stacks", profile.lost),
+                              "lower --cpu-hz, or take a shorter window"});
+    }
+    return profile;
+  }
+
+ private:
+  // Returns the window's real length.
+  Duration sample_until_done() {
+    const auto start = Clock::now();
+    auto next_census = start;
+    for (bool is_open = true;;) {
+      const Duration elapsed = Clock::now() - start;
+      is_open = is_open && elapsed < collection_.cpu_window && !tree_.root().has_ended();
+      if (!is_open || Clock::now() >= next_census) {
+        const auto before = Clock::now();
+        tree_.refresh();
+        ledger_.read();
+        next_census =
+            before + std::max(kCensusInterval, (Clock::now() - before) * kCensusCostRatio);
+      }
+      sampler_->drain([&](CpuSample sample) { add(std::move(sample)); });
+      if (!is_open) return elapsed;
+      const Duration nap = std::clamp(sampler_->patience(), kShortestSleep, kLongestSleep);
+      is_open = sleep_for(collection_.stop, std::min(nap, collection_.cpu_window - elapsed));
+      tree_.root().refresh();
+    }
+  }
+
+  void add(CpuSample sample) {
+    ledger_.credit(sample);
+    std::pair key{std::move(sample.thread), std::move(sample.stack)};
+    if (totals_.size() >= kMaxStacks && !totals_.contains(key)) {
+      key = {{tree_.root().label()}, {.root = StackRoot::kLost}};
+    }
+    totals_[std::move(key)] += sample.cpu;
+  }
+
+  void note_unsampled(Duration cpu, RawProfile& profile) const {
+    if (cpu < ledger_.total() / 10 || cpu < 100ms) return;
+    profile.gaps.push_back(
+        {fmt::format("{:.2f}s of the {:.2f}s that the kernel counted is in no sample", seconds(cpu),
+                     seconds(ledger_.total())),
+         "raise --cpu-hz if threads or processes live for less than a period"});
+  }
+
+  void note_early_end(RawProfile& profile) const {
+    const Duration length = profile.shape.duration;
+    if (length >= collection_.cpu_window) return;
+    if (!tree_.root().has_ended()) {
+      profile.gaps.push_back({fmt::format("cancelled after {:.1f}s", seconds(length)),
+                              "let the capture finish for a whole window"});
+    } else if (!collection_.release_command) {
+      profile.gaps.push_back({fmt::format("the target exited after {:.1f}s", seconds(length)),
+                              "profile its whole life with: profpack run -- COMMAND"});
+    }
+  }
+
+  const Collection& collection_;
+  ProcessTree& tree_;
+  Duration period_;
+  std::unique_ptr<CpuSampler> sampler_;
+  CpuLedger ledger_;
+  std::map<std::pair<ThreadLabel, Stack>, Duration> totals_;
+};
+
+}  // namespace
+
+RawProfile collect_cpu(const Collection& collection) { return Window{collection}.run(); }
+
+}  // namespace profpack

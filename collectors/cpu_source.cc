@@ -1,0 +1,32 @@
+#include "cpu_source.h"
+
+#include <optional>
+
+#include "perf_sampler.h"
+#include "timer_sampler.h"
+
+namespace profpack {
+
+std::unique_ptr<CpuSampler> start_cpu_sampler(ProcessTree& tree, ThreadStopper& stopper,
+                                              const CpuSettings& settings) {
+  std::optional<Obstacle> obstacle;
+  for (const std::string_view source : kCpuSources) {
+    if (settings.source != kBestCpuSource && settings.source != source) continue;
+    const bool is_timer = source == "timer";
+    try {
+      if (is_timer)
+        return start_timer_sampler(tree, stopper, settings.period(), settings.starts_at_exec);
+      return start_perf_sampler(tree,
+                                {settings.period(), source == "perf", settings.starts_at_exec});
+    } catch (const Unavailable& refusal) {
+      // What stops perf-user stops perf too, so only the later of the two is worth telling.
+      const Obstacle& next = refusal.obstacle();
+      obstacle = obstacle && is_timer ? Obstacle{obstacle->reason + ", and " + next.reason,
+                                                 obstacle->remedy + "; or " + next.remedy}
+                                      : next;
+    }
+  }
+  throw Unavailable{obstacle.value_or(Obstacle{"unknown CPU source", "leave out --cpu-source"})};
+}
+
+}  // namespace profpack

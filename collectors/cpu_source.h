@@ -1,0 +1,32 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "cpu_sampler.h"
+#include "process_tree.h"
+#include "thread_stop.h"
+
+namespace profpack {
+
+// Best first: those that leave the target alone come before the one that signals it.
+inline constexpr std::array<std::string_view, 3> kCpuSources{"perf", "perf-user", "timer"};
+inline constexpr std::string_view kBestCpuSource = "auto";
+inline constexpr int kMaxCpuHz = 10'000;
+
+struct CpuSettings {
+  int hz = 100;
+  std::string source{kBestCpuSource};
+  bool starts_at_exec = false;
+
+  [[nodiscard]] Duration period() const { return Duration{1s} / hz; }
+  bool operator==(const CpuSettings&) const = default;
+};
+
+// Starts the source asked for, or the best that works. Throws Unavailable with every cause.
+std::unique_ptr<CpuSampler> start_cpu_sampler(ProcessTree& tree, ThreadStopper& stopper,
+                                              const CpuSettings& settings);
+
+}  // namespace profpack

@@ -1,0 +1,90 @@
+// The heap and allocs profiles: the same figures, opening on live and on allocated bytes.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "probe_profile.h"
+
+namespace profpack {
+namespace {
+
+// A block of s bytes is sampled with probability 1 - exp(-s / rate), so each sample stands for
+// the inverse of that many. A site's sizes are close enough for their mean to do.
+double scale_of(const ProbeSite& site) {
+  const auto count = static_cast<double>(site.counters[region::kAllocated]);
+  const auto bytes = static_cast<double>(site.counters[region::kAllocatedBytes]);
+  if (site.key.heap_rate <= 1 || count == 0 || bytes == 0) return 1;
+  return -1 / std::expm1(-bytes / count / static_cast<double>(site.key.heap_rate));
+}
+
+void add_process(const Member& member, const ProbeSnapshot& snapshot, bool counts_live,
+                 RawProfile& profile) {
+  const std::vector<Label> process = labels_of(member.label());
+  for (const ProbeSite& site : snapshot.sites) {
+    if (site.key.kind != region::SiteKind::kHeap) continue;
+    const double scale = scale_of(site);
+    const auto scaled = [&](region::HeapCounter counter) {
+      return static_cast<std::int64_t>(
+          std::min(static_cast<double>(site.counters[counter]) * scale, 1e18));
+    };
+    const auto live = [&](region::HeapCounter counter) {
+      return counts_live ? scaled(counter) : 0;
+    };
+
+    std::vector<Label> labels = process;
+    labels.push_back({"bytes", static_cast<std::int64_t>(site.first_size)});
+    profile.samples.push_back({site.stack,
+                               {scaled(region::kAllocated), scaled(region::kAllocatedBytes),
+                                live(region::kLive), live(region::kLiveBytes)},
+                               std::move(labels)});
+    // A site shows what it asked for, and yet the total agrees with the allocator's own.
+    profile.samples.push_back(
+        {{.root = StackRoot::kAllocatorRounding},
+         {0, scaled(region::kAllocatedRounding), 0, live(region::kLiveRounding)},
+         process});
+    if (site.stack.root == StackRoot::kLost) profile.lost += site.counters[region::kAllocated];
+  }
+}
+
+RawProfile collect_memory(const Collection& collection, std::string default_sample_type) {
+  ProfileShape shape{.sample_types = {{"alloc_objects", "count"},
+                                      {"alloc_space", "bytes"},
+                                      {"inuse_objects", "count"},
+                                      {"inuse_space", "bytes"}},
+                     .period_type = {"space", "bytes"},
+                     .period = 0,
+                     .default_sample_type = std::move(default_sample_type)};
+  return collect_from_probes(
+      collection, std::move(shape),
+      [&](Member& member, const ProbeSnapshot& snapshot, RawProfile& profile) {
+        if ((snapshot.flags & region::kAllocatorBypassed) != 0) {
+          throw Unavailable{
+              "the program has a malloc of its own, which the probe cannot see",
+              "link its allocator as a shared library, and preload the probe ahead of it"};
+        }
+        check_sampling_was_on(snapshot, region::SiteKind::kHeap, &region::Rates::heap_bytes, "heap",
+                              profile);
+        if (profile.shape.period == 0)
+          profile.shape.period = static_cast<std::int64_t>(snapshot.rates.heap_bytes);
+        if (snapshot.untracked_blocks > 0) {
+          add_gap(profile, {"the probe's region is full, so some live blocks are not counted",
+                            "restart the process with a higher --heap-rate"});
+        }
+        // A child that has ended holds no memory. What the target itself left behind is worth
+        // seeing, and so is all that a command left.
+        const bool counts_live = !member.has_ended() || &member == &collection.tree->root() ||
+                                 collection.release_command;
+        add_process(member, snapshot, counts_live, profile);
+      });
+}
+
+}  // namespace
+
+RawProfile collect_heap(const Collection& collection) { return collect_memory(collection, ""); }
+
+RawProfile collect_allocs(const Collection& collection) {
+  return collect_memory(collection, "alloc_space");
+}
+
+}  // namespace profpack

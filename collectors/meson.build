@@ -1,0 +1,18 @@
+# Code that runs inside a target needs nothing but libc, and its hooks rely on tail calls.
+in_target_args = ['-fno-exceptions', '-fno-rtti', '-fasynchronous-unwind-tables',
+                  '-U_GLIBCXX_ASSERTIONS']
+in_target_options = ['optimization=2', 'b_sanitize=none']
+
+subdir('unwind')
+subdir('probe')
+subdir('process')
+subdir('symbols')
+
+collectors_lib = static_library(
+  'collectors',
+  'contention.cc', 'cpu.cc', 'goroutine.cc', 'heap.cc', 'threadcreate.cc',
+  'collector.cc', 'cpu_source.cc', 'probe_profile.cc', 'profile_encoder.cc', 'symbolizer.cc',
+  dependencies: [proto_dep, process_dep, symbols_dep],
+)
+collectors_dep = declare_dependency(link_with: collectors_lib, include_directories: '.',
+                                    dependencies: [proto_dep, process_dep, symbols_dep])

@@ -1,0 +1,82 @@
+#include "probe_profile.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+namespace profpack {
+namespace {
+
+constexpr std::size_t kPidsShown = 8;
+
+struct Missing {
+  Obstacle obstacle;
+  std::vector<pid_t> pids;
+};
+
+Obstacle gap_for(const Missing& missing) {
+  const std::span shown = std::span{missing.pids}.first(std::min(missing.pids.size(), kPidsShown));
+  const std::size_t more = missing.pids.size() - shown.size();
+  return {fmt::format("pid {}{}: {}", fmt::join(shown, ", "),
+                      more > 0 ? fmt::format(" and {} more", more) : "", missing.obstacle.reason),
+          missing.obstacle.remedy};
+}
+
+}  // namespace
+
+RawProfile collect_from_probes(const Collection& collection, ProfileShape shape,
+                               const ProbeReader& read) {
+  RawProfile profile{.shape = std::move(shape), .source = "probe", .covers = "since_start"};
+  collection.tree->refresh();
+  std::vector<Missing> missing;
+  bool has_any = false;
+  for (const auto& member : collection.tree->members()) {
+    try {
+      const auto snapshot = member->read_probe();
+      read(*member, *snapshot, profile);
+      has_any = true;
+      if (snapshot->is_damaged) {
+        add_gap(profile, {"something has overwritten part of the probe's region",
+                          "look for a wild write in the program, and restart it"});
+      }
+    } catch (const Unavailable& error) {
+      Obstacle obstacle = error.obstacle();
+      if (collection.release_command && obstacle == no_probe()) {
+        obstacle.remedy =
+            "link it dynamically, and start it without setuid and with LD_PRELOAD kept";
+      }
+      auto same = std::ranges::find(missing, obstacle, &Missing::obstacle);
+      if (same == missing.end()) same = missing.insert(same, {obstacle});
+      same->pids.push_back(member->pid());
+    }
+  }
+  if (!has_any) throw Unavailable{missing.front().obstacle};
+
+  for (const Missing& group : missing) add_gap(profile, gap_for(group));
+  if (profile.lost > 0) {
+    add_gap(profile, {"the probe's region is full, so some events have no stack",
+                      "restart the process with higher rates, which sample less"});
+  }
+  return profile;
+}
+
+void check_sampling_was_on(const ProbeSnapshot& snapshot, region::SiteKind kind,
+                           std::uint64_t region::Rates::* rate, std::string_view name,
+                           RawProfile& profile) {
+  if (snapshot.lowest_rates.*rate != 0) return;
+  const std::string remedy = "see and set the rates with: profpack rates TARGET";
+  const bool has_samples = std::ranges::any_of(
+      snapshot.sites, [&](const ProbeSite& site) { return site.key.kind == kind; });
+  if (snapshot.rates.*rate == 0 && !has_samples) {
+    throw Unavailable{fmt::format("{} sampling is off", name), remedy};
+  }
+  add_gap(profile,
+          {fmt::format("{} sampling was off for part of the process's life", name), remedy});
+}
+
+void add_gap(RawProfile& profile, Obstacle gap) {
+  if (std::ranges::count(profile.gaps, gap) == 0) profile.gaps.push_back(std::move(gap));
+}
+
+}  // namespace profpack

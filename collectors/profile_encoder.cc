@@ -1,0 +1,139 @@
+#include "profile_encoder.h"
+
+#include <fmt/format.h>
+
+#include <map>
+
+#include "proc_text.h"
+
+namespace profpack {
+namespace {
+
+std::string_view name_of(StackRoot root) {
+  switch (root) {
+    case StackRoot::kFirstFrame: break;
+    case StackRoot::kTruncated: return "[truncated]";
+    case StackRoot::kLost: return "[lost]";
+    case StackRoot::kHandoff: return "[handoff]";
+    case StackRoot::kKernel: return "[kernel]";
+    case StackRoot::kUnsampled: return "[unsampled]";
+    case StackRoot::kAllocatorRounding: return "[allocator rounding]";
+    case StackRoot::kProcessStart: return "[process start]";
+    case StackRoot::kUnknownCreator: return "[unknown creator]";
+    case StackRoot::kNoStack: return "[no stack]";
+  }
+  return {};
+}
+
+bool is_program(const Module& module) {
+  const std::string_view name = file_name_of(module.path);
+  return module.kind == Module::Kind::kFile && !name.starts_with('[') && !name.ends_with(".so") &&
+         name.find(".so.") == std::string_view::npos;
+}
+
+class Share {
+ public:
+  void add(double weight, bool counts) {
+    whole_ += weight;
+    if (counts) part_ += weight;
+  }
+  [[nodiscard]] std::optional<double> value() const {
+    return whole_ > 0 ? std::optional{part_ / whole_} : std::nullopt;
+  }
+
+ private:
+  double part_ = 0;
+  double whole_ = 0;
+};
+
+class Encoder {
+ public:
+  Encoder(const RawProfile& raw, Symbolizer& symbolizer)
+      : builder_(raw.shape), symbolizer_(symbolizer) {
+    symbolizer_.prepare(raw);
+    add_program_first(raw);
+    for (const RawSample& sample : raw.samples) add(sample);
+    for (const Obstacle& gap : raw.gaps) builder_.add_comment("partial: " + gap.reason);
+  }
+
+  EncodedProfile finish() && {
+    return {std::move(builder_).finish(), rooted_.value(), named_.value()};
+  }
+
+ private:
+  // pprof takes the first mapping for the program.
+  void add_program_first(const RawProfile& raw) {
+    for (const RawSample& sample : raw.samples) {
+      for (const Frame& frame : sample.stack.frames) {
+        if (!is_program(*frame.module)) continue;
+        mapping_of(*frame.module);
+        return;
+      }
+    }
+  }
+
+  void add(const RawSample& sample) {
+    if (std::ranges::all_of(sample.values, [](std::int64_t value) { return value == 0; })) return;
+    const auto weight = static_cast<double>(sample.values.front());
+    const StackRoot root = sample.stack.root;
+    std::vector<std::uint64_t> locations;
+    for (const Frame& frame : sample.stack.frames) {
+      if (frame.module->kind == Module::Kind::kProbe) continue;
+      locations.push_back(location_of(frame));
+      named_.add(weight, !symbolizer_.name(frame).empty());
+    }
+    if (root != StackRoot::kFirstFrame) locations.push_back(location_of(root));
+    if (root == StackRoot::kFirstFrame || root == StackRoot::kTruncated) {
+      rooted_.add(weight, root == StackRoot::kFirstFrame);
+    }
+    builder_.add_sample(locations, sample.values, sample.labels);
+  }
+
+  std::uint64_t mapping_of(const Module& module) {
+    std::uint64_t& id = mappings_[&module];
+    if (id == 0) {
+      id = builder_.add_mapping(
+          {module.path, module.build_id, module.start, module.end, module.file_offset});
+    }
+    return id;
+  }
+
+  std::uint64_t location_of(const Frame& frame) {
+    std::uint64_t& id = locations_[frame];
+    if (id != 0) return id;
+    const Module& module = *frame.module;
+    const std::uint64_t address = symbolizer_.public_address(frame);
+    std::vector<ProfileBuilder::Line> lines;
+    for (const SourceFrame& source : symbolizer_.name(frame)) {
+      lines.push_back({source.name, source.system_name, source.file, source.line});
+    }
+    const std::string unnamed =
+        fmt::format("{}+{:#x}", file_name_of(module.path), address - module.bias);
+    if (lines.empty()) lines.push_back({unnamed, unnamed});
+    return id = builder_.add_location(mapping_of(module), address, lines);
+  }
+
+  // Scrapers tell stacks apart by their addresses, so each made-up frame has one of its own.
+  std::uint64_t location_of(StackRoot root) {
+    std::uint64_t& id = roots_[root];
+    const std::array line{ProfileBuilder::Line{name_of(root), name_of(root)}};
+    if (id == 0) id = builder_.add_location(0, 16 * static_cast<std::uint64_t>(root), line);
+    return id;
+  }
+
+  ProfileBuilder builder_;
+  Symbolizer& symbolizer_;
+  std::map<const Module*, std::uint64_t> mappings_;
+  std::map<Frame, std::uint64_t> locations_;
+  std::map<StackRoot, std::uint64_t> roots_;
+  Share rooted_;
+  Share named_;
+};
+
+}  // namespace
+
+EncodedProfile encode_profile(const RawProfile& raw, Symbolizer& symbolizer) {
+  return Encoder{raw, symbolizer}.finish();
+}
+
+}  // namespace profpack

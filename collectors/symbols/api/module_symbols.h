@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace profpack {
+
+struct SourceFrame {
+  std::string name;         // demangled, without parameters
+  std::string system_name;  // the linker's
+  std::string file;
+  int line = 0;
+};
+
+// Offers `accept` a descriptor for each file that the path may mean, until it returns true.
+// The descriptor is valid only during that call.
+using FileFinder =
+    std::function<void(const std::string& path, const std::function<bool(int)>& accept)>;
+
+// Names the addresses of one ELF file, from its symbol tables, DWARF and MiniDebugInfo, and from a
+// debug file that is proved to be of the same build. Not thread-safe.
+class ModuleSymbols {
+ public:
+  // `fd` is only read during this call.
+  ModuleSymbols(int fd, const std::string& path, const FileFinder& find_file);
+  ModuleSymbols(const ModuleSymbols&) = delete;
+  ModuleSymbols& operator=(const ModuleSymbols&) = delete;
+  ~ModuleSymbols();
+
+  // For a link-time address: the innermost inlined function first, and the real one last.
+  // Empty where no function's own range holds the address.
+  std::vector<SourceFrame> lookup(std::uint64_t address);
+
+  // Debug files that were found, but are of another build.
+  [[nodiscard]] const std::vector<std::string>& refused_files() const;
+
+ private:
+  struct Sources;
+  std::unique_ptr<Sources> sources_;
+};
+
+}  // namespace profpack

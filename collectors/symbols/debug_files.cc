@@ -1,0 +1,75 @@
+#include "debug_files.h"
+
+#include <elfutils/libdwelf.h>
+#include <fmt/format.h>
+#include <zlib.h>
+
+#include <algorithm>
+
+namespace profpack {
+namespace {
+
+constexpr std::string_view kDebugRoot = "/usr/lib/debug";
+
+std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
+
+std::vector<std::string> paths_for(const std::string& build_id) {
+  if (build_id.size() < 4) return {};
+  return {fmt::format("{}/.build-id/{}/{}.debug", kDebugRoot, build_id.substr(0, 2),
+                      build_id.substr(2))};
+}
+
+std::uint64_t checksum_of(const ElfFile& file) {
+  const std::string_view bytes = file.bytes();
+  return crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+}
+
+}  // namespace
+
+template <typename Check>
+std::unique_ptr<ElfFile> DebugFileSearch::first_of(const std::vector<std::string>& paths,
+                                                   Check is_same_build) {
+  std::unique_ptr<ElfFile> found;
+  for (const std::string& path : paths) {
+    find_file_(path, [&](int fd) {
+      auto file = ElfFile::map(fd);
+      if (file && is_same_build(*file)) {
+        found = std::move(file);
+      } else if (file && std::ranges::count(refused_, path) == 0) {
+        refused_.push_back(path);
+      }
+      return found != nullptr;
+    });
+    if (!found) continue;
+    last_folder_ = folder_of(path);
+    break;
+  }
+  return found;
+}
+
+std::unique_ptr<ElfFile> DebugFileSearch::for_module(const ElfFile& module,
+                                                     const std::string& path) {
+  last_folder_ = folder_of(path);
+  if (module.has_section(".debug_info")) return nullptr;
+  const std::string build_id = module.build_id();
+  std::vector<std::string> paths = paths_for(build_id);
+  GElf_Word checksum = 0;
+  if (const char* link = dwelf_elf_gnu_debuglink(module.get(), &checksum)) {
+    for (const std::string& folder :
+         {last_folder_, last_folder_ + ".debug/", std::string{kDebugRoot} + last_folder_}) {
+      if (folder + link != path) paths.push_back(folder + link);
+    }
+  }
+  return first_of(paths, [&](const ElfFile& file) {
+    return build_id.empty() ? checksum_of(file) == checksum : file.build_id() == build_id;
+  });
+}
+
+std::unique_ptr<ElfFile> DebugFileSearch::supplement(const std::string& build_id,
+                                                     const std::string& link) {
+  std::vector<std::string> paths = paths_for(build_id);
+  paths.push_back(link.starts_with('/') ? link : last_folder_ + link);
+  return first_of(paths, [&](const ElfFile& file) { return file.build_id() == build_id; });
+}
+
+}  // namespace profpack

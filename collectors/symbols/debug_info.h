@@ -1,0 +1,40 @@
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "debug_files.h"
+#include "elf_file.h"
+#include "module_symbols.h"
+#include "range_index.h"
+
+namespace profpack {
+
+// Files, lines and inlined calls from DWARF. It reads a unit's functions when it is first asked
+// about one of them.
+class DebugInfo {
+ public:
+  // The file must outlive it.
+  DebugInfo(const ElfFile& file, DebugFileSearch& search);
+
+  // Innermost first. The last one has no name if DWARF has lines but no function there.
+  std::vector<SourceFrame> lookup(std::uint64_t address);
+
+ private:
+  using Handle = std::unique_ptr<Dwarf, decltype(&dwarf_end)>;
+
+  bool attach_supplement(DebugFileSearch& search);
+  const RangeIndex<Dwarf_Die>& functions_of(Dwarf_Die unit);
+
+  std::unique_ptr<ElfFile> supplement_file_;
+  Handle supplement_{nullptr, &dwarf_end};
+  Handle dwarf_;
+  RangeIndex<Dwarf_Die> units_;
+  std::map<const void*, RangeIndex<Dwarf_Die>> functions_;  // by unit
+};
+
+}  // namespace profpack

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <gelf.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace profpack {
+
+// An ELF file in memory. It needs no descriptor once it is made.
+class ElfFile {
+ public:
+  // Null unless it is an ELF file.
+  static std::unique_ptr<ElfFile> map(int fd);
+
+  ElfFile(Elf* elf, std::unique_ptr<std::string> storage)
+      : storage_(std::move(storage)), elf_(elf, &elf_end) {}
+
+  [[nodiscard]] Elf* get() const { return elf_.get(); }
+  [[nodiscard]] std::string_view bytes() const;
+  [[nodiscard]] std::string build_id() const;  // in hex
+  [[nodiscard]] bool has_section(std::string_view name) const { return section(name) != nullptr; }
+
+  // The symbols that a stripped file may keep, compressed, in .gnu_debugdata; or null.
+  [[nodiscard]] std::unique_ptr<ElfFile> mini_debug_info() const;
+
+ private:
+  [[nodiscard]] Elf_Scn* section(std::string_view name) const;
+
+  std::unique_ptr<std::string> storage_;
+  std::unique_ptr<Elf, decltype(&elf_end)> elf_;
+};
+
+std::string hex_of(const void* bytes, ssize_t size);
+
+}  // namespace profpack

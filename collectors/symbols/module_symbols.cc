@@ -1,0 +1,55 @@
+#include "module_symbols.h"
+
+#include <array>
+#include <optional>
+
+#include "debug_files.h"
+#include "debug_info.h"
+#include "demangle.h"
+#include "elf_file.h"
+#include "symbol_table.h"
+
+namespace profpack {
+
+struct ModuleSymbols::Sources {
+  std::vector<std::string> refused_files;
+  std::unique_ptr<ElfFile> module;
+  std::unique_ptr<ElfFile> debug_file;
+  std::unique_ptr<ElfFile> mini_debug_info;
+  std::optional<SymbolTable> symbols;
+  std::optional<DebugInfo> debug_info;
+};
+
+ModuleSymbols::ModuleSymbols(int fd, const std::string& path, const FileFinder& find_file)
+    : sources_(std::make_unique<Sources>()) {
+  Sources& sources = *sources_;
+  sources.module = ElfFile::map(fd);
+  if (!sources.module) return;
+  DebugFileSearch search{find_file, sources.refused_files};
+  sources.debug_file = search.for_module(*sources.module, path);
+  if (!sources.debug_file) sources.mini_debug_info = sources.module->mini_debug_info();
+  sources.symbols.emplace(std::array<const ElfFile*, 3>{
+      sources.module.get(), sources.debug_file.get(), sources.mini_debug_info.get()});
+  sources.debug_info.emplace(sources.debug_file ? *sources.debug_file : *sources.module, search);
+}
+
+ModuleSymbols::~ModuleSymbols() = default;
+
+std::vector<SourceFrame> ModuleSymbols::lookup(std::uint64_t address) {
+  if (!sources_->symbols || !sources_->debug_info) return {};
+  std::vector<SourceFrame> frames = sources_->debug_info->lookup(address);
+  // The symbol names the real function best: it is qualified, and reads the same without DWARF.
+  if (const std::string_view symbol = sources_->symbols->find(address); !symbol.empty()) {
+    if (frames.empty()) frames.emplace_back();
+    frames.back().name = display_name(symbol);
+    frames.back().system_name = symbol;
+  }
+  if (!frames.empty() && frames.back().name.empty()) frames.clear();
+  return frames;
+}
+
+const std::vector<std::string>& ModuleSymbols::refused_files() const {
+  return sources_->refused_files;
+}
+
+}  // namespace profpack

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "elf_file.h"
+#include "range_index.h"
+
+namespace profpack {
+
+// The function symbols of some files, which must outlive it.
+class SymbolTable {
+ public:
+  explicit SymbolTable(std::span<const ElfFile* const> files);
+
+  // Empty unless a symbol's own range holds the address: in a stripped file, the nearest export
+  // is usually some other function.
+  [[nodiscard]] std::string_view find(std::uint64_t address) const;
+
+ private:
+  struct Symbol {
+    const char* name;
+    bool is_local;
+  };
+
+  void add_section(Elf* elf, Elf_Scn* section, const GElf_Shdr& header);
+
+  RangeIndex<Symbol> symbols_;
+};
+
+}  // namespace profpack

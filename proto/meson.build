@@ -1,0 +1,33 @@
+protobuf_dep = dependency('protobuf')
+protoc = find_program('protoc')
+
+message_sources = []
+message_headers = []
+foreach schema : ['profile', 'manifest']
+  generated = custom_target(
+    schema + '-messages',
+    input: schema + '.proto',
+    output: [schema + '.pb.cc', schema + '.pb.h'],
+    command: [protoc, '--proto_path=@CURRENT_SOURCE_DIR@', '--cpp_out=@OUTDIR@', '@INPUT@'],
+  )
+  message_sources += generated[0]
+  message_headers += generated[1]
+endforeach
+
+messages_lib = static_library('messages', message_sources, message_headers,
+                              dependencies: protobuf_dep, cpp_args: '-w')
+messages_dep = declare_dependency(
+  link_with: messages_lib,
+  sources: message_headers,
+  # Generated code is not held to this project's warnings.
+  compile_args: ['-isystem', meson.current_build_dir()],
+  dependencies: protobuf_dep,
+)
+
+proto_lib = static_library(
+  'proto',
+  'gzip.cc', 'profile_builder.cc', 'text.cc',
+  dependencies: [messages_dep, zlib_dep, fmt_dep],
+)
+proto_dep = declare_dependency(link_with: proto_lib, include_directories: '.',
+                               dependencies: messages_dep)
