@@ -1,0 +1,48 @@
+#pragma once
+
+#include <filesystem>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "archive_writer.h"
+
+namespace profpack {
+
+// Where a bundle goes. A file gets its name only once it is complete and synced.
+class Destination {
+ public:
+  // `output` is a file, "-" for standard output, or empty for the default name in this folder.
+  // Tries it out now, so that nobody waits for a bundle that cannot be kept. Throws BadInput for
+  // a name that makes no sense, and std::runtime_error for a place that cannot be written.
+  Destination(const std::optional<std::string>& output, bool may_overwrite);
+
+  [[nodiscard]] Compression compression() const { return compression_; }
+
+  // Returns the file's path, or nothing for standard output. If the name has been taken
+  // meanwhile, the file gets a numbered one, so that neither is lost.
+  std::optional<std::string> write(std::string_view archive, const std::string& default_name);
+
+  // From any thread, just before the process exits: removes an unfinished file and lets no other
+  // be made. False if it is too late, and the bundle stands.
+  bool abandon();
+
+ private:
+  class PendingFile;
+
+  void check_is_replaceable() const;
+
+  bool is_stdout_ = false;
+  std::filesystem::path path_;  // empty for the default name
+  std::string suffix_ = ".tar.gz";
+  Compression compression_ = Compression::kGzip;
+  bool may_overwrite_;
+
+  std::mutex mutex_;
+  std::string pending_path_;
+  bool is_abandoned_ = false;
+  bool is_committed_ = false;
+};
+
+}  // namespace profpack

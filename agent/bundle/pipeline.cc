@@ -1,0 +1,114 @@
+#include "pipeline.h"
+
+#include <sys/prctl.h>
+
+#include <future>
+#include <thread>
+
+#include "units.h"
+
+namespace profpack {
+namespace {
+
+constexpr Duration kWatchInterval = 40ms;
+
+// Cancels the collection when the caller does, or when the request's time is up.
+class Cancellation {
+ public:
+  Cancellation(std::stop_token outside, std::optional<Duration> timeout)
+      : link_(std::move(outside), [this] { source_.request_stop(); }) {
+    if (!timeout) return;
+    timer_ = std::jthread{[this, timeout](const std::stop_token& done) {
+      if (sleep_for(done, *timeout)) source_.request_stop();
+    }};
+  }
+
+  [[nodiscard]] std::stop_token token() const { return source_.get_token(); }
+
+ private:
+  std::stop_source source_;
+  std::stop_callback<std::function<void()>> link_;
+  std::jthread timer_;
+};
+
+// A read of /proc can hang for as long as the target does, and nothing interrupts it. So each
+// collector has a thread of its own, which can be left behind.
+RawProfile supervise(const Collector& collector, const Collection& collection, Duration window) {
+  std::packaged_task task{[collector, collection] {
+    prctl(PR_SET_NAME, ("collect-" + std::string{collector.name}).c_str());
+    return collector.collect(collection);
+  }};
+  std::future<RawProfile> result = task.get_future();
+  std::thread{std::move(task)}.detach();
+
+  const auto start = Clock::now();
+  auto last_uncancelled = start;
+  while (result.wait_for(kWatchInterval) != std::future_status::ready) {
+    const auto now = Clock::now();
+    if (!collection.stop.stop_requested()) last_uncancelled = now;
+    if (now - last_uncancelled > kGrace) {
+      throw std::runtime_error{"still stuck " + exact_duration(kGrace) + " after the cancel"};
+    }
+    if (now - start - kSnapshotLimit > window) {
+      throw std::runtime_error{"stuck for " + exact_duration(kSnapshotLimit)};
+    }
+  }
+  return result.get();
+}
+
+Outcome run_collector(const Collector& collector, const Collection& collection, Duration window) {
+  Outcome outcome{.name = collector.name};
+  const auto start = Clock::now();
+  try {
+    outcome.profile = supervise(collector, collection, window);
+  } catch (const Unavailable& error) {
+    outcome.why_not = error.obstacle();
+  } catch (const std::exception& error) {
+    outcome.why_not = {error.what(), "capture again; if it recurs, leave it out with --skip " +
+                                         std::string{collector.name}};
+    outcome.has_failed = true;
+  }
+  outcome.elapsed = Clock::now() - start;
+  outcome.end = std::chrono::system_clock::now();
+  return outcome;
+}
+
+RawProfile wait_for_exit(const Collection& collection) {
+  collection.release_command();
+  for (int round = 0; !collection.tree->root().has_ended(); ++round) {
+    if (!sleep_for(collection.stop, kWatchInterval)) break;
+    if (round % 8 == 0) collection.tree->refresh();
+    collection.tree->root().refresh();
+  }
+  return {};
+}
+
+}  // namespace
+
+Capture run_pipeline(std::shared_ptr<ProcessTree> tree, const Request& request,
+                     std::stop_token stop, std::function<void()> release_command) {
+  Capture capture{.tree = tree, .start = std::chrono::system_clock::now(), .tags = request.tags};
+  const Cancellation cancellation{std::move(stop), request.timeout};
+  Collection collection{.tree = std::move(tree),
+                        .stopper = std::make_shared<ThreadStopper>(request.allows_stops),
+                        .stop = cancellation.token(),
+                        .cpu_window = request.cpu_window,
+                        .cpu = request.cpu,
+                        .release_command = std::move(release_command)};
+  collection.cpu.starts_at_exec = static_cast<bool>(collection.release_command);
+
+  std::span collectors{request.collectors};
+  if (request.cpu_window > 0ns) {
+    capture.outcomes.push_back(run_collector(*collectors.front(), collection, request.cpu_window));
+    collectors = collectors.subspan(1);
+  }
+  if (collection.release_command) run_collector({"exit", wait_for_exit}, collection, kUntilExit);
+  for (const Collector* collector : collectors) {
+    capture.outcomes.push_back(run_collector(*collector, collection, 0ns));
+  }
+  capture.was_cancelled = collection.stop.stop_requested();
+  capture.stops = collection.stopper->tally();
+  return capture;
+}
+
+}  // namespace profpack

@@ -1,0 +1,44 @@
+// The one way from a request to profiles, whoever asks.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <vector>
+
+#include "request.h"
+
+namespace profpack {
+
+// How long a collector may go on after a cancel, and how long one with no window may take at all.
+inline constexpr Duration kGrace = 2s;
+inline constexpr Duration kSnapshotLimit = 60s;
+
+struct Outcome {
+  std::string_view name;
+  std::optional<RawProfile> profile;
+  Obstacle why_not;  // if there is no profile
+  bool has_failed = false;
+  Duration elapsed{};
+  std::chrono::system_clock::time_point end;
+};
+
+struct Capture {
+  std::shared_ptr<ProcessTree> tree;  // owns the modules that the frames point to
+  std::chrono::system_clock::time_point start;
+  bool was_cancelled = false;
+  ThreadStopper::Tally stops;
+  std::map<std::string, std::string> tags;
+  std::vector<Outcome> outcomes;
+};
+
+// Runs the collectors in order. Neither a cancel nor one collector's failure costs the others.
+//
+// With `release_command`, the target is a command that is held just before its exec. It is
+// released once sampling is ready, and the profiles after cpu wait for its end.
+Capture run_pipeline(std::shared_ptr<ProcessTree> tree, const Request& request,
+                     std::stop_token stop, std::function<void()> release_command = {});
+
+}  // namespace profpack

@@ -1,0 +1,80 @@
+#include "request.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "bad_input.h"
+#include "units.h"
+
+namespace profpack {
+namespace {
+
+constexpr Duration kLongestWait = 24h * 365;
+
+std::set<const Collector*> named_in(const std::vector<std::string>& lists, std::string_view what) {
+  std::set<const Collector*> named;
+  for (std::string_view list : lists) {
+    do {
+      const std::string_view name = take_word(list, ", ");
+      const Collector* collector = find_collector(name);
+      if (collector == nullptr) {
+        std::vector<std::string_view> known;
+        for (const Collector& each : all_collectors()) known.push_back(each.name);
+        throw BadInput{fmt::format("{}: unknown profile '{}'; choose from {}", what, name,
+                                   fmt::join(known, ", "))};
+      }
+      named.insert(collector);
+    } while (list.find_first_not_of(", ") != std::string_view::npos);
+  }
+  return named;
+}
+
+std::vector<const Collector*> select_collectors(const RequestOptions& options, bool has_window) {
+  const auto only = named_in(options.only, "--only");
+  auto skipped = named_in(options.skip, "--skip");
+  if (!has_window) skipped.insert(find_collector("cpu"));
+  std::vector<const Collector*> selected;
+  for (const Collector& collector : all_collectors()) {
+    if ((only.empty() || only.contains(&collector)) && !skipped.contains(&collector)) {
+      selected.push_back(&collector);
+    }
+  }
+  if (selected.empty())
+    throw BadInput{"no profile is left to collect; check --only, --skip and --cpu"};
+  return selected;
+}
+
+std::string checked_source(const std::string& source) {
+  if (source == kBestCpuSource || std::ranges::count(kCpuSources, source) > 0) return source;
+  throw BadInput{fmt::format("--cpu-source: unknown source '{}'; choose from {}, {}", source,
+                             kBestCpuSource, fmt::join(kCpuSources, ", "))};
+}
+
+}  // namespace
+
+Request make_request(const RequestOptions& options, Duration default_cpu_window) {
+  Request request{.cpu_window = default_cpu_window,
+                  .allows_stops = !options.no_stop,
+                  .with_children = !options.no_children};
+  if (options.cpu) request.cpu_window = parse_duration(*options.cpu, "--cpu", kLongestWait);
+  if (options.cpu_hz)
+    request.cpu.hz = static_cast<int>(parse_count(*options.cpu_hz, "--cpu-hz", 1, kMaxCpuHz));
+  if (options.cpu_source) request.cpu.source = checked_source(*options.cpu_source);
+  if (options.timeout)
+    request.timeout = parse_duration(*options.timeout, "--timeout", kLongestWait);
+  if (request.timeout == 0ns) request.timeout.reset();
+  request.collectors = select_collectors(options, request.cpu_window > 0ns);
+  if (request.collectors.front()->name != "cpu") request.cpu_window = 0ns;
+  for (const std::string& tag : options.tags) {
+    const std::size_t equals = tag.find('=');
+    if (equals == 0 || equals == std::string::npos) {
+      throw BadInput{fmt::format("--tag: '{}' is not key=value; write one like env=prod", tag)};
+    }
+    request.tags[tag.substr(0, equals)] = tag.substr(equals + 1);
+  }
+  return request;
+}
+
+}  // namespace profpack

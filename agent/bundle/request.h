@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "clock.h"
+#include "collector.h"
+
+namespace profpack {
+
+// One capture, checked and ready for the pipeline.
+struct Request {
+  std::vector<const Collector*> collectors;
+  Duration cpu_window{};
+  CpuSettings cpu;
+  std::optional<Duration> timeout;
+  bool allows_stops = true;
+  bool with_children = true;
+  std::map<std::string, std::string> tags;
+};
+
+// The same as it was typed. Every way in fills one of these, so all take the same values.
+struct RequestOptions {
+  std::optional<std::string> cpu;
+  std::optional<std::string> cpu_hz;
+  std::optional<std::string> cpu_source;
+  std::optional<std::string> timeout;
+  std::vector<std::string> only;  // each a list with commas
+  std::vector<std::string> skip;
+  std::vector<std::string> tags;  // each key=value
+  bool no_stop = false;
+  bool no_children = false;
+};
+
+inline constexpr Duration kDefaultCpuWindow = 10s;
+
+// Throws BadInput.
+Request make_request(const RequestOptions& options,
+                     Duration default_cpu_window = kDefaultCpuWindow);
+
+}  // namespace profpack

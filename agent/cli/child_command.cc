@@ -1,0 +1,98 @@
+#include "child_command.h"
+
+#include <fmt/format.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <cstdlib>
+
+#include "console.h"
+
+namespace profpack {
+namespace {
+
+constexpr int kCannotExecute = 126;
+constexpr int kNotFound = 127;
+constexpr int kBySignal = 128;
+
+std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+bool receive_byte(const UniqueFd& line) {
+  char byte = 0;
+  return TEMP_FAILURE_RETRY(read(line.get(), &byte, 1)) == 1;
+}
+
+void send_byte(const UniqueFd& line) { send(line.get(), "!", 1, MSG_NOSIGNAL); }
+
+}  // namespace
+
+int exec_command(const std::vector<std::string>& command,
+                 const std::vector<std::string>& environment) {
+  execvpe(command.front().c_str(), pointers_to(command).data(), pointers_to(environment).data());
+  const int error = errno;
+  print_error(fmt::format("cannot run {}: {}; check its name and permissions", command.front(),
+                          error_text(error)));
+  return error == ENOENT ? kNotFound : kCannotExecute;
+}
+
+ChildCommand::ChildCommand(const std::vector<std::string>& command,
+                           const std::vector<std::string>& environment) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    throw_errno("cannot start the command");
+  line_ = UniqueFd{ends[0]};
+  const UniqueFd child_end{ends[1]};
+  pid_ = fork();
+  if (pid_ < 0) throw_errno("cannot start the command");
+  if (pid_ > 0) {
+    std::ignore = std::signal(SIGCHLD, SIG_DFL);  // if it were ignored, the status would be lost
+    return;
+  }
+
+  line_ = {};
+  if (!receive_byte(child_end)) std::_Exit(EXIT_FAILURE);
+  const int status = exec_command(command, environment);
+  send_byte(child_end);
+  std::_Exit(status);
+}
+
+void ChildCommand::release() {
+  std::call_once(released_, [&] {
+    send_byte(line_);
+    failed_to_start_ = receive_byte(line_);  // a successful exec closes the line
+  });
+}
+
+bool ChildCommand::failed_to_start() {
+  release();
+  return failed_to_start_;
+}
+
+int ChildCommand::wait() const {
+  int status = 0;
+  TEMP_FAILURE_RETRY(waitpid(pid_, &status, 0));
+  return status;
+}
+
+int exit_like(int wait_status) {
+  if (!WIFSIGNALED(wait_status)) return WEXITSTATUS(wait_status);
+  const int signal = WTERMSIG(wait_status);
+  prctl(PR_SET_DUMPABLE, 0);  // a core of profpack could replace the command's
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, signal);
+  std::ignore = std::signal(signal, SIG_DFL);
+  pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
+  std::ignore = std::raise(signal);
+  return kBySignal + signal;
+}
+
+}  // namespace profpack

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <csignal>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "io.h"
+
+namespace profpack {
+
+// Becomes the command. Returns only if that fails, with the message printed and a shell's status.
+int exec_command(const std::vector<std::string>& command,
+                 const std::vector<std::string>& environment);
+
+// A command in a child process that waits just before its exec, so that sampling can start first.
+// Make it while this process has one thread and still has the signal state that it inherited.
+class ChildCommand {
+ public:
+  ChildCommand(const std::vector<std::string>& command,
+               const std::vector<std::string>& environment);
+
+  [[nodiscard]] pid_t pid() const { return pid_; }
+
+  // Lets it exec, and waits until it has. Later calls do nothing.
+  void release();
+
+  // After `release`: whether the exec failed, in which case the child has said why.
+  [[nodiscard]] bool failed_to_start();
+
+  // Reaps it, and returns a wait status.
+  [[nodiscard]] int wait() const;
+
+ private:
+  pid_t pid_;
+  UniqueFd line_;
+  std::once_flag released_;
+  bool failed_to_start_ = false;
+};
+
+// Ends this process as the child ended: by the same signal, or else returns its exit status.
+int exit_like(int wait_status);
+
+}  // namespace profpack

@@ -1,0 +1,89 @@
+#include "console.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+
+#include "manifest.pb.h"
+#include "text.h"
+#include "units.h"
+
+namespace profpack {
+namespace {
+
+constexpr std::string_view kEraseLine = "\r\x1b[K";
+constexpr int kBarWidth = 24;
+
+// A job in the background must not draw over the one in front.
+bool may_draw() {
+  const char* terminal = std::getenv("TERM");  // NOLINT(concurrency-mt-unsafe): nothing sets any
+  const pid_t foreground = tcgetpgrp(STDERR_FILENO);
+  return isatty(STDERR_FILENO) != 0 && (foreground < 0 || foreground == getpgrp()) &&
+         (terminal == nullptr || std::string_view{terminal} != "dumb");
+}
+
+std::string amount_of(const manifest::Profile& profile) {
+  if (profile.unit() == "bytes") return about_size(profile.total());
+  if (profile.unit() == "nanoseconds") {
+    return about_duration(Duration{static_cast<std::int64_t>(std::min(profile.total(), 9e18))});
+  }
+  return fmt::format("{:.0f} thread{}", profile.total(), profile.total() == 1 ? "" : "s");
+}
+
+std::string closing_line(const manifest::Profile& profile) {
+  std::string line = fmt::format("{:<13}{:<12}", profile.name(), profile.status());
+  if (profile.has_path()) {
+    line += fmt::format("{:<12} from {}", amount_of(profile), profile.source());
+    if (profile.has_rooted()) {
+      line += fmt::format(", {:.0f}% rooted, {:.0f}% named", std::floor(100 * profile.rooted()),
+                          std::floor(100 * profile.named()));
+    }
+    if (profile.has_reason()) line += ": ";
+  }
+  line += profile.reason();
+  if (!profile.has_path()) line += "; " + profile.remedy();
+  return line;
+}
+
+std::string progress_line(Duration elapsed, Duration window, bool is_cancelled) {
+  if (is_cancelled) return "finishing the bundle; Ctrl-C again aborts";
+  if (elapsed >= window) return "collecting";
+  const auto done =
+      static_cast<int>(kBarWidth * (elapsed / 1ms) / std::max<std::int64_t>(window / 1ms, 1));
+  return fmt::format("cpu [{:#<{}}{:.<{}}] {}s of {}; Ctrl-C ends it early", "", done, "",
+                     kBarWidth - done, elapsed / 1s, exact_duration(window));
+}
+
+}  // namespace
+
+void print_status(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+
+void print_error(std::string_view message) {
+  print_status("profpack: " + printable(message) + "\n");
+}
+
+void print_closing_lines(const manifest::Manifest& manifest) {
+  for (const manifest::Profile& profile : manifest.profiles()) {
+    print_status(printable(closing_line(profile)) + "\n");
+  }
+  for (const std::string& note : manifest.notes()) print_status("note: " + printable(note) + "\n");
+}
+
+ProgressBar::ProgressBar(Duration window, std::stop_token cancel) {
+  if (!may_draw()) return;
+  painter_ = std::jthread{[window, cancel = std::move(cancel)](const std::stop_token& done) {
+    const auto start = Clock::now();
+    do {
+      if (!may_draw()) continue;
+      print_status(
+          fmt::format("{}{}", kEraseLine,
+                      progress_line(Clock::now() - start, window, cancel.stop_requested())));
+    } while (sleep_for(done, 100ms));
+    if (may_draw()) print_status(kEraseLine);
+  }};
+}
+
+}  // namespace profpack

@@ -1,0 +1,31 @@
+// What people read. All of it goes to standard error, and text from a target stays text.
+#pragma once
+
+#include <string_view>
+#include <thread>
+
+#include "clock.h"
+
+namespace profpack {
+
+namespace manifest {
+class Manifest;
+}
+
+// Never throws, not even if the terminal has hung up.
+void print_error(std::string_view message);
+void print_status(std::string_view text);
+
+// One line for each profile, and the notes.
+void print_closing_lines(const manifest::Manifest& manifest);
+
+// Shows how far the CPU window is, for as long as it lives. Only on a terminal.
+class ProgressBar {
+ public:
+  ProgressBar(Duration window, std::stop_token cancel);
+
+ private:
+  std::jthread painter_;
+};
+
+}  // namespace profpack

@@ -1,0 +1,67 @@
+#include "interrupts.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+
+#include <array>
+#include <cstdlib>
+
+#include "commands.h"
+#include "console.h"
+
+namespace profpack {
+namespace {
+
+sigset_t interrupting_signals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGTERM);
+  struct sigaction hangup{};
+  sigaction(SIGHUP, nullptr, &hangup);
+  if (hangup.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);  // as under nohup
+  return signals;
+}
+
+}  // namespace
+
+Interrupts::Interrupts(std::function<bool()> abandon) {
+  const sigset_t signals = interrupting_signals();
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  UniqueFd arrivals{signalfd(-1, &signals, SFD_CLOEXEC)};
+  UniqueFd wake{eventfd(0, EFD_CLOEXEC)};
+  if (!arrivals || !wake) throw_errno("cannot watch for signals");
+
+  listener_ = std::jthread{[this, abandon = std::move(abandon), arrivals = std::move(arrivals),
+                            wake = std::move(wake)](const std::stop_token& done) {
+    const std::stop_callback on_done{done, [&] { eventfd_write(wake.get(), 1); }};
+    std::array<pollfd, 2> watched{{{arrivals.get(), POLLIN}, {wake.get(), POLLIN}}};
+    for (int interrupts = 0; !done.stop_requested();) {
+      signalfd_siginfo signal{};
+      if (poll(watched.data(), watched.size(), -1) <= 0 || watched[0].revents == 0 ||
+          read(arrivals.get(), &signal, sizeof signal) <= 0) {
+        continue;
+      }
+      // Only Ctrl-C escalates: a hang-up, or timeout(1), sends its signal twice.
+      if (signal.ssi_signo == SIGINT && ++interrupts > 1 && abandon()) {
+        print_status(isatty(STDERR_FILENO) != 0 ? "\n" : "");
+        print_error("aborted; no bundle was written");
+        std::_Exit(kFailure);
+      }
+      cancel_.request_stop();
+    }
+  }};
+}
+
+void prepare_agent_process() {
+  std::ignore = std::signal(SIGPIPE, SIG_IGN);
+  std::ignore = std::signal(SIGXFSZ, SIG_IGN);
+  rlimit descriptors{};
+  if (getrlimit(RLIMIT_NOFILE, &descriptors) != 0) return;
+  descriptors.rlim_cur = descriptors.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &descriptors);
+}
+
+}  // namespace profpack

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <csignal>
+#include <functional>
+#include <stop_token>
+#include <thread>
+
+#include "io.h"
+
+namespace profpack {
+
+// Turns SIGINT, SIGTERM and SIGHUP into a cancel. A second SIGINT calls `abandon` and, if that
+// returns true, exits. Make it before any other thread, so that they all block these signals.
+class Interrupts {
+ public:
+  explicit Interrupts(std::function<bool()> abandon);
+
+  [[nodiscard]] std::stop_token cancel() const { return cancel_.get_token(); }
+
+ private:
+  std::stop_source cancel_;
+  std::jthread listener_;
+};
+
+// Makes the agent's own process fit for capturing: a closed pipe or a file size limit becomes an
+// error instead of a death, and perf events get all the descriptors that the hard limit allows.
+void prepare_agent_process();
+
+}  // namespace profpack

@@ -1,0 +1,70 @@
+#include "probe_environment.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+namespace profpack {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kPreload = "LD_PRELOAD=";
+constexpr std::string_view kPreloadSeparators = ": ";
+
+std::string find_probe() {
+  const fs::path folder = fs::read_symlink("/proc/self/exe").parent_path();
+  const fs::path installed =
+      (folder / PROFPACK_PROBE_DIR / region::kProbeLibrary).lexically_normal();
+  const fs::path built =
+      (folder / "../collectors/probe" / region::kProbeLibrary).lexically_normal();
+  for (const fs::path& path : {installed, built}) {
+    if (access(path.c_str(), R_OK) != 0) continue;
+    if (path.string().find_first_of(kPreloadSeparators) != std::string::npos) {
+      throw std::runtime_error{fmt::format(
+          "the loader cannot preload {}, whose path has a space or a colon; move profpack's folder",
+          path.string())};
+    }
+    return path;
+  }
+  throw std::runtime_error{
+      fmt::format("the probe is not at {}; install profpack again", installed.string())};
+}
+
+// The probe goes first, to stand before a preloaded allocator, and there must be only one.
+std::string preload_list(std::string_view others) {
+  std::string list = find_probe();
+  while (!others.empty()) {
+    const std::string_view library = take_word(others, kPreloadSeparators);
+    if (!library.empty() && file_name_of(library) != region::kProbeLibrary)
+      list += fmt::format(":{}", library);
+  }
+  return list;
+}
+
+}  // namespace
+
+std::vector<std::string> environment_with_probe(const region::Rates& rates,
+                                                const RegionInbox* inbox) {
+  std::string settings = fmt::format("{}=", region::kSettingsVariable);
+  std::vector<std::string> environment;
+  std::string_view preloaded;
+  for (char** at = environ; *at != nullptr; ++at) {
+    const std::string_view entry = *at;
+    if (entry.starts_with(kPreload)) {
+      preloaded = entry.substr(kPreload.size());
+    } else if (!entry.starts_with(settings)) {
+      environment.emplace_back(entry);
+    }
+  }
+  settings += fmt::format("heap={},block={},mutex={}", rates.heap_bytes, rates.block_ns,
+                          rates.mutex_fraction);
+  if (inbox != nullptr)
+    settings += fmt::format(",inbox={},token={}", inbox->name(), inbox->token());
+  environment.push_back(std::move(settings));
+  environment.push_back(std::string{kPreload} + preload_list(preloaded));
+  return environment;
+}
+
+}  // namespace profpack

@@ -1,0 +1,108 @@
+#include <fcntl.h>
+#include <poll.h>
+
+#include <algorithm>
+#include <future>
+
+#include "bad_input.h"
+#include "bundle.h"
+#include "child_command.h"
+#include "commands.h"
+#include "console.h"
+#include "destination.h"
+#include "interrupts.h"
+#include "probe_environment.h"
+#include "signal_relay.h"
+
+namespace profpack {
+namespace {
+
+// Whoever reads the command's output must see its end when the command closes it.
+void let_go_of(const std::vector<int>& inherited) {
+  const UniqueFd nothing = open_at(AT_FDCWD, "/dev/null", O_RDWR);
+  for (const int fd : inherited) {
+    if (fd != STDERR_FILENO && nothing) dup2(nothing.get(), fd);
+  }
+}
+
+std::vector<int> open_descriptors() {
+  std::vector<int> descriptors = list_numbers_at(AT_FDCWD, "/proc/self/fd");
+  std::erase_if(descriptors, [](int fd) { return fcntl(fd, F_GETFD) < 0; });
+  return descriptors;
+}
+
+// A command that has ended has no threads to show, which counts only if they were asked for.
+bool is_whole(const manifest::Manifest& manifest, const RequestOptions& options) {
+  return std::ranges::all_of(manifest.profiles(), [&](const manifest::Profile& profile) {
+    const bool is_expected =
+        profile.name() == "goroutine" && manifest.processes(0).ended() && options.only.empty();
+    return profile.status() == "ok" || is_expected;
+  });
+}
+
+int write_bundle(const Capture& capture, Destination& destination, const RunOptions& options) {
+  const Bundle bundle = make_bundle(capture);
+  const auto path = destination.write(write_archive(bundle.entries, destination.compression()),
+                                      default_file_name(bundle.manifest));
+  const bool fails = options.output.strict && !is_whole(bundle.manifest, options.request);
+  if (!options.output.quiet || fails) {
+    print_closing_lines(bundle.manifest);
+    print_status(path.value_or("") + "\n");
+  }
+  return fails ? kIncomplete : kSuccess;
+}
+
+void relay_until_exit(const SignalRelay& relay, const RegionInbox& inbox, ProcessTree& tree) {
+  std::array<pollfd, 2> watched{{{relay.descriptor(), POLLIN}, {inbox.descriptor(), POLLIN}}};
+  while (relay.relay()) {
+    poll(watched.data(), watched.size(), -1);
+    tree.receive_regions();
+  }
+}
+
+}  // namespace
+
+int run_command(const RunOptions& options) {
+  const region::Rates rates = options.rates.applied_to({});
+  if (options.exec) return exec_command(options.command, environment_with_probe(rates, nullptr));
+
+  const Request request = make_request(options.request, kUntilExit);
+  if (options.output.file == "-") {
+    throw BadInput{
+        "-o - cannot be used with run, whose standard output is the command's; name a file"};
+  }
+  const std::vector<int> inherited = open_descriptors();
+  const auto inbox = std::make_shared<const RegionInbox>();
+  const auto child =
+      std::make_shared<ChildCommand>(options.command, environment_with_probe(rates, inbox.get()));
+  std::optional<SignalRelay> relay{child->pid()};
+  prepare_agent_process();
+  Destination destination{options.output.file, options.output.force};
+  let_go_of(inherited);
+
+  auto process = Process::open(child->pid());
+  if (!process) throw_errno("cannot see the command in /proc");
+  const auto tree = std::make_shared<ProcessTree>(
+      std::move(process), ProcessTree::Options{request.with_children, inbox});
+  // Whatever goes wrong with the bundle, the command runs to its end.
+  auto bundle_status = std::async(std::launch::async, [&]() -> int {
+    try {
+      const Capture capture = run_pipeline(tree, request, {}, [child] { child->release(); });
+      return child->failed_to_start() ? kFailure : write_bundle(capture, destination, options);
+    } catch (const std::exception& error) {
+      child->release();
+      print_error(error.what());
+      return kFailure;
+    }
+  });
+  relay_until_exit(*relay, *inbox, *tree);
+  relay.reset();
+
+  // The bundle is all that is left to do, so there is nothing to cancel; only to abort.
+  const Interrupts interrupts{[&] { return destination.abandon(); }};
+  const int status = bundle_status.get();
+  const int command_status = exit_like(child->wait());
+  return command_status == kSuccess && options.output.strict ? status : command_status;
+}
+
+}  // namespace profpack

@@ -1,0 +1,97 @@
+#include "signal_relay.h"
+
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <csignal>
+#include <cstdlib>
+#include <tuple>
+
+namespace profpack {
+namespace {
+
+sigset_t only(int signal) {
+  sigset_t set;
+  sigemptyset(&set);
+  sigaddset(&set, signal);
+  return set;
+}
+
+// Answers whether a signal is pending, and takes it, until profpack has gone.
+[[noreturn]] void be_witness(int line) {
+  prctl(PR_SET_NAME, "signal-witness");  // so that `pkill profpack` is not taken for the group's
+  dup2(line, STDIN_FILENO);
+  closefrom(STDIN_FILENO + 1);
+  for (int signal = 0; TEMP_FAILURE_RETRY(read(STDIN_FILENO, &signal, sizeof signal)) > 0;) {
+    const sigset_t wanted = only(signal);
+    const timespec at_once{};
+    const bool was_pending = sigtimedwait(&wanted, nullptr, &at_once) == signal;
+    send(STDIN_FILENO, &was_pending, sizeof was_pending, MSG_NOSIGNAL);
+  }
+  std::_Exit(EXIT_SUCCESS);
+}
+
+void stop_like_command(int signal) {
+  const sigset_t stop = only(signal);
+  std::ignore = std::raise(signal);
+  pthread_sigmask(SIG_UNBLOCK, &stop, nullptr);
+  pthread_sigmask(SIG_BLOCK, &stop, nullptr);
+}
+
+}  // namespace
+
+SignalRelay::SignalRelay(pid_t command) : command_(command) {
+  sigset_t all;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, nullptr);
+  arrivals_ = UniqueFd{signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK)};
+  std::array<int, 2> ends{};
+  if (!arrivals_ || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    throw_errno("cannot watch for signals");
+  }
+  witness_line_ = UniqueFd{ends[0]};
+  const UniqueFd far_end{ends[1]};
+  const timeval patience{.tv_sec = 1};  // somebody may have stopped the witness
+  setsockopt(witness_line_.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+  witness_ = fork();
+  if (witness_ < 0) throw_errno("cannot watch for signals");
+  if (witness_ == 0) be_witness(far_end.get());
+}
+
+SignalRelay::~SignalRelay() {
+  kill(witness_, SIGKILL);
+  waitpid(witness_, nullptr, 0);
+}
+
+bool SignalRelay::relay() const {
+  for (signalfd_siginfo arrival{}; read(arrivals_.get(), &arrival, sizeof arrival) > 0;) {
+    const auto signal = static_cast<int>(arrival.ssi_signo);
+    const bool is_about_profpack = signal == SIGCHLD || signal == SIGXCPU;
+    if (is_about_profpack && arrival.ssi_code > 0) continue;
+    if (reached_the_group(signal) && getpgid(command_) == getpgrp()) continue;
+    if (arrival.ssi_code == SI_QUEUE) {
+      sigqueue(command_, signal, {.sival_ptr = reinterpret_cast<void*>(arrival.ssi_ptr)});
+    } else {
+      kill(command_, signal);
+    }
+  }
+
+  siginfo_t state{};
+  if (waitid(P_PID, command_, &state, WEXITED | WSTOPPED | WNOHANG | WNOWAIT) != 0) return false;
+  // Whoever sends SIGSTOP to the command will continue the command alone, so that is not followed.
+  if (state.si_pid != 0 && state.si_code == CLD_STOPPED && state.si_status != SIGSTOP) {
+    stop_like_command(state.si_status);
+  }
+  return state.si_pid == 0 || state.si_code == CLD_STOPPED || state.si_code == CLD_TRAPPED;
+}
+
+bool SignalRelay::reached_the_group(int signal) const {
+  bool was_pending = false;
+  return send(witness_line_.get(), &signal, sizeof signal, MSG_NOSIGNAL) > 0 &&
+         read(witness_line_.get(), &was_pending, sizeof was_pending) > 0 && was_pending;
+}
+
+}  // namespace profpack

@@ -1,0 +1,4 @@
+subdir('bundle')
+subdir('cli')
+
+profpack = executable('profpack', 'main.cc', dependencies: cli_dep, install: true)
