@@ -1,0 +1,1 @@
+executable('demo', 'demo.cc', dependencies: threads_dep)

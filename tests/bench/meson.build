@@ -1,0 +1,1 @@
+executable('hook_cost', 'hook_cost.cc', dependencies: threads_dep)

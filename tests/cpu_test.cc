@@ -1,0 +1,146 @@
+#include <cmath>
+
+#include "testing.h"
+
+namespace profpack::test {
+namespace {
+
+void check_three_to_one(const OpenedProfile& cpu) {
+  const double heavy = cpu.under("heavy").total("samples");
+  const double both = heavy + cpu.under("light").total("samples");
+  REQUIRE(both > 50);
+  CHECK_NEAR(heavy / both, 0.75, kSigmas * std::sqrt(0.75 * 0.25 / both));
+}
+
+}  // namespace
+
+TEST_SUITE_BEGIN("cpu");
+
+TEST_CASE("a 3:1 split shows as such, from every source and however the target was built") {
+  const std::string source = each_cpu_source();
+  for (const std::string build : {"busy", "busy-O0", "busy-fp"}) {
+    CAPTURE(build);
+    const Target busy{with_probe({target(build)}), host_with(source)};
+    const OpenedBundle bundle = capture(busy, {"--cpu", "2s"}, host_with(source));
+    CHECK(bundle["cpu"].source == source);
+    CHECK(bundle["cpu"].covers == "window");
+    CHECK(bundle["cpu"].rooted >= 0.99);
+
+    const OpenedProfile cpu =
+        bundle.profile("cpu").where("thread", "worker").where("pid", busy.id());
+    check_three_to_one(cpu);
+    for (const OpenedSample& sample : cpu.under("heavy").samples) {
+      CHECK(sample.has_chain({"heavy", "split_work", "work_forever"}));
+      CHECK(!sample.has("stale_caller"));
+    }
+  }
+}
+
+TEST_CASE("time in the kernel is counted, and the total is the kernel's own") {
+  const std::string source = each_cpu_source();
+  const Target busy{with_probe({target("busy"), "kernel"}), host_with(source)};
+  // Stopped at both ends, the target uses all of its time inside the window.
+  busy.signal(SIGSTOP);
+  OpenCapture window{busy, {"--only", "cpu"}, host_with(source)};
+  const double before = cpu_ns_of(busy.pid());
+  busy.signal(SIGCONT);
+  wait_until("the work", [&] { return cpu_ns_of(busy.pid()) > before + 1.5e9; });
+  busy.signal(SIGSTOP);
+  const OpenedProfile cpu = window.end().profile("cpu");
+
+  const double used = cpu_ns_of(busy.pid()) - before;
+  CHECK_NEAR(cpu.total(), used, 0.1 * used);
+  CHECK(cpu.under("[unsampled]").total() < 0.1 * used);
+  if (source == "perf-user") CHECK(cpu.under("[kernel]").total() > 0.2 * used);
+  if (source == "perf") CHECK(cpu.under("kernel_work").under("vfs_read").total() > 0.2 * used);
+}
+
+TEST_CASE("a thread born during the window is sampled") {
+  const std::string source = each_cpu_source();
+  Target busy{with_probe({target("busy")}), host_with(source)};
+  OpenCapture open{busy, {}, host_with(source)};
+  busy.command("late");
+  const OpenedProfile late = open.end().profile("cpu").under("late_work");
+  CHECK_NEAR(late.where("thread", "latecomer").total(), 400e6, 80e6);
+}
+
+TEST_CASE("a rate above the kernel's tick gives the same shares") {
+  const std::string source = each_cpu_source();
+  const Target busy{with_probe({target("busy")}), host_with(source)};
+  const OpenedProfile cpu =
+      capture(busy, {"--cpu", "1s", "--cpu-hz", "500"}, host_with(source)).profile("cpu");
+  CHECK(cpu.period == 2'000'000);
+  CHECK(cpu.total("cpu") == 2e6 * cpu.total("samples"));
+  CHECK(cpu.under("heavy").total() > 1.5 * cpu.under("light").total());
+}
+
+TEST_CASE("with neither perf events nor a probe, the manifest says how to get either") {
+  const Target busy{{target("busy")}, host_with("timer")};
+  const OpenedBundle bundle = capture(busy, {"--cpu", "30s"}, host_with("timer"));
+  CHECK(bundle["cpu"].status == "unavailable");
+  CHECK_CONTAINS(bundle["cpu"].reason, "perf events are refused");
+  CHECK_CONTAINS(bundle["cpu"].remedy, "profpack run --exec");
+  CHECK(bundle.profile("goroutine").under("work_forever").total() == 1);
+}
+
+TEST_CASE("timers leave a program's own use of the signal alone, and say what they miss") {
+  SUBCASE("a handler") {
+    Target busy{with_probe({target("busy"), "takes-signal"})};
+    const OpenedBundle bundle = capture(busy, {"--cpu", "30s", "--cpu-source", "timer"});
+    CHECK(bundle["cpu"].status == "unavailable");
+    CHECK_CONTAINS(bundle["cpu"].reason, "SIGURG");
+    CHECK(busy.finish().status == 0);
+  }
+  SUBCASE("a thread that blocks it") {
+    const Target busy{with_probe({target("busy"), "deaf"})};
+    const OpenedBundle bundle = capture(busy, {"--cpu", "1s", "--cpu-source", "timer"});
+    CHECK(bundle["cpu"].status == "partial");
+    CHECK_CONTAINS(bundle["cpu"].reason, "block SIGURG");
+    CHECK(bundle.profile("cpu").under("[unsampled]").total() > 0);
+  }
+}
+
+TEST_CASE("timers lapse when the agent is killed") {
+  const Target busy{with_probe({target("busy")})};
+  const auto has_timers = [&] {
+    return !run({"cat", "/proc/" + busy.id() + "/timers"}).out.empty();
+  };
+  const OpenCapture open{busy, {"--cpu-source", "timer"}};
+  wait_until("the timers to start", has_timers);
+  open.signal(SIGKILL);
+  CHECK_NOTHROW(wait_until("the timers to lapse", [&] { return !has_timers(); }));
+}
+
+TEST_CASE("samples that overflow while the agent is paused are counted as lost" *
+          doctest::skip(!is_root())) {
+  const Target busy{{target("busy")}};
+  OpenCapture open{busy, {"--cpu-hz", "1000"}};
+  const auto work_for = [&](double ns) {
+    wait_until("work",
+               [&, until = cpu_ns_of(busy.pid()) + ns] { return cpu_ns_of(busy.pid()) > until; });
+  };
+  open.signal(SIGSTOP);
+  work_for(0.5e9);
+  open.signal(SIGCONT);
+  work_for(0.3e9);
+  const OpenedBundle bundle = open.end();
+  const OpenedProfile cpu = bundle.profile("cpu");
+  CHECK(bundle["cpu"].lost > 0);
+  CHECK(cpu.under("[lost]").total("samples") == bundle["cpu"].lost);
+  CHECK(cpu.total() > 0.75e9);
+}
+
+TEST_CASE("a very deep stack keeps its leaf, under a mark") {
+  const std::string source = each_cpu_source();
+  const Target busy{with_probe({target("busy"), "deep"}), host_with(source)};
+  const OpenedBundle bundle = capture(busy, {"--cpu", "500ms"}, host_with(source));
+  for (const std::string name : {"cpu", "goroutine"}) {
+    const OpenedProfile deep = bundle.profile(name).under("recurse");
+    CHECK(deep.total() > 0);
+    CHECK(deep.under("[truncated]").total() == deep.total());
+  }
+}
+
+TEST_SUITE_END();
+
+}  // namespace profpack::test

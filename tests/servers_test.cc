@@ -1,0 +1,107 @@
+// Debian's redis and memcached: stripped, without frame pointers, and under load.
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <cmath>
+#include <thread>
+
+#include "testing.h"
+
+namespace profpack::test {
+namespace {
+
+UniqueFd connect_to(const std::string& path) {
+  UniqueFd connection{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+  sockaddr_un address{.sun_family = AF_UNIX};
+  path.copy(address.sun_path, sizeof address.sun_path - 1);
+  const bool is_up =
+      connect(connection.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0;
+  return is_up ? std::move(connection) : UniqueFd{};
+}
+
+// Sends `request` over and over, and reads each reply up to `reply_end`.
+std::jthread keep_asking(const std::string& request, const std::string& reply_end) {
+  return std::jthread{[=, connection = connect_to("server.sock")](const std::stop_token& stop) {
+    std::array<char, 65'536> buffer;
+    while (!stop.stop_requested() && write(connection.get(), request.data(), request.size()) > 0) {
+      for (std::string reply; !reply.ends_with(reply_end);) {
+        const ssize_t count = read(connection.get(), buffer.data(), buffer.size());
+        if (count <= 0) return;
+        reply.append(buffer.data(), count);
+      }
+    }
+  }};
+}
+
+// The load starts and ends inside the window, so the kernel's count is for the same work.
+template <typename Load>
+OpenedBundle capture_under_load(const Child& server, const std::string& source, Load start_load) {
+  OpenCapture open{server, {}, host_with(source)};
+  const double before = cpu_ns_of(server.pid());
+  {
+    [[maybe_unused]] const auto load = start_load();
+    wait_until("the load", [&] { return cpu_ns_of(server.pid()) > before + 3e9; });
+  }
+  const double used = cpu_ns_of(server.pid()) - before;
+  OpenedBundle bundle = open.end();
+  const OpenedProfile cpu = bundle.profile("cpu");
+  CHECK(bundle["cpu"].source == source);
+  CHECK(bundle["cpu"].rooted >= 0.97);
+  CHECK_NEAR(cpu.total(), used, 0.1 * used);
+  CHECK(cpu.under("[unsampled]").total() < 0.15 * used);
+  return bundle;
+}
+
+}  // namespace
+
+TEST_SUITE_BEGIN("servers");
+
+TEST_CASE("redis: whole stacks, the kernel's CPU total, and its own count of memory") {
+  const std::string source = each_cpu_source();
+  Child redis{with_probe({"redis-server", "--port", "0", "--unixsocket", "server.sock", "--save",
+                          "", "--enable-debug-command", "yes"}),
+              host_with(source)};
+  wait_until("redis", [] { return static_cast<bool>(connect_to("server.sock")); });
+  const Arguments client{"redis-cli", "-s", "server.sock"};
+  REQUIRE(run(client + Arguments{"debug", "populate", "2500000", "key", "200"}).out == "OK\n");
+
+  const OpenedBundle bundle = capture_under_load(redis, source, [] {
+    return Child{{"redis-benchmark", "-s", "server.sock", "-t", "get", "-r", "100000", "-P", "16",
+                  "-n", "2000000000", "-q"}};
+  });
+  const OpenedProfile commands = bundle.profile("cpu").under("processCommand");
+  CHECK(commands.total() > 0);
+  CHECK(commands.under("aeMain").under("main").total() == commands.total());
+
+  const std::string info = run(client + Arguments{"info", "memory"}).out;
+  const double used_memory = std::stod(info.substr(info.find("used_memory:") + 12));
+  CHECK_NEAR(bundle.profile("heap").total(), used_memory, 0.15 * used_memory);
+  CHECK(bundle.profile("threadcreate").under("bioInit").total() == 3);
+}
+
+TEST_CASE("memcached: one hot key shows as a contended lock") {
+  const std::string source = each_cpu_source();
+  const Arguments user = is_root() && source == "perf" ? Arguments{"-u", "root"} : Arguments{};
+  const Child memcached{with_probe(Arguments{"memcached", "-s", "server.sock", "-t", "4"} + user),
+                        host_with(source)};
+  wait_until("memcached", [] { return static_cast<bool>(connect_to("server.sock")); });
+
+  std::string request;
+  for (int count = 0; count < 200; ++count) request += "set hot 0 0 5 noreply\r\nvalue\r\n";
+  const OpenedBundle bundle = capture_under_load(memcached, source, [&] {
+    std::vector<std::jthread> clients(4);
+    for (std::jthread& client : clients) client = keep_asking(request + "get hot\r\n", "END\r\n");
+    return clients;
+  });
+  const OpenedProfile waits =
+      bundle.profile("block").where("kind", "lock").under("event_base_loop");
+  const OpenedProfile mutex = bundle.profile("mutex");
+  CHECK(waits.total("contentions") > 10);
+  CHECK(mutex.under("event_base_loop").total() > 0);
+  const double all_waits = bundle.profile("block").where("kind", "lock").total();
+  CHECK_NEAR(mutex.total(), all_waits, 0.1 * all_waits);
+}
+
+TEST_SUITE_END();
+
+}  // namespace profpack::test

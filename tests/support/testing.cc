@@ -1,0 +1,94 @@
+#include "testing.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "process.h"
+
+namespace profpack::test {
+
+std::string each_of(const std::vector<std::string>& values) {
+  std::string chosen;
+  for (const std::string& value : values) {
+    SUBCASE(value.c_str()) { chosen = value; }
+  }
+  return chosen;
+}
+
+Arguments with_probe(const Arguments& command, const Arguments& rates) {
+  return Arguments{profpack(), "run", "--exec"} + rates + Arguments{"--"} + command;
+}
+
+OpenedBundle capture(const Child& target, const Arguments& options,
+                     const Confinement& confinement) {
+  const Result result =
+      run(Arguments{profpack(), "capture", target.id(), "-o", "-"} + options, confinement);
+  REQUIRE_MESSAGE(result.status == 0, result.err);
+  return OpenedBundle{result.out};
+}
+
+void await_sampling(const Child& agent) {
+  const auto process = Process::open(agent.pid());
+
+  wait_until("the CPU window", [&] {
+    const auto threads = process->threads();
+    if (process->has_ended()) throw std::runtime_error{"the capture has ended"};
+    return std::ranges::any_of(threads, [&](pid_t tid) {
+      return process->thread_stat(tid).value_or(TaskStat{}).name == "collect-cpu" &&
+             process->thread_status(tid).value_or(TaskStatus{}).voluntary_switches >= 8;
+    });
+  });
+}
+
+OpenCapture::OpenCapture(const Child& target, const Arguments& options,
+                         const Confinement& confinement)
+    : Child(Arguments{profpack(), "capture", target.id(), "-o", "-", "--cpu", "10m"} + options,
+            confinement) {
+  await_sampling(*this);
+}
+
+OpenedBundle OpenCapture::end() {
+  signal(SIGINT);
+  const Result result = finish();
+  REQUIRE_MESSAGE(result.status == 0, result.err);
+  return OpenedBundle{result.out};
+}
+
+Confinement host_with(const std::string& source) {
+  Confinement host{.as_ordinary_user = source != "perf"};
+  if (source == "timer") host.refused_syscalls = {SYS_perf_event_open};
+  return host;
+}
+
+std::string each_cpu_source() {
+  std::vector<std::string> sources{"timer"};
+  const std::string paranoia =
+      read_file_at(AT_FDCWD, "/proc/sys/kernel/perf_event_paranoid").value_or("");
+  if (is_root()) sources.emplace_back("perf");
+  if (paranoia == "2\n") sources.emplace_back("perf-user");
+  if (sources.size() < 3) MESSAGE("some CPU sources need root, and kernel.perf_event_paranoid=2");
+  return each_of(sources);
+}
+
+bool is_root() { return geteuid() == 0; }
+
+double cpu_ns_of(pid_t pid) {
+  clockid_t clock{};
+  timespec used{};
+  REQUIRE((clock_getcpuclockid(pid, &clock) == 0 && clock_gettime(clock, &used) == 0));
+  return 1e9 * static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec);
+}
+
+bool contains(const std::string& text, const std::string& part) {
+  return text.find(part) != std::string::npos;
+}
+
+std::vector<std::string> files_here() {
+  std::vector<std::string> names;
+  for (const auto& entry : fs::directory_iterator{"."}) names.push_back(entry.path().filename());
+  std::ranges::sort(names);
+  return names;
+}
+
+}  // namespace profpack::test

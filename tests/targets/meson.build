@@ -1,0 +1,46 @@
+known_args = ['-g', '-fno-optimize-sibling-calls', '-fno-ipa-icf', '-fno-ipa-cp', '-fno-ipa-sra',
+              '-fsized-deallocation']
+builds = {
+  '': ['-O2', '-fomit-frame-pointer'],
+  '-O0': ['-O0'],
+  '-fp': ['-O2', '-fno-omit-frame-pointer', '-fstack-clash-protection'],
+}
+usual_args = known_args + builds['']
+
+foreach name : ['busy', 'parked']
+  foreach suffix, args : builds
+    executable(name + suffix, name + '.cc', cpp_args: known_args + args, dependencies: threads_dep)
+  endforeach
+endforeach
+
+foreach suffix, args : {'gold': ['-fuse-ld=gold'], 'static': ['-static'], 'nopie': ['-no-pie']}
+  executable('busy-' + suffix, 'busy.cc', cpp_args: usual_args, link_args: args,
+             dependencies: threads_dep)
+endforeach
+
+foreach name : ['hazards', 'heap', 'own_malloc', 'signal_counter', 'waits']
+  executable(name, name + '.cc', cpp_args: usual_args, dependencies: threads_dep)
+endforeach
+
+foreach allocator : ['jemalloc', 'tcmalloc']
+  executable('heap-' + allocator, 'heap.cc', cpp_args: usual_args,
+             dependencies: cpp.find_library(allocator))
+endforeach
+
+foreach name, bytes : {'a': 1000001, 'b': 2000002}
+  shared_module('plugin-' + name, 'plugin.cc', name_prefix: '',
+                cpp_args: usual_args + ['-DPLUGIN_WORK=work_of_' + name,
+                                        '-DPLUGIN_BYTES=@0@'.format(bytes)])
+endforeach
+
+add_languages('c', native: false)
+executable('c_host', 'c_host.c')
+
+custom_target(
+  'heap-rust',
+  input: 'heap.rs',
+  output: 'heap-rust',
+  command: [find_program('rustc'), '--edition=2021', '-O', '-g', '-D', 'warnings', '@INPUT@',
+            '-o', '@OUTPUT@'],
+  build_by_default: true,
+)
