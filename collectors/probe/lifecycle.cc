@@ -95,6 +95,7 @@ void open_region(const region::Rates& rates, const region::Rates& rates_when_on,
 }
 
 void restart_in_child() {
+  this_thread.lock_owner = 0;
   const region::Header* parent = arena::latest_header();
   // A fork from a signal handler may return into a hook that is using the parent's region.
   if (parent == nullptr || sandboxed || this_thread.visits != 0) return;

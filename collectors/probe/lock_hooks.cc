@@ -4,6 +4,7 @@
 #include <threads.h>
 
 #include "hook.h"
+#include "loaded_modules.h"
 #include "lock_debt.h"
 #include "wait_sampler.h"
 
@@ -53,18 +54,38 @@ int unlock_mutex(Mutex* mutex) {
   return lock_word(mutex) <= 1 ? call_next<kUnlock>(mutex) : unlock_and_pay<kUnlock>(mutex);
 }
 
+// If another library stands between the probe and glibc, it must see every lock being taken.
+void learn_lock_owner(const pthread_mutex_t& held) {
+  if (held.__data.__kind != 0) return;
+  const bool is_glibc = in_same_module(next_definition<"pthread_mutex_lock">(),
+                                       next_definition<"gnu_get_libc_version">());
+  this_thread.lock_owner = is_glibc ? held.__data.__owner : -1;
+}
+
 // Trying first misses no wait. But trying a robust or priority-aware mutex has side effects, and
 // with one thread it costs an atomic operation that locking skips; there the lock word must do.
 template <Symbol kLock, typename... Deadline>
-[[gnu::always_inline]] inline int lock_mutex(pthread_mutex_t* mutex, Deadline... deadline) {
+[[gnu::noinline]] int lock_mutex(pthread_mutex_t* mutex, Deadline... deadline) {
   constexpr int kRobustOrPriority = 0x70;
   const auto lock = [=] { return call_next<kLock>(mutex, deadline...); };
   if (__libc_single_threaded != 0 || (load(mutex->__data.__kind) & kRobustOrPriority) != 0) {
     if (lock_word(mutex) == 0) return lock();
   } else if (const int error = call_next<"pthread_mutex_trylock">(mutex); error != EBUSY) {
+    if (error == 0 && this_thread.lock_owner == 0) learn_lock_owner(*mutex);
     return error;
   }
   return wait_for_lock(mutex, lock);
+}
+
+// Takes a free mutex of the default kind just as glibc would, which costs less than calling it.
+bool take_plain_mutex(pthread_mutex_t* mutex) {
+  auto& fields = mutex->__data;
+  const std::int32_t owner = this_thread.lock_owner;
+  int unlocked = 0;
+  if (owner <= 0 || load(fields.__kind) != 0 || !replace(fields.__lock, unlocked, 1)) return false;
+  fields.__owner = owner;
+  ++fields.__nusers;
+  return true;
 }
 
 // The timed calls refuse a bad deadline even where the lock is free, so they must get to see it.
@@ -128,7 +149,7 @@ int c11_condition_wait(cnd_t* condition, mtx_t* mutex, Deadline... deadline) {
 }  // namespace
 
 PROFPACK_HOOK int pthread_mutex_lock(pthread_mutex_t* mutex) noexcept {
-  return lock_mutex<"pthread_mutex_lock">(mutex);
+  return take_plain_mutex(mutex) ? 0 : lock_mutex<"pthread_mutex_lock">(mutex);
 }
 
 PROFPACK_HOOK int pthread_mutex_timedlock(pthread_mutex_t* mutex, const timespec* until) noexcept {

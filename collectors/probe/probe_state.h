@@ -48,6 +48,7 @@ struct ThreadState {
   unwind::AddressRange stack;  // empty for a thread that the probe did not see start
   region::Offset creator;
   std::uint32_t visits;
+  std::int32_t lock_owner;  // what glibc writes into a mutex that this thread takes; 0 until seen
 };
 
 extern constinit ProcessState process;

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <linux/perf_event.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
@@ -216,6 +217,27 @@ void Ring::pop() {
   std::atomic_ref{control.data_tail}.store(control.data_tail + front_size_,
                                            std::memory_order_release);
   front_.reset();
+}
+
+OneSample::OneSample(pid_t tid) {
+  for (const bool with_kernel : {true, false}) {
+    if (!event_) event_ = open_event({.period = 50us, .with_kernel = with_kernel}, tid, -1);
+  }
+  if (!event_) return;
+  try {
+    ring_.emplace(event_, kSmallestRing);
+    ioctl(event_.get(), PERF_EVENT_IOC_REFRESH, 1);
+  } catch (const Unavailable&) {
+    event_ = {};
+  }
+}
+
+const Sample* OneSample::poll() {
+  if (!ring_) return nullptr;
+  for (const Record* record = nullptr; (record = ring_->front()) != nullptr; ring_->pop()) {
+    if (const auto* sample = std::get_if<Sample>(&record->body)) return sample;
+  }
+  return nullptr;
 }
 
 }  // namespace profpack::perf

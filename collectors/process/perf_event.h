@@ -104,4 +104,19 @@ class Ring {
   std::size_t front_size_ = 0;
 };
 
+// An event that takes one sample of a thread, the next time that it runs.
+class OneSample {
+ public:
+  explicit OneSample(pid_t tid);
+
+  [[nodiscard]] bool is_possible() const { return ring_.has_value(); }
+
+  // Null until it has been taken.
+  const Sample* poll();
+
+ private:
+  UniqueFd event_;
+  std::optional<Ring> ring_;
+};
+
 }  // namespace profpack::perf

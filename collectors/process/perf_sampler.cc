@@ -6,7 +6,9 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <list>
 #include <map>
+#include <thread>
 
 #include "perf_event.h"
 #include "stack_walker.h"
@@ -18,6 +20,8 @@ constexpr std::size_t kAllRingsBytes = std::size_t{16} << 20;
 constexpr std::size_t kLeastRingBytes = std::size_t{512} << 10;
 constexpr std::size_t kMostRingBytes = std::size_t{2} << 20;
 constexpr int kAttachRounds = 3;
+constexpr std::size_t kMostRunningBridged = 32;
+constexpr Duration kBridgePatience = 30ms;
 constexpr Duration kFastPeriod = 1ms;
 constexpr std::uint32_t kFastStackBytes = 16 * 1024;
 
@@ -28,6 +32,30 @@ std::size_t ring_bytes(int cpu_count) {
   getrlimit(RLIMIT_MEMLOCK, &lockable);
   const std::size_t budget = std::min<std::size_t>(kAllRingsBytes, lockable.rlim_cur);
   return std::clamp(budget / cpu_count, kLeastRingBytes, kMostRingBytes);
+}
+
+// Done before the window, so that not even a thread's first samples are cut short.
+void bridge_stacks(const ProcessTree& tree) {
+  std::list<perf::OneSample> running;
+  for (const auto& live : tree.live_members()) {
+    for (const pid_t tid : live.process->threads()) {
+      const auto where = live.process->read_thread(tid, "syscall");
+      if (!where) break;
+      if (const auto asleep = parse_syscall(*where)) {
+        perf::bridge_untouched_stack(tid, asleep->sp);
+      } else if (running.size() < kMostRunningBridged) {
+        running.emplace_back(tid);
+      }
+    }
+  }
+  for (const auto end = Clock::now() + kBridgePatience; !running.empty() && Clock::now() < end;) {
+    std::this_thread::sleep_for(200us);
+    running.remove_if([](perf::OneSample& event) {
+      const perf::Sample* sample = event.poll();
+      if (sample != nullptr) perf::bridge_untouched_stack(sample->tid, sample->stack.start);
+      return sample != nullptr || !event.is_possible();
+    });
+  }
 }
 
 // An inherited event needs one ring for each CPU, so each thread gets one event for each CPU.
@@ -42,6 +70,8 @@ class PerfSampler final : public CpuSampler {
             .with_kernel = settings.with_kernel,
             .follows_process = true,
             .starts_at_exec = settings.starts_at_exec} {
+    tree_.refresh();
+    bridge_stacks(tree_);
     // A thread that is born during one round, from one not yet attached, is found by the next.
     for (int round = 0; round < kAttachRounds && attach_new_threads(); ++round) {
     }
@@ -117,9 +147,7 @@ class PerfSampler final : public CpuSampler {
         found = true;
         const auto stat = process.thread_stat(tid);
         threads_[tid] = {process.pid(), stat ? stat->name : "", tid};
-        if (const auto asleep = parse_syscall(process.read_thread(tid, "syscall").value_or(""))) {
-          perf::bridge_untouched_stack(tid, asleep->sp);
-        }
+
         const int error = attach(tid);
         if (error == 0 || error == ESRCH) continue;
         Obstacle refusal = perf::explain_refusal(error, options_.with_kernel);

@@ -1,8 +1,6 @@
 #include "thread_dump.h"
 
 #include <fcntl.h>
-#include <linux/perf_event.h>
-#include <sys/ioctl.h>
 
 #include <algorithm>
 #include <list>
@@ -20,8 +18,6 @@ using Method = DumpedThread::Method;
 constexpr std::uint64_t kMaxStackBytes = 1 << 20;
 constexpr std::uint64_t kMaxStoppedStackBytes = 1 << 18;
 constexpr std::size_t kSampledAtOnce = 32;
-constexpr std::size_t kRingBytes = std::size_t{64} * 1024;
-constexpr Duration kSamplePeriod = 50us;
 constexpr Duration kSamplePatience = 250ms;
 constexpr Duration kRunningThreadsBudget = 1500ms;
 
@@ -128,42 +124,10 @@ class Subject {
   std::vector<std::byte> copy_;
 };
 
-// An event that takes one sample of a thread, the next time that it runs.
-class OneSample {
- public:
-  explicit OneSample(pid_t tid) {
-    for (const bool with_kernel : {true, false}) {
-      if (!event_)
-        event_ = perf::open_event({.period = kSamplePeriod, .with_kernel = with_kernel}, tid, -1);
-    }
-    if (!event_) return;
-    try {
-      ring_.emplace(event_, kRingBytes);
-      ioctl(event_.get(), PERF_EVENT_IOC_REFRESH, 1);
-    } catch (const Unavailable&) {
-      event_ = {};
-    }
-  }
-
-  [[nodiscard]] bool is_possible() const { return ring_.has_value(); }
-
-  const perf::Sample* poll() {
-    if (!ring_) return nullptr;
-    for (const perf::Record* record = nullptr; (record = ring_->front()) != nullptr; ring_->pop()) {
-      if (const auto* sample = std::get_if<perf::Sample>(&record->body)) return sample;
-    }
-    return nullptr;
-  }
-
- private:
-  UniqueFd event_;
-  std::optional<perf::Ring> ring_;
-};
-
 struct Running {
   Subject* subject;
   DumpedThread* thread;
-  std::optional<OneSample> sampler;
+  std::optional<perf::OneSample> sampler;
   Clock::time_point sampled_until;
   bool is_second_try = false;
 
