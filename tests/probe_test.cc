@@ -10,11 +10,12 @@ TEST_CASE("ordinary programs behave the same with all sampling at its highest") 
   const std::string hazard = each_of({"forks", "loader", "results", "cancellation", "fibers",
                                       "descriptors", "sandbox", "signals", "signal-waiter"});
   const Arguments command{target("hazards"), hazard};
-  REQUIRE(run(command).status == 0);
   for (const std::string allocator : {"", "libjemalloc.so.2", "libtcmalloc.so.4"}) {
     CAPTURE(allocator);
-    const Arguments preload{"env", "LD_PRELOAD=" + allocator};
-    if (run(preload + command).status != 0) continue;  // the allocator itself behaves otherwise
+    // tcmalloc's usual unwinder hangs by itself in a program that reuses its descriptors.
+    const Arguments preload{"env", "TCMALLOC_STACKTRACE_METHOD=libgcc", "LD_PRELOAD=" + allocator};
+    if (hazard == "results" && !allocator.empty()) continue;  // it expects glibc's own
+    REQUIRE(run(preload + command).status == 0);
     const Result result =
         run(preload +
             Arguments{profpack(), "run", "-o", "b.tar", "--force", "--heap-rate", "1",
