@@ -94,7 +94,9 @@ class Window {
     profile.gaps.push_back(
         {fmt::format("{:.2f}s of the {:.2f}s that the kernel counted is in no sample", seconds(cpu),
                      seconds(ledger_.total())),
-         "raise --cpu-hz if threads or processes live for less than a period"});
+         profile.source == "timer"
+             ? "allow perf events: timers start only once a thread is seen running"
+             : "raise --cpu-hz if threads or processes live for less than a period"});
   }
 
   void note_early_end(RawProfile& profile) const {

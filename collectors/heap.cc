@@ -71,10 +71,8 @@ RawProfile collect_memory(const Collection& collection, std::string default_samp
           add_gap(profile, {"the probe's region is full, so some live blocks are not counted",
                             "restart the process with a higher --heap-rate"});
         }
-        // A child that has ended holds no memory. What the target itself left behind is worth
-        // seeing, and so is all that a command left.
-        const bool counts_live = !member.has_ended() || &member == &collection.tree->root() ||
-                                 collection.release_command;
+        // A child that has ended holds no memory. What the target itself left is worth seeing.
+        const bool counts_live = !member.has_ended() || &member == &collection.tree->root();
         add_process(member, snapshot, counts_live, profile);
       });
 }

@@ -44,7 +44,8 @@ RawProfile collect_from_probes(const Collection& collection, ProfileShape shape,
       Obstacle obstacle = error.obstacle();
       if (collection.release_command && obstacle == no_probe()) {
         obstacle.remedy =
-            "link it dynamically, and start it without setuid and with LD_PRELOAD kept";
+            "link it dynamically, keep LD_PRELOAD, and use no setuid, sanitizer or deadly seccomp "
+            "filter";
       }
       auto same = std::ranges::find(missing, obstacle, &Missing::obstacle);
       if (same == missing.end()) same = missing.insert(same, {obstacle});
@@ -54,6 +55,11 @@ RawProfile collect_from_probes(const Collection& collection, ProfileShape shape,
   if (!has_any) throw Unavailable{missing.front().obstacle};
 
   for (const Missing& group : missing) add_gap(profile, gap_for(group));
+  if (collection.tree->has_overflowed()) {
+    add_gap(profile,
+            {fmt::format("only the first {} processes were followed", ProcessTree::kMaxMembers),
+             "profile a smaller part of the tree"});
+  }
   if (profile.lost > 0) {
     add_gap(profile, {"the probe's region is full, so some events have no stack",
                       "restart the process with higher rates, which sample less"});

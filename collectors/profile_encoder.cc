@@ -15,6 +15,7 @@ std::string_view name_of(StackRoot root) {
     case StackRoot::kTruncated: return "[truncated]";
     case StackRoot::kLost: return "[lost]";
     case StackRoot::kHandoff: return "[handoff]";
+    case StackRoot::kSharedLock: return "[lock shared between processes]";
     case StackRoot::kKernel: return "[kernel]";
     case StackRoot::kUnsampled: return "[unsampled]";
     case StackRoot::kAllocatorRounding: return "[allocator rounding]";

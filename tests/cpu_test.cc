@@ -64,6 +64,14 @@ TEST_CASE("a thread born during the window is sampled") {
   CHECK_NEAR(late.where("thread", "latecomer").total(), 400e6, 80e6);
 }
 
+TEST_CASE("a thread that keeps starting short ones keeps its own samples") {
+  const std::string source = each_cpu_source();
+  const Target busy{with_probe({"taskset", "-c", "0", target("busy"), "spawner"}),
+                    host_with(source)};
+  const OpenedProfile cpu = capture(busy, {"--cpu", "1s"}, host_with(source)).profile("cpu");
+  CHECK(cpu.under("between_threads").total() > 0.7 * cpu.total());
+}
+
 TEST_CASE("a rate above the kernel's tick gives the same shares") {
   const std::string source = each_cpu_source();
   const Target busy{with_probe({target("busy")}), host_with(source)};

@@ -26,6 +26,20 @@ TEST_CASE("ordinary programs behave the same with all sampling at its highest") 
   }
 }
 
+TEST_CASE("an image that inherits a deadly seccomp filter runs, without the probe") {
+  CHECK(
+      run({profpack(), "run", "-o", "b.tar", "--", target("hazards"), "sandbox-and-exec"}).status ==
+      0);
+}
+
+TEST_CASE("a program built with a sanitizer runs, and has no heap profile") {
+  const Result result = run({profpack(), "run", "-o", "b.tar", "--",
+                             target(each_of({"busy-address", "busy-thread"})), "brief"});
+  CHECK_MESSAGE(result.status == 0, result.err);
+  CHECK(result.err.starts_with("cpu "));
+  CHECK_CONTAINS(OpenedBundle::from_file("b.tar")["heap"].remedy, "sanitizer");
+}
+
 TEST_CASE("a C program gains no operator new, and its C++ plugin is profiled") {
   const Result result = run({profpack(), "run", "-o", "b.tar", "--heap-rate", "1", "--",
                              target("c_host"), target("plugin-a.so")});

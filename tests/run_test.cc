@@ -103,6 +103,15 @@ TEST_CASE("job control stops and continues both") {
   CHECK(child.finish().status == 0);
 }
 
+TEST_CASE("a command that stops itself on a terminal gives the shell its prompt back") {
+  Child child{under_run({"sh", "-c", "kill -STOP $$; echo resumed"}), {.on_terminal = true}};
+  wait_until("the stop", [&] { return waitpid(child.pid(), nullptr, WUNTRACED | WNOHANG) > 0; });
+  kill(-child.pid(), SIGCONT);
+  child.read_until("resumed");
+  child.read_until("b.tar");
+  CHECK(written()["heap"].status == "ok");
+}
+
 TEST_CASE("--timeout writes the bundle early, and the command runs on") {
   Target child{under_run({target("heap")}, {"--timeout", "200ms"})};
   wait_until("the bundle", [] { return fs::exists("b.tar"); });

@@ -14,8 +14,8 @@ UniqueFd connect_to(const std::string& path) {
   UniqueFd connection{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
   sockaddr_un address{.sun_family = AF_UNIX};
   path.copy(address.sun_path, sizeof address.sun_path - 1);
-  const bool is_up =
-      connect(connection.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0;
+  const bool is_up = connection && connect(connection.get(), reinterpret_cast<sockaddr*>(&address),
+                                           sizeof address) == 0;
   return is_up ? std::move(connection) : UniqueFd{};
 }
 

@@ -121,9 +121,8 @@ void describe_capture(manifest::Manifest& manifest, const Capture& capture) {
     process.set_name(printable(member->label().name));
     process.set_ended(member->has_ended());
   }
-  if (capture.tree->has_overflowed()) {
-    manifest.add_notes(
-        fmt::format("only the first {} processes were followed", ProcessTree::kMaxMembers));
+  if (capture.tree->root().has_restarted_probe()) {
+    manifest.add_notes("the target called exec, and the probe's figures count from there");
   }
   manifest.mutable_stops()->set_count(capture.stops.count);
   manifest.mutable_stops()->set_longest_us(clamped(capture.stops.longest / 1us));

@@ -37,7 +37,8 @@ int rates_command(const RatesOptions& options) {
       const region::Control before = region->header().control;
       const region::Rates rates =
           options.off ? region::kRatesOff
-                      : options.rates.applied_to(options.on ? before.rates_when_on : before.rates);
+                      : options.rates.applied_to(
+                            options.on ? before.rates.or_else(before.rates_when_on) : before.rates);
       if (rates != before.rates) region->set_rates(rates);
       table += fmt::format("{:<9}{:<17}{:<11}{:<12}{}\n", process.pid, printable(process.name),
                            exact_size(rates.heap_bytes), exact_duration(Duration{rates.block_ns}),

@@ -1,5 +1,6 @@
 #include "signal_relay.h"
 
+#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -32,6 +33,11 @@ sigset_t only(int signal) {
     send(STDIN_FILENO, &was_pending, sizeof was_pending, MSG_NOSIGNAL);
   }
   std::_Exit(EXIT_SUCCESS);
+}
+
+bool is_foreground_job(pid_t command) {
+  const pid_t foreground = tcgetpgrp(open_at(AT_FDCWD, "/dev/tty", O_RDONLY | O_NONBLOCK).get());
+  return foreground == getpgrp() || foreground == command;
 }
 
 void stop_like_command(int signal) {
@@ -81,8 +87,10 @@ bool SignalRelay::relay() const {
 
   siginfo_t state{};
   if (waitid(P_PID, command_, &state, WEXITED | WSTOPPED | WNOHANG | WNOWAIT) != 0) return false;
-  // Whoever sends SIGSTOP to the command will continue the command alone, so that is not followed.
-  if (state.si_pid != 0 && state.si_code == CLD_STOPPED && state.si_status != SIGSTOP) {
+  // A shell waits for its foreground job to stop, whatever the signal. But anyone else who sends
+  // SIGSTOP to the command will continue the command alone.
+  if (state.si_pid != 0 && state.si_code == CLD_STOPPED &&
+      (state.si_status != SIGSTOP || is_foreground_job(command_))) {
     stop_like_command(state.si_status);
   }
   return state.si_pid == 0 || state.si_code == CLD_STOPPED || state.si_code == CLD_TRAPPED;

@@ -109,22 +109,33 @@ void restart_in_child() {
   errno = saved_errno;
 }
 
+// A sanitizer's runtime intercepts libc as the probe does, and is not ready this early.
+bool has_sanitizer() {
+  constexpr const char* kCommonExport = "__sanitizer_set_report_path";
+  return is_defined_earlier(kCommonExport) || find_next_definition(kCommonExport) != nullptr;
+}
+
+void start_profiling() {
+  if (system_call(SYS_madvise, &process, sizeof process, MADV_WIPEONFORK) != 0) return;
+  start_watching_threads();
+  pthread_atfork(nullptr, nullptr, restart_in_child);
+
+  std::uint32_t flags = 0;
+  if (is_defined_earlier("malloc")) flags |= region::kAllocatorBypassed;
+  if (!install_signal_handler()) flags |= region::kSignalTaken;
+  open_region(settings.rates, settings.rates.or_else({}), flags);
+}
+
 // Runs before libc's own constructor, so `environ` is not set yet.
 [[gnu::constructor]] void start(int /*argc*/, char** /*argv*/, char** environment) {
   const int saved_errno = errno;
-  learn_main_program();
-  learn_allocator();
-  withdraw_hooks_without_target(kOptionalHooks);
-  if (system_call(SYS_madvise, &process, sizeof process, MADV_WIPEONFORK) == 0) {
+  if (!has_sanitizer()) {
     settings = read_settings(environment);
-    start_watching_threads();
-    pthread_atfork(nullptr, nullptr, restart_in_child);
-
-    std::uint32_t flags = 0;
-    if (is_defined_earlier("malloc")) flags |= region::kAllocatorBypassed;
-    if (!install_signal_handler()) flags |= region::kSignalTaken;
-    const bool starts_off = settings.rates == region::kRatesOff;
-    open_region(settings.rates, starts_off ? region::Rates{} : settings.rates, flags);
+    sandboxed = settings.sandbox_mark != nullptr && *settings.sandbox_mark != '0';
+    learn_main_program();
+    learn_allocator();
+    withdraw_hooks_without_target(kOptionalHooks);
+    if (!sandboxed) start_profiling();
   }
   errno = saved_errno;
 }
@@ -138,6 +149,11 @@ void enter_sandbox() {
     arena::map_ahead();
   }
   store(sandboxed, true);
+  if (settings.sandbox_mark != nullptr) *settings.sandbox_mark = '1';
 }
 
 }  // namespace profpack::probe
+
+// AddressSanitizer refuses to start behind a preloaded library, though the probe only forwards.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+PROFPACK_HOOK const char* __asan_default_options() { return "verify_asan_link_order=0"; }

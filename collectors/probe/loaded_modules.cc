@@ -113,7 +113,7 @@ region::Offset write_record(const Visit& visit, const Loaded& loaded, const Elf6
   record.path_bytes = path_bytes;
   record.build_id_bytes = static_cast<std::uint32_t>(build_id.size());
   std::ranges::copy(build_id, record.build_id.begin());
-  std::copy_n(path.data(), path_bytes, reinterpret_cast<char*>(&record + 1));
+  std::copy_n(path.begin(), path_bytes, reinterpret_cast<char*>(&record + 1));
   return offset;
 }
 
@@ -149,6 +149,7 @@ std::uint32_t number_of(const Visit& visit, const Loaded& loaded, const Elf64_Ph
 void learn_main_program() {
   main_program.segments = {reinterpret_cast<const Elf64_Phdr*>(getauxval(AT_PHDR)),
                            getauxval(AT_PHNUM)};
+  if (sandboxed) return;
   system_call(SYS_readlink, "/proc/self/exe", main_program.path.data(),
               main_program.path.size() - 1);
 }

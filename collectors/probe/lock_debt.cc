@@ -31,7 +31,7 @@ bool update(const void* lock, Change change) {
   for (std::uint64_t before = load(word);;) {
     auto account = std::bit_cast<Account>(before);
     if ((account.tag != tag && !account.is_vacant()) || !change(account)) return false;
-    account.tag = tag & kTagMask;
+    account.tag = (account.is_vacant() ? 0 : tag) & kTagMask;
     if (replace(word, before, std::bit_cast<std::uint64_t>(account))) return true;
   }
 }

@@ -7,6 +7,8 @@
 
 #include <cstdint>
 
+#include "probe_state.h"
+
 namespace profpack::probe::lock_debt {
 
 // False if the lock's word is in use by another lock. The caller then accounts for its own wait.
@@ -15,7 +17,11 @@ bool start_waiting(const void* lock, std::uint64_t now_ns);
 // Leaves what this waiter ran up for the next to collect.
 void stop_waiting(const void* lock, std::uint64_t now_ns);
 
-// The debt in nanoseconds, which is then settled. Cheap where there is none.
+inline bool may_exist(const void* lock) {
+  return load(slot_for(process.lock_debts, scatter(address_of(lock)))) != 0;
+}
+
+// The debt in nanoseconds, which is then settled.
 std::uint64_t collect(const void* lock);
 
 }  // namespace profpack::probe::lock_debt

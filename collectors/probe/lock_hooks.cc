@@ -14,20 +14,29 @@ using profpack::region::WaitKind;
 
 namespace {
 
+// The holder of such a lock may be in another process, whose probe knows nothing of this waiter.
+bool is_process_shared(const pthread_rwlock_t* lock) { return lock->__data.__shared != 0; }
+bool is_process_shared(const void* mutex) {
+  constexpr int kSharedKind = 0x80;
+  return (load(static_cast<const pthread_mutex_t*>(mutex)->__data.__kind) & kSharedKind) != 0;
+}
+
 // Times the wait for a lock that was found taken. `call` returns an error number.
-template <typename Call>
-[[gnu::noinline]] int wait_for_lock(const void* lock, Call call) {
+template <typename Lock, typename Call>
+[[gnu::noinline]] int wait_for_lock(const Lock* lock, Call call) {
   const bool charges_holder = mutex_profile_is_on();
   if (!charges_holder && !block_profile_is_on()) return call();
 
+  const bool is_shared = is_process_shared(lock);
   const std::uint64_t start = monotonic_ns();
   const bool has_account = charges_holder && lock_debt::start_waiting(lock, start);
   const int error = call();
   const std::uint64_t end = monotonic_ns();
   if (has_account) lock_debt::stop_waiting(lock, end);
   // Since the last unlock nobody has held it. After a timeout the holder still does, and will pay.
-  if (has_account && error != ETIMEDOUT)
-    charge_nobody(StackEnd::kHandoff, lock_debt::collect(lock));
+  if (has_account && (is_shared || error != ETIMEDOUT)) {
+    charge_nobody(is_shared ? StackEnd::kSharedLock : StackEnd::kHandoff, lock_debt::collect(lock));
+  }
   if (succeeded_or_timed_out(error)) {
     if (charges_holder && !has_account) charge_nobody(StackEnd::kLost, end - start);
     record_wait(WaitKind::kLock, end - start);
@@ -195,7 +204,8 @@ PROFPACK_HOOK int pthread_rwlock_clockwrlock(pthread_rwlock_t* lock, clockid_t c
 }
 
 PROFPACK_HOOK int pthread_rwlock_unlock(pthread_rwlock_t* lock) noexcept {
-  return unlock_and_pay<"pthread_rwlock_unlock">(lock);
+  return lock_debt::may_exist(lock) ? unlock_and_pay<"pthread_rwlock_unlock">(lock)
+                                    : call_next<"pthread_rwlock_unlock">(lock);
 }
 
 PROFPACK_HOOK int pthread_cond_wait(pthread_cond_t* condition, pthread_mutex_t* mutex) {

@@ -36,6 +36,9 @@ Settings parse(std::string_view text) {
     read_number(item, "mutex=", settings.rates.mutex_fraction, region::kMaxRates.mutex_fraction);
     read_number(item, "inbox=", settings.inbox);
     read_number(item, "token=", settings.token);
+    if (std::string_view mark = item; consume(mark, "sandboxed=") && !mark.empty()) {
+      settings.sandbox_mark = const_cast<char*>(&mark.front());
+    }
     text.remove_prefix(std::min(item.size() + 1, text.size()));
   }
   return settings;

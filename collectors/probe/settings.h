@@ -12,6 +12,10 @@ struct Settings {
   region::Rates rates;
   std::uint64_t inbox = 0;  // names the socket of a `profpack run` that wants the region
   std::uint64_t token = 0;  // shows that socket that this process descends from its command
+
+  // The digit in "sandboxed=0". The probe sets it when the program adds a dangerous filter, so that
+  // the probe of the next image, which inherits both, makes no system call either.
+  char* sandbox_mark = nullptr;
 };
 
 Settings read_settings(char** environment);

@@ -7,6 +7,7 @@
 
 #include "hook.h"
 #include "lifecycle.h"
+#include "seccomp_filter.h"
 #include "wait_sampler.h"
 
 using namespace profpack::probe;
@@ -19,15 +20,21 @@ bool is_futex_wait(long operation) {
          command == FUTEX_WAIT_REQUEUE_PI;
 }
 
-// Libraries pass no filter to ask what the kernel supports.
-bool adds_filter(long number, long a, long b, long c) {
-  if (number == SYS_seccomp) {
-    const auto operation = static_cast<unsigned>(a);
-    return (operation == SECCOMP_SET_MODE_STRICT && static_cast<unsigned>(b) == 0) ||
-           (operation == SECCOMP_SET_MODE_FILTER && c != 0);
+// Libraries pass no filter, or impossible flags, to ask what the kernel supports.
+[[gnu::noinline]] void before_seccomp(bool is_strict, long filter) {
+  const auto* program = reinterpret_cast<const sock_fprog*>(filter);
+  if (is_strict || (program != nullptr && may_punish_probe(*program))) enter_sandbox();
+}
+
+void watch_for_seccomp(long number, long a, long b, long c) {
+  const auto operation = static_cast<unsigned>(a);
+  if (number == SYS_seccomp && operation == SECCOMP_SET_MODE_FILTER) before_seccomp(false, c);
+  if (number == SYS_seccomp && operation == SECCOMP_SET_MODE_STRICT) {
+    before_seccomp(static_cast<unsigned>(b) == 0, 0);
   }
-  return number == SYS_prctl && static_cast<int>(a) == PR_SET_SECCOMP &&
-         (b == SECCOMP_MODE_STRICT || c != 0);
+  if (number == SYS_prctl && operation == PR_SET_SECCOMP) {
+    before_seccomp(b == SECCOMP_MODE_STRICT, b == SECCOMP_MODE_FILTER ? c : 0);
+  }
 }
 
 [[gnu::noinline]] long wait_on_futex(long number, long a, long b, long c, long d, long e, long f) {
@@ -46,12 +53,12 @@ PROFPACK_HOOK int hook_prctl(int option, long a, long b, long c, long d) asm("pr
 
 long hook_syscall(long number, long a, long b, long c, long d, long e, long f) {
   if (number == SYS_futex && is_futex_wait(b)) return wait_on_futex(number, a, b, c, d, e, f);
-  if (adds_filter(number, a, b, c)) enter_sandbox();
+  watch_for_seccomp(number, a, b, c);
   // A tail call, as it must be for a call that returns twice or on another stack.
   return call_next<"syscall", long>(number, a, b, c, d, e, f);
 }
 
 int hook_prctl(int option, long a, long b, long c, long d) {
-  if (adds_filter(SYS_prctl, option, a, b)) enter_sandbox();
+  watch_for_seccomp(SYS_prctl, option, a, b);
   return call_next<"prctl">(option, a, b, c, d);
 }

@@ -18,7 +18,7 @@ void record_wait(region::WaitKind kind, std::uint64_t delay_ns);
 // Others waited `delay_ns` in sum, for a lock that the calling stack has just released.
 void charge_holder(std::uint64_t delay_ns);
 
-// The same where no stack is to blame; `why` is kHandoff or kLost.
+// The same where no stack is to blame; `why` says why.
 void charge_nobody(region::StackEnd why, std::uint64_t delay_ns);
 
 // Times `call`, and records it if `waited(result)`.

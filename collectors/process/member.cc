@@ -58,7 +58,11 @@ std::shared_ptr<const ProbeRegion> Member::region() const {
 }
 
 void Member::accept_region(std::shared_ptr<const ProbeRegion> region) {
-  update([&](State& state) { state.region = std::move(region); });
+  update([&](State& state) {
+    if (state.region && state.region->identity() != region->identity())
+      state.has_restarted_probe = true;
+    state.region = std::move(region);
+  });
 }
 
 void Member::look_for_region(const Process& process) {

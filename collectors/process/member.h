@@ -34,6 +34,9 @@ class Member {
   [[nodiscard]] std::shared_ptr<const ProbeRegion> region() const;
   void accept_region(std::shared_ptr<const ProbeRegion> region);
 
+  // Whether an exec has replaced one region by another.
+  [[nodiscard]] bool has_restarted_probe() const { return state().has_restarted_probe; }
+
   // Throws Unavailable.
   std::shared_ptr<const ProbeSnapshot> read_probe();
 
@@ -49,6 +52,7 @@ class Member {
     Clock::time_point image_seen_at;
     std::shared_ptr<const AddressSpace> last_space;
     std::shared_ptr<const ProbeRegion> region;
+    bool has_restarted_probe = false;
     Obstacle why_no_region = no_probe();
     std::shared_ptr<const ProbeSnapshot> last_words;
   };

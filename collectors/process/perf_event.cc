@@ -36,6 +36,11 @@ constexpr std::uint64_t kRegisterMask = [] {
   return mask;
 }();
 
+UniqueFd open(perf_event_attr& event, pid_t tid, int cpu) {
+  return UniqueFd{
+      static_cast<int>(syscall(SYS_perf_event_open, &event, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC))};
+}
+
 Clock::time_point read_time(Cursor& in) {
   return Clock::time_point{Duration{in.fixed<std::int64_t>()}};
 }
@@ -121,8 +126,14 @@ UniqueFd open_event(const EventOptions& options, pid_t tid, int cpu) {
   if (options.follows_process) {
     event.inherit = event.mmap = event.mmap2 = event.comm = event.comm_exec = event.task = 1;
   }
-  return UniqueFd{
-      static_cast<int>(syscall(SYS_perf_event_open, &event, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC))};
+  return open(event, tid, cpu);
+}
+
+UniqueFd open_anchor(pid_t tid) {
+  perf_event_attr event{
+      .type = PERF_TYPE_SOFTWARE, .size = sizeof event, .config = PERF_COUNT_SW_DUMMY};
+  event.disabled = event.exclude_kernel = event.exclude_hv = 1;
+  return open(event, tid, -1);
 }
 
 Obstacle explain_refusal(int error, bool with_kernel) {

@@ -33,6 +33,10 @@ struct EventOptions {
 // Opens it disabled; invalid, with `errno` set, on failure. A `cpu` of -1 means any.
 UniqueFd open_event(const EventOptions& options, pid_t tid, int cpu);
 
+// At a switch between a thread and its child, the kernel swaps their inherited events, and the
+// parent's part-used period then dies with the child. An event that is not inherited stops that.
+UniqueFd open_anchor(pid_t tid);
+
 // Why open_event failed with this `errno`.
 Obstacle explain_refusal(int error, bool with_kernel);
 

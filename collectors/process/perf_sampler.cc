@@ -135,6 +135,7 @@ class PerfSampler final : public CpuSampler {
     std::string name;
     pid_t sampled_through = 0;   // the thread whose events count for this one
     std::uint64_t last_cut = 0;  // where a copy of its stack last ended too soon
+    UniqueFd anchor;
   };
 
   bool attach_new_threads() {
@@ -147,6 +148,7 @@ class PerfSampler final : public CpuSampler {
         found = true;
         const auto stat = process.thread_stat(tid);
         threads_[tid] = {process.pid(), stat ? stat->name : "", tid};
+        if (tid == process.pid()) threads_[tid].anchor = perf::open_anchor(tid);
 
         const int error = attach(tid);
         if (error == 0 || error == ESRCH) continue;
@@ -198,6 +200,7 @@ class PerfSampler final : public CpuSampler {
       perf::bridge_untouched_stack(sample.tid, sample.stack.start);
     }
     std::vector<Frame> kernel;
+    kernel.reserve(sample.kernel_frames.size());
     for (const std::uint64_t address : sample.kernel_frames) {
       kernel.push_back({&kernel_, kernel.empty() ? address : address - 1});
     }
@@ -227,7 +230,9 @@ class PerfSampler final : public CpuSampler {
   void apply(const perf::Forked& forked) {
     Thread& child = threads_[forked.tid];
     child.pid = forked.pid;
-    child.name = threads_[forked.parent_tid].name;
+    Thread& creator = threads_[forked.parent_tid];
+    child.name = creator.name;
+    if (!creator.anchor) creator.anchor = perf::open_anchor(forked.parent_tid);
     const auto parent = processes_.find(forked.parent_pid);
     if (forked.pid == forked.parent_pid || parent == processes_.end() || !tree_.has_children())
       return;

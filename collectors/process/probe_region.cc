@@ -65,9 +65,11 @@ std::shared_ptr<const ProbeRegion> ProbeRegion::find(const Process& process) {
   });
   if (first == mappings.end()) {
     if (!maps_probe(mappings)) throw Unavailable{no_probe()};
-    throw Unavailable{"the probe is loaded but could not make its region",
-                      "allow the process memfd_create, a spare descriptor, and 1 MiB under its "
-                      "limits on file size and address space"};
+    throw Unavailable{
+        "the probe is loaded but could not make its region, or stands back from a sanitizer or a "
+        "seccomp filter",
+        "allow the process memfd_create, a spare descriptor, and 1 MiB under its "
+        "limits on file size and address space"};
   }
 
   auto found = open_by_descriptor(process, first->inode);
@@ -142,8 +144,7 @@ void ProbeRegion::set_rates(const Rates& rates) const {
   const Rates lowest{std::min(low.heap_bytes, rates.heap_bytes),
                      std::min(low.block_ns, rates.block_ns),
                      std::min(low.mutex_fraction, rates.mutex_fraction)};
-  std::array<Rates, 3> after{rates, rates == region::kRatesOff ? before.rates_when_on : rates,
-                             lowest};
+  std::array<Rates, 3> after{rates, rates.or_else(before.rates_when_on), lowest};
   static_assert(offsetof(Control, rates) == 0 && offsetof(Control, timer) == sizeof after);
   if (!write(offsetof(Header, control), bytes_of(after)))
     throw_errno("cannot set the probe's rates");

@@ -17,6 +17,7 @@ StackRoot root_of(StackEnd end) {
     case StackEnd::kRooted: return StackRoot::kFirstFrame;
     case StackEnd::kLost: return StackRoot::kLost;
     case StackEnd::kHandoff: return StackRoot::kHandoff;
+    case StackEnd::kSharedLock: return StackRoot::kSharedLock;
     default: return StackRoot::kTruncated;
   }
 }

@@ -42,6 +42,7 @@ enum class StackRoot : std::uint8_t {
   kTruncated,
   kLost,
   kHandoff,
+  kSharedLock,
   kKernel,
   kUnsampled,
   kAllocatorRounding,

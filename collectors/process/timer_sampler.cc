@@ -104,11 +104,15 @@ class Timers {
   // A signal makes a sleeping thread's call fail, so it goes only to one that is running.
   void start(ThreadStopper& stopper) {
     const Process& process = *live_.process;
+    // Listing thousands of threads takes longer than one of them stays running, so it comes first.
+    if (const auto now = Clock::now(); now > request_good_until_) {
+      write_request();
+      request_good_until_ = Clock::now() + 20 * (Clock::now() - now);
+    }
     for (const pid_t tid : process.threads()) {
       if (process.thread_stat(tid).value_or(TaskStat{}).state != 'R') continue;
       const auto status = process.thread_status(tid);
       if (!status || has_signal(status->blocked_signals, region::kSignal)) continue;
-      write_request();
       if (signal_running_thread(tid, *status, stopper)) {
         signalled_at_ = Clock::now();
         return;
@@ -176,6 +180,7 @@ class Timers {
   std::uint64_t awaited_sample_ = ~std::uint64_t{0};
   bool is_starting_ = true;
   Clock::time_point signalled_at_;
+  Clock::time_point request_good_until_;
   std::map<pid_t, Look> looks_;
   std::map<pid_t, pid_t> outer_ids_;
   std::map<pid_t, Duration> deaf_threads_;
@@ -210,6 +215,7 @@ class TimerSampler final : public CpuSampler {
 
   [[nodiscard]] std::vector<Obstacle> blind_spots() const override {
     std::vector<Obstacle> spots;
+    spots.reserve(obstacles_.size());
     for (const auto& [pid, obstacle] : obstacles_) {
       spots.push_back({fmt::format("pid {}: {}", pid, obstacle.reason), obstacle.remedy});
     }

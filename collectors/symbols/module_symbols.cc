@@ -1,7 +1,6 @@
 #include "module_symbols.h"
 
 #include <array>
-#include <optional>
 
 #include "debug_files.h"
 #include "debug_info.h"
@@ -16,8 +15,8 @@ struct ModuleSymbols::Sources {
   std::unique_ptr<ElfFile> module;
   std::unique_ptr<ElfFile> debug_file;
   std::unique_ptr<ElfFile> mini_debug_info;
-  std::optional<SymbolTable> symbols;
-  std::optional<DebugInfo> debug_info;
+  std::unique_ptr<SymbolTable> symbols;
+  std::unique_ptr<DebugInfo> debug_info;
 };
 
 ModuleSymbols::ModuleSymbols(int fd, const std::string& path, const FileFinder& find_file)
@@ -28,15 +27,16 @@ ModuleSymbols::ModuleSymbols(int fd, const std::string& path, const FileFinder& 
   DebugFileSearch search{find_file, sources.refused_files};
   sources.debug_file = search.for_module(*sources.module, path);
   if (!sources.debug_file) sources.mini_debug_info = sources.module->mini_debug_info();
-  sources.symbols.emplace(std::array<const ElfFile*, 3>{
+  sources.symbols = std::make_unique<SymbolTable>(std::array<const ElfFile*, 3>{
       sources.module.get(), sources.debug_file.get(), sources.mini_debug_info.get()});
-  sources.debug_info.emplace(sources.debug_file ? *sources.debug_file : *sources.module, search);
+  sources.debug_info = std::make_unique<DebugInfo>(
+      sources.debug_file ? *sources.debug_file : *sources.module, search);
 }
 
 ModuleSymbols::~ModuleSymbols() = default;
 
 std::vector<SourceFrame> ModuleSymbols::lookup(std::uint64_t address) {
-  if (!sources_->symbols || !sources_->debug_info) return {};
+  if (!sources_->module) return {};
   std::vector<SourceFrame> frames = sources_->debug_info->lookup(address);
   // The symbol names the real function best: it is qualified, and reads the same without DWARF.
   if (const std::string_view symbol = sources_->symbols->find(address); !symbol.empty()) {

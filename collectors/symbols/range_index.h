@@ -17,7 +17,7 @@ class RangeIndex {
   }
 
   void seal() {
-    std::ranges::stable_sort(entries_, {}, &Entry::start);
+    std::ranges::sort(entries_, {}, &Entry::start);
     std::uint64_t reach = 0;
     for (Entry& entry : entries_) entry.reach = reach = std::max(reach, entry.end);
   }

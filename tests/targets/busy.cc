@@ -38,6 +38,11 @@ KNOWN void kernel_work() {
   spin(2000);
 }
 
+KNOWN void between_threads() {
+  burn_ms(3);
+  std::thread{[] {}}.join();
+}
+
 KNOWN void recurse(long depth) {
   if (depth > 0) recurse(depth - 1);
   while (keep(true)) spin(kRounds);
@@ -54,6 +59,8 @@ KNOWN void work_forever(const std::string& mode) {
     stale_caller(200);
     if (mode == "kernel") {
       kernel_work();
+    } else if (mode == "spawner") {
+      between_threads();
     } else {
       split_work();
     }

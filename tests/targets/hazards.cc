@@ -28,7 +28,11 @@
 
 namespace {
 
-void churn() { free(keep(malloc(keep(300U)))); }
+void churn() {
+  void* block = malloc(keep(300U));
+  keep(block);
+  free(block);
+}
 
 void expect_clean_exit(pid_t child) {
   int status = -1;
@@ -173,7 +177,7 @@ void descriptors() {
   for (int fd = 1000; fd < 1024; ++fd) EXPECT(fcntl(fd, F_GETPIPE_SZ) > 0);
 }
 
-void sandbox() {
+void forbid_the_probes_calls() {
   std::vector<sock_filter> filter{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
   for (const unsigned call : {SYS_memfd_create, SYS_mremap, SYS_ftruncate, SYS_timer_create,
                               SYS_timer_delete, SYS_socket}) {
@@ -182,9 +186,18 @@ void sandbox() {
   }
   filter.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
   const sock_fprog program{static_cast<unsigned short>(filter.size()), filter.data()};
-  burn_ms(100);
   EXPECT(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
   EXPECT(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
+}
+
+void sandbox_and_exec() {
+  forbid_the_probes_calls();
+  EXPECT(execlp("true", "true", nullptr) == 0);
+}
+
+void sandbox() {
+  burn_ms(100);
+  forbid_the_probes_calls();
   for (int round = 0; round < 500'000; ++round)
     keep(malloc(24));  // NOLINT(*.Malloc): fills the region
   std::thread{churn}.join();
@@ -217,15 +230,12 @@ void signal_waiter() {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const std::map<std::string, void (*)()> cases{{"forks", forks},
-                                                {"loader", loader},
-                                                {"results", results},
-                                                {"cancellation", cancellation},
-                                                {"fibers", fibers},
-                                                {"descriptors", descriptors},
-                                                {"sandbox", sandbox},
-                                                {"signals", signals},
-                                                {"signal-waiter", signal_waiter}};
+  const std::map<std::string, void (*)()> cases{
+      {"forks", forks},     {"loader", loader},
+      {"results", results}, {"cancellation", cancellation},
+      {"fibers", fibers},   {"descriptors", descriptors},
+      {"sandbox", sandbox}, {"sandbox-and-exec", sandbox_and_exec},
+      {"signals", signals}, {"signal-waiter", signal_waiter}};
   EXPECT(argc == 2 && cases.contains(argv[1]));
   cases.find(argv[1])->second();
 }

@@ -155,7 +155,7 @@ void fork_worker() {
 
 void use_plugin(const std::string& path) {
   void* plugin = dlopen(path.c_str(), RTLD_NOW);
-  EXPECT(plugin != nullptr);
+  if (plugin == nullptr) std::abort();
   const auto run = reinterpret_cast<void (*)()>(dlsym(plugin, "run_plugin"));
   tell("plugin_at", reinterpret_cast<long>(run));
   run();

@@ -18,6 +18,11 @@ foreach suffix, args : {'gold': ['-fuse-ld=gold'], 'static': ['-static'], 'nopie
              dependencies: threads_dep)
 endforeach
 
+foreach sanitizer : ['address', 'thread']
+  executable('busy-' + sanitizer, 'busy.cc', override_options: ['optimization=0'],
+             link_args: '-fsanitize=' + sanitizer, dependencies: threads_dep)
+endforeach
+
 foreach name : ['hazards', 'heap', 'own_malloc', 'signal_counter', 'waits']
   executable(name, name + '.cc', cpp_args: usual_args, dependencies: threads_dep)
 endforeach

@@ -3,11 +3,12 @@
 #include <ctime>
 
 extern "C" [[gnu::noinline]] void PLUGIN_WORK() {
-  char* volatile block = new char[PLUGIN_BYTES];
+  static char* volatile block;
+  block = new char[PLUGIN_BYTES];
   block[0] = 1;
   for (const std::clock_t end = std::clock() + CLOCKS_PER_SEC / 4; std::clock() < end;) {
     for (long round = 0; round < 200'000; ++round) asm volatile("");
   }
-}  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): the test looks for it
+}
 
 extern "C" void run_plugin() { PLUGIN_WORK(); }

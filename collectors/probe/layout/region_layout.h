@@ -41,6 +41,13 @@ struct Rates {
   std::uint64_t mutex_fraction = 1;
 
   bool operator==(const Rates&) const = default;
+
+  // With each that is off taken from `other`.
+  [[nodiscard]] constexpr Rates or_else(const Rates& other) const {
+    return {heap_bytes != 0 ? heap_bytes : other.heap_bytes,
+            block_ns != 0 ? block_ns : other.block_ns,
+            mutex_fraction != 0 ? mutex_fraction : other.mutex_fraction};
+  }
 };
 
 inline constexpr Rates kRatesOff{0, 0, 0};
@@ -118,7 +125,7 @@ struct Module {
   std::array<std::byte, 64> build_id;
 };
 
-enum class StackEnd : std::uint8_t { kRooted, kTruncated, kLost, kHandoff };
+enum class StackEnd : std::uint8_t { kRooted, kTruncated, kLost, kHandoff, kSharedLock };
 enum class SiteKind : std::uint8_t { kHeap, kBlock, kMutex, kThread };
 enum class WaitKind : std::uint8_t {
   kLock,
