@@ -8,8 +8,8 @@
 
 #include "clock.h"
 #include "cpu_source.h"
-#include "process_tree.h"
 #include "raw_profile.h"
+#include "session.h"
 #include "thread_stop.h"
 
 namespace profpack {
@@ -18,7 +18,7 @@ inline constexpr Duration kUntilExit = Duration::max();
 
 // What a collector works with. It owns all of it, since a stuck collector is left behind.
 struct Collection {
-  std::shared_ptr<ProcessTree> tree;
+  std::shared_ptr<Session> session;
   std::shared_ptr<ThreadStopper> stopper;
   std::stop_token stop;
   Duration cpu_window{};
@@ -26,6 +26,8 @@ struct Collection {
 
   // Set where the target is a command that is held just before its exec, to be profiled for life.
   std::function<void()> release_command;
+
+  [[nodiscard]] ProcessTree& tree() const { return session->tree(); }
 };
 
 // Throws Unavailable if this target cannot give the profile.

@@ -22,9 +22,9 @@ class Window {
  public:
   explicit Window(const Collection& collection)
       : collection_(collection),
-        tree_(*collection.tree),
+        tree_(collection.tree()),
         period_(collection.cpu.period()),
-        sampler_(start_cpu_sampler(tree_, *collection.stopper, collection.cpu)),
+        sampler_(collection.session->join_sampler(collection.cpu, collection.stopper)),
         ledger_(tree_, !sampler_->sees_kernel_time()) {}
 
   RawProfile run() {

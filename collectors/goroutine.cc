@@ -21,11 +21,11 @@ std::string source_of(const std::vector<DumpedThread>& threads) {
 }  // namespace
 
 RawProfile collect_goroutine(const Collection& collection) {
-  collection.tree->refresh();
+  collection.tree().refresh();
   RawProfile profile{
       .shape = {.sample_types = {{"goroutine", "count"}}, .period_type = {"goroutine", "count"}},
       .covers = "instant"};
-  const std::vector<DumpedThread> threads = dump_threads(*collection.tree, *collection.stopper);
+  const std::vector<DumpedThread> threads = dump_threads(collection.tree(), *collection.stopper);
   if (threads.empty()) {
     throw Unavailable{"the process has exited, so it has no threads",
                       "use profpack capture while it runs"};

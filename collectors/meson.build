@@ -11,7 +11,8 @@ subdir('symbols')
 collectors_lib = static_library(
   'collectors',
   'contention.cc', 'cpu.cc', 'goroutine.cc', 'heap.cc', 'threadcreate.cc',
-  'collector.cc', 'cpu_source.cc', 'probe_profile.cc', 'profile_encoder.cc', 'symbolizer.cc',
+  'collector.cc', 'cpu_source.cc', 'probe_profile.cc', 'profile_encoder.cc', 'session.cc',
+  'symbol_cache.cc', 'symbolizer.cc',
   dependencies: [proto_dep, process_dep, symbols_dep],
 )
 collectors_dep = declare_dependency(link_with: collectors_lib, include_directories: '.',

@@ -28,10 +28,10 @@ Obstacle gap_for(const Missing& missing) {
 RawProfile collect_from_probes(const Collection& collection, ProfileShape shape,
                                const ProbeReader& read) {
   RawProfile profile{.shape = std::move(shape), .source = "probe", .covers = "since_start"};
-  collection.tree->refresh();
+  collection.tree().refresh();
   std::vector<Missing> missing;
   bool has_any = false;
-  for (const auto& member : collection.tree->members()) {
+  for (const auto& member : collection.tree().members()) {
     try {
       const auto snapshot = member->read_probe();
       read(*member, *snapshot, profile);
@@ -43,9 +43,10 @@ RawProfile collect_from_probes(const Collection& collection, ProfileShape shape,
     } catch (const Unavailable& error) {
       Obstacle obstacle = error.obstacle();
       if (collection.release_command && obstacle == no_probe()) {
-        obstacle.remedy =
-            "link it dynamically, keep LD_PRELOAD, and use no setuid, sanitizer or deadly seccomp "
-            "filter";
+        obstacle.reason =
+            "no probe ran in this process: it is static or setuid, lost LD_PRELOAD, or has a "
+            "sanitizer or a deadly seccomp filter";
+        obstacle.remedy = "link it dynamically, and run it without those";
       }
       auto same = std::ranges::find(missing, obstacle, &Missing::obstacle);
       if (same == missing.end()) same = missing.insert(same, {obstacle});
@@ -55,7 +56,7 @@ RawProfile collect_from_probes(const Collection& collection, ProfileShape shape,
   if (!has_any) throw Unavailable{missing.front().obstacle};
 
   for (const Missing& group : missing) add_gap(profile, gap_for(group));
-  if (collection.tree->has_overflowed()) {
+  if (collection.tree().has_overflowed()) {
     add_gap(profile,
             {fmt::format("only the first {} processes were followed", ProcessTree::kMaxMembers),
              "profile a smaller part of the tree"});

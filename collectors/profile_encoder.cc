@@ -9,6 +9,8 @@
 namespace profpack {
 namespace {
 
+constexpr std::uint64_t kMadeUpSpacing = 16;
+
 std::string_view name_of(StackRoot root) {
   switch (root) {
     case StackRoot::kFirstFrame: break;
@@ -51,14 +53,13 @@ class Encoder {
  public:
   Encoder(const RawProfile& raw, Symbolizer& symbolizer)
       : builder_(raw.shape), symbolizer_(symbolizer) {
-    symbolizer_.prepare(raw);
     add_program_first(raw);
     for (const RawSample& sample : raw.samples) add(sample);
     for (const Obstacle& gap : raw.gaps) builder_.add_comment("partial: " + gap.reason);
   }
 
   EncodedProfile finish() && {
-    return {std::move(builder_).finish(), rooted_.value(), named_.value()};
+    return {std::move(builder_).finish(), std::move(offsets_), rooted_.value(), named_.value()};
   }
 
  private:
@@ -103,30 +104,47 @@ class Encoder {
     std::uint64_t& id = locations_[frame];
     if (id != 0) return id;
     const Module& module = *frame.module;
-    const std::uint64_t address = symbolizer_.public_address(frame);
-    std::vector<ProfileBuilder::Line> lines;
-    for (const SourceFrame& source : symbolizer_.name(frame)) {
-      lines.push_back({source.name, source.system_name, source.file, source.line});
+    const std::vector<SourceFrame>& names = symbolizer_.name(frame);
+    if (module.kind == Module::Kind::kKernel) {
+      return id = kernel_location(module, names.empty() ? module.path : names.back().name);
     }
+    std::vector<ProfileBuilder::Line> lines;
+    lines.reserve(names.size());
+    for (const SourceFrame& source : names)
+      lines.push_back({source.name, source.system_name, source.file, source.line});
     const std::string unnamed =
-        fmt::format("{}+{:#x}", file_name_of(module.path), address - module.bias);
+        fmt::format("{}+{:#x}", file_name_of(module.path), frame.address - module.bias);
     if (lines.empty()) lines.push_back({unnamed, unnamed});
-    return id = builder_.add_location(mapping_of(module), address, lines);
+    offsets_.push_back(names.empty() ? -1 : static_cast<std::int64_t>(names.back().offset));
+    return id = builder_.add_location(mapping_of(module), frame.address, lines);
   }
 
-  // Scrapers tell stacks apart by their addresses, so each made-up frame has one of its own.
+  // A kernel address would help an attacker, so each function gets a stand-in made from its name.
+  std::uint64_t kernel_location(const Module& kernel, const std::string& name) {
+    constexpr std::uint64_t kPastUserSpace = std::uint64_t{1} << 47;
+    return stand_in(mapping_of(kernel),
+                    kPastUserSpace + std::hash<std::string>{}(name) % kPastUserSpace, name);
+  }
+
   std::uint64_t location_of(StackRoot root) {
-    std::uint64_t& id = roots_[root];
-    const std::array line{ProfileBuilder::Line{name_of(root), name_of(root)}};
-    if (id == 0) id = builder_.add_location(0, 16 * static_cast<std::uint64_t>(root), line);
-    return id;
+    return stand_in(0, kMadeUpSpacing * static_cast<std::uint64_t>(root), name_of(root));
+  }
+
+  // Scrapers tell stacks apart by their addresses, so every frame needs one of its own.
+  std::uint64_t stand_in(std::uint64_t mapping, std::uint64_t address, std::string_view name) {
+    std::uint64_t& id = stand_ins_[address];
+    if (id != 0) return id;
+    offsets_.push_back(-1);
+    return id = builder_.add_location(mapping, address,
+                                      std::array{ProfileBuilder::Line{name, name}});
   }
 
   ProfileBuilder builder_;
   Symbolizer& symbolizer_;
   std::map<const Module*, std::uint64_t> mappings_;
   std::map<Frame, std::uint64_t> locations_;
-  std::map<StackRoot, std::uint64_t> roots_;
+  std::map<std::uint64_t, std::uint64_t> stand_ins_;
+  std::vector<std::int64_t> offsets_;
   Share rooted_;
   Share named_;
 };
@@ -135,6 +153,11 @@ class Encoder {
 
 EncodedProfile encode_profile(const RawProfile& raw, Symbolizer& symbolizer) {
   return Encoder{raw, symbolizer}.finish();
+}
+
+std::string_view made_up_frame_at(std::uint64_t address) {
+  const std::uint64_t number = address / kMadeUpSpacing;
+  return number <= UINT8_MAX ? name_of(static_cast<StackRoot>(number)) : std::string_view{};
 }
 
 }  // namespace profpack

@@ -10,6 +10,7 @@ namespace profpack {
 
 struct EncodedProfile {
   pprof::Profile message;
+  std::vector<std::int64_t> function_offsets;  // for the text forms
   // Shares, by the first value, of the stacks that reach their thread's first frame and of the
   // frames that have a name. Made-up stacks count for neither; with no others, both are empty.
   std::optional<double> rooted;
@@ -18,5 +19,8 @@ struct EncodedProfile {
 
 // Names every frame, so that the profile opens without the binaries. The probe's own are left out.
 EncodedProfile encode_profile(const RawProfile& raw, Symbolizer& symbolizer);
+
+// The name of the made-up frame that profiles put at this address, if there is one.
+std::string_view made_up_frame_at(std::uint64_t address);
 
 }  // namespace profpack

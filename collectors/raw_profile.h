@@ -26,6 +26,7 @@ struct RawProfile {
   std::vector<Obstacle> gaps;  // any makes the profile partial
 };
 
+// Every sample's labels start with these.
 inline std::vector<Label> labels_of(const ProcessLabel& process) {
   return {{"pid", std::to_string(process.pid)}, {"process", process.name}};
 }

@@ -6,33 +6,32 @@
 #include <string>
 #include <vector>
 
-#include "kernel_symbols.h"
-#include "module_symbols.h"
-#include "raw_profile.h"
+#include "stack.h"
+#include "symbol_cache.h"
 
 namespace profpack {
 
 // Names the frames of one capture. Not thread-safe.
 class Symbolizer {
  public:
-  // Call before naming a profile's frames.
-  void prepare(const RawProfile& profile);
+  explicit Symbolizer(SymbolCache& cache) : cache_(cache) {}
+  Symbolizer(const Symbolizer&) = delete;
+  Symbolizer& operator=(const Symbolizer&) = delete;
+  ~Symbolizer() { cache_.trim(); }
 
   // Innermost inlined function first; empty for a frame with no name.
   const std::vector<SourceFrame>& name(const Frame& frame);
-
-  // A kernel address as if the kernel were not placed at random, which a bundle must not give away.
-  [[nodiscard]] std::uint64_t public_address(const Frame& frame) const;
 
   // What a reader should know about the names.
   [[nodiscard]] const std::set<std::string>& notes() const { return notes_; }
 
  private:
   std::vector<SourceFrame> look_up(const Frame& frame);
-  ModuleSymbols* symbols_of(const Module& module);
+  std::shared_ptr<SymbolCache::Entry> load(const Module& module);
 
-  KernelNames kernel_;
-  std::map<const Image*, std::unique_ptr<ModuleSymbols>> modules_;
+  SymbolCache& cache_;
+  std::shared_ptr<const KernelSymbols> kernel_;
+  std::map<const Module*, std::shared_ptr<SymbolCache::Entry>> modules_;
   std::map<Frame, std::vector<SourceFrame>> names_;
   std::set<std::string> notes_;
 };

@@ -3,7 +3,7 @@ protoc = find_program('protoc')
 
 message_sources = []
 message_headers = []
-foreach schema : ['profile', 'manifest']
+foreach schema : ['api', 'manifest', 'profile']
   generated = custom_target(
     schema + '-messages',
     input: schema + '.proto',
@@ -26,7 +26,7 @@ messages_dep = declare_dependency(
 
 proto_lib = static_library(
   'proto',
-  'gzip.cc', 'profile_builder.cc', 'text.cc',
+  'gzip.cc', 'json.cc', 'profile_builder.cc', 'text.cc', 'text_forms.cc',
   dependencies: [messages_dep, zlib_dep, fmt_dep],
 )
 proto_dep = declare_dependency(link_with: proto_lib, include_directories: '.',

@@ -247,7 +247,7 @@ TEST_CASE("a disk that is full, or fills, leaves no file" * doctest::skip(!is_ro
 }
 
 TEST_CASE("help has examples, and there is a version") {
-  for (const Arguments& command : {Arguments{}, {"capture"}, {"run"}, {"rates"}}) {
+  for (const Arguments& command : {Arguments{}, {"capture"}, {"run"}, {"serve"}, {"rates"}}) {
     const Result help = run(Arguments{profpack()} + command + Arguments{"--help"});
     CHECK(help.status == 0);
     CHECK_CONTAINS(help.out, "Examples:\n  profpack ");

@@ -3,8 +3,9 @@ subdir('bench')
 
 executable(
   'profpack-tests',
-  'support/child.cc', 'support/main.cc', 'support/opened_bundle.cc', 'support/stage.cc',
+  'support/agent.cc', 'support/child.cc', 'support/main.cc', 'support/opened_bundle.cc', 'support/stage.cc',
   'support/testing.cc',
+  'access_test.cc', 'agent_test.cc', 'routes_test.cc',
   'capture_test.cc', 'contention_test.cc', 'cpu_test.cc', 'heap_test.cc', 'names_test.cc',
   'parsing_test.cc', 'pipeline_test.cc', 'probe_test.cc', 'run_test.cc', 'servers_test.cc',
   'threads_test.cc', 'unwind_test.cc',

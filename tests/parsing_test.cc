@@ -84,11 +84,11 @@ TEST_CASE("maps keeps spaces in a path, and drops the mark of a deleted file") {
 TEST_CASE("a kernel address takes the name of the function that holds it, or none") {
   std::ofstream{"kallsyms"} << "0000000000001000 T _stext\n0000000000001100 t second.isra.0\n"
                                "0000000000900000 t in_module\t[module]\n0000000000001200 D data\n";
-  const KernelNames names =
-      name_kernel_addresses({0x10, 0x1100, 0x1150, 0x1210, 0x900010, 0xf00000}, "kallsyms");
-  CHECK(names.text_start == 0x1000);
-  CHECK(names.by_address == std::map<std::uint64_t, std::string>{
-                                {0x1100, "second"}, {0x1150, "second"}, {0x900010, "in_module"}});
+  const KernelSymbols kernel{"kallsyms"};
+  CHECK(kernel.name(0x1100) == "second");
+  CHECK(kernel.name(0x1150) == "second");
+  CHECK(kernel.name(0x900010) == "in_module");
+  for (const std::uint64_t nowhere : {0x10, 0x1210, 0xf00000}) CHECK(kernel.name(nowhere).empty());
 }
 
 TEST_SUITE_END();

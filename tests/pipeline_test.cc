@@ -10,10 +10,11 @@ namespace profpack::test {
 namespace {
 
 OpenedBundle collect(const Child& child, const Collector& first, const std::stop_token& stop = {}) {
-  const auto tree = std::make_shared<ProcessTree>(find_process(child.id()), ProcessTree::Options{});
+  const auto session = std::make_shared<Session>(find_target({child.id()}));
+  SymbolCache symbols;
   const Request request{.collectors = {&first, find_collector("goroutine")}};
-  return OpenedBundle{
-      write_archive(make_bundle(run_pipeline(tree, request, stop)).entries, Compression::kNone)};
+  return OpenedBundle{write_archive(
+      make_bundle(run_pipeline(session, request, stop), symbols).entries, Compression::kNone)};
 }
 
 }  // namespace

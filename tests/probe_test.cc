@@ -37,7 +37,7 @@ TEST_CASE("a program built with a sanitizer runs, and has no heap profile") {
                              target(each_of({"busy-address", "busy-thread"})), "brief"});
   CHECK_MESSAGE(result.status == 0, result.err);
   CHECK(result.err.starts_with("cpu "));
-  CHECK_CONTAINS(OpenedBundle::from_file("b.tar")["heap"].remedy, "sanitizer");
+  CHECK_CONTAINS(OpenedBundle::from_file("b.tar")["heap"].reason, "sanitizer");
 }
 
 TEST_CASE("a C program gains no operator new, and its C++ plugin is profiled") {

@@ -1,7 +1,4 @@
 // Debian's redis and memcached: stripped, without frame pointers, and under load.
-#include <sys/socket.h>
-#include <sys/un.h>
-
 #include <cmath>
 #include <thread>
 
@@ -9,15 +6,6 @@
 
 namespace profpack::test {
 namespace {
-
-UniqueFd connect_to(const std::string& path) {
-  UniqueFd connection{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
-  sockaddr_un address{.sun_family = AF_UNIX};
-  path.copy(address.sun_path, sizeof address.sun_path - 1);
-  const bool is_up = connection && connect(connection.get(), reinterpret_cast<sockaddr*>(&address),
-                                           sizeof address) == 0;
-  return is_up ? std::move(connection) : UniqueFd{};
-}
 
 // Sends `request` over and over, and reads each reply up to `reply_end`.
 std::jthread keep_asking(const std::string& request, const std::string& reply_end) {

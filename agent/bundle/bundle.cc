@@ -2,7 +2,6 @@
 
 #include <fmt/chrono.h>
 #include <fmt/format.h>
-#include <google/protobuf/util/json_util.h>
 #include <nettle/sha2.h>
 #include <sys/utsname.h>
 
@@ -10,6 +9,7 @@
 #include <cmath>
 
 #include "gzip.h"
+#include "json.h"
 #include "profile_encoder.h"
 #include "text.h"
 
@@ -17,6 +17,8 @@ namespace profpack {
 namespace {
 
 using std::chrono::system_clock;
+
+constexpr const char* kManifestPath = "manifest.json";
 
 std::string utc(system_clock::time_point time) {
   return fmt::format("{:%FT%TZ}", fmt::gmtime(system_clock::to_time_t(time)));
@@ -74,7 +76,7 @@ std::string pack_profile(const RawProfile& raw, Symbolizer& symbolizer, manifest
   const EncodedProfile encoded = encode_profile(raw, symbolizer);
   std::string bytes = gzip(encoded.message.SerializeAsString());
   entry.set_path(fmt::format("profiles/{}.pb.gz", entry.name()));
-  entry.set_status(raw.gaps.empty() ? "ok" : "partial");
+
   entry.set_source(raw.source);
   entry.set_covers(raw.covers);
   for (const ValueType& type : raw.shape.sample_types) entry.add_sample_types(type.type);
@@ -90,9 +92,9 @@ std::string pack_profile(const RawProfile& raw, Symbolizer& symbolizer, manifest
 void add_outcome(Bundle& bundle, const Outcome& outcome, Symbolizer& symbolizer) {
   manifest::Profile& entry = *bundle.manifest.add_profiles();
   entry.set_name(std::string{outcome.name});
+  entry.set_status(std::string{outcome.status()});
   entry.set_collect_ms(clamped(outcome.elapsed / 1ms));
   if (!outcome.profile) {
-    entry.set_status(outcome.has_failed ? "failed" : "unavailable");
     set_obstacles(entry, {&outcome.why_not, 1});
     return;
   }
@@ -115,57 +117,56 @@ void describe_capture(manifest::Manifest& manifest, const Capture& capture) {
   manifest.set_cancelled(capture.was_cancelled);
   for (const auto& [key, value] : capture.tags)
     (*manifest.mutable_tags())[printable(key)] = printable(value);
-  for (const auto& member : capture.tree->members()) {
+  for (const auto& member : capture.session->tree().members()) {
     manifest::Process& process = *manifest.add_processes();
     process.set_pid(member->pid());
     process.set_name(printable(member->label().name));
     process.set_ended(member->has_ended());
   }
-  if (capture.tree->root().has_restarted_probe()) {
+  if (capture.session->tree().root().has_restarted_probe()) {
     manifest.add_notes("the target called exec, and the probe's figures count from there");
   }
   manifest.mutable_stops()->set_count(capture.stops.count);
   manifest.mutable_stops()->set_longest_us(clamped(capture.stops.longest / 1us));
 }
 
-std::string to_json(const manifest::Manifest& manifest) {
-  google::protobuf::util::JsonPrintOptions options;
-  options.add_whitespace = true;
-  options.always_print_primitive_fields = true;
-  options.preserve_proto_field_names = true;
-  std::string json;
-  if (!google::protobuf::util::MessageToJsonString(manifest, &json, options).ok()) {
-    throw std::runtime_error{"cannot write the manifest"};
-  }
-  return json;
-}
-
 }  // namespace
 
 std::string_view profpack_version() { return PROFPACK_VERSION; }
 
-Bundle make_bundle(const Capture& capture) {
+Bundle make_bundle(const Capture& capture, SymbolCache& symbols) {
   Bundle bundle;
   describe_capture(bundle.manifest, capture);
-  Symbolizer symbolizer;
+  Symbolizer symbolizer{symbols};
   for (const Outcome& outcome : capture.outcomes) add_outcome(bundle, outcome, symbolizer);
   for (const std::string& note : symbolizer.notes()) bundle.manifest.add_notes(printable(note));
-  bundle.entries.push_back({"manifest.json", to_json(bundle.manifest), system_clock::now()});
+  bundle.entries.push_back({kManifestPath, to_json(bundle.manifest), system_clock::now()});
+  return bundle;
+}
+
+Bundle read_bundle(std::string_view archive) {
+  Bundle bundle{.entries = read_archive(archive)};
+  if (bundle.entries.empty() || bundle.entries.back().path != kManifestPath) {
+    throw std::runtime_error{"the bundle is cut short: it has no manifest"};
+  }
+  parse_json(bundle.entries.back().bytes, bundle.manifest);
+  if (bundle.manifest.processes().empty())
+    throw std::runtime_error{"the bundle's manifest names no process"};
   return bundle;
 }
 
 std::string default_file_name(const manifest::Manifest& manifest) {
   const manifest::Process& root = manifest.processes(0);
-  std::string name = root.name();
+  std::string time = manifest.start();
+  std::erase_if(time, [](char letter) { return letter == '-' || letter == ':'; });
+  std::string name = fmt::format("profpack-{}-{}-{}.tar.gz", root.name(), time, root.pid());
   std::ranges::replace_if(
       name,
       [](unsigned char letter) {
         return std::isalnum(letter) == 0 && letter != '-' && letter != '.';
       },
       '_');
-  std::string time = manifest.start();
-  std::erase_if(time, [](char letter) { return letter == '-' || letter == ':'; });
-  return fmt::format("profpack-{}-{}-{}.tar.gz", name, time, root.pid());
+  return name;
 }
 
 }  // namespace profpack

@@ -5,9 +5,10 @@
 #include <string_view>
 #include <vector>
 
-#include "archive_writer.h"
 #include "manifest.pb.h"
 #include "pipeline.h"
+#include "symbol_cache.h"
+#include "tar_file.h"
 
 namespace profpack {
 
@@ -21,7 +22,10 @@ struct Bundle {
 };
 
 // Names and encodes the profiles, and says in the manifest what became of each.
-Bundle make_bundle(const Capture& capture);
+Bundle make_bundle(const Capture& capture, SymbolCache& symbols);
+
+// Of a plain tar. Throws std::runtime_error unless it is whole.
+Bundle read_bundle(std::string_view archive);
 
 // profpack-<name>-<UTC time>-<pid>.tar.gz
 std::string default_file_name(const manifest::Manifest& manifest);

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "archive_writer.h"
+#include "tar_file.h"
 
 namespace profpack {
 

@@ -1,6 +1,6 @@
 bundle_lib = static_library(
   'bundle',
-  'archive_writer.cc', 'bundle.cc', 'destination.cc', 'pipeline.cc', 'request.cc', 'units.cc',
+  'bundle.cc', 'destination.cc', 'pipeline.cc', 'rates.cc', 'request.cc', 'tar_file.cc', 'units.cc',
   cpp_args: '-DPROFPACK_VERSION="@0@"'.format(meson.project_version()),
   dependencies: [collectors_dep, dependency('libarchive'), dependency('nettle')],
 )

@@ -73,23 +73,47 @@ Outcome run_collector(const Collector& collector, const Collection& collection, 
   return outcome;
 }
 
+// A process may have gained privileges while it was being read.
+void drop_refused_processes(Capture& capture) {
+  ProcessTree& tree = capture.session->tree();
+  for (const auto& live : tree.live_members()) live.member->is_still_admitted();
+  if (tree.root().is_expelled()) throw Forbidden{gained_privileges()};
+  std::set<std::string> refused;
+  for (const pid_t pid : tree.refused()) refused.insert(std::to_string(pid));
+  for (Outcome& outcome : capture.outcomes) {
+    if (refused.empty() || !outcome.profile) continue;
+    std::erase_if(outcome.profile->samples, [&](const RawSample& sample) {
+      return refused.contains(std::get<std::string>(sample.labels.front().value));
+    });
+    outcome.profile->gaps.push_back(
+        {"descendants that have privileges or another user are left out",
+         "run profpack capture as root"});
+  }
+}
+
 RawProfile wait_for_exit(const Collection& collection) {
   collection.release_command();
-  for (int round = 0; !collection.tree->root().has_ended(); ++round) {
+  for (int round = 0; !collection.tree().root().has_ended(); ++round) {
     if (!sleep_for(collection.stop, kWatchInterval)) break;
-    if (round % 8 == 0) collection.tree->refresh();
-    collection.tree->root().refresh();
+    if (round % 8 == 0) collection.tree().refresh();
+    collection.tree().root().refresh();
   }
   return {};
 }
 
 }  // namespace
 
-Capture run_pipeline(std::shared_ptr<ProcessTree> tree, const Request& request,
-                     std::stop_token stop, std::function<void()> release_command) {
-  Capture capture{.tree = tree, .start = std::chrono::system_clock::now(), .tags = request.tags};
+std::string_view Outcome::status() const {
+  if (profile) return profile->gaps.empty() ? "ok" : "partial";
+  return has_failed ? "failed" : "unavailable";
+}
+
+Capture run_pipeline(std::shared_ptr<Session> session, const Request& request, std::stop_token stop,
+                     std::function<void()> release_command) {
+  Capture capture{
+      .session = session, .start = std::chrono::system_clock::now(), .tags = request.tags};
   const Cancellation cancellation{std::move(stop), request.timeout};
-  Collection collection{.tree = std::move(tree),
+  Collection collection{.session = std::move(session),
                         .stopper = std::make_shared<ThreadStopper>(request.allows_stops),
                         .stop = cancellation.token(),
                         .cpu_window = request.cpu_window,
@@ -106,6 +130,7 @@ Capture run_pipeline(std::shared_ptr<ProcessTree> tree, const Request& request,
   for (const Collector* collector : collectors) {
     capture.outcomes.push_back(run_collector(*collector, collection, 0ns));
   }
+  drop_refused_processes(capture);
   capture.was_cancelled = collection.stop.stop_requested();
   capture.stops = collection.stopper->tally();
   return capture;

@@ -23,10 +23,12 @@ struct Outcome {
   bool has_failed = false;
   Duration elapsed{};
   std::chrono::system_clock::time_point end;
+
+  [[nodiscard]] std::string_view status() const;
 };
 
 struct Capture {
-  std::shared_ptr<ProcessTree> tree;  // owns the modules that the frames point to
+  std::shared_ptr<Session> session;  // owns the modules that the frames point to
   std::chrono::system_clock::time_point start;
   bool was_cancelled = false;
   ThreadStopper::Tally stops;
@@ -35,10 +37,11 @@ struct Capture {
 };
 
 // Runs the collectors in order. Neither a cancel nor one collector's failure costs the others.
+// Throws Forbidden if the target's root has stopped passing the tree's filter.
 //
 // With `release_command`, the target is a command that is held just before its exec. It is
 // released once sampling is ready, and the profiles after cpu wait for its end.
-Capture run_pipeline(std::shared_ptr<ProcessTree> tree, const Request& request,
-                     std::stop_token stop, std::function<void()> release_command = {});
+Capture run_pipeline(std::shared_ptr<Session> session, const Request& request, std::stop_token stop,
+                     std::function<void()> release_command = {});
 
 }  // namespace profpack

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "agent_client.h"
 #include "bundle.h"
 #include "commands.h"
 #include "console.h"
@@ -9,18 +10,28 @@
 #include "process_search.h"
 
 namespace profpack {
+namespace {
+
+Bundle capture_here(const TargetSpec& target, const Request& request, std::stop_token cancel) {
+  auto session =
+      std::make_shared<Session>(await_target(target), ProcessTree::Options{request.with_children});
+  SymbolCache symbols;
+  return make_bundle(run_pipeline(std::move(session), request, std::move(cancel)), symbols);
+}
+
+}  // namespace
 
 int capture_command(const CaptureOptions& options) {
   const Request request = make_request(options.request);
   prepare_agent_process();
   Destination destination{options.output.file, options.output.force};
   const Interrupts interrupts{[&] { return destination.abandon(); }};
-  auto tree = std::make_shared<ProcessTree>(find_process(options.target),
-                                            ProcessTree::Options{request.with_children});
 
   std::optional<ProgressBar> progress;
   if (!options.output.quiet) progress.emplace(request.cpu_window, interrupts.cancel());
-  const Bundle bundle = make_bundle(run_pipeline(std::move(tree), request, interrupts.cancel()));
+  const Bundle bundle = options.agent ? AgentClient{*options.agent}.capture(
+                                            options.target, options.request, interrupts.cancel())
+                                      : capture_here(options.target, request, interrupts.cancel());
   const auto path = destination.write(write_archive(bundle.entries, destination.compression()),
                                       default_file_name(bundle.manifest));
   progress.reset();

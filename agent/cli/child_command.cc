@@ -38,8 +38,8 @@ int exec_command(const std::vector<std::string>& command,
                  const std::vector<std::string>& environment) {
   execvpe(command.front().c_str(), pointers_to(command).data(), pointers_to(environment).data());
   const int error = errno;
-  print_error(fmt::format("cannot run {}: {}; check its name and permissions", command.front(),
-                          error_text(error)));
+  print_message(fmt::format("cannot run {}: {}; check its name and permissions", command.front(),
+                            error_text(error)));
   return error == ENOENT ? kNotFound : kCannotExecute;
 }
 
@@ -68,7 +68,13 @@ void ChildCommand::release() {
   std::call_once(released_, [&] {
     send_byte(line_);
     failed_to_start_ = receive_byte(line_);  // a successful exec closes the line
+    is_released_ = true;
   });
+}
+
+void ChildCommand::await_release(const std::stop_token& stop) const {
+  while (!is_released_ && sleep_for(stop, 1ms)) {
+  }
 }
 
 bool ChildCommand::failed_to_start() {

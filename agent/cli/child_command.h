@@ -2,8 +2,10 @@
 
 #include <sys/types.h>
 
+#include <atomic>
 #include <csignal>
 #include <mutex>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -27,6 +29,9 @@ class ChildCommand {
   // Lets it exec, and waits until it has. Later calls do nothing.
   void release();
 
+  // Waits until another thread has called `release`.
+  void await_release(const std::stop_token& stop) const;
+
   // After `release`: whether the exec failed, in which case the child has said why.
   [[nodiscard]] bool failed_to_start();
 
@@ -37,6 +42,7 @@ class ChildCommand {
   pid_t pid_;
   UniqueFd line_;
   std::once_flag released_;
+  std::atomic<bool> is_released_ = false;
   bool failed_to_start_ = false;
 };
 

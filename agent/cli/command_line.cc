@@ -16,6 +16,7 @@ constexpr auto kExamples = R"(Examples:
   profpack run --exec -- redis-server &      start a server with the probe
   profpack capture redis-server --cpu 10s    take a bundle of it
   profpack run -- ./batch-job input.csv      profile a command's whole life
+  profpack serve redis-server --listen :6060 answer go tool pprof and curl
   profpack rates redis-server --off          stop sampling, until --on
 
 To view a profile:
@@ -43,14 +44,71 @@ constexpr auto kRatesExamples = R"(Examples:
   profpack rates redis-server --heap-rate 64KiB
   profpack rates 812 --off)";
 
-void add_target(CLI::App& command, std::string& target) {
-  const auto is_given = [](const std::string& text) {
-    return text.empty() ? "give a pid or a name" : "";
-  };
-  command.add_option("TARGET", target, "A pid or a process name")
-      ->required()
-      ->check(is_given)
-      ->type_name("");
+constexpr auto kServeExamples = R"(Examples:
+  profpack serve redis-server --socket /run/profpack.sock
+  curl --unix-socket /run/profpack.sock 'http://localhost/debug/pprof/all?cpu=10s' -o profiles.tar
+
+  profpack serve --unit redis --listen :6060
+  go tool pprof http://127.0.0.1:6060/debug/pprof/heap
+
+Each caller on the socket may also ask for its own processes, at /pid/PID/debug/pprof/.)";
+
+void add_target(CLI::App& command, TargetSpec& target) {
+  const auto is_given = [](const std::string& text) { return text.empty() ? "it is empty" : ""; };
+  const std::array options{
+      command.add_option("TARGET", target.pid_or_name, "A pid or a process name")->option_text(" "),
+      command.add_option("--pidfile", target.pidfile, "Instead: the process in this file")
+          ->option_text("FILE"),
+      command.add_option("--unit", target.unit, "Instead: the processes of this systemd unit")
+          ->option_text("NAME"),
+      command.add_option("--cgroup", target.cgroup, "Instead: the processes in this cgroup")
+          ->option_text("PATH")};
+  for (CLI::Option* option : options) {
+    option->check(is_given);
+    for (CLI::Option* other : options) {
+      if (other != option) option->excludes(other);
+    }
+  }
+}
+
+void add_agent_option(CLI::App& command, std::optional<std::string>& agent) {
+  command.add_option("--agent", agent, "Ask the agent at this socket; with no TARGET, for its own")
+      ->type_name("SOCKET");
+}
+
+void require_target(const TargetSpec& target, const std::optional<std::string>& agent) {
+  if (!target.is_given() && !agent)
+    throw BadInput{"give a TARGET: a pid, a name, --pidfile, --unit or --cgroup"};
+}
+
+void add_listen_options(CLI::App& command, ListenOptions& options, bool& with_args,
+                        const std::string& socket_help) {
+  command.add_option("--socket", options.socket, socket_help)->type_name("PATH");
+  command.add_option("--socket-group", options.socket_group, "Let this group use the socket")
+      ->type_name("GROUP");
+  command
+      .add_option("--socket-mode", options.socket_mode,
+                  "The socket's mode [0600; with a group, 0660]")
+      ->type_name("MODE");
+  command
+      .add_option("--listen", options.address,
+                  "Serve the target over TCP; with no host, on loopback")
+      ->type_name("HOST:PORT");
+  CLI::Option* token = command
+                           .add_option("--token-file", options.token_file,
+                                       "Over TCP, require the token in this file")
+                           ->option_text("FILE");
+  command.add_flag("--no-token", options.no_token, "Listen beyond loopback without one")
+      ->excludes(token);
+  command.add_flag("--with-args", with_args, "Let /debug/pprof/cmdline show the arguments");
+}
+
+void refuse_idle_listen_options(const RunOptions& options) {
+  const ListenOptions& listen = options.listen;
+  const bool has_any = listen.socket_group || listen.socket_mode || listen.token_file ||
+                       listen.no_token || options.with_args;
+  if (has_any && !listen.names_a_place())
+    throw BadInput{"the serving options need --socket or --listen"};
 }
 
 void add_list(CLI::App& group, const std::string& name, std::vector<std::string>& values,
@@ -127,6 +185,7 @@ class CommandLine {
     capture_ = app_.add_subcommand("capture", "Write one bundle of a running process")
                    ->footer(kCaptureExamples);
     add_target(*capture_, capture_options_.target);
+    add_agent_option(*capture_, capture_options_.agent);
     add_request_options(*capture_, capture_options_.request, "10s");
     add_output_options(*capture_, capture_options_.output,
                        "A .tar, .tar.gz, .tgz or .tar.zst file, or - for stdout");
@@ -142,14 +201,31 @@ class CommandLine {
     add_request_options(*run_, run_options_.request, "the command's life");
     add_output_options(*run_, run_options_.output, "A .tar, .tar.gz, .tgz or .tar.zst file");
     add_rate_options(*run_, run_options_.rates);
+    add_listen_options(*run_, run_options_.listen, run_options_.with_args,
+                       "Serve on this Unix socket while the command lives");
+
+    serve_ = app_.add_subcommand("serve", "Answer requests for profiles, as a Go service does")
+                 ->footer(kServeExamples);
+    add_target(*serve_, serve_options_.target);
+    add_listen_options(*serve_, serve_options_.listen, serve_options_.policy.with_args,
+                       "The Unix socket [profpack.sock in $XDG_RUNTIME_DIR, or /run for root]");
+    serve_->add_flag_callback(
+        "--no-children", [this] { serve_options_.policy.with_children = false; },
+        "Leave out the target's descendants");
+    serve_->add_flag_callback(
+        "--no-stop", [this] { serve_options_.policy.allows_stops = false; },
+        "Never stop a thread, whatever a request says");
+    serve_->add_flag("-q,--quiet", serve_options_.quiet, "Print nothing but errors");
 
     rates_ =
         app_.add_subcommand("rates", "Show or set the sampling rates of a process with the probe")
             ->footer(kRatesExamples);
     add_target(*rates_, rates_options_.target);
+    add_agent_option(*rates_, rates_options_.agent);
     add_rate_options(*rates_, rates_options_.rates);
-    CLI::Option* off = rates_->add_flag("--off", rates_options_.off, "Set all three rates to 0");
-    rates_->add_flag("--on", rates_options_.on, "Restore the rates from before --off")
+    CLI::Option* off =
+        rates_->add_flag("--off", rates_options_.rates.off, "Set all three rates to 0");
+    rates_->add_flag("--on", rates_options_.rates.on, "Restore the rates from before --off")
         ->excludes(off);
     rates_->add_flag("--no-children", rates_options_.no_children,
                      "Leave out the target's descendants");
@@ -170,14 +246,22 @@ class CommandLine {
                                  commands.empty() ? "" : commands.front()->get_name() + " ")};
     }
 
-    if (*capture_) return capture_command(capture_options_);
-    if (*rates_) return rates_command(rates_options_);
-    if (!*run_) throw BadInput{"give a command: capture, run or rates; see profpack --help"};
+    if (*capture_) {
+      require_target(capture_options_.target, capture_options_.agent);
+      return capture_command(capture_options_);
+    }
+    if (*rates_) {
+      require_target(rates_options_.target, rates_options_.agent);
+      return rates_command(rates_options_);
+    }
+    if (*serve_) return serve_command(serve_options_);
+    if (!*run_) throw BadInput{"give a command: capture, run, serve or rates; see profpack --help"};
     std::vector<std::string>& command = run_options_.command;
     if (dashes != arguments.end())
       command.insert(command.end(), dashes + (command.empty() ? 1 : 0), arguments.end());
     if (command.empty()) throw BadInput{"give a command to run, as in: profpack run -- ./server"};
     if (run_options_.exec) refuse_bundle_options(*run_);
+    refuse_idle_listen_options(run_options_);
     return run_command(run_options_);
   }
 
@@ -186,9 +270,11 @@ class CommandLine {
                 "profpack"};
   CLI::App* capture_;
   CLI::App* run_;
+  CLI::App* serve_;
   CLI::App* rates_;
   CaptureOptions capture_options_;
   RunOptions run_options_;
+  ServeOptions serve_options_;
   RatesOptions rates_options_;
 };
 
@@ -198,10 +284,10 @@ int run_command_line(int argc, char** argv) {
   try {
     return CommandLine{}.run({argv, static_cast<std::size_t>(argc)});
   } catch (const BadInput& error) {
-    print_error(error.what());
+    print_message(error.what());
     return kWrongUsage;
   } catch (const std::exception& error) {
-    print_error(error.what());
+    print_message(error.what());
     return kFailure;
   }
 }

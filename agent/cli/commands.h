@@ -6,8 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "region_layout.h"
+#include "listeners.h"
+#include "rates.h"
 #include "request.h"
+#include "routes.h"
 
 namespace profpack {
 
@@ -25,19 +27,9 @@ struct OutputOptions {
   bool quiet = false;
 };
 
-struct RateOptions {
-  std::optional<std::string> heap;
-  std::optional<std::string> block;
-  std::optional<std::string> mutex;
-
-  [[nodiscard]] bool any() const { return heap || block || mutex; }
-
-  // `rates`, with those that were given changed.
-  [[nodiscard]] region::Rates applied_to(region::Rates rates) const;
-};
-
 struct CaptureOptions {
-  std::string target;
+  TargetSpec target;
+  std::optional<std::string> agent;
   RequestOptions request;
   OutputOptions output;
 };
@@ -49,14 +41,23 @@ struct RunOptions {
   RequestOptions request;
   OutputOptions output;
   RateOptions rates;
+  ListenOptions listen;
+  bool with_args = false;
 };
 int run_command(const RunOptions& options);
 
+struct ServeOptions {
+  TargetSpec target;
+  ListenOptions listen;
+  AgentPolicy policy;
+  bool quiet = false;
+};
+int serve_command(const ServeOptions& options);
+
 struct RatesOptions {
-  std::string target;
+  TargetSpec target;
+  std::optional<std::string> agent;
   RateOptions rates;
-  bool on = false;
-  bool off = false;
   bool no_children = false;
 };
 int rates_command(const RatesOptions& options);

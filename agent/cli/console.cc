@@ -61,7 +61,7 @@ std::string progress_line(Duration elapsed, Duration window, bool is_cancelled) 
 
 void print_status(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
-void print_error(std::string_view message) {
+void print_message(std::string_view message) {
   print_status("profpack: " + printable(message) + "\n");
 }
 

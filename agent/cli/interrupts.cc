@@ -27,9 +27,14 @@ sigset_t interrupting_signals() {
 
 }  // namespace
 
-Interrupts::Interrupts(std::function<bool()> abandon) {
+void block_interrupts() {
   const sigset_t signals = interrupting_signals();
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+}
+
+Interrupts::Interrupts(std::function<bool()> abandon) {
+  block_interrupts();
+  const sigset_t signals = interrupting_signals();
   UniqueFd arrivals{signalfd(-1, &signals, SFD_CLOEXEC)};
   UniqueFd wake{eventfd(0, EFD_CLOEXEC)};
   if (!arrivals || !wake) throw_errno("cannot watch for signals");
@@ -47,7 +52,7 @@ Interrupts::Interrupts(std::function<bool()> abandon) {
       // Only Ctrl-C escalates: a hang-up, or timeout(1), sends its signal twice.
       if (signal.ssi_signo == SIGINT && ++interrupts > 1 && abandon()) {
         print_status(isatty(STDERR_FILENO) != 0 ? "\n" : "");
-        print_error("aborted; no bundle was written");
+        print_message("aborted; no bundle was written");
         std::_Exit(kFailure);
       }
       cancel_.request_stop();

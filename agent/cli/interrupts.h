@@ -22,6 +22,9 @@ class Interrupts {
   std::jthread listener_;
 };
 
+// Holds them back until there is an Interrupts to take them.
+void block_interrupts();
+
 // Makes the agent's own process fit for capturing: a closed pipe or a file size limit becomes an
 // error instead of a death, and perf events get all the descriptors that the hard limit allows.
 void prepare_agent_process();

@@ -11,8 +11,9 @@ endif
 cli_lib = static_library(
   'cli',
   'capture_command.cc', 'child_command.cc', 'command_line.cc', 'console.cc', 'interrupts.cc',
-  'probe_environment.cc', 'rates_command.cc', 'run_command.cc', 'signal_relay.cc',
+  'probe_environment.cc', 'rates_command.cc', 'run_command.cc', 'serve_command.cc',
+  'signal_relay.cc',
   cpp_args: '-DPROFPACK_PROBE_DIR="@0@"'.format('/'.join(probe_from_bin) / probe_dir),
-  dependencies: [bundle_dep, dependency('CLI11')],
+  dependencies: [server_dep, dependency('CLI11')],
 )
 cli_dep = declare_dependency(link_with: cli_lib, include_directories: '.')

@@ -1,56 +1,43 @@
 #include <fmt/format.h>
 
-#include "bad_input.h"
+#include "agent_client.h"
+#include "api.pb.h"
 #include "commands.h"
 #include "console.h"
 #include "interrupts.h"
-#include "process_search.h"
 #include "text.h"
 #include "units.h"
 
 namespace profpack {
+namespace {
 
-region::Rates RateOptions::applied_to(region::Rates rates) const {
-  const region::Rates& limit = region::kMaxRates;
-  if (heap) rates.heap_bytes = parse_size(*heap, "--heap-rate", limit.heap_bytes);
-  if (block)
-    rates.block_ns = parse_duration(*block, "--block-rate", Duration{limit.block_ns}).count();
-  if (mutex)
-    rates.mutex_fraction = parse_count(*mutex, "--mutex-fraction", 0, limit.mutex_fraction);
-  return rates;
+api::Rates change_here(const RatesOptions& options) {
+  Session session{await_target(options.target), {.with_children = !options.no_children}};
+  return change_rates(session.tree(), options.rates);
 }
 
+std::uint64_t whole(double number) {
+  return static_cast<std::uint64_t>(std::clamp(number, 0.0, 9e18));
+}
+
+}  // namespace
+
 int rates_command(const RatesOptions& options) {
-  if (options.off && options.rates.any())
-    throw BadInput{"--off sets all three rates; give it alone"};
   std::ignore = options.rates.applied_to({});  // a bad value is refused before anything changes
   prepare_agent_process();
-  ProcessTree tree{find_process(options.target), {!options.no_children}};
-  tree.refresh();
+  const api::Rates rates = options.agent ? AgentClient{*options.agent}.change_rates(
+                                               options.target, options.rates, !options.no_children)
+                                         : change_here(options);
 
-  std::string table;
-  std::vector<std::string> missing;
-  for (const auto& member : tree.members()) {
-    const ProcessLabel process = member->label();
-    try {
-      const auto region = member->region();
-      const region::Control before = region->header().control;
-      const region::Rates rates =
-          options.off ? region::kRatesOff
-                      : options.rates.applied_to(
-                            options.on ? before.rates.or_else(before.rates_when_on) : before.rates);
-      if (rates != before.rates) region->set_rates(rates);
-      table += fmt::format("{:<9}{:<17}{:<11}{:<12}{}\n", process.pid, printable(process.name),
-                           exact_size(rates.heap_bytes), exact_duration(Duration{rates.block_ns}),
-                           rates.mutex_fraction);
-    } catch (const Unavailable& error) {
-      missing.push_back(fmt::format("pid {} ({}): {}", process.pid, process.name, error.what()));
-    }
+  constexpr std::string_view kRow = "{:<9}{:<17}{:<11}{:<12}{}\n";
+  fmt::print(kRow, "pid", "process", "heap-rate", "block-rate", "mutex-fraction");
+  for (const api::Rates::Process& process : rates.processes()) {
+    fmt::print(kRow, process.pid(), printable(process.name()),
+               exact_size(whole(process.heap_rate_bytes())),
+               exact_duration(Duration{whole(process.block_rate_ns())}),
+               whole(process.mutex_fraction()));
   }
-  if (table.empty()) throw std::runtime_error{missing.front()};
-  fmt::print("{:<9}{:<17}{:<11}{:<12}{}\n{}", "pid", "process", "heap-rate", "block-rate",
-             "mutex-fraction", table);
-  for (const std::string& message : missing) print_error(message);
+  for (const std::string& message : rates.missing()) print_message(message);
   return kSuccess;
 }
 

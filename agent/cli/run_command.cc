@@ -12,6 +12,7 @@
 #include "destination.h"
 #include "interrupts.h"
 #include "probe_environment.h"
+#include "server.h"
 #include "signal_relay.h"
 
 namespace profpack {
@@ -41,7 +42,8 @@ bool is_whole(const manifest::Manifest& manifest, const RequestOptions& options)
 }
 
 int write_bundle(const Capture& capture, Destination& destination, const RunOptions& options) {
-  const Bundle bundle = make_bundle(capture);
+  SymbolCache symbols;
+  const Bundle bundle = make_bundle(capture, symbols);
   const auto path = destination.write(write_archive(bundle.entries, destination.compression()),
                                       default_file_name(bundle.manifest));
   const bool fails = options.output.strict && !is_whole(bundle.manifest, options.request);
@@ -50,6 +52,22 @@ int write_bundle(const Capture& capture, Destination& destination, const RunOpti
     print_status(path.value_or("") + "\n");
   }
   return fails ? kIncomplete : kSuccess;
+}
+
+// Requests wait in the queue until the child has become the command.
+std::jthread start_serving(std::optional<Server>& server, const RunOptions& options,
+                           const Request& request, ChildCommand& child) {
+  if (!options.listen.names_a_place()) return {};
+  Server& started = server.emplace(
+      options.listen, TargetSpec{std::to_string(child.pid())},
+      AgentPolicy{request.with_children, options.with_args, request.allows_stops}, false);
+  for (const std::string& line : started.describe()) {
+    if (!options.output.quiet) print_message(line);
+  }
+  return std::jthread{[&](const std::stop_token& stop) {
+    child.await_release(stop);
+    started.run(stop);
+  }};
 }
 
 void relay_until_exit(const SignalRelay& relay, const RegionInbox& inbox, ProcessTree& tree) {
@@ -82,25 +100,29 @@ int run_command(const RunOptions& options) {
 
   auto process = Process::open(child->pid());
   if (!process) throw_errno("cannot see the command in /proc");
-  const auto tree = std::make_shared<ProcessTree>(
-      std::move(process), ProcessTree::Options{request.with_children, inbox});
+  const auto session = std::make_shared<Session>(
+      Selection{std::move(process)}, ProcessTree::Options{request.with_children, inbox});
+  std::optional<Server> server;
+  std::jthread serving = start_serving(server, options, request, *child);
   // Whatever goes wrong with the bundle, the command runs to its end.
   auto bundle_status = std::async(std::launch::async, [&]() -> int {
     try {
-      const Capture capture = run_pipeline(tree, request, {}, [child] { child->release(); });
+      const Capture capture = run_pipeline(session, request, {}, [child] { child->release(); });
       return child->failed_to_start() ? kFailure : write_bundle(capture, destination, options);
     } catch (const std::exception& error) {
       child->release();
-      print_error(error.what());
+      print_message(error.what());
       return kFailure;
     }
   });
-  relay_until_exit(*relay, *inbox, *tree);
+  relay_until_exit(*relay, *inbox, session->tree());
+  serving.request_stop();
   relay.reset();
 
   // The bundle is all that is left to do, so there is nothing to cancel; only to abort.
   const Interrupts interrupts{[&] { return destination.abandon(); }};
   const int status = bundle_status.get();
+  serving = {};
   const int command_status = exit_like(child->wait());
   return command_status == kSuccess && options.output.strict ? status : command_status;
 }

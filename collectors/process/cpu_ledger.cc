@@ -23,7 +23,7 @@ void CpuLedger::read() {
   // Parents come before their children, so one that is reaped meanwhile is never counted twice.
   Duration sum{};
   for (const auto& [member, process] : members) {
-    const auto stat = process->stat();
+    const auto stat = process ? process->stat() : std::nullopt;
     if (!stat) continue;
     sum += stat->user_time + stat->system_time;
     if (tree_.has_children()) sum += stat->reaped_children_time;

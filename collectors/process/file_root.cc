@@ -2,28 +2,68 @@
 
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <sys/fsuid.h>
 #include <sys/syscall.h>
 
 namespace profpack {
+namespace {
+
+// Makes this thread, and no other, open files as that user would.
+class ActingAs {
+ public:
+  explicit ActingAs(const Credentials& user) : is_needed_(geteuid() == 0 && user.user != 0) {
+    if (!is_needed_) return;
+    own_groups_.resize(std::max(getgroups(0, nullptr), 0));
+    own_groups_.resize(
+        std::max(getgroups(static_cast<int>(own_groups_.size()), own_groups_.data()), 0));
+    // glibc's setgroups would change every thread.
+    const bool has_groups = syscall(SYS_setgroups, user.groups.size(), user.groups.data()) == 0;
+    setfsgid(user.group);
+    setfsuid(user.user);
+    has_failed_ = !has_groups || static_cast<uid_t>(setfsuid(user.user)) != user.user;
+  }
+  ActingAs(const ActingAs&) = delete;
+  ActingAs& operator=(const ActingAs&) = delete;
+  ~ActingAs() {
+    if (!is_needed_) return;
+    setfsuid(0);
+    setfsgid(getegid());
+    syscall(SYS_setgroups, own_groups_.size(), own_groups_.data());
+  }
+
+  [[nodiscard]] bool has_failed() const { return has_failed_; }
+
+ private:
+  bool is_needed_;
+  bool has_failed_ = false;
+  std::vector<gid_t> own_groups_;
+};
+
+}  // namespace
 
 std::shared_ptr<const FileRoot> FileRoot::of(const Process* process) {
-  UniqueFd root =
-      process != nullptr ? process->open_file("root", O_PATH | O_DIRECTORY) : UniqueFd{};
-  const auto working_directory = root ? read_link_at(process->folder(), process->path_of("cwd"))
-                                      : read_link_at(AT_FDCWD, "/proc/self/cwd");
-  return std::make_shared<const FileRoot>(std::move(root), working_directory.value_or(""));
+  constexpr uid_t kNobody = 65'534;
+  const auto credentials = process != nullptr ? process->credentials() : std::nullopt;
+  if (!credentials)
+    return std::make_shared<const FileRoot>(UniqueFd{}, "", Credentials{kNobody, kNobody});
+  return std::make_shared<const FileRoot>(
+      process->open_file("root", O_PATH | O_DIRECTORY),
+      read_link_at(process->folder(), process->path_of("cwd")).value_or(""), *credentials);
 }
 
 UniqueFd FileRoot::open(const std::string& path, bool inside) const {
   if (path.empty() || (inside && !root_)) return {};
   const std::string absolute = path.starts_with('/') ? path : working_directory_ + "/" + path;
-  if (!inside) return reopen_regular(open_at(AT_FDCWD, absolute, O_PATH), O_RDONLY);
+  const ActingAs acting{owner_};
+  if (acting.has_failed()) return {};
 
-  open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
-  UniqueFd file{
-      static_cast<int>(syscall(SYS_openat2, root_.get(), absolute.c_str(), &how, sizeof how))};
+  // Links in /proc would lead past the permissions of folders.
+  const int start = inside ? root_.get() : AT_FDCWD;
+  open_how how{.flags = O_PATH | O_CLOEXEC,
+               .resolve = RESOLVE_NO_MAGICLINKS | (inside ? RESOLVE_IN_ROOT : 0U)};
+  UniqueFd file{static_cast<int>(syscall(SYS_openat2, start, absolute.c_str(), &how, sizeof how))};
   if (!file && (errno == ENOSYS || errno == EPERM))
-    file = open_at(root_.get(), "." + absolute, O_PATH);
+    file = open_at(start, inside ? "." + absolute : absolute, O_PATH);
   return reopen_regular(file, O_RDONLY);
 }
 

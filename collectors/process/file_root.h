@@ -8,14 +8,18 @@
 
 namespace profpack {
 
-// The file system as a process sees it, which stays reachable after the process has ended.
+// The file system as a process sees it, which stays reachable after the process has ended. Paths
+// are the target's choice, so an agent that is root opens them with the target's rights only.
 class FileRoot {
  public:
-  // The agent's own if the process's cannot be opened.
   static std::shared_ptr<const FileRoot> of(const Process* process);
 
-  FileRoot(UniqueFd root, std::string working_directory)
-      : root_(std::move(root)), working_directory_(std::move(working_directory)) {}
+  FileRoot(UniqueFd root, std::string working_directory, Credentials owner)
+      : root_(std::move(root)),
+        working_directory_(std::move(working_directory)),
+        owner_(std::move(owner)) {}
+
+  [[nodiscard]] uid_t user() const { return owner_.user; }
 
   // Offers `accept` the regular file at `path`: first the process's, then the agent's, since the
   // path of a file that a process mapped before a chroot is one of the agent's.
@@ -33,6 +37,7 @@ class FileRoot {
 
   UniqueFd root_;
   std::string working_directory_;
+  Credentials owner_;
 };
 
 }  // namespace profpack

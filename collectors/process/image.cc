@@ -1,9 +1,11 @@
 #include "image.h"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 
 namespace profpack {
 namespace {
@@ -49,7 +51,22 @@ Image::Image(UniqueFd file, std::shared_ptr<const FileRoot> root)
 std::shared_ptr<const Image> Image::load(UniqueFd file, std::shared_ptr<const FileRoot> root) {
   if (!file) return nullptr;
   auto image = std::make_shared<const Image>(std::move(file), std::move(root));
-  return image->segments_.empty() ? nullptr : image;
+  if (image->segments_.empty()) return nullptr;
+
+  // A build ID can be forged, so users share nothing. The size tells a stripped copy from a full
+  // one.
+  const struct stat& status = image->when_opened_;
+  const std::string build = image->build_id_.empty()
+                                ? fmt::format("{}:{}", status.st_dev, status.st_ino)
+                                : image->build_id_;
+  static std::mutex mutex;
+  static std::map<std::tuple<uid_t, std::string, off_t>, std::weak_ptr<const Image>> in_use;
+  const std::scoped_lock lock{mutex};
+  std::erase_if(in_use, [](const auto& entry) { return entry.second.expired(); });
+  auto& slot = in_use[{image->root_->user(), build, status.st_size}];
+  if (auto known = slot.lock(); known && known->is_intact()) return known;
+  slot = image;
+  return image;
 }
 
 std::string Image::build_id_of(const UniqueFd& file) {

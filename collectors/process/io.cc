@@ -10,6 +10,7 @@
 #include <memory>
 #include <system_error>
 
+#include "obstacle.h"
 #include "proc_text.h"
 
 namespace profpack {
@@ -51,6 +52,26 @@ std::optional<std::string> read_link_at(int directory, const std::string& path) 
   const ssize_t count = readlinkat(directory, path.c_str(), buffer.data(), buffer.size());
   if (count < 0) return std::nullopt;
   return std::string(buffer.data(), count);
+}
+
+std::string read_first_word(const std::string& path, const std::string& what) {
+  const UniqueFd place = open_at(AT_FDCWD, path, O_PATH);
+  if (place) errno = EINVAL;
+  const UniqueFd file = reopen_regular(place, O_RDONLY);
+  if (!file) {
+    throw Unavailable{fmt::format("cannot read {} {}: {}", what, path,
+                                  errno == EINVAL ? "not a regular file" : error_text(errno)),
+                      "check its path and permissions"};
+  }
+  std::array<char, 8192> buffer;
+  std::string_view text{buffer.data(), read_at(file.get(), 0, bytes_of(buffer))};
+  if (text.find('\0') != std::string_view::npos) {
+    throw Unavailable{fmt::format("{} {} is UTF-16 or binary", what, path),
+                      "save it as plain ASCII or UTF-8"};
+  }
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  return std::string{take_word(text, " \t\r\n")};
 }
 
 std::vector<int> list_numbers_at(int directory, const std::string& path) {

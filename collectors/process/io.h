@@ -31,6 +31,7 @@ class UniqueFd {
 
   explicit operator bool() const { return fd_ >= 0; }
   [[nodiscard]] int get() const { return fd_; }
+  [[nodiscard]] int release() { return std::exchange(fd_, -1); }
 
  private:
   int fd_ = -1;
@@ -48,6 +49,10 @@ UniqueFd reopen_regular(const UniqueFd& fd, int flags);
 // The whole file; empty, with `errno` set, on failure.
 std::optional<std::string> read_file_at(int directory, const std::string& path);
 std::optional<std::string> read_link_at(int directory, const std::string& path);
+
+// Of a small file as people save it: after any byte-order mark and white space. `what` names the
+// file in the Unavailable that is thrown if it cannot be read.
+std::string read_first_word(const std::string& path, const std::string& what);
 
 // The entries whose names are numbers, as in /proc.
 std::vector<int> list_numbers_at(int directory, const std::string& path);

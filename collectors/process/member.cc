@@ -8,8 +8,16 @@ constexpr Duration kProbeStartUp = 1s;
 
 }  // namespace
 
-Member::Member(ModuleCatalog& catalog, ProcessLabel label, FileOrigin origin)
-    : catalog_(catalog), pid_(label.pid), state_{std::move(label), std::move(origin)} {
+Obstacle gained_privileges() {
+  return {"the process has gained privileges or changed user", "run profpack capture as root"};
+}
+
+Member::Member(ModuleCatalog& catalog, const ProcessFilter& admits, ProcessLabel label,
+               FileOrigin origin)
+    : catalog_(catalog),
+      admits_(admits),
+      pid_(label.pid),
+      state_{std::move(label), std::move(origin)} {
   state_.has_ended = !state_.origin.process;
 }
 
@@ -28,6 +36,7 @@ void Member::refresh() {
       stat &&
       (!before.last_space || (stat->image_mark != 0 && stat->image_mark != before.image_mark));
   if (is_new_image) {
+    if (!is_still_admitted()) return;
     FileOrigin origin = FileOrigin::of(before.origin.process);
     update([&](State& state) {
       state.origin = std::move(origin);
@@ -39,6 +48,21 @@ void Member::refresh() {
   if (is_new_image || (!before.region && Clock::now() - before.image_seen_at < kProbeStartUp)) {
     look_for_region(process);
   }
+  is_still_admitted();
+}
+
+bool Member::is_still_admitted() {
+  const auto process = this->process();
+  // A process that is exiting has no memory, which makes it look as if it were not dumpable.
+  if (admits_ && process && !admits_(*process) && !process->mappings().empty()) {
+    update([](State& state) {
+      state = {.label = {state.label.pid},
+               .has_ended = true,
+               .is_expelled = true,
+               .why_no_region = gained_privileges()};
+    });
+  }
+  return !is_expelled();
 }
 
 AddressSpace Member::address_space() {
@@ -53,8 +77,15 @@ AddressSpace Member::address_space() {
 
 std::shared_ptr<const ProbeRegion> Member::region() const {
   const State now = state();
-  if (!now.region) throw Unavailable{now.why_no_region};
+  if (!now.region || now.is_expelled) throw Unavailable{now.why_no_region};
   return now.region;
+}
+
+std::shared_ptr<const ProbeRegion> Member::current_region() {
+  if (const auto process = this->process(); process && !process->has_ended())
+    look_for_region(*process);
+  is_still_admitted();
+  return region();
 }
 
 void Member::accept_region(std::shared_ptr<const ProbeRegion> region) {
@@ -82,13 +113,13 @@ void Member::look_for_region(const Process& process) {
 }
 
 std::shared_ptr<const ProbeSnapshot> Member::read_probe() {
-  const State now = state();
-  if (now.last_words) return now.last_words;
-  if (now.origin.process && !now.origin.process->has_ended()) look_for_region(*now.origin.process);
-  return std::make_shared<const ProbeSnapshot>(take_snapshot(region(), address_space()));
+  if (auto last_words = state().last_words) return last_words;
+  AddressSpace space = address_space();
+  return std::make_shared<const ProbeSnapshot>(take_snapshot(current_region(), std::move(space)));
 }
 
 void Member::retire() {
+  if (is_expelled()) return;
   std::shared_ptr<const ProbeSnapshot> last_words;
   Obstacle why_none;
   try {

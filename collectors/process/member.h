@@ -15,11 +15,17 @@ namespace profpack {
 // region, so that both can still be read after its death. Thread-safe.
 class Member {
  public:
-  Member(ModuleCatalog& catalog, ProcessLabel label, FileOrigin origin);
+  Member(ModuleCatalog& catalog, const ProcessFilter& admits, ProcessLabel label,
+         FileOrigin origin);
 
   [[nodiscard]] pid_t pid() const { return pid_; }
   [[nodiscard]] ProcessLabel label() const { return state().label; }
   [[nodiscard]] bool has_ended() const { return state().has_ended; }
+
+  // Asks the tree's filter again. Call it after reading the process: an exec may have come between.
+  // One that fails is expelled, which counts as ended and yields nothing more.
+  bool is_still_admitted();
+  [[nodiscard]] bool is_expelled() const { return state().is_expelled; }
 
   // Null for one that ended before it was seen, or has been retired.
   [[nodiscard]] std::shared_ptr<const Process> process() const { return state().origin.process; }
@@ -32,6 +38,8 @@ class Member {
 
   // The region as last found. Throws Unavailable, with the reason why there is none.
   [[nodiscard]] std::shared_ptr<const ProbeRegion> region() const;
+  // The same after looking again.
+  std::shared_ptr<const ProbeRegion> current_region();
   void accept_region(std::shared_ptr<const ProbeRegion> region);
 
   // Whether an exec has replaced one region by another.
@@ -48,6 +56,7 @@ class Member {
     ProcessLabel label;
     FileOrigin origin;
     bool has_ended = false;
+    bool is_expelled = false;
     std::uint64_t image_mark = 0;
     Clock::time_point image_seen_at;
     std::shared_ptr<const AddressSpace> last_space;
@@ -70,9 +79,13 @@ class Member {
   void look_for_region(const Process& process);
 
   ModuleCatalog& catalog_;
+  const ProcessFilter& admits_;
   pid_t pid_;
   mutable std::mutex mutex_;
   State state_;
 };
+
+// Why a member was expelled.
+Obstacle gained_privileges();
 
 }  // namespace profpack

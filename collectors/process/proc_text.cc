@@ -26,6 +26,21 @@ Duration from_ticks(std::string_view text) {
   return tick * decimal(text);
 }
 
+void read_credential(std::string_view key, std::string_view rest, Credentials& credentials) {
+  if (key == "CapPrm:") credentials.capabilities = hex(take_word(rest));
+  if (key == "CapAmb:") credentials.ambient_capabilities = hex(take_word(rest));
+  if (key != "Uid:" && key != "Gid:" && key != "Groups:") return;
+  std::vector<std::uint32_t> ids;
+  for (const std::string_view word : words_of(rest))
+    ids.push_back(static_cast<std::uint32_t>(decimal(word)));
+  if (key == "Groups:") credentials.groups = ids;
+  if (key == "Gid:" && ids.size() == 4) credentials.group = ids[1];
+  if (key == "Uid:" && ids.size() == 4) {
+    credentials.user = ids[1];
+    credentials.has_one_user = std::ranges::count(ids, ids[1]) == 4;
+  }
+}
+
 }  // namespace
 
 std::string_view take_word(std::string_view& text, std::string_view delimiters) {
@@ -67,6 +82,7 @@ TaskStatus parse_status(std::string_view text) {
     const std::string_view key = take_word(line);
     const std::string_view last = line.substr(line.find_last_of(" \t") + 1);
     const auto id = static_cast<pid_t>(decimal(last));
+    read_credential(key, line, status.credentials);
     if (key == "Tgid:") status.process = id;
     if (key == "Pid:" || key == "NSpid:") status.inner_id = id;
     if (key == "TracerPid:") status.tracer = id;

@@ -47,6 +47,17 @@ struct TaskStat {
 };
 std::optional<TaskStat> parse_stat(std::string_view text);
 
+// With whose rights a task acts.
+struct Credentials {
+  uid_t user = 0;  // the effective one
+  gid_t group = 0;
+  std::vector<gid_t> groups;
+  bool has_one_user = false;       // the real, saved and file-system users are that one too
+  std::uint64_t capabilities = 0;  // the permitted ones
+  std::uint64_t ambient_capabilities = 0;
+  bool is_dumpable = false;  // not in the text; Process::credentials fills it in
+};
+
 // /proc/PID/status, or one thread's.
 struct TaskStatus {
   pid_t process = 0;
@@ -55,6 +66,7 @@ struct TaskStatus {
   std::uint64_t blocked_signals = 0;
   std::uint64_t caught_signals = 0;
   std::uint64_t voluntary_switches = 0;
+  Credentials credentials;
 };
 TaskStatus parse_status(std::string_view text);
 

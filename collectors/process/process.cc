@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 namespace profpack {
 
@@ -16,6 +17,16 @@ std::optional<TaskStat> Process::stat() const {
 }
 
 std::optional<TaskStatus> Process::status() const { return thread_status(pid_); }
+
+std::optional<Credentials> Process::credentials() const {
+  const std::string path = path_of("status");
+  const auto text = read_file_at(folder(), path);
+  struct stat file{};
+  if (!text || fstatat(folder(), path.c_str(), &file, 0) != 0) return std::nullopt;
+  Credentials credentials = parse_status(*text).credentials;
+  credentials.is_dumpable = file.st_uid == credentials.user;  // or else its files go to root
+  return credentials;
+}
 
 bool Process::has_ended() const {
   // The main thread's own figures cost the same however many threads there are.

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -27,6 +28,7 @@ class Process {
 
   [[nodiscard]] std::optional<TaskStat> stat() const;
   [[nodiscard]] std::optional<TaskStatus> status() const;
+  [[nodiscard]] std::optional<Credentials> credentials() const;
   [[nodiscard]] bool has_ended() const;
 
   [[nodiscard]] std::vector<pid_t> threads() const;
@@ -46,5 +48,8 @@ class Process {
   pid_t pid_;
   UniqueFd folder_;
 };
+
+// An empty filter passes every process.
+using ProcessFilter = std::function<bool(const Process&)>;
 
 }  // namespace profpack

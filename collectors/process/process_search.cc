@@ -2,19 +2,33 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <thread>
-
-#include "obstacle.h"
 
 namespace profpack {
 namespace {
 
-// A script that starts a server and asks for it on the next line may be ahead of the exec.
 constexpr Duration kStartUpPatience = 300ms;
 constexpr std::size_t kCandidatesShown = 20;
+
+// Nothing matches now, though something may soon.
+class NoMatch : public Unavailable {
+ public:
+  using Unavailable::Unavailable;
+};
+
+template <typename Visitor>
+void for_each_process(Visitor visit) {
+  for (const pid_t pid : list_numbers_at(AT_FDCWD, "/proc")) {
+    const auto process = pid != getpid() ? Process::open(pid) : nullptr;
+    if (const auto stat = process ? process->thread_stat(pid) : std::nullopt)
+      visit(*process, *stat);
+  }
+}
 
 bool goes_by(const Process& process, const TaskStat& stat, std::string_view name) {
   if (stat.name == name) return true;
@@ -27,27 +41,27 @@ bool goes_by(const Process& process, const TaskStat& stat, std::string_view name
 }
 
 // The matches that have no match among their ancestors.
-std::vector<pid_t> matching_roots(std::string_view name) {
+std::vector<pid_t> matching_roots(std::string_view name, const ProcessFilter& visible) {
   std::map<pid_t, pid_t> parents;
-  std::vector<pid_t> matches;
+  std::set<pid_t> matches;
   std::vector<pid_t> unusable;
-  for (const pid_t pid : list_numbers_at(AT_FDCWD, "/proc")) {
-    const auto process = Process::open(pid);
-    const auto stat = process ? process->thread_stat(pid) : std::nullopt;
-    if (!stat || pid == getpid()) continue;
-    parents[pid] = stat->parent;
-    if (!goes_by(*process, *stat, name)) continue;
-    (stat->process_has_ended() || stat->is_kernel_thread ? unusable : matches).push_back(pid);
-  }
+  for_each_process([&](const Process& process, const TaskStat& stat) {
+    parents[process.pid()] = stat.parent;
+    if ((visible && !visible(process)) || !goes_by(process, stat, name)) return;
+    if (stat.process_has_ended() || stat.is_kernel_thread) {
+      unusable.push_back(process.pid());
+    } else {
+      matches.insert(process.pid());
+    }
+  });
   // Such a match is reported for what it is, but never makes a live one ambiguous.
   if (matches.empty() && !unusable.empty()) return {unusable.front()};
 
-  std::ranges::sort(matches);
   std::vector<pid_t> roots;
   for (const pid_t pid : matches) {
     pid_t ancestor = parents[pid];
-    for (std::size_t steps = parents.size(); ancestor != 0 && steps > 0; --steps) {
-      if (std::ranges::binary_search(matches, ancestor)) break;
+    for (std::size_t steps = parents.size();
+         ancestor != 0 && !matches.contains(ancestor) && steps > 0; --steps) {
       ancestor = parents[ancestor];
     }
     if (ancestor == 0) roots.push_back(pid);
@@ -55,16 +69,11 @@ std::vector<pid_t> matching_roots(std::string_view name) {
   return roots;
 }
 
-pid_t pid_named(const std::string& name) {
-  const auto deadline = Clock::now() + kStartUpPatience;
-  std::vector<pid_t> roots = matching_roots(name);
-  while (roots.empty() && Clock::now() < deadline) {
-    std::this_thread::sleep_for(kStartUpPatience / 6);
-    roots = matching_roots(name);
-  }
+pid_t pid_named(const std::string& name, const ProcessFilter& visible) {
+  const std::vector<pid_t> roots = matching_roots(name, visible);
   if (roots.empty()) {
-    throw Unavailable{fmt::format("no process is named '{}'", name),
-                      "check the name with ps, or give a pid"};
+    throw NoMatch{fmt::format("no process is named '{}'", name),
+                  "check the name with ps, or give a pid"};
   }
   if (roots.size() > 1) {
     const std::span shown = std::span{roots}.first(std::min(roots.size(), kCandidatesShown));
@@ -76,35 +85,156 @@ pid_t pid_named(const std::string& name) {
   return roots.front();
 }
 
-}  // namespace
+// One for each hierarchy, each ending in a slash.
+std::vector<std::string> cgroups_of(const Process& process) {
+  const std::string text = read_file_at(process.folder(), "cgroup").value_or("");
+  std::vector<std::string> paths;
+  for (std::string_view rest = text; !rest.empty();) {
+    const std::string_view line = take_word(rest, "\n");
+    if (const std::size_t at = line.find(":/"); at != std::string_view::npos) {
+      paths.push_back(fmt::format("{}/", line.substr(at + 1)));
+    }
+  }
+  return paths;
+}
 
-std::shared_ptr<const Process> find_process(const std::string& pid_or_name) {
-  const bool is_pid = pid_or_name.find_first_not_of("0123456789") == std::string::npos;
-  const pid_t pid = is_pid ? parse_number<pid_t>(pid_or_name).value_or(0) : pid_named(pid_or_name);
+// The system's unit wins over a user's of the same name.
+std::string cgroup_of_unit(const std::string& unit, const ProcessFilter& visible) {
+  const bool has_type =
+      unit.ends_with(".service") || unit.ends_with(".scope") || unit.ends_with(".slice");
+  const std::string component = fmt::format("/{}{}/", unit, has_type ? "" : ".service");
+  std::set<std::pair<bool, std::string>> found;
+  for_each_process([&](const Process& process, const TaskStat& /*stat*/) {
+    if (visible && !visible(process)) return;
+    for (const std::string& path : cgroups_of(process)) {
+      const std::size_t at = path.find(component);
+      if (at != std::string::npos)
+        found.emplace(path.find("/user@") < at, path.substr(0, at + component.size() - 1));
+    }
+  });
+  if (found.empty()) {
+    throw NoMatch{fmt::format("the unit '{}' has no running process", unit),
+                  "check it with systemctl status"};
+  }
+  if (found.size() > 1 && found.begin()->first == std::next(found.begin())->first) {
+    throw Unavailable{fmt::format("both {} and {} are units named '{}'", found.begin()->second,
+                                  std::next(found.begin())->second, unit),
+                      "give one of them to --cgroup"};
+  }
+  return found.begin()->second;
+}
+
+std::string normal_cgroup(std::string_view path) {
+  constexpr std::string_view kMount = "/sys/fs/cgroup";
+  if (path.starts_with(kMount)) path.remove_prefix(kMount.size());
+  std::string normal;
+  for (auto part = take_word(path, "/"); !part.empty(); part = take_word(path, "/"))
+    normal += fmt::format("/{}", part);
+  if (normal.empty())
+    throw Unavailable{"the root cgroup holds the whole system", "give a cgroup below it"};
+  return normal;
+}
+
+pid_t oldest_in(const std::string& cgroup, const ProcessFilter& visible) {
+  std::set<std::pair<std::uint64_t, pid_t>> members;
+  for_each_process([&](const Process& process, const TaskStat& stat) {
+    if (!stat.process_has_ended() && (!visible || visible(process)) &&
+        is_in_cgroup(process, cgroup)) {
+      members.emplace(stat.start_ticks, process.pid());
+    }
+  });
+  if (members.empty()) {
+    throw NoMatch{fmt::format("no process is in the cgroup {}", cgroup),
+                  "check the path in /proc/PID/cgroup"};
+  }
+  return members.begin()->second;
+}
+
+std::shared_ptr<const Process> open_checked(pid_t pid, const ProcessFilter& visible) {
   auto process = Process::open(pid);
   const auto stat = process ? process->stat() : std::nullopt;
   const auto status = process ? process->status() : std::nullopt;
-  if (!stat || !status) {
-    throw Unavailable{fmt::format("no such process: {}", pid_or_name), "check the pid with ps"};
+  if (!stat || !status)
+    throw Unavailable{fmt::format("no such process: {}", pid), "check the pid with ps"};
+  if (visible && !visible(*process)) {
+    throw Forbidden{fmt::format("no permission to inspect pid {}", pid),
+                    "ask as root, or for a process of your own that is dumpable and has no "
+                    "capabilities that you lack"};
   }
 
   const std::string subject = fmt::format("pid {} ({})", pid, stat->name);
-  if (stat->is_kernel_thread) {
+  if (stat->is_kernel_thread)
     throw Unavailable{subject + " is a kernel thread", "give a user-space process"};
-  }
   if (status->process != pid) {
     throw Unavailable{fmt::format("{} is a thread of process {}", subject, status->process),
                       "give that pid instead"};
   }
-  if (stat->process_has_ended()) {
+  if (stat->process_has_ended())
     throw Unavailable{subject + " is a zombie: it has exited", "give a running process"};
-  }
   if (!process->open_file("maps", O_RDONLY)) {
-    throw Unavailable{"no permission to inspect " + subject,
-                      "run as the user who owns it or, if it has changed user or is not dumpable, "
-                      "as root with CAP_SYS_PTRACE"};
+    throw Forbidden{"no permission to inspect " + subject,
+                    "run as the user who owns it or, if it has changed user or is not dumpable, "
+                    "as root with CAP_SYS_PTRACE"};
   }
   return process;
+}
+
+// Whoever can write a pidfile must not thereby steer profpack to someone else's process.
+std::shared_ptr<const Process> open_by_pidfile(const std::string& path,
+                                               const ProcessFilter& visible) {
+  auto process = open_checked(read_pidfile(path), visible);
+  const uid_t user = process->credentials().value_or(Credentials{}).user;
+  for (const int flags : {0, AT_SYMLINK_NOFOLLOW}) {
+    struct stat file{};
+    if (fstatat(AT_FDCWD, path.c_str(), &file, flags) != 0 ||
+        (file.st_uid != 0 && file.st_uid != geteuid() && file.st_uid != user)) {
+      throw Forbidden{fmt::format("{} belongs to one user and names another's process", path),
+                      "check that it is not stale"};
+    }
+  }
+  return process;
+}
+
+}  // namespace
+
+Selection find_target(const TargetSpec& spec, const ProcessFilter& visible) {
+  if (spec.pidfile) return {open_by_pidfile(*spec.pidfile, visible)};
+  if (spec.unit || spec.cgroup) {
+    std::string cgroup =
+        spec.unit ? cgroup_of_unit(*spec.unit, visible) : normal_cgroup(spec.cgroup.value_or(""));
+    return {open_checked(oldest_in(cgroup, visible), visible), std::move(cgroup)};
+  }
+  const std::string text = spec.pid_or_name.value_or("");
+  const auto pid = spec.is_pid() ? parse_number<pid_t>(text) : pid_named(text, visible);
+  if (!pid) throw Unavailable{"no such process: " + text, "check the pid with ps"};
+  return {open_checked(*pid, visible)};
+}
+
+Selection await_target(const TargetSpec& spec) {
+  for (const auto deadline = Clock::now() + kStartUpPatience; Clock::now() < deadline;) {
+    try {
+      return find_target(spec);
+    } catch (const NoMatch&) {
+      std::this_thread::sleep_for(kStartUpPatience / 6);
+    }
+  }
+  return find_target(spec);
+}
+
+// The pid is the first word: PostgreSQL's file has more lines after it.
+pid_t read_pidfile(const std::string& path) {
+  const auto pid = parse_number<pid_t>(read_first_word(path, "the pidfile"));
+  if (!pid || *pid <= 0) {
+    throw Unavailable{fmt::format("the pidfile {} does not start with a pid", path),
+                      "check that it is the right file"};
+  }
+  return *pid;
+}
+
+bool is_in_cgroup(const Process& process, std::string_view cgroup) {
+  return std::ranges::any_of(cgroups_of(process), [&](const std::string& path) {
+    return path.starts_with(cgroup) && path[cgroup.size()] == '/';
+  });
 }
 
 }  // namespace profpack

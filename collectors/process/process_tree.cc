@@ -63,7 +63,9 @@ void ProcessTree::find_descendants() {
     if (known_strangers.contains(pid) || pid == getpid()) continue;
     const auto process = Process::open(pid);
     const auto stat = process ? process->thread_stat(pid) : std::nullopt;
-    if (stat && !stat->process_has_ended()) children.emplace(stat->parent, pid);
+    if (!stat || stat->process_has_ended()) continue;
+    const bool is_included = options_.also_includes && options_.also_includes(*process);
+    children.emplace(is_included ? root_->pid() : stat->parent, pid);
   }
 
   for (std::vector<pid_t> parents{family.begin(), family.end()}; !parents.empty();) {
@@ -73,7 +75,14 @@ void ProcessTree::find_descendants() {
       const pid_t pid = child->second;
       auto process = Process::open(pid);
       const auto stat = process ? process->thread_stat(pid) : std::nullopt;
-      if (!stat || !find_or_add({pid, stat->name}, std::move(process))) continue;
+      if (!stat) continue;
+      if (options_.admits && !options_.admits(*process)) {
+        if (process->mappings().empty()) continue;  // it is only exiting
+        const std::scoped_lock lock{mutex_};
+        turned_away_.insert(pid);
+        continue;
+      }
+      if (!find_or_add({pid, stat->name}, std::move(process))) continue;
       strangers.erase(pid);
       parents.push_back(pid);
     }
@@ -91,7 +100,7 @@ std::shared_ptr<Member> ProcessTree::find_or_add(ProcessLabel label,
     has_overflowed_ = true;
     return nullptr;
   }
-  auto member = std::make_shared<Member>(catalog_, std::move(label),
+  auto member = std::make_shared<Member>(catalog_, options_.admits, std::move(label),
                                          FileOrigin{std::move(process), root_files_});
   members_.push_back(member);
   unretired_.push_back(member);
@@ -100,7 +109,19 @@ std::shared_ptr<Member> ProcessTree::find_or_add(ProcessLabel label,
 
 std::vector<std::shared_ptr<Member>> ProcessTree::members() const {
   const std::scoped_lock lock{mutex_};
-  return members_;
+  auto members = members_;
+  std::erase_if(members,
+                [&](const auto& member) { return member != root_ && member->is_expelled(); });
+  return members;
+}
+
+std::set<pid_t> ProcessTree::refused() const {
+  const std::scoped_lock lock{mutex_};
+  std::set<pid_t> pids = turned_away_;
+  for (const auto& member : members_) {
+    if (member->is_expelled()) pids.insert(member->pid());
+  }
+  return pids;
 }
 
 std::vector<ProcessTree::LiveMember> ProcessTree::live_members() const {

@@ -20,6 +20,8 @@ class ProcessTree {
   struct Options {
     bool with_children = true;
     std::shared_ptr<const RegionInbox> inbox;  // under `run`
+    ProcessFilter admits;         // whoever fails it, at any time, is left out with all its data
+    ProcessFilter also_includes;  // if set, picks members that are not descendants
   };
 
   ProcessTree(std::shared_ptr<const Process> root, Options options);
@@ -34,7 +36,7 @@ class ProcessTree {
   // Takes in the regions that wait in the inbox. `refresh` does so too.
   void receive_regions();
 
-  // The root comes first.
+  // The root comes first. Those that were expelled are not among them.
   [[nodiscard]] std::vector<std::shared_ptr<Member>> members() const;
 
   struct LiveMember {
@@ -42,6 +44,9 @@ class ProcessTree {
     std::shared_ptr<const Process> process;
   };
   [[nodiscard]] std::vector<LiveMember> live_members() const;
+
+  // The descendants that `admits` has turned away or expelled.
+  [[nodiscard]] std::set<pid_t> refused() const;
 
   // Whether processes were left out because the tree was full.
   [[nodiscard]] bool has_overflowed() const;
@@ -60,6 +65,7 @@ class ProcessTree {
   std::vector<std::shared_ptr<Member>> members_;
   std::vector<std::shared_ptr<Member>> unretired_;
   std::set<pid_t> strangers_;
+  std::set<pid_t> turned_away_;
   bool has_overflowed_ = false;
 };
 

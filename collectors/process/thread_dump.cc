@@ -181,6 +181,8 @@ std::vector<DumpedThread> dump_threads(ProcessTree& tree, ThreadStopper& stopper
   std::list<Running> running;
   for (const auto& live : tree.live_members()) {
     Subject& subject = subjects.emplace_back(live, walker);
+    // The subject's descriptor stays with the image that it was opened on.
+    if (!live.member->is_still_admitted()) continue;
     const ProcessLabel process = live.member->label();
     bool is_needed = false;
     for (const pid_t tid : subject.process().threads()) {

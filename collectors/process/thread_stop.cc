@@ -82,6 +82,9 @@ StopOutcome trace(pid_t tid, const std::function<void(const StoppedThread&)>& in
 StopOutcome ThreadStopper::while_stopped(pid_t tid,
                                          const std::function<void(const StoppedThread&)>& inspect) {
   if (!is_allowed_) return StopOutcome::kForbidden;
+  // A thread has one tracer at a time, so overlapping captures take turns.
+  static std::array<std::mutex, 64> turns;
+  const std::scoped_lock turn{turns[tid % turns.size()]};
   // A thread that never stops cannot be detached from, except by its tracer's end.
   Duration pause{};
   const StopOutcome outcome =

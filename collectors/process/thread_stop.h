@@ -33,6 +33,7 @@ class ThreadStopper {
   // Calls `inspect` while the thread stands still. If profpack dies meanwhile, the thread runs on.
   StopOutcome while_stopped(pid_t tid, const std::function<void(const StoppedThread&)>& inspect);
 
+  [[nodiscard]] bool is_allowed() const { return is_allowed_; }
   [[nodiscard]] Tally tally() const;
 
  private:

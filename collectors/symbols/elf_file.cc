@@ -3,10 +3,13 @@
 #include <elfutils/libdwelf.h>
 #include <fmt/format.h>
 #include <lzma.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 namespace profpack {
 namespace {
 
+constexpr off_t kMaxCopiedBytes = off_t{2} << 30;
 constexpr std::size_t kMaxMiniDebugBytes = std::size_t{256} << 20;
 
 std::unique_ptr<ElfFile> wrap(Elf* elf, std::unique_ptr<std::string> storage) {
@@ -34,7 +37,13 @@ std::unique_ptr<std::string> unpack_xz(const Elf_Data& packed) {
 
 std::unique_ptr<ElfFile> ElfFile::map(int fd) {
   elf_version(EV_CURRENT);
-  auto file = wrap(elf_begin(fd, ELF_C_READ_MMAP, nullptr), nullptr);
+  // Whoever can shorten a mapped file can crash its reader, so another user's file is copied.
+  struct stat status{};
+  if (fstat(fd, &status) != 0) return nullptr;
+  const bool is_trusted =
+      (status.st_uid == 0 || status.st_uid == geteuid()) && (status.st_mode & S_IWOTH) == 0;
+  if (!is_trusted && status.st_size > kMaxCopiedBytes) return nullptr;
+  auto file = wrap(elf_begin(fd, is_trusted ? ELF_C_READ_MMAP : ELF_C_READ, nullptr), nullptr);
   return file && elf_cntl(file->get(), ELF_C_FDREAD) == 0 ? std::move(file) : nullptr;
 }
 
@@ -42,6 +51,16 @@ std::string_view ElfFile::bytes() const {
   std::size_t size = 0;
   const char* start = elf_rawfile(get(), &size);
   return {start, size};
+}
+
+std::size_t ElfFile::table_bytes() const {
+  std::size_t bytes = 0;
+  for (Elf_Scn* at = elf_nextscn(get(), nullptr); at != nullptr; at = elf_nextscn(get(), at)) {
+    GElf_Shdr header;
+    if (gelf_getshdr(at, &header) != nullptr && (header.sh_flags & SHF_ALLOC) == 0)
+      bytes += header.sh_size;
+  }
+  return bytes;
 }
 
 std::string ElfFile::build_id() const {

@@ -20,7 +20,8 @@ class ElfFile {
 
   [[nodiscard]] Elf* get() const { return elf_.get(); }
   [[nodiscard]] std::string_view bytes() const;
-  [[nodiscard]] std::string build_id() const;  // in hex
+  [[nodiscard]] std::size_t table_bytes() const;  // of symbols and DWARF, as unpacked so far
+  [[nodiscard]] std::string build_id() const;     // in hex
   [[nodiscard]] bool has_section(std::string_view name) const { return section(name) != nullptr; }
 
   // The symbols that a stripped file may keep, compressed, in .gnu_debugdata; or null.

@@ -39,13 +39,23 @@ std::vector<SourceFrame> ModuleSymbols::lookup(std::uint64_t address) {
   if (!sources_->module) return {};
   std::vector<SourceFrame> frames = sources_->debug_info->lookup(address);
   // The symbol names the real function best: it is qualified, and reads the same without DWARF.
-  if (const std::string_view symbol = sources_->symbols->find(address); !symbol.empty()) {
+  if (const auto [symbol, start] = sources_->symbols->find(address); !symbol.empty()) {
     if (frames.empty()) frames.emplace_back();
     frames.back().name = display_name(symbol);
     frames.back().system_name = symbol;
+    frames.back().offset = address - start;
   }
   if (!frames.empty() && frames.back().name.empty()) frames.clear();
   return frames;
+}
+
+// The indexes over a file's tables grow to about the size of the tables.
+std::size_t ModuleSymbols::footprint() const {
+  std::size_t bytes = 0;
+  for (const auto* file : {&sources_->module, &sources_->debug_file, &sources_->mini_debug_info}) {
+    if (*file) bytes += (*file)->bytes().size() + (*file)->table_bytes();
+  }
+  return bytes;
 }
 
 const std::vector<std::string>& ModuleSymbols::refused_files() const {

@@ -34,20 +34,20 @@ void SymbolTable::add_section(Elf* elf, Elf_Scn* section, const GElf_Shdr& heade
     const char* name = elf_strptr(elf, header.sh_link, symbol.st_name);
     if (name == nullptr || *name == '\0') continue;
     symbols_.add(symbol.st_value, symbol.st_value + symbol.st_size,
-                 {name, GELF_ST_BIND(symbol.st_info) == STB_LOCAL});
+                 {name, symbol.st_value, GELF_ST_BIND(symbol.st_info) == STB_LOCAL});
   }
 }
 
 // Of several names for one function, the one that its callers wrote: `read`, not
 // `__GI___libc_read`.
-std::string_view SymbolTable::find(std::uint64_t address) const {
+SymbolTable::Match SymbolTable::find(std::uint64_t address) const {
   const auto rank = [](const Symbol& symbol) {
     const std::string_view name = without_version(symbol.name);
     return std::tuple{symbol.is_local, name.find_first_not_of('_'), name.size(), name};
   };
   const Symbol* symbol = symbols_.find(
       address, [&](const Symbol& left, const Symbol& right) { return rank(left) < rank(right); });
-  return symbol != nullptr ? without_version(symbol->name) : std::string_view{};
+  return symbol != nullptr ? Match{without_version(symbol->name), symbol->start} : Match{};
 }
 
 }  // namespace profpack

@@ -16,11 +16,16 @@ class SymbolTable {
 
   // Empty unless a symbol's own range holds the address: in a stripped file, the nearest export
   // is usually some other function.
-  [[nodiscard]] std::string_view find(std::uint64_t address) const;
+  struct Match {
+    std::string_view name;
+    std::uint64_t start = 0;
+  };
+  [[nodiscard]] Match find(std::uint64_t address) const;
 
  private:
   struct Symbol {
     const char* name;
+    std::uint64_t start;
     bool is_local;
   };
 

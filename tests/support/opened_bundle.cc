@@ -4,6 +4,7 @@
 #include <archive_entry.h>
 #include <doctest/doctest.h>
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <google/protobuf/util/json_util.h>
 #include <nettle/sha2.h>
 
@@ -104,6 +105,7 @@ OpenedProfile::OpenedProfile(const std::string& gzipped) {
     for (const std::uint64_t id : sample.location_id()) {
       const auto& location = by_id(message.location(), id);
       if (location.mapping_id() != 0) by_id(message.mapping(), location.mapping_id());
+      out.identity += fmt::format(" {:x}", location.address());
       if (location.line().empty()) FAIL("a location has no name");
       for (const auto& line : location.line()) {
         const auto& function = by_id(message.function(), line.function_id());
@@ -115,6 +117,7 @@ OpenedProfile::OpenedProfile(const std::string& gzipped) {
       out.labels[strings.at(label.key())] =
           label.str() != 0 ? strings.at(label.str()) : std::to_string(label.num());
     }
+    for (const auto& [key, value] : out.labels) out.identity += fmt::format(" {}={}", key, value);
     if (out.values.size() != types.size() || out.functions.empty()) FAIL("a sample is malformed");
   }
 }

@@ -14,6 +14,8 @@ struct OpenedSample {
   std::vector<std::string> places;     // "file:line" for each of them
   std::vector<std::int64_t> values;
   std::map<std::string, std::string> labels;
+  std::string
+      identity;  // its addresses in hex and its labels, which is all that a scraper matches on
 
   [[nodiscard]] bool has(const std::string& function) const;
   // Whether each of these is called directly by the next.

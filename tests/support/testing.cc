@@ -1,6 +1,8 @@
 #include "testing.h"
 
 #include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 
 #include <algorithm>
 
@@ -28,16 +30,16 @@ OpenedBundle capture(const Child& target, const Arguments& options,
   return OpenedBundle{result.out};
 }
 
-void await_sampling(const Child& agent) {
+void await_sampling(const Child& agent, int windows) {
   const auto process = Process::open(agent.pid());
 
   wait_until("the CPU window", [&] {
     const auto threads = process->threads();
     if (process->has_ended()) throw std::runtime_error{"the capture has ended"};
-    return std::ranges::any_of(threads, [&](pid_t tid) {
-      return process->thread_stat(tid).value_or(TaskStat{}).name == "collect-cpu" &&
-             process->thread_status(tid).value_or(TaskStatus{}).voluntary_switches >= 8;
-    });
+    return windows <= std::ranges::count_if(threads, [&](pid_t tid) {
+             return process->thread_stat(tid).value_or(TaskStat{}).name == "collect-cpu" &&
+                    process->thread_status(tid).value_or(TaskStatus{}).voluntary_switches >= 8;
+           });
   });
 }
 
@@ -69,6 +71,15 @@ std::string each_cpu_source() {
   if (paranoia == "2\n") sources.emplace_back("perf-user");
   if (sources.size() < 3) MESSAGE("some CPU sources need root, and kernel.perf_event_paranoid=2");
   return each_of(sources);
+}
+
+UniqueFd connect_to(const std::string& path) {
+  UniqueFd connection{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+  sockaddr_un address{.sun_family = AF_UNIX};
+  path.copy(address.sun_path, sizeof address.sun_path - 1);
+  const bool is_up = connection && connect(connection.get(), reinterpret_cast<sockaddr*>(&address),
+                                           sizeof address) == 0;
+  return is_up ? std::move(connection) : UniqueFd{};
 }
 
 bool is_root() { return geteuid() == 0; }

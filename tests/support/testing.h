@@ -40,7 +40,7 @@ struct OpenCapture : Child {
 };
 
 // Waits until an agent has been through several rounds of its CPU window.
-void await_sampling(const Child& agent);
+void await_sampling(const Child& agent, int windows = 1);
 
 // The three kinds of host, each named after the best CPU source that it allows. Those that this
 // machine cannot imitate, for want of root or of perf events, are left out with a message.
@@ -50,6 +50,9 @@ bool is_root();
 
 // From the kernel's own count.
 double cpu_ns_of(pid_t pid);
+
+// Invalid if nothing listens on that Unix socket.
+UniqueFd connect_to(const std::string& path);
 
 bool contains(const std::string& text, const std::string& part);
 std::vector<std::string> files_here();

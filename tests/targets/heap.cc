@@ -172,6 +172,8 @@ int main(int /*argc*/, char** argv) {
     if (command == "family") family();
     if (command == "fork") fork_worker();
     if (command == "exec") execv(argv[0], argv);
+    if (command == "hide") prctl(PR_SET_DUMPABLE, 0);
+    if (command.starts_with("exec ")) execl(&command[5], &command[5], nullptr);
     if (command == "close") closefrom(3);
     if (command.ends_with(".so")) use_plugin(command);
   }

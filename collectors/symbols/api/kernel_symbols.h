@@ -1,19 +1,28 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
-#include <set>
 #include <string>
+#include <vector>
 
 namespace profpack {
 
-struct KernelNames {
-  std::uint64_t text_start = 0;  // 0 if this user may not see kernel addresses
-  std::map<std::uint64_t, std::string> by_address;
-};
+// The kernel's functions, from a file like /proc/kallsyms. It has none if this user may not see
+// their addresses.
+class KernelSymbols {
+ public:
+  explicit KernelSymbols(const std::string& kallsyms = "/proc/kallsyms");
 
-// Names these addresses in one pass over a file like /proc/kallsyms, keeping nothing else of it.
-KernelNames name_kernel_addresses(const std::set<std::uint64_t>& addresses,
-                                  const std::string& kallsyms = "/proc/kallsyms");
+  // Empty if no function holds the address.
+  [[nodiscard]] std::string name(std::uint64_t address) const;
+
+ private:
+  struct Symbol {
+    std::uint64_t address;
+    std::size_t name_at;  // 0 for what is not code
+  };
+
+  std::vector<Symbol> symbols_;
+  std::string names_{'\0'};
+};
 
 }  // namespace profpack

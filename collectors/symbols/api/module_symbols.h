@@ -13,6 +13,7 @@ struct SourceFrame {
   std::string system_name;  // the linker's
   std::string file;
   int line = 0;
+  std::uint64_t offset = 0;  // from the start of the function's symbol, if it has one
 };
 
 // Offers `accept` a descriptor for each file that the path may mean, until it returns true.
@@ -33,6 +34,9 @@ class ModuleSymbols {
   // For a link-time address: the innermost inlined function first, and the real one last.
   // Empty where no function's own range holds the address.
   std::vector<SourceFrame> lookup(std::uint64_t address);
+
+  // About how many bytes it holds on to.
+  [[nodiscard]] std::size_t footprint() const;
 
   // Debug files that were found, but are of another build.
   [[nodiscard]] const std::vector<std::string>& refused_files() const;

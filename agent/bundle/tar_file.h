@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
+#include <vector>
 
 namespace profpack {
 
@@ -17,5 +19,8 @@ struct ArchiveEntry {
 
 // A whole tar file, with every entry owner-only.
 std::string write_archive(std::span<const ArchiveEntry> entries, Compression compression);
+
+// Of a plain tar. Throws std::runtime_error if it is damaged.
+std::vector<ArchiveEntry> read_archive(std::string_view bytes);
 
 }  // namespace profpack

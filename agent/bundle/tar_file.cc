@@ -1,4 +1,4 @@
-#include "archive_writer.h"
+#include "tar_file.h"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -50,6 +50,28 @@ std::string write_archive(std::span<const ArchiveEntry> entries, Compression com
   }
   check(archive_write_close(writer));
   return output;
+}
+
+std::vector<ArchiveEntry> read_archive(std::string_view bytes) {
+  const std::unique_ptr<archive, decltype(&archive_read_free)> reader{archive_read_new(),
+                                                                      &archive_read_free};
+  archive_read_support_format_tar(reader.get());
+  std::vector<ArchiveEntry> entries;
+  archive_entry* header = nullptr;
+  int result = archive_read_open_memory(reader.get(), bytes.data(), bytes.size());
+  while (result == ARCHIVE_OK &&
+         (result = archive_read_next_header(reader.get(), &header)) == ARCHIVE_OK) {
+    const char* path = archive_entry_pathname(header);
+    const la_int64_t size = archive_entry_size(header);
+    std::string contents(std::min<std::size_t>(size, bytes.size()), '\0');
+    if (path == nullptr ||
+        archive_read_data(reader.get(), contents.data(), contents.size()) != size)
+      break;
+    entries.push_back({path, std::move(contents),
+                       std::chrono::system_clock::from_time_t(archive_entry_mtime(header))});
+  }
+  if (result != ARCHIVE_EOF) throw std::runtime_error{"the bundle is not a whole tar file"};
+  return entries;
 }
 
 }  // namespace profpack

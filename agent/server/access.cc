@@ -1,0 +1,112 @@
+#include "access.h"
+
+#include <arpa/inet.h>
+#include <nettle/base64.h>
+#include <nettle/memops.h>
+#include <strings.h>
+#include <sys/socket.h>
+
+namespace profpack {
+namespace {
+
+bool is_within(const Process& process, uid_t user, std::uint64_t capabilities,
+               bool must_be_dumpable) {
+  const auto has = process.credentials();
+  return has && has->user == user && has->has_one_user &&
+         (has->capabilities & ~capabilities) == 0 && (has->is_dumpable || !must_be_dumpable);
+}
+
+// Capabilities count only in the namespace that they were given in.
+bool shares_user_namespace(const Process& process) {
+  const auto self = Process::open(getpid());
+  const auto theirs = read_link_at(process.folder(), "ns/user");
+  return self && theirs && theirs == read_link_at(self->folder(), "ns/user");
+}
+
+std::string decode_base64(std::string_view text) {
+  base64_decode_ctx context{};
+  base64_decode_init(&context);
+  std::string bytes(BASE64_DECODE_LENGTH(text.size()), '\0');
+  std::size_t size = 0;
+  const int is_valid = base64_decode_update(
+      &context, &size, reinterpret_cast<std::uint8_t*>(bytes.data()), text.size(), text.data());
+  bytes.resize(is_valid != 0 ? size : 0);
+  return bytes;
+}
+
+// pprof cannot send a bearer token, but does send a password that is in its URL.
+std::string secret_in(std::string_view authorization) {
+  const std::string scheme{take_word(authorization)};
+  const std::string_view value = take_word(authorization);
+  if (strcasecmp(scheme.c_str(), "Bearer") == 0) return std::string{value};
+  if (strcasecmp(scheme.c_str(), "Basic") != 0) return {};
+  const std::string pair = decode_base64(value);
+  return pair.substr(pair.find(':') + 1);
+}
+
+// A page that rebinds its own name to this address still sends that name.
+bool is_address_or_localhost(std::string_view host) {
+  const bool is_v6 = host.starts_with('[');
+  const std::string name{is_v6 ? host.substr(1, host.find(']') - 1)
+                               : host.substr(0, host.find(':'))};
+  in6_addr address{};
+  return inet_pton(is_v6 ? AF_INET6 : AF_INET, name.c_str(), &address) == 1 ||
+         strcasecmp(name.c_str(), "localhost") == 0;
+}
+
+}  // namespace
+
+Caller identify_caller(int socket) {
+  int family = AF_UNSPEC;
+  ucred peer{};
+  socklen_t family_size = sizeof family;
+  socklen_t peer_size = sizeof peer;
+  if (getsockopt(socket, SOL_SOCKET, SO_DOMAIN, &family, &family_size) != 0 || family != AF_UNIX ||
+      getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) != 0) {
+    return {};
+  }
+  // Only ambient capabilities count, since the peer could borrow others by an exec after
+  // connecting.
+  const auto process = peer.uid != 0 ? Process::open(peer.pid) : nullptr;
+  const auto has = process ? process->credentials() : std::nullopt;
+  const bool has_any = has && has->user == peer.uid && has->ambient_capabilities != 0 &&
+                       shares_user_namespace(*process);
+  return {peer.uid, has_any ? has->ambient_capabilities : 0};
+}
+
+ProcessFilter own_processes_of(const Caller& caller) {
+  return [caller](const Process& process) {
+    return caller.user &&
+           (*caller.user == 0 || is_within(process, *caller.user, caller.capabilities, true));
+  };
+}
+
+ProcessFilter within_rights_of(const Credentials& first) {
+  return [first](const Process& process) {
+    if (first.user == 0) return true;
+    if (is_within(process, first.user, first.capabilities, first.is_dumpable)) return true;
+    // A setuid program that was made the target stays one.
+    const auto has = first.has_one_user ? std::nullopt : process.credentials();
+    return has && has->user == first.user && (has->capabilities & ~first.capabilities) == 0;
+  };
+}
+
+void check_network_request(const HttpRequest& request, const std::optional<std::string>& token) {
+  if (token) {
+    const std::string secret = secret_in(request.authorization);
+    if (secret.size() != token->size() ||
+        memeql_sec(secret.data(), token->data(), secret.size()) == 0) {
+      throw HttpError{
+          401,
+          "this agent needs its token; send the header Authorization: Bearer TOKEN",
+          {{"WWW-Authenticate", "Bearer realm=\"profpack\", Basic realm=\"profpack\""}}};
+    }
+  } else if (!is_address_or_localhost(request.host)) {
+    throw HttpError{403, "without a token, the Host header must be an address or localhost"};
+  }
+  if (!request.origin.empty() && request.method != "GET" && request.method != "HEAD") {
+    throw HttpError{403, "a web page may not send this request"};
+  }
+}
+
+}  // namespace profpack

@@ -1,0 +1,26 @@
+// Who may ask for what. A bundle shows a program's insides, and the agent is often root.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "http.h"
+#include "process.h"
+
+namespace profpack {
+
+// By the peer credentials of a connected socket.
+Caller identify_caller(int socket);
+
+// Everything for root. For anyone else: the same user, dumpable, and with no capability that the
+// caller lacks. Nothing over TCP.
+ProcessFilter own_processes_of(const Caller& caller);
+
+// For the agent's target and its descendants: no more rights than the target first had.
+ProcessFilter within_rights_of(const Credentials& first);
+
+// For a request over TCP. Throws HttpError unless it has the token or, where there is none, a Host
+// that a web page cannot have chosen.
+void check_network_request(const HttpRequest& request, const std::optional<std::string>& token);
+
+}  // namespace profpack

@@ -1,0 +1,38 @@
+// The parameters of the /v1 routes. The agent reads them and its client writes them from these
+// same lists, so the two cannot drift apart.
+#pragma once
+
+#include "process_search.h"
+#include "rates.h"
+#include "request.h"
+
+namespace profpack {
+
+// A pidfile is not among them: the agent would open it with its own rights. The client reads it.
+void for_each_parameter(TargetSpec& target, auto visit) {
+  visit("target", target.pid_or_name);
+  visit("unit", target.unit);
+  visit("cgroup", target.cgroup);
+}
+
+void for_each_parameter(RequestOptions& options, auto visit) {
+  visit("cpu", options.cpu);
+  visit("cpu_hz", options.cpu_hz);
+  visit("cpu_source", options.cpu_source);
+  visit("timeout", options.timeout);
+  visit("only", options.only);
+  visit("skip", options.skip);
+  visit("tag", options.tags);
+  visit("no_stop", options.no_stop);
+  visit("no_children", options.no_children);
+}
+
+void for_each_parameter(RateOptions& options, auto visit) {
+  visit("heap_rate", options.heap);
+  visit("block_rate", options.block);
+  visit("mutex_fraction", options.mutex);
+  visit("on", options.on);
+  visit("off", options.off);
+}
+
+}  // namespace profpack

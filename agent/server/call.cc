@@ -1,0 +1,61 @@
+#include <fmt/format.h>
+
+#include "bad_input.h"
+#include "bundle.h"
+#include "routes.h"
+#include "server_limits.h"
+#include "units.h"
+
+namespace profpack {
+namespace {
+
+struct Format {
+  std::string_view name;
+  Compression compression;
+  std::string_view content_type;
+};
+
+Format format_named(const std::string& name) {
+  for (const Format& format : {Format{"tar", Compression::kNone, "application/x-tar"},
+                               Format{"tar.gz", Compression::kGzip, "application/gzip"},
+                               Format{"tar.zst", Compression::kZstd, "application/zstd"}}) {
+    if (format.name == name) return format;
+  }
+  throw BadInput{fmt::format("unknown format '{}'; choose from tar, tar.gz, tar.zst", name)};
+}
+
+}  // namespace
+
+Obstacle no_trace() {
+  return {"this version of profpack records no traces", "use the cpu, block and mutex profiles"};
+}
+
+Capture Call::capture(std::shared_ptr<Session> session, Request request_to_run,
+                      std::stop_token cancel) const {
+  check_window(request_to_run.cpu_window);
+  request_to_run.allows_stops = request_to_run.allows_stops && agent.policy.allows_stops;
+  Capture result = run_pipeline(std::move(session), request_to_run, std::move(cancel));
+  agent.metrics.count_capture(result);
+  return result;
+}
+
+HttpResponse Call::bundle(const TargetSpec& spec, const Request& request_to_run,
+                          const std::string& id, bool wants_trace) const {
+  const Format format = format_named(query.last("format").value_or("tar"));
+  const CaptureSlots::Slot slot{agent.slots, request.caller, id, stop};
+  Capture result = capture(agent.targets.open(request.caller, spec, request_to_run.with_children),
+                           request_to_run, slot.token());
+  if (wants_trace)
+    result.outcomes.push_back(
+        {.name = "trace", .why_not = no_trace(), .end = result.outcomes.back().end});
+  return HttpResponse::attachment(
+      write_archive(make_bundle(result, agent.symbols).entries, format.compression),
+      fmt::format("profiles.{}", format.name), std::string{format.content_type});
+}
+
+void check_window(Duration window) {
+  if (window > limits::kWindow)
+    throw BadInput{"cannot profile for longer than " + exact_duration(limits::kWindow)};
+}
+
+}  // namespace profpack

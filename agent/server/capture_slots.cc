@@ -1,0 +1,64 @@
+#include "capture_slots.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "server_limits.h"
+
+namespace profpack {
+
+CaptureSlots::Slot::Slot(CaptureSlots& slots, const Caller& caller, std::string id,
+                         std::stop_token outside)
+    : slots_(slots),
+      entry_(slots.take(caller, std::move(id))),
+      link_(std::move(outside), [cancel = entry_->cancel] { cancel.request_stop(); }) {}
+
+CaptureSlots::Slot::~Slot() {
+  const std::scoped_lock lock{slots_.mutex_};
+  slots_.entries_.erase(entry_);
+}
+
+std::list<CaptureSlots::Entry>::iterator CaptureSlots::take(const Caller& caller, std::string id) {
+  const std::scoped_lock lock{mutex_};
+  const Fields retry{{"Retry-After", "1"}};
+  const auto own =
+      static_cast<std::size_t>(std::ranges::count(entries_, caller.user, &Entry::user));
+  if (own >= limits::kCapturesOfOneCaller) {
+    throw HttpError{
+        429,
+        fmt::format("you have {} captures running, which is the limit; wait for one to end", own),
+        retry};
+  }
+  // Root always has room for its own share.
+  if (entries_.size() >= limits::kCaptures && caller.user != 0) {
+    throw HttpError{
+        503,
+        fmt::format("the agent has {} captures running, which is the limit; try again soon",
+                    entries_.size()),
+        retry};
+  }
+  const auto is_same = [&](const Entry& entry) {
+    return entry.user == caller.user && entry.id == id;
+  };
+  if (!id.empty() && std::ranges::any_of(entries_, is_same)) {
+    throw HttpError{409, "a capture with this id is running; choose another"};
+  }
+  return entries_.insert(entries_.end(), {caller.user, std::move(id), {}});
+}
+
+bool CaptureSlots::cancel(const Caller& caller, const std::string& id) {
+  const std::scoped_lock lock{mutex_};
+  const auto entry = std::ranges::find_if(
+      entries_, [&](const Entry& e) { return e.user == caller.user && e.id == id; });
+  if (id.empty() || entry == entries_.end()) return false;
+  entry->cancel.request_stop();
+  return true;
+}
+
+std::size_t CaptureSlots::in_use() const {
+  const std::scoped_lock lock{mutex_};
+  return entries_.size();
+}
+
+}  // namespace profpack

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <mutex>
+#include <stop_token>
+#include <string>
+
+#include "http.h"
+
+namespace profpack {
+
+// The requests that are reading a target. It limits their number, so that no caller can crowd
+// out the others, and lets a caller cancel its own by name. Thread-safe.
+class CaptureSlots {
+  struct Entry {
+    std::optional<uid_t> user;
+    std::string id;
+    std::stop_source cancel;
+  };
+
+ public:
+  class Slot {
+   public:
+    // `id` may be empty. Throws HttpError at a limit, or if the caller is using that id.
+    Slot(CaptureSlots& slots, const Caller& caller, std::string id, std::stop_token outside);
+    Slot(const Slot&) = delete;
+    Slot& operator=(const Slot&) = delete;
+    ~Slot();
+
+    [[nodiscard]] std::stop_token token() const { return entry_->cancel.get_token(); }
+
+   private:
+    CaptureSlots& slots_;
+    std::list<Entry>::iterator entry_;
+    std::stop_callback<std::function<void()>> link_;
+  };
+
+  // False if the caller has no capture with that id.
+  bool cancel(const Caller& caller, const std::string& id);
+
+  [[nodiscard]] std::size_t in_use() const;
+
+ private:
+  std::list<Entry>::iterator take(const Caller& caller, std::string id);
+
+  mutable std::mutex mutex_;
+  std::list<Entry> entries_;
+};
+
+}  // namespace profpack

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <mutex>
+#include <string>
+#include <string_view>
+
+#include "pipeline.h"
+
+namespace profpack {
+
+// Counts what the agent does, and never for whom or of what. Thread-safe.
+class Metrics {
+ public:
+  // `route` is one of a fixed few, never the client's own text.
+  void count_request(std::string_view route, unsigned status);
+  void count_capture(const Capture& capture);
+
+  // In Prometheus's text format.
+  [[nodiscard]] std::string render(std::size_t active_captures, std::size_t cache_bytes) const;
+
+ private:
+  using Series = std::map<std::string, double>;  // by labels
+
+  mutable std::mutex mutex_;
+  Series requests_;
+  Series profiles_;
+  Series collect_seconds_;
+  double stops_ = 0;
+};
+
+}  // namespace profpack

@@ -1,0 +1,78 @@
+// The routes, and what they share. Each throws HttpError, BadInput or Unavailable, which the router
+// turns into the error form of its family.
+#pragma once
+
+#include <stop_token>
+#include <string_view>
+
+#include "capture_slots.h"
+#include "http.h"
+#include "metrics.h"
+#include "pipeline.h"
+#include "symbol_cache.h"
+#include "targets.h"
+
+namespace profpack {
+
+struct AgentPolicy {
+  bool with_children = true;
+  bool with_args = false;
+  bool allows_stops = true;
+};
+
+struct Agent {
+  Agent(TargetSpec target, AgentPolicy agent_policy, std::optional<std::string> tcp_token)
+      : policy(agent_policy),
+        token(std::move(tcp_token)),
+        targets(std::move(target), policy.with_children) {}
+
+  const AgentPolicy policy;
+  const std::optional<std::string> token;
+  const Clock::time_point start = Clock::now();
+  Targets targets;
+  SymbolCache symbols;
+  CaptureSlots slots;
+  Metrics metrics;
+};
+
+// One request on its way through a route.
+struct Call {
+  Agent& agent;
+  const HttpRequest& request;
+  Query query;
+  std::stop_token stop;
+  TargetSpec target;      // from /pid/PID/; otherwise empty
+  std::string_view rest;  // of the path, after the route's own part
+
+  // Runs the pipeline, within the agent's limits and policy.
+  [[nodiscard]] Capture capture(std::shared_ptr<Session> session, Request request_to_run,
+                                std::stop_token cancel) const;
+
+  // The whole way from a request to a reply with a bundle, packed as the parameter `format` says.
+  [[nodiscard]] HttpResponse bundle(const TargetSpec& spec, const Request& request_to_run,
+                                    const std::string& id, bool wants_trace = false) const;
+};
+
+HttpResponse route(Agent& agent, const HttpRequest& request, std::stop_token stop);
+
+// Go's net/http/pprof, and InfluxDB's `all`.
+HttpResponse pprof_index(const Call& call);
+HttpResponse pprof_all(const Call& call);
+HttpResponse pprof_cmdline(const Call& call);
+HttpResponse pprof_profile(const Call& call);
+HttpResponse pprof_trace(const Call& call);
+HttpResponse pprof_symbol(const Call& call);
+HttpResponse pprof_lookup(const Call& call);
+
+// profpack's own.
+HttpResponse api_capture(const Call& call);
+HttpResponse api_cancel(const Call& call);
+HttpResponse api_rates(const Call& call);
+HttpResponse api_status(const Call& call);
+
+Obstacle no_trace();
+
+// Throws BadInput past the limit.
+void check_window(Duration window);
+
+}  // namespace profpack

@@ -1,0 +1,48 @@
+#include "server.h"
+
+#include <fmt/format.h>
+#include <malloc.h>
+
+#include "http_server.h"
+
+namespace profpack {
+
+Server::Server(const ListenOptions& options, const TargetSpec& target, AgentPolicy policy,
+               bool is_service)
+    : listeners_(options, target.is_given(), is_service),
+      agent_(target, policy, listeners_.token()) {
+  // Each request has threads of its own, and each arena would keep its own peak of free memory.
+  mallopt(M_ARENA_MAX, 2);  // NOLINT(concurrency-mt-unsafe)
+}
+
+std::vector<std::string> Server::describe() {
+  std::vector<std::string> lines;
+  try {
+    lines.push_back(agent_.targets.has_served_target()
+                        ? fmt::format("serving pid {}", agent_.targets.served().root->pid())
+                        : "serving each caller's own processes, under /pid/PID/debug/pprof/");
+  } catch (const HttpError& error) {
+    lines.push_back(fmt::format("{}. Requests fail until it runs", error.what()));
+  }
+  for (const std::string& address : listeners_.addresses())
+    lines.push_back("listening on " + address);
+  return lines;
+}
+
+void Server::run(const std::stop_token& stop) {
+  const std::stop_callback on_stop{stop, [this] { remove_socket_file(); }};
+  serve_http(listeners_.sockets(),
+             {.handle =
+                  [this](const HttpRequest& request, std::stop_token cancel) {
+                    return route(agent_, request, std::move(cancel));
+                  },
+              .on_quiet =
+                  [this] {
+                    agent_.symbols.trim();
+                    malloc_trim(0);
+                  },
+              .long_quiet = SymbolCache::kMaxIdleTime},
+             stop);
+}
+
+}  // namespace profpack

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "http.h"
+#include "process_search.h"
+#include "session.h"
+
+namespace profpack {
+
+// Turns what a caller asks for into a session that it may have. Thread-safe.
+class Targets {
+ public:
+  // `served` is the agent's own target, if it has one. One given by pid must exist now, and is
+  // never replaced. Any other is looked for again whenever it has ended, among the processes of
+  // the user that it first had.
+  Targets(TargetSpec served, bool with_children);
+
+  [[nodiscard]] bool has_served_target() const { return served_spec_.is_given(); }
+
+  // Throws HttpError while it is not running.
+  Selection served();
+
+  // With an empty `spec`, the served target. Overlapping requests get the same session.
+  // Throws HttpError.
+  std::shared_ptr<Session> open(const Caller& caller, const TargetSpec& spec,
+                                bool with_children = true);
+
+ private:
+  struct Key {
+    pid_t root;
+    std::string cgroup;
+    bool with_children;
+    std::optional<Caller> owner;  // none for the served target, which is the same for everyone
+
+    auto operator<=>(const Key&) const = default;
+  };
+  struct Shared {
+    std::weak_ptr<Session> session;
+    Clock::time_point opened;
+  };
+
+  Selection find_served();
+  std::shared_ptr<Session> join(const Key& key, Selection selection, ProcessFilter admits);
+
+  const TargetSpec served_spec_;
+  const bool with_children_;
+  std::mutex mutex_;
+  Selection served_;
+  ProcessFilter pinned_;
+  std::optional<uid_t> pinned_user_;
+  std::map<Key, Shared> sessions_;
+};
+
+}  // namespace profpack

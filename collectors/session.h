@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "cpu_source.h"
+#include "process_search.h"
+#include "process_tree.h"
+
+namespace profpack {
+
+// What overlapping captures of one target share: its processes, and one sampler for each setting.
+// Thread-safe.
+class Session {
+ public:
+  explicit Session(Selection selection, ProcessTree::Options options = {});
+
+  [[nodiscard]] ProcessTree& tree() { return tree_; }
+
+  // A sampler that yields the samples from now on, and must not outlive the session. The stops
+  // that a shared sampler makes are counted by the `stopper` of the capture that started it.
+  std::unique_ptr<CpuSampler> join_sampler(const CpuSettings& settings,
+                                           std::shared_ptr<ThreadStopper> stopper);
+
+ private:
+  struct Shared;
+  class Subscription;
+
+  ProcessTree tree_;
+  std::mutex mutex_;
+  std::vector<std::weak_ptr<Shared>> samplers_;
+};
+
+}  // namespace profpack
