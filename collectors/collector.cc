@@ -1,5 +1,7 @@
 #include "collector.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 
@@ -14,6 +16,7 @@ std::span<const Collector> all_collectors() {
       Collector{"heap", collect_heap},
       Collector{"allocs", collect_allocs},
       Collector{"threadcreate", collect_threadcreate},
+      Collector{"trace", collect_trace},
   };
   return kCollectors;
 }
@@ -23,6 +26,15 @@ const Collector* find_collector(std::string_view name) {
   const auto found =
       std::ranges::find(all, name == "thread" ? "goroutine" : name, &Collector::name);
   return found != all.end() ? &*found : nullptr;
+}
+
+Obstacle early_end(Duration length, bool has_target_ended) {
+  const double seconds = std::chrono::duration<double>{length}.count();
+  if (!has_target_ended)
+    return {fmt::format("cancelled after {:.1f}s", seconds),
+            "let the capture finish for a whole window"};
+  return {fmt::format("the target exited after {:.1f}s", seconds),
+          "profile its whole life with: profpack run -- COMMAND"};
 }
 
 }  // namespace profpack

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
+#include <future>
 #include <memory>
 #include <span>
 #include <stop_token>
@@ -10,6 +12,8 @@
 #include "cpu_source.h"
 #include "raw_profile.h"
 #include "session.h"
+#include "sleep_sampler.h"
+#include "thread_dump.h"
 #include "thread_stop.h"
 
 namespace profpack {
@@ -22,12 +26,25 @@ struct Collection {
   std::shared_ptr<ThreadStopper> stopper;
   std::stop_token stop;
   Duration cpu_window{};
+  Duration trace_window{};
   CpuSettings cpu;
+  bool may_signal_threads = false;
 
   // Set where the target is a command that is held just before its exec, to be profiled for life.
   std::function<void()> release_command;
 
+  // What more than one collector needs.
+  struct Shared {
+    std::shared_future<WaitEstimates> waits;  // invalid if there was no window
+    std::atomic<bool> is_released;
+    std::atomic<std::shared_ptr<const std::vector<DumpedThread>>> threads;
+  };
+  std::shared_ptr<Shared> shared = std::make_shared<Shared>();
+
   [[nodiscard]] ProcessTree& tree() const { return session->tree(); }
+
+  // Dumped when they are first asked for.
+  [[nodiscard]] std::shared_ptr<const std::vector<DumpedThread>> threads() const;
 };
 
 // Throws Unavailable if this target cannot give the profile.
@@ -49,5 +66,9 @@ RawProfile collect_mutex(const Collection& collection);
 RawProfile collect_heap(const Collection& collection);
 RawProfile collect_allocs(const Collection& collection);
 RawProfile collect_threadcreate(const Collection& collection);
+RawProfile collect_trace(const Collection& collection);
+
+// Why a window was shorter than was asked for.
+Obstacle early_end(Duration length, bool has_target_ended);
 
 }  // namespace profpack

@@ -20,12 +20,35 @@ std::string kind_name(std::uint32_t detail) {
   return {};
 }
 
+bool add_estimate(const Collection& collection, SiteKind kind, Member& member,
+                  RawProfile& profile) {
+  if (!collection.shared->waits.valid()) return false;
+  const WaitEstimates& estimates = collection.shared->waits.get();
+  const auto found = estimates.processes.find(member.pid());
+  // One that came and went between two looks has waited for less than can be told.
+  if (found == estimates.processes.end()) return member.has_ended() && !estimates.processes.empty();
+  const WaitEstimate& estimate = found->second;
+  if (estimate.obstacle) return false;
+  profile.shape.duration = estimates.length;
+  if (estimates.was_cut_short)
+    add_gap(profile, early_end(estimates.length, collection.tree().root().has_ended()));
+  for (const auto& [site, total] :
+       kind == SiteKind::kBlock ? estimate.by_waiter : estimate.by_holder) {
+    std::vector<Label> labels = labels_of(estimate.process);
+    labels.push_back({"kind", std::string{site.kind}});
+    profile.samples.push_back({site.stack, {total.waits, total.delay.count()}, std::move(labels)});
+  }
+  return true;
+}
+
 RawProfile collect_contention(const Collection& collection, SiteKind kind,
                               std::uint64_t region::Rates::* rate, std::string_view name) {
   const ProfileShape shape{.sample_types = {{"contentions", "count"}, {"delay", "nanoseconds"}},
                            .period_type = {"contentions", "count"}};
+  if (collection.shared->waits.valid()) collection.shared->waits.wait();
   return collect_from_probes(
-      collection, shape, [&](Member& member, const ProbeSnapshot& snapshot, RawProfile& profile) {
+      collection, shape,
+      [&](Member& member, const ProbeSnapshot& snapshot, RawProfile& profile) {
         check_sampling_was_on(snapshot, kind, rate, name, profile);
         for (const ProbeSite& site : snapshot.sites) {
           if (site.key.kind != kind) continue;
@@ -37,7 +60,11 @@ RawProfile collect_contention(const Collection& collection, SiteKind kind,
           if (site.stack.root == StackRoot::kLost) profile.lost += waits;
           profile.samples.push_back({site.stack, {waits, delay_ns}, std::move(labels)});
         }
-      });
+      },
+      {[&](Member& member, RawProfile& profile) {
+         return add_estimate(collection, kind, member, profile);
+       },
+       "window"});
 }
 
 }  // namespace

@@ -49,7 +49,12 @@ class Window {
       if (key.second.root == StackRoot::kLost) profile.lost += samples;
       profile.samples.push_back(
           {key.second, {samples, samples * period_.count()}, labels_of(key.first)});
+      if (other_sources_.empty()) continue;
+      const auto other = other_sources_.find(key.first.process.pid);
+      profile.samples.back().labels.push_back(
+          {"source", other != other_sources_.end() ? other->second : profile.source});
     }
+    if (!other_sources_.empty()) profile.source += "+" + other_sources_.begin()->second;
     if (profile.lost > 0) {
       profile.gaps.push_back({fmt::format("{} samples lost their stacks", profile.lost),
                               "lower --cpu-hz, or take a shorter window"});
@@ -82,6 +87,8 @@ class Window {
 
   void add(CpuSample sample) {
     ledger_.credit(sample);
+    if (!sample.source.empty() && sample.source != sampler_->source())
+      other_sources_[sample.thread.process.pid] = sample.source;
     std::pair key{std::move(sample.thread), std::move(sample.stack)};
     if (totals_.size() >= kMaxStacks && !totals_.contains(key)) {
       key = {{tree_.root().label()}, {.root = StackRoot::kLost}};
@@ -101,14 +108,9 @@ class Window {
 
   void note_early_end(RawProfile& profile) const {
     const Duration length = profile.shape.duration;
-    if (length >= collection_.cpu_window) return;
-    if (!tree_.root().has_ended()) {
-      profile.gaps.push_back({fmt::format("cancelled after {:.1f}s", seconds(length)),
-                              "let the capture finish for a whole window"});
-    } else if (!collection_.release_command) {
-      profile.gaps.push_back({fmt::format("the target exited after {:.1f}s", seconds(length)),
-                              "profile its whole life with: profpack run -- COMMAND"});
-    }
+    const bool has_ended = tree_.root().has_ended();
+    if (length >= collection_.cpu_window || (has_ended && collection_.release_command)) return;
+    profile.gaps.push_back(early_end(length, has_ended));
   }
 
   const Collection& collection_;
@@ -116,6 +118,7 @@ class Window {
   Duration period_;
   std::unique_ptr<CpuSampler> sampler_;
   CpuLedger ledger_;
+  std::map<pid_t, std::string> other_sources_;
   std::map<std::pair<ThreadLabel, Stack>, Duration> totals_;
 };
 

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "perf_sampler.h"
+#include "ptrace_sampler.h"
 #include "timer_sampler.h"
 
 namespace profpack {
@@ -12,16 +13,19 @@ std::unique_ptr<CpuSampler> start_cpu_sampler(ProcessTree& tree, ThreadStopper& 
   std::optional<Obstacle> obstacle;
   for (const std::string_view source : kCpuSources) {
     if (settings.source != kBestCpuSource && settings.source != source) continue;
-    const bool is_timer = source == "timer";
+    const bool is_perf = source.starts_with("perf");
+    const Duration period = settings.period();
     try {
-      if (is_timer)
-        return start_timer_sampler(tree, stopper, settings.period(), settings.starts_at_exec);
-      return start_perf_sampler(tree,
-                                {settings.period(), source == "perf", settings.starts_at_exec});
+      if (is_perf)
+        return start_perf_sampler(
+            tree, {period, source == "perf", settings.starts_at_exec, settings.with_switches});
+      if (source == "ptrace") return start_ptrace_sampler(tree, stopper, period);
+      return start_timer_sampler(
+          tree, stopper, {period, settings.starts_at_exec, settings.source == kBestCpuSource});
     } catch (const Unavailable& refusal) {
       // What stops perf-user stops perf too, so only the later of the two is worth telling.
       const Obstacle& next = refusal.obstacle();
-      obstacle = obstacle && is_timer ? Obstacle{obstacle->reason + ", and " + next.reason,
+      obstacle = obstacle && !is_perf ? Obstacle{obstacle->reason + ", and " + next.reason,
                                                  obstacle->remedy + "; or " + next.remedy}
                                       : next;
     }

@@ -11,8 +11,9 @@
 
 namespace profpack {
 
-// Best first: those that leave the target alone come before the one that signals it.
-inline constexpr std::array<std::string_view, 3> kCpuSources{"perf", "perf-user", "timer"};
+// Best first: those that leave the target alone come before those that signal or stop it.
+inline constexpr std::array<std::string_view, 4> kCpuSources{"perf", "perf-user", "timer",
+                                                             "ptrace"};
 inline constexpr std::string_view kBestCpuSource = "auto";
 inline constexpr int kMaxCpuHz = 10'000;
 
@@ -20,6 +21,7 @@ struct CpuSettings {
   int hz = 100;
   std::string source{kBestCpuSource};
   bool starts_at_exec = false;
+  bool with_switches = false;
 
   [[nodiscard]] Duration period() const { return Duration{1s} / hz; }
   bool operator==(const CpuSettings&) const = default;

@@ -59,9 +59,7 @@ RawProfile collect_memory(const Collection& collection, std::string default_samp
       collection, std::move(shape),
       [&](Member& member, const ProbeSnapshot& snapshot, RawProfile& profile) {
         if ((snapshot.flags & region::kAllocatorBypassed) != 0) {
-          throw Unavailable{
-              "the program has a malloc of its own, which the probe cannot see",
-              "link its allocator as a shared library, and preload the probe ahead of it"};
+          throw Unavailable{own_malloc()};
         }
         check_sampling_was_on(snapshot, region::SiteKind::kHeap, &region::Rates::heap_bytes, "heap",
                               profile);

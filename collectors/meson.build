@@ -10,9 +10,9 @@ subdir('symbols')
 
 collectors_lib = static_library(
   'collectors',
-  'contention.cc', 'cpu.cc', 'goroutine.cc', 'heap.cc', 'threadcreate.cc',
+  'contention.cc', 'cpu.cc', 'goroutine.cc', 'heap.cc', 'threadcreate.cc', 'trace.cc',
   'collector.cc', 'cpu_source.cc', 'probe_profile.cc', 'profile_encoder.cc', 'session.cc',
-  'symbol_cache.cc', 'symbolizer.cc',
+  'symbol_cache.cc', 'symbolizer.cc', 'thread_text.cc', 'trace_encoder.cc',
   dependencies: [proto_dep, process_dep, symbols_dep],
 )
 collectors_dep = declare_dependency(link_with: collectors_lib, include_directories: '.',

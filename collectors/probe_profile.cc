@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
+#include <set>
 
 namespace profpack {
 namespace {
@@ -14,6 +14,20 @@ struct Missing {
   Obstacle obstacle;
   std::vector<pid_t> pids;
 };
+
+void mark_estimates(RawProfile& profile, const std::set<std::string>& pids, bool is_mixed,
+                    const std::string& covers) {
+  profile.is_estimate = true;
+  profile.source = is_mixed ? "probe+sampled" : "sampled";
+  if (!is_mixed) {
+    profile.covers = covers;
+    return;
+  }
+  for (RawSample& sample : profile.samples) {
+    const bool is_estimate = pids.contains(sample.pid());
+    sample.labels.push_back({"source", is_estimate ? "sampled" : "probe"});
+  }
+}
 
 Obstacle gap_for(const Missing& missing) {
   const std::span shown = std::span{missing.pids}.first(std::min(missing.pids.size(), kPidsShown));
@@ -26,11 +40,12 @@ Obstacle gap_for(const Missing& missing) {
 }  // namespace
 
 RawProfile collect_from_probes(const Collection& collection, ProfileShape shape,
-                               const ProbeReader& read) {
+                               const ProbeReader& read, const Fallback& fallback) {
   RawProfile profile{.shape = std::move(shape), .source = "probe", .covers = "since_start"};
   collection.tree().refresh();
   std::vector<Missing> missing;
   bool has_any = false;
+  std::set<std::string> estimated;
   for (const auto& member : collection.tree().members()) {
     try {
       const auto snapshot = member->read_probe();
@@ -41,6 +56,10 @@ RawProfile collect_from_probes(const Collection& collection, ProfileShape shape,
                           "look for a wild write in the program, and restart it"});
       }
     } catch (const Unavailable& error) {
+      if (fallback.estimate && !member->has_region() && fallback.estimate(*member, profile)) {
+        estimated.insert(std::to_string(member->pid()));
+        continue;
+      }
       Obstacle obstacle = error.obstacle();
       if (collection.release_command && obstacle == no_probe()) {
         obstacle.reason =
@@ -53,7 +72,8 @@ RawProfile collect_from_probes(const Collection& collection, ProfileShape shape,
       same->pids.push_back(member->pid());
     }
   }
-  if (!has_any) throw Unavailable{missing.front().obstacle};
+  if (!has_any && estimated.empty()) throw Unavailable{missing.front().obstacle};
+  if (!estimated.empty()) mark_estimates(profile, estimated, has_any, fallback.covers);
 
   for (const Missing& group : missing) add_gap(profile, gap_for(group));
   if (collection.tree().has_overflowed()) {
@@ -80,10 +100,6 @@ void check_sampling_was_on(const ProbeSnapshot& snapshot, region::SiteKind kind,
   }
   add_gap(profile,
           {fmt::format("{} sampling was off for part of the process's life", name), remedy});
-}
-
-void add_gap(RawProfile& profile, Obstacle gap) {
-  if (std::ranges::count(profile.gaps, gap) == 0) profile.gaps.push_back(std::move(gap));
 }
 
 }  // namespace profpack

@@ -12,16 +12,22 @@ namespace profpack {
 // Adds one process's samples. Throws Unavailable if that process cannot give them.
 using ProbeReader = std::function<void(Member&, const ProbeSnapshot&, RawProfile&)>;
 
-// Reads each process of the tree. One that has no probe makes the profile partial; if none has,
-// this throws Unavailable.
+// Adds what can be told from outside about a process that has no probe. False if nothing can.
+using Estimator = std::function<bool(Member&, RawProfile&)>;
+
+struct Fallback {
+  Estimator estimate;
+  std::string covers;
+};
+
+// Reads each process of the tree. One that gives nothing makes the profile partial; if all give
+// nothing, this throws Unavailable.
 RawProfile collect_from_probes(const Collection& collection, ProfileShape shape,
-                               const ProbeReader& read);
+                               const ProbeReader& read, const Fallback& fallback = {});
 
 // A profile whose sampling was off for a time has a gap, and one that was never on is no profile.
 void check_sampling_was_on(const ProbeSnapshot& snapshot, region::SiteKind kind,
                            std::uint64_t region::Rates::* rate, std::string_view name,
                            RawProfile& profile);
-
-void add_gap(RawProfile& profile, Obstacle gap);
 
 }  // namespace profpack

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "proc_text.h"
+#include "text.h"
 
 namespace profpack {
 namespace {
@@ -23,9 +24,16 @@ std::string_view name_of(StackRoot root) {
     case StackRoot::kAllocatorRounding: return "[allocator rounding]";
     case StackRoot::kProcessStart: return "[process start]";
     case StackRoot::kUnknownCreator: return "[unknown creator]";
+    case StackRoot::kUnknownHolder: return "[unknown holder]";
     case StackRoot::kNoStack: return "[no stack]";
   }
   return {};
+}
+
+std::string unnamed_frame(const Frame& frame) {
+  const Module& module = *frame.module;
+  if (module.kind == Module::Kind::kKernel) return module.path;
+  return fmt::format("{}+{:#x}", file_name_of(module.path), frame.address - module.bias);
 }
 
 bool is_program(const Module& module) {
@@ -106,14 +114,13 @@ class Encoder {
     const Module& module = *frame.module;
     const std::vector<SourceFrame>& names = symbolizer_.name(frame);
     if (module.kind == Module::Kind::kKernel) {
-      return id = kernel_location(module, names.empty() ? module.path : names.back().name);
+      return id = kernel_location(module, names.empty() ? unnamed_frame(frame) : names.back().name);
     }
     std::vector<ProfileBuilder::Line> lines;
     lines.reserve(names.size());
     for (const SourceFrame& source : names)
       lines.push_back({source.name, source.system_name, source.file, source.line});
-    const std::string unnamed =
-        fmt::format("{}+{:#x}", file_name_of(module.path), frame.address - module.bias);
+    const std::string unnamed = unnamed_frame(frame);
     if (lines.empty()) lines.push_back({unnamed, unnamed});
     offsets_.push_back(names.empty() ? -1 : static_cast<std::int64_t>(names.back().offset));
     return id = builder_.add_location(mapping_of(module), frame.address, lines);
@@ -153,6 +160,22 @@ class Encoder {
 
 EncodedProfile encode_profile(const RawProfile& raw, Symbolizer& symbolizer) {
   return Encoder{raw, symbolizer}.finish();
+}
+
+std::vector<SourceFrame> readable_frames(const Stack& stack, Symbolizer& symbolizer) {
+  std::vector<SourceFrame> frames;
+  for (const Frame& frame : stack.frames) {
+    if (frame.module->kind == Module::Kind::kProbe) continue;
+    const std::vector<SourceFrame>& names = symbolizer.name(frame);
+    frames.insert(frames.end(), names.begin(), names.end());
+    if (names.empty()) frames.push_back({unnamed_frame(frame)});
+  }
+  if (stack.root != StackRoot::kFirstFrame) frames.push_back({std::string{name_of(stack.root)}});
+  for (SourceFrame& frame : frames) {
+    frame.name = printable(frame.name);
+    frame.file = printable(frame.file);
+  }
+  return frames;
 }
 
 std::string_view made_up_frame_at(std::uint64_t address) {

@@ -20,6 +20,9 @@ struct EncodedProfile {
 // Names every frame, so that the profile opens without the binaries. The probe's own are left out.
 EncodedProfile encode_profile(const RawProfile& raw, Symbolizer& symbolizer);
 
+// The same names for text and traces: leaf first, and fit to print.
+std::vector<SourceFrame> readable_frames(const Stack& stack, Symbolizer& symbolizer);
+
 // The name of the made-up frame that profiles put at this address, if there is one.
 std::string_view made_up_frame_at(std::uint64_t address);
 

@@ -1,11 +1,15 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "obstacle.h"
 #include "profile_shape.h"
+#include "raw_trace.h"
 #include "stack.h"
 
 namespace profpack {
@@ -14,6 +18,11 @@ struct RawSample {
   Stack stack;
   std::vector<std::int64_t> values;  // one for each sample type, already scaled
   std::vector<Label> labels;
+  std::optional<Stack> creator;  // of a thread, for the dump
+
+  [[nodiscard]] const std::string& pid() const {
+    return std::get<std::string>(labels.front().value);
+  }
 };
 
 // What a collector yields. Naming, encoding and packing come after, once for all of them.
@@ -24,7 +33,13 @@ struct RawProfile {
   std::vector<RawSample> samples;
   std::uint64_t lost = 0;      // events whose stacks were dropped
   std::vector<Obstacle> gaps;  // any makes the profile partial
+  bool is_estimate = false;
+  std::shared_ptr<RawTrace> trace;  // instead of samples
 };
+
+inline void add_gap(RawProfile& profile, Obstacle gap) {
+  if (std::ranges::count(profile.gaps, gap) == 0) profile.gaps.push_back(std::move(gap));
+}
 
 // Every sample's labels start with these.
 inline std::vector<Label> labels_of(const ProcessLabel& process) {

@@ -5,6 +5,8 @@
 namespace profpack {
 namespace {
 
+constexpr std::size_t kMostSamplers = 8;
+
 ProcessTree::Options with_cgroup(ProcessTree::Options options, std::string cgroup) {
   if (cgroup.empty()) return options;
   options.also_includes = [cgroup = std::move(cgroup)](const Process& process) {
@@ -90,6 +92,10 @@ std::unique_ptr<CpuSampler> Session::join_sampler(const CpuSettings& settings,
         shared->stopper->is_allowed() == stopper->is_allowed()) {
       return std::make_unique<Subscription>(std::move(shared));
     }
+  }
+  if (samplers_.size() >= kMostSamplers) {
+    throw Unavailable{"this target is being sampled in too many different ways at once",
+                      "use the default rate and source, or wait"};
   }
   auto shared = std::make_shared<Shared>();
   shared->settings = settings;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "perf_map.h"
 #include "stack.h"
 #include "symbol_cache.h"
 
@@ -32,6 +33,7 @@ class Symbolizer {
   SymbolCache& cache_;
   std::shared_ptr<const KernelSymbols> kernel_;
   std::map<const Module*, std::shared_ptr<SymbolCache::Entry>> modules_;
+  std::map<const Module*, PerfMap> perf_maps_;
   std::map<Frame, std::vector<SourceFrame>> names_;
   std::set<std::string> notes_;
 };

@@ -1,4 +1,7 @@
-// The threadcreate profile: the stack that created each thread, live or ended.
+// The threadcreate profile: the stack that created each thread, live or ended. Without the probe,
+// each live thread's start function.
+#include <algorithm>
+
 #include "probe_profile.h"
 
 namespace profpack {
@@ -30,13 +33,55 @@ void add_process(Member& member, const ProbeSnapshot& snapshot, RawProfile& prof
   if (present > known) add({.root = StackRoot::kUnknownCreator}, present - known, true);
 }
 
+bool is_runtime(const Module& module) {
+  const std::string_view name = file_name_of(module.path);
+  return name.starts_with("libc.so") || name.starts_with("libpthread") ||
+         name.starts_with("libstdc++");
+}
+
+// The outermost frame that is not the thread library's, at its function's first instruction.
+Stack start_function_of(const DumpedThread& thread) {
+  if (thread.label.tid == thread.label.process.pid) return {.root = StackRoot::kProcessStart};
+  constexpr std::size_t kLibraryFrames = 2;  // clone and start_thread
+  const std::vector<Frame>& frames = thread.stack.frames;
+  if (thread.stack.root != StackRoot::kFirstFrame || frames.size() <= kLibraryFrames)
+    return {.root = StackRoot::kUnknownCreator};
+  auto start = std::find_if(frames.rbegin() + kLibraryFrames, frames.rend(),
+                            [](const Frame& frame) { return !is_runtime(*frame.module); });
+  Frame frame = start != frames.rend() ? *start : frames.rbegin()[kLibraryFrames];
+  const Module& module = *frame.module;
+  if (const auto fde =
+          module.image ? module.image->find_fde(frame.address - module.bias) : std::nullopt) {
+    frame.address = fde->function.start + module.bias;
+  }
+  return {{frame}, StackRoot::kFirstFrame};
+}
+
+bool add_start_functions(const Collection& collection, Member& member, RawProfile& profile) {
+  bool has_any = false;
+  const auto threads = collection.threads();
+  for (const DumpedThread& thread : *threads) {
+    if (thread.label.process.pid != member.pid()) continue;
+    std::vector<Label> labels = labels_of(thread.label.process);
+    labels.push_back({"state", "live"});
+    profile.samples.push_back({start_function_of(thread), {1}, std::move(labels)});
+    if (thread.why_no_stack) add_gap(profile, *thread.why_no_stack);
+    has_any = true;
+  }
+  return has_any || (member.has_ended() && !threads->empty());
+}
+
 }  // namespace
 
 RawProfile collect_threadcreate(const Collection& collection) {
   return collect_from_probes(
       collection,
       {.sample_types = {{"threadcreate", "count"}}, .period_type = {"threadcreate", "count"}},
-      add_process);
+      add_process,
+      {[&](Member& member, RawProfile& profile) {
+         return add_start_functions(collection, member, profile);
+       },
+       "instant"});
 }
 
 }  // namespace profpack

@@ -3,7 +3,7 @@ protoc = find_program('protoc')
 
 message_sources = []
 message_headers = []
-foreach schema : ['api', 'manifest', 'profile']
+foreach schema : ['api', 'manifest', 'profile', 'trace']
   generated = custom_target(
     schema + '-messages',
     input: schema + '.proto',

@@ -69,21 +69,6 @@ class Writer {
     return std::move(text_);
   }
 
-  std::string threads() && {
-    for (const Record& record : records_) {
-      auto labels = labels_of(record);
-      write("{}goroutine {} [{}{}, thread {}, pid {}]:\n", text_.empty() ? "" : "\n", labels["tid"],
-            labels["state"], labels["wait"].empty() ? "" : fmt::format(" in {}", labels["wait"]),
-            quoted(labels["thread"]), labels["pid"]);
-      for_each_frame(record, [&](std::uint64_t, const pprof::Line& line, std::int64_t offset,
-                                 bool is_inlined) {
-        write("{}({})\n\t{}{}\n", name_of(line), is_inlined ? "..." : "", place_of(line),
-              is_inlined || offset < 0 ? "" : fmt::format(" +{:#x}", offset));
-      });
-    }
-    return std::move(text_);
-  }
-
  private:
   template <typename... Arguments>
   void write(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
@@ -134,7 +119,7 @@ class Writer {
 
   void write_frames(const Record& record) {
     for_each_frame(record,
-                   [&](std::uint64_t address, const pprof::Line& line, std::int64_t offset, bool) {
+                   [&](std::uint64_t address, const pprof::Line& line, std::int64_t offset) {
                      write("#\t{:#x}\t{}", address, name_of(line));
                      if (offset >= 0) write("+{:#x}\t{}", offset, place_of(line));
                      write("\n");
@@ -145,9 +130,8 @@ class Writer {
   template <typename Visitor>
   void for_each_frame(const Record& record, Visitor visit) const {
     for (const std::uint64_t id : record.sample->location_id()) {
-      const auto& lines = location(id).line();
-      for (int index = 0; index < lines.size(); ++index) {
-        visit(location(id).address(), lines[index], offsets_[id - 1], index + 1 < lines.size());
+      for (const pprof::Line& line : location(id).line()) {
+        visit(location(id).address(), line, offsets_[id - 1]);
       }
     }
   }
@@ -192,10 +176,6 @@ std::string to_legacy_text(std::string_view name, const pprof::Profile& profile,
   if (name == "block" || name == "mutex")
     return Writer{profile, offsets}.contention(name == "mutex");
   return Writer{profile, offsets}.counts(name);
-}
-
-std::string to_thread_dump(const pprof::Profile& profile, FunctionOffsets offsets) {
-  return Writer{profile, offsets}.threads();
 }
 
 }  // namespace profpack

@@ -1,4 +1,4 @@
-// Go's text forms of profiles: what `debug=1` and `debug=2` give.
+// Go's text forms of profiles: what `debug=1` gives.
 #pragma once
 
 #include <cstdint>
@@ -17,8 +17,5 @@ using FunctionOffsets = std::span<const std::int64_t>;
 // debug=1. `name` is the profile's. Values are already scaled, and the header tells pprof so.
 std::string to_legacy_text(std::string_view name, const pprof::Profile& profile,
                            FunctionOffsets offsets);
-
-// debug=2 of the goroutine profile.
-std::string to_thread_dump(const pprof::Profile& profile, FunctionOffsets offsets);
 
 }  // namespace profpack

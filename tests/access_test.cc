@@ -32,7 +32,9 @@ TEST_CASE("TCP serves only the target, to callers that a web page cannot be") {
        {"Host: page.example", "Host: localhost.page.example", "Host: 127.0.0.1.page.example"}) {
     CHECK(get_url(heap, {"-H", host}).status == 403);
   }
-  CHECK(get_url(agent.url + "/v1/rates?off", kPost + Arguments{"-H", "Origin: http://page.example"})
+  CHECK(get_url(agent.url + "/v1/rates?off", kPost).status == 403);
+  CHECK(get_url(agent.url + "/v1/captures?cpu=0",
+                kPost + Arguments{"-H", "Origin: http://page.example"})
             .status == 403);
   CHECK(get_url(agent.url + path_of(other, "goroutine")).status == 403);
   CHECK(get_url(agent.url + "/v1/captures?cpu=0&target=" + other.id(), kPost).status == 403);
@@ -164,6 +166,21 @@ TEST_CASE("the target is for every caller, and stays pinned to its user" *
   service = std::make_unique<Target>(Arguments{"./" + name}, kBob);
   std::ofstream{"svc.pid"} << service->pid();
   CHECK(get("/debug/pprof/goroutine", {}, kAlice).status == 503);
+}
+
+TEST_CASE("--user pins a target that has yet to start, and root gets it whatever it does" *
+          doctest::skip(!is_root())) {
+  const std::string name = "svc-" + std::to_string(getpid());
+  fs::copy_file(target("heap"), name);
+  const Agent agent{kOpenToAll + Arguments{name, "--user", "61001"}};
+  const Target impostor{{"./" + name}, kBob};
+  CHECK_CONTAINS(get("/debug/pprof/goroutine", {}, kAlice).body,
+                 "among the processes of uid 61001");
+  Target service{{"./" + name}, kAlice};
+  CHECK(get("/debug/pprof/goroutine", {}, kBob).status == 200);
+  service.command("hide");
+  CHECK(get("/debug/pprof/goroutine", {}, kBob).status == 403);
+  CHECK(get("/debug/pprof/goroutine").status == 200);
 }
 
 TEST_CASE("a path that the target chose is opened with the target's rights" *

@@ -112,6 +112,7 @@ TEST_CASE("a client that goes away cancels its own request only") {
   {
     const UniqueFd leaves = send_raw(request_for(kLongWindow));
     await_sampling(agent, 2);
+    CHECK(write(leaves.get(), "\r\n", 2) == 2);
   }
   await_captures(1);
   CHECK(OpenedBundle{get("/debug/pprof/all?cpu=100ms").body}["cpu"].status == "ok");
@@ -120,7 +121,7 @@ TEST_CASE("a client that goes away cancels its own request only") {
   agent.signal(SIGTERM);
   const OpenedBundle bundle{read_reply(stays).body};
   CHECK(bundle.is_cancelled);
-  CHECK(bundle.paths.size() == 8);
+  CHECK(bundle.paths.size() == 9);
   CHECK(agent.finish().status == 0);
   CHECK(files_here().empty());
 }
@@ -189,16 +190,28 @@ TEST_CASE("a name or a pidfile is followed across restarts, and a pid is not") {
   if (kind != "pid") CHECK(OpenedBundle{reply.body}.pids.at(0) == service->pid());
 }
 
+TEST_CASE("a pidfile that is rewritten is followed, though the old process lives on") {
+  const std::string name = "svc-" + std::to_string(getpid());
+  fs::copy_file(target("heap"), name);
+  const Target orphan{{"./" + name}};
+  auto master = std::make_unique<Target>(Arguments{"./" + name});
+  std::ofstream{"svc.pid"} << master->pid();
+  const Agent agent{{"--pidfile", "svc.pid"}};
+  const auto served = [] { return OpenedBundle{get("/debug/pprof/all").body}.pids.at(0); };
+  CHECK(served() == master->pid());
+  std::ofstream{"svc.pid"} << orphan.pid();
+  CHECK(served() == orphan.pid());
+}
+
 TEST_CASE("a unit means all the processes in its cgroup, also after a restart" *
           doctest::skip(!is_root())) {
   // A hierarchy of the test's own, with no controller, which goes when its mount namespace does.
   const std::string unit = "svc-" + std::to_string(getpid());
-  Target hierarchy{
-      {"unshare", "--mount", "sh", "-ec",
-       "mkdir cg; mount -t cgroup -o none,name=$0 none cg; mkdir cg/$0.service; echo ready; "
-       "while read pid; do echo $pid >cg/$0.service/cgroup.procs; echo ready; done; rmdir "
-       "cg/$0.service",
-       unit}};
+  Target hierarchy{{"unshare", "--mount", "sh", "-ec", R"(
+      mkdir cg; mount -t cgroup -o none,name=$0 none cg; mkdir cg/$0.service; echo ready
+      while read pid; do echo $pid >cg/$0.service/cgroup.procs; echo ready; done
+      rmdir cg/$0.service)",
+                    unit}};
   const Agent agent{{"--unit", unit}};
   for (int life = 0; life < 2; ++life) {
     CHECK(get("/debug/pprof/all").status == 503);
@@ -256,7 +269,7 @@ TEST_CASE("capture --agent gives the same result, Ctrl-C and errors") {
   CHECK(result.err.starts_with("cpu          partial"));
   const OpenedBundle bundle = OpenedBundle::from_file(result.out.substr(0, result.out.size() - 1));
   CHECK(bundle.is_cancelled);
-  CHECK(bundle.paths.size() == 7);
+  CHECK(bundle.paths.size() == 8);
   CHECK(bundle.profile("cpu").period == 5'000'000);
   CHECK(bundle.tags.at("a") == "b&c");
 

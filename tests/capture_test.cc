@@ -47,7 +47,7 @@ TEST_CASE("a capture by name gives the seven profiles, in Go's order and shapes"
   CHECK(bundle.paths == Strings{"profiles/cpu.pb.gz", "profiles/goroutine.pb.gz",
                                 "profiles/block.pb.gz", "profiles/mutex.pb.gz",
                                 "profiles/heap.pb.gz", "profiles/allocs.pb.gz",
-                                "profiles/threadcreate.pb.gz", "manifest.json"});
+                                "profiles/threadcreate.pb.gz", "threads.txt", "manifest.json"});
   CHECK(bundle.tags == std::map<std::string, std::string>{{"env", "a=b,c"}, {"n", ""}});
   CHECK_CONTAINS(bundle.files.at("manifest.json"), R"("cancelled": false)");
 
@@ -75,7 +75,7 @@ TEST_CASE("a capture by name gives the seven profiles, in Go's order and shapes"
 TEST_CASE("--only and --skip choose profiles, and --strict fails on a missing one") {
   const Target busy{{target("busy")}};
   CHECK(capture(busy, {"--only", "heap,thread"}).paths ==
-        Strings{"profiles/goroutine.pb.gz", "manifest.json"});
+        Strings{"profiles/goroutine.pb.gz", "threads.txt", "manifest.json"});
   CHECK(capture(busy, {"--skip", "cpu", "--skip", "heap"}).entries.size() == 5);
   const Arguments strict{profpack(), "capture", busy.id(), "--strict", "--cpu", "0"};
   CHECK(run(strict + Arguments{"-o", "all.tar"}).status == 3);
@@ -95,7 +95,7 @@ TEST_CASE("a signal ends the window, and the bundle is whole and marked") {
   CHECK(result.status == 0);
   const OpenedBundle bundle{result.out};
   CHECK(bundle.is_cancelled);
-  CHECK(bundle.paths.size() == 8);
+  CHECK(bundle.paths.size() == 9);
   CHECK(bundle["cpu"].status == "partial");
   CHECK(bundle.profile("cpu").under("split_work").total() > 0);
 }
@@ -104,7 +104,7 @@ TEST_CASE("--timeout cancels as a signal does") {
   const Target busy{with_probe({target("busy")})};
   const OpenedBundle bundle = capture(busy, {"--cpu", "10m", "--timeout", "300ms"});
   CHECK(bundle.is_cancelled);
-  CHECK(bundle.paths.size() == 8);
+  CHECK(bundle.paths.size() == 9);
 }
 
 TEST_CASE("the target's death ends the window, and the probe's figures outlive it") {
@@ -173,7 +173,7 @@ TEST_CASE("a file is never overwritten without --force") {
     CHECK(
         run({profpack(), "capture", program.id(), "--cpu", "0", "-o", "b.tar", "--force"}).status ==
         0);
-    CHECK(OpenedBundle::from_file("b.tar").paths.size() == 7);
+    CHECK(OpenedBundle::from_file("b.tar").paths.size() == 8);
   }
   SUBCASE("that appears during the window") {
     Child agent{{profpack(), "capture", program.id(), "--cpu", "10m", "-o", "b.tar"}};
@@ -247,7 +247,8 @@ TEST_CASE("a disk that is full, or fills, leaves no file" * doctest::skip(!is_ro
 }
 
 TEST_CASE("help has examples, and there is a version") {
-  for (const Arguments& command : {Arguments{}, {"capture"}, {"run"}, {"serve"}, {"rates"}}) {
+  for (const Arguments& command :
+       {Arguments{}, {"capture"}, {"run"}, {"serve"}, {"doctor"}, {"rates"}}) {
     const Result help = run(Arguments{profpack()} + command + Arguments{"--help"});
     CHECK(help.status == 0);
     CHECK_CONTAINS(help.out, "Examples:\n  profpack ");

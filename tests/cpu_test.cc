@@ -82,13 +82,15 @@ TEST_CASE("a rate above the kernel's tick gives the same shares") {
   CHECK(cpu.under("heavy").total() > 1.5 * cpu.under("light").total());
 }
 
-TEST_CASE("with neither perf events nor a probe, the manifest says how to get either") {
+TEST_CASE("with no perf events, no probe and no stops, the manifest says how to get each") {
   const Target busy{{target("busy")}, host_with("timer")};
-  const OpenedBundle bundle = capture(busy, {"--cpu", "30s"}, host_with("timer"));
+  const OpenedBundle bundle =
+      capture(busy, {"--cpu", "30s", "--only", "cpu,thread", "--no-stop"}, host_with("timer"));
   CHECK(bundle["cpu"].status == "unavailable");
   CHECK_CONTAINS(bundle["cpu"].reason, "perf events are refused");
   CHECK_CONTAINS(bundle["cpu"].remedy, "profpack run --exec");
-  CHECK(bundle.profile("goroutine").under("work_forever").total() == 1);
+  CHECK_CONTAINS(bundle["cpu"].remedy, "leave out --no-stop");
+  CHECK(bundle.stops == 0);
 }
 
 TEST_CASE("timers leave a program's own use of the signal alone, and say what they miss") {

@@ -83,7 +83,8 @@ TEST_CASE(
   CHECK(get(kPprof + "mutex?debug=2").body == get(kPprof + "mutex?debug=1").body);
   const std::string dump = get(kPprof + "goroutine?debug=2").body;
   CHECK(dump.starts_with("goroutine " + program.id() +
-                         " [sleeping in read, thread \"waits\", pid " + program.id() + "]:\n"));
+                         " [sleeping in read for fd 0, a pipe, thread \"waits\", pid " +
+                         program.id() + "]:\n"));
   CHECK(std::regex_search(dump, std::regex{"\nmain\\(\\)\n\t.*waits.cc:\\d+ \\+0x[0-9a-f]+\n"}));
 }
 
@@ -113,6 +114,20 @@ TEST_CASE("a delta holds only what happened between its two ends") {
   CHECK(delta.duration_ns > 0);
 }
 
+TEST_CASE("a delta across an exec counts from the exec") {
+  Target program{with_probe({target("heap")}, {"--heap-rate", "1"})};
+  program.command("large");
+  const Agent agent{{program.id()}};
+  Child client{curl_over_socket(kPprof + "allocs?seconds=600")};
+  wait_until("the first snapshot",
+             [] { return metric(R"(profiles_total{profile="allocs",status="ok"})") == 1; });
+  program.command("exec");
+  agent.signal(SIGTERM);
+  const OpenedProfile delta{Reply{client.finish().out}.body};
+  CHECK(delta.under("keep_large").samples.empty());
+  CHECK(delta.total() > 0);
+}
+
 TEST_CASE("each look-up takes seconds, and an idle process gives an empty delta") {
   const Target program{with_probe({target("heap")})};
   const Agent agent{{program.id()}};
@@ -130,7 +145,7 @@ TEST_CASE("each look-up takes seconds, and an idle process gives an empty delta"
 
 TEST_CASE("errors are Go's, and a profile that cannot be had is one") {
   const Target program{{target("heap")}};
-  const Agent agent{{program.id()}, {.refused_syscalls = {SYS_perf_event_open}}};
+  const Agent agent{{program.id()}, {.refused_syscalls = {SYS_perf_event_open, SYS_ptrace}}};
   check_go_error("cpu", 404, "Unknown profile\n");
   check_go_error("heap/more", 404, "Unknown profile\n");
   for (const std::string bad : {"-1", "1.5", "soon"}) {
@@ -141,9 +156,10 @@ TEST_CASE("errors are Go's, and a profile that cannot be had is one") {
   check_go_error("heap?seconds=99999999999", 400, "cannot profile for longer than 1h");
   check_go_error("profile?seconds=3601", 400, "cannot profile for longer than 1h");
   check_go_error("heap", 500, "no probe in this process; start it with: profpack run --exec");
-  check_go_error("mutex?seconds=600", 500, "no probe in this process");
+  check_go_error("mutex", 500, "no probe in this process");
+  check_go_error("allocs?seconds=600", 500, "no probe in this process");
   check_go_error("profile", 500, "Could not enable CPU profiling: perf events are refused");
-  check_go_error("trace", 500, "Could not enable tracing: ");
+  check_go_error("trace?seconds=46", 400, "cannot trace for longer than 45s");
 
   Reply wrong_method = get(kPprof + "heap", {"-X", "PUT"});
   CHECK(wrong_method.status == 405);
@@ -159,12 +175,13 @@ TEST_CASE("all takes InfluxDB's parameters, and gives its answers to bad ones") 
   };
   const Reply plain = get(kPprof + "all?cpu=10m&cpu=200ms&seconds=0");
   CHECK(plain.body.starts_with("profiles/cpu.pb.gz"));
-  CHECK(OpenedBundle{plain.body}.paths.size() == 8);
+  CHECK(OpenedBundle{plain.body}.paths.size() == 9);
   for (const char* without_cpu : {"", "cpu=0", "cpu=-1s", "seconds=5", "trace=0s"})
     CHECK(all(without_cpu).entries.size() == 6);
   CHECK(all("cpu=true&seconds=1").profile("cpu").duration_ns >= 1'000'000'000);
   CHECK(all("only=heap,mutex&skip=mutex").paths.size() == 2);
-  CHECK(all("trace=45s")["trace"].status == "unavailable");
+  CHECK(all("trace=100ms").paths.at(6) == "profiles/trace.pb.gz");
+  check_binary(get(kPprof + "trace?seconds=0.1"), "trace");
   CHECK(get(kPprof + "all?format=tar.gz").body.starts_with("\x1f\x8b"));
 
   const std::map<std::string, std::string> refusals{

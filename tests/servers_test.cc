@@ -1,5 +1,6 @@
 // Debian's redis and memcached: stripped, without frame pointers, and under load.
 #include <cmath>
+#include <fstream>
 #include <thread>
 
 #include "testing.h"
@@ -88,6 +89,37 @@ TEST_CASE("memcached: one hot key shows as a contended lock") {
   CHECK(mutex.under("event_base_loop").total() > 0);
   const double all_waits = bundle.profile("block").where("kind", "lock").total();
   CHECK_NEAR(mutex.total(), all_waits, 0.1 * all_waits);
+}
+
+TEST_CASE("nginx, unprepared: the master's pid gives its workers' CPU time, in whole stacks") {
+  const std::string source = each_of({"perf-user", "ptrace"});
+  const Confinement host = host_with(source == "ptrace" ? "timer" : source);
+  std::ofstream{"nginx.conf"} << R"(
+      daemon off; worker_processes 2; pid nginx.pid; events {}
+      http { access_log off; keepalive_requests 2000000000; client_body_temp_path .; proxy_temp_path .;
+             fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
+             server { listen unix:server.sock; return 200 "END"; } })";
+  const Child nginx{
+      {"/usr/sbin/nginx", "-p", fs::current_path(), "-c", "nginx.conf", "-e", "stderr"}, host};
+  std::vector<int> pids;
+  wait_until("the workers",
+             [&] { return (pids = capture(nginx, {"--only", "thread"}, host).pids).size() == 3; });
+  const auto used = [&] { return cpu_ns_of(pids[0]) + cpu_ns_of(pids[1]) + cpu_ns_of(pids[2]); };
+
+  OpenCapture open{nginx, {"--only", "cpu"}, host};
+  const double before = used();
+  {
+    std::vector<std::jthread> clients(2);
+    for (std::jthread& client : clients)
+      client = keep_asking("GET / HTTP/1.1\r\nHost: x\r\n\r\n", "END");
+    wait_until("the load", [&] { return used() > before + 2e9; });
+  }
+  const double total = used() - before;
+  const OpenedBundle bundle = open.end();
+  CHECK(bundle["cpu"].source == source);
+  CHECK(bundle["cpu"].rooted >= 0.97);
+  CHECK_NEAR(bundle.profile("cpu").total(), total, 0.1 * total);
+  CHECK(bundle.profile("cpu").under("ngx_process_events_and_timers").total() > 0);
 }
 
 TEST_SUITE_END();

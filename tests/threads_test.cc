@@ -6,17 +6,6 @@
 namespace profpack::test {
 namespace {
 
-// The target says "ready" when its threads exist, a moment before they are all asleep.
-void await_all_asleep(const Child& child) {
-  const auto process = Process::open(child.pid());
-  wait_until("all threads to sleep", [&] {
-    return std::ranges::all_of(process->threads(), [&](pid_t tid) {
-      const char state = process->thread_stat(tid).value_or(TaskStat{}).state;
-      return state == 'S' || (state == 'Z' && tid == child.pid());
-    });
-  });
-}
-
 OpenedSample thread_named(const OpenedProfile& threads, const std::string& name) {
   const OpenedProfile found = threads.where("thread", name);
   REQUIRE(found.total() == 1);

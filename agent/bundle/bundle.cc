@@ -12,6 +12,8 @@
 #include "json.h"
 #include "profile_encoder.h"
 #include "text.h"
+#include "thread_text.h"
+#include "trace_encoder.h"
 
 namespace profpack {
 namespace {
@@ -72,20 +74,30 @@ void set_total(manifest::Profile& entry, const RawProfile& raw) {
   entry.set_unit(shown->unit);
 }
 
-std::string pack_profile(const RawProfile& raw, Symbolizer& symbolizer, manifest::Profile& entry) {
+std::string encode(const RawProfile& raw, Symbolizer& symbolizer, manifest::Profile& entry) {
+  if (raw.trace) {
+    entry.set_total(static_cast<double>(raw.trace->events));
+    entry.set_unit("events");
+    return encode_trace(*raw.trace, symbolizer);
+  }
   const EncodedProfile encoded = encode_profile(raw, symbolizer);
-  std::string bytes = gzip(encoded.message.SerializeAsString());
+  if (encoded.rooted) entry.set_rooted(to_four_places(*encoded.rooted));
+  if (encoded.named) entry.set_named(to_four_places(*encoded.named));
+  set_total(entry, raw);
+  return encoded.message.SerializeAsString();
+}
+
+std::string pack_profile(const RawProfile& raw, Symbolizer& symbolizer, manifest::Profile& entry) {
+  std::string bytes = gzip(encode(raw, symbolizer, entry));
   entry.set_path(fmt::format("profiles/{}.pb.gz", entry.name()));
 
   entry.set_source(raw.source);
   entry.set_covers(raw.covers);
   for (const ValueType& type : raw.shape.sample_types) entry.add_sample_types(type.type);
   entry.set_lost(clamped(raw.lost));
-  if (encoded.rooted) entry.set_rooted(to_four_places(*encoded.rooted));
-  if (encoded.named) entry.set_named(to_four_places(*encoded.named));
+  if (raw.is_estimate) entry.set_estimated(true);
   entry.set_sha256(sha256(bytes));
   if (!raw.gaps.empty()) set_obstacles(entry, raw.gaps);
-  set_total(entry, raw);
   return bytes;
 }
 
@@ -139,6 +151,11 @@ Bundle make_bundle(const Capture& capture, SymbolCache& symbols) {
   describe_capture(bundle.manifest, capture);
   Symbolizer symbolizer{symbols};
   for (const Outcome& outcome : capture.outcomes) add_outcome(bundle, outcome, symbolizer);
+  for (const Outcome& outcome : capture.outcomes) {
+    if (outcome.name == "goroutine" && outcome.profile)
+      bundle.entries.push_back(
+          {"threads.txt", thread_dump_text(*outcome.profile, symbolizer), outcome.end});
+  }
   for (const std::string& note : symbolizer.notes()) bundle.manifest.add_notes(printable(note));
   bundle.entries.push_back({kManifestPath, to_json(bundle.manifest), system_clock::now()});
   return bundle;

@@ -2,6 +2,7 @@
 
 #include <sys/prctl.h>
 
+#include <algorithm>
 #include <future>
 #include <thread>
 
@@ -82,13 +83,38 @@ void drop_refused_processes(Capture& capture) {
   for (const pid_t pid : tree.refused()) refused.insert(std::to_string(pid));
   for (Outcome& outcome : capture.outcomes) {
     if (refused.empty() || !outcome.profile) continue;
-    std::erase_if(outcome.profile->samples, [&](const RawSample& sample) {
-      return refused.contains(std::get<std::string>(sample.labels.front().value));
-    });
+    std::erase_if(outcome.profile->samples,
+                  [&](const RawSample& sample) { return refused.contains(sample.pid()); });
+    if (const auto& trace = outcome.profile->trace) {
+      std::erase_if(trace->processes, [&](const auto& entry) {
+        return refused.contains(std::to_string(entry.first));
+      });
+    }
     outcome.profile->gaps.push_back(
         {"descendants that have privileges or another user are left out",
          "run profpack capture as root"});
   }
+}
+
+// Block and mutex of a process without the probe are estimated beside the CPU window.
+void start_estimating_waits(const Request& request, const Collection& collection) {
+  const auto needs_them = [](const Collector* collector) {
+    return collector->name == "block" || collector->name == "mutex";
+  };
+  if (request.cpu_window == 0ns || collection.release_command ||
+      std::ranges::none_of(request.collectors, needs_them))
+    return;
+  std::promise<WaitEstimates> result;
+  collection.shared->waits = result.get_future().share();
+  std::thread{[result = std::move(result), session = collection.session,
+               stopper = collection.stopper, window = request.cpu_window,
+               stop = collection.stop]() mutable {
+    try {
+      result.set_value(estimate_waits(session->tree(), *stopper, window, stop));
+    } catch (const std::exception&) {
+      result.set_exception(std::current_exception());
+    }
+  }}.detach();
 }
 
 RawProfile wait_for_exit(const Collection& collection) {
@@ -117,19 +143,38 @@ Capture run_pipeline(std::shared_ptr<Session> session, const Request& request, s
                         .stopper = std::make_shared<ThreadStopper>(request.allows_stops),
                         .stop = cancellation.token(),
                         .cpu_window = request.cpu_window,
-                        .cpu = request.cpu,
-                        .release_command = std::move(release_command)};
-  collection.cpu.starts_at_exec = static_cast<bool>(collection.release_command);
+                        .cpu = request.cpu};
+  if (release_command) {
+    collection.cpu.starts_at_exec = true;
+    collection.release_command = [release = std::move(release_command),
+                                  shared = collection.shared] {
+      release();
+      shared->is_released = true;
+    };
+  }
 
-  std::span collectors{request.collectors};
-  if (request.cpu_window > 0ns) {
-    capture.outcomes.push_back(run_collector(*collectors.front(), collection, request.cpu_window));
+  collection.trace_window = request.trace_window;
+  collection.may_signal_threads = request.may_signal_threads;
+  start_estimating_waits(request, collection);
+
+  // A command has no later to be traced in, so its trace is taken as it starts.
+  const Duration window = std::max(request.cpu_window, request.trace_window);
+  std::future<Outcome> early_trace;
+  if (collection.release_command && request.collectors.back()->name == "trace") {
+    early_trace = std::async(std::launch::async, [&] {
+      return run_collector(*request.collectors.back(), collection, window);
+    });
+  }
+  std::span collectors = std::span{request.collectors}.first(request.collectors.size() -
+                                                             (early_trace.valid() ? 1 : 0));
+  if (!collectors.empty() && collectors.front()->name == "cpu") {
+    capture.outcomes.push_back(run_collector(*collectors.front(), collection, window));
     collectors = collectors.subspan(1);
   }
   if (collection.release_command) run_collector({"exit", wait_for_exit}, collection, kUntilExit);
-  for (const Collector* collector : collectors) {
-    capture.outcomes.push_back(run_collector(*collector, collection, 0ns));
-  }
+  for (const Collector* collector : collectors)
+    capture.outcomes.push_back(run_collector(*collector, collection, window));
+  if (early_trace.valid()) capture.outcomes.push_back(early_trace.get());
   drop_refused_processes(capture);
   capture.was_cancelled = collection.stop.stop_requested();
   capture.stops = collection.stopper->tally();

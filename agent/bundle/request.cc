@@ -11,6 +11,7 @@
 namespace profpack {
 namespace {
 
+constexpr Duration kLongestTrace = 1h;
 constexpr Duration kLongestWait = 24h * 365;
 
 std::set<const Collector*> named_in(const std::vector<std::string>& lists, std::string_view what) {
@@ -31,10 +32,12 @@ std::set<const Collector*> named_in(const std::vector<std::string>& lists, std::
   return named;
 }
 
-std::vector<const Collector*> select_collectors(const RequestOptions& options, bool has_window) {
+std::vector<const Collector*> select_collectors(const RequestOptions& options,
+                                                const Request& request) {
   const auto only = named_in(options.only, "--only");
   auto skipped = named_in(options.skip, "--skip");
-  if (!has_window) skipped.insert(find_collector("cpu"));
+  if (request.cpu_window == 0ns) skipped.insert(find_collector("cpu"));
+  if (request.trace_window == 0ns) skipped.insert(find_collector("trace"));
   std::vector<const Collector*> selected;
   for (const Collector& collector : all_collectors()) {
     if ((only.empty() || only.contains(&collector)) && !skipped.contains(&collector)) {
@@ -42,7 +45,7 @@ std::vector<const Collector*> select_collectors(const RequestOptions& options, b
     }
   }
   if (selected.empty())
-    throw BadInput{"no profile is left to collect; check --only, --skip and --cpu"};
+    throw BadInput{"no profile is left to collect; check --only, --skip, --cpu and --trace"};
   return selected;
 }
 
@@ -54,8 +57,11 @@ std::string checked_source(const std::string& source) {
 
 }  // namespace
 
-Request make_request(const RequestOptions& options, Duration default_cpu_window) {
+Request make_request(const RequestOptions& options, Duration default_cpu_window,
+                     Duration default_trace_window) {
   Request request{.cpu_window = default_cpu_window,
+                  .trace_window = default_trace_window,
+                  .may_signal_threads = options.signal_threads,
                   .allows_stops = !options.no_stop,
                   .with_children = !options.no_children};
   if (options.cpu) request.cpu_window = parse_duration(*options.cpu, "--cpu", kLongestWait);
@@ -65,8 +71,9 @@ Request make_request(const RequestOptions& options, Duration default_cpu_window)
   if (options.timeout)
     request.timeout = parse_duration(*options.timeout, "--timeout", kLongestWait);
   if (request.timeout == 0ns) request.timeout.reset();
-  request.collectors = select_collectors(options, request.cpu_window > 0ns);
-  if (request.collectors.front()->name != "cpu") request.cpu_window = 0ns;
+  if (options.trace)
+    request.trace_window = parse_duration(*options.trace, "--trace", kLongestTrace);
+  request.collectors = select_collectors(options, request);
   for (const std::string& tag : options.tags) {
     const std::size_t equals = tag.find('=');
     if (equals == 0 || equals == std::string::npos) {

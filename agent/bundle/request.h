@@ -14,7 +14,9 @@ namespace profpack {
 struct Request {
   std::vector<const Collector*> collectors;
   Duration cpu_window{};
+  Duration trace_window{};
   CpuSettings cpu;
+  bool may_signal_threads = false;
   std::optional<Duration> timeout;
   bool allows_stops = true;
   bool with_children = true;
@@ -32,12 +34,14 @@ struct RequestOptions {
   std::vector<std::string> tags;  // each key=value
   bool no_stop = false;
   bool no_children = false;
+  std::optional<std::string> trace;
+  bool signal_threads = false;
 };
 
 inline constexpr Duration kDefaultCpuWindow = 10s;
 
 // Throws BadInput.
-Request make_request(const RequestOptions& options,
-                     Duration default_cpu_window = kDefaultCpuWindow);
+Request make_request(const RequestOptions& options, Duration default_cpu_window = kDefaultCpuWindow,
+                     Duration default_trace_window = {});
 
 }  // namespace profpack

@@ -1,6 +1,7 @@
 #include "command_line.h"
 
 #include <fmt/format.h>
+#include <pwd.h>
 
 #include <CLI/CLI.hpp>
 
@@ -30,7 +31,7 @@ constexpr auto kCaptureExamples = R"(Examples:
   profpack capture nginx --only heap,thread -o - | tar t
 
 Ctrl-C ends the CPU window and still writes the bundle. A second Ctrl-C aborts.
-Without the probe, a process gives cpu and goroutine only; see profpack run --help.)";
+Without the probe, a process gives no heap or allocs, and only estimates of block and mutex.)";
 
 constexpr auto kRunExamples = R"(Examples:
   profpack run -- ./batch-job input.csv
@@ -53,6 +54,13 @@ constexpr auto kServeExamples = R"(Examples:
 
 Each caller on the socket may also ask for its own processes, at /pid/PID/debug/pprof/.)";
 
+constexpr auto kDoctorExamples = R"(Examples:
+  profpack doctor
+  profpack doctor redis-server)";
+
+constexpr auto kSignalThreadsHelp =
+    "Where ptrace is refused, let the probe take stacks by a signal, which can interrupt a sleep";
+
 void add_target(CLI::App& command, TargetSpec& target) {
   const auto is_given = [](const std::string& text) { return text.empty() ? "it is empty" : ""; };
   const std::array options{
@@ -74,6 +82,13 @@ void add_target(CLI::App& command, TargetSpec& target) {
 void add_agent_option(CLI::App& command, std::optional<std::string>& agent) {
   command.add_option("--agent", agent, "Ask the agent at this socket; with no TARGET, for its own")
       ->type_name("SOCKET");
+}
+
+uid_t user_named(const std::string& name) {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread yet
+  if (const passwd* found = getpwnam(name.c_str())) return found->pw_uid;
+  if (const auto number = parse_number<uid_t>(name)) return *number;
+  throw BadInput{fmt::format("--user: there is no user '{}'; see getent passwd", name)};
 }
 
 void require_target(const TargetSpec& target, const std::optional<std::string>& agent) {
@@ -126,11 +141,15 @@ void add_request_options(CLI::App& command, RequestOptions& options,
       ->type_name("N");
   command
       .add_option("--cpu-source", options.cpu_source,
-                  "perf, perf-user or timer [auto: the best that works]")
+                  "perf, perf-user, timer or ptrace [auto: the best that works]")
       ->type_name("SOURCE");
-  add_list(command, "--only", options.only, "A,B",
-           "Only these: cpu, goroutine (or thread), block, mutex, heap, allocs, threadcreate");
+  add_list(
+      command, "--only", options.only, "A,B",
+      "Only these: cpu, goroutine (or thread), block, mutex, heap, allocs, threadcreate, trace");
   add_list(command, "--skip", options.skip, "A,B", "All but these");
+  command.add_option("--trace", options.trace, "Length of a timeline for Perfetto; 0 for none [0]")
+      ->type_name("DURATION");
+  command.add_flag("--signal-threads", options.signal_threads, kSignalThreadsHelp);
   command.add_flag("--no-children", options.no_children, "Leave out the target's descendants");
   command.add_flag("--no-stop", options.no_stop,
                    "Never stop a thread, even if its stack is then missing");
@@ -215,7 +234,19 @@ class CommandLine {
     serve_->add_flag_callback(
         "--no-stop", [this] { serve_options_.policy.allows_stops = false; },
         "Never stop a thread, whatever a request says");
+    serve_
+        ->add_option_function<std::string>(
+            "--user",
+            [this](const std::string& name) { serve_options_.policy.user = user_named(name); },
+            "Follow the target only among this user's processes")
+        ->type_name("USER");
+    serve_->add_flag("--signal-threads", serve_options_.policy.allows_signals, kSignalThreadsHelp);
     serve_->add_flag("-q,--quiet", serve_options_.quiet, "Print nothing but errors");
+
+    doctor_ =
+        app_.add_subcommand("doctor", "Show what can be collected here, and what would unlock more")
+            ->footer(kDoctorExamples);
+    add_target(*doctor_, doctor_target_);
 
     rates_ =
         app_.add_subcommand("rates", "Show or set the sampling rates of a process with the probe")
@@ -254,8 +285,10 @@ class CommandLine {
       require_target(rates_options_.target, rates_options_.agent);
       return rates_command(rates_options_);
     }
+    if (*doctor_) return doctor_command(doctor_target_);
     if (*serve_) return serve_command(serve_options_);
-    if (!*run_) throw BadInput{"give a command: capture, run, serve or rates; see profpack --help"};
+    if (!*run_)
+      throw BadInput{"give a command: capture, run, serve, doctor or rates; see profpack --help"};
     std::vector<std::string>& command = run_options_.command;
     if (dashes != arguments.end())
       command.insert(command.end(), dashes + (command.empty() ? 1 : 0), arguments.end());
@@ -271,10 +304,12 @@ class CommandLine {
   CLI::App* capture_;
   CLI::App* run_;
   CLI::App* serve_;
+  CLI::App* doctor_;
   CLI::App* rates_;
   CaptureOptions capture_options_;
   RunOptions run_options_;
   ServeOptions serve_options_;
+  TargetSpec doctor_target_;
   RatesOptions rates_options_;
 };
 

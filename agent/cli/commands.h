@@ -62,4 +62,6 @@ struct RatesOptions {
 };
 int rates_command(const RatesOptions& options);
 
+int doctor_command(const TargetSpec& target);
+
 }  // namespace profpack

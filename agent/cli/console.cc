@@ -30,13 +30,16 @@ std::string amount_of(const manifest::Profile& profile) {
   if (profile.unit() == "nanoseconds") {
     return about_duration(Duration{static_cast<std::int64_t>(std::min(profile.total(), 9e18))});
   }
+  if (profile.unit() == "events") return fmt::format("{:.0f} events", profile.total());
   return fmt::format("{:.0f} thread{}", profile.total(), profile.total() == 1 ? "" : "s");
 }
 
 std::string closing_line(const manifest::Profile& profile) {
   std::string line = fmt::format("{:<13}{:<12}", profile.name(), profile.status());
   if (profile.has_path()) {
-    line += fmt::format("{:<12} from {}", amount_of(profile), profile.source());
+    line +=
+        fmt::format("{:<12} {}from {}", amount_of(profile), profile.estimated() ? "estimated " : "",
+                    profile.source() == "sampled" ? "outside" : profile.source());
     if (profile.has_rooted()) {
       line += fmt::format(", {:.0f}% rooted, {:.0f}% named", std::floor(100 * profile.rooted()),
                           std::floor(100 * profile.named()));
@@ -53,7 +56,7 @@ std::string progress_line(Duration elapsed, Duration window, bool is_cancelled) 
   if (elapsed >= window) return "collecting";
   const auto done =
       static_cast<int>(kBarWidth * (elapsed / 1ms) / std::max<std::int64_t>(window / 1ms, 1));
-  return fmt::format("cpu [{:#<{}}{:.<{}}] {}s of {}; Ctrl-C ends it early", "", done, "",
+  return fmt::format("[{:#<{}}{:.<{}}] {}s of {}; Ctrl-C ends it early", "", done, "",
                      kBarWidth - done, elapsed / 1s, exact_duration(window));
 }
 

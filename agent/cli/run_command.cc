@@ -58,9 +58,10 @@ int write_bundle(const Capture& capture, Destination& destination, const RunOpti
 std::jthread start_serving(std::optional<Server>& server, const RunOptions& options,
                            const Request& request, ChildCommand& child) {
   if (!options.listen.names_a_place()) return {};
-  Server& started = server.emplace(
-      options.listen, TargetSpec{std::to_string(child.pid())},
-      AgentPolicy{request.with_children, options.with_args, request.allows_stops}, false);
+  Server& started = server.emplace(options.listen, TargetSpec{std::to_string(child.pid())},
+                                   AgentPolicy{request.with_children, options.with_args,
+                                               request.allows_stops, request.may_signal_threads},
+                                   false);
   for (const std::string& line : started.describe()) {
     if (!options.output.quiet) print_message(line);
   }

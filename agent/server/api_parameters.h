@@ -19,6 +19,8 @@ void for_each_parameter(RequestOptions& options, auto visit) {
   visit("cpu", options.cpu);
   visit("cpu_hz", options.cpu_hz);
   visit("cpu_source", options.cpu_source);
+  visit("trace", options.trace);
+  visit("signal_threads", options.signal_threads);
   visit("timeout", options.timeout);
   visit("only", options.only);
   visit("skip", options.skip);

@@ -25,7 +25,7 @@ class ParameterReader {
   template <typename Options>
   Options read() {
     Options options;
-    for_each_parameter(options, [this](const char* name, auto& value) { read(name, value); });
+    for_each_parameter(options, [this](const char* name, auto& value) { this->read(name, value); });
     return options;
   }
 
@@ -93,6 +93,10 @@ HttpResponse api_rates(const Call& call) {
   reader.refuse_the_rest();
   if (change.changes_any() && call.request.method != "POST")
     throw BadInput{"changing rates needs POST"};
+  if (change.changes_any() && !call.request.caller.user && !call.agent.token) {
+    throw HttpError{403,
+                    "changing rates over TCP needs an agent with --token-file; or use its socket"};
+  }
   std::ignore = change.applied_to({});
 
   const CaptureSlots::Slot slot{call.agent.slots, call.request.caller, "", call.stop};

@@ -26,13 +26,16 @@ Format format_named(const std::string& name) {
 
 }  // namespace
 
-Obstacle no_trace() {
-  return {"this version of profpack records no traces", "use the cpu, block and mutex profiles"};
-}
-
 Capture Call::capture(std::shared_ptr<Session> session, Request request_to_run,
                       std::stop_token cancel) const {
   check_window(request_to_run.cpu_window);
+  if (request_to_run.trace_window > limits::kTrace)
+    throw BadInput{"cannot trace for longer than 45s"};
+  if (request_to_run.may_signal_threads && !agent.policy.allows_signals) {
+    throw HttpError{
+        403, "--signal-threads can interrupt a sleep, so the agent must be started with it too"};
+  }
+  request_to_run.may_signal_threads = agent.policy.allows_signals;
   request_to_run.allows_stops = request_to_run.allows_stops && agent.policy.allows_stops;
   Capture result = run_pipeline(std::move(session), request_to_run, std::move(cancel));
   agent.metrics.count_capture(result);
@@ -40,14 +43,12 @@ Capture Call::capture(std::shared_ptr<Session> session, Request request_to_run,
 }
 
 HttpResponse Call::bundle(const TargetSpec& spec, const Request& request_to_run,
-                          const std::string& id, bool wants_trace) const {
+                          const std::string& id) const {
   const Format format = format_named(query.last("format").value_or("tar"));
   const CaptureSlots::Slot slot{agent.slots, request.caller, id, stop};
-  Capture result = capture(agent.targets.open(request.caller, spec, request_to_run.with_children),
-                           request_to_run, slot.token());
-  if (wants_trace)
-    result.outcomes.push_back(
-        {.name = "trace", .why_not = no_trace(), .end = result.outcomes.back().end});
+  const Capture result =
+      capture(agent.targets.open(request.caller, spec, request_to_run.with_children),
+              request_to_run, slot.token());
   return HttpResponse::attachment(
       write_archive(make_bundle(result, agent.symbols).entries, format.compression),
       fmt::format("profiles.{}", format.name), std::string{format.content_type});

@@ -1,6 +1,8 @@
 // One thread does all the I/O, so a client that stalls holds only its own connection.
 #include "http_server.h"
 
+#include <poll.h>
+
 #include <algorithm>
 #include <boost/asio/as_tuple.hpp>
 #include <boost/asio/basic_socket_acceptor.hpp>
@@ -11,6 +13,7 @@
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http.hpp>
 #include <list>
+#include <map>
 #include <thread>
 
 #include "access.h"
@@ -29,9 +32,11 @@ using Parser = http::request_parser<http::string_body>;
 constexpr auto kAwait = asio::as_tuple(asio::use_awaitable);
 constexpr Duration kShortQuiet = 1s;
 constexpr Duration kLinger = 1s;
+constexpr Duration kHangUpInterval = 100ms;
 
 HttpRequest to_request(http::request<http::string_body> message, const Caller& caller) {
-  const std::string target{message.target()};
+  std::string target{message.target()};
+  if (target.starts_with("http://")) target.erase(0, target.find('/', 7));  // as a proxy sends it
   const std::size_t mark = std::min(target.find('?'), target.size());
   return {.caller = caller,
           .method = std::string{message.method_string()},
@@ -63,6 +68,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // Since when it has been waiting for its client; empty while its client waits for it.
   [[nodiscard]] std::optional<Clock::time_point> stalled_since() const { return stalled_since_; }
 
+  [[nodiscard]] const Caller& caller() const { return caller_; }
+
   void close() {
     error_code ignored;
     std::ignore = socket_.close(ignored);
@@ -77,7 +84,6 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   asio::awaitable<void> serve() {
-    const Caller caller = identify_caller(socket_.native_handle());
     while (socket_.is_open() && !is_last_request_) {
       Parser parser;
       if (const error_code error = co_await read(parser)) {
@@ -86,7 +92,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
       }
       const bool is_head = parser.get().method() == http::verb::head;
       if (!parser.keep_alive() || parser.get().version() < 11) is_last_request_ = true;
-      HttpResponse response = co_await handle(to_request(parser.release(), caller));
+      HttpResponse response = co_await handle(to_request(parser.release(), caller_));
       co_await write(std::move(response), is_head);
     }
     timer_.cancel();
@@ -126,24 +132,23 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   asio::awaitable<HttpResponse> handle(HttpRequest request) {
     stalled_since_.reset();
-    timer_.expires_at(Clock::time_point::max());
     HttpResponse response;
-    const auto executor = socket_.get_executor();
-    const std::jthread handler{[&] {
+    bool is_done = false;
+    const std::jthread handler{[&, executor = socket_.get_executor()] {
       response = service_.handle(request, cancel_.get_token());
-      asio::post(executor, [this] { timer_.cancel(); });
+      asio::post(executor, [&] {
+        is_done = true;
+        timer_.cancel();
+      });
     }};
-    // A look at the input, without taking any, notices the client's going away.
-    socket_.async_receive(
-        asio::buffer(peeked_), Protocol::socket::message_peek,
-        [self = shared_from_this()](const error_code& error, std::size_t) {
-          if (!error || error == asio::error::operation_aborted || self->stalled_since_) return;
-          self->cancel_.request_stop();
-          self->close();
-        });
-    co_await timer_.async_wait(kAwait);
-    error_code ignored;
-    std::ignore = socket_.cancel(ignored);
+    // Asio cannot wait for a hang-up behind unread input. A client that has only stopped sending
+    // looks the same, so the reply is still written.
+    while (!is_done) {
+      timer_.expires_after(kHangUpInterval);
+      co_await timer_.async_wait(kAwait);
+      pollfd hang_up{socket_.native_handle(), POLLRDHUP};
+      if (!is_done && poll(&hang_up, 1, 0) > 0) cancel_.request_stop();
+    }
     co_return response;
   }
 
@@ -167,15 +172,16 @@ class Connection : public std::enable_shared_from_this<Connection> {
     stalled_since_ = Clock::now();
     timer_.expires_after(patience);
     timer_.async_wait([self = shared_from_this()](const error_code& error) {
-      if (!error && self->timer_.expiry() <= Clock::now()) self->close();
+      if (!error && self->stalled_since_ && self->timer_.expiry() <= Clock::now()) self->close();
     });
   }
 
   Protocol::socket socket_;
   asio::steady_timer timer_;
   const HttpService& service_;
+  Caller caller_ = identify_caller(socket_.native_handle());
   boost::beast::flat_buffer buffer_{limits::kHeaderBytes + limits::kBodyBytes};
-  std::array<char, 1> peeked_{};
+
   std::stop_source cancel_;
   std::optional<Clock::time_point> stalled_since_ = Clock::now();
   bool is_between_requests_ = true;
@@ -234,9 +240,15 @@ class Server {
     connections_.erase(entry);
   }
 
+  // Of the caller with the most stalled connections, so that nobody loses one to another's flood.
   bool drop_stalest() {
-    const auto stalest = std::ranges::min_element(connections_, {}, [](const auto& connection) {
-      return connection->stalled_since().value_or(Clock::time_point::max());
+    std::map<std::optional<uid_t>, int> stalled;
+    for (const auto& connection : connections_) {
+      if (connection->stalled_since()) ++stalled[connection->caller().user];
+    }
+    const auto stalest = std::ranges::min_element(connections_, {}, [&](const auto& connection) {
+      const auto since = connection->stalled_since();
+      return std::pair{since ? -stalled[connection->caller().user] : 0, since};
     });
     if (stalest == connections_.end() || !(*stalest)->stalled_since()) return false;
     (*stalest)->close();

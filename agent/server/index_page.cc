@@ -25,7 +25,7 @@ constexpr std::array kEntries{
     Entry{"profile", "Where CPU time goes. seconds sets the window, 30 by default."},
     Entry{"symbol", "Names for addresses, as in symbol?0x401136+0x401200."},
     Entry{"threadcreate", "Stacks that started threads."},
-    Entry{"trace", "Not recorded by this version."},
+    Entry{"trace", "A timeline for Perfetto. seconds sets its length, 1 by default."},
 };
 
 std::string as_html(std::string_view text) {
@@ -79,12 +79,13 @@ std::string list_of_profiles(const Call& call) {
   const CaptureSlots::Slot slot{call.agent.slots, call.request.caller, "", call.stop};
   const auto session = call.agent.targets.open(call.request.caller, call.target);
   Census census = take_census(session->tree());
+  if (!session->tree().root().is_still_admitted()) throw Forbidden{gained_privileges()};
   const ProcessLabel root = session->tree().root().label();
 
   std::string html = fmt::format("<p>{}, pid {}</p>\n", as_html(root.name), root.pid);
   if (!census.problem.empty())
-    html +=
-        fmt::format("<p>Only profile and goroutine can be had: {}</p>\n", as_html(census.problem));
+    html += fmt::format("<p>There is no heap or allocs, and block and mutex need seconds: {}</p>\n",
+                        as_html(census.problem));
   html += "<table>\n<thead><td>Count</td><td>Profile</td></thead>\n";
   for (const Entry& entry : kEntries) {
     html += fmt::format("<tr><td>{0}</td><td><a href='{1}?debug=1'>{1}</a></td></tr>\n",

@@ -43,8 +43,8 @@ mode_t mode_of(const ListenOptions& options) {
 }
 
 gid_t group_named(const std::string& name) {
-  if (const group* found = getgrnam(name.c_str()))
-    return found->gr_gid;  // NOLINT(concurrency-mt-unsafe)
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread yet
+  if (const group* found = getgrnam(name.c_str())) return found->gr_gid;
   if (const auto number = parse_number<gid_t>(name)) return *number;
   throw BadInput{fmt::format("--socket-group: there is no group '{}'; see getent group", name)};
 }

@@ -10,6 +10,8 @@
 #include "routes.h"
 #include "server_limits.h"
 #include "text_forms.h"
+#include "thread_text.h"
+#include "trace_encoder.h"
 #include "units.h"
 
 namespace profpack {
@@ -33,9 +35,9 @@ std::optional<std::string> unless_zero(std::optional<std::string> seconds) {
 
 RawProfile collect_one(const Call& call, const std::shared_ptr<Session>& session,
                        const Collector& collector, Duration window = {}) {
-  Outcome outcome =
-      std::move(call.capture(session, {.collectors = {&collector}, .cpu_window = window}, call.stop)
-                    .outcomes.front());
+  Request request{.collectors = {&collector}};
+  (collector.name == "trace" ? request.trace_window : request.cpu_window) = window;
+  Outcome outcome = std::move(call.capture(session, request, call.stop).outcomes.front());
   if (!outcome.profile) throw Unavailable{outcome.why_not};
   return std::move(*outcome.profile);
 }
@@ -49,14 +51,38 @@ HttpResponse binary(const Call& call, const RawProfile& raw, std::string_view fi
   return HttpResponse::attachment(gzip(encode(call, raw).message.SerializeAsString()), file_name);
 }
 
+std::map<std::string, std::shared_ptr<const ProbeRegion>> regions_of(const ProcessTree& tree) {
+  std::map<std::string, std::shared_ptr<const ProbeRegion>> regions;
+  for (const auto& live : tree.live_members()) {
+    if (live.member->has_region())
+      regions[std::to_string(live.member->pid())] = live.member->region();
+  }
+  return regions;
+}
+
 // Encoding sums equal stacks and drops zeros, so a difference is just the first with its sign
 // turned.
 RawProfile collect_delta(const Call& call, const std::shared_ptr<Session>& session,
                          const Collector& collector, Duration gap) {
+  // Without the probe there are no totals to subtract, but waits can be estimated over the gap.
+  session->tree().refresh();
+  if ((collector.name == "block" || collector.name == "mutex") &&
+      !session->tree().root().has_region())
+    return collect_one(call, session, collector, gap);
+  const auto regions = regions_of(session->tree());
   RawProfile before = collect_one(call, session, collector);
   const bool is_whole = sleep_for(call.stop, gap);
   RawProfile delta = collect_one(call, session, collector);
   delta.shape.duration = delta.shape.time - before.shape.time;
+  for (Obstacle& earlier : before.gaps) add_gap(delta, std::move(earlier));
+  for (const auto& [pid, region] : regions_of(session->tree())) {
+    const auto was = regions.find(pid);
+    if (collector.name == "goroutine" || was == regions.end() || was->second == region) continue;
+    std::erase_if(before.samples,
+                  [&, id = pid](const RawSample& sample) { return sample.pid() == id; });
+    add_gap(delta, {fmt::format("pid {} called exec, and its figures count from there", pid),
+                    "ask again"});
+  }
   for (RawSample& sample : before.samples) {
     for (std::int64_t& value : sample.values) value = -std::max(value, -INT64_MAX);
     delta.samples.push_back(std::move(sample));
@@ -64,6 +90,22 @@ RawProfile collect_delta(const Call& call, const std::shared_ptr<Session>& sessi
   if (!is_whole)
     delta.gaps.push_back({"cancelled after " + about_duration(delta.shape.duration), "ask again"});
   return delta;
+}
+
+HttpResponse over_window(const Call& call, std::string_view name, Duration window,
+                         std::string_view on_failure) {
+  const CaptureSlots::Slot slot{call.agent.slots, call.request.caller, "", call.stop};
+  const auto session = call.agent.targets.open(call.request.caller, call.target);
+  try {
+    const RawProfile raw = collect_one(call, session, *find_collector(name), window);
+    if (!raw.trace) return binary(call, raw, "profile");
+    Symbolizer symbolizer{call.agent.symbols};
+    return HttpResponse::attachment(gzip(encode_trace(*raw.trace, symbolizer)), "trace");
+  } catch (const Forbidden&) {
+    throw;
+  } catch (const Unavailable& error) {
+    throw HttpError{500, fmt::format("{}: {}", on_failure, error.what())};
+  }
 }
 
 Duration trace_window_of_all(const Query& query) {
@@ -94,38 +136,28 @@ Duration cpu_window_of_all(const Query& query) {
 }  // namespace
 
 HttpResponse pprof_all(const Call& call) {
-  const bool wants_trace = trace_window_of_all(call.query) > 0s;
-  const Duration window = cpu_window_of_all(call.query);
-  return call.bundle(
-      call.target,
-      make_request({.only = call.query.all("only"), .skip = call.query.all("skip")}, window), "",
-      wants_trace);
+  const Duration trace_window = trace_window_of_all(call.query);
+  const RequestOptions options{.only = call.query.all("only"), .skip = call.query.all("skip")};
+  return call.bundle(call.target,
+                     make_request(options, cpu_window_of_all(call.query), trace_window), "");
 }
 
 HttpResponse pprof_profile(const Call& call) {
   const std::int64_t seconds = parse_integer(call.query.first("seconds").value_or("")).value_or(0);
-  const CaptureSlots::Slot slot{call.agent.slots, call.request.caller, "", call.stop};
-  const auto session = call.agent.targets.open(call.request.caller, call.target);
-  try {
-    return binary(call,
-                  collect_one(call, session, *find_collector("cpu"),
-                              seconds > 0 ? whole_seconds(seconds) : kDefaultProfileWindow),
-                  "profile");
-  } catch (const Forbidden&) {
-    throw;
-  } catch (const Unavailable& error) {
-    throw HttpError{500, fmt::format("Could not enable CPU profiling: {}", error.what())};
-  }
+  return over_window(call, "cpu", seconds > 0 ? whole_seconds(seconds) : kDefaultProfileWindow,
+                     "Could not enable CPU profiling");
 }
 
 HttpResponse pprof_trace(const Call& call) {
-  call.agent.targets.open(call.request.caller, call.target);
-  throw HttpError{500, fmt::format("Could not enable tracing: {}", Unavailable{no_trace()}.what())};
+  const Duration window =
+      parse_go_duration(call.query.first("seconds").value_or("") + "s").value_or(0s);
+  return over_window(call, "trace", window > 0s ? window : 1s, "Could not enable tracing");
 }
 
 HttpResponse pprof_lookup(const Call& call) {
   const Collector* collector = find_collector(call.rest);
-  if (collector == nullptr || collector->name == "cpu") throw HttpError{404, "Unknown profile"};
+  if (collector == nullptr || collector->name == "cpu" || collector->name == "trace")
+    throw HttpError{404, "Unknown profile"};
   const std::int64_t debug = parse_integer(call.query.first("debug").value_or("")).value_or(0);
   Duration gap{};
   if (const auto seconds = unless_zero(call.query.first("seconds")); seconds && !seconds->empty()) {
@@ -143,11 +175,12 @@ HttpResponse pprof_lookup(const Call& call) {
   const RawProfile raw = collect_one(call, session, *collector);
   if (debug == 0) return binary(call, raw, call.rest);
 
+  if (debug >= 2 && collector->name == "goroutine") {
+    Symbolizer symbolizer{call.agent.symbols};
+    return HttpResponse::text(thread_dump_text(raw, symbolizer));
+  }
   const EncodedProfile encoded = encode(call, raw);
-  const bool is_dump = debug >= 2 && collector->name == "goroutine";
-  std::string text =
-      is_dump ? to_thread_dump(encoded.message, encoded.function_offsets)
-              : to_legacy_text(collector->name, encoded.message, encoded.function_offsets);
+  std::string text = to_legacy_text(collector->name, encoded.message, encoded.function_offsets);
   for (const std::int64_t comment : encoded.message.comment()) {
     text += fmt::format("# {}\n", encoded.message.string_table(static_cast<int>(comment)));
   }

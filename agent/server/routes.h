@@ -18,13 +18,15 @@ struct AgentPolicy {
   bool with_children = true;
   bool with_args = false;
   bool allows_stops = true;
+  bool allows_signals = false;
+  std::optional<uid_t> user;  // of the target
 };
 
 struct Agent {
   Agent(TargetSpec target, AgentPolicy agent_policy, std::optional<std::string> tcp_token)
       : policy(agent_policy),
         token(std::move(tcp_token)),
-        targets(std::move(target), policy.with_children) {}
+        targets(std::move(target), policy.with_children, policy.user) {}
 
   const AgentPolicy policy;
   const std::optional<std::string> token;
@@ -50,7 +52,7 @@ struct Call {
 
   // The whole way from a request to a reply with a bundle, packed as the parameter `format` says.
   [[nodiscard]] HttpResponse bundle(const TargetSpec& spec, const Request& request_to_run,
-                                    const std::string& id, bool wants_trace = false) const;
+                                    const std::string& id) const;
 };
 
 HttpResponse route(Agent& agent, const HttpRequest& request, std::stop_token stop);
@@ -69,8 +71,6 @@ HttpResponse api_capture(const Call& call);
 HttpResponse api_cancel(const Call& call);
 HttpResponse api_rates(const Call& call);
 HttpResponse api_status(const Call& call);
-
-Obstacle no_trace();
 
 // Throws BadInput past the limit.
 void check_window(Duration window);

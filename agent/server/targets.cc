@@ -7,44 +7,76 @@
 namespace profpack {
 namespace {
 
+constexpr const char* kOnlyTarget = "over TCP, this agent serves only its own target";
+
 // A session remembers every process that it has seen, and a scraper's requests overlap for ever.
 // So now and then new requests start a new one.
 constexpr Duration kLongestJoin = 5min;
 constexpr std::size_t kMostEndedMembers = 256;
 
+std::uint64_t ticks_since_boot() {
+  timespec now{};
+  clock_gettime(CLOCK_BOOTTIME, &now);
+  return (now.tv_sec * 1s + now.tv_nsec * 1ns) * sysconf(_SC_CLK_TCK) / 1s;
+}
+
 }  // namespace
 
-Targets::Targets(TargetSpec served, bool with_children)
-    : served_spec_(std::move(served)), with_children_(with_children) {
+Targets::Targets(TargetSpec served, bool with_children, std::optional<uid_t> user)
+    : served_spec_(std::move(served)), with_children_(with_children), followed_{.user = user} {
   if (served_spec_.is_pid()) find_served();
+}
+
+Selection Targets::search(const Followed& known) const {
+  const auto among = [&](pid_t unwanted) {
+    return find_target(served_spec_, [&](const Process& process) {
+      if (process.pid() == unwanted) return false;
+      const auto has = known.user ? process.credentials() : std::nullopt;
+      return !known.user ||
+             (has && has->user == *known.user && (!known.admits || known.admits(process)));
+    });
+  };
+  const auto& root = known.selection.root;
+  const bool is_alive = root && !root->has_ended();
+  if (root && served_spec_.is_pid() && !is_alive) {
+    throw Unavailable{fmt::format("pid {} has exited", root->pid()),
+                      "serve the target by name, --pidfile or --unit to follow its restarts"};
+  }
+  if (is_alive && !served_spec_.pidfile && !known.is_survivor) return known.selection;
+  try {
+    return among(is_alive && !served_spec_.pidfile ? root->pid() : 0);
+  } catch (const Unavailable& error) {
+    if (is_alive) return known.selection;
+    if (!known.user) throw;
+    throw Unavailable{
+        fmt::format("among the processes of uid {}, {}", *known.user, error.obstacle().reason),
+        "start it as that user, or restart the agent with --user"};
+  }
 }
 
 Selection Targets::find_served() {
   std::unique_lock lock{mutex_};
-  Selection known = served_;
-  const ProcessFilter pinned = pinned_;
-  const std::optional<uid_t> user = pinned_user_;
+  const Followed known = followed_;
   lock.unlock();
-  if (known.root && !known.root->has_ended()) return known;
-  if (known.root && served_spec_.is_pid()) {
-    throw Unavailable{fmt::format("pid {} has exited", known.root->pid()),
-                      "serve the target by name, --pidfile or --unit to follow its restarts"};
-  }
+  Selection found = search(known);
+  const auto rights = found.root->credentials();
+  const auto stat = found.root->thread_stat(found.root->pid());
+  const std::uint64_t now = ticks_since_boot();
 
-  Selection found = find_target(served_spec_, [&](const Process& process) {
-    const auto has = user ? process.credentials() : std::nullopt;
-    return !user || (has && has->user == *user && pinned(process));
-  });
-  const auto first = found.root->credentials();
   lock.lock();
-  if (!pinned_user_ && first) {
-    pinned_user_ = first->user;
-    pinned_ = within_rights_of(*first);
-  }
-  if (!pinned_user_ || (!user && first && first->user != *pinned_user_)) {
+  if (!rights || !stat || (!known.user && followed_.user && followed_.user != rights->user)) {
     throw Unavailable{"the process changed while it was being found", "ask again"};
   }
-  return served_ = std::move(found);
+  // A daemon that was first seen as root is pinned to the user that it then becomes.
+  if (!followed_.admits || (followed_.user == 0 && rights->user != 0)) {
+    followed_.user = rights->user;
+    followed_.admits = within_rights_of(*rights);
+  }
+  const auto& before = followed_.selection.root;
+  if (before && before->pid() != found.root->pid())
+    followed_.is_survivor = stat->start_ticks < followed_.seen_at_ticks;
+  if (!followed_.is_survivor) followed_.seen_at_ticks = now;
+  return followed_.selection = std::move(found);
 }
 
 Selection Targets::served() {
@@ -82,23 +114,26 @@ std::shared_ptr<Session> Targets::open(const Caller& caller, const TargetSpec& s
         return join(key, std::move(asked), is_own);
       }
     } catch (const Forbidden& error) {
-      throw HttpError{
-          403, caller.user ? error.what() : "over TCP, this agent serves only its own target"};
+      throw HttpError{403, caller.user ? error.what() : kOnlyTarget};
     } catch (const Unavailable& error) {
-      throw HttpError{404, error.what()};
+      throw caller.user ? HttpError{404, error.what()} : HttpError{403, kOnlyTarget};
     }
   }
   ProcessFilter pinned;
   {
     const std::scoped_lock lock{mutex_};
-    pinned = pinned_;
+    pinned = followed_.admits;
+  }
+  if (caller.user == 0 && !pinned(*ours.root)) {
+    const Key own{ours.root->pid(), ours.cgroup, with_children, caller};
+    return join(own, std::move(ours), {});
   }
   const Key key{ours.root->pid(), ours.cgroup, with_children && with_children_};
   return join(key, std::move(ours), std::move(pinned));
 }
 
 std::shared_ptr<Session> Targets::join(const Key& key, Selection selection, ProcessFilter admits) {
-  const auto fresh = std::make_shared<Session>(
+  auto fresh = std::make_shared<Session>(
       std::move(selection),
       ProcessTree::Options{.with_children = key.with_children, .admits = std::move(admits)});
   if (!fresh->tree().root().is_still_admitted()) throw Forbidden{gained_privileges()};

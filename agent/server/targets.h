@@ -16,8 +16,8 @@ class Targets {
  public:
   // `served` is the agent's own target, if it has one. One given by pid must exist now, and is
   // never replaced. Any other is looked for again whenever it has ended, among the processes of
-  // the user that it first had.
-  Targets(TargetSpec served, bool with_children);
+  // `user`, or else of the user that it first had.
+  Targets(TargetSpec served, bool with_children, std::optional<uid_t> user);
 
   [[nodiscard]] bool has_served_target() const { return served_spec_.is_given(); }
 
@@ -43,15 +43,23 @@ class Targets {
     Clock::time_point opened;
   };
 
+  struct Followed {
+    Selection selection;
+    std::optional<uid_t> user;
+    ProcessFilter admits;
+    std::uint64_t seen_at_ticks = 0;
+    bool is_survivor =
+        false;  // a worker that outlived the last root, and only stands in for the next
+  };
+
+  [[nodiscard]] Selection search(const Followed& known) const;
   Selection find_served();
   std::shared_ptr<Session> join(const Key& key, Selection selection, ProcessFilter admits);
 
   const TargetSpec served_spec_;
   const bool with_children_;
   std::mutex mutex_;
-  Selection served_;
-  ProcessFilter pinned_;
-  std::optional<uid_t> pinned_user_;
+  Followed followed_;
   std::map<Key, Shared> sessions_;
 };
 

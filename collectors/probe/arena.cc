@@ -16,7 +16,7 @@ namespace {
 using region::kChunkBytes;
 using region::Offset;
 
-constexpr Offset kReserveEnd = 128 * 1024;
+constexpr Offset kReserveEnd = 160 * 1024;
 constexpr std::uint32_t kChunksAhead = 8;
 
 // Not wiped by a fork: the child still has these mappings, and may be using them.
@@ -96,7 +96,7 @@ region::Header* create() {
 
   state.chunks[0] = reinterpret_cast<std::byte*>(mapping);
   state.chunk_limit = static_cast<std::uint32_t>(chunks);
-  state.reserve_used = sizeof(region::Header);
+  state.reserve_used = sizeof(region::Header) + sizeof(region::Creators);
   state.fd = static_cast<int>(fd);
   state.device = file.st_dev;
   state.inode = file.st_ino;

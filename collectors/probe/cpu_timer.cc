@@ -9,6 +9,7 @@
 #include "arena.h"
 #include "backtrace.h"
 #include "hook.h"
+#include "rings.h"
 
 namespace profpack::probe {
 namespace {
@@ -81,11 +82,7 @@ void start_requested_timers(const Visit& visit) {
   region::Header& header = visit.header();
   region::TimerRequest& request = header.control.timer;
   if (load(request.armed) != 0) return;
-  if (load(header.cpu_ring) == 0) {
-    claim(header.cpu_ring,
-          arena::allocate(visit, sizeof(region::CpuSample) * region::kCpuRingSlots));
-  }
-  if (load(header.cpu_ring) == 0) return;
+  if (!ensure_ring<region::CpuSample>(visit)) return;
 
   stop_all_timers(visit);
   store(process.timer_period_ns, std::clamp(load(request.period_ns), kShortestPeriodNs, kSecondNs));
@@ -95,18 +92,16 @@ void start_requested_timers(const Visit& visit) {
   for (const pid_t tid : std::span{request.threads}.first(count)) start_timer(tid);
 }
 
-// The kernel checks CPU clocks once a tick, so one signal may stand for several periods.
-void take_sample(const Visit& visit, int overruns, const ucontext_t& context) {
-  region::Header& header = visit.header();
-  const std::uint64_t number = add(header.cpu_samples, 1);
-  auto& sample = (&arena::at<region::CpuSample>(header.cpu_ring))[number % region::kCpuRingSlots];
-  const Backtrace trace = trace_interrupted(visit, context, sample.frames);
-  sample.cpu_ns = (std::uint64_t{1} + overruns) * load(process.timer_period_ns);
-  sample.tid = gettid();
-  sample.depth = static_cast<std::uint16_t>(trace.frames.size());
-  sample.end = trace.end;
-  system_call(SYS_prctl, PR_GET_NAME, sample.thread_name.data());
-  store(sample.hash, region::hash_of(sample, number));
+void take_sample(const Visit& visit, std::uint64_t cpu_ns, const void* context) {
+  append_to_ring<region::CpuSample>(visit, [&](region::CpuSample& sample) {
+    const Backtrace trace =
+        trace_interrupted(visit, *static_cast<const ucontext_t*>(context), sample.frames);
+    sample.cpu_ns = cpu_ns;
+    sample.tid = gettid();
+    sample.depth = static_cast<std::uint16_t>(trace.frames.size());
+    sample.end = trace.end;
+    system_call(SYS_prctl, PR_GET_NAME, sample.thread_name.data());
+  });
 }
 
 }  // namespace
@@ -114,12 +109,16 @@ void take_sample(const Visit& visit, int overruns, const ucontext_t& context) {
 void on_probe_signal(int /*signal*/, siginfo_t* info, void* context) {
   const Visit visit;
   if (!visit || load(sandboxed)) return;
-  if (!timers_are_wanted(visit)) {
+  if (info->si_code == SI_QUEUE && info->si_value.sival_int == region::kStackWanted) {
+    take_sample(visit, 0, context);
+  } else if (!timers_are_wanted(visit)) {
     stop_all_timers(visit);
   } else if (info->si_code != SI_TIMER) {
     start_requested_timers(visit);
   } else if (info->si_value.sival_int == kTimerTag) {
-    take_sample(visit, info->si_overrun, *static_cast<const ucontext_t*>(context));
+    // The kernel checks CPU clocks once a tick, so one signal may stand for several periods.
+    take_sample(visit, (std::uint64_t{1} + info->si_overrun) * load(process.timer_period_ns),
+                context);
   }
 }
 

@@ -89,7 +89,7 @@ void open_region(const region::Rates& rates, const region::Rates& rates_when_on,
   store(header->magic, region::kMagic);
 
   // Only the thread's stack still holds. Its sampling starts afresh, with a seed of its own.
-  this_thread = {.stack = this_thread.stack};
+  this_thread = {.stack = this_thread.stack, .tid = header->pid};
   store(process.header, header);
   if (settings.inbox != 0) hand_over_region();
 }

@@ -6,6 +6,7 @@
 #include "hook.h"
 #include "loaded_modules.h"
 #include "lock_debt.h"
+#include "lock_trace.h"
 #include "wait_sampler.h"
 
 using namespace profpack::probe;
@@ -25,7 +26,7 @@ bool is_process_shared(const void* mutex) {
 template <typename Lock, typename Call>
 [[gnu::noinline]] int wait_for_lock(const Lock* lock, Call call) {
   const bool charges_holder = mutex_profile_is_on();
-  if (!charges_holder && !block_profile_is_on()) return call();
+  if (!charges_holder && !block_profile_is_on() && !lock_trace::is_on()) return call();
 
   const bool is_shared = is_process_shared(lock);
   const std::uint64_t start = monotonic_ns();
@@ -40,6 +41,7 @@ template <typename Lock, typename Call>
   if (succeeded_or_timed_out(error)) {
     if (charges_holder && !has_account) charge_nobody(StackEnd::kLost, end - start);
     record_wait(WaitKind::kLock, end - start);
+    lock_trace::note_wait(lock, start, end);
   }
   return error;
 }
@@ -48,6 +50,7 @@ template <typename Lock, typename Call>
 template <Symbol kUnlock, typename Lock>
 [[gnu::noinline]] int unlock_and_pay(Lock* lock) {
   const std::uint64_t debt_ns = lock_debt::collect(lock);
+  lock_trace::note_release(lock);
   const int result = call_next<kUnlock>(lock);
   if (debt_ns != 0) charge_holder(debt_ns);
   return result;
@@ -118,6 +121,7 @@ int lock_rwlock(pthread_rwlock_t* lock, Deadline... deadline) {
 template <typename Call, typename Predicate>
 int wait_for_condition(const void* mutex, Call call, Predicate waited) {
   if (lock_word(mutex) > 1) {
+    lock_trace::note_release(mutex);
     if (const std::uint64_t debt_ns = lock_debt::collect(mutex)) charge_holder(debt_ns);
   }
   return time_wait(WaitKind::kCondition, call, waited);

@@ -20,6 +20,12 @@ struct CachedRow {
   std::uint64_t row;
 };
 
+struct LockRelease {
+  std::uint64_t lock;
+  std::uint64_t time_ns;
+  std::int32_t tid;
+};
+
 struct ThreadTimer {
   std::int32_t tid;
   std::int32_t id_plus_one;
@@ -32,6 +38,7 @@ struct alignas(kPageBytes) ProcessState {
   std::array<region::Offset, 1 << 16> live_buckets;
   std::array<region::Offset, 1 << 14> site_buckets;
   std::array<std::uint64_t, 1 << 12> lock_debts;
+  std::array<LockRelease, 1 << 10> lock_releases;
   std::array<CachedRow, 1 << 12> rows;
   std::array<region::Offset, region::kMaxModules> modules;
   std::array<ThreadTimer, region::kMaxTimedThreads> timers;
@@ -46,6 +53,7 @@ struct ThreadState {
   std::uint64_t heap_rate;  // that the distance was drawn with
   std::uint64_t random;
   unwind::AddressRange stack;  // empty for a thread that the probe did not see start
+  std::int32_t tid;            // likewise 0
   region::Offset creator;
   std::uint32_t visits;
   std::int32_t lock_owner;  // what glibc writes into a mutex that this thread takes; 0 until seen

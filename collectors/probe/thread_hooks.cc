@@ -5,8 +5,10 @@
 #include <sys/auxv.h>
 #include <sys/resource.h>
 #include <threads.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "cpu_timer.h"
@@ -30,11 +32,21 @@ constinit std::array<Launch, 8192> launches{};
 constinit pthread_key_t exit_key{};
 constinit bool watching = false;
 
+void publish_creator(Offset site) {
+  auto& creators = arena::at<region::Creators>(sizeof(region::Header));
+  region::Creator& slot = creators[this_thread.tid % creators.size()];
+  if (site != 0 || slot.tid == this_thread.tid) {
+    store(reinterpret_cast<std::uint64_t&>(slot),
+          std::bit_cast<std::uint64_t>(region::Creator{this_thread.tid, site}));
+  }
+}
+
 // A key's destructor runs however the thread ends, and needs no frame below the start routine.
 void on_thread_exit(void* /*value*/) {
   const Visit visit;
   if (!visit) return;
   stop_own_timer(visit);
+  publish_creator(0);
   if (const Offset creator = std::exchange(this_thread.creator, 0)) {
     subtract(counters_of(creator)[region::kLiveThreads], 1);
     add(counters_of(creator)[region::kEndedThreads], 1);
@@ -47,7 +59,11 @@ void on_thread_exit(void* /*value*/) {
   this_thread.stack = {top - std::min(launch.stack_bytes, top), top};
   this_thread.creator = launch.creator;
   pthread_setspecific(exit_key, &this_thread);
-  if (const Visit visit; visit) join_running_timers(visit);
+  const Visit visit;
+  if (!visit || load(sandboxed)) return;
+  this_thread.tid = gettid();
+  publish_creator(launch.creator);
+  join_running_timers(visit);
 }
 
 // Ends in a tail call, which leaves no frame of the probe on the thread's stack.

@@ -11,9 +11,14 @@
 namespace profpack {
 
 struct CpuSample {
+  // All but the first come only from a sampler that was asked for switches, and have no stack.
+  enum class Event : std::uint8_t { kSample, kSwitchIn, kSwitchOut, kPreempted, kExit };
   ThreadLabel thread;
   Stack stack;  // rooted at kLost for samples that were dropped
-  Duration cpu;
+  Duration cpu{};
+  Clock::time_point time = Clock::now();
+  std::string_view source;  // if it is not the sampler's own
+  Event event = Event::kSample;
 };
 
 // One way of sampling a target's CPU time. It samples from its construction to its destruction,

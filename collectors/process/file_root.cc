@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <sys/fsuid.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 namespace profpack {
@@ -45,16 +46,35 @@ std::shared_ptr<const FileRoot> FileRoot::of(const Process* process) {
   constexpr uid_t kNobody = 65'534;
   const auto credentials = process != nullptr ? process->credentials() : std::nullopt;
   if (!credentials)
-    return std::make_shared<const FileRoot>(UniqueFd{}, "", Credentials{kNobody, kNobody});
+    return std::make_shared<const FileRoot>(UniqueFd{}, "", Owner{{kNobody, kNobody}});
   return std::make_shared<const FileRoot>(
       process->open_file("root", O_PATH | O_DIRECTORY),
-      read_link_at(process->folder(), process->path_of("cwd")).value_or(""), *credentials);
+      read_link_at(process->folder(), process->path_of("cwd")).value_or(""),
+      Owner{*credentials, process->pid(), process->status().value_or(TaskStatus{}).inner_id,
+            process->thread_stat(process->pid()).value_or(TaskStat{}).start_ticks});
+}
+
+std::string FileRoot::read_perf_map() const {
+  constexpr off_t kMaxBytes = off_t{256} << 20;
+  const UniqueFd file = open("/tmp/perf-" + std::to_string(owner_.inner_pid) + ".map", true);
+  struct stat status{};
+  timespec uptime{};
+  if (!file || fstat(file.get(), &status) != 0 || clock_gettime(CLOCK_BOOTTIME, &uptime) != 0)
+    return {};
+  const time_t started = time(nullptr) - uptime.tv_sec +
+                         static_cast<time_t>(owner_.start_ticks / sysconf(_SC_CLK_TCK));
+  if ((status.st_uid != 0 && status.st_uid != owner_.credentials.user) ||
+      status.st_mtime < started - 2)
+    return {};
+  std::string text(std::min(status.st_size, kMaxBytes), '\0');
+  text.resize(read_at(file.get(), 0, std::as_writable_bytes(std::span{text})));
+  return text;
 }
 
 UniqueFd FileRoot::open(const std::string& path, bool inside) const {
   if (path.empty() || (inside && !root_)) return {};
   const std::string absolute = path.starts_with('/') ? path : working_directory_ + "/" + path;
-  const ActingAs acting{owner_};
+  const ActingAs acting{owner_.credentials};
   if (acting.has_failed()) return {};
 
   // Links in /proc would lead past the permissions of folders.

@@ -14,12 +14,23 @@ class FileRoot {
  public:
   static std::shared_ptr<const FileRoot> of(const Process* process);
 
-  FileRoot(UniqueFd root, std::string working_directory, Credentials owner)
+  struct Owner {
+    Credentials credentials;
+    pid_t pid = 0;
+    pid_t inner_pid = 0;
+    std::uint64_t start_ticks = 0;
+  };
+
+  FileRoot(UniqueFd root, std::string working_directory, Owner owner)
       : root_(std::move(root)),
         working_directory_(std::move(working_directory)),
         owner_(std::move(owner)) {}
 
-  [[nodiscard]] uid_t user() const { return owner_.user; }
+  [[nodiscard]] const Owner& owner() const { return owner_; }
+
+  // The text of the process's /tmp/perf-<pid>.map. Empty if there is none, or if it is another
+  // user's or was left by an earlier process with that pid.
+  [[nodiscard]] std::string read_perf_map() const;
 
   // Offers `accept` the regular file at `path`: first the process's, then the agent's, since the
   // path of a file that a process mapped before a chroot is one of the agent's.
@@ -37,7 +48,7 @@ class FileRoot {
 
   UniqueFd root_;
   std::string working_directory_;
-  Credentials owner_;
+  Owner owner_;
 };
 
 }  // namespace profpack

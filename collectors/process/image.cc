@@ -7,6 +7,8 @@
 #include <cstring>
 #include <map>
 
+#include "go_frames.h"
+
 namespace profpack {
 namespace {
 
@@ -63,7 +65,7 @@ std::shared_ptr<const Image> Image::load(UniqueFd file, std::shared_ptr<const Fi
   static std::map<std::tuple<uid_t, std::string, off_t>, std::weak_ptr<const Image>> in_use;
   const std::scoped_lock lock{mutex};
   std::erase_if(in_use, [](const auto& entry) { return entry.second.expired(); });
-  auto& slot = in_use[{image->root_->user(), build, status.st_size}];
+  auto& slot = in_use[{image->root_->owner().credentials.user, build, status.st_size}];
   if (auto known = slot.lock(); known && known->is_intact()) return known;
   slot = image;
   return image;
@@ -110,19 +112,19 @@ AddressRange Image::indexed_tables(std::uint64_t header) const {
   if (!eh_frame) return {};
   const Elf64_Phdr* index = unwind::segment_of_type(segments_, PT_GNU_EH_FRAME);
   if (*eh_frame < header) return {*eh_frame, header + index->p_filesz};
-  const AddressRange section = eh_frame_section();
+  const AddressRange section = section_named(".eh_frame");
   return {header, section.start == *eh_frame ? section.end : ~std::uint64_t{0}};
 }
 
-AddressRange Image::eh_frame_section() const {
+AddressRange Image::section_named(std::string_view wanted) const {
   const auto sections = read_array<Elf64_Shdr>(file_, header_.e_shoff, header_.e_shnum);
   if (header_.e_shstrndx >= sections.size()) return {};
-  constexpr std::string_view kName{".eh_frame\0", 10};
+  const std::string with_end = std::string{wanted} + '\0';
   for (const Elf64_Shdr& section : sections) {
     if ((section.sh_flags & SHF_ALLOC) == 0) continue;
     const auto name = read_array<char>(
-        file_, sections[header_.e_shstrndx].sh_offset + section.sh_name, kName.size());
-    if (std::ranges::equal(name, kName))
+        file_, sections[header_.e_shstrndx].sh_offset + section.sh_name, with_end.size());
+    if (std::ranges::equal(name, with_end))
       return {section.sh_addr, section.sh_addr + section.sh_size};
   }
   return {};
@@ -130,10 +132,11 @@ AddressRange Image::eh_frame_section() const {
 
 const Image::Tables& Image::tables() const {
   std::call_once(tables_loaded_, [&] {
+    tables_.go_table = read(section_named(".gopclntab"));
     const Elf64_Phdr* index = unwind::segment_of_type(segments_, PT_GNU_EH_FRAME);
     tables_.header = index != nullptr ? index->p_vaddr : 0;
     const AddressRange range =
-        index != nullptr ? indexed_tables(tables_.header) : eh_frame_section();
+        index != nullptr ? indexed_tables(tables_.header) : section_named(".eh_frame");
     if (range.start == range.end || !is_intact()) return;
     tables_.bytes = read(range);
     tables_.view = view_of(tables_.bytes, range.start);
@@ -154,6 +157,11 @@ std::optional<unwind::Fde> Image::find_fde(std::uint64_t address) const {
       loaded.sorted, address, {}, [](const unwind::Fde& fde) { return fde.function.start; });
   if (after == loaded.sorted.begin() || !after[-1].function.contains(address)) return std::nullopt;
   return after[-1];
+}
+
+std::optional<unwind::Row> Image::find_row(std::uint64_t address) const {
+  if (const auto fde = find_fde(address)) return unwind::find_row(unwind_tables(), *fde, address);
+  return find_go_row(view_of(tables().go_table, 0), address);
 }
 
 }  // namespace profpack

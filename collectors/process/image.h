@@ -12,6 +12,7 @@
 #include "eh_frame.h"
 #include "file_root.h"
 #include "io.h"
+#include "row.h"
 #include "segments.h"
 
 namespace profpack {
@@ -43,18 +44,21 @@ class Image {
 
   [[nodiscard]] unwind::MemoryView unwind_tables() const { return tables().view; }
   [[nodiscard]] std::optional<unwind::Fde> find_fde(std::uint64_t address) const;
+  [[nodiscard]] std::optional<unwind::Row> find_row(std::uint64_t address) const;
+  [[nodiscard]] bool is_go_program() const { return !tables().go_table.empty(); }
 
  private:
   struct Tables {
     std::vector<std::byte> bytes;
     unwind::MemoryView view;
     std::uint64_t header = 0;
+    std::vector<std::byte> go_table;
     std::vector<unwind::Fde> sorted;  // only for a file without an index, as static ones are
   };
 
   [[nodiscard]] const Tables& tables() const;
   [[nodiscard]] unwind::AddressRange indexed_tables(std::uint64_t header) const;
-  [[nodiscard]] unwind::AddressRange eh_frame_section() const;
+  [[nodiscard]] unwind::AddressRange section_named(std::string_view name) const;
 
   UniqueFd file_;
   std::shared_ptr<const FileRoot> root_;

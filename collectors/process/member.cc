@@ -32,9 +32,12 @@ void Member::refresh() {
     return;
   }
 
+  // A daemon drops root without an exec, and its paths must then be opened with its new rights.
+  const bool has_dropped_root = before.origin.root->owner().credentials.user == 0 &&
+                                process.status().value_or(TaskStatus{}).credentials.user != 0;
   const bool is_new_image =
-      stat &&
-      (!before.last_space || (stat->image_mark != 0 && stat->image_mark != before.image_mark));
+      stat && (!before.last_space || has_dropped_root ||
+               (stat->image_mark != 0 && stat->image_mark != before.image_mark));
   if (is_new_image) {
     if (!is_still_admitted()) return;
     FileOrigin origin = FileOrigin::of(before.origin.process);

@@ -38,6 +38,7 @@ class Member {
 
   // The region as last found. Throws Unavailable, with the reason why there is none.
   [[nodiscard]] std::shared_ptr<const ProbeRegion> region() const;
+  [[nodiscard]] bool has_region() const { return state().region != nullptr; }
   // The same after looking again.
   std::shared_ptr<const ProbeRegion> current_region();
   void accept_region(std::shared_ptr<const ProbeRegion> region);

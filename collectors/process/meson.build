@@ -1,10 +1,11 @@
 process_lib = static_library(
   'process',
-  'address_space.cc', 'cpu_ledger.cc', 'file_root.cc', 'frame_size.cc', 'image.cc', 'io.cc',
-  'member.cc', 'module_catalog.cc', 'perf_event.cc', 'perf_sampler.cc', 'probe_region.cc',
+  'address_space.cc', 'cpu_ledger.cc', 'file_root.cc', 'frame_size.cc', 'go_frames.cc', 'image.cc',
+  'io.cc', 'member.cc', 'module_catalog.cc', 'perf_event.cc', 'perf_sampler.cc', 'probe_region.cc',
   'probe_snapshot.cc', 'proc_text.cc', 'process.cc', 'process_search.cc', 'process_tree.cc',
-  'region_inbox.cc', 'stack_walker.cc', 'syscall_names.cc', 'thread_dump.cc', 'thread_stop.cc',
-  'timer_sampler.cc',
+  'ptrace_sampler.cc', 'region_inbox.cc', 'sleep_sampler.cc', 'stack_walker.cc', 'syscall_names.cc',
+  'thread_census.cc', 'thread_dump.cc', 'thread_reader.cc', 'thread_stop.cc', 'timer_sampler.cc',
+  'wait_reason.cc',
   dependencies: [unwind_dep, region_layout_dep, fmt_dep, threads_dep,
                  cpp.find_library('Zydis', has_headers: 'Zydis/Zydis.h')],
 )

@@ -85,7 +85,7 @@ FileOrigin FileOrigin::of(std::shared_ptr<const Process> process) {
 }
 
 const Module& ModuleCatalog::of_mapping(const FileOrigin& origin, const Mapping& mapping) {
-  if (mapping.inode == 0 && mapping.path != kVdso) return generated_code();
+  if (mapping.inode == 0 && mapping.path != kVdso) return generated_code(origin);
   Module module{.kind = kind_of(mapping.path),
                 .path = mapping.path,
                 .start = mapping.start,
@@ -130,8 +130,11 @@ const Module& ModuleCatalog::kernel() {
   return intern({.kind = Module::Kind::kKernel, .path = "[kernel.kallsyms]"});
 }
 
-const Module& ModuleCatalog::generated_code() {
-  return intern({.kind = Module::Kind::kGenerated, .path = "[generated]"});
+const Module& ModuleCatalog::generated_code(const FileOrigin& origin) {
+  const bool has_own_files = origin.process && origin.process->pid() == origin.root->owner().pid;
+  return intern({.kind = Module::Kind::kGenerated,
+                 .path = "[generated]",
+                 .files = has_own_files ? origin.root : nullptr});
 }
 
 std::shared_ptr<const Image> ModuleCatalog::image_of(const FileOrigin& origin,

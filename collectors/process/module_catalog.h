@@ -34,7 +34,7 @@ class ModuleCatalog {
                           std::chrono::system_clock::time_point loaded_after);
 
   const Module& kernel();
-  const Module& generated_code();
+  const Module& generated_code(const FileOrigin& origin);
 
  private:
   using FileId = std::pair<dev_t, ino_t>;

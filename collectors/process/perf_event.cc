@@ -122,6 +122,7 @@ UniqueFd open_event(const EventOptions& options, pid_t tid, int cpu) {
   event.clockid = CLOCK_MONOTONIC;
   event.exclude_kernel = !options.with_kernel;
   event.exclude_callchain_kernel = !options.with_kernel;  // newer kernels refuse it otherwise
+  event.context_switch = options.with_switches;
   event.enable_on_exec = options.starts_at_exec;
   if (options.follows_process) {
     event.inherit = event.mmap = event.mmap2 = event.comm = event.comm_exec = event.task = 1;
@@ -144,7 +145,7 @@ Obstacle explain_refusal(int error, bool with_kernel) {
   const std::string reason = fmt::format("perf events are refused ({})", error_text(error));
   if (error != EACCES) {
     return {reason,
-            "allow perf_event_open in the seccomp profile; in a container, add CAP_PERFMON"};
+            "allow perf_event_open in the seccomp profile; for a container, --cap-add PERFMON"};
   }
   return {reason,
           fmt::format("run as root or with CAP_PERFMON, or set kernel.perf_event_paranoid={}",
@@ -184,6 +185,11 @@ Record parse_record(std::span<const std::byte> bytes) {
     case PERF_RECORD_EXIT: {
       const auto task = in.fixed<Forked>();
       return {time, Exited{task.pid, task.tid}};
+    }
+    case PERF_RECORD_SWITCH: {
+      const auto [pid, tid] = in.fixed<std::array<pid_t, 2>>();
+      return {time, Switched{pid, tid, (header.misc & PERF_RECORD_MISC_SWITCH_OUT) != 0,
+                             (header.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT) != 0}};
     }
     case PERF_RECORD_LOST: return {time, Lost{in.fixed<std::array<std::uint64_t, 2>>()[1]}};
     default: return {time};

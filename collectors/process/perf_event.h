@@ -28,6 +28,7 @@ struct EventOptions {
   bool with_kernel = false;
   bool follows_process = false;  // inherited by new threads and children, and reports mappings
   bool starts_at_exec = false;
+  bool with_switches = false;
 };
 
 // Opens it disabled; invalid, with `errno` set, on failure. A `cpu` of -1 means any.
@@ -74,13 +75,19 @@ struct Exited {
   pid_t pid;
   pid_t tid;
 };
+struct Switched {
+  pid_t pid;
+  pid_t tid;
+  bool is_out;
+  bool is_preempted;
+};
 struct Lost {
   std::uint64_t count;
 };
 
 struct Record {
   Clock::time_point time;
-  std::variant<std::monostate, Sample, Mapped, Renamed, Forked, Exited, Lost> body;
+  std::variant<std::monostate, Sample, Mapped, Renamed, Forked, Exited, Switched, Lost> body;
 };
 
 Record parse_record(std::span<const std::byte> bytes);

@@ -69,7 +69,8 @@ class PerfSampler final : public CpuSampler {
             .stack_bytes = settings.period < kFastPeriod ? kFastStackBytes : perf::kMaxStackBytes,
             .with_kernel = settings.with_kernel,
             .follows_process = true,
-            .starts_at_exec = settings.starts_at_exec} {
+            .starts_at_exec = settings.starts_at_exec,
+            .with_switches = settings.with_switches} {
     tree_.refresh();
     bridge_stacks(tree_);
     // A thread that is born during one round, from one not yet attached, is found by the next.
@@ -111,10 +112,11 @@ class PerfSampler final : public CpuSampler {
       if (oldest == nullptr) return;
       const perf::Record& record = *oldest->front();
       if (const auto* sample = std::get_if<perf::Sample>(&record.body)) {
-        if (record.time >= pictured_at_) take(*sample, sink);
+        if (record.time >= pictured_at_) take(*sample, record.time, sink);
       } else if (const auto* lost = std::get_if<perf::Lost>(&record.body)) {
         sink({{tree_.root().label()}, {.root = StackRoot::kLost}, options_.period * lost->count});
       } else {
+        if (options_.with_switches) report_switch(record, sink);
         std::visit([&](const auto& change) { apply(change); }, record.body);
       }
       oldest->pop();
@@ -182,7 +184,7 @@ class PerfSampler final : public CpuSampler {
     return 0;
   }
 
-  void take(const perf::Sample& sample, const Sink& sink) {
+  void take(const perf::Sample& sample, Clock::time_point time, const Sink& sink) {
     const auto process = processes_.find(sample.pid);
     if (process == processes_.end()) return;
     // A thread born while events were being opened may have inherited some and got its own too.
@@ -207,7 +209,26 @@ class PerfSampler final : public CpuSampler {
     stack.frames.insert(stack.frames.begin(), kernel.begin(), kernel.end());
     sink({{{sample.pid, process->second.name}, sample.tid, thread.name},
           std::move(stack),
-          options_.period});
+          options_.period,
+          time});
+  }
+
+  void report_switch(const perf::Record& record, const Sink& sink) {
+    using Event = CpuSample::Event;
+    const auto report = [&](pid_t pid, pid_t tid, Event event) {
+      const auto process = processes_.find(pid);
+      const auto thread = threads_.find(tid);
+      if (process == processes_.end() || thread == threads_.end()) return;
+      sink({.thread = {{pid, process->second.name}, tid, thread->second.name},
+            .time = record.time,
+            .event = event});
+    };
+    if (const auto* exited = std::get_if<perf::Exited>(&record.body))
+      report(exited->pid, exited->tid, Event::kExit);
+    if (const auto* switched = std::get_if<perf::Switched>(&record.body)) {
+      const Event out = switched->is_preempted ? Event::kPreempted : Event::kSwitchOut;
+      report(switched->pid, switched->tid, switched->is_out ? out : Event::kSwitchIn);
+    }
   }
 
   void apply(const perf::Mapped& mapped) {

@@ -11,6 +11,7 @@ struct PerfSettings {
   Duration period;
   bool with_kernel;
   bool starts_at_exec;  // for a command that is held just before its exec
+  bool with_switches;
 };
 
 // Samples every thread of the tree with perf events, also those born later. The target is neither

@@ -49,6 +49,11 @@ Obstacle no_probe() {
   return {"no probe in this process", "start it with: profpack run --exec -- COMMAND"};
 }
 
+Obstacle own_malloc() {
+  return {"the program has a malloc of its own, which the probe cannot see",
+          "link its allocator as a shared library, and preload the probe ahead of it"};
+}
+
 bool maps_probe(std::span<const Mapping> mappings) {
   return std::ranges::any_of(mappings, [](const Mapping& mapping) {
     return file_name_of(mapping.path) == region::kProbeLibrary;

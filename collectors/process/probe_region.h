@@ -56,6 +56,7 @@ class ProbeRegion {
 };
 
 Obstacle no_probe();
+Obstacle own_malloc();
 bool maps_probe(std::span<const Mapping> mappings);
 
 }  // namespace profpack

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <climits>
-#include <set>
 
 #include "memory_view.h"
 
@@ -96,9 +95,10 @@ Stack ProbeModules::stack_of(std::span<const region::Frame> frames, StackEnd end
   stack.frames.reserve(frames.size());
   for (const region::Frame frame : frames) {
     const auto module = by_number_.find(frame.module());
-    stack.frames.push_back(
-        {module != by_number_.end() ? module->second : &space_.catalog().generated_code(),
-         frame.address()});
+    stack.frames.push_back({module != by_number_.end()
+                                ? module->second
+                                : &space_.catalog().generated_code(space_.origin()),
+                            frame.address()});
   }
   return stack;
 }
@@ -116,7 +116,7 @@ ProbeSnapshot take_snapshot(const std::shared_ptr<const ProbeRegion>& region, Ad
   if (main_thread) snapshot.thread_count = main_thread->thread_count;
 
   ChunkReader reader{*region, std::min(header.used, region::kChunkBytes * region::kMaxChunks)};
-  std::set<Offset> visited;
+  std::map<Offset, std::size_t> visited;
   std::vector<region::Frame> frames;
   for (Offset offset = newest_site; offset != 0;) {
     unwind::Cursor in{reader.holding(offset), offset};
@@ -124,13 +124,19 @@ ProbeSnapshot take_snapshot(const std::shared_ptr<const ProbeRegion>& region, Ad
     frames.resize(std::min<std::size_t>(site.key.depth, region::kMaxDepth));
     for (region::Frame& frame : frames) frame = in.fixed<region::Frame>();
     snapshot.is_damaged = !in.ok() || site.hash != region::hash_of(site.key, frames) ||
-                          !visited.insert(offset).second;
+                          !visited.emplace(offset, snapshot.sites.size()).second;
     if (snapshot.is_damaged) break;
 
     Stack stack = modules.stack_of(frames, site.key.end);
     if (site.key.kind == region::SiteKind::kHeap) drop_nested_allocators(stack.frames);
     snapshot.sites.push_back({site.key, site.first_size, site.counters, std::move(stack)});
     offset = site.older;
+  }
+  for (const auto [tid, offset] :
+       region->read<region::Creators>(sizeof header).value_or(region::Creators{})) {
+    const auto site = visited.find(offset);
+    if (site != visited.end() && site->second < snapshot.sites.size())
+      snapshot.creators[tid] = site->second;
   }
   return snapshot;
 }

@@ -28,6 +28,7 @@ struct ProbeSnapshot {
   bool is_damaged = false;  // some records made no sense and were left out
   int thread_count = 0;     // by the kernel, just before
   std::vector<ProbeSite> sites;
+  std::map<pid_t, std::size_t> creators;  // places in `sites`, by a live thread's own id
 };
 
 // The modules that a region's frames refer to by number.

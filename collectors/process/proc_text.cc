@@ -70,6 +70,7 @@ std::optional<TaskStat> parse_stat(std::string_view text) {
       .system_time = from_ticks(field(15)),
       .reaped_children_time = from_ticks(field(16)) + from_ticks(field(17)),
       .thread_count = static_cast<int>(decimal(field(20))),
+      .resident_bytes = static_cast<std::int64_t>(decimal(field(24))) * getpagesize(),
       .start_ticks = decimal(field(22)),
       .image_mark = decimal(field(27)) + decimal(field(28)),
   };
@@ -125,8 +126,10 @@ std::vector<Mapping> parse_maps(std::string_view text) {
 std::optional<BlockedAt> parse_syscall(std::string_view text) {
   const auto words = words_of(text);
   if (words.size() < 3) return std::nullopt;  // "running"
-  return BlockedAt{parse_number<long>(words.front()).value_or(-1), hex(words[words.size() - 2]),
-                   hex(words.back())};
+  BlockedAt blocked{parse_number<long>(words.front()).value_or(-1), hex(words[words.size() - 2]),
+                    hex(words.back())};
+  if (words.size() > 3) blocked.arguments = {hex(words[1]), hex(words[2]), hex(words[3])};
+  return blocked;
 }
 
 }  // namespace profpack

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <charconv>
 #include <cstdint>
 #include <optional>
@@ -38,6 +39,7 @@ struct TaskStat {
   Duration system_time{};
   Duration reaped_children_time{};
   int thread_count = 0;
+  std::int64_t resident_bytes = 0;
   std::uint64_t start_ticks = 0;
   std::uint64_t image_mark = 0;  // changes with an exec; 0 if the task has no memory
 
@@ -91,6 +93,7 @@ struct BlockedAt {
   long syscall = -1;  // -1 outside any, as in a page fault
   std::uint64_t sp = 0;
   std::uint64_t pc = 0;
+  std::array<std::uint64_t, 3> arguments{};
 
   bool operator==(const BlockedAt&) const = default;
 };

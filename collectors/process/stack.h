@@ -11,6 +11,7 @@
 
 namespace profpack {
 
+class FileRoot;
 class Image;
 
 // A range of code in one process. The target's ModuleCatalog owns it.
@@ -25,6 +26,8 @@ struct Module {
   std::uint64_t file_offset = 0;
   std::uint64_t bias = 0;              // run-time minus link-time address
   std::shared_ptr<const Image> image;  // null if the very file could not be had
+
+  std::shared_ptr<const FileRoot> files;  // for generated code: where its perf map would be
 
   auto operator<=>(const Module&) const = default;
 };
@@ -49,6 +52,7 @@ enum class StackRoot : std::uint8_t {
   kProcessStart,
   kUnknownCreator,
   kNoStack,
+  kUnknownHolder,
 };
 
 struct Stack {

@@ -56,9 +56,7 @@ Stack StackWalker::walk(const AddressSpace& space, unwind::Registers registers,
 const std::optional<unwind::Row>& StackWalker::row_at(const Image& image, std::uint64_t address) {
   if (rows_.size() >= kMaxCachedRows) rows_.clear();
   const auto [entry, is_new] = rows_.try_emplace({&image, address});
-  if (const auto fde = is_new ? image.find_fde(address) : std::nullopt) {
-    entry->second = unwind::find_row(image.unwind_tables(), *fde, address);
-  }
+  if (is_new) entry->second = image.find_row(address);
   return entry->second;
 }
 

@@ -1,5 +1,6 @@
 #include "thread_stop.h"
 
+#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
@@ -15,6 +16,7 @@ namespace profpack {
 namespace {
 
 constexpr Duration kPatience = 200ms;
+constexpr const char* kTracerName = "profpack-stop";
 
 // The kernel's own results for a call that it will restart, which user space never sees.
 constexpr long kRestartFirst = -516;
@@ -56,9 +58,17 @@ long signal_to_pass_on(pid_t tid) {
   return info.si_code >> 8 == PTRACE_EVENT_STOP ? 0 : info.si_signo;
 }
 
+// Another capture's stop, of this agent or of another, is over in a moment.
+bool is_debugger(pid_t tracer) {
+  const auto thread = Process::open(tracer);
+  const auto stat = thread ? thread->thread_stat(tracer) : std::nullopt;
+  return stat && stat->name != kTracerName;
+}
+
 // Polls instead of waiting: under `run`, a wait could take the command's exit status.
 StopOutcome trace(pid_t tid, const std::function<void(const StoppedThread&)>& inspect,
                   Duration& pause) {
+  prctl(PR_SET_NAME, kTracerName);
   prctl(PR_SET_TIMERSLACK, 1);
   if (ptrace(PTRACE_SEIZE, tid, nullptr, nullptr) != 0) return StopOutcome::kRefused;
   const auto deadline = Clock::now() + kPatience;
@@ -95,6 +105,23 @@ StopOutcome ThreadStopper::while_stopped(pid_t tid,
     tally_.longest = std::max(tally_.longest, pause);
   }
   return outcome;
+}
+
+std::optional<Obstacle> check_ptrace_call() {
+  if (ptrace(PTRACE_SEIZE, 0, nullptr, nullptr) != 0 && errno == ESRCH) return std::nullopt;
+  return Obstacle{"ptrace is refused",
+                  "allow it in the seccomp profile; for a container, --cap-add SYS_PTRACE"};
+}
+
+// Opening its memory takes the same right as attaching.
+std::optional<Obstacle> check_ptrace(const Process& process) {
+  if (const pid_t tracer = process.status().value_or(TaskStatus{}).tracer;
+      tracer != 0 && is_debugger(tracer)) {
+    return Obstacle{"it is under a debugger, pid " + std::to_string(tracer), "detach that"};
+  }
+  if (process.open_file("mem", O_RDONLY)) return check_ptrace_call();
+  return Obstacle{"ptrace is not permitted",
+                  "run as root with CAP_SYS_PTRACE, or set kernel.yama.ptrace_scope=0"};
 }
 
 ThreadStopper::Tally ThreadStopper::tally() const {

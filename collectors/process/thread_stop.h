@@ -9,6 +9,8 @@
 #include <mutex>
 
 #include "clock.h"
+#include "obstacle.h"
+#include "process.h"
 #include "registers.h"
 
 namespace profpack {
@@ -41,5 +43,9 @@ class ThreadStopper {
   mutable std::mutex mutex_;
   Tally tally_;
 };
+
+// Whether the process could be stopped, and whether ptrace may be called at all. Neither stops it.
+std::optional<Obstacle> check_ptrace(const Process& process);
+std::optional<Obstacle> check_ptrace_call();
 
 }  // namespace profpack

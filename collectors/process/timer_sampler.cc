@@ -7,6 +7,10 @@
 #include <cstring>
 #include <map>
 
+#include "probe_ring.h"
+#include "ptrace_sampler.h"
+#include "thread_ids.h"
+
 namespace profpack {
 namespace {
 
@@ -16,20 +20,9 @@ using region::TimerRequest;
 constexpr Duration kLease = 1s;
 constexpr Duration kSignalPatience = 100ms;
 constexpr Duration kBusyThreadPatience = 50ms;
+constexpr Duration kProbePatience = 150ms;
 constexpr Duration kIdleCpuTime = 20ms;
 constexpr std::size_t kRequestAt = offsetof(Header, control) + offsetof(region::Control, timer);
-
-void check_signal_is_usable(const Header& header, const Process& process) {
-  constexpr auto kRemedy = "allow perf events, which need no signal";
-  if ((header.flags & region::kSandboxed) != 0) {
-    throw Unavailable{"the program added a seccomp filter, so the probe starts no timers", kRemedy};
-  }
-  const auto status = process.status();
-  if ((header.flags & region::kSignalTaken) != 0 ||
-      (status && !has_signal(status->caught_signals, region::kSignal))) {
-    throw Unavailable{"the program uses SIGURG itself, which the probe's timers need", kRemedy};
-  }
-}
 
 // The timers of one process image.
 class Timers {
@@ -40,7 +33,8 @@ class Timers {
         region_(std::move(region)),
         modules_(region_, live.member->address_space()),
         period_(period),
-        next_sample_(region_->header().cpu_samples) {}
+        ring_(region_),
+        ids_(live.process) {}
 
   [[nodiscard]] bool is_starting() const { return is_starting_; }
   // Those that block the signal, and have used CPU time since the timers started.
@@ -53,36 +47,19 @@ class Timers {
   }
 
   void drain(const CpuSampler::Sink& sink) {
-    const auto current = region_->read<Header>(0);
-    if (!current) return;  // it was read through the memory of a process that has ended
-    const Header& header = *current;
     const ProcessLabel process = live_.member->label();
-    std::uint64_t lost = 0;
-    if (header.cpu_samples - next_sample_ > region::kCpuRingSlots) {
-      lost = header.cpu_samples - region::kCpuRingSlots - next_sample_;
-      next_sample_ += lost;
-    }
-    std::vector<region::CpuSample> samples;
-    for (; next_sample_ != header.cpu_samples; ++next_sample_) {
-      const auto sample = region_->read<region::CpuSample>(
-          header.cpu_ring + next_sample_ % region::kCpuRingSlots * sizeof(region::CpuSample));
-      if (sample && sample->depth <= region::kMaxDepth &&
-          sample->hash == hash_of(*sample, next_sample_)) {
-        samples.push_back(*sample);
-      } else if (std::exchange(awaited_sample_, next_sample_) != next_sample_) {
-        break;  // it is still being written: give it until the next round
-      } else {
-        ++lost;
-      }
-    }
-    if (!samples.empty()) modules_.update(region_->read<Header>(0).value_or(header));
+    const std::vector<region::CpuSample> samples = ring_.drain();
+    if (const auto header = samples.empty() ? std::nullopt : region_->read<Header>(0))
+      modules_.update(*header);
     for (const region::CpuSample& sample : samples) {
       const auto& name = sample.thread_name;
-      sink({{process, outer_id(sample.tid), {name.data(), strnlen(name.data(), name.size())}},
+      if (sample.cpu_ns == 0) continue;
+      sink({{process, ids_.outer(sample.tid), {name.data(), strnlen(name.data(), name.size())}},
             modules_.stack_of(std::span{sample.frames}.first(sample.depth), sample.end),
             Duration{sample.cpu_ns}});
     }
-    if (lost > 0) sink({{process}, {.root = StackRoot::kLost}, period_ * lost});
+    if (const std::uint64_t lost = ring_.take_lost())
+      sink({{process}, {.root = StackRoot::kLost}, period_ * lost});
   }
 
   // Throws Unavailable if the program has ruled timers out.
@@ -145,7 +122,7 @@ class Timers {
     for (const pid_t tid : live_.process->threads()) {
       const auto status = live_.process->thread_status(tid);
       if (!status) continue;
-      outer_ids_[status->inner_id] = tid;
+
       if (has_signal(status->blocked_signals, region::kSignal)) {
         deaf_threads_[tid] = cpu_time_of(tid);
       } else if (request.thread_count < request.threads.size()) {
@@ -161,36 +138,28 @@ class Timers {
     return stat.user_time + stat.system_time;
   }
 
-  // The probe knows a thread by its id in the target's pid namespace.
-  pid_t outer_id(pid_t inner) {
-    if (!outer_ids_.contains(inner) && !live_.process->thread_stat(inner)) {
-      for (const pid_t tid : live_.process->threads()) {
-        if (const auto status = live_.process->thread_status(tid))
-          outer_ids_[status->inner_id] = tid;
-      }
-    }
-    return outer_ids_.try_emplace(inner, inner).first->second;
-  }
-
   ProcessTree::LiveMember live_;
   std::shared_ptr<const ProbeRegion> region_;
   ProbeModules modules_;
   Duration period_;
-  std::uint64_t next_sample_;
-  std::uint64_t awaited_sample_ = ~std::uint64_t{0};
+  ProbeRing<region::CpuSample> ring_;
+  ThreadIds ids_;
   bool is_starting_ = true;
   Clock::time_point signalled_at_;
   Clock::time_point request_good_until_;
   std::map<pid_t, Look> looks_;
-  std::map<pid_t, pid_t> outer_ids_;
+
   std::map<pid_t, Duration> deaf_threads_;
 };
 
 class TimerSampler final : public CpuSampler {
  public:
-  TimerSampler(ProcessTree& tree, ThreadStopper& stopper, Duration period, bool expects_probe)
-      : tree_(tree), stopper_(stopper), period_(period) {
-    if (expects_probe) return;
+  TimerSampler(ProcessTree& tree, ThreadStopper& stopper, const TimerSettings& settings)
+      : tree_(tree),
+        stopper_(stopper),
+        period_(settings.period),
+        may_fall_back_(settings.may_fall_back && stopper.is_allowed()) {
+    if (settings.expects_probe) return;
     tree_.refresh();
     keep_running();
     if (timers_.empty() && !obstacles_.empty()) throw Unavailable{obstacles_.begin()->second};
@@ -203,7 +172,8 @@ class TimerSampler final : public CpuSampler {
     const bool is_starting = timers_.empty() || std::ranges::any_of(timers_, [](const auto& entry) {
                                return entry.second.is_starting();
                              });
-    return is_starting ? std::max<Duration>(2ms, 10 * last_round_) : 25ms;
+    const Duration own = is_starting ? std::max<Duration>(2ms, 10 * last_round_) : 25ms;
+    return fallback_ ? std::min(own, fallback_->patience()) : own;
   }
 
   void drain(const Sink& sink) override {
@@ -211,12 +181,18 @@ class TimerSampler final : public CpuSampler {
     const auto start = Clock::now();
     keep_running();
     last_round_ = Clock::now() - start;
+    if (!fallback_ && std::ranges::any_of(
+                          obstacles_, [&](const auto& entry) { return falls_back(entry.first); })) {
+      fallback_ = start_ptrace_sampler(tree_, stopper_, period_,
+                                       [this](Member& member) { return falls_back(member.pid()); });
+    }
+    if (fallback_) fallback_->drain(sink);
   }
 
   [[nodiscard]] std::vector<Obstacle> blind_spots() const override {
-    std::vector<Obstacle> spots;
-    spots.reserve(obstacles_.size());
+    std::vector<Obstacle> spots = fallback_ ? fallback_->blind_spots() : std::vector<Obstacle>{};
     for (const auto& [pid, obstacle] : obstacles_) {
+      if (may_fall_back_) break;
       spots.push_back({fmt::format("pid {}: {}", pid, obstacle.reason), obstacle.remedy});
     }
     for (const auto& [region, timers] : timers_) {
@@ -230,6 +206,13 @@ class TimerSampler final : public CpuSampler {
   }
 
  private:
+  // A process that has only just started may be about to have a probe.
+  [[nodiscard]] bool falls_back(pid_t pid) const {
+    const auto since = hindered_since_.find(pid);
+    return may_fall_back_ && since != hindered_since_.end() &&
+           Clock::now() - since->second > kProbePatience;
+  }
+
   // Drops the timers of images that have ended, which were drained just before.
   void keep_running() {
     std::map<ino_t, Timers> current;
@@ -243,8 +226,11 @@ class TimerSampler final : public CpuSampler {
 
         current.emplace(region->identity(), std::move(timers));
         obstacles_.erase(pid);
+        hindered_since_.erase(pid);
       } catch (const Unavailable& obstacle) {
-        if (!live.process->has_ended()) obstacles_[pid] = obstacle.obstacle();
+        if (live.process->has_ended()) continue;
+        obstacles_[pid] = obstacle.obstacle();
+        hindered_since_.try_emplace(pid, Clock::now());
       }
     }
     timers_ = std::move(current);
@@ -253,6 +239,9 @@ class TimerSampler final : public CpuSampler {
   ProcessTree& tree_;
   ThreadStopper& stopper_;
   Duration period_;
+  bool may_fall_back_;
+  std::unique_ptr<CpuSampler> fallback_;
+  std::map<pid_t, Clock::time_point> hindered_since_;
   Duration last_round_{};
   std::map<ino_t, Timers> timers_;
   std::map<pid_t, Obstacle> obstacles_;
@@ -260,9 +249,21 @@ class TimerSampler final : public CpuSampler {
 
 }  // namespace
 
+void check_signal_is_usable(const Header& header, const Process& process) {
+  constexpr auto kRemedy = "allow perf events, which need no signal";
+  if ((header.flags & region::kSandboxed) != 0) {
+    throw Unavailable{"the program added a seccomp filter, so the probe starts no timers", kRemedy};
+  }
+  const auto status = process.status();
+  if ((header.flags & region::kSignalTaken) != 0 ||
+      (status && !has_signal(status->caught_signals, region::kSignal))) {
+    throw Unavailable{"the program uses SIGURG itself, which the probe's timers need", kRemedy};
+  }
+}
+
 std::unique_ptr<CpuSampler> start_timer_sampler(ProcessTree& tree, ThreadStopper& stopper,
-                                                Duration period, bool expects_probe) {
-  return std::make_unique<TimerSampler>(tree, stopper, period, expects_probe);
+                                                const TimerSettings& settings) {
+  return std::make_unique<TimerSampler>(tree, stopper, settings);
 }
 
 }  // namespace profpack

@@ -8,9 +8,18 @@
 
 namespace profpack {
 
+struct TimerSettings {
+  Duration period;
+  bool expects_probe;  // for a command that is held just before its exec
+  bool may_fall_back;  // on ptrace, for each process that cannot have timers
+};
+
 // Has the probes in the tree sample their own threads by CPU-clock timers, for as long as the
-// sampler keeps asking. `expects_probe` is for a command that is held just before its exec.
+// sampler keeps asking.
 std::unique_ptr<CpuSampler> start_timer_sampler(ProcessTree& tree, ThreadStopper& stopper,
-                                                Duration period, bool expects_probe);
+                                                const TimerSettings& settings);
+
+// Throws Unavailable if the probe would not answer its signal.
+void check_signal_is_usable(const region::Header& header, const Process& process);
 
 }  // namespace profpack

@@ -46,7 +46,13 @@ std::vector<SourceFrame> ModuleSymbols::lookup(std::uint64_t address) {
     frames.back().offset = address - start;
   }
   if (!frames.empty() && frames.back().name.empty()) frames.clear();
+  for (SourceFrame& frame : frames) frame.is_inlined = &frame != &frames.back();
   return frames;
+}
+
+bool ModuleSymbols::has_lines() const {
+  const ElfFile* file = sources_->debug_file ? sources_->debug_file.get() : sources_->module.get();
+  return file != nullptr && file->has_section(".debug_line");
 }
 
 // The indexes over a file's tables grow to about the size of the tables.

@@ -173,13 +173,14 @@ OpenedBundle::OpenedBundle(const std::string& archive) {
                              entry.reason(),
                              entry.remedy(),
                              entry.rooted(),
-                             static_cast<double>(entry.lost())};
+                             static_cast<double>(entry.lost()),
+                             entry.estimated()};
     const bool has_profile = entry.status() == "ok" || entry.status() == "partial";
     CHECK(files.contains("profiles/" + entry.name() + ".pb.gz") == has_profile);
     CHECK((entry.reason().empty() || entry.remedy().empty()) == (entry.status() == "ok"));
     if (!has_profile) continue;
     CHECK(entry.sha256() == sha256(files.at(entry.path())));
-    CHECK(profile(entry.name()).total() == entry.total());
+    if (entry.name() != "trace") CHECK(profile(entry.name()).total() == entry.total());
   }
 }
 

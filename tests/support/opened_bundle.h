@@ -49,6 +49,7 @@ struct ManifestEntry {
   std::string remedy;
   double rooted = 0;
   double lost = 0;
+  bool is_estimate = false;
 };
 
 struct OpenedBundle {

@@ -37,7 +37,8 @@ void await_sampling(const Child& agent, int windows) {
     const auto threads = process->threads();
     if (process->has_ended()) throw std::runtime_error{"the capture has ended"};
     return windows <= std::ranges::count_if(threads, [&](pid_t tid) {
-             return process->thread_stat(tid).value_or(TaskStat{}).name == "collect-cpu" &&
+             const std::string name = process->thread_stat(tid).value_or(TaskStat{}).name;
+             return (name == "collect-cpu" || name == "collect-trace") &&
                     process->thread_status(tid).value_or(TaskStatus{}).voluntary_switches >= 8;
            });
   });
@@ -80,6 +81,16 @@ UniqueFd connect_to(const std::string& path) {
   const bool is_up = connection && connect(connection.get(), reinterpret_cast<sockaddr*>(&address),
                                            sizeof address) == 0;
   return is_up ? std::move(connection) : UniqueFd{};
+}
+
+void await_all_asleep(const Child& child) {
+  const auto process = Process::open(child.pid());
+  wait_until("all threads to sleep", [&] {
+    return std::ranges::all_of(process->threads(), [&](pid_t tid) {
+      const char state = process->thread_stat(tid).value_or(TaskStat{}).state;
+      return state == 'S' || (state == 'Z' && tid == child.pid());
+    });
+  });
 }
 
 bool is_root() { return geteuid() == 0; }

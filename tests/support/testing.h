@@ -51,6 +51,9 @@ bool is_root();
 // From the kernel's own count.
 double cpu_ns_of(pid_t pid);
 
+// A target says "ready" when its threads exist, a moment before they are all asleep.
+void await_all_asleep(const Child& child);
+
 // Invalid if nothing listens on that Unix socket.
 UniqueFd connect_to(const std::string& path);
 

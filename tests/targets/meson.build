@@ -23,7 +23,7 @@ foreach sanitizer : ['address', 'thread']
              link_args: '-fsanitize=' + sanitizer, dependencies: threads_dep)
 endforeach
 
-foreach name : ['hazards', 'heap', 'own_malloc', 'signal_counter', 'waits']
+foreach name : ['hazards', 'heap', 'own_malloc', 'signal_counter', 'stuck', 'waits']
   executable(name, name + '.cc', cpp_args: usual_args, dependencies: threads_dep)
 endforeach
 
@@ -40,6 +40,15 @@ endforeach
 
 add_languages('c', native: false)
 executable('c_host', 'c_host.c')
+
+custom_target(
+  'busy-go',
+  input: 'busy.go',
+  output: 'busy-go',
+  env: {'GOCACHE': meson.current_build_dir() / 'go-cache', 'CGO_ENABLED': '0', 'GO111MODULE': 'off'},
+  command: [find_program('go'), 'build', '-o', '@OUTPUT@', '@INPUT@'],
+  build_by_default: true,
+)
 
 custom_target(
   'heap-rust',

@@ -15,6 +15,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <type_traits>
 
 namespace profpack::region {
 
@@ -22,6 +23,8 @@ inline constexpr const char* kProbeLibrary = "libprofpack-probe.so";
 inline constexpr const char* kFileName = "profpack-region";
 inline constexpr const char* kSettingsVariable = "PROFPACK_PROBE";
 inline constexpr int kSignal = 23;  // SIGURG: ignored by default, so a stray one kills nothing
+
+inline constexpr int kStackWanted = 0x7374636b;  // as its value: "put your stack in the CPU ring"
 
 inline constexpr std::uint64_t kMagic = 0x6b636170666f7270;  // "profpack"
 inline constexpr std::uint32_t kVersion = 1;
@@ -67,12 +70,20 @@ struct Control {
   Rates rates_when_on;  // what `rates --on` restores
   Rates lowest_rates;   // a 0 here means that the profile has a gap
   TimerRequest timer;
+  std::uint64_t trace_deadline_ns;  // until then, each lock wait goes to its ring
 };
 
 enum Flag : std::uint8_t {
   kAllocatorBypassed = 1,  // the program's malloc comes before the probe's
   kSignalTaken = 2,        // the program uses kSignal itself
   kSandboxed = 4,          // it added a seccomp filter, so the probe makes no more system calls
+};
+
+// Entry n is in slot n % kSlots. Its hash covers n too, which tells torn and stale slots.
+struct Ring {
+  std::uint64_t count;  // of entries ever begun
+  Offset slots;
+  std::uint32_t reserved;
 };
 
 struct Header {
@@ -86,12 +97,20 @@ struct Header {
   Offset used;
   Offset newest_site;
   Offset newest_module;
-  Offset cpu_ring;
-  std::uint32_t reserved;
-  std::uint64_t cpu_samples;       // ever begun; sample n is in slot n % kCpuRingSlots
+  std::uint64_t reserved;
+  Ring cpu_samples;
+  Ring lock_waits;
   std::uint64_t untracked_blocks;  // sampled, but with no room to follow them until their free
   Control control;
 };
+
+// Right after the header. For thread `tid`, slot tid % size has the site that created it, unless
+// another thread has taken the slot since.
+struct Creator {
+  std::int32_t tid;
+  Offset site;
+};
+using Creators = std::array<Creator, 4096>;
 
 // A module's number above a code address, so that a frame keeps its meaning after dlclose.
 // Module 0 is unknown.
@@ -173,18 +192,35 @@ struct Site {
   std::array<std::uint64_t, 6> counters;
 };
 
-// A slot of the CPU ring, which overwrites what no agent has read in time.
 struct CpuSample {
-  std::uint64_t hash;  // of all that follows, and the sample's number: tells torn and stale slots
-  std::uint64_t cpu_ns;
+  std::uint64_t hash;
+  std::uint64_t cpu_ns;  // 0 for an answer to kStackWanted
   std::int32_t tid;
   std::uint16_t depth;
   StackEnd end;
   std::uint8_t reserved;
   TaskName thread_name;
   std::array<Frame, kMaxDepth> frames;
+
+  static constexpr std::uint32_t kSlots = 960;
 };
-inline constexpr std::uint32_t kCpuRingSlots = 960;
+struct LockWait {
+  std::uint64_t hash;
+  std::uint64_t lock;
+  std::uint64_t start_ns;
+  std::uint64_t end_ns;
+  std::uint64_t released_ns;
+  std::int32_t tid;       // 0 for a thread that the probe did not see start
+  std::int32_t releaser;  // 0 if unknown
+
+  static constexpr std::uint32_t kSlots = 20'000;
+};
+
+template <typename Entry>
+constexpr Offset ring_offset() {
+  return std::is_same_v<Entry, CpuSample> ? offsetof(Header, cpu_samples)
+                                          : offsetof(Header, lock_waits);
+}
 
 constexpr std::uint64_t mix(std::uint64_t hash, std::uint64_t word) {
   hash = (hash ^ word) * 0x9e3779b97f4a7c15;
@@ -202,15 +238,22 @@ inline std::uint64_t hash_of(const SiteKey& key, std::span<const Frame> frames) 
   return mix(mix(mix(kMagic, kinds << 32 | key.detail), key.heap_rate), frames);
 }
 
-// `sample.depth` must be at most kMaxDepth.
+inline std::uint64_t hash_of(const LockWait& wait, std::uint64_t number) {
+  const std::uint64_t times = mix(mix(mix(kMagic, wait.start_ns), wait.end_ns), wait.released_ns);
+  return mix(mix(mix(mix(times, number), wait.lock), wait.tid), wait.releaser);
+}
+
+// An impossible depth matches no hash.
 inline std::uint64_t hash_of(const CpuSample& sample, std::uint64_t number) {
+  if (sample.depth > kMaxDepth) return ~sample.hash;
   const std::uint64_t facts = mix(mix(mix(kMagic, number), sample.cpu_ns), sample.tid);
   return mix(mix(facts, static_cast<std::uint64_t>(sample.end)),
              std::span{sample.frames}.first(sample.depth));
 }
 
-static_assert(sizeof(Header) == 16'560 && offsetof(Header, control) == 80);
+static_assert(sizeof(Header) == 16'592 && offsetof(Header, control) == 104);
 static_assert(sizeof(Module) == 120 && sizeof(Site) == 88 && sizeof(CpuSample) == 1064);
-static_assert(sizeof(CpuSample) * kCpuRingSlots <= kChunkBytes);
+static_assert(sizeof(CpuSample) * CpuSample::kSlots <= kChunkBytes);
+static_assert(sizeof(LockWait) == 48 && sizeof(LockWait) * LockWait::kSlots <= kChunkBytes);
 
 }  // namespace profpack::region

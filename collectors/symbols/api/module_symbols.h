@@ -13,6 +13,7 @@ struct SourceFrame {
   std::string system_name;  // the linker's
   std::string file;
   int line = 0;
+  bool is_inlined = false;
   std::uint64_t offset = 0;  // from the start of the function's symbol, if it has one
 };
 
@@ -34,6 +35,8 @@ class ModuleSymbols {
   // For a link-time address: the innermost inlined function first, and the real one last.
   // Empty where no function's own range holds the address.
   std::vector<SourceFrame> lookup(std::uint64_t address);
+
+  [[nodiscard]] bool has_lines() const;
 
   // About how many bytes it holds on to.
   [[nodiscard]] std::size_t footprint() const;

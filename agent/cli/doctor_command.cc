@@ -1,0 +1,170 @@
+// What this user can collect here, found out by trying. Nothing is stopped, signalled or changed.
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include "commands.h"
+#include "interrupts.h"
+#include "perf_event.h"
+#include "symbol_cache.h"
+#include "text.h"
+#include "thread_reader.h"
+#include "timer_sampler.h"
+
+namespace profpack {
+namespace {
+
+using Verdict = std::optional<Obstacle>;  // empty if it works
+
+struct Abilities {
+  Verdict perf;
+  Verdict perf_user;
+  Verdict probe;
+  Verdict timer;
+  Verdict heap;
+  Verdict ptrace;
+  Verdict stacks;
+};
+
+std::string setting(const std::string& path) {
+  const std::string text = read_file_at(AT_FDCWD, path).value_or("");
+  return text.empty() ? "absent" : text.substr(0, text.find('\n'));
+}
+
+std::string field_after(const std::string& path, std::string_view key, std::string_view otherwise) {
+  const std::string text = read_file_at(AT_FDCWD, path).value_or("");
+  const std::size_t at = text.find(key);
+  std::string_view rest =
+      at == std::string::npos ? otherwise : std::string_view{text}.substr(at + key.size());
+  return std::string{take_word(rest, " \t\n,")};
+}
+
+Verdict try_perf(pid_t pid, bool with_kernel) {
+  if (perf::open_event({.period = 1s, .with_kernel = with_kernel}, pid, -1)) return std::nullopt;
+  return perf::explain_refusal(errno, with_kernel);
+}
+
+Verdict verdict_of(auto attempt) {
+  try {
+    attempt();
+    return std::nullopt;
+  } catch (const Unavailable& error) {
+    return error.obstacle();
+  }
+}
+
+Abilities try_target(Member& member, const Process& process) {
+  Abilities can{try_perf(process.pid(), true), try_perf(process.pid(), false)};
+  can.probe = verdict_of([&] { member.current_region(); });
+  can.timer = verdict_of([&] { check_signal_is_usable(member.region()->header(), process); });
+  can.heap = verdict_of([&] {
+    if ((member.region()->header().flags & region::kAllocatorBypassed) != 0)
+      throw Unavailable{own_malloc()};
+  });
+  if (!process.open_file("mem", O_RDONLY)) can.stacks = no_right_to_read_stacks();
+  can.ptrace = check_ptrace(process);
+  return can;
+}
+
+// For a process of this user's that profpack did not start, and that has no probe.
+Abilities try_host() {
+  Abilities can{try_perf(0, true), try_perf(0, false), no_probe(), no_probe(), no_probe()};
+  const auto self = Process::open(getpid());
+  constexpr std::uint64_t kSysPtrace = 1 << 19;
+  const bool is_capable =
+      self && (self->credentials().value_or(Credentials{}).capabilities & kSysPtrace) != 0;
+  const int scope = parse_number<int>(setting("/proc/sys/kernel/yama/ptrace_scope")).value_or(0);
+  if (scope >= 3 || (scope >= 1 && !is_capable))
+    can.stacks = can.ptrace = no_right_to_read_stacks();
+  if (!can.ptrace) can.ptrace = check_ptrace_call();
+  return can;
+}
+
+void print_row(std::string_view profile, std::string_view source, const Verdict& in_the_way) {
+  const std::string step =
+      in_the_way ? fmt::format("{}: {}", in_the_way->reason, in_the_way->remedy) : "";
+  const std::string row = fmt::format("{:<14}{:<11}{}", profile, source, printable(step));
+  fmt::print("{}\n", row.substr(0, row.find_last_not_of(' ') + 1));
+}
+
+void print_profiles(const Abilities& can) {
+  std::string_view cpu = "none";
+  for (const auto& [source, verdict] : {std::pair{"ptrace", &can.ptrace},
+                                        {"timer", &can.timer},
+                                        {"perf-user", &can.perf_user},
+                                        {"perf", &can.perf}}) {
+    if (!*verdict) cpu = source;
+  }
+  const Verdict& better_cpu = can.perf_user ? can.perf_user : can.perf;
+  const std::string_view from_outside = can.stacks ? "none" : "sampled";
+  fmt::print("{:<14}{:<11}{}\n", "profile", "source", "to get a better one");
+  print_row("cpu", cpu, better_cpu);
+  print_row(
+      "goroutine", can.stacks ? "no stacks" : "proc",
+      can.stacks ? can.stacks : Verdict{can.perf_user && can.ptrace ? can.ptrace : std::nullopt});
+  for (const char* name : {"block", "mutex"})
+    print_row(name, can.probe ? from_outside : "probe", can.probe);
+  for (const char* name : {"heap", "allocs"})
+    print_row(name, can.heap ? "none" : "probe", can.heap);
+  print_row("threadcreate", can.probe ? from_outside : "probe", can.probe);
+  print_row("trace", cpu == "none" ? "proc" : cpu, better_cpu ? better_cpu : can.probe);
+}
+
+void print_names(Member& member, const Process& process) {
+  const std::string program{
+      without_deleted_suffix(read_link_at(process.folder(), process.path_of("exe")).value_or(""))};
+  const AddressSpace space = member.address_space();
+  for (const Mapping& mapping : process.mappings()) {
+    const Module* module = mapping.path == program ? space.find(mapping.start) : nullptr;
+    if (module == nullptr || !module->image) continue;
+    if (SymbolCache{}.load(*module)->symbols->has_lines()) {
+      print_row("names", "DWARF", std::nullopt);
+      return;
+    }
+    print_row("names", "symbols",
+              Obstacle{fmt::format("{} has no DWARF", program),
+                       fmt::format("install its debug package (-dbgsym, -debuginfo) for build ID "
+                                   "{}, or build it with -g",
+                                   module->build_id)});
+    return;
+  }
+}
+
+void print_host() {
+  const std::string hidepid = field_after("/proc/self/mounts", "hidepid=", "off");
+  fmt::print("\nuid {}, perf_event_paranoid {}, Yama {}, seccomp {}, hidepid {}\n", geteuid(),
+             setting("/proc/sys/kernel/perf_event_paranoid"),
+             setting("/proc/sys/kernel/yama/ptrace_scope"),
+             field_after("/proc/self/status", "Seccomp:", "0") == "0" ? "off" : "on",
+             printable(hidepid));
+  if (hidepid != "off" && geteuid() != 0)
+    fmt::print(
+        "hidepid hides other users' processes, and those that are not dumpable: run as root\n");
+}
+
+}  // namespace
+
+int doctor_command(const TargetSpec& target) {
+  prepare_agent_process();
+  try {
+    if (target.is_given()) {
+      const Selection selection = await_target(target);
+      Session session{selection, {.with_children = false}};
+      Member& root = session.tree().root();
+      root.refresh();
+      fmt::print("pid {} ({})\n", root.pid(), printable(root.label().name));
+      print_profiles(try_target(root, *selection.root));
+      print_names(root, *selection.root);
+    } else {
+      fmt::print("a process of this user's, started without the probe\n");
+      print_profiles(try_host());
+    }
+  } catch (const Unavailable&) {
+    print_host();
+    std::fflush(stdout);
+    throw;
+  }
+  print_host();
+  return kSuccess;
+}
+
+}  // namespace profpack

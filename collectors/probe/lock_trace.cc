@@ -1,0 +1,50 @@
+#include "lock_trace.h"
+
+#include "rings.h"
+
+namespace profpack::probe::lock_trace {
+namespace {
+
+// The deadline is 0 until the first trace, which spares the clock.
+bool is_on(const Visit& visit) {
+  const std::uint64_t deadline = visit ? load(visit.header().control.trace_deadline_ns) : 0;
+  return deadline != 0 && monotonic_ns() < deadline;
+}
+
+LockRelease& release_of(const void* lock) {
+  return slot_for(process.lock_releases, scatter(address_of(lock)));
+}
+
+}  // namespace
+
+bool is_on() { return is_on(Visit{}); }
+
+void note_release(const void* lock) {
+  if (!is_on()) return;
+  LockRelease& release = release_of(lock);
+  store(release.lock, 0);
+  store(release.time_ns, monotonic_ns());
+  store(release.tid, this_thread.tid);
+  store(release.lock, address_of(lock));
+}
+
+void note_wait(const void* lock, std::uint64_t start_ns, std::uint64_t end_ns) {
+  const Visit visit;
+  if (!is_on(visit)) return;
+  const LockRelease& release = release_of(lock);
+  const std::uint64_t released_ns = load(release.time_ns);
+  const std::int32_t releaser = load(release.tid);
+  const bool is_linked =
+      load(release.lock) == address_of(lock) && released_ns >= start_ns && released_ns <= end_ns;
+  append_to_ring<region::LockWait>(visit, [&](region::LockWait& wait) {
+    wait = {0,
+            address_of(lock),
+            start_ns,
+            end_ns,
+            released_ns,
+            this_thread.tid,
+            is_linked ? releaser : 0};
+  });
+}
+
+}  // namespace profpack::probe::lock_trace

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "obstacle.h"
+#include "process_tree.h"
+#include "stack_walker.h"
+#include "thread_stop.h"
+#include "wait_reason.h"
+
+namespace profpack {
+
+struct DumpedThread {
+  enum class Method : std::uint8_t { kNone, kProc, kPerf, kPtrace, kSignal };
+
+  ThreadLabel label;
+  std::string state;  // empty if it has ended
+  Wait wait;
+  LockHolder holder;
+  Stack stack{.root = StackRoot::kNoStack};
+  Method method = Method::kNone;
+  std::optional<Obstacle> why_no_stack;
+};
+
+// One process, opened for reading its threads' stacks.
+class ThreadReader {
+ public:
+  ThreadReader(ProcessTree::LiveMember live, StackWalker& walker);
+
+  [[nodiscard]] const Process& process() const { return *live_.process; }
+  [[nodiscard]] Member& member() const { return *live_.member; }
+
+  // Catches up with the process's mappings, if the last look is older than `max_age`.
+  // Call it before reading; false if the process may no longer be read.
+  bool refresh(Duration max_age = {});
+
+  // Without waking it. True if there is nothing more to do: it was asleep, or it has ended.
+  bool read_if_asleep(DumpedThread& thread);
+
+  StopOutcome read_by_stopping(DumpedThread& thread, ThreadStopper& stopper);
+
+  void unwind_into(DumpedThread& thread, DumpedThread::Method method,
+                   const unwind::Registers& registers, const unwind::MemoryView& stack);
+
+  LockHolder holder_of(const Wait& wait) { return inspector_.holder_of(wait, memory_); }
+
+ private:
+  // Valid until the next copy.
+  unwind::MemoryView copy_stack(std::uint64_t sp, std::uint64_t limit);
+
+  ProcessTree::LiveMember live_;
+  StackWalker& walker_;
+  WaitInspector inspector_;
+  Clock::time_point refreshed_at_;
+  std::vector<Mapping> mappings_;
+  AddressSpace space_;
+  UniqueFd memory_;
+  std::vector<std::byte> copy_;
+};
+
+struct RunningThread {
+  ThreadReader* reader;
+  DumpedThread* thread;
+};
+
+// Each gives a perf sample, or is found asleep after all, or failing that is stopped for the copy.
+void read_running_threads(std::span<const RunningThread> threads, ThreadStopper& stopper,
+                          Duration budget);
+
+Obstacle no_right_to_read_stacks();
+Obstacle explain(StopOutcome outcome);
+
+}  // namespace profpack

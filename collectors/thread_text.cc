@@ -1,0 +1,66 @@
+#include "thread_text.h"
+
+#include <fmt/format.h>
+
+#include <map>
+
+#include "profile_encoder.h"
+#include "text.h"
+
+namespace profpack {
+namespace {
+
+std::string heading_of(const RawSample& thread) {
+  std::map<std::string, std::string> labels;
+  for (const Label& label : thread.labels)
+    labels[label.key] = printable(std::get<std::string>(label.value));
+  const auto part = [&](const char* key, std::string_view before) {
+    return labels[key].empty() ? "" : fmt::format("{}{}", before, labels[key]);
+  };
+  return fmt::format("goroutine {} [{}{}{}{}, thread {:?}, pid {}]:\n", labels["tid"],
+                     labels["state"], part("wait", " in "), part("waits_for", " for "),
+                     part("owner", ", held by "), labels["thread"], labels["pid"]);
+}
+
+std::string place_of(const SourceFrame& frame) {
+  return fmt::format("\t{}:{}{}\n", frame.file.empty() ? "?" : frame.file, frame.line,
+                     frame.offset != 0 ? fmt::format(" +{:#x}", frame.offset) : "");
+}
+
+std::string body_of(const RawSample& thread, Symbolizer& symbolizer) {
+  std::string text;
+  for (const SourceFrame& frame : readable_frames(thread.stack, symbolizer)) {
+    text += fmt::format("{}({})\n{}", frame.name, frame.is_inlined ? "..." : "", place_of(frame));
+  }
+  if (!thread.creator) return text;
+  // std::thread's own frames say nothing about who wanted the thread.
+  for (const SourceFrame& frame : readable_frames(*thread.creator, symbolizer)) {
+    if (frame.name.starts_with("std::") || frame.name.starts_with("libstdc++")) continue;
+    return text + fmt::format("created by {}\n{}", frame.name, place_of(frame));
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string thread_dump_text(const RawProfile& threads, Symbolizer& symbolizer) {
+  struct Group {
+    const RawSample* first;
+    std::string headings;
+  };
+  std::vector<Group> groups;
+  std::map<std::pair<Stack, std::optional<Stack>>, std::size_t> index;
+  for (const RawSample& thread : threads.samples) {
+    const auto [known, is_new] = index.try_emplace({thread.stack, thread.creator}, groups.size());
+    if (is_new) groups.push_back({&thread});
+    groups[known->second].headings += heading_of(thread);
+  }
+  std::string text;
+  for (const Group& group : groups) {
+    text += fmt::format("{}{}{}", text.empty() ? "" : "\n", group.headings,
+                        body_of(*group.first, symbolizer));
+  }
+  return text;
+}
+
+}  // namespace profpack
