@@ -20,13 +20,23 @@ std::string kind_name(std::uint32_t detail) {
   return {};
 }
 
+bool has_many_unknown_holders(const WaitEstimate& estimate) {
+  Duration all{};
+  Duration unknown{};
+  for (const auto& [site, total] : estimate.by_holder) {
+    all += total.delay;
+    if (site.stack.root == StackRoot::kUnknownHolder) unknown += total.delay;
+  }
+  return unknown > all / 5;
+}
+
 bool add_estimate(const Collection& collection, SiteKind kind, Member& member,
                   RawProfile& profile) {
   if (!collection.shared->waits.valid()) return false;
   const WaitEstimates& estimates = collection.shared->waits.get();
   const auto found = estimates.processes.find(member.pid());
-  // One that came and went between two looks has waited for less than can be told.
-  if (found == estimates.processes.end()) return member.has_ended() && !estimates.processes.empty();
+  // One that no look met was in the window for less than can be told.
+  if (found == estimates.processes.end()) return !estimates.processes.empty();
   const WaitEstimate& estimate = found->second;
   if (estimate.obstacle) return false;
   profile.shape.duration = estimates.length;
@@ -37,6 +47,11 @@ bool add_estimate(const Collection& collection, SiteKind kind, Member& member,
     std::vector<Label> labels = labels_of(estimate.process);
     labels.push_back({"kind", std::string{site.kind}});
     profile.samples.push_back({site.stack, {total.waits, total.delay.count()}, std::move(labels)});
+  }
+  if (kind == SiteKind::kMutex && has_many_unknown_holders(estimate)) {
+    add_gap(profile,
+            {"for much of the delay, the lock's holder could not be seen",
+             "the probe sees every holder; start it with: profpack run --exec -- COMMAND"});
   }
   return true;
 }

@@ -36,6 +36,10 @@ class Window {
     if (collection_.release_command) collection_.release_command();
     profile.shape.duration = sample_until_done();
     profile.gaps = sampler_->blind_spots();
+    if (const auto& why = sampler_->why_not_perf) {
+      profile.note =
+          fmt::format("cpu is from {} because {}; {}", profile.source, why->reason, why->remedy);
+    }
     if (totals_.empty() && !profile.gaps.empty()) throw Unavailable{profile.gaps.front()};
     sampler_.reset();
 
@@ -103,7 +107,7 @@ class Window {
                      seconds(ledger_.total())),
          profile.source == "timer"
              ? "allow perf events: timers start only once a thread is seen running"
-             : "raise --cpu-hz if threads or processes live for less than a period"});
+             : "if threads or processes are short-lived, try --cpu-hz 1000"});
   }
 
   void note_early_end(RawProfile& profile) const {

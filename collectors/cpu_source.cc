@@ -19,9 +19,12 @@ std::unique_ptr<CpuSampler> start_cpu_sampler(ProcessTree& tree, ThreadStopper& 
       if (is_perf)
         return start_perf_sampler(
             tree, {period, source == "perf", settings.starts_at_exec, settings.with_switches});
-      if (source == "ptrace") return start_ptrace_sampler(tree, stopper, period);
-      return start_timer_sampler(
-          tree, stopper, {period, settings.starts_at_exec, settings.source == kBestCpuSource});
+      auto sampler = source == "ptrace" ? start_ptrace_sampler(tree, stopper, period)
+                                        : start_timer_sampler(tree, stopper,
+                                                              {period, settings.starts_at_exec,
+                                                               settings.source == kBestCpuSource});
+      sampler->why_not_perf = obstacle;
+      return sampler;
     } catch (const Unavailable& refusal) {
       // What stops perf-user stops perf too, so only the later of the two is worth telling.
       const Obstacle& next = refusal.obstacle();

@@ -33,6 +33,7 @@ struct RawProfile {
   std::vector<RawSample> samples;
   std::uint64_t lost = 0;      // events whose stacks were dropped
   std::vector<Obstacle> gaps;  // any makes the profile partial
+  std::string note;            // for the manifest
   bool is_estimate = false;
   std::shared_ptr<RawTrace> trace;  // instead of samples
 };

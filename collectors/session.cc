@@ -39,6 +39,7 @@ class Session::Subscription final : public CpuSampler {
   explicit Subscription(std::shared_ptr<Shared> shared) : shared_(std::move(shared)) {
     const std::scoped_lock lock{shared_->mutex};
     if (!shared_->queues.empty()) shared_->distribute();  // what came before is not this window's
+    why_not_perf = shared_->sampler->why_not_perf;
     queue_ = shared_->queues.emplace(shared_->queues.end());
   }
   Subscription(const Subscription&) = delete;

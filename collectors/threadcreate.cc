@@ -58,7 +58,6 @@ Stack start_function_of(const DumpedThread& thread) {
 }
 
 bool add_start_functions(const Collection& collection, Member& member, RawProfile& profile) {
-  bool has_any = false;
   const auto threads = collection.threads();
   for (const DumpedThread& thread : *threads) {
     if (thread.label.process.pid != member.pid()) continue;
@@ -66,9 +65,8 @@ bool add_start_functions(const Collection& collection, Member& member, RawProfil
     labels.push_back({"state", "live"});
     profile.samples.push_back({start_function_of(thread), {1}, std::move(labels)});
     if (thread.why_no_stack) add_gap(profile, *thread.why_no_stack);
-    has_any = true;
   }
-  return has_any || (member.has_ended() && !threads->empty());
+  return !threads->empty();  // one that is not in the dump had no thread at that instant
 }
 
 }  // namespace

@@ -39,7 +39,10 @@ TEST_CASE("a capture by name gives the seven profiles, in Go's order and shapes"
   REQUIRE_MESSAGE(result.status == 0, result.err);
   CHECK(std::regex_match(result.out, std::regex{"profpack-" + name + R"(-\d{8}T\d{6}Z-)" +
                                                 busy.id() + "\\.tar\\.gz\n"}));
-  CHECK(std::ranges::count(result.err, '\n') == 7);
+  CHECK(std::regex_search(
+      result.err,
+      std::regex{
+          "^cpu .*\ngoroutine .*\nblock .*\nmutex .*\nheap .*\nallocs .*\nthreadcreate .*\n"}));
 
   const std::string path = result.out.substr(0, result.out.size() - 1);
   CHECK(fs::status(path).permissions() == (fs::perms::owner_read | fs::perms::owner_write));

@@ -130,6 +130,20 @@ TEST_CASE("2,000 equal stacks are folded into one, with their creator") {
 }
 
 TEST_CASE(
+    "with fewer descriptors than threads, waits are still right and the manifest says why perf is "
+    "not used") {
+  Target program{{target("stuck")}};
+  program.command("crowd");
+  await_all_asleep(program);
+  const OpenedBundle bundle = capture(program, {"--cpu", "500ms", "--only", "cpu,block"},
+                                      {.limits = {{RLIMIT_NOFILE, 1024}}});
+  const OpenedProfile block = bundle.profile("block");
+  CHECK(block.under("crowd_member").total() == 2000 * static_cast<double>(block.duration_ns));
+  CHECK(bundle.profile("cpu").total() == 0);
+  CHECK_CONTAINS(bundle.notes, "ulimit -n");
+}
+
+TEST_CASE(
     "a thread in uninterruptible sleep, or under a debugger, is reported and holds nothing up") {
   Target program{{target("stuck")}};
   program.command("uninterruptible");

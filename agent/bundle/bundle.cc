@@ -111,6 +111,7 @@ void add_outcome(Bundle& bundle, const Outcome& outcome, Symbolizer& symbolizer)
     return;
   }
   try {
+    if (!outcome.profile->note.empty()) bundle.manifest.add_notes(printable(outcome.profile->note));
     std::string bytes = pack_profile(*outcome.profile, symbolizer, entry);
     bundle.entries.push_back({entry.path(), std::move(bytes), outcome.end});
   } catch (const std::exception& error) {

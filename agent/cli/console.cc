@@ -47,7 +47,7 @@ std::string closing_line(const manifest::Profile& profile) {
     if (profile.has_reason()) line += ": ";
   }
   line += profile.reason();
-  if (!profile.has_path()) line += "; " + profile.remedy();
+  if (profile.has_remedy()) line += "; " + profile.remedy();
   return line;
 }
 

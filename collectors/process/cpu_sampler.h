@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -42,6 +43,9 @@ class CpuSampler {
 
   // The threads and processes that it could not sample.
   [[nodiscard]] virtual std::vector<Obstacle> blind_spots() const = 0;
+
+  // Why perf events were passed over for this source, if they were.
+  std::optional<Obstacle> why_not_perf;
 };
 
 }  // namespace profpack

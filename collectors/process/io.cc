@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <array>
@@ -14,6 +15,16 @@
 #include "proc_text.h"
 
 namespace profpack {
+namespace {
+
+UniqueFd open_for_reading(int directory, const std::string& path, int flags) {
+  UniqueFd fd = open_at(directory, path, O_RDONLY | flags);
+  if (!fd && (errno == EMFILE || errno == ENFILE))
+    throw_errno("raise ulimit -n; cannot read " + path);
+  return fd;
+}
+
+}  // namespace
 
 void throw_errno(const std::string& what) {
   throw std::system_error{errno, std::generic_category(), what};
@@ -25,6 +36,12 @@ UniqueFd open_at(int directory, const std::string& path, int flags) {
   return UniqueFd{openat(directory, path.c_str(), flags | O_CLOEXEC)};
 }
 
+bool is_past_share_of_limit(const UniqueFd& fd, double share) {
+  rlimit limit{};
+  return getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
+         fd.get() > share * static_cast<double>(limit.rlim_cur);
+}
+
 UniqueFd reopen_regular(const UniqueFd& fd, int flags) {
   struct stat file{};
   if (!fd || fstat(fd.get(), &file) != 0 || !S_ISREG(file.st_mode)) return {};
@@ -32,7 +49,7 @@ UniqueFd reopen_regular(const UniqueFd& fd, int flags) {
 }
 
 std::optional<std::string> read_file_at(int directory, const std::string& path) {
-  const UniqueFd fd = open_at(directory, path, O_RDONLY);
+  const UniqueFd fd = open_for_reading(directory, path, 0);
   if (!fd) return std::nullopt;
   std::string text;
   std::array<char, 16'384> buffer;
@@ -76,7 +93,7 @@ std::string read_first_word(const std::string& path, const std::string& what) {
 
 std::vector<int> list_numbers_at(int directory, const std::string& path) {
   std::vector<int> numbers;
-  const UniqueFd fd = open_at(directory, path, O_RDONLY | O_DIRECTORY);
+  const UniqueFd fd = open_for_reading(directory, path, O_DIRECTORY);
   alignas(dirent64) std::array<char, 32'768> buffer;
   for (ssize_t size = 0; fd && (size = getdents64(fd.get(), buffer.data(), buffer.size())) > 0;) {
     for (ssize_t offset = 0; offset < size;) {

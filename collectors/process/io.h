@@ -43,10 +43,15 @@ std::string error_text(int error);
 
 UniqueFd open_at(int directory, const std::string& path, int flags);
 
+// Whether this descriptor is past that share of the limit. Descriptors that are kept by the
+// thousand must leave room for all else.
+bool is_past_share_of_limit(const UniqueFd& fd, double share);
+
 // Opens the file behind `fd` anew, but only a regular one: opening a FIFO or a device has effects.
 UniqueFd reopen_regular(const UniqueFd& fd, int flags);
 
-// The whole file; empty, with `errno` set, on failure.
+// The whole file; empty, with `errno` set, on failure. Running out of descriptors throws instead,
+// here and in listing, so that it is never taken for a process's end.
 std::optional<std::string> read_file_at(int directory, const std::string& path);
 std::optional<std::string> read_link_at(int directory, const std::string& path);
 

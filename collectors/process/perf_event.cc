@@ -142,7 +142,8 @@ Obstacle explain_refusal(int error, bool with_kernel) {
     return {"perf events need a descriptor for each thread and CPU, and the limit was reached",
             "raise it with ulimit -n"};
   }
-  const std::string reason = fmt::format("perf events are refused ({})", error_text(error));
+  const std::string reason = fmt::format("perf events {}are refused ({})",
+                                         with_kernel ? "in the kernel " : "", error_text(error));
   if (error != EACCES) {
     return {reason,
             "allow perf_event_open in the seccomp profile; for a container, --cap-add PERFMON"};

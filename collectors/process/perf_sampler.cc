@@ -170,6 +170,7 @@ class PerfSampler final : public CpuSampler {
       UniqueFd event = perf::open_event(options_, tid, cpu);
       if (!event && errno == ENODEV) continue;  // an offline CPU
       if (!event) return errno;
+      if (is_past_share_of_limit(event, 0.9)) return EMFILE;
       if (const auto ring = rings_.find(cpu); ring == rings_.end()) {
         rings_[cpu] = {event.get(), std::make_unique<perf::Ring>(event, ring_bytes(cpu_count))};
       } else if (ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, ring->second.event) != 0) {

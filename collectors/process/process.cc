@@ -31,8 +31,7 @@ std::optional<Credentials> Process::credentials() const {
 bool Process::has_ended() const {
   // The main thread's own figures cost the same however many threads there are.
   const auto main_thread = thread_stat(pid_);
-  if (main_thread) return main_thread->process_has_ended();
-  return errno != EMFILE && errno != ENFILE && errno != ENOMEM;
+  return !main_thread || main_thread->process_has_ended();
 }
 
 std::vector<pid_t> Process::threads() const { return list_numbers_at(folder(), "task"); }

@@ -12,6 +12,7 @@ constexpr Duration kShortestRest = 5ms;
 constexpr Duration kMappingsMaxAge = 100ms;
 constexpr Duration kTreeMaxAge = 500ms;
 constexpr Duration kHolderPatience = 10ms;
+constexpr int kHolderTries = 4;
 constexpr std::size_t kMaxSites = 100'000;
 
 // One look at one process. Each sleeping thread stands for the time since the last look.
@@ -46,16 +47,19 @@ class Look {
     const auto [entry, is_new] =
         holders_.try_emplace(wait.lock, Stack{.root = StackRoot::kUnknownHolder});
     if (!is_new) return entry->second;
-    const LockHolder holder = reader_.holder_of(wait);
-    if (holder.kind == LockHolder::Kind::kNobody) entry->second.root = StackRoot::kHandoff;
-    if (holder.kind != LockHolder::Kind::kThread) return entry->second;
-
-    DumpedThread owner{{.tid = holder.tid}};
-    if (!reader_.read_if_asleep(owner))
-      read_running_threads(std::array{RunningThread{&reader_, &owner}}, stopper_, kHolderPatience);
-    // It may have let go meanwhile, and be somewhere else by now.
-    if (owner.method != Method::kNone && reader_.holder_of(wait).tid == holder.tid)
-      entry->second = std::move(owner.stack);
+    // A holder may let go before its stack is taken, and be somewhere else by then.
+    for (int tries = 0; tries < kHolderTries; ++tries) {
+      const LockHolder holder = reader_.holder_of(wait);
+      if (holder.kind == LockHolder::Kind::kNobody && tries == 0)
+        entry->second.root = StackRoot::kHandoff;
+      if (holder.kind != LockHolder::Kind::kThread) break;
+      DumpedThread owner{{.tid = holder.tid}};
+      if (!reader_.read_if_asleep(owner))
+        read_running_threads(std::array{RunningThread{&reader_, &owner}}, stopper_,
+                             kHolderPatience);
+      if (owner.method == Method::kNone) break;
+      if (reader_.holder_of(wait).tid == holder.tid) return entry->second = std::move(owner.stack);
+    }
     return entry->second;
   }
 

@@ -9,7 +9,7 @@
 namespace profpack {
 namespace {
 
-constexpr int kRestPerWork = 18;
+constexpr int kRestPerWork = 25;
 
 Duration own_cpu_time() {
   timespec used{};
@@ -52,7 +52,8 @@ void ThreadCensus::update_threads(Watched& watched) const {
     current.insert(watched.threads.extract(tid));
     const auto [entry, is_new] = current.try_emplace(tid);
     Thread& thread = entry->second;
-    if (is_new)
+    const bool is_new_descriptor = !thread.schedstat;
+    if (is_new_descriptor)
       thread.schedstat = open_at(process.folder(), fmt::format("task/{}/schedstat", tid), O_RDONLY);
     thread.seen.label.process = label;
     thread.seen.label.tid = tid;
@@ -62,6 +63,7 @@ void ThreadCensus::update_threads(Watched& watched) const {
     std::string_view counts{buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
     thread.has_run = counts.empty() || counts != thread.last_counts;
     thread.last_counts = counts;
+    if (is_new_descriptor && is_past_share_of_limit(thread.schedstat, 0.5)) thread.schedstat = {};
     thread.cpu =
         Duration{parse_number<std::int64_t>(take_word(counts)).value_or(thread.cpu.count())};
     if (is_new && is_first_) thread.cpu_seen = thread.cpu;

@@ -26,6 +26,7 @@ bool takes_descriptor(std::string_view name) {
 }
 
 std::string_view kind_of(std::string_view name) {
+  if (name == "flock" || name == "fcntl") return "lock";
   if (is_one_of(name, {"poll", "ppoll", "select", "pselect", "epoll", "io_uring", "io_getevents"}))
     return "poll";
   if (is_one_of(name, {"nanosleep", "clock_nanosleep", "pause", "rt_sig"})) return "sleep";
@@ -110,6 +111,13 @@ Wait WaitInspector::describe(const BlockedAt& blocked, const UniqueFd& memory) {
   Wait wait{syscall_name(blocked.syscall)};
   wait.kind = kind_of(wait.syscall);
   if (wait.syscall == "futex") describe_futex(blocked, memory, wait);
+  // A timed wait that was once stopped goes on under another number, with the same arguments.
+  if (wait.syscall == "restart_syscall" &&
+      (blocked.arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET) {
+    Wait futex = wait;
+    describe_futex(blocked, memory, futex);
+    if (futex.lock != 0) return futex;
+  }
   if (takes_descriptor(wait.syscall)) {
     const auto fd = static_cast<int>(blocked.arguments[0]);
     if (const auto link =
@@ -131,8 +139,9 @@ void WaitInspector::describe_futex(const BlockedAt& blocked, const UniqueFd& mem
   const bool may_be_lock =
       expected == 2 || expected == 3 || (expected & FUTEX_WAITERS) != 0 || is_inheriting;
 
+  const bool may_be_barrier = word % 8 != 0;  // its second word counts rounds
   const auto lock = may_be_lock ? find_lock(word, memory) : std::nullopt;
-  if (lock || is_inheriting || (command == FUTEX_WAIT && expected == 2)) {
+  if (lock || is_inheriting || (command == FUTEX_WAIT && expected == 2 && !may_be_barrier)) {
     const bool is_sure = lock && lock->holder != 0;
     wait.kind = is_sure || command != FUTEX_WAIT_BITSET ? "lock" : "futex";
     wait.object =
