@@ -73,7 +73,7 @@ void contend() {
   std::thread waiter{[&] {
     while (!is_done) patient_waiter(), usleep(3000);
   }};
-  for (int round = 0; round < 80; ++round) busy_holder(), usleep(2000);
+  for (int round = 0; round < 200; ++round) busy_holder(), usleep(2000);
   is_done = true;
   waiter.join();
   tell("waited", waited_ns);
