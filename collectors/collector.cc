@@ -30,9 +30,10 @@ const Collector* find_collector(std::string_view name) {
 
 Obstacle early_end(Duration length, bool has_target_ended) {
   const double seconds = std::chrono::duration<double>{length}.count();
-  if (!has_target_ended)
+  if (!has_target_ended) {
     return {fmt::format("cancelled after {:.1f}s", seconds),
             "let the capture finish for a whole window"};
+  }
   return {fmt::format("the target exited after {:.1f}s", seconds),
           "profile its whole life with: profpack run -- COMMAND"};
 }

@@ -40,8 +40,9 @@ bool add_estimate(const Collection& collection, SiteKind kind, Member& member,
   const WaitEstimate& estimate = found->second;
   if (estimate.obstacle) return false;
   profile.shape.duration = estimates.length;
-  if (estimates.was_cut_short)
+  if (estimates.was_cut_short) {
     add_gap(profile, early_end(estimates.length, collection.tree().root().has_ended()));
+  }
   for (const auto& [site, total] :
        kind == SiteKind::kBlock ? estimate.by_waiter : estimate.by_holder) {
     std::vector<Label> labels = labels_of(estimate.process);

@@ -91,8 +91,9 @@ class Window {
 
   void add(CpuSample sample) {
     ledger_.credit(sample);
-    if (!sample.source.empty() && sample.source != sampler_->source())
+    if (!sample.source.empty() && sample.source != sampler_->source()) {
       other_sources_[sample.thread.process.pid] = sample.source;
+    }
     std::pair key{std::move(sample.thread), std::move(sample.stack)};
     if (totals_.size() >= kMaxStacks && !totals_.contains(key)) {
       key = {{tree_.root().label()}, {.root = StackRoot::kLost}};

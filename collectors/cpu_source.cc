@@ -16,9 +16,10 @@ std::unique_ptr<CpuSampler> start_cpu_sampler(ProcessTree& tree, ThreadStopper& 
     const bool is_perf = source.starts_with("perf");
     const Duration period = settings.period();
     try {
-      if (is_perf)
+      if (is_perf) {
         return start_perf_sampler(
             tree, {period, source == "perf", settings.starts_at_exec, settings.with_switches});
+      }
       auto sampler = source == "ptrace" ? start_ptrace_sampler(tree, stopper, period)
                                         : start_timer_sampler(tree, stopper,
                                                               {period, settings.starts_at_exec,

@@ -32,8 +32,9 @@ std::map<pid_t, Stack> creators_in(ProcessTree& tree) {
     try {
       const auto snapshot = live.member->read_probe();
       ThreadIds ids{live.process};
-      for (const auto& [inner_id, site] : snapshot->creators)
+      for (const auto& [inner_id, site] : snapshot->creators) {
         creators[ids.outer(inner_id)] = snapshot->sites[site].stack;
+      }
     } catch (const Unavailable&) {
       continue;  // it has just called exec
     }
@@ -73,8 +74,9 @@ RawProfile collect_goroutine(const Collection& collection) {
                                  {"owner", owner_label(thread.holder)}});
     RawSample& sample =
         profile.samples.emplace_back(RawSample{thread.stack, {1}, std::move(labels)});
-    if (const auto creator = creators.find(thread.label.tid); creator != creators.end())
+    if (const auto creator = creators.find(thread.label.tid); creator != creators.end()) {
       sample.creator = creator->second;
+    }
     if (!thread.why_no_stack) continue;
     ++profile.lost;
     add_gap(profile, *thread.why_no_stack);

@@ -63,8 +63,9 @@ RawProfile collect_memory(const Collection& collection, std::string default_samp
         }
         check_sampling_was_on(snapshot, region::SiteKind::kHeap, &region::Rates::heap_bytes, "heap",
                               profile);
-        if (profile.shape.period == 0)
+        if (profile.shape.period == 0) {
           profile.shape.period = static_cast<std::int64_t>(snapshot.rates.heap_bytes);
+        }
         if (snapshot.untracked_blocks > 0) {
           add_gap(profile, {"the probe's region is full, so some live blocks are not counted",
                             "restart the process with a higher --heap-rate"});

@@ -118,8 +118,9 @@ class Encoder {
     }
     std::vector<ProfileBuilder::Line> lines;
     lines.reserve(names.size());
-    for (const SourceFrame& source : names)
+    for (const SourceFrame& source : names) {
       lines.push_back({source.name, source.system_name, source.file, source.line});
+    }
     const std::string unnamed = unnamed_frame(frame);
     if (lines.empty()) lines.push_back({unnamed, unnamed});
     offsets_.push_back(names.empty() ? -1 : static_cast<std::int64_t>(names.back().offset));

@@ -11,12 +11,14 @@ std::vector<SourceFrame> only(const std::string& name) {
 
 std::string_view runtime_note(const Module& module) {
   const std::string_view name = file_name_of(module.path);
-  if (module.image->is_go_program())
+  if (module.image->is_go_program()) {
     return "Go: these are its threads' native stacks; its own net/http/pprof has goroutines and "
            "its heap";
-  if (name == "libjvm.so")
+  }
+  if (name == "libjvm.so") {
     return "Java: these are native stacks; the JVM's own tools, such as jcmd and JFR, have Java "
            "frames and its heap";
+  }
   if (name.starts_with("python3") || name.starts_with("libpython")) {
     return "Python: these are the interpreter's native stacks; its own faulthandler and "
            "tracemalloc have Python frames";
@@ -40,8 +42,9 @@ std::vector<SourceFrame> Symbolizer::look_up(const Frame& frame) {
   }
   if (module.files) {
     auto map = perf_maps_.find(&module);
-    if (map == perf_maps_.end())
+    if (map == perf_maps_.end()) {
       map = perf_maps_.emplace(&module, module.files->read_perf_map()).first;
+    }
     return only(std::string{map->second.name(frame.address)});
   }
   if (module.kind != Module::Kind::kFile) return {};

@@ -12,8 +12,9 @@ namespace {
 
 std::string heading_of(const RawSample& thread) {
   std::map<std::string, std::string> labels;
-  for (const Label& label : thread.labels)
+  for (const Label& label : thread.labels) {
     labels[label.key] = printable(std::get<std::string>(label.value));
+  }
   const auto part = [&](const char* key, std::string_view before) {
     return labels[key].empty() ? "" : fmt::format("{}{}", before, labels[key]);
   };

@@ -44,8 +44,9 @@ Stack start_function_of(const DumpedThread& thread) {
   if (thread.label.tid == thread.label.process.pid) return {.root = StackRoot::kProcessStart};
   constexpr std::size_t kLibraryFrames = 2;  // clone and start_thread
   const std::vector<Frame>& frames = thread.stack.frames;
-  if (thread.stack.root != StackRoot::kFirstFrame || frames.size() <= kLibraryFrames)
+  if (thread.stack.root != StackRoot::kFirstFrame || frames.size() <= kLibraryFrames) {
     return {.root = StackRoot::kUnknownCreator};
+  }
   auto start = std::find_if(frames.rbegin() + kLibraryFrames, frames.rend(),
                             [](const Frame& frame) { return !is_runtime(*frame.module); });
   Frame frame = start != frames.rend() ? *start : frames.rbegin()[kLibraryFrames];

@@ -58,8 +58,9 @@ class Recorder {
   };
 
   void start_sampler() {
-    if (tree_.root().has_ended())
+    if (tree_.root().has_ended()) {
       throw Unavailable{"the process has exited", "use profpack capture while it runs"};
+    }
     CpuSettings settings = collection_.cpu;
     settings.starts_at_exec = false;
     settings.with_switches = true;
@@ -201,8 +202,9 @@ class Recorder {
           {fmt::format("{} events were dropped", profile_.lost), "take a shorter trace"});
     }
     const bool is_whole_life = collection_.release_command && tree_.root().has_ended();
-    if (length < collection_.trace_window && !is_whole_life)
+    if (length < collection_.trace_window && !is_whole_life) {
       profile_.gaps.push_back(early_end(length, tree_.root().has_ended()));
+    }
     profile_.trace = std::move(trace_);
     return std::move(profile_);
   }

@@ -84,8 +84,9 @@ class TraceEncoder {
       add_states(last_id_, thread);
       for (const ProcessTrace::Sample& sample : thread.samples) add_sample(pid, tid, sample);
     }
-    for (const auto& [tid, thread] : process.threads)
+    for (const auto& [tid, thread] : process.threads) {
       add_lock_waits(thread, tracks.at(tid), tracks);
+    }
   }
 
   void add_counter(std::uint64_t parent, const ProcessTrace& process, const char* name,

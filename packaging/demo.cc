@@ -32,8 +32,9 @@ class Service {
   [[gnu::noinline]] void remember_response(std::uint64_t best) {
     const std::scoped_lock lock{mutex_};
     std::this_thread::sleep_for(std::chrono::milliseconds{1});
-    if (responses_.size() < kMostResponses)
+    if (responses_.size() < kMostResponses) {
       responses_.emplace_back(16'000, static_cast<char>(best));
+    }
   }
 
   std::mutex mutex_;

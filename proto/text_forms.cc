@@ -105,15 +105,17 @@ class Writer {
   // As return addresses: pprof takes 1 off each.
   void write_addresses(const Record& record) {
     write(" @");
-    for (const std::uint64_t id : record.sample->location_id())
+    for (const std::uint64_t id : record.sample->location_id()) {
       write(" {:#x}", location(id).address() + 1);
+    }
     write("\n");
   }
 
   void write_labels(const Record& record) {
     std::vector<std::string> pairs;
-    for (const auto& [key, value] : labels_of(record))
+    for (const auto& [key, value] : labels_of(record)) {
       pairs.push_back(fmt::format("{}:{}", quoted(key), quoted(value)));
+    }
     if (!pairs.empty()) write("# labels: {{{}}}\n", fmt::join(pairs, ", "));
   }
 
@@ -138,8 +140,9 @@ class Writer {
 
   [[nodiscard]] std::map<std::string_view, std::string_view> labels_of(const Record& record) const {
     std::map<std::string_view, std::string_view> labels;
-    for (const pprof::Label& label : record.sample->label())
+    for (const pprof::Label& label : record.sample->label()) {
       labels[text(label.key())] = text(label.str());
+    }
     return labels;
   }
 
@@ -173,8 +176,9 @@ class Writer {
 std::string to_legacy_text(std::string_view name, const pprof::Profile& profile,
                            FunctionOffsets offsets) {
   if (name == "heap" || name == "allocs") return Writer{profile, offsets}.heap();
-  if (name == "block" || name == "mutex")
+  if (name == "block" || name == "mutex") {
     return Writer{profile, offsets}.contention(name == "mutex");
+  }
   return Writer{profile, offsets}.counts(name);
 }
 

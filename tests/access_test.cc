@@ -26,8 +26,9 @@ TEST_CASE("TCP serves only the target, to callers that a web page cannot be") {
   const Agent agent{{served.id(), "--listen", ":0"}};
   CHECK(agent.url.starts_with("http://127.0.0.1:"));
   const std::string heap = agent.url + "/debug/pprof/heap";
-  for (const char* host : {"Host: localhost:1", "Host: [::1]:1", "Host: 127.0.0.1"})
+  for (const char* host : {"Host: localhost:1", "Host: [::1]:1", "Host: 127.0.0.1"}) {
     CHECK(get_url(heap, {"-H", host}).status == 200);
+  }
   for (const char* host :
        {"Host: page.example", "Host: localhost.page.example", "Host: 127.0.0.1.page.example"}) {
     CHECK(get_url(heap, {"-H", host}).status == 403);
@@ -103,8 +104,9 @@ TEST_CASE("two users get their own processes from a root agent, and nothing of t
         403);
   CHECK(get("/v1/captures?target=alices-app", kPost, kBob).status == 404);
   CHECK(get("/v1/captures/mine", {"-X", "DELETE"}, kBob).status == 404);
-  for (const char* path : {"/v1/status", "/metrics", "/debug/pprof/"})
+  for (const char* path : {"/v1/status", "/metrics", "/debug/pprof/"}) {
     replies.push_back(get(path, {}, kBob));
+  }
   for (const Reply& reply : replies) CHECK(!contains(reply.body, "alices-app"));
 
   CHECK(get("/v1/captures/mine", {"-X", "DELETE"}, kAlice).status == 200);

@@ -42,8 +42,9 @@ UniqueFd bound_socket(const std::string& path, int type) {
   UniqueFd bound{socket(AF_UNIX, type, 0)};
   sockaddr_un address{.sun_family = AF_UNIX};
   path.copy(address.sun_path, sizeof address.sun_path - 1);
-  if (!bound || bind(bound.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0)
+  if (!bound || bind(bound.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0) {
     throw_errno("bind");
+  }
   return bound;
 }
 

@@ -222,8 +222,9 @@ TEST_CASE("a target or a place that will not do gets one line and status 1, befo
   check_refusal({"capture", program.id(), "--cpu", "10m"}, 1, "cannot write",
                 {.limits = {{RLIMIT_FSIZE, 1000}}});
   check_refusal({"rates", program.id()}, 1, "no probe in this process");
-  if (is_root())
+  if (is_root()) {
     check_refusal({"capture", program.id()}, 1, "no permission", {.as_ordinary_user = true});
+  }
 
   const Child zombie{{"true"}};
   wait_until("the exit", [&] { return Process::open(zombie.pid())->has_ended(); });

@@ -61,8 +61,9 @@ TEST_CASE("every allocating function counts once, at its caller, and every freei
         sample.functions.at(sample.functions.front() == "aligned_by_posix" ? 1 : 0);
     if (!leaf.starts_with("by_")) continue;
     auto& sums = sites.try_emplace(leaf, 4).first->second;
-    for (std::size_t column = 0; column < sums.size(); ++column)
+    for (std::size_t column = 0; column < sums.size(); ++column) {
       sums[column] += sample.values[column];
+    }
   }
   CHECK(sites.size() == (has_mallocx ? 22 : 20));
   for (const auto& site : sites) {

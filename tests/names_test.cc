@@ -42,8 +42,9 @@ void check_is_unnamed(const OpenedBundle& bundle, const std::string& module) {
   CHECK(cpu.under(kGrind).total() == 0);
   double unnamed = 0;
   for (const OpenedSample& sample : cpu.samples) {
-    if (sample.functions.front().starts_with(module + "+0x"))
+    if (sample.functions.front().starts_with(module + "+0x")) {
       unnamed += static_cast<double>(sample.values.back());
+    }
   }
   CHECK(unnamed > 0.8 * cpu.total());
 }

@@ -176,8 +176,9 @@ TEST_CASE("all takes InfluxDB's parameters, and gives its answers to bad ones") 
   const Reply plain = get(kPprof + "all?cpu=10m&cpu=200ms&seconds=0");
   CHECK(plain.body.starts_with("profiles/cpu.pb.gz"));
   CHECK(OpenedBundle{plain.body}.paths.size() == 9);
-  for (const char* without_cpu : {"", "cpu=0", "cpu=-1s", "seconds=5", "trace=0s"})
+  for (const char* without_cpu : {"", "cpu=0", "cpu=-1s", "seconds=5", "trace=0s"}) {
     CHECK(all(without_cpu).entries.size() == 6);
+  }
   CHECK(all("cpu=true&seconds=1").profile("cpu").duration_ns >= 1'000'000'000);
   CHECK(all("only=heap,mutex&skip=mutex").paths.size() == 2);
   CHECK(all("trace=100ms").paths.at(6) == "profiles/trace.pb.gz");
@@ -283,13 +284,15 @@ TEST_CASE("scrapers that overlap get what they need: stable addresses, and count
       const OpenedProfile profile{reply.body};
       CHECK(profile.duration_ns == 0);
       std::map<std::string, std::int64_t> now;
-      for (const OpenedSample& sample : profile.samples)
+      for (const OpenedSample& sample : profile.samples) {
         CHECK(now.emplace(sample.identity, sample.values.at(name == "goroutine" ? 0 : 1)).second);
+      }
       for (const auto& [identity, value] : last[name]) CHECK(now[identity] >= value);
       if (name != "goroutine") last[name] = now;
     }
-    for (const UniqueFd* window : {&parca, &alloy})
+    for (const UniqueFd* window : {&parca, &alloy}) {
       CHECK(OpenedProfile{read_reply(*window).body}.under("hammer").total() > 0);
+    }
   }
 }
 

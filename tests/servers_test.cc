@@ -110,8 +110,9 @@ TEST_CASE("nginx, unprepared: the master's pid gives its workers' CPU time, in w
   const double before = used();
   {
     std::vector<std::jthread> clients(2);
-    for (std::jthread& client : clients)
+    for (std::jthread& client : clients) {
       client = keep_asking("GET / HTTP/1.1\r\nHost: x\r\n\r\n", "END");
+    }
     wait_until("the load", [&] { return used() > before + 2e9; });
   }
   const double total = used() - before;

@@ -18,17 +18,21 @@ struct OpenedTrace {
     for (const pb::TracePacket& packet : trace.packet()) {
       if (packet.trusted_packet_sequence_id() == 0) FAIL("a packet has no sequence");
       if (packet.has_track_descriptor()) add_track(packet.track_descriptor());
-      if (packet.has_track_event())
+      if (packet.has_track_event()) {
         add_event(packet.track_event(), static_cast<double>(packet.timestamp()));
-      for (const auto& name : packet.interned_data().function_names())
+      }
+      for (const auto& name : packet.interned_data().function_names()) {
         names[name.iid()] = name.str();
-      for (const auto& frame : packet.interned_data().frames())
+      }
+      for (const auto& frame : packet.interned_data().frames()) {
         frames[frame.iid()] = names.at(frame.function_name_id());
+      }
       for (const auto& stack : packet.interned_data().callstacks()) {
         for (const std::uint64_t id : stack.frame_ids()) stacks[stack.iid()] += frames.at(id) + ";";
       }
-      if (packet.has_perf_sample())
+      if (packet.has_perf_sample()) {
         samples.push_back(stacks.at(packet.perf_sample().callstack_iid()));
+      }
     }
     CHECK(open.empty());
   }
@@ -41,10 +45,12 @@ struct OpenedTrace {
     const std::string& track = tracks.at(event.track_uuid());
     flows_begun.insert(event.flow_ids().begin(), event.flow_ids().end());
     flows_ended.insert(event.terminating_flow_ids().begin(), event.terminating_flow_ids().end());
-    if (event.type() == pb::TrackEvent::COUNTER)
+    if (event.type() == pb::TrackEvent::COUNTER) {
       counters[track].push_back(event.double_counter_value());
-    if (event.type() == pb::TrackEvent::SLICE_BEGIN)
+    }
+    if (event.type() == pb::TrackEvent::SLICE_BEGIN) {
       open[event.track_uuid()] = {event.name(), time};
+    }
     if (event.type() != pb::TrackEvent::SLICE_END) return;
     const auto [name, start] = open.at(event.track_uuid());
     time_in[track + "/" + name] += time - start;

@@ -128,8 +128,9 @@ void describe_capture(manifest::Manifest& manifest, const Capture& capture) {
   manifest.set_start(utc(capture.start));
   manifest.set_end(utc(capture.outcomes.back().end));
   manifest.set_cancelled(capture.was_cancelled);
-  for (const auto& [key, value] : capture.tags)
+  for (const auto& [key, value] : capture.tags) {
     (*manifest.mutable_tags())[printable(key)] = printable(value);
+  }
   for (const auto& member : capture.session->tree().members()) {
     manifest::Process& process = *manifest.add_processes();
     process.set_pid(member->pid());
@@ -153,9 +154,10 @@ Bundle make_bundle(const Capture& capture, SymbolCache& symbols) {
   Symbolizer symbolizer{symbols};
   for (const Outcome& outcome : capture.outcomes) add_outcome(bundle, outcome, symbolizer);
   for (const Outcome& outcome : capture.outcomes) {
-    if (outcome.name == "goroutine" && outcome.profile)
+    if (outcome.name == "goroutine" && outcome.profile) {
       bundle.entries.push_back(
           {"threads.txt", thread_dump_text(*outcome.profile, symbolizer), outcome.end});
+    }
   }
   for (const std::string& note : symbolizer.notes()) bundle.manifest.add_notes(printable(note));
   bundle.entries.push_back({kManifestPath, to_json(bundle.manifest), system_clock::now()});
@@ -168,8 +170,9 @@ Bundle read_bundle(std::string_view archive) {
     throw std::runtime_error{"the bundle is cut short: it has no manifest"};
   }
   parse_json(bundle.entries.back().bytes, bundle.manifest);
-  if (bundle.manifest.processes().empty())
+  if (bundle.manifest.processes().empty()) {
     throw std::runtime_error{"the bundle's manifest names no process"};
+  }
   return bundle;
 }
 

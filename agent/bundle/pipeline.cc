@@ -102,8 +102,9 @@ void start_estimating_waits(const Request& request, const Collection& collection
     return collector->name == "block" || collector->name == "mutex";
   };
   if (request.cpu_window == 0ns || collection.release_command ||
-      std::ranges::none_of(request.collectors, needs_them))
+      std::ranges::none_of(request.collectors, needs_them)) {
     return;
+  }
   std::promise<WaitEstimates> result;
   collection.shared->waits = result.get_future().share();
   std::thread{[result = std::move(result), session = collection.session,
@@ -143,7 +144,9 @@ Capture run_pipeline(std::shared_ptr<Session> session, const Request& request, s
                         .stopper = std::make_shared<ThreadStopper>(request.allows_stops),
                         .stop = cancellation.token(),
                         .cpu_window = request.cpu_window,
-                        .cpu = request.cpu};
+                        .trace_window = request.trace_window,
+                        .cpu = request.cpu,
+                        .may_signal_threads = request.may_signal_threads};
   if (release_command) {
     collection.cpu.starts_at_exec = true;
     collection.release_command = [release = std::move(release_command),
@@ -153,11 +156,9 @@ Capture run_pipeline(std::shared_ptr<Session> session, const Request& request, s
     };
   }
 
-  collection.trace_window = request.trace_window;
-  collection.may_signal_threads = request.may_signal_threads;
   start_estimating_waits(request, collection);
 
-  // A command has no later to be traced in, so its trace is taken as it starts.
+  // The later collectors wait for a command's end, which is too late for its trace.
   const Duration window = std::max(request.cpu_window, request.trace_window);
   std::future<Outcome> early_trace;
   if (collection.release_command && request.collectors.back()->name == "trace") {
@@ -172,8 +173,9 @@ Capture run_pipeline(std::shared_ptr<Session> session, const Request& request, s
     collectors = collectors.subspan(1);
   }
   if (collection.release_command) run_collector({"exit", wait_for_exit}, collection, kUntilExit);
-  for (const Collector* collector : collectors)
+  for (const Collector* collector : collectors) {
     capture.outcomes.push_back(run_collector(*collector, collection, window));
+  }
   if (early_trace.valid()) capture.outcomes.push_back(early_trace.get());
   drop_refused_processes(capture);
   capture.was_cancelled = collection.stop.stop_requested();

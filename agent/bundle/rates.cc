@@ -10,16 +10,19 @@
 namespace profpack {
 
 region::Rates RateOptions::applied_to(region::Rates rates, const region::Rates& when_on) const {
-  if (off && (heap || block || mutex || on))
+  if (off && (heap || block || mutex || on)) {
     throw BadInput{"--off sets all three rates; give it alone"};
+  }
   if (off) return region::kRatesOff;
   if (on) rates = rates.or_else(when_on);
   const region::Rates& limit = region::kMaxRates;
   if (heap) rates.heap_bytes = parse_size(*heap, "--heap-rate", limit.heap_bytes);
-  if (block)
+  if (block) {
     rates.block_ns = parse_duration(*block, "--block-rate", Duration{limit.block_ns}).count();
-  if (mutex)
+  }
+  if (mutex) {
     rates.mutex_fraction = parse_count(*mutex, "--mutex-fraction", 0, limit.mutex_fraction);
+  }
   return rates;
 }
 

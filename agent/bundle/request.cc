@@ -44,8 +44,9 @@ std::vector<const Collector*> select_collectors(const RequestOptions& options,
       selected.push_back(&collector);
     }
   }
-  if (selected.empty())
+  if (selected.empty()) {
     throw BadInput{"no profile is left to collect; check --only, --skip, --cpu and --trace"};
+  }
   return selected;
 }
 
@@ -65,14 +66,17 @@ Request make_request(const RequestOptions& options, Duration default_cpu_window,
                   .allows_stops = !options.no_stop,
                   .with_children = !options.no_children};
   if (options.cpu) request.cpu_window = parse_duration(*options.cpu, "--cpu", kLongestWait);
-  if (options.cpu_hz)
+  if (options.cpu_hz) {
     request.cpu.hz = static_cast<int>(parse_count(*options.cpu_hz, "--cpu-hz", 1, kMaxCpuHz));
+  }
   if (options.cpu_source) request.cpu.source = checked_source(*options.cpu_source);
-  if (options.timeout)
+  if (options.timeout) {
     request.timeout = parse_duration(*options.timeout, "--timeout", kLongestWait);
+  }
   if (request.timeout == 0ns) request.timeout.reset();
-  if (options.trace)
+  if (options.trace) {
     request.trace_window = parse_duration(*options.trace, "--trace", kLongestTrace);
+  }
   request.collectors = select_collectors(options, request);
   for (const std::string& tag : options.tags) {
     const std::size_t equals = tag.find('=');

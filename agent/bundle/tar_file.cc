@@ -65,8 +65,9 @@ std::vector<ArchiveEntry> read_archive(std::string_view bytes) {
     const la_int64_t size = archive_entry_size(header);
     std::string contents(std::min<std::size_t>(size, bytes.size()), '\0');
     if (path == nullptr ||
-        archive_read_data(reader.get(), contents.data(), contents.size()) != size)
+        archive_read_data(reader.get(), contents.data(), contents.size()) != size) {
       break;
+    }
     entries.push_back({path, std::move(contents),
                        std::chrono::system_clock::from_time_t(archive_entry_mtime(header))});
   }

@@ -52,8 +52,9 @@ std::optional<double> size_of_unit(std::string_view unit) {
   if (name.empty() || name == "b") return 1;
   const std::size_t power = std::string_view{"kmgt"}.find(name.front()) + 1;
   const std::string rest = name.substr(1);
-  if (power == 0 || (!rest.empty() && rest != "b" && rest != "i" && rest != "ib"))
+  if (power == 0 || (!rest.empty() && rest != "b" && rest != "i" && rest != "ib")) {
     return std::nullopt;
+  }
   return std::pow(rest == "b" ? 1000 : 1024, power);
 }
 

@@ -28,8 +28,9 @@ int capture_command(const CaptureOptions& options) {
   const Interrupts interrupts{[&] { return destination.abandon(); }};
 
   std::optional<ProgressBar> progress;
-  if (!options.output.quiet)
+  if (!options.output.quiet) {
     progress.emplace(request.cpu_window + request.trace_window, interrupts.cancel());
+  }
   const Bundle bundle = options.agent ? AgentClient{*options.agent}.capture(
                                             options.target, options.request, interrupts.cancel())
                                       : capture_here(options.target, request, interrupts.cancel());

@@ -46,8 +46,9 @@ int exec_command(const std::vector<std::string>& command,
 ChildCommand::ChildCommand(const std::vector<std::string>& command,
                            const std::vector<std::string>& environment) {
   std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     throw_errno("cannot start the command");
+  }
   line_ = UniqueFd{ends[0]};
   const UniqueFd child_end{ends[1]};
   pid_ = fork();

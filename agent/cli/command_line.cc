@@ -92,8 +92,9 @@ uid_t user_named(const std::string& name) {
 }
 
 void require_target(const TargetSpec& target, const std::optional<std::string>& agent) {
-  if (!target.is_given() && !agent)
+  if (!target.is_given() && !agent) {
     throw BadInput{"give a TARGET: a pid, a name, --pidfile, --unit or --cgroup"};
+  }
 }
 
 void add_listen_options(CLI::App& command, ListenOptions& options, bool& with_args,
@@ -114,7 +115,8 @@ void add_listen_options(CLI::App& command, ListenOptions& options, bool& with_ar
                                        "Over TCP, require the token in this file")
                            ->option_text("FILE");
   command.add_flag("--no-token", options.no_token, "Listen beyond loopback without one")
-      ->excludes(token);
+      ->excludes(token)
+      ->option_text(" ");
   command.add_flag("--with-args", with_args, "Let /debug/pprof/cmdline show the arguments");
 }
 
@@ -122,8 +124,9 @@ void refuse_idle_listen_options(const RunOptions& options) {
   const ListenOptions& listen = options.listen;
   const bool has_any = listen.socket_group || listen.socket_mode || listen.token_file ||
                        listen.no_token || options.with_args;
-  if (has_any && !listen.names_a_place())
+  if (has_any && !listen.names_a_place()) {
     throw BadInput{"the serving options need --socket or --listen"};
+  }
 }
 
 void add_list(CLI::App& group, const std::string& name, std::vector<std::string>& values,
@@ -287,11 +290,13 @@ class CommandLine {
     }
     if (*doctor_) return doctor_command(doctor_target_);
     if (*serve_) return serve_command(serve_options_);
-    if (!*run_)
+    if (!*run_) {
       throw BadInput{"give a command: capture, run, serve, doctor or rates; see profpack --help"};
+    }
     std::vector<std::string>& command = run_options_.command;
-    if (dashes != arguments.end())
+    if (dashes != arguments.end()) {
       command.insert(command.end(), dashes + (command.empty() ? 1 : 0), arguments.end());
+    }
     if (command.empty()) throw BadInput{"give a command to run, as in: profpack run -- ./server"};
     if (run_options_.exec) refuse_bundle_options(*run_);
     refuse_idle_listen_options(run_options_);

@@ -57,8 +57,9 @@ Abilities try_target(Member& member, const Process& process) {
   can.probe = verdict_of([&] { member.current_region(); });
   can.timer = verdict_of([&] { check_signal_is_usable(member.region()->header(), process); });
   can.heap = verdict_of([&] {
-    if ((member.region()->header().flags & region::kAllocatorBypassed) != 0)
+    if ((member.region()->header().flags & region::kAllocatorBypassed) != 0) {
       throw Unavailable{own_malloc()};
+    }
   });
   if (!process.open_file("mem", O_RDONLY)) can.stacks = no_right_to_read_stacks();
   can.ptrace = check_ptrace(process);
@@ -73,8 +74,9 @@ Abilities try_host() {
   const bool is_capable =
       self && (self->credentials().value_or(Credentials{}).capabilities & kSysPtrace) != 0;
   const int scope = parse_number<int>(setting("/proc/sys/kernel/yama/ptrace_scope")).value_or(0);
-  if (scope >= 3 || (scope >= 1 && !is_capable))
+  if (scope >= 3 || (scope >= 1 && !is_capable)) {
     can.stacks = can.ptrace = no_right_to_read_stacks();
+  }
   if (!can.ptrace) can.ptrace = check_ptrace_call();
   return can;
 }
@@ -101,10 +103,12 @@ void print_profiles(const Abilities& can) {
   print_row(
       "goroutine", can.stacks ? "no stacks" : "proc",
       can.stacks ? can.stacks : Verdict{can.perf_user && can.ptrace ? can.ptrace : std::nullopt});
-  for (const char* name : {"block", "mutex"})
+  for (const char* name : {"block", "mutex"}) {
     print_row(name, can.probe ? from_outside : "probe", can.probe);
-  for (const char* name : {"heap", "allocs"})
+  }
+  for (const char* name : {"heap", "allocs"}) {
     print_row(name, can.heap ? "none" : "probe", can.heap);
+  }
   print_row("threadcreate", can.probe ? from_outside : "probe", can.probe);
   print_row("trace", cpu == "none" ? "proc" : cpu, better_cpu ? better_cpu : can.probe);
 }
@@ -136,9 +140,10 @@ void print_host() {
              setting("/proc/sys/kernel/yama/ptrace_scope"),
              field_after("/proc/self/status", "Seccomp:", "0") == "0" ? "off" : "on",
              printable(hidepid));
-  if (hidepid != "off" && geteuid() != 0)
+  if (hidepid != "off" && geteuid() != 0) {
     fmt::print(
         "hidepid hides other users' processes, and those that are not dumpable: run as root\n");
+  }
 }
 
 }  // namespace

@@ -11,8 +11,7 @@ endif
 cli_lib = static_library(
   'cli',
   'capture_command.cc', 'child_command.cc', 'command_line.cc', 'console.cc', 'doctor_command.cc',
-  'interrupts.cc',
-  'probe_environment.cc', 'rates_command.cc', 'run_command.cc', 'serve_command.cc',
+  'interrupts.cc', 'probe_environment.cc', 'rates_command.cc', 'run_command.cc', 'serve_command.cc',
   'signal_relay.cc',
   cpp_args: '-DPROFPACK_PROBE_DIR="@0@"'.format('/'.join(probe_from_bin) / probe_dir),
   dependencies: [server_dep, dependency('CLI11')],

@@ -37,8 +37,9 @@ std::string preload_list(std::string_view others) {
   std::string list = find_probe();
   while (!others.empty()) {
     const std::string_view library = take_word(others, kPreloadSeparators);
-    if (!library.empty() && file_name_of(library) != region::kProbeLibrary)
+    if (!library.empty() && file_name_of(library) != region::kProbeLibrary) {
       list += fmt::format(":{}", library);
+    }
   }
   return list;
 }
@@ -60,8 +61,9 @@ std::vector<std::string> environment_with_probe(const region::Rates& rates,
   }
   settings += fmt::format("heap={},block={},mutex={},sandboxed=0", rates.heap_bytes, rates.block_ns,
                           rates.mutex_fraction);
-  if (inbox != nullptr)
+  if (inbox != nullptr) {
     settings += fmt::format(",inbox={},token={}", inbox->name(), inbox->token());
+  }
   environment.push_back(std::move(settings));
   environment.push_back(std::string{kPreload} + preload_list(preloaded));
   return environment;

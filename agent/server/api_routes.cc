@@ -18,8 +18,9 @@ namespace {
 class ParameterReader {
  public:
   explicit ParameterReader(const Call& call) : query_(call.query) {
-    if (!call.request.body.empty())
+    if (!call.request.body.empty()) {
       throw BadInput{"parameters go in the URL's query, not in the body"};
+    }
   }
 
   template <typename Options>
@@ -46,8 +47,9 @@ class ParameterReader {
   void read(const char* name, bool& flag) {
     const std::string text = query_.last(*known_.insert(name).first).value_or("0");
     flag = text.empty() || text == "1" || text == "true";
-    if (!flag && text != "0" && text != "false")
+    if (!flag && text != "0" && text != "false") {
       throw BadInput{fmt::format("{}: '{}' is neither true nor false", name, text)};
+    }
   }
 
   void refuse_the_rest() const {
@@ -91,8 +93,9 @@ HttpResponse api_rates(const Call& call) {
   bool no_children = false;
   reader.read("no_children", no_children);
   reader.refuse_the_rest();
-  if (change.changes_any() && call.request.method != "POST")
+  if (change.changes_any() && call.request.method != "POST") {
     throw BadInput{"changing rates needs POST"};
+  }
   if (change.changes_any() && !call.request.caller.user && !call.agent.token) {
     throw HttpError{403,
                     "changing rates over TCP needs an agent with --token-file; or use its socket"};

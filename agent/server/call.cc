@@ -29,8 +29,9 @@ Format format_named(const std::string& name) {
 Capture Call::capture(std::shared_ptr<Session> session, Request request_to_run,
                       std::stop_token cancel) const {
   check_window(request_to_run.cpu_window);
-  if (request_to_run.trace_window > limits::kTrace)
+  if (request_to_run.trace_window > limits::kTrace) {
     throw BadInput{"cannot trace for longer than 45s"};
+  }
   if (request_to_run.may_signal_threads && !agent.policy.allows_signals) {
     throw HttpError{
         403, "--signal-threads can interrupt a sleep, so the agent must be started with it too"};
@@ -55,8 +56,9 @@ HttpResponse Call::bundle(const TargetSpec& spec, const Request& request_to_run,
 }
 
 void check_window(Duration window) {
-  if (window > limits::kWindow)
+  if (window > limits::kWindow) {
     throw BadInput{"cannot profile for longer than " + exact_duration(limits::kWindow)};
+  }
 }
 
 }  // namespace profpack

@@ -63,8 +63,9 @@ std::optional<std::string> Query::last(std::string_view key) const {
 
 std::string Query::encoded() const {
   std::string text;
-  for (const auto& [key, value] : fields_)
+  for (const auto& [key, value] : fields_) {
     text += fmt::format("{}{}={}", text.empty() ? "" : "&", encode(key), encode(value));
+  }
   return text;
 }
 

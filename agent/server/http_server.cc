@@ -50,8 +50,9 @@ HttpRequest to_request(http::request<http::string_body> message, const Caller& c
 
 // Empty where the client has gone, and there is nobody to tell.
 std::optional<HttpResponse> refusal_for(const error_code& error) {
-  if (error == http::error::header_limit)
+  if (error == http::error::header_limit) {
     return HttpResponse::text("the header is over 64 KiB\n", 431);
+  }
   if (error == http::error::body_limit) return HttpResponse::text("the body is over 1 MiB\n", 413);
   const bool is_malformed =
       error.category() == make_error_code(http::error::bad_method).category() &&
@@ -106,8 +107,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
     error_code error;
     std::ignore = socket_.shutdown(Protocol::socket::shutdown_send, error);
     expect_progress_within(kLinger);
-    while (!error)
+    while (!error) {
       error = std::get<0>(co_await socket_.async_read_some(buffer_.prepare(4096), kAwait));
+    }
     timer_.cancel();
   }
 
@@ -122,8 +124,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (!error && !parser.is_done()) {
       expect_progress_within(limits::kStall);
       constexpr std::string_view kGoOn = "HTTP/1.1 100 Continue\r\n\r\n";
-      if (parser.get()[http::field::expect] == "100-continue")
+      if (parser.get()[http::field::expect] == "100-continue") {
         co_await socket_.async_send(asio::buffer(kGoOn), kAwait);
+      }
       error = std::get<0>(co_await http::async_read(socket_, buffer_, parser, kAwait));
     }
     is_between_requests_ = false;

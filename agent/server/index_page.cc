@@ -83,9 +83,10 @@ std::string list_of_profiles(const Call& call) {
   const ProcessLabel root = session->tree().root().label();
 
   std::string html = fmt::format("<p>{}, pid {}</p>\n", as_html(root.name), root.pid);
-  if (!census.problem.empty())
+  if (!census.problem.empty()) {
     html += fmt::format("<p>There is no heap or allocs, and block and mutex need seconds: {}</p>\n",
                         as_html(census.problem));
+  }
   html += "<table>\n<thead><td>Count</td><td>Profile</td></thead>\n";
   for (const Entry& entry : kEntries) {
     html += fmt::format("<tr><td>{0}</td><td><a href='{1}?debug=1'>{1}</a></td></tr>\n",
@@ -94,8 +95,9 @@ std::string list_of_profiles(const Call& call) {
   html +=
       "</table>\n<p><a href=\"goroutine?debug=2\">full goroutine stack dump</a></p>\n"
       "<p><a href=\"all?cpu=10s\">all profiles in one bundle, with 10 s of CPU</a></p>\n<ul>\n";
-  for (const Entry& entry : kEntries)
+  for (const Entry& entry : kEntries) {
     html += fmt::format("<li><b>{}</b>: {}</li>\n", entry.name, entry.description);
+  }
   return html + "</ul>\n";
 }
 

@@ -27,8 +27,9 @@ std::string environment(const char* name) {
 
 std::string default_socket() {
   const std::string folder = geteuid() == 0 ? "/run" : environment("XDG_RUNTIME_DIR");
-  if (folder.empty())
+  if (folder.empty()) {
     throw BadInput{"XDG_RUNTIME_DIR is not set, so there is no default socket; give --socket PATH"};
+  }
   return folder + "/profpack.sock";
 }
 
@@ -106,14 +107,16 @@ sockaddr_un unix_address(const std::string& path) {
 Listeners::Listeners(const ListenOptions& options, bool has_target, bool is_service) {
   if (options.token_file) {
     token_ = read_first_word(*options.token_file, "the token file");
-    if (token_->empty())
+    if (token_->empty()) {
       throw BadInput{
           fmt::format("the token file {} is empty; put a secret in it", *options.token_file)};
+    }
   }
   if (is_service && environment("LISTEN_PID") == std::to_string(getpid())) {
     const int count = parse_number<int>(environment("LISTEN_FDS")).value_or(0);
-    for (int index = 0; index < count; ++index)
+    for (int index = 0; index < count; ++index) {
       adopt(UniqueFd{kFirstPassedDescriptor + index}, options, has_target);
+    }
   }
   if (options.address) adopt(bind_tcp(*options.address), options, has_target);
   if (options.token_file && std::ranges::none_of(addresses_, [](const std::string& at) {
@@ -158,8 +161,9 @@ void Listeners::adopt(UniqueFd socket, const ListenOptions& options, bool has_ta
   sockaddr_storage storage{};
   auto* address = reinterpret_cast<sockaddr*>(&storage);
   socklen_t size = sizeof storage;
-  if (getsockname(socket.get(), address, &size) != 0)
+  if (getsockname(socket.get(), address, &size) != 0) {
     throw_errno("cannot use a socket that systemd passed");
+  }
   std::string name = reinterpret_cast<const sockaddr_un*>(address)->sun_path;
 
   if (address->sa_family != AF_UNIX) {
@@ -171,9 +175,10 @@ void Listeners::adopt(UniqueFd socket, const ListenOptions& options, bool has_ta
     name = fmt::format("http://{}:{}",
                        address->sa_family == AF_INET6 ? fmt::format("[{}]", ip) : host.data(),
                        port.data());
-    if (!has_target)
+    if (!has_target) {
       throw BadInput{
           "--listen serves only a TARGET, since TCP does not say who is asking; give one"};
+    }
     if (!ip.starts_with("127.") && ip != "::1" && !token_ && !options.no_token) {
       throw BadInput{fmt::format(
           "{} can be reached from other hosts; add --token-file FILE, or --no-token", name)};

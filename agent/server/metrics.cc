@@ -26,8 +26,9 @@ std::string Metrics::render(std::size_t active_captures, std::size_t cache_bytes
   const auto family = [&](std::string_view name, std::string_view help, const Series& series) {
     text += fmt::format("# HELP profpack_{0} {1}\n# TYPE profpack_{0} {2}\n", name, help,
                         name.ends_with("_total") ? "counter" : "gauge");
-    for (const auto& [labels, value] : series)
+    for (const auto& [labels, value] : series) {
       text += fmt::format("profpack_{}{} {}\n", name, labels, value);
+    }
   };
   const std::scoped_lock lock{mutex_};
   family("build_info", "The agent's version.",

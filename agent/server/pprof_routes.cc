@@ -54,8 +54,9 @@ HttpResponse binary(const Call& call, const RawProfile& raw, std::string_view fi
 std::map<std::string, std::shared_ptr<const ProbeRegion>> regions_of(const ProcessTree& tree) {
   std::map<std::string, std::shared_ptr<const ProbeRegion>> regions;
   for (const auto& live : tree.live_members()) {
-    if (live.member->has_region())
+    if (live.member->has_region()) {
       regions[std::to_string(live.member->pid())] = live.member->region();
+    }
   }
   return regions;
 }
@@ -67,8 +68,9 @@ RawProfile collect_delta(const Call& call, const std::shared_ptr<Session>& sessi
   // Without the probe there are no totals to subtract, but waits can be estimated over the gap.
   session->tree().refresh();
   if ((collector.name == "block" || collector.name == "mutex") &&
-      !session->tree().root().has_region())
+      !session->tree().root().has_region()) {
     return collect_one(call, session, collector, gap);
+  }
   const auto regions = regions_of(session->tree());
   RawProfile before = collect_one(call, session, collector);
   const bool is_whole = sleep_for(call.stop, gap);
@@ -87,8 +89,9 @@ RawProfile collect_delta(const Call& call, const std::shared_ptr<Session>& sessi
     for (std::int64_t& value : sample.values) value = -std::max(value, -INT64_MAX);
     delta.samples.push_back(std::move(sample));
   }
-  if (!is_whole)
+  if (!is_whole) {
     delta.gaps.push_back({"cancelled after " + about_duration(delta.shape.duration), "ask again"});
+  }
   return delta;
 }
 
@@ -112,8 +115,9 @@ Duration trace_window_of_all(const Query& query) {
   const auto text = query.last("trace");
   if (!text) return 0s;
   const auto window = parse_go_duration(*text);
-  if (!window)
+  if (!window) {
     throw BadInput{fmt::format("could not parse supplied duration for trace {:?}", *text)};
+  }
   if (*window < 0s) throw BadInput{"negative trace durations not allowed"};
   if (*window > limits::kTrace) throw BadInput{"cannot trace for longer than 45s"};
   return *window;
@@ -128,8 +132,9 @@ Duration cpu_window_of_all(const Query& query) {
     const auto count = parse_integer(*seconds);
     window = count ? std::optional{whole_seconds(*count)} : std::nullopt;
   }
-  if (!window)
+  if (!window) {
     throw BadInput{fmt::format("could not parse supplied duration for cpu profile {:?}", *text)};
+  }
   return std::max<Duration>(*window, 0s);
 }
 
@@ -156,8 +161,9 @@ HttpResponse pprof_trace(const Call& call) {
 
 HttpResponse pprof_lookup(const Call& call) {
   const Collector* collector = find_collector(call.rest);
-  if (collector == nullptr || collector->name == "cpu" || collector->name == "trace")
+  if (collector == nullptr || collector->name == "cpu" || collector->name == "trace") {
     throw HttpError{404, "Unknown profile"};
+  }
   const std::int64_t debug = parse_integer(call.query.first("debug").value_or("")).value_or(0);
   Duration gap{};
   if (const auto seconds = unless_zero(call.query.first("seconds")); seconds && !seconds->empty()) {
@@ -169,9 +175,10 @@ HttpResponse pprof_lookup(const Call& call) {
 
   const CaptureSlots::Slot slot{call.agent.slots, call.request.caller, "", call.stop};
   const auto session = call.agent.targets.open(call.request.caller, call.target);
-  if (gap > 0s)
+  if (gap > 0s) {
     return binary(call, collect_delta(call, session, *collector, gap),
                   fmt::format("{}-delta", call.rest));
+  }
   const RawProfile raw = collect_one(call, session, *collector);
   if (debug == 0) return binary(call, raw, call.rest);
 

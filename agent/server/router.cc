@@ -70,8 +70,9 @@ const Route& match(Call& call) {
   if (path.starts_with(kPidPrefix)) {
     path.remove_prefix(kPidPrefix.size());
     call.target.pid_or_name = take_word(path, "/");
-    if (!call.target.is_pid() || (path != "/" && !path.starts_with("/debug/")))
+    if (!call.target.is_pid() || (path != "/" && !path.starts_with("/debug/"))) {
       return kRoutes.back();
+    }
   }
   return *std::ranges::find_if(kRoutes, [&](const Route& route) {
     const std::string_view stem = route.path.substr(0, route.path.find('*'));
@@ -124,8 +125,9 @@ HttpResponse answer(const Route& route, const Call& call) {
   };
   try {
     // An orchestrator's probe has neither a token nor a fixed Host, and learns nothing.
-    if (!call.request.caller.user && route.handle != health)
+    if (!call.request.caller.user && route.handle != health) {
       check_network_request(call.request, call.agent.token);
+    }
     if (!allows(route.methods, call.request.method)) {
       throw HttpError{405, "Method Not Allowed", {{"Allow", std::string{route.methods}}}};
     }

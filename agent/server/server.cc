@@ -28,8 +28,9 @@ std::vector<std::string> Server::describe() {
             ? ""
             : ", and whoever runs it first is taken for its user unless you give --user"));
   }
-  for (const std::string& address : listeners_.addresses())
+  for (const std::string& address : listeners_.addresses()) {
     lines.push_back("listening on " + address);
+  }
   return lines;
 }
 

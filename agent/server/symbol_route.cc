@@ -9,8 +9,9 @@ namespace profpack {
 namespace {
 
 std::uint64_t parse_address(std::string_view word) {
-  if (word.starts_with("0x") || word.starts_with("0X"))
+  if (word.starts_with("0x") || word.starts_with("0X")) {
     return parse_number<std::uint64_t>(word.substr(2), 16).value_or(0);
+  }
   return parse_number<std::uint64_t>(word, word.starts_with('0') ? 8 : 10).value_or(0);
 }
 

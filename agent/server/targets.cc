@@ -73,8 +73,9 @@ Selection Targets::find_served() {
     followed_.admits = within_rights_of(*rights);
   }
   const auto& before = followed_.selection.root;
-  if (before && before->pid() != found.root->pid())
+  if (before && before->pid() != found.root->pid()) {
     followed_.is_survivor = stat->start_ticks < followed_.seen_at_ticks;
+  }
   if (!followed_.is_survivor) followed_.seen_at_ticks = now;
   return followed_.selection = std::move(found);
 }

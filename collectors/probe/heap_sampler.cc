@@ -45,8 +45,9 @@ std::uint32_t size_class(std::uint64_t size) {
 // when it is first called, so nallocx, which only computes, is preferred.
 std::size_t usable_size(void* block, std::size_t size, void* allocator) {
   void* usable_size_function = next_definition<"malloc_usable_size">();
-  if (size == 0 || this_thread.visits > 1 || !in_same_module(allocator, usable_size_function))
+  if (size == 0 || this_thread.visits > 1 || !in_same_module(allocator, usable_size_function)) {
     return size;
+  }
   if (in_same_module(allocator, load(cached_definition<"nallocx">))) {
     return call_next<"nallocx", std::size_t>(size, 0);
   }

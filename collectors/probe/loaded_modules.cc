@@ -55,8 +55,9 @@ class Loaded {
 
   [[nodiscard]] std::span<const std::byte> build_id() const {
     for (const Elf64_Phdr& segment : segments_) {
-      if (segment.p_type != PT_NOTE || segment_holding(bias() + segment.p_vaddr) == nullptr)
+      if (segment.p_type != PT_NOTE || segment_holding(bias() + segment.p_vaddr) == nullptr) {
         continue;
+      }
       const auto id = unwind::find_build_id(contents(segment), segment.p_align);
       if (!id.empty()) return id.first(std::min(id.size(), sizeof(region::Module::build_id)));
     }
@@ -178,8 +179,9 @@ std::optional<int> page_protection(std::uint64_t address) {
   if (const Elf64_Phdr* relro = unwind::segment_of_type(loaded.segments(), PT_GNU_RELRO)) {
     const std::uint64_t start = loaded.bias() + relro->p_vaddr;
     const std::uint64_t page = address / kPageBytes;
-    if (page >= start / kPageBytes && page < (start + relro->p_memsz) / kPageBytes)
+    if (page >= start / kPageBytes && page < (start + relro->p_memsz) / kPageBytes) {
       return PROT_READ;
+    }
   }
   return PROT_READ | ((segment->p_flags & PF_W) != 0 ? PROT_WRITE : 0) |
          ((segment->p_flags & PF_X) != 0 ? PROT_EXEC : 0);

@@ -17,8 +17,9 @@ CpuLedger::CpuLedger(ProcessTree& tree, bool by_thread) : tree_(tree), by_thread
 void CpuLedger::read() {
   auto members = tree_.live_members();
   // A zombie still has its count.
-  if (tree_.root().has_ended())
+  if (tree_.root().has_ended()) {
     members.push_back({tree_.members().front(), tree_.root().process()});
+  }
 
   // Parents come before their children, so one that is reaped meanwhile is never counted twice.
   Duration sum{};

@@ -45,8 +45,9 @@ class ActingAs {
 std::shared_ptr<const FileRoot> FileRoot::of(const Process* process) {
   constexpr uid_t kNobody = 65'534;
   const auto credentials = process != nullptr ? process->credentials() : std::nullopt;
-  if (!credentials)
+  if (!credentials) {
     return std::make_shared<const FileRoot>(UniqueFd{}, "", Owner{{kNobody, kNobody}});
+  }
   return std::make_shared<const FileRoot>(
       process->open_file("root", O_PATH | O_DIRECTORY),
       read_link_at(process->folder(), process->path_of("cwd")).value_or(""),
@@ -59,13 +60,15 @@ std::string FileRoot::read_perf_map() const {
   const UniqueFd file = open("/tmp/perf-" + std::to_string(owner_.inner_pid) + ".map", true);
   struct stat status{};
   timespec uptime{};
-  if (!file || fstat(file.get(), &status) != 0 || clock_gettime(CLOCK_BOOTTIME, &uptime) != 0)
+  if (!file || fstat(file.get(), &status) != 0 || clock_gettime(CLOCK_BOOTTIME, &uptime) != 0) {
     return {};
+  }
   const time_t started = time(nullptr) - uptime.tv_sec +
                          static_cast<time_t>(owner_.start_ticks / sysconf(_SC_CLK_TCK));
   if ((status.st_uid != 0 && status.st_uid != owner_.credentials.user) ||
-      status.st_mtime < started - 2)
+      status.st_mtime < started - 2) {
     return {};
+  }
   std::string text(std::min(status.st_size, kMaxBytes), '\0');
   text.resize(read_at(file.get(), 0, std::as_writable_bytes(std::span{text})));
   return text;
@@ -82,8 +85,9 @@ UniqueFd FileRoot::open(const std::string& path, bool inside) const {
   open_how how{.flags = O_PATH | O_CLOEXEC,
                .resolve = RESOLVE_NO_MAGICLINKS | (inside ? RESOLVE_IN_ROOT : 0U)};
   UniqueFd file{static_cast<int>(syscall(SYS_openat2, start, absolute.c_str(), &how, sizeof how))};
-  if (!file && (errno == ENOSYS || errno == EPERM))
+  if (!file && (errno == ENOSYS || errno == EPERM)) {
     file = open_at(start, inside ? "." + absolute : absolute, O_PATH);
+  }
   return reopen_regular(file, O_RDONLY);
 }
 

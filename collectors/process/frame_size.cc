@@ -143,8 +143,9 @@ class FlowAnalysis {
       instructions_.push_back(instruction);
     }
     for (const Instruction& instruction : instructions_) {
-      if (instruction.branch)
+      if (instruction.branch) {
         instructions_[index_holding(*instruction.branch)].has_predecessor = true;
+      }
     }
     return !instructions_.empty();
   }

@@ -37,8 +37,9 @@ std::optional<std::int32_t> value_at(Cursor in, std::uint64_t offset) {
     if (change == 0 && end != 0) break;
     value += static_cast<std::int32_t>(change >> 1 ^ -(change & 1));
     end += in.uleb();
-    if (offset < end && in.ok() && value >= 0 && value < INT32_MAX / 2)
+    if (offset < end && in.ok() && value >= 0 && value < INT32_MAX / 2) {
       return static_cast<std::int32_t>(value);
+    }
   }
   return std::nullopt;
 }
@@ -47,8 +48,9 @@ std::optional<std::int32_t> value_at(Cursor in, std::uint64_t offset) {
 
 std::optional<unwind::Row> find_go_row(const unwind::MemoryView& table, std::uint64_t pc) {
   const Header header = table.read<Header>(table.start).value_or(Header{});
-  if ((header.magic != kMagic118 && header.magic != kMagic120) || header.text_start == 0)
+  if ((header.magic != kMagic118 && header.magic != kMagic120) || header.text_start == 0) {
     return std::nullopt;
+  }
   const std::uint64_t functions = table.start + header.functions;
   const auto entry = [&](std::uint64_t index) {
     return table.read<IndexEntry>(functions + index * sizeof(IndexEntry)).value_or(IndexEntry{});

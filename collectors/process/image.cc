@@ -124,8 +124,9 @@ AddressRange Image::section_named(std::string_view wanted) const {
     if ((section.sh_flags & SHF_ALLOC) == 0) continue;
     const auto name = read_array<char>(
         file_, sections[header_.e_shstrndx].sh_offset + section.sh_name, with_end.size());
-    if (std::ranges::equal(name, with_end))
+    if (std::ranges::equal(name, with_end)) {
       return {section.sh_addr, section.sh_addr + section.sh_size};
+    }
   }
   return {};
 }

@@ -19,8 +19,9 @@ namespace {
 
 UniqueFd open_for_reading(int directory, const std::string& path, int flags) {
   UniqueFd fd = open_at(directory, path, O_RDONLY | flags);
-  if (!fd && (errno == EMFILE || errno == ENFILE))
+  if (!fd && (errno == EMFILE || errno == ENFILE)) {
     throw_errno("raise ulimit -n; cannot read " + path);
+  }
   return fd;
 }
 

@@ -85,16 +85,18 @@ std::shared_ptr<const ProbeRegion> Member::region() const {
 }
 
 std::shared_ptr<const ProbeRegion> Member::current_region() {
-  if (const auto process = this->process(); process && !process->has_ended())
+  if (const auto process = this->process(); process && !process->has_ended()) {
     look_for_region(*process);
+  }
   is_still_admitted();
   return region();
 }
 
 void Member::accept_region(std::shared_ptr<const ProbeRegion> region) {
   update([&](State& state) {
-    if (state.region && state.region->identity() != region->identity())
+    if (state.region && state.region->identity() != region->identity()) {
       state.has_restarted_probe = true;
+    }
     state.region = std::move(region);
   });
 }

@@ -195,8 +195,9 @@ class PerfSampler final : public CpuSampler {
     if (thread.sampled_through != through) return;
 
     Stack stack;
-    if (sample.registers)
+    if (sample.registers) {
       stack = walker_.walk(process->second.space, *sample.registers, sample.stack);
+    }
     const bool is_cut = stack.root == StackRoot::kTruncated && sample.stack.start != 0 &&
                         sample.stack.end - sample.stack.start < options_.stack_bytes;
     if (is_cut && std::exchange(thread.last_cut, sample.stack.end) != sample.stack.end) {
@@ -224,8 +225,9 @@ class PerfSampler final : public CpuSampler {
             .time = record.time,
             .event = event});
     };
-    if (const auto* exited = std::get_if<perf::Exited>(&record.body))
+    if (const auto* exited = std::get_if<perf::Exited>(&record.body)) {
       report(exited->pid, exited->tid, Event::kExit);
+    }
     if (const auto* switched = std::get_if<perf::Switched>(&record.body)) {
       const Event out = switched->is_preempted ? Event::kPreempted : Event::kSwitchOut;
       report(switched->pid, switched->tid, switched->is_out ? out : Event::kSwitchIn);
@@ -256,8 +258,9 @@ class PerfSampler final : public CpuSampler {
     child.name = creator.name;
     if (!creator.anchor) creator.anchor = perf::open_anchor(forked.parent_tid);
     const auto parent = processes_.find(forked.parent_pid);
-    if (forked.pid == forked.parent_pid || parent == processes_.end() || !tree_.has_children())
+    if (forked.pid == forked.parent_pid || parent == processes_.end() || !tree_.has_children()) {
       return;
+    }
     processes_.insert_or_assign(
         forked.pid, Seen{child.name, parent->second.space.forked(Process::open(forked.pid))});
   }

@@ -92,8 +92,9 @@ std::shared_ptr<const ProbeRegion> ProbeRegion::find(const Process& process) {
 std::shared_ptr<const ProbeRegion> ProbeRegion::from_file(UniqueFd file) {
   struct stat status{};
   // Only a memfd has seals, and reading one never blocks.
-  if (!file || fstat(file.get(), &status) != 0 || fcntl(file.get(), F_GET_SEALS) <= 0)
+  if (!file || fstat(file.get(), &status) != 0 || fcntl(file.get(), F_GET_SEALS) <= 0) {
     return nullptr;
+  }
   return std::make_shared<const ProbeRegion>(std::move(file), nullptr, status.st_ino);
 }
 
@@ -151,8 +152,9 @@ void ProbeRegion::set_rates(const Rates& rates) const {
                      std::min(low.mutex_fraction, rates.mutex_fraction)};
   std::array<Rates, 3> after{rates, rates.or_else(before.rates_when_on), lowest};
   static_assert(offsetof(Control, rates) == 0 && offsetof(Control, timer) == sizeof after);
-  if (!write(offsetof(Header, control), bytes_of(after)))
+  if (!write(offsetof(Header, control), bytes_of(after))) {
     throw_errno("cannot set the probe's rates");
+  }
 }
 
 }  // namespace profpack

@@ -60,8 +60,9 @@ void ProbeModules::update(const region::Header& header) {
        --left) {
     const auto record = region_->read<region::Module>(offset);
     if (!record) break;
-    if (by_number_.size() < region::kMaxModules)
+    if (by_number_.size() < region::kMaxModules) {
       by_number_[record->number] = &resolve(*record, offset, header);
+    }
     offset = record->older;
   }
   newest_read_ = header.newest_module;
@@ -135,8 +136,9 @@ ProbeSnapshot take_snapshot(const std::shared_ptr<const ProbeRegion>& region, Ad
   for (const auto [tid, offset] :
        region->read<region::Creators>(sizeof header).value_or(region::Creators{})) {
     const auto site = visited.find(offset);
-    if (site != visited.end() && site->second < snapshot.sites.size())
+    if (site != visited.end() && site->second < snapshot.sites.size()) {
       snapshot.creators[tid] = site->second;
+    }
   }
   return snapshot;
 }

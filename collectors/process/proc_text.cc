@@ -31,8 +31,9 @@ void read_credential(std::string_view key, std::string_view rest, Credentials& c
   if (key == "CapAmb:") credentials.ambient_capabilities = hex(take_word(rest));
   if (key != "Uid:" && key != "Gid:" && key != "Groups:") return;
   std::vector<std::uint32_t> ids;
-  for (const std::string_view word : words_of(rest))
+  for (const std::string_view word : words_of(rest)) {
     ids.push_back(static_cast<std::uint32_t>(decimal(word)));
+  }
   if (key == "Groups:") credentials.groups = ids;
   if (key == "Gid:" && ids.size() == 4) credentials.group = ids[1];
   if (key == "Uid:" && ids.size() == 4) {

@@ -25,8 +25,9 @@ template <typename Visitor>
 void for_each_process(Visitor visit) {
   for (const pid_t pid : list_numbers_at(AT_FDCWD, "/proc")) {
     const auto process = pid != getpid() ? Process::open(pid) : nullptr;
-    if (const auto stat = process ? process->thread_stat(pid) : std::nullopt)
+    if (const auto stat = process ? process->thread_stat(pid) : std::nullopt) {
       visit(*process, *stat);
+    }
   }
 }
 
@@ -108,8 +109,9 @@ std::string cgroup_of_unit(const std::string& unit, const ProcessFilter& visible
     if (visible && !visible(process)) return;
     for (const std::string& path : cgroups_of(process)) {
       const std::size_t at = path.find(component);
-      if (at != std::string::npos)
+      if (at != std::string::npos) {
         found.emplace(path.find("/user@") < at, path.substr(0, at + component.size() - 1));
+      }
     }
   });
   if (found.empty()) {
@@ -128,10 +130,12 @@ std::string normal_cgroup(std::string_view path) {
   constexpr std::string_view kMount = "/sys/fs/cgroup";
   if (path.starts_with(kMount)) path.remove_prefix(kMount.size());
   std::string normal;
-  for (auto part = take_word(path, "/"); !part.empty(); part = take_word(path, "/"))
+  for (auto part = take_word(path, "/"); !part.empty(); part = take_word(path, "/")) {
     normal += fmt::format("/{}", part);
-  if (normal.empty())
+  }
+  if (normal.empty()) {
     throw Unavailable{"the root cgroup holds the whole system", "give a cgroup below it"};
+  }
   return normal;
 }
 
@@ -154,8 +158,9 @@ std::shared_ptr<const Process> open_checked(pid_t pid, const ProcessFilter& visi
   auto process = Process::open(pid);
   const auto stat = process ? process->stat() : std::nullopt;
   const auto status = process ? process->status() : std::nullopt;
-  if (!stat || !status)
+  if (!stat || !status) {
     throw Unavailable{fmt::format("no such process: {}", pid), "check the pid with ps"};
+  }
   if (visible && !visible(*process)) {
     throw Forbidden{fmt::format("no permission to inspect pid {}", pid),
                     "ask as root, or for a process of your own that is dumpable and has no "
@@ -163,14 +168,16 @@ std::shared_ptr<const Process> open_checked(pid_t pid, const ProcessFilter& visi
   }
 
   const std::string subject = fmt::format("pid {} ({})", pid, stat->name);
-  if (stat->is_kernel_thread)
+  if (stat->is_kernel_thread) {
     throw Unavailable{subject + " is a kernel thread", "give a user-space process"};
+  }
   if (status->process != pid) {
     throw Unavailable{fmt::format("{} is a thread of process {}", subject, status->process),
                       "give that pid instead"};
   }
-  if (stat->process_has_ended())
+  if (stat->process_has_ended()) {
     throw Unavailable{subject + " is a zombie: it has exited", "give a running process"};
+  }
   if (!process->open_file("maps", O_RDONLY)) {
     throw Forbidden{"no permission to inspect " + subject,
                     "run as the user who owns it or, if it has changed user or is not dumpable, "

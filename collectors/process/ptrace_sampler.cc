@@ -21,8 +21,9 @@ class PtraceSampler final : public CpuSampler {
   [[nodiscard]] std::vector<Obstacle> blind_spots() const override {
     std::vector<Obstacle> spots;
     spots.reserve(refusals_.size());
-    for (const auto& [pid, obstacle] : refusals_)
+    for (const auto& [pid, obstacle] : refusals_) {
       spots.push_back({fmt::format("pid {}: {}", pid, obstacle.reason), obstacle.remedy});
+    }
     return spots;
   }
 
@@ -70,11 +71,13 @@ std::unique_ptr<CpuSampler> start_ptrace_sampler(ProcessTree& tree, ThreadStoppe
                                                  Duration period,
                                                  std::function<bool(Member&)> wanted) {
   if (!wanted) {
-    if (!stopper.is_allowed())
+    if (!stopper.is_allowed()) {
       throw Unavailable{"--no-stop forbids sampling by ptrace", "leave out --no-stop"};
+    }
     const auto root = tree.root().process();
-    if (const auto obstacle = root ? check_ptrace(*root) : std::nullopt)
+    if (const auto obstacle = root ? check_ptrace(*root) : std::nullopt) {
       throw Unavailable{*obstacle};
+    }
     wanted = [](Member&) { return true; };
   }
   tree.refresh();

@@ -42,8 +42,9 @@ std::optional<RegionInbox::Delivery> RegionInbox::receive() const {
     int fd = -1;
     for (cmsghdr* extra = CMSG_FIRSTHDR(&message); extra != nullptr;
          extra = CMSG_NXTHDR(&message, extra)) {
-      if (extra->cmsg_type == SCM_CREDENTIALS)
+      if (extra->cmsg_type == SCM_CREDENTIALS) {
         std::memcpy(&sender, CMSG_DATA(extra), sizeof sender);
+      }
       if (extra->cmsg_type == SCM_RIGHTS) std::memcpy(&fd, CMSG_DATA(extra), sizeof fd);
     }
     auto region = ProbeRegion::from_file(UniqueFd{fd});

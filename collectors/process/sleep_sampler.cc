@@ -28,8 +28,9 @@ class Look {
       const DumpedThread& seen = thread.seen;
       if (seen.method != Method::kProc) continue;
       add(estimate_.by_waiter, {seen.stack, seen.wait.kind}, thread.has_run, weight);
-      if (seen.wait.lock != 0)
+      if (seen.wait.lock != 0) {
         add(estimate_.by_holder, {holders_stack(seen.wait)}, thread.has_run, weight);
+      }
     }
   }
 
@@ -50,13 +51,15 @@ class Look {
     // A holder may let go before its stack is taken, and be somewhere else by then.
     for (int tries = 0; tries < kHolderTries; ++tries) {
       const LockHolder holder = reader_.holder_of(wait);
-      if (holder.kind == LockHolder::Kind::kNobody && tries == 0)
+      if (holder.kind == LockHolder::Kind::kNobody && tries == 0) {
         entry->second.root = StackRoot::kHandoff;
+      }
       if (holder.kind != LockHolder::Kind::kThread) break;
       DumpedThread owner{{.tid = holder.tid}};
-      if (!reader_.read_if_asleep(owner))
+      if (!reader_.read_if_asleep(owner)) {
         read_running_threads(std::array{RunningThread{&reader_, &owner}}, stopper_,
                              kHolderPatience);
+      }
       if (owner.method == Method::kNone) break;
       if (reader_.holder_of(wait).tid == holder.tid) return entry->second = std::move(owner.stack);
     }
@@ -65,8 +68,9 @@ class Look {
 
   static void add(std::map<WaitEstimate::Site, WaitEstimate::Total>& totals,
                   WaitEstimate::Site site, bool is_new_wait, Duration weight) {
-    if (totals.size() >= kMaxSites && !totals.contains(site))
+    if (totals.size() >= kMaxSites && !totals.contains(site)) {
       site.stack = {.root = StackRoot::kLost};
+    }
     WaitEstimate::Total& total = totals[std::move(site)];
     if (is_new_wait || total.waits == 0) ++total.waits;
     total.delay += weight;
@@ -104,8 +108,9 @@ WaitEstimates estimate_waits(ProcessTree& tree, ThreadStopper& stopper, Duration
     last_look = now;
     estimates.length = now - start;
     if (!is_open || estimates.length >= window || estimates.processes.empty() ||
-        tree.root().has_ended())
+        tree.root().has_ended()) {
       break;
+    }
     // Uneven rests keep the looks from falling in step with a periodic program.
     const Duration rest = std::max(kShortestRest, census.rest()) *
                           std::uniform_int_distribution{50, 150}(random) / 100;

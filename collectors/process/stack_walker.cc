@@ -46,8 +46,9 @@ Stack StackWalker::walk(const AddressSpace& space, unwind::Registers registers,
       registers.set(unwind::kFp, registers.sp() + *size - row->cfa.operand);
     }
     last = unwind::step(*row, image.unwind_tables(), stack, registers);
-    if (fp_is_missing && last == Step::kToCaller && !is_return_address(space, registers.pc()))
+    if (fp_is_missing && last == Step::kToCaller && !is_return_address(space, registers.pc())) {
       break;
+    }
   }
   result.root = last == Step::kOutermost ? StackRoot::kFirstFrame : StackRoot::kTruncated;
   return result;

@@ -53,8 +53,9 @@ void ThreadCensus::update_threads(Watched& watched) const {
     const auto [entry, is_new] = current.try_emplace(tid);
     Thread& thread = entry->second;
     const bool is_new_descriptor = !thread.schedstat;
-    if (is_new_descriptor)
+    if (is_new_descriptor) {
       thread.schedstat = open_at(process.folder(), fmt::format("task/{}/schedstat", tid), O_RDONLY);
+    }
     thread.seen.label.process = label;
     thread.seen.label.tid = tid;
 

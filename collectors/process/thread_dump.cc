@@ -39,8 +39,9 @@ void read_by_signal(const ProcessTree::LiveMember& live, std::vector<DumpedThrea
       const pid_t tid = wanted.back()->label.tid;
       const auto status = live.process->thread_status(tid);
       if (!status || has_signal(status->blocked_signals, region::kSignal) ||
-          !ask_for_stack(live.process->pid(), tid))
+          !ask_for_stack(live.process->pid(), tid)) {
         continue;
+      }
       awaited[status->inner_id] = wanted.back();
       deadline = Clock::now() + kSignalPatience;
     }
@@ -61,8 +62,9 @@ void signal_the_rest(ProcessTree& tree, std::list<DumpedThread>& threads) {
   for (const auto& live : tree.live_members()) {
     std::vector<DumpedThread*> wanted;
     for (DumpedThread& thread : threads) {
-      if (thread.why_no_stack && thread.label.process.pid == live.member->pid())
+      if (thread.why_no_stack && thread.label.process.pid == live.member->pid()) {
         wanted.push_back(&thread);
+      }
     }
     try {
       if (!wanted.empty()) read_by_signal(live, wanted);

@@ -40,8 +40,9 @@ struct Attempt {
     }
     if (const perf::Sample* sample = sampler->poll(); sample != nullptr && sample->registers) {
       reader.unwind_into(thread, Method::kPerf, *sample->registers, sample->stack);
-      if (thread.stack.root == StackRoot::kFirstFrame || std::exchange(is_second_try, true))
+      if (thread.stack.root == StackRoot::kFirstFrame || std::exchange(is_second_try, true)) {
         return true;
+      }
       perf::bridge_untouched_stack(thread.label.tid, sample->stack.start);
       sampler.reset();
       return false;
@@ -50,8 +51,9 @@ struct Attempt {
     if (sampler->is_possible() && Clock::now() < sampled_until) return false;
     if (is_second_try) return true;
     const StopOutcome outcome = reader.read_by_stopping(thread, stopper);
-    if (outcome != StopOutcome::kStopped && !reader.read_if_asleep(thread))
+    if (outcome != StopOutcome::kStopped && !reader.read_if_asleep(thread)) {
       thread.why_no_stack = explain(outcome);
+    }
     return true;
   }
 
@@ -75,8 +77,9 @@ Obstacle explain(StopOutcome outcome) {
     return {"perf events cannot sample a running thread, and --no-stop forbids stopping it",
             "allow perf events, or leave out --no-stop"};
   }
-  if (outcome == StopOutcome::kTimedOut)
+  if (outcome == StopOutcome::kTimedOut) {
     return {"a running thread could not be sampled or stopped in time", "capture again"};
+  }
   return {"perf events cannot sample a running thread, and ptrace is refused or a debugger has it",
           "detach any debugger, and allow perf events or run as root with CAP_SYS_PTRACE"};
 }

@@ -49,8 +49,9 @@ class Timers {
   void drain(const CpuSampler::Sink& sink) {
     const ProcessLabel process = live_.member->label();
     const std::vector<region::CpuSample> samples = ring_.drain();
-    if (const auto header = samples.empty() ? std::nullopt : region_->read<Header>(0))
+    if (const auto header = samples.empty() ? std::nullopt : region_->read<Header>(0)) {
       modules_.update(*header);
+    }
     for (const region::CpuSample& sample : samples) {
       const auto& name = sample.thread_name;
       if (sample.cpu_ns == 0) continue;
@@ -58,8 +59,9 @@ class Timers {
             modules_.stack_of(std::span{sample.frames}.first(sample.depth), sample.end),
             Duration{sample.cpu_ns}});
     }
-    if (const std::uint64_t lost = ring_.take_lost())
+    if (const std::uint64_t lost = ring_.take_lost()) {
       sink({{process}, {.root = StackRoot::kLost}, period_ * lost});
+    }
   }
 
   // Throws Unavailable if the program has ruled timers out.

@@ -27,8 +27,10 @@ bool takes_descriptor(std::string_view name) {
 
 std::string_view kind_of(std::string_view name) {
   if (name == "flock" || name == "fcntl") return "lock";
-  if (is_one_of(name, {"poll", "ppoll", "select", "pselect", "epoll", "io_uring", "io_getevents"}))
+  if (is_one_of(name,
+                {"poll", "ppoll", "select", "pselect", "epoll", "io_uring", "io_getevents"})) {
     return "poll";
+  }
   if (is_one_of(name, {"nanosleep", "clock_nanosleep", "pause", "rt_sig"})) return "sleep";
   if (takes_descriptor(name) ||
       is_one_of(name, {"open", "sync", "msync", "stat", "newfstat", "unlink", "rename", "close"})) {
@@ -54,8 +56,9 @@ struct FoundLock {
 std::optional<FoundLock> as_mutex(std::uint64_t word, const UniqueFd& memory) {
   constexpr int kRobustOrInheriting = 0x30;
   pthread_mutex_t mutex;
-  if (word % 8 != 0 || read_at(memory.get(), word, bytes_of(mutex)) != sizeof mutex)
+  if (word % 8 != 0 || read_at(memory.get(), word, bytes_of(mutex)) != sizeof mutex) {
     return std::nullopt;
+  }
   const auto& fields = mutex.__data;
   if ((fields.__kind & ~0x3f3) != 0 || fields.__nusers > kLargestTid) return std::nullopt;
   if ((fields.__kind & kRobustOrInheriting) != 0) {
@@ -69,8 +72,9 @@ std::optional<FoundLock> as_mutex(std::uint64_t word, const UniqueFd& memory) {
     return std::nullopt;
   }
   if (fields.__lock == 0 && fields.__owner == 0) return FoundLock{"mutex", word, 0};
-  if (fields.__owner <= 0 || fields.__owner > kLargestTid || fields.__nusers == 0)
+  if (fields.__owner <= 0 || fields.__owner > kLargestTid || fields.__nusers == 0) {
     return std::nullopt;
+  }
   return FoundLock{"mutex", word, fields.__owner};
 }
 

@@ -61,8 +61,9 @@ std::vector<Dwarf_Die> inlined_calls(Dwarf_Die function, std::uint64_t address) 
     for_each_child(outer, [&](Dwarf_Die& child) {
       const int tag = dwarf_tag(&child);
       const bool is_call = tag == DW_TAG_inlined_subroutine;
-      if (scope || (!is_call && tag != DW_TAG_lexical_block) || dwarf_haspc(&child, address) != 1)
+      if (scope || (!is_call && tag != DW_TAG_lexical_block) || dwarf_haspc(&child, address) != 1) {
         return;
+      }
       scope = child;
       if (is_call) calls.push_back(child);
     });

@@ -17,8 +17,9 @@ std::string display_name(std::string_view symbol) {
   // Rust's mangling writes "::" as "..", so that only what follows its end can be a suffix.
   const std::size_t from =
       symbol.starts_with("_ZN") ? std::min(symbol.rfind('E'), symbol.size()) : 1;
-  for (const std::string_view suffix : kSuffixes)
+  for (const std::string_view suffix : kSuffixes) {
     symbol = symbol.substr(0, symbol.find(suffix, from));
+  }
 
   std::string name{symbol};
   if (!name.starts_with("_Z") && !name.starts_with("_R")) return name;

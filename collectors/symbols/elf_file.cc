@@ -57,8 +57,9 @@ std::size_t ElfFile::table_bytes() const {
   std::size_t bytes = 0;
   for (Elf_Scn* at = elf_nextscn(get(), nullptr); at != nullptr; at = elf_nextscn(get(), at)) {
     GElf_Shdr header;
-    if (gelf_getshdr(at, &header) != nullptr && (header.sh_flags & SHF_ALLOC) == 0)
+    if (gelf_getshdr(at, &header) != nullptr && (header.sh_flags & SHF_ALLOC) == 0) {
       bytes += header.sh_size;
+    }
   }
   return bytes;
 }

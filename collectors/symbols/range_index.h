@@ -30,8 +30,9 @@ class RangeIndex {
          at != entries_.begin();) {
       const Entry& entry = *--at;
       if (entry.reach <= address || (best != nullptr && entry.start != best->start)) break;
-      if (address < entry.end && (best == nullptr || !is_better(best->value, entry.value)))
+      if (address < entry.end && (best == nullptr || !is_better(best->value, entry.value))) {
         best = &entry;
+      }
     }
     return best != nullptr ? &best->value : nullptr;
   }

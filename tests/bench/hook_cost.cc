@@ -39,8 +39,9 @@ using Work = void (*)(const Functions&);
 // A copy for each side, so that they do not train each other's branch prediction.
 template <int kSide>
 [[gnu::noinline]] void allocate_and_free(const Functions& calls) {
-  for (int pair = 0; pair < kPairsPerRound; ++pair)
+  for (int pair = 0; pair < kPairsPerRound; ++pair) {
     calls.release(calls.allocate(16 + (pair * 37 & 255)));
+  }
   asm volatile("" : : "i"(kSide));
 }
 

@@ -64,8 +64,9 @@ UniqueFd send_raw(const std::string& bytes) {
 Reply read_reply(const UniqueFd& connection) {
   std::string raw;
   std::array<char, 65'536> buffer;
-  for (ssize_t count = 0; (count = read(connection.get(), buffer.data(), buffer.size())) > 0;)
+  for (ssize_t count = 0; (count = read(connection.get(), buffer.data(), buffer.size())) > 0;) {
     raw.append(buffer.data(), count);
+  }
   return Reply{raw};
 }
 

@@ -58,8 +58,9 @@ bool confine(const Confinement& confinement) {
   closefrom(STDERR_FILENO + 1);
   for (int signal = 1; signal < NSIG; ++signal) std::signal(signal, SIG_DFL);
   std::vector<char*> pointers;
-  for (const std::string& argument : arguments)
+  for (const std::string& argument : arguments) {
     pointers.push_back(const_cast<char*>(argument.c_str()));
+  }
   pointers.push_back(nullptr);
   if (confine(confinement)) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);

@@ -143,8 +143,9 @@ double OpenedProfile::total(const std::string& type) const {
         return name.starts_with(wanted + "/");
       });
   double sum = 0;
-  for (const OpenedSample& sample : samples)
+  for (const OpenedSample& sample : samples) {
     sum += static_cast<double>(sample.values.at(column - types.begin()));
+  }
   return sum;
 }
 
@@ -190,8 +191,9 @@ OpenedBundle OpenedBundle::from_file(const std::string& path) {
 
 OpenedProfile OpenedBundle::profile(const std::string& name) const {
   const auto file = files.find("profiles/" + name + ".pb.gz");
-  if (file == files.end())
+  if (file == files.end()) {
     throw std::runtime_error{"no " + name + " profile: " + entries.at(name).reason};
+  }
   return OpenedProfile{file->second};
 }
 

@@ -170,8 +170,9 @@ void descriptors() {
   std::array<int, 2> ends{};
   EXPECT(pipe(ends.data()) == 0);
   for (int fd = 1000; fd < 1024; ++fd) EXPECT(dup2(ends[0], fd) == fd);
-  for (int round = 0; round < 100'000; ++round)
+  for (int round = 0; round < 100'000; ++round) {
     keep(malloc(24));  // NOLINT(*.Malloc): grows the region
+  }
   const pid_t child = fork();
   if (child != 0) expect_clean_exit(child);
   for (int fd = 1000; fd < 1024; ++fd) EXPECT(fcntl(fd, F_GETPIPE_SZ) > 0);
@@ -198,8 +199,9 @@ void sandbox_and_exec() {
 void sandbox() {
   burn_ms(100);
   forbid_the_probes_calls();
-  for (int round = 0; round < 500'000; ++round)
+  for (int round = 0; round < 500'000; ++round) {
     keep(malloc(24));  // NOLINT(*.Malloc): fills the region
+  }
   std::thread{churn}.join();
   const pid_t child = fork();
   if (child == 0) churn();
