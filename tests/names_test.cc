@@ -96,10 +96,10 @@ TEST_CASE("a debug file is found by build ID, in the target's own mount namespac
   fs::copy_file(target("busy"), "app");
   const Target busy{{"unshare", "--mount", "sh", "-ec", R"(
       id=$(readelf -n app | sed -n 's/.*Build ID: \(..\)/\1\//p')
-      mount -t tmpfs none /usr/lib/debug
-      mkdir -p "/usr/lib/debug/.build-id/${id%/*}"
-      objcopy --only-keep-debug app "/usr/lib/debug/.build-id/$id.debug"
+      mkdir -p "lib/debug/.build-id/${id%/*}"
+      objcopy --only-keep-debug app "lib/debug/.build-id/$id.debug"
       strip app
+      mount -t overlay -o "lowerdir=$PWD/lib:/usr/lib" none /usr/lib
       exec ./app)"}};
   check_has_source(hot_loop(sample_briefly(busy)));
 }

@@ -130,6 +130,7 @@ TEST_CASE("a delta across an exec counts from the exec") {
 
 TEST_CASE("each look-up takes seconds, and an idle process gives an empty delta") {
   const Target program{with_probe({target("heap")})};
+  await_all_asleep(program);
   const Agent agent{{program.id()}};
   std::map<std::string, UniqueFd> requests;
   for (const char* name : {"goroutine", "block", "mutex", "heap", "allocs", "threadcreate"}) {

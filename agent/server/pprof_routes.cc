@@ -79,7 +79,9 @@ RawProfile collect_delta(const Call& call, const std::shared_ptr<Session>& sessi
   for (Obstacle& earlier : before.gaps) add_gap(delta, std::move(earlier));
   for (const auto& [pid, region] : regions_of(session->tree())) {
     const auto was = regions.find(pid);
-    if (collector.name == "goroutine" || was == regions.end() || was->second == region) continue;
+    if (collector.name == "goroutine" || was == regions.end() ||
+        was->second->identity() == region->identity())
+      continue;
     std::erase_if(before.samples,
                   [&, id = pid](const RawSample& sample) { return sample.pid() == id; });
     add_gap(delta, {fmt::format("pid {} called exec, and its figures count from there", pid),
