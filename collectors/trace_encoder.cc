@@ -1,6 +1,6 @@
 #include "trace_encoder.h"
 
-#include <fmt/format.h>
+#include <algorithm>
 
 #include "profile_encoder.h"
 #include "text.h"
@@ -154,14 +154,15 @@ class TraceEncoder {
   void intern_stack(const Stack& stack, std::uint64_t id, pb::InternedData& data) {
     pb::Callstack& out = *data.add_callstacks();
     out.set_iid(id);
-    const std::vector<SourceFrame> frames = readable_frames(stack, symbolizer_);
-    for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {  // root first
-      const auto [known, is_new] = frames_.try_emplace(frame->name, frames_.size() + 1);
+    std::vector<SourceFrame> frames = readable_frames(stack, symbolizer_);
+    std::ranges::reverse(frames);  // Perfetto wants the root first
+    for (const SourceFrame& frame : frames) {
+      const auto [known, is_new] = frames_.try_emplace(frame.name, frames_.size() + 1);
       out.add_frame_ids(known->second);
       if (!is_new) continue;
       pb::InternedString& name = *data.add_function_names();
       name.set_iid(known->second);
-      name.set_str(frame->name);
+      name.set_str(frame.name);
       pb::Frame& entry = *data.add_frames();
       entry.set_iid(known->second);
       entry.set_function_name_id(known->second);
