@@ -97,7 +97,7 @@ void crowd() {
 // A parent sleeps uninterruptibly until its vfork child ends.
 void uninterruptible() {
   start("forker", [] {
-    // NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.vfork)
+    // NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.vfork,bugprone-unsafe-functions)
     if (vfork() == 0) pause();  // NOLINT(clang-analyzer-unix.Vfork)
   });
 }
