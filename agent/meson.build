@@ -1,5 +1,12 @@
 subdir('bundle')
+subdir('report')
+subdir('capture')
+subdir('analysis')
+subdir('remote')
 subdir('server')
+subdir('schedule')
+subdir('sidecar')
+subdir('library')
 subdir('cli')
 
 profpack = executable('profpack', 'main.cc', dependencies: cli_dep, install: true)

@@ -51,6 +51,8 @@ struct Collection {
 struct Collector {
   std::string_view name;
   RawProfile (*collect)(const Collection&);
+  // If set, the profile is in a bundle only where this holds, or where it is asked for by name.
+  bool (*applies)(const Collection&) = nullptr;
 };
 
 // In the order in which they run and are packed.

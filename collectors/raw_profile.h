@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -35,7 +36,9 @@ struct RawProfile {
   std::vector<Obstacle> gaps;  // any makes the profile partial
   std::string note;            // for the manifest
   bool is_estimate = false;
-  std::shared_ptr<RawTrace> trace;  // instead of samples
+  std::shared_ptr<RawTrace> trace;                 // instead of samples
+  std::map<std::string, std::string> attachments;  // more files for the bundle, by path
+  std::optional<std::uint64_t> allocator_slack;    // resident but free, where the allocator says so
 };
 
 inline void add_gap(RawProfile& profile, Obstacle gap) {

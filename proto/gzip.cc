@@ -7,7 +7,7 @@
 
 namespace profpack {
 
-std::string gzip(std::string_view bytes) {
+std::string gzip(std::string_view bytes, std::string comment) {
   constexpr int kGzipWrapper = 16;
   constexpr int kMemoryLevel = 8;
   z_stream stream{};
@@ -15,6 +15,8 @@ std::string gzip(std::string_view bytes) {
                    kMemoryLevel, Z_DEFAULT_STRATEGY) != Z_OK) {
     throw std::bad_alloc{};
   }
+  gz_header header{.comment = reinterpret_cast<Bytef*>(comment.data())};
+  if (!comment.empty()) deflateSetHeader(&stream, &header);
   std::string packed(deflateBound(&stream, bytes.size()), '\0');
   stream.next_in = reinterpret_cast<const Bytef*>(bytes.data());
   stream.avail_in = static_cast<uInt>(bytes.size());  // protobuf stops at 2 GiB

@@ -5,6 +5,7 @@
 
 namespace profpack {
 
-std::string gzip(std::string_view bytes);
+// The comment goes into the header, where it can be read without unpacking anything.
+std::string gzip(std::string_view bytes, std::string comment = {});
 
 }  // namespace profpack

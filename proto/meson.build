@@ -1,9 +1,10 @@
 protobuf_dep = dependency('protobuf')
 protoc = find_program('protoc')
 
+schemas = ['api', 'findings', 'manifest', 'origin', 'profile', 'sources', 'trace']
 message_sources = []
 message_headers = []
-foreach schema : ['api', 'manifest', 'profile', 'trace']
+foreach schema : schemas
   generated = custom_target(
     schema + '-messages',
     input: schema + '.proto',

@@ -2,7 +2,8 @@
 
 #include <future>
 
-#include "bundle.h"
+#include "capture_contents.h"
+#include "pack.h"
 #include "process_search.h"
 #include "testing.h"
 
@@ -13,8 +14,9 @@ OpenedBundle collect(const Child& child, const Collector& first, const std::stop
   const auto session = std::make_shared<Session>(find_target({child.id()}));
   SymbolCache symbols;
   const Request request{.collectors = {&first, find_collector("goroutine")}};
-  return OpenedBundle{write_archive(
-      make_bundle(run_pipeline(session, request, stop), symbols).entries, Compression::kNone)};
+  return OpenedBundle{
+      write_archive(pack(contents_of(run_pipeline(session, request, stop), symbols)).entries,
+                    Compression::kNone)};
 }
 
 }  // namespace

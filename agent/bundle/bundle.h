@@ -6,23 +6,27 @@
 #include <vector>
 
 #include "manifest.pb.h"
-#include "pipeline.h"
-#include "symbol_cache.h"
 #include "tar_file.h"
 
 namespace profpack {
 
 inline constexpr std::uint32_t kBundleFormat = 1;
+inline constexpr const char* kSummaryPath = "summary.txt";
+inline constexpr const char* kThreadsPath = "threads.txt";
+inline constexpr const char* kReportPath = "report.html";
+inline constexpr const char* kManifestPath = "manifest.json";
 
-std::string_view profpack_version();
-
+// As it is stored.
 struct Bundle {
   manifest::Manifest manifest;
   std::vector<ArchiveEntry> entries;  // in order, manifest.json last
 };
 
-// Names and encodes the profiles, and says in the manifest what became of each.
-Bundle make_bundle(const Capture& capture, SymbolCache& symbols);
+std::string_view profpack_version();
+
+// The manifest's forms of a time and of a checksum.
+std::string utc_text(std::chrono::system_clock::time_point time);
+std::string sha256(std::string_view bytes);
 
 // Of a plain tar. Throws std::runtime_error unless it is whole.
 Bundle read_bundle(std::string_view archive);

@@ -1,8 +1,8 @@
 bundle_lib = static_library(
   'bundle',
-  'bundle.cc', 'destination.cc', 'pipeline.cc', 'rates.cc', 'request.cc', 'tar_file.cc', 'units.cc',
+  'bundle.cc', 'destination.cc',  'tar_file.cc', 'units.cc',
   cpp_args: '-DPROFPACK_VERSION="@0@"'.format(meson.project_version()),
-  dependencies: [collectors_dep, dependency('libarchive'), dependency('nettle')],
+  dependencies: [proto_dep, process_dep, dependency('libarchive'), dependency('nettle')],
 )
 bundle_dep = declare_dependency(link_with: bundle_lib, include_directories: '.',
-                                dependencies: collectors_dep)
+                                dependencies: [proto_dep, process_dep])

@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
-#include "commands.h"
+#include "common_options.h"
 #include "interrupts.h"
 #include "perf_event.h"
 #include "symbol_cache.h"
@@ -12,6 +12,10 @@
 
 namespace profpack {
 namespace {
+
+constexpr auto kExamples = R"(Examples:
+  profpack doctor
+  profpack doctor redis-server)";
 
 using Verdict = std::optional<Obstacle>;  // empty if it works
 
@@ -146,9 +150,8 @@ void print_host() {
   }
 }
 
-}  // namespace
-
-int doctor_command(const TargetSpec& target) {
+int examine(const TargetSpec& target) {
+  check_target(target, false);
   prepare_agent_process();
   try {
     if (target.is_given()) {
@@ -170,6 +173,17 @@ int doctor_command(const TargetSpec& target) {
   }
   print_host();
   return kSuccess;
+}
+
+}  // namespace
+
+Command doctor_command() {
+  const auto target = std::make_shared<TargetSpec>();
+  return {.name = "doctor",
+          .summary = "Show what can be collected here, and what would unlock more",
+          .examples = kExamples,
+          .options = options_of(*target),
+          .run = [target] { return examine(*target); }};
 }
 
 }  // namespace profpack

@@ -2,7 +2,7 @@
 
 #include "agent_client.h"
 #include "api.pb.h"
-#include "commands.h"
+#include "common_options.h"
 #include "console.h"
 #include "interrupts.h"
 #include "text.h"
@@ -10,6 +10,18 @@
 
 namespace profpack {
 namespace {
+
+constexpr auto kExamples = R"(Examples:
+  profpack rates redis-server
+  profpack rates redis-server --heap-rate 64KiB
+  profpack rates 812 --off)";
+
+struct RatesOptions {
+  TargetSpec target;
+  std::optional<std::string> agent;
+  RateOptions rates;
+  bool no_children = false;
+};
 
 api::Rates change_here(const RatesOptions& options) {
   Session session{await_target(options.target), {.with_children = !options.no_children}};
@@ -20,9 +32,8 @@ std::uint64_t whole(double number) {
   return static_cast<std::uint64_t>(std::clamp(number, 0.0, 9e18));
 }
 
-}  // namespace
-
-int rates_command(const RatesOptions& options) {
+int show_or_set(const RatesOptions& options) {
+  check_target(options.target, !options.agent);
   std::ignore = options.rates.applied_to({});  // a bad value is refused before anything changes
   prepare_agent_process();
   const api::Rates rates = options.agent ? AgentClient{*options.agent}.change_rates(
@@ -39,6 +50,25 @@ int rates_command(const RatesOptions& options) {
   }
   for (const std::string& message : rates.missing()) print_message(message);
   return kSuccess;
+}
+
+}  // namespace
+
+Command rates_command() {
+  const auto options = std::make_shared<RatesOptions>();
+  const Options switches{{"off", &options->rates.off, "", "Set all three rates to 0"},
+                         {"on", &options->rates.on, "", "Restore the rates from before --off"}};
+  return {.name = "rates",
+          .summary = "Show or set the sampling rates of a process with the probe",
+          .examples = kExamples,
+          .options = options_of(options->target) + Options{agent_option(options->agent)} +
+                     options_of(options->rates) + switches +
+                     Options{{"no-children", &options->no_children, "",
+                              "Leave out the target's descendants"}},
+          .run = [options, switches] {
+            refuse_more_than_one(switches);
+            return show_or_set(*options);
+          }};
 }
 
 }  // namespace profpack

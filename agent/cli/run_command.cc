@@ -1,22 +1,40 @@
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <poll.h>
 
 #include <algorithm>
 #include <future>
 
 #include "bad_input.h"
-#include "bundle.h"
+#include "capture_contents.h"
 #include "child_command.h"
-#include "commands.h"
+#include "common_options.h"
 #include "console.h"
 #include "destination.h"
 #include "interrupts.h"
+#include "pack.h"
 #include "probe_environment.h"
 #include "server.h"
 #include "signal_relay.h"
 
 namespace profpack {
 namespace {
+
+constexpr auto kExamples = R"(Examples:
+  profpack run -- ./batch-job input.csv
+  profpack run --heap-rate 1 -o leak.tar.gz -- ./leaky
+  profpack run --exec -- redis-server --port 7000
+
+The command keeps its streams, terminal and signals, and profpack exits as it did.)";
+
+struct RunOptions {
+  std::vector<std::string> command;
+  bool exec = false;
+  RequestOptions request;
+  OutputOptions output;
+  RateOptions rates;
+  ListenOptions listen;
+};
 
 // Whoever reads the command's output must see its end when the command closes it.
 void let_go_of(const std::vector<int>& inherited) {
@@ -43,7 +61,7 @@ bool is_whole(const manifest::Manifest& manifest, const RequestOptions& options)
 
 int write_bundle(const Capture& capture, Destination& destination, const RunOptions& options) {
   SymbolCache symbols;
-  const Bundle bundle = make_bundle(capture, symbols);
+  const Bundle bundle = pack(contents_of(capture, symbols));
   const auto path = destination.write(write_archive(bundle.entries, destination.compression()),
                                       default_file_name(bundle.manifest));
   const bool fails = options.output.strict && !is_whole(bundle.manifest, options.request);
@@ -59,7 +77,7 @@ std::jthread start_serving(std::optional<Server>& server, const RunOptions& opti
                            const Request& request, ChildCommand& child) {
   if (!options.listen.names_a_place()) return {};
   Server& started = server.emplace(options.listen, TargetSpec{std::to_string(child.pid())},
-                                   AgentPolicy{request.with_children, options.with_args,
+                                   AgentPolicy{request.with_children, request.with_args,
                                                request.allows_stops, request.may_signal_threads},
                                    false);
   for (const std::string& line : started.describe()) {
@@ -79,9 +97,26 @@ void relay_until_exit(const SignalRelay& relay, const RegionInbox& inbox, Proces
   }
 }
 
-}  // namespace
+void refuse_idle_options(const RunOptions& options, const Options& for_bundles) {
+  for (const Option& option : for_bundles) {
+    if (options.exec && option.is_given() && option.name != "quiet") {
+      throw BadInput{fmt::format(
+          "{} has no effect with --exec, which writes no bundle; give it to profpack capture",
+          option.spelling())};
+    }
+  }
+  const ListenOptions& listen = options.listen;
+  check_listen_options(listen);
+  const bool has_any =
+      listen.socket_group || listen.socket_mode || listen.token_file || listen.no_token;
+  if (has_any && !listen.names_a_place()) {
+    throw BadInput{"the serving options need --socket or --listen"};
+  }
+}
 
-int run_command(const RunOptions& options) {
+int run(const RunOptions& options) {
+  if (options.command.empty())
+    throw BadInput{"give a command to run, as in: profpack run -- ./server"};
   const region::Rates rates = options.rates.applied_to({});
   if (options.exec) return exec_command(options.command, environment_with_probe(rates, nullptr));
 
@@ -126,6 +161,30 @@ int run_command(const RunOptions& options) {
   serving = {};
   const int command_status = exit_like(child->wait());
   return command_status == kSuccess && options.output.strict ? status : command_status;
+}
+
+}  // namespace
+
+Command run_command() {
+  const auto options = std::make_shared<RunOptions>();
+  const Options for_bundles =
+      options_of(options->request, "the command's life") +
+      options_of(options->output, "A .tar, .tar.gz, .tgz or .tar.zst file") +
+      options_of(options->listen, "Serve on this Unix socket while the command lives");
+  return {.name = "run",
+          .summary = "Run a command with the probe, and write a bundle when it ends",
+          .examples = kExamples,
+          .options = Options{{"exec", &options->exec, "",
+                              "Only add the probe and become the command; write no bundle"}} +
+                     options_of(options->rates) + for_bundles +
+                     Options{{"COMMAND", &options->command, "",
+                              "The command and its arguments, after --"}},
+          .run =
+              [options, for_bundles] {
+                refuse_idle_options(*options, for_bundles);
+                return run(*options);
+              },
+          .ends_with_command = true};
 }
 
 }  // namespace profpack

@@ -1,14 +1,48 @@
-#include "commands.h"
+#include <fmt/format.h>
+#include <pwd.h>
+
+#include "bad_input.h"
+#include "common_options.h"
 #include "console.h"
 #include "interrupts.h"
 #include "server.h"
 
 namespace profpack {
+namespace {
 
-int serve_command(const ServeOptions& options) {
+constexpr auto kExamples = R"(Examples:
+  profpack serve redis-server --socket /run/profpack.sock
+  curl --unix-socket /run/profpack.sock 'http://localhost/debug/pprof/all?cpu=10s' -o profiles.tar
+
+  profpack serve --unit redis --listen :6060
+  go tool pprof http://127.0.0.1:6060/debug/pprof/heap
+
+Each caller on the socket may also ask for its own processes, at /pid/PID/debug/pprof/.)";
+
+struct ServeOptions {
+  TargetSpec target;
+  ListenOptions listen;
+  RequestOptions request;
+  std::optional<std::string> user;
+  bool quiet = false;
+};
+
+uid_t user_named(const std::string& name) {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread yet
+  if (const passwd* found = getpwnam(name.c_str())) return found->pw_uid;
+  if (const auto number = parse_number<uid_t>(name)) return *number;
+  throw BadInput{fmt::format("--user: there is no user '{}'; see getent passwd", name)};
+}
+
+int serve(const ServeOptions& options) {
+  check_target(options.target, false);
+  check_listen_options(options.listen);
+  AgentPolicy policy{!options.request.no_children, options.request.with_args,
+                     !options.request.no_stop, options.request.signal_threads};
+  if (options.user) policy.user = user_named(*options.user);
   prepare_agent_process();
   block_interrupts();  // or one that came now would leave the socket behind
-  Server server{options.listen, options.target, options.policy, true};
+  Server server{options.listen, options.target, policy, true};
   const Interrupts interrupts{[&] {
     server.remove_socket_file();
     return true;
@@ -22,6 +56,24 @@ int serve_command(const ServeOptions& options) {
   notify_service_manager("READY=1");
   server.run(interrupts.cancel());
   return kSuccess;
+}
+
+}  // namespace
+
+Command serve_command() {
+  const auto options = std::make_shared<ServeOptions>();
+  return {.name = "serve",
+          .summary = "Answer requests for profiles, as a Go service does",
+          .examples = kExamples,
+          .options =
+              options_of(options->target) +
+              options_of(options->listen,
+                         "The Unix socket [profpack.sock in $XDG_RUNTIME_DIR, or /run for root]") +
+              options_of(options->request, "10s") +
+              Options{{"user", &options->user, "USER",
+                       "Follow the target only among this user's processes"},
+                      {"quiet", &options->quiet, "", "Print nothing but errors", 'q'}},
+          .run = [options] { return serve(*options); }};
 }
 
 }  // namespace profpack

@@ -1,7 +1,8 @@
 #include <fmt/format.h>
 
 #include "bad_input.h"
-#include "bundle.h"
+#include "capture_contents.h"
+#include "pack.h"
 #include "routes.h"
 #include "server_limits.h"
 #include "units.h"
@@ -51,7 +52,7 @@ HttpResponse Call::bundle(const TargetSpec& spec, const Request& request_to_run,
       capture(agent.targets.open(request.caller, spec, request_to_run.with_children),
               request_to_run, slot.token());
   return HttpResponse::attachment(
-      write_archive(make_bundle(result, agent.symbols).entries, format.compression),
+      write_archive(pack(contents_of(result, agent.symbols)).entries, format.compression),
       fmt::format("profiles.{}", format.name), std::string{format.content_type});
 }
 

@@ -4,7 +4,7 @@ server_lib = static_library(
   'access.cc', 'agent_client.cc', 'api_routes.cc', 'call.cc', 'capture_slots.cc', 'http.cc',
   'http_server.cc', 'index_page.cc', 'listeners.cc', 'metrics.cc', 'pprof_routes.cc', 'router.cc',
   'server.cc', 'symbol_route.cc', 'targets.cc',
-  dependencies: [bundle_dep, dependency('boost', version: '>=1.81')],
+  dependencies: [capture_dep, report_dep, dependency('boost', version: '>=1.81')],
 )
 server_dep = declare_dependency(link_with: server_lib, include_directories: '.',
-                                dependencies: bundle_dep)
+                                dependencies: [capture_dep, report_dep])

@@ -1,6 +1,6 @@
 process_lib = static_library(
   'process',
-  'address_space.cc', 'cpu_ledger.cc', 'file_root.cc', 'frame_size.cc', 'go_frames.cc', 'image.cc',
+  'address_space.cc', 'cgroup.cc', 'cpu_ledger.cc', 'file_root.cc', 'frame_size.cc', 'go_frames.cc', 'image.cc',
   'io.cc', 'member.cc', 'module_catalog.cc', 'perf_event.cc', 'perf_sampler.cc', 'probe_region.cc',
   'probe_snapshot.cc', 'proc_text.cc', 'process.cc', 'process_search.cc', 'process_tree.cc',
   'ptrace_sampler.cc', 'region_inbox.cc', 'sleep_sampler.cc', 'stack_walker.cc', 'syscall_names.cc',

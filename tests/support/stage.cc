@@ -35,8 +35,10 @@ Stage::Stage() {
       run({"meson", "install", "-C", build, "--no-rebuild", "--destdir", root() / "installed"});
   if (install.status != 0) throw std::runtime_error{install.out + install.err};
   fs::create_directory(root() / "targets");
-  for (const auto& entry : fs::directory_iterator{build / "tests/targets"}) {
-    if (!entry.is_regular_file()) continue;
+  for (fs::recursive_directory_iterator next{build / "tests"}; next != end(next); ++next) {
+    const fs::directory_entry& entry = *next;
+    if (next.depth() > 0 || entry.path().extension() == ".p") next.disable_recursion_pending();
+    if (next.depth() == 0 || !entry.is_regular_file()) continue;
     const fs::path copy = root() / "targets" / entry.path().filename();
     fs::copy_file(entry, copy);
     chmod(copy.c_str(), 0755);
@@ -57,6 +59,8 @@ void Stage::enter_empty_folder() {
   fs::current_path(folder);
 }
 
+std::string installed_tree() { return root() / "installed"; }
+std::string source_file(const std::string& path) { return fs::path{PROFPACK_SOURCE_DIR} / path; }
 std::string profpack() { return installed("profpack"); }
 std::string probe_library() { return installed("libprofpack-probe.so"); }
 std::string target(const std::string& name) { return root() / "targets" / name; }

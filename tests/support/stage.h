@@ -17,6 +17,8 @@ class Stage {
   static void enter_empty_folder();
 };
 
+std::string installed_tree();
+std::string source_file(const std::string& path);  // from the top of the checkout
 std::string profpack();
 std::string probe_library();
 std::string target(const std::string& name);

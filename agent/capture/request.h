@@ -20,6 +20,10 @@ struct Request {
   std::optional<Duration> timeout;
   bool allows_stops = true;
   bool with_children = true;
+  bool with_args = false;
+  bool anonymizes = false;
+  bool reads_heap_first = false;  // for a target that may not outlive the CPU window
+  bool names_collectors = false;
   std::map<std::string, std::string> tags;
 };
 
@@ -36,6 +40,8 @@ struct RequestOptions {
   bool no_children = false;
   std::optional<std::string> trace;
   bool signal_threads = false;
+  bool with_args = false;
+  bool anonymize = false;
 };
 
 inline constexpr Duration kDefaultCpuWindow = 10s;

@@ -64,7 +64,10 @@ Request make_request(const RequestOptions& options, Duration default_cpu_window,
                   .trace_window = default_trace_window,
                   .may_signal_threads = options.signal_threads,
                   .allows_stops = !options.no_stop,
-                  .with_children = !options.no_children};
+                  .with_children = !options.no_children,
+                  .with_args = options.with_args,
+                  .anonymizes = options.anonymize,
+                  .names_collectors = !options.only.empty()};
   if (options.cpu) request.cpu_window = parse_duration(*options.cpu, "--cpu", kLongestWait);
   if (options.cpu_hz) {
     request.cpu.hz = static_cast<int>(parse_count(*options.cpu_hz, "--cpu-hz", 1, kMaxCpuHz));

@@ -160,23 +160,25 @@ Capture run_pipeline(std::shared_ptr<Session> session, const Request& request, s
 
   // The later collectors wait for a command's end, which is too late for its trace.
   const Duration window = std::max(request.cpu_window, request.trace_window);
+  const Collector* trace = find_collector("trace");
   std::future<Outcome> early_trace;
-  if (collection.release_command && request.collectors.back()->name == "trace") {
-    early_trace = std::async(std::launch::async, [&] {
-      return run_collector(*request.collectors.back(), collection, window);
-    });
+  if (collection.release_command && std::ranges::count(request.collectors, trace) > 0) {
+    early_trace = std::async(std::launch::async, run_collector, *trace, collection, window);
   }
-  std::span collectors = std::span{request.collectors}.first(request.collectors.size() -
-                                                             (early_trace.valid() ? 1 : 0));
-  if (!collectors.empty() && collectors.front()->name == "cpu") {
+  std::span collectors{request.collectors};
+  if (collectors.front()->name == "cpu") {
     capture.outcomes.push_back(run_collector(*collectors.front(), collection, window));
     collectors = collectors.subspan(1);
   }
   if (collection.release_command) run_collector({"exit", wait_for_exit}, collection, kUntilExit);
   for (const Collector* collector : collectors) {
-    capture.outcomes.push_back(run_collector(*collector, collection, window));
+    if (collector->applies != nullptr && !request.names_collectors &&
+        !collector->applies(collection))
+      continue;
+    capture.outcomes.push_back(collector == trace && early_trace.valid()
+                                   ? early_trace.get()
+                                   : run_collector(*collector, collection, window));
   }
-  if (early_trace.valid()) capture.outcomes.push_back(early_trace.get());
   drop_refused_processes(capture);
   capture.was_cancelled = collection.stop.stop_requested();
   capture.stops = collection.stopper->tally();

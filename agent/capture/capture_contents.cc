@@ -1,0 +1,145 @@
+#include "capture_contents.h"
+
+#include <fmt/format.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "gzip.h"
+#include "profile_encoder.h"
+#include "text.h"
+#include "thread_text.h"
+#include "trace_encoder.h"
+
+namespace profpack {
+namespace {
+
+std::string host_name() {
+  utsname system{};
+  uname(&system);
+  return printable(system.nodename);
+}
+
+std::uint32_t clamped(std::uint64_t number) {
+  return static_cast<std::uint32_t>(std::min<std::uint64_t>(number, UINT32_MAX));
+}
+
+// Down, so that 1 means all.
+double to_four_places(double share) { return std::floor(share * 1e4) / 1e4; }
+
+void set_obstacles(manifest::Profile& entry, std::span<const Obstacle> obstacles) {
+  constexpr std::size_t kMostTold = 8;
+  std::vector<std::string_view> reasons;
+  std::vector<std::string_view> remedies;
+  for (const Obstacle& obstacle : obstacles.first(std::min(obstacles.size(), kMostTold))) {
+    reasons.push_back(obstacle.reason);
+    if (std::ranges::count(remedies, obstacle.remedy) == 0) remedies.push_back(obstacle.remedy);
+  }
+  if (obstacles.size() > kMostTold) reasons.emplace_back("and more");
+  entry.set_reason(printable(fmt::format("{}", fmt::join(reasons, "; "))));
+  entry.set_remedy(printable(fmt::format("{}", fmt::join(remedies, "; "))));
+}
+
+// The sum of the column that pprof opens on.
+void set_total(manifest::Profile& entry, const RawProfile& raw) {
+  const auto& types = raw.shape.sample_types;
+  const auto shown = std::ranges::find(types.begin(), types.end() - 1,
+                                       raw.shape.default_sample_type, &ValueType::type);
+  double total = 0;
+  for (const RawSample& sample : raw.samples) {
+    total += static_cast<double>(sample.values[shown - types.begin()]);
+  }
+  entry.set_total(total);
+  entry.set_unit(shown->unit);
+}
+
+StoredProfile encode(const RawProfile& raw, Symbolizer& symbolizer, manifest::Profile& entry) {
+  if (raw.trace) {
+    entry.set_total(static_cast<double>(raw.trace->events));
+    entry.set_unit("events");
+    return {.opaque = gzip(encode_trace(*raw.trace, symbolizer))};
+  }
+  EncodedProfile encoded = encode_profile(raw, symbolizer);
+  if (encoded.rooted) entry.set_rooted(to_four_places(*encoded.rooted));
+  if (encoded.named) entry.set_named(to_four_places(*encoded.named));
+  set_total(entry, raw);
+  return {.message = std::move(encoded.message)};
+}
+
+void describe_profile(const RawProfile& raw, manifest::Profile& entry) {
+  entry.set_source(raw.source);
+  entry.set_covers(raw.covers);
+  for (const ValueType& type : raw.shape.sample_types) entry.add_sample_types(type.type);
+  entry.set_lost(clamped(raw.lost));
+  if (raw.is_estimate) entry.set_estimated(true);
+  if (!raw.gaps.empty()) set_obstacles(entry, raw.gaps);
+}
+
+void add_outcome(Contents& contents, const Outcome& outcome, Symbolizer& symbolizer) {
+  manifest::Profile& entry = *contents.manifest.add_profiles();
+  entry.set_name(std::string{outcome.name});
+  entry.set_status(std::string{outcome.status()});
+  entry.set_collect_ms(clamped(outcome.elapsed / 1ms));
+  if (!outcome.profile) {
+    set_obstacles(entry, {&outcome.why_not, 1});
+    return;
+  }
+  try {
+    if (!outcome.profile->note.empty())
+      contents.manifest.add_notes(printable(outcome.profile->note));
+    StoredProfile stored = encode(*outcome.profile, symbolizer, entry);
+    stored.time = outcome.end;
+    contents.profiles[entry.name()] = std::move(stored);
+    describe_profile(*outcome.profile, entry);
+  } catch (const std::exception& error) {
+    entry.set_status("failed");
+    set_obstacles(entry, std::array{Obstacle{fmt::format("cannot encode it: {}", error.what()),
+                                             "free some memory, and capture again"}});
+  }
+}
+
+void describe_capture(manifest::Manifest& manifest, const Capture& capture) {
+  manifest.set_host(host_name());
+  manifest.set_start(utc_text(capture.start));
+  manifest.set_end(utc_text(capture.outcomes.back().end));
+  manifest.set_cancelled(capture.was_cancelled);
+  manifest.mutable_cause()->set_kind("request");
+  for (const auto& [key, value] : capture.tags) {
+    (*manifest.mutable_tags())[printable(key)] = printable(value);
+  }
+  for (const auto& member : capture.session->tree().members()) {
+    manifest::Process& process = *manifest.add_processes();
+    process.set_pid(member->pid());
+    process.set_name(printable(member->label().name));
+    process.set_ended(member->has_ended());
+  }
+  if (capture.session->tree().root().has_restarted_probe()) {
+    manifest.add_notes("the target called exec, and the probe's figures count from there");
+  }
+  manifest.mutable_stops()->set_count(capture.stops.count);
+  manifest.mutable_stops()->set_longest_us(clamped(capture.stops.longest / 1us));
+}
+
+}  // namespace
+
+Contents contents_of(const Capture& capture, SymbolCache& symbols) {
+  Contents contents;
+  describe_capture(contents.manifest, capture);
+  Symbolizer symbolizer{symbols};
+  for (const Outcome& outcome : capture.outcomes) add_outcome(contents, outcome, symbolizer);
+  for (const Outcome& outcome : capture.outcomes) {
+    if (!outcome.profile) continue;
+    if (outcome.name == "goroutine") {
+      contents.files.push_back(
+          {kThreadsPath, thread_dump_text(*outcome.profile, symbolizer), outcome.end});
+    }
+    for (const auto& [path, text] : outcome.profile->attachments) {
+      contents.files.push_back({path, text, outcome.end});
+    }
+  }
+  for (const std::string& note : symbolizer.notes()) contents.manifest.add_notes(printable(note));
+  return contents;
+}
+
+}  // namespace profpack

@@ -1,0 +1,84 @@
+// A command and its options, described once. The parser, the help, the configuration file, the
+// variables, the manual pages and the shell completions all come from this.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace profpack {
+
+enum ExitStatus : std::uint8_t {
+  kSuccess = 0,
+  kFailure = 1,
+  kWrongUsage = 2,
+  kIncomplete = 3,  // with --strict
+};
+
+struct Option {
+  // "cpu" is --cpu. A name in capitals, such as "BUNDLE", is a positional argument.
+  std::string name;
+  // Where it goes, as it was typed. A vector makes it repeatable.
+  std::variant<bool*, std::optional<std::string>*, std::vector<std::string>*> value;
+  std::string value_name;  // such as DURATION, FILE or DIR; empty for a flag or a positional
+  std::string help;
+  char letter = 0;
+
+  [[nodiscard]] bool is_positional() const { return name.front() >= 'A' && name.front() <= 'Z'; }
+  [[nodiscard]] std::string spelling() const { return is_positional() ? name : "--" + name; }
+  [[nodiscard]] bool is_given() const {
+    if (const auto* const* list = std::get_if<std::vector<std::string>*>(&value)) {
+      return !(*list)->empty();
+    }
+    const auto* const* flag = std::get_if<bool*>(&value);
+    return flag != nullptr ? **flag : std::get<std::optional<std::string>*>(value)->has_value();
+  }
+};
+using Options = std::vector<Option>;
+
+inline Options operator+(Options left, const Options& right) {
+  left.insert(left.end(), right.begin(), right.end());
+  return left;
+}
+
+struct Command {
+  std::string name;
+  std::string summary;  // empty for a command that only profpack itself calls
+  std::string examples;
+  Options options;
+
+  // Owns what the options point to. Returns the exit status, and throws BadInput for wrong usage
+  // and any other exception for a failure.
+  std::function<int()> run;
+
+  // Whether its last option is a command line, which reaches it untouched by the parser.
+  bool ends_with_command = false;
+  // Whether it takes --config and the PROFPACK_* variables.
+  bool is_configurable = false;
+  // If set, the file may list targets. Each call adds one, and returns the options that are its
+  // own.
+  std::function<Options()> add_target;
+};
+
+inline constexpr const char* kProgramSummary =
+    "Collects a native process's profiles into one bundle that go tool pprof reads.";
+
+// In the order of the help.
+std::vector<Command> all_commands();
+
+Command capture_command();
+Command run_command();
+Command serve_command();
+Command rates_command();
+Command doctor_command();
+Command show_command();
+Command diff_command();
+Command merge_command();
+Command symbolize_command();
+Command sidecar_command();
+Command manual_command();
+
+}  // namespace profpack

@@ -1,0 +1,101 @@
+#include "common_options.h"
+
+#include <fmt/format.h>
+
+#include "bad_input.h"
+
+namespace profpack {
+
+Options options_of(TargetSpec& target) {
+  return {{"TARGET", &target.pid_or_name, "", "A pid or a process name"},
+          {"pidfile", &target.pidfile, "FILE", "Instead: the process in this file"},
+          {"unit", &target.unit, "NAME", "Instead: the processes of this systemd unit"},
+          {"cgroup", &target.cgroup, "PATH", "Instead: the processes in this cgroup"}};
+}
+
+Options options_of(RequestOptions& request, std::string_view default_window) {
+  return {
+      {"cpu", &request.cpu, "DURATION",
+       fmt::format("Length of the CPU window; 0 for none [{}]", default_window)},
+      {"cpu-hz", &request.cpu_hz, "N", "Samples for each second of CPU time [100]"},
+      {"cpu-source", &request.cpu_source, "SOURCE",
+       "perf, perf-user, timer, ptrace or gperftools [auto: the best that works]"},
+      {"only", &request.only, "A,B",
+       "Only these: cpu, goroutine (or thread), block, mutex, heap, allocs, threadcreate, trace"},
+      {"skip", &request.skip, "A,B", "All but these"},
+      {"trace", &request.trace, "DURATION", "Length of a timeline for Perfetto; 0 for none [0]"},
+      {"signal-threads", &request.signal_threads, "",
+       "Where ptrace is refused, let the probe take stacks by a signal, which can interrupt a "
+       "sleep"},
+      {"no-children", &request.no_children, "", "Leave out the target's descendants"},
+      {"no-stop", &request.no_stop, "", "Never stop a thread, even if its stack is then missing"},
+      {"timeout", &request.timeout, "DURATION", "Cancel after this long, and keep what there is"},
+      {"tag", &request.tags, "KEY=VALUE", "Add a tag to the manifest; repeatable"},
+      {"with-args", &request.with_args, "",
+       "Include the target's arguments, with those that look like secrets masked"},
+      {"anonymize", &request.anonymize, "", "Replace host names, user names and home directories"}};
+}
+
+Options options_of(OutputOptions& output, std::string file_help) {
+  return {{"output", &output.file, "FILE", std::move(file_help), 'o'},
+          {"force", &output.force, "", "Overwrite that file if it exists"},
+          {"strict", &output.strict, "", "Exit with 3 if a profile asked for is not ok"},
+          {"quiet", &output.quiet, "", "Print nothing but errors", 'q'}};
+}
+
+Options options_of(RateOptions& rates) {
+  return {
+      {"heap-rate", &rates.heap, "SIZE",
+       "Mean bytes between heap samples; 1 for all, 0 for none [512KiB]"},
+      {"block-rate", &rates.block, "DURATION",
+       "Record all waits this long, and sample shorter ones; 0 for none [10us]"},
+      {"mutex-fraction", &rates.mutex, "N", "Record one contended unlock in N; 0 for none [1]"}};
+}
+
+Options options_of(ListenOptions& listen, std::string socket_help) {
+  return {
+      {"socket", &listen.socket, "PATH", std::move(socket_help)},
+      {"socket-group", &listen.socket_group, "GROUP", "Let this group use the socket"},
+      {"socket-mode", &listen.socket_mode, "MODE", "The socket's mode [0600; with a group, 0660]"},
+      {"listen", &listen.address, "HOST:PORT",
+       "Serve the target over TCP; with no host, on loopback"},
+      {"token-file", &listen.token_file, "FILE", "Over TCP, require the token in this file"},
+      {"no-token", &listen.no_token, "", "Listen beyond loopback without one"}};
+}
+
+Option agent_option(std::optional<std::string>& agent) {
+  return {"agent", &agent, "SOCKET", "Ask the agent at this socket; with no TARGET, for its own"};
+}
+
+void refuse_more_than_one(const Options& options) {
+  const Option* first = nullptr;
+  for (const Option& option : options) {
+    if (!option.is_given()) continue;
+    if (first != nullptr) {
+      throw BadInput{
+          fmt::format("{} excludes {}; give one of them", first->spelling(), option.spelling())};
+    }
+    first = &option;
+  }
+}
+
+void check_target(TargetSpec target, bool is_required) {
+  const Options options = options_of(target);
+  refuse_more_than_one(options);
+  for (const Option& option : options) {
+    if (*std::get<std::optional<std::string>*>(option.value) == "") {
+      throw BadInput{fmt::format("{}: it is empty; give a value", option.spelling())};
+    }
+  }
+  if (is_required && !target.is_given()) {
+    throw BadInput{"give a TARGET: a pid, a name, --pidfile, --unit or --cgroup"};
+  }
+}
+
+void check_listen_options(const ListenOptions& listen) {
+  if (listen.token_file && listen.no_token) {
+    throw BadInput{"--token-file excludes --no-token; give one of them"};
+  }
+}
+
+}  // namespace profpack

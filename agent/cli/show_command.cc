@@ -1,0 +1,9 @@
+#include "command.h"
+
+namespace profpack {
+
+Command show_command() {
+  return {.name = "show", .run = [] { return kFailure; }};
+}
+
+}  // namespace profpack

@@ -1,0 +1,1 @@
+remote_dep = declare_dependency(include_directories: '.')

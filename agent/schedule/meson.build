@@ -1,0 +1,1 @@
+schedule_dep = declare_dependency(include_directories: '.')

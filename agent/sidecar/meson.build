@@ -1,0 +1,1 @@
+sidecar_dep = declare_dependency(include_directories: '.')
