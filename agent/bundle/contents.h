@@ -11,6 +11,8 @@
 
 namespace profpack {
 
+namespace pprof = perftools::profiles;
+
 struct StoredProfile {
   std::optional<pprof::Profile> message;
   std::string opaque;  // instead: the entry's bytes, for a trace, which is no pprof profile

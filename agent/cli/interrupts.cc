@@ -8,7 +8,7 @@
 #include <array>
 #include <cstdlib>
 
-#include "commands.h"
+#include "command.h"
 #include "console.h"
 
 namespace profpack {

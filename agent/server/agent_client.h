@@ -5,7 +5,9 @@
 
 #include "bundle.h"
 #include "http.h"
+#include "process_search.h"
 #include "rates.h"
+#include "request.h"
 
 namespace profpack {
 
