@@ -1,0 +1,70 @@
+// A pprof profile as people read it: stacks of function names.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "contents.h"
+#include "profile_shape.h"
+
+namespace profpack {
+
+// All of its text is printable().
+struct Stacks {
+  // One for each name, whatever its addresses. A frame that has no name is "module+0xoffset".
+  struct Function {
+    std::string name;
+    std::string file;    // of its first use; may be empty
+    std::string module;  // likewise, without the directory
+  };
+  struct Label {
+    std::string key;
+    std::string value;  // a number is in decimal
+  };
+  struct Sample {
+    // Indexes into `functions`: leaf first, inlined calls included. Never empty.
+    std::vector<std::uint32_t> frames;
+    std::vector<std::int64_t> values;   // one for each column
+    std::vector<std::uint32_t> labels;  // indexes into `labels`
+  };
+
+  std::vector<ValueType> columns;
+  std::size_t default_column = 0;  // the one that pprof opens on
+  std::vector<Function> functions;
+  std::vector<Label> labels;
+  std::vector<Sample> samples;
+
+  [[nodiscard]] std::optional<std::size_t> column_named(std::string_view type) const;
+  [[nodiscard]] std::int64_t total(std::size_t column) const;
+  // Empty if the sample has no such label.
+  [[nodiscard]] std::string_view label(const Sample& sample, std::string_view key) const;
+};
+
+// Inlining lets a small profile stand for very many frames.
+inline constexpr std::size_t kMostFrames = 50'000'000;
+
+// Throws std::exception if the profile is not valid, has no column, or is past kMostFrames.
+Stacks stacks_of(const pprof::Profile& profile);
+
+struct FunctionCost {
+  std::uint32_t function = 0;
+  std::int64_t flat = 0;        // as the leaf
+  std::int64_t cumulative = 0;  // anywhere in a stack, once however it recurses
+};
+
+enum class Ranking : std::uint8_t { kFlat, kCumulative };
+
+// Every function that has a cost, the largest in magnitude first.
+std::vector<FunctionCost> top_functions(const Stacks& stacks, std::size_t column,
+                                        Ranking ranking = Ranking::kFlat);
+
+// To three digits if it is a time or a size: "1.50s", "-12.0 MiB", "1,234", "7 widgets".
+std::string value_text(double value, std::string_view unit);
+
+// "12.5%"; "-" if the whole is 0.
+std::string share_text(double part, double whole);
+
+}  // namespace profpack
