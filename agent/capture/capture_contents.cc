@@ -102,7 +102,7 @@ void add_outcome(Contents& contents, const Outcome& outcome, Symbolizer& symboli
 void describe_capture(manifest::Manifest& manifest, const Capture& capture) {
   manifest.set_host(host_name());
   manifest.set_start(utc_text(capture.start));
-  manifest.set_end(utc_text(capture.outcomes.back().end));
+  manifest.set_end(utc_text(capture.end));
   manifest.set_cancelled(capture.was_cancelled);
   manifest.mutable_cause()->set_kind("request");
   for (const auto& [key, value] : capture.tags) {

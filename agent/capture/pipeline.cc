@@ -128,6 +128,31 @@ RawProfile wait_for_exit(const Collection& collection) {
   return {};
 }
 
+bool is_wanted(const Collector& collector, const Request& request, const Collection& collection) {
+  return collector.applies == nullptr || request.names_collectors || collector.applies(collection);
+}
+
+std::vector<Outcome> read_heap_early(const Request& request, const Collection& collection) {
+  std::vector<Outcome> outcomes;
+  for (const Collector* collector : request.collectors) {
+    if (collector->name != "heap" && collector->name != "allocs") continue;
+    outcomes.push_back(run_collector(*collector, collection, {}));
+  }
+  return outcomes;
+}
+
+// A process that is on its way out may have freed its heap, or have taken its figures with it.
+void fall_back_on(std::vector<Outcome> early, Capture& capture) {
+  Member& root = capture.session->tree().root();
+  for (Outcome& reading : early) {
+    const auto late = std::ranges::find(capture.outcomes, reading.name, &Outcome::name);
+    if (!reading.profile || late == capture.outcomes.end()) continue;
+    if (late->profile && !root.has_ended()) continue;
+    reading.profile->note = std::string{reading.name} + " was read before the CPU window";
+    *late = std::move(reading);
+  }
+}
+
 }  // namespace
 
 std::string_view Outcome::status() const {
@@ -156,6 +181,10 @@ Capture run_pipeline(std::shared_ptr<Session> session, const Request& request, s
     };
   }
 
+  std::vector<Outcome> early_heap;
+  if (request.reads_heap_first && request.cpu_window > 0ns) {
+    early_heap = read_heap_early(request, collection);
+  }
   start_estimating_waits(request, collection);
 
   // The later collectors wait for a command's end, which is too late for its trace.
@@ -172,14 +201,14 @@ Capture run_pipeline(std::shared_ptr<Session> session, const Request& request, s
   }
   if (collection.release_command) run_collector({"exit", wait_for_exit}, collection, kUntilExit);
   for (const Collector* collector : collectors) {
-    if (collector->applies != nullptr && !request.names_collectors &&
-        !collector->applies(collection))
-      continue;
+    if (!is_wanted(*collector, request, collection)) continue;
     capture.outcomes.push_back(collector == trace && early_trace.valid()
                                    ? early_trace.get()
                                    : run_collector(*collector, collection, window));
   }
+  fall_back_on(std::move(early_heap), capture);
   drop_refused_processes(capture);
+  capture.end = std::chrono::system_clock::now();
   capture.was_cancelled = collection.stop.stop_requested();
   capture.stops = collection.stopper->tally();
   return capture;

@@ -30,6 +30,7 @@ struct Outcome {
 struct Capture {
   std::shared_ptr<Session> session;  // owns the modules that the frames point to
   std::chrono::system_clock::time_point start;
+  std::chrono::system_clock::time_point end;
   bool was_cancelled = false;
   ThreadStopper::Tally stops;
   std::map<std::string, std::string> tags;

@@ -24,6 +24,7 @@ struct Request {
   bool anonymizes = false;
   bool reads_heap_first = false;  // for a target that may not outlive the CPU window
   bool names_collectors = false;
+  bool observes = true;  // for findings and system/, which only a bundle has room for
   std::map<std::string, std::string> tags;
 };
 

@@ -27,6 +27,8 @@ void for_each_parameter(RequestOptions& options, auto visit) {
   visit("tag", options.tags);
   visit("no_stop", options.no_stop);
   visit("no_children", options.no_children);
+  visit("with_args", options.with_args);
+  visit("anonymize", options.anonymize);
 }
 
 void for_each_parameter(RateOptions& options, auto visit) {
