@@ -47,7 +47,8 @@ std::string preload_list(std::string_view others) {
 }  // namespace
 
 std::vector<std::string> environment_with_probe(const region::Rates& rates,
-                                                const RegionInbox* inbox) {
+                                                const RegionInbox* inbox, bool /*with_gperftools*/,
+                                                const std::string& /*program*/) {
   std::string settings = fmt::format("{}=", region::kSettingsVariable);
   std::vector<std::string> environment;
   std::string_view preloaded;

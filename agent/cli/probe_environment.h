@@ -10,7 +10,11 @@ namespace profpack {
 
 // This process's environment, changed so that a command loads the probe with these rates and, if
 // there is an inbox, hands its region to it. Throws if the probe is not where it belongs.
+// `with_gperftools` turns that engine on, and preloads tcmalloc unless `program` (the command's
+// first word) links it. Throws Unavailable if the machine has none.
 std::vector<std::string> environment_with_probe(const region::Rates& rates,
-                                                const RegionInbox* inbox);
+                                                const RegionInbox* inbox,
+                                                bool with_gperftools = false,
+                                                const std::string& program = {});
 
 }  // namespace profpack
