@@ -7,7 +7,6 @@
 #include <algorithm>
 
 #include "io.h"
-#include "json.h"
 
 namespace profpack {
 
@@ -24,18 +23,6 @@ std::string sha256(std::string_view bytes) {
   std::array<std::uint8_t, SHA256_DIGEST_SIZE> digest{};
   sha256_digest(&context, digest.size(), digest.data());
   return to_hex(std::as_bytes(std::span{digest}));
-}
-
-Bundle read_bundle(std::string_view archive) {
-  Bundle bundle{.entries = read_archive(archive)};
-  if (bundle.entries.empty() || bundle.entries.back().path != kManifestPath) {
-    throw std::runtime_error{"the bundle is cut short: it has no manifest"};
-  }
-  parse_json(bundle.entries.back().bytes, bundle.manifest);
-  if (bundle.manifest.processes().empty()) {
-    throw std::runtime_error{"the bundle's manifest names no process"};
-  }
-  return bundle;
 }
 
 std::string default_file_name(const manifest::Manifest& manifest) {

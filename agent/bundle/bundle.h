@@ -28,7 +28,7 @@ std::string_view profpack_version();
 std::string utc_text(std::chrono::system_clock::time_point time);
 std::string sha256(std::string_view bytes);
 
-// Of a plain tar. Throws std::runtime_error unless it is whole.
+// Without decoding its profiles. Throws std::runtime_error unless it is whole.
 Bundle read_bundle(std::string_view archive);
 
 // profpack-<name>-<UTC time>-<pid>.tar.gz

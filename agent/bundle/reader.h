@@ -1,7 +1,7 @@
 // The one way from a file or a folder to Contents. docs/formats.md lists what it takes.
 //
 // The input comes from a stranger, and what is returned can be trusted in these ways:
-// - Every profile message is canonical, as profile_parser.h defines it, and each of its locations
+// - Every profile message is canonical, as profile_decoder.h defines it, and each of its locations
 //   has at least one line. One that nobody named is called `module+0xoffset`, or `0xaddress`.
 // - All text in the messages and in the manifest is printable(). The bytes of `files` are not.
 // - The manifest has at least one process, and one entry for each profile. The names of profiles

@@ -20,7 +20,13 @@ struct ArchiveEntry {
 // A whole tar file, with every entry owner-only.
 std::string write_archive(std::span<const ArchiveEntry> entries, Compression compression);
 
-// Of a plain tar. Throws std::runtime_error if it is damaged.
-std::vector<ArchiveEntry> read_archive(std::string_view bytes);
+struct Unpacked {
+  std::vector<ArchiveEntry> entries;  // the regular files that are whole, in order
+  std::vector<std::string> damage;
+  bool is_archive = false;  // if not, the one entry has no path, and is the input decompressed
+};
+
+// Takes tar and zip, and anything that gzip, zstd, xz or bzip2 compressed. Throws TooLarge.
+Unpacked read_archive(std::string bytes);
 
 }  // namespace profpack

@@ -1,0 +1,32 @@
+// The files that an input holds, whether it is an archive, a folder or one loose file.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "tar_file.h"
+
+namespace profpack {
+
+struct InputFile {
+  std::string path;  // relative and without `./`; only ever a name, never opened
+  std::chrono::system_clock::time_point time;
+  std::function<std::string()> read;  // once. Throws Malformed and TooLarge
+};
+
+struct InputFiles {
+  std::vector<InputFile> files;
+  std::vector<std::string> damage;
+  bool is_loose = false;  // one file, which was in no archive or folder
+};
+
+// "-" is standard input. Links are not followed, and what macOS adds is left out.
+// Throws std::runtime_error.
+InputFiles list_input(const std::string& path);
+
+// The same of a file's bytes.
+InputFiles list_bytes(std::string bytes, const std::string& name);
+
+}  // namespace profpack

@@ -1,0 +1,19 @@
+// Bundles that have profpack's manifest.
+#pragma once
+
+#include <optional>
+
+#include "input_files.h"
+#include "reader.h"
+
+namespace profpack {
+
+// Empty if there is no such manifest; a damaged one is then noted in `input`.
+// Throws std::runtime_error for a newer format, for several bundles, and past a limit.
+std::optional<Reading> read_own_bundle(InputFiles& input);
+
+// Whether a name or a path can be packed again, and unpacked by anyone, without harm.
+bool is_safe_name(std::string_view name);
+bool is_safe_path(std::string_view path);
+
+}  // namespace profpack

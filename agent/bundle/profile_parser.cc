@@ -1,0 +1,191 @@
+#include "profile_parser.h"
+
+#include <fmt/format.h>
+#include <iconv.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "gzip.h"
+#include "legacy_builder.h"
+#include "legacy_cpu.h"
+#include "legacy_text.h"
+#include "proc_text.h"
+#include "profile_decoder.h"
+#include "profile_totals.h"
+#include "text.h"
+
+namespace profpack {
+namespace {
+
+// Windows PowerShell saves redirected text as UTF-16.
+std::string from_utf16(std::string_view bytes) {
+  std::string text(bytes.size() / 2 * 3, '\0');
+  char* in = const_cast<char*>(bytes.data());
+  char* out = text.data();
+  std::size_t in_left = bytes.size();
+  std::size_t out_left = text.size();
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  if (reinterpret_cast<std::intptr_t>(converter) != -1) {
+    iconv(converter, &in, &in_left, &out, &out_left);
+    iconv_close(converter);
+  }
+  if (in_left != 0) throw Malformed{"it cannot be read as UTF-16; save it again as UTF-8"};
+  text.resize(text.size() - out_left);
+  return text;
+}
+
+ParsedProfile from_legacy_cpu(const LegacyCpu& cpu, ProfileQuotas& quotas) {
+  const std::int64_t period = std::chrono::nanoseconds{cpu.period}.count();
+  LegacyBuilder builder{{.sample_types = {{"samples", "count"}, {"cpu", "nanoseconds"}},
+                         .period_type = {"cpu", "nanoseconds"},
+                         .period = period},
+                        quotas};
+  for (const LegacyCpu::Record& record : cpu.records) {
+    std::vector<std::uint64_t> stack;
+    stack.reserve(record.addresses.size());
+    for (const std::uint64_t address : record.addresses) {
+      stack.push_back(builder.location(stack.empty() ? address : address - 1));
+    }
+    builder.add_sample(stack, std::array{static_cast<std::int64_t>(record.count),
+                                         static_cast<std::int64_t>(record.count * period)});
+  }
+  return {.message = std::move(builder).finish(cpu.memory_map),
+          .kind = "cpu",
+          .gap = cpu.is_whole ? "" : "it is cut short, or its profiler was never stopped"};
+}
+
+std::string kind_of(const pprof::Profile& profile) {
+  const std::string& shown = text_at(profile, profile.sample_type(shown_column(profile)).type());
+  if (shown == "cpu" || text_at(profile, profile.period_type().type()) == "cpu") return "cpu";
+  if (shown.starts_with("alloc_")) return "allocs";
+  if (shown.starts_with("inuse_") || shown == "space") return "heap";
+  if (shown == "goroutine" || shown == "threadcreate") return shown;
+  return {};
+}
+
+std::string why_not_a_profile(std::string_view bytes) {
+  const std::string_view start = bytes.substr(0, 512);
+  std::string_view rest = start;
+  const std::string_view first = take_word(rest, " \t\r\n");
+  if (first.empty()) return "it is empty; get it again";
+  if (is_go_trace(bytes)) return "it is a Go execution trace; open it with: go tool trace";
+  if (first == "goroutine" && rest.find(" [") != std::string_view::npos) {
+    return "it is a goroutine dump, as debug=2 gives; ask for debug=0 or debug=1";
+  }
+  if (first.starts_with('<')) return "it is a web page, not a profile; check the URL that gave it";
+  if (first == "%warn") {
+    return "tcmalloc's sampling was off; start the program with TCMALLOC_SAMPLE_PARAMETER=524288";
+  }
+  return "it is no bundle or profile that profpack knows, or is cut short; give a tar, a zip, a "
+         "folder, a pprof file, or a profile in Go's or gperftools' older forms";
+}
+
+ParsedProfile parse_plain(std::string_view bytes, ProfileQuotas& quotas) {
+  if (const auto cpu = parse_legacy_cpu(bytes, quotas)) return from_legacy_cpu(*cpu, quotas);
+  if (auto text = parse_legacy_text(bytes, quotas)) return std::move(*text);
+  std::optional<pprof::Profile> message = decode_profile(bytes, quotas);
+  if (!message) throw Malformed{why_not_a_profile(bytes)};
+  std::string kind = kind_of(*message);
+  return {std::move(*message), std::move(kind)};
+}
+
+// Weighted by the first column, as a capture's is.
+std::optional<double> named_share(const pprof::Profile& profile) {
+  double named = 0;
+  double all = 0;
+  for (const pprof::Sample& sample : profile.sample()) {
+    const double weight = std::abs(static_cast<double>(sample.value(0)));
+    for (const std::uint64_t id : sample.location_id()) {
+      all += weight;
+      if (!profile.location(static_cast<int>(id - 1)).line().empty()) named += weight;
+    }
+  }
+  return all > 0 ? std::optional{std::floor(named / all * 1e4) / 1e4} : std::nullopt;
+}
+
+FrameName place_of(const pprof::Profile& profile, const pprof::Location& location) {
+  constexpr std::size_t kLongestFileName = 255;
+  std::string name = fmt::format("{:#x}", location.address());
+  if (location.mapping_id() != 0) {
+    const pprof::Mapping& mapping = profile.mapping(static_cast<int>(location.mapping_id() - 1));
+    const std::string_view module = file_name_of(text_at(profile, mapping.filename()));
+    if (!module.empty() && module.size() <= kLongestFileName &&
+        location.address() >= mapping.memory_start()) {
+      name = fmt::format("{}+{:#x}", module,
+                         location.address() - mapping.memory_start() + mapping.file_offset());
+    }
+  }
+  return {name, name};
+}
+
+}  // namespace
+
+ParsedProfile parse_profile(std::string_view bytes, ProfileQuotas& quotas) {
+  std::string decoded;
+  if (is_gzip(bytes)) {
+    Gunzipped inner = gunzip(bytes, quotas.bytes);
+    if (!inner.is_whole) throw Malformed{"it is cut short or corrupt; get it again"};
+    bytes = decoded = std::move(inner.bytes);
+  } else {
+    quotas.bytes.spend(bytes.size());
+  }
+  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
+    bytes = decoded = from_utf16(bytes);
+  }
+  return parse_plain(without_byte_order_mark(bytes), quotas);
+}
+
+bool is_go_trace(std::string_view bytes) {
+  return bytes.starts_with("go 1.") && bytes.substr(0, 16).find(" trace") != std::string_view::npos;
+}
+
+void name_frames(pprof::Profile& profile,
+                 const std::function<FrameName(const pprof::Location&)>& name_of) {
+  const auto add_text = [&](std::string_view text) {
+    profile.add_string_table(printable(text));
+    return profile.string_table_size() - 1;
+  };
+  std::map<std::string, std::uint64_t> ids;
+  for (pprof::Location& location : *profile.mutable_location()) {
+    if (!location.line().empty()) continue;
+    const FrameName frame = name_of(location);
+    if (frame.name.empty()) continue;
+    const auto [entry, is_new] = ids.try_emplace(frame.system_name, profile.function_size() + 1);
+    if (is_new) {
+      pprof::Function& function = *profile.add_function();
+      function.set_id(entry->second);
+      function.set_name(add_text(frame.name));
+      function.set_system_name(frame.system_name == frame.name ? function.name()
+                                                               : add_text(frame.system_name));
+    }
+    location.add_line()->set_function_id(entry->second);
+  }
+}
+
+void finish_profile(pprof::Profile& profile, manifest::Profile& entry) {
+  if (!entry.has_named() && !entry.has_sha256()) {
+    if (const auto share = named_share(profile)) entry.set_named(*share);
+  }
+  name_frames(profile,
+              [&](const pprof::Location& location) { return place_of(profile, location); });
+  entry.clear_sample_types();
+  for (const auto& type : profile.sample_type()) {
+    entry.add_sample_types(text_at(profile, type.type()));
+  }
+  const int column = shown_column(profile);
+  entry.set_total(total_of(profile, column));
+  entry.set_unit(text_at(profile, profile.sample_type(column).unit()));
+}
+
+std::string program_of(const pprof::Profile& profile) {
+  if (profile.mapping().empty()) return {};
+  const std::string_view name = file_name_of(text_at(profile, profile.mapping(0).filename()));
+  const bool is_library = name.ends_with(".so") || name.find(".so.") != std::string_view::npos;
+  return is_library || name.starts_with('[') ? "" : std::string{name};
+}
+
+std::string profile_path(std::string_view name) { return fmt::format("profiles/{}.pb.gz", name); }
+
+}  // namespace profpack
