@@ -135,7 +135,7 @@ void start_profiling() {
     learn_main_program();
     learn_allocator();
     withdraw_hooks_without_target(kOptionalHooks);
-    if (!sandboxed) start_profiling();
+    if (!sandboxed && !is_behind_libc()) start_profiling();
   }
   errno = saved_errno;
 }

@@ -6,7 +6,7 @@ probe = shared_library(
   'arena.cc', 'backtrace.cc', 'cpu_timer.cc', 'heap_sampler.cc', 'lifecycle.cc', 'live_blocks.cc',
   'loaded_modules.cc', 'lock_debt.cc', 'lock_trace.cc', 'probe_state.cc', 'seccomp_filter.cc',
   'settings.cc', 'sites.cc',
-  'symbol_lookup.cc', 'wait_sampler.cc',
+  'library_calls.cc', 'symbol_lookup.cc', 'wait_sampler.cc',
   'lock_hooks.cc', 'malloc_hooks.cc', 'new_hooks.cc', 'signal_hooks.cc', 'syscall_hooks.cc',
   'thread_hooks.cc', 'wait_hooks.cc',
   dependencies: [unwind_dep, region_layout_dep],

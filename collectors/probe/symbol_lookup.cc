@@ -116,12 +116,11 @@ void clear_word(const Elf64_Addr& word) {
   system_call(SYS_mprotect, page, kPageBytes, *protection);
 }
 
-}  // namespace
-
-void* find_next_definition(const char* name) {
-  for (const link_map* module = own_module().l_next; module != nullptr; module = module->l_next) {
+// Passes over the probe itself.
+void* find_definition_from(const link_map* module, const char* name) {
+  for (; module != nullptr; module = module->l_next) {
     const Elf64_Sym* symbol = DynamicSection{*module}.find_definition(name);
-    if (symbol == nullptr) continue;
+    if (symbol == nullptr || module->l_ld == _DYNAMIC) continue;
     const std::uint64_t address = module->l_addr + symbol->st_value;
     if (ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC) {
       return reinterpret_cast<void* (*)()>(address)();
@@ -130,6 +129,17 @@ void* find_next_definition(const char* name) {
   }
   return nullptr;
 }
+
+}  // namespace
+
+void* find_first_definition(const char* name) { return find_definition_from(_r_debug.r_map, name); }
+
+void* find_next_definition(const char* name) {
+  void* next = find_definition_from(own_module().l_next, name);
+  return next == nullptr && is_behind_libc() ? find_first_definition(name) : next;
+}
+
+bool is_behind_libc() { return is_defined_earlier("gnu_get_libc_version"); }
 
 bool is_defined_earlier(const char* name) {
   for (const link_map* module = own_module().l_prev; module != nullptr; module = module->l_prev) {

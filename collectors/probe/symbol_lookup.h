@@ -9,6 +9,13 @@ namespace profpack::probe {
 // The default version of the first definition after the probe's own, or null.
 void* find_next_definition(const char* name);
 
+// The same of the first definition anywhere but in the probe.
+void* find_first_definition(const char* name);
+
+// So it is where a library brought the probe, and not the program. No hook is reached there, and
+// the "next" definition of a name that nothing later defines is the first.
+bool is_behind_libc();
+
 // Whether a module ahead of the probe defines the name, so that the hook is never reached.
 bool is_defined_earlier(const char* name);
 

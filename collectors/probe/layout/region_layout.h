@@ -9,8 +9,10 @@
 // stacks are lost but totals are not.
 //
 // Any change to these structures needs a new kVersion, and a reader that still takes the old one.
+// Only additions that are zero in older regions, and that older readers pass over, do not.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -71,12 +73,21 @@ struct Control {
   Rates lowest_rates;   // a 0 here means that the profile has a gap
   TimerRequest timer;
   std::uint64_t trace_deadline_ns;  // until then, each lock wait goes to its ring
+
+  void set_rates(const Rates& next) {
+    rates = next;
+    rates_when_on = next.or_else(rates_when_on);
+    lowest_rates = {std::min(lowest_rates.heap_bytes, next.heap_bytes),
+                    std::min(lowest_rates.block_ns, next.block_ns),
+                    std::min(lowest_rates.mutex_fraction, next.mutex_fraction)};
+  }
 };
 
 enum Flag : std::uint8_t {
   kAllocatorBypassed = 1,  // the program's malloc comes before the probe's
   kSignalTaken = 2,        // the program uses kSignal itself
   kSandboxed = 4,          // it added a seccomp filter, so the probe makes no more system calls
+  kEngineWanted = 8,       // the gperftools engine is on, and Header::engine is or will be set
 };
 
 // Entry n is in slot n % kSlots. Its hash covers n too, which tells torn and stale slots.
@@ -97,7 +108,8 @@ struct Header {
   Offset used;
   Offset newest_site;
   Offset newest_module;
-  std::uint64_t reserved;
+  Offset engine;
+  std::uint32_t reserved;
   Ring cpu_samples;
   Ring lock_waits;
   std::uint64_t untracked_blocks;  // sampled, but with no room to follow them until their free
@@ -145,7 +157,8 @@ struct Module {
 };
 
 enum class StackEnd : std::uint8_t { kRooted, kTruncated, kLost, kHandoff, kSharedLock };
-enum class SiteKind : std::uint8_t { kHeap, kBlock, kMutex, kThread };
+// The last two come from gperftools. Their frames, like those of its CPU samples, name no module.
+enum class SiteKind : std::uint8_t { kHeap, kBlock, kMutex, kThread, kTcmalloc, kGrowth };
 enum class WaitKind : std::uint8_t {
   kLock,
   kCondition,
@@ -195,7 +208,7 @@ struct Site {
 struct CpuSample {
   std::uint64_t hash;
   std::uint64_t cpu_ns;  // 0 for an answer to kStackWanted
-  std::int32_t tid;
+  std::int32_t tid;      // 0 for what gperftools took, which knows no threads
   std::uint16_t depth;
   StackEnd end;
   std::uint8_t reserved;
