@@ -56,6 +56,8 @@ Census take_census(ProcessTree& tree) {
           case region::SiteKind::kHeap: census.counts["allocs"] = ++census.counts["heap"]; break;
           case region::SiteKind::kBlock: ++census.counts["block"]; break;
           case region::SiteKind::kMutex: ++census.counts["mutex"]; break;
+          case region::SiteKind::kTcmalloc: ++census.counts["tcmalloc"]; break;
+          case region::SiteKind::kGrowth: ++census.counts["growth"]; break;
           case region::SiteKind::kThread:
             census.counts["threadcreate"] +=
                 site.counters[region::kLiveThreads] + site.counters[region::kEndedThreads];
