@@ -29,20 +29,28 @@ std::string place_of(const SourceFrame& frame) {
 }
 
 std::string body_of(const RawSample& thread, Symbolizer& symbolizer) {
+  return frames_text(readable_frames(thread.stack, symbolizer)) +
+         (thread.creator ? creator_text(readable_frames(*thread.creator, symbolizer)) : "");
+}
+
+}  // namespace
+
+std::string frames_text(std::span<const SourceFrame> frames) {
   std::string text;
-  for (const SourceFrame& frame : readable_frames(thread.stack, symbolizer)) {
+  for (const SourceFrame& frame : frames) {
     text += fmt::format("{}({})\n{}", frame.name, frame.is_inlined ? "..." : "", place_of(frame));
-  }
-  if (!thread.creator) return text;
-  // std::thread's own frames say nothing about who wanted the thread.
-  for (const SourceFrame& frame : readable_frames(*thread.creator, symbolizer)) {
-    if (frame.name.starts_with("std::") || frame.name.starts_with("libstdc++")) continue;
-    return text + fmt::format("created by {}\n{}", frame.name, place_of(frame));
   }
   return text;
 }
 
-}  // namespace
+// std::thread's own frames say nothing about who wanted the thread.
+std::string creator_text(std::span<const SourceFrame> creator) {
+  for (const SourceFrame& frame : creator) {
+    if (frame.name.starts_with("std::") || frame.name.starts_with("libstdc++")) continue;
+    return fmt::format("created by {}\n{}", frame.name, place_of(frame));
+  }
+  return {};
+}
 
 std::string thread_dump_text(const RawProfile& threads, Symbolizer& symbolizer) {
   struct Group {

@@ -74,6 +74,13 @@ std::string FileRoot::read_perf_map() const {
   return text;
 }
 
+std::string FileRoot::read_small_file(const std::string& path) const {
+  const UniqueFd file = open(path, true);
+  std::string text(file ? std::size_t{1} << 20 : 0, '\0');
+  text.resize(read_at(file.get(), 0, std::as_writable_bytes(std::span{text})));
+  return text;
+}
+
 UniqueFd FileRoot::open(const std::string& path, bool inside) const {
   if (path.empty() || (inside && !root_)) return {};
   const std::string absolute = path.starts_with('/') ? path : working_directory_ + "/" + path;

@@ -32,6 +32,9 @@ class FileRoot {
   // user's or was left by an earlier process with that pid.
   [[nodiscard]] std::string read_perf_map() const;
 
+  // The first mebibyte of a file in the process's own root. Empty if there is none.
+  [[nodiscard]] std::string read_small_file(const std::string& path) const;
+
   // Offers `accept` the regular file at `path`: first the process's, then the agent's, since the
   // path of a file that a process mapped before a chroot is one of the agent's.
   template <typename Accept>

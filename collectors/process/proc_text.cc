@@ -53,6 +53,16 @@ std::string_view take_word(std::string_view& text, std::string_view delimiters) 
 
 std::string_view file_name_of(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
+std::optional<std::uint64_t> number_after(std::string_view text, std::string_view key) {
+  while (!text.empty()) {
+    std::string_view line = take_word(text, "\n");
+    if (!line.starts_with(key)) continue;
+    line.remove_prefix(key.size());
+    return parse_number<std::uint64_t>(take_word(line));
+  }
+  return std::nullopt;
+}
+
 std::optional<TaskStat> parse_stat(std::string_view text) {
   const std::size_t open = text.find('(');
   const std::size_t close = text.rfind(')');
@@ -129,7 +139,9 @@ std::optional<BlockedAt> parse_syscall(std::string_view text) {
   if (words.size() < 3) return std::nullopt;  // "running"
   BlockedAt blocked{parse_number<long>(words.front()).value_or(-1), hex(words[words.size() - 2]),
                     hex(words.back())};
-  if (words.size() > 3) blocked.arguments = {hex(words[1]), hex(words[2]), hex(words[3])};
+  if (words.size() > 4) {
+    blocked.arguments = {hex(words[1]), hex(words[2]), hex(words[3]), hex(words[4])};
+  }
   return blocked;
 }
 

@@ -29,6 +29,9 @@ std::string_view take_word(std::string_view& text, std::string_view delimiters =
 
 std::string_view file_name_of(std::string_view path);
 
+// The first word after `key`, on the line that starts with it. Empty for "max" or "unlimited".
+std::optional<std::uint64_t> number_after(std::string_view text, std::string_view key);
+
 // /proc/PID/stat, or one thread's.
 struct TaskStat {
   std::string name;
@@ -93,7 +96,7 @@ struct BlockedAt {
   long syscall = -1;  // -1 outside any, as in a page fault
   std::uint64_t sp = 0;
   std::uint64_t pc = 0;
-  std::array<std::uint64_t, 3> arguments{};
+  std::array<std::uint64_t, 4> arguments{};
 
   bool operator==(const BlockedAt&) const = default;
 };

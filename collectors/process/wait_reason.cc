@@ -143,6 +143,9 @@ void WaitInspector::describe_futex(const BlockedAt& blocked, const UniqueFd& mem
   const bool may_be_lock =
       expected == 2 || expected == 3 || (expected & FUTEX_WAITERS) != 0 || is_inheriting;
 
+  wait.has_timeout = blocked.arguments[3] != 0;
+  wait.is_shared = (operation & FUTEX_PRIVATE_FLAG) == 0;
+
   const bool may_be_barrier = word % 8 != 0;  // its second word counts rounds
   const auto lock = may_be_lock ? find_lock(word, memory) : std::nullopt;
   if (lock || is_inheriting || (command == FUTEX_WAIT && expected == 2 && !may_be_barrier)) {
@@ -151,10 +154,11 @@ void WaitInspector::describe_futex(const BlockedAt& blocked, const UniqueFd& mem
     wait.object =
         fmt::format("{} {:#x}", is_sure ? lock->type : wait.kind, is_sure ? lock->address : word);
     if (wait.kind == "lock") wait.lock = word;
-  } else if (const auto joined = (operation & FUTEX_PRIVATE_FLAG) == 0 && expected > 1
+  } else if (const auto joined = wait.is_shared && expected > 1
                                      ? ids_.live(static_cast<pid_t>(expected))
                                      : std::nullopt) {
     wait.kind = "join";
+    wait.joined = *joined;
     wait.object = fmt::format("thread {}", *joined);
   } else {
     // Rust's locks sleep on 2 as well, but so may its conditions.

@@ -13,10 +13,15 @@
 namespace profpack {
 
 struct Wait {
-  std::string syscall;     // empty outside one
-  std::string_view kind;   // lock, condition, join, futex, io, sleep, poll or other
-  std::string object;      // such as "mutex 0x5581c0" or "fd 7, a socket"; never a path or a peer
-  std::uint64_t lock = 0;  // the futex word's address, if the kind is lock
+  std::string syscall;       // empty outside one
+  std::string_view kind;     // lock, condition, join, futex, io, sleep, poll or other
+  std::string object;        // such as "mutex 0x5581c0" or "fd 7, a socket"; never a path or a peer
+  std::uint64_t lock = 0;    // the futex word's address, if the kind is lock
+  pid_t joined = 0;          // if the kind is join
+  bool has_timeout = false;  // these two only for a futex
+  bool is_shared = false;    // between processes, perhaps
+
+  bool operator==(const Wait&) const = default;
 };
 
 struct LockHolder {
@@ -24,6 +29,8 @@ struct LockHolder {
 
   Kind kind = Kind::kUnknown;
   pid_t tid = 0;
+
+  bool operator==(const LockHolder&) const = default;
 };
 
 class WaitInspector {

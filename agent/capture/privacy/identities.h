@@ -1,0 +1,29 @@
+// The names that anonymizing replaces, and where they are learned.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace profpack {
+
+class ProcessTree;
+
+struct Account {
+  std::string name;
+  std::string home;  // may be empty
+  bool is_service = false;
+};
+
+struct Identities {
+  std::vector<std::string> hosts;
+  std::vector<Account> accounts;
+};
+
+// This host's name, and the people in its /etc/passwd.
+Identities local_identities();
+
+// Whom a target runs as and who started it, and the same two files in its own root.
+// It asks the name service, which may take long.
+Identities identities_of(const ProcessTree& tree);
+
+}  // namespace profpack
