@@ -122,7 +122,7 @@ TEST_CASE("a client that goes away cancels its own request only") {
   agent.signal(SIGTERM);
   const OpenedBundle bundle{read_reply(stays).body};
   CHECK(bundle.is_cancelled);
-  CHECK(bundle.paths.size() == 9);
+  CHECK(bundle.paths.at(6) == "profiles/threadcreate.pb.gz");
   CHECK(agent.finish().status == 0);
   CHECK(files_here().empty());
 }
@@ -270,7 +270,7 @@ TEST_CASE("capture --agent gives the same result, Ctrl-C and errors") {
   CHECK(result.err.starts_with("cpu          partial"));
   const OpenedBundle bundle = OpenedBundle::from_file(result.out.substr(0, result.out.size() - 1));
   CHECK(bundle.is_cancelled);
-  CHECK(bundle.paths.size() == 8);
+  CHECK(bundle.paths.at(5) == "profiles/threadcreate.pb.gz");
   CHECK(bundle.profile("cpu").period == 5'000'000);
   CHECK(bundle.tags.at("a") == "b&c");
 

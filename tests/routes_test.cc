@@ -176,12 +176,14 @@ TEST_CASE("all takes InfluxDB's parameters, and gives its answers to bad ones") 
   };
   const Reply plain = get(kPprof + "all?cpu=10m&cpu=200ms&seconds=0");
   CHECK(plain.body.starts_with("profiles/cpu.pb.gz"));
-  CHECK(OpenedBundle{plain.body}.paths.size() == 9);
+  CHECK(OpenedBundle{plain.body}.paths.at(6) == "profiles/threadcreate.pb.gz");
   for (const char* without_cpu : {"", "cpu=0", "cpu=-1s", "seconds=5", "trace=0s"}) {
     CHECK(all(without_cpu).entries.size() == 6);
   }
   CHECK(all("cpu=true&seconds=1").profile("cpu").duration_ns >= 1'000'000'000);
-  CHECK(all("only=heap,mutex&skip=mutex").paths.size() == 2);
+  const OpenedBundle only_heap = all("only=heap,mutex&skip=mutex");
+  CHECK(only_heap.entries.size() == 1);
+  CHECK(only_heap.paths.at(0) == "profiles/heap.pb.gz");
   CHECK(all("trace=100ms").paths.at(6) == "profiles/trace.pb.gz");
   check_binary(get(kPprof + "trace?seconds=0.1"), "trace");
   CHECK(get(kPprof + "all?format=tar.gz").body.starts_with("\x1f\x8b"));

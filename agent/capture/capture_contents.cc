@@ -6,8 +6,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "anonymize.h"
 #include "gzip.h"
+#include "live_findings.h"
+#include "memory_split.h"
 #include "profile_encoder.h"
+#include "profile_findings.h"
+#include "system_files.h"
 #include "text.h"
 #include "thread_text.h"
 #include "trace_encoder.h"
@@ -121,6 +126,46 @@ void describe_capture(manifest::Manifest& manifest, const Capture& capture) {
   manifest.mutable_stops()->set_longest_us(clamped(capture.stops.longest / 1us));
 }
 
+void describe_process(const ProcessFacts& facts, manifest::Process& process) {
+  if (facts.executable) process.set_executable(printable(*facts.executable));
+  process.set_threads(clamped(facts.threads));
+  if (facts.descriptors) process.set_descriptors(clamped(*facts.descriptors));
+  process.set_resident_bytes(static_cast<double>(facts.resident_bytes));
+  process.set_started(utc_text(facts.started));
+}
+
+void describe_system(const Observation& seen, manifest::Manifest& manifest) {
+  manifest::System& system = *manifest.mutable_system();
+  system.set_kernel(printable(seen.host.kernel));
+  system.set_distribution(printable(seen.distribution));
+  system.set_cpu(printable(seen.host.cpu));
+  system.set_cpus(seen.host.cpus);
+  system.set_memory_bytes(static_cast<double>(seen.host.memory_bytes));
+  for (manifest::Process& process : *manifest.mutable_processes()) {
+    const auto facts = std::ranges::find(seen.processes, process.pid(),
+                                         [](const ProcessFacts& one) { return one.label.pid; });
+    if (facts != seen.processes.end()) describe_process(*facts, process);
+    if (const auto given = seen.arguments.find(process.pid()); given != seen.arguments.end()) {
+      for (const std::string& argument : given->second) process.add_args(printable(argument));
+    }
+  }
+  for (const std::string& note : seen.notes) manifest.add_notes(printable(note));
+}
+
+void add_observation(Contents& contents, const Capture& capture, Symbolizer& symbolizer) {
+  const Observation& seen = *capture.observation;
+  manifest::Manifest& manifest = contents.manifest;
+  describe_system(seen, manifest);
+  survive(manifest, "system/", [&] {
+    std::ranges::move(system_files(seen, capture.end), std::back_inserter(contents.files));
+  });
+  survive(manifest, "the split of memory", [&] {
+    if (!seen.memory.empty()) *manifest.mutable_memory() = split_memory(seen.memory, capture);
+  });
+  add_live_findings({capture, seen, symbolizer, manifest});
+  add_profile_findings(contents);
+}
+
 }  // namespace
 
 Contents contents_of(const Capture& capture, SymbolCache& symbols) {
@@ -138,7 +183,11 @@ Contents contents_of(const Capture& capture, SymbolCache& symbols) {
       contents.files.push_back({path, text, outcome.end});
     }
   }
+  if (capture.observation) add_observation(contents, capture, symbolizer);
   for (const std::string& note : symbolizer.notes()) contents.manifest.add_notes(printable(note));
+  if (capture.anonymizes) {
+    anonymize(contents, capture.observation ? capture.observation->identities : Identities{});
+  }
   return contents;
 }
 

@@ -6,7 +6,8 @@
 
 namespace profpack {
 
-// Names and encodes the profiles, and says in the manifest what became of each.
+// Names and encodes the profiles, and says in the manifest what became of each. Adds the findings
+// and system/, and anonymizes it all if the request said so.
 Contents contents_of(const Capture& capture, SymbolCache& symbols);
 
 }  // namespace profpack

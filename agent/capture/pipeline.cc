@@ -6,6 +6,7 @@
 #include <future>
 #include <thread>
 
+#include "observer.h"
 #include "units.h"
 
 namespace profpack {
@@ -160,10 +161,19 @@ std::string_view Outcome::status() const {
   return has_failed ? "failed" : "unavailable";
 }
 
+const RawProfile* Capture::profile(std::string_view name) const {
+  const auto found = std::ranges::find(outcomes, name, &Outcome::name);
+  if (found == outcomes.end()) return nullptr;
+  const std::optional<RawProfile>& collected = found->profile;
+  return collected ? &*collected : nullptr;
+}
+
 Capture run_pipeline(std::shared_ptr<Session> session, const Request& request, std::stop_token stop,
                      std::function<void()> release_command) {
-  Capture capture{
-      .session = session, .start = std::chrono::system_clock::now(), .tags = request.tags};
+  Capture capture{.session = session,
+                  .start = std::chrono::system_clock::now(),
+                  .tags = request.tags,
+                  .anonymizes = request.anonymizes};
   const Cancellation cancellation{std::move(stop), request.timeout};
   Collection collection{.session = std::move(session),
                         .stopper = std::make_shared<ThreadStopper>(request.allows_stops),
@@ -185,6 +195,8 @@ Capture run_pipeline(std::shared_ptr<Session> session, const Request& request, s
   if (request.reads_heap_first && request.cpu_window > 0ns) {
     early_heap = read_heap_early(request, collection);
   }
+  std::optional<Observer> observer;
+  if (request.observes) observer.emplace(request, collection);
   start_estimating_waits(request, collection);
 
   // The later collectors wait for a command's end, which is too late for its trace.
@@ -207,9 +219,12 @@ Capture run_pipeline(std::shared_ptr<Session> session, const Request& request, s
                                    : run_collector(*collector, collection, window));
   }
   fall_back_on(std::move(early_heap), capture);
-  drop_refused_processes(capture);
-  capture.end = std::chrono::system_clock::now();
   capture.was_cancelled = collection.stop.stop_requested();
+  Observation seen = observer ? observer->finish() : Observation{};
+  drop_refused_processes(capture);
+  forget(capture.session->tree().refused(), seen);
+  if (observer) capture.observation = std::make_shared<const Observation>(std::move(seen));
+  capture.end = std::chrono::system_clock::now();
   capture.stops = collection.stopper->tally();
   return capture;
 }

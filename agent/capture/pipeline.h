@@ -27,6 +27,8 @@ struct Outcome {
   [[nodiscard]] std::string_view status() const;
 };
 
+struct Observation;
+
 struct Capture {
   std::shared_ptr<Session> session;  // owns the modules that the frames point to
   std::chrono::system_clock::time_point start;
@@ -35,6 +37,11 @@ struct Capture {
   ThreadStopper::Tally stops;
   std::map<std::string, std::string> tags;
   std::vector<Outcome> outcomes;
+  std::shared_ptr<const Observation> observation;  // null unless the request observes
+  bool anonymizes = false;
+
+  // Null unless it was collected.
+  [[nodiscard]] const RawProfile* profile(std::string_view name) const;
 };
 
 // Runs the collectors in order. Neither a cancel nor one collector's failure costs the others.

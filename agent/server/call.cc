@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "access.h"
 #include "bad_input.h"
 #include "capture_contents.h"
 #include "pack.h"
@@ -25,10 +26,8 @@ Format format_named(const std::string& name) {
   throw BadInput{fmt::format("unknown format '{}'; choose from tar, tar.gz, tar.zst", name)};
 }
 
-}  // namespace
-
-Capture Call::capture(std::shared_ptr<Session> session, Request request_to_run,
-                      std::stop_token cancel) const {
+Capture run_within_policy(Agent& agent, std::shared_ptr<Session> session, Request request_to_run,
+                          std::stop_token cancel) {
   check_window(request_to_run.cpu_window);
   if (request_to_run.trace_window > limits::kTrace) {
     throw BadInput{"cannot trace for longer than 45s"};
@@ -44,13 +43,31 @@ Capture Call::capture(std::shared_ptr<Session> session, Request request_to_run,
   return result;
 }
 
+// The agent's own target is open to every caller, but its arguments are not.
+void check_may_see_arguments(const Call& call, Session& session) {
+  if (call.agent.policy.with_args) return;
+  const ProcessFilter is_own = own_processes_of(call.request.caller);
+  const auto root = session.tree().root().process();
+  if (root && is_own(*root)) return;
+  throw HttpError{
+      403, "--with-args is for the process's own user, unless the agent is started with it too"};
+}
+
+}  // namespace
+
+Capture Call::capture(std::shared_ptr<Session> session, Request request_to_run,
+                      std::stop_token cancel) const {
+  request_to_run.observes = false;
+  return run_within_policy(agent, std::move(session), std::move(request_to_run), std::move(cancel));
+}
+
 HttpResponse Call::bundle(const TargetSpec& spec, const Request& request_to_run,
                           const std::string& id) const {
   const Format format = format_named(query.last("format").value_or("tar"));
   const CaptureSlots::Slot slot{agent.slots, request.caller, id, stop};
-  const Capture result =
-      capture(agent.targets.open(request.caller, spec, request_to_run.with_children),
-              request_to_run, slot.token());
+  auto session = agent.targets.open(request.caller, spec, request_to_run.with_children);
+  if (request_to_run.with_args) check_may_see_arguments(*this, *session);
+  const Capture result = run_within_policy(agent, std::move(session), request_to_run, slot.token());
   return HttpResponse::attachment(
       write_archive(pack(contents_of(result, agent.symbols)).entries, format.compression),
       fmt::format("profiles.{}", format.name), std::string{format.content_type});

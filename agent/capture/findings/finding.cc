@@ -73,6 +73,15 @@ void add_evidence(manifest::Finding& finding, std::string_view text,
   if (shown < stack.size()) evidence.add_stack(fmt::format("[{} more]", stack.size() - shown));
 }
 
+void survive(manifest::Manifest& manifest, std::string_view what,
+             const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const std::exception& error) {
+    manifest.add_notes(printable(fmt::format("{} may be missing: {}", what, error.what())));
+  }
+}
+
 void sort_findings(manifest::Manifest& manifest) {
   const auto rank = [](const manifest::Finding* finding) {
     return std::pair{std::ranges::find(kSeverities, finding->severity()),

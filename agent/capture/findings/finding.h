@@ -1,6 +1,7 @@
 // What all findings share: their order, and their way of showing stacks and threads.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -24,6 +25,10 @@ manifest::Finding& add_finding(manifest::Manifest& manifest, std::string_view ki
                                Severity severity, std::string_view text);
 void add_evidence(manifest::Finding& finding, std::string_view text,
                   std::span<const std::string> stack = {});
+
+// Nothing that is only concluded from a capture may cost its bundle: a failure becomes a note.
+void survive(manifest::Manifest& manifest, std::string_view what,
+             const std::function<void()>& work);
 
 // The most serious first.
 void sort_findings(manifest::Manifest& manifest);

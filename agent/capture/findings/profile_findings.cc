@@ -8,7 +8,6 @@
 
 #include "finding.h"
 #include "stacks.h"
-#include "text.h"
 
 namespace profpack {
 namespace {
@@ -165,12 +164,7 @@ void add_profile_findings(Contents& contents) {
                      [](const auto& finding) { return is_profile_finding(finding.kind()); }),
       findings.end());
   for (const auto find : {find_hot_path, find_contention, find_heap_sites, find_crowd}) {
-    try {
-      find(contents);
-    } catch (const std::exception& error) {
-      contents.manifest.add_notes(
-          printable(fmt::format("a finding may be missing: {}", error.what())));
-    }
+    survive(contents.manifest, "a finding", [&] { find(contents); });
   }
   sort_findings(contents.manifest);
 }

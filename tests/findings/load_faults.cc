@@ -1,0 +1,149 @@
+// Spins, leaks and hoards, each with a healthy twin. Each command is one kind.
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <array>
+#include <cstring>
+#include <deque>
+#include <utility>
+#include <vector>
+
+#include "started.h"
+
+constexpr std::size_t kMebibyte = 1 << 20;
+
+std::atomic<bool> never;
+
+KNOWN void wait_for_flag() {
+  while (!never) keep(0);
+}
+
+KNOWN void yield_for_flag() {
+  while (!never) sched_yield();
+}
+
+KNOWN void paced_loop() {
+  while (!never) burn_ms(5), usleep(1000);
+}
+
+template <int kStep>
+[[gnu::noinline]] void step() {
+  spin(keep(20'000 + kStep));
+}
+
+// Never sleeps either, but gets somewhere.
+template <int... kSteps>
+void varied_work(std::integer_sequence<int, kSteps...> /*unused*/) {
+  while (!never) (step<kSteps>(), ...);
+}
+
+KNOWN void* filled(std::size_t bytes) {
+  return keep(std::memset(keep(std::malloc(bytes)), 1, bytes));
+}
+
+KNOWN void leaky_site() { keep(filled(200'000)); }
+
+KNOWN void cache_site() {
+  static std::deque<void*> kept;
+  kept.push_back(filled(100'000));
+  if (kept.size() <= 200) return;
+  std::free(kept.front());
+  kept.pop_front();
+}
+
+KNOWN void forgotten_thread() {
+  while (keep(true)) pause();
+}
+
+void add_thread() { std::thread{forgotten_thread}.detach(); }
+void add_socket() { EXPECT(socket(AF_UNIX, SOCK_STREAM, 0) >= 0); }
+
+void repeat(const char* name, void (*work)()) {
+  start(name, [=] {
+    for (int round = 0; round < 900; ++round) work(), usleep(10'000);
+  });
+}
+
+void churn() {
+  for (int round = 0; round < 200; ++round) cache_site();
+  repeat("churner", [] {
+    static std::vector<int> open;
+    cache_site();
+    std::thread{[] { usleep(100'000); }}.detach();
+    open.push_back(socket(AF_UNIX, SOCK_STREAM, 0));
+    if (open.size() < 30) return;
+    for (const int fd : std::exchange(open, {})) close(fd);
+  });
+}
+
+KNOWN void deep_stack() {
+  std::array<char, 6 * kMebibyte> frame;
+  keep(std::memset(keep(frame.data()), 1, frame.size()));
+  tell("deep", 1);
+  forgotten_thread();
+}
+
+void* mapped(std::size_t bytes, int flags, int fd = -1) {
+  return mmap(nullptr, bytes, PROT_READ | PROT_WRITE, flags | MAP_POPULATE, fd, 0);
+}
+
+// In MiB: 24 live in small blocks and 16 in a large one, 48 freed between the small ones, 6 of
+// stack, 12 shared, 20 mapped by hand, and 64 allocated but never touched.
+void lay_out_memory() {
+  std::thread{deep_stack}.detach();
+  std::thread{[] {
+    std::vector<void*> blocks(72 * 256);
+    for (void*& block : blocks) block = filled(4080);
+    for (std::size_t index = 0; index < blocks.size(); ++index) {
+      if (index % 3 != 2) std::free(blocks[index]);
+    }
+  }}.join();
+  keep(filled(16 * kMebibyte));
+  keep(std::malloc(64 * kMebibyte));
+  keep(mapped(12 * kMebibyte, MAP_SHARED | MAP_ANONYMOUS));
+  keep(mapped(20 * kMebibyte, MAP_PRIVATE | MAP_ANONYMOUS));
+}
+
+// Puts the word wherever a careless tool would pick it up.
+void plant(const std::string& word) {
+  keep(strdup((word + "-heap").c_str()));
+  const int file = open((word + "-file").c_str(), O_RDWR | O_CREAT, 0600);
+  EXPECT(ftruncate(file, 4096) == 0);
+  keep(mapped(4096, MAP_SHARED, file));
+  keep(mmap(nullptr, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, file, 0));
+  keep(mapped(4096, MAP_SHARED, memfd_create((word + "-memfd").c_str(), 0)));
+  start("listener", [=] {
+    sockaddr_un on_stack{AF_UNIX};
+    (word + "-socket").copy(on_stack.sun_path, sizeof on_stack.sun_path - 1);
+    const int listener = socket(AF_UNIX, SOCK_STREAM, 0);
+    EXPECT(bind(listener, reinterpret_cast<sockaddr*>(&on_stack), sizeof on_stack) == 0);
+    listen(listener, 1);
+    accept(listener, nullptr, nullptr);
+  });
+}
+
+int main() {
+  while (keep(true)) {
+    const std::string line = await_command();
+    const std::string command = line.substr(0, line.find(' '));
+    const std::string operand = line.substr(line.find(' ') + 1);
+    const auto times = [&](void (*work)()) {
+      for (int count = std::stoi(operand); count > 0; --count) work();
+    };
+    if (command == "spin") start("spinner", wait_for_flag);
+    if (command == "yield") start("spinner", yield_for_flag);
+    if (command == "paced") start("paced", paced_loop);
+    if (command == "varied")
+      start("varied", [] { varied_work(std::make_integer_sequence<int, 40>{}); });
+    if (command == "pile") repeat("piler", [] { leaky_site(), add_thread(), add_socket(); });
+    if (command == "churn") churn();
+    if (command == "threads") times(add_thread);
+    if (command == "sockets") times(add_socket);
+    if (command == "blocks") times(leaky_site);
+    if (command == "layout") lay_out_memory();
+    if (command == "plant") plant(operand);
+    if (command == "name") start(strdup(operand.c_str()), paced_loop);
+  }
+}

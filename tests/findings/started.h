@@ -1,0 +1,22 @@
+#pragma once
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <thread>
+
+#include "target.h"
+
+// Starts a thread of this name, and tells its id.
+template <typename Work>
+void start(const char* name, Work work) {
+  std::atomic<long> tid;
+  std::thread{[&tid, name, work] {
+    pthread_setname_np(pthread_self(), name);
+    tid = gettid();
+    work();
+  }}.detach();
+  while (tid == 0) sched_yield();
+  tell(name, tid);
+}
