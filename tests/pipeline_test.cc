@@ -10,13 +10,16 @@
 namespace profpack::test {
 namespace {
 
-OpenedBundle collect(const Child& child, const Collector& first, const std::stop_token& stop = {}) {
+OpenedBundle collect(const Child& child, const Request& request, const std::stop_token& stop = {}) {
   const auto session = std::make_shared<Session>(find_target({child.id()}));
   SymbolCache symbols;
-  const Request request{.collectors = {&first, find_collector("goroutine")}};
   return OpenedBundle{
       write_archive(pack(contents_of(run_pipeline(session, request, stop), symbols)).entries,
                     Compression::kNone)};
+}
+
+OpenedBundle collect(const Child& child, const Collector& first, const std::stop_token& stop = {}) {
+  return collect(child, Request{.collectors = {&first, find_collector("goroutine")}}, stop);
 }
 
 }  // namespace
@@ -46,6 +49,34 @@ TEST_CASE("a collector that is stuck after a cancel is left behind") {
   CHECK(bundle["stuck"].status == "failed");
   CHECK_CONTAINS(bundle["stuck"].reason, "stuck");
   CHECK(bundle["goroutine"].status == "ok");
+}
+
+TEST_CASE("a collector that does not apply is left out, unless it is asked for by name") {
+  const Collector odd{"odd",
+                      [](const Collection&) -> RawProfile { throw Unavailable{"no", "none"}; },
+                      [](const Collection&) { return false; }};
+  const Target program{{target("heap")}};
+  CHECK(!collect(program, odd).entries.contains("odd"));
+  CHECK(collect(program, Request{.collectors = {&odd}, .names_collectors = true})["odd"].status ==
+        "unavailable");
+}
+
+TEST_CASE("the heap is read first, and that reading is kept only if the target does not last") {
+  static bool is_fatal = false;
+  is_fatal = each_of({"dies", "lives"}) == "dies";
+  const Collector window{"cpu", [](const Collection& collection) -> RawProfile {
+                           Member& root = collection.tree().root();
+                           if (is_fatal) kill(root.pid(), SIGKILL);
+                           while (is_fatal && !root.has_ended()) root.refresh();
+                           throw Unavailable{"only a stand-in", "none"};
+                         }};
+  const OpenedBundle bundle =
+      collect(Target{with_probe({target("heap")})},
+              Request{.collectors = {&window, find_collector("block"), find_collector("heap")},
+                      .cpu_window = 1ms,
+                      .reads_heap_first = true});
+  CHECK(bundle.paths.at(1) == "profiles/heap.pb.gz");
+  CHECK(contains(bundle.notes, "heap was read before the CPU window") == is_fatal);
 }
 
 TEST_SUITE_END();
