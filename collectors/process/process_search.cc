@@ -99,17 +99,28 @@ std::vector<std::string> cgroups_of(const Process& process) {
   return paths;
 }
 
+// An alias, such as Debian's redis.service, is a link to the unit that the cgroup is named after.
+std::string without_alias(const std::string& unit) {
+  for (const char* folder : {"/etc", "/run", "/usr/lib", "/lib"}) {
+    const auto link = read_link_at(AT_FDCWD, fmt::format("{}/systemd/system/{}", folder, unit));
+    if (link && *link != "/dev/null") return std::string{file_name_of(*link)};
+  }
+  return unit;
+}
+
 // The system's unit wins over a user's of the same name.
 std::string cgroup_of_unit(const std::string& unit, const ProcessFilter& visible) {
   const bool has_type =
       unit.ends_with(".service") || unit.ends_with(".scope") || unit.ends_with(".slice");
-  const std::string component = fmt::format("/{}{}/", unit, has_type ? "" : ".service");
+  const std::string name = has_type ? unit : unit + ".service";
+  const std::set components{"/" + name + "/", "/" + without_alias(name) + "/"};
   std::set<std::pair<bool, std::string>> found;
   for_each_process([&](const Process& process, const TaskStat& /*stat*/) {
     if (visible && !visible(process)) return;
     for (const std::string& path : cgroups_of(process)) {
-      const std::size_t at = path.find(component);
-      if (at != std::string::npos) {
+      for (const std::string& component : components) {
+        const std::size_t at = path.find(component);
+        if (at == std::string::npos) continue;
         found.emplace(path.find("/user@") < at, path.substr(0, at + component.size() - 1));
       }
     }
