@@ -1,0 +1,72 @@
+#!/usr/bin/env bash
+# The Debian packages that profpack needs, and how to install them. The scripts here source it.
+# shellcheck disable=SC2034
+
+build_packages=(
+  g++ meson ninja-build pkg-config protobuf-compiler
+  libarchive-dev libboost1.81-dev libcli11-dev libcurl4-openssl-dev libdebuginfod-dev libdw-dev
+  libelf-dev libfmt-dev libgoogle-perftools-dev libiberty-dev liblzma-dev libprotobuf-dev
+  libtomlplusplus-dev libzydis-dev nettle-dev zlib1g-dev
+)
+viewer_packages=(golang-go)
+test_packages=(
+  binutils chromium cmake cron curl debuginfod doctest-dev fish groff-base influxdb
+  libjemalloc-dev memcached nginx-light postgresql redis-server redis-tools rustc systemd time
+  xz-utils zsh zstd
+)
+lint_packages=(clang-format-19 clang-tidy-19 eslint git node-css-tree node-typescript shellcheck)
+
+# The tests start servers of their own, and need none of these to run.
+declare -A service_of=(
+  [cron]=cron [influxdb]=influxdb [memcached]=memcached [nginx-light]=nginx
+  [postgresql]=postgresql [redis-server]=redis-server
+)
+
+is_installed() {
+  [[ $(dpkg-query -W -f '<${db:Status-Status}>' "$1" 2>/dev/null) == *'<installed>'* ]]
+}
+
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# Debian starts and enables a server as it installs it. A policy file forbids the first, and
+# the second is undone. A machine's own policy is left to decide for itself.
+install_without_services() (
+  policy=/usr/sbin/policy-rc.d
+  services=()
+  for package; do
+    service=${service_of[$package]:-}
+    # Another package may provide it already, as nginx-full does.
+    [[ -z $service || -e /lib/systemd/system/$service.service ]] || services+=("$service")
+  done
+  if ((${#services[@]})) && [[ ! -e $policy ]]; then
+    trap 'as_root rm -f "$policy"' EXIT
+    printf '#!/bin/sh\nexit 101\n' | as_root install -m 755 /dev/stdin "$policy"
+  fi
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"
+  if ((${#services[@]})) && command -v systemctl >/dev/null; then
+    as_root systemctl --quiet disable "${services[@]}" ||
+      echo "These may start at the next boot: ${services[*]}"
+  fi
+)
+
+install_missing() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "${0##*/}: this is not Debian, so nothing is installed. It needs: $*" >&2
+    return
+  fi
+  local package missing=()
+  for package; do
+    is_installed "$package" || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+
+  if ((EUID != 0)) && ! command -v sudo >/dev/null; then
+    echo "${0##*/}: there is no sudo; as root, run: apt-get install ${missing[*]}" >&2
+    exit 1
+  fi
+  echo "Installing: ${missing[*]}" >&2
+  as_root apt-get update -qq >&2
+  install_without_services "${missing[@]}" >&2
+}
