@@ -7,6 +7,7 @@ subdir('server')
 subdir('schedule')
 subdir('sidecar')
 subdir('library')
+subdir('manual')
 subdir('cli')
 
 profpack = executable('profpack', 'main.cc', dependencies: cli_dep, install: true)

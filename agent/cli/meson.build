@@ -16,7 +16,7 @@ cli_lib = static_library(
   'serve_command.cc', 'show_command.cc', 'sidecar_command.cc', 'signal_relay.cc',
   'symbolize_command.cc',
   cpp_args: '-DPROFPACK_PROBE_DIR="@0@"'.format('/'.join(probe_from_bin) / probe_dir),
-  dependencies: [server_dep, analysis_dep, remote_dep, schedule_dep, sidecar_dep,
+  dependencies: [server_dep, analysis_dep, manual_dep, remote_dep, schedule_dep, sidecar_dep,
                  dependency('CLI11')],
 )
 cli_dep = declare_dependency(link_with: cli_lib, include_directories: '.')
