@@ -1,1 +1,1 @@
-test_sources += files()
+test_sources += files('completion_test.cc', 'installed_test.cc')
