@@ -10,9 +10,9 @@ build_packages=(
 )
 viewer_packages=(golang-go)
 test_packages=(
-  binutils chromium cmake cron curl debuginfod doctest-dev fish groff-base influxdb
-  libjemalloc-dev memcached nginx-light postgresql redis-server redis-tools rustc systemd time
-  xz-utils zsh zstd
+  binutils chromium cmake cron curl debuginfod doctest-dev dwz fish groff-base influxdb iproute2
+  libjemalloc-dev memcached nginx-light openssl postgresql redis-server redis-tools rustc systemd
+  time xz-utils zip zsh zstd
 )
 lint_packages=(clang-format-19 clang-tidy-19 eslint git node-css-tree node-typescript shellcheck)
 
