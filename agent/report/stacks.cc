@@ -105,7 +105,8 @@ class Namer {
         bytes(function.name()).empty() ? function.system_name() : function.name();
     if (bytes(name).empty()) return unnamed(location);
     const auto [known, is_new] = by_string_.try_emplace(name);
-    if (is_new) known->second = intern({text(name), text(function.filename()), module_of(location)});
+    if (is_new)
+      known->second = intern({text(name), text(function.filename()), module_of(location)});
     return known->second;
   }
 
@@ -118,7 +119,8 @@ class Namer {
     const std::string module = module_of(location);
     if (module.empty()) return intern({fmt::format("{:#x}", location.address())});
     const pprof::Mapping& mapping = *mappings_.at(location.mapping_id());
-    const std::uint64_t offset = location.address() - mapping.memory_start() + mapping.file_offset();
+    const std::uint64_t offset =
+        location.address() - mapping.memory_start() + mapping.file_offset();
     return intern({fmt::format("{}+{:#x}", module, offset), "", module});
   }
 

@@ -16,8 +16,9 @@ std::string summary_text(const Contents& contents, Style /*style*/) {
     if (!stored.message) continue;
     const Stacks stacks = stacks_of(*stored.message);
     const std::size_t column = stacks.default_column;
-    text += fmt::format("{}: {}\n", printable(name),
-                        value_text(static_cast<double>(stacks.total(column)), stacks.columns[column].unit));
+    text += fmt::format(
+        "{}: {}\n", printable(name),
+        value_text(static_cast<double>(stacks.total(column)), stacks.columns[column].unit));
   }
   return text;
 }
