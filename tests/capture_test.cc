@@ -50,7 +50,8 @@ TEST_CASE("a capture by name gives the seven profiles, in Go's order and shapes"
   CHECK(bundle.paths == Strings{"profiles/cpu.pb.gz", "profiles/goroutine.pb.gz",
                                 "profiles/block.pb.gz", "profiles/mutex.pb.gz",
                                 "profiles/heap.pb.gz", "profiles/allocs.pb.gz",
-                                "profiles/threadcreate.pb.gz", "threads.txt", "manifest.json"});
+                                "profiles/threadcreate.pb.gz", "summary.txt", "threads.txt",
+                                "report.html", "manifest.json"});
   CHECK(bundle.tags == std::map<std::string, std::string>{{"env", "a=b,c"}, {"n", ""}});
   CHECK_CONTAINS(bundle.files.at("manifest.json"), R"("cancelled": false)");
 
@@ -77,8 +78,9 @@ TEST_CASE("a capture by name gives the seven profiles, in Go's order and shapes"
 
 TEST_CASE("--only and --skip choose profiles, and --strict fails on a missing one") {
   const Target busy{{target("busy")}};
-  CHECK(capture(busy, {"--only", "heap,thread"}).paths ==
-        Strings{"profiles/goroutine.pb.gz", "threads.txt", "manifest.json"});
+  CHECK(capture(busy, {"--only", "heap,thread"}).paths == Strings{"profiles/goroutine.pb.gz",
+                                                                  "summary.txt", "threads.txt",
+                                                                  "report.html", "manifest.json"});
   CHECK(capture(busy, {"--skip", "cpu", "--skip", "heap"}).entries.size() == 5);
   const Arguments strict{profpack(), "capture", busy.id(), "--strict", "--cpu", "0"};
   CHECK(run(strict + Arguments{"-o", "all.tar"}).status == 3);

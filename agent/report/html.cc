@@ -1,24 +1,35 @@
 #include "html.h"
 
-#include "summary.h"
+#include "page.h"
+#include "sections.h"
 
 namespace profpack {
-namespace {
 
-std::string page_of(const std::string& text) {
-  std::string page = "<!doctype html><meta charset=utf-8><title>profpack</title><pre>";
-  for (const char letter : text) {
-    page += letter == '<' ? "&lt;" : letter == '&' ? "&amp;" : std::string{letter};
+std::string report_html(const Contents& contents) {
+  const manifest::Manifest& manifest = contents.manifest;
+  ProfileSurvey survey = survey_profiles(contents);
+  std::vector<PageProfile> profiles;
+  profiles.reserve(survey.shown.size());
+  for (ShownProfile& shown : survey.shown) {
+    const std::string caveat =
+        shown.entry.status() == "partial" ? "partial: " + shown.entry.reason() : "";
+    profiles.push_back(
+        {shown.entry.name(), shown.total_text(), joined({shown.about(), caveat}, "; ")});
+    profiles.back().stacks = std::move(shown.stacks);
   }
-  return page + "</pre>\n";
-}
-
-}  // namespace
-
-std::string report_html(const Contents& contents) { return page_of(summary_text(contents)); }
-
-std::string diff_html(const DiffSide& before, const DiffSide& after) {
-  return page_of(summary_text(before.contents) + "\n" + summary_text(after.contents));
+  std::vector<std::string> notes{manifest.notes().begin(), manifest.notes().end()};
+  for (const manifest::Profile& entry : survey.opaque) {
+    notes.push_back(entry.name() + ": " + opaque_text(entry));
+  }
+  return page_html({
+      .title = subject_of(manifest),
+      .subtitle = setting_of(manifest),
+      .vitals = vitals_list(manifest),
+      .above = Markup{"{}{}", findings_section(manifest), memory_section(manifest.memory())},
+      .profiles = profiles,
+      .below = Markup{"{}{}{}", gaps_section(survey.gaps, notes), threads_section(contents),
+                      system_section(contents)},
+  });
 }
 
 }  // namespace profpack

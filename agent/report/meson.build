@@ -1,3 +1,18 @@
-report_lib = static_library('report', 'html.cc', 'pack.cc', 'stacks.cc', 'summary.cc', dependencies: bundle_dep)
+web_assets = custom_target(
+  'web-assets',
+  input: ['web/explorer.html', 'web/report.css', 'web/dom.js', 'web/units.js', 'web/profile.js',
+          'web/call_tree.js', 'web/flame_graph.js', 'web/top_table.js', 'web/filters.js',
+          'web/explorer.js', 'web/page.js'],
+  output: 'web_assets.cc',
+  command: [find_program('web/embed'), '@INPUT@'],
+  capture: true,
+)
+
+report_lib = static_library(
+  'report',
+  'code_kind.cc', 'diff_html.cc', 'facets.cc', 'facts.cc', 'html.cc', 'markup.cc', 'pack.cc',
+  'page.cc', 'page_data.cc', 'screen.cc', 'sections.cc', 'stacks.cc', 'summary.cc', web_assets,
+  dependencies: bundle_dep,
+)
 report_dep = declare_dependency(link_with: report_lib, include_directories: '.',
                                 dependencies: bundle_dep)

@@ -1,9 +1,45 @@
 #include "pack.h"
 
+#include <algorithm>
+#include <array>
+
 #include "gzip.h"
+#include "html.h"
 #include "json.h"
+#include "summary.h"
+#include "text.h"
 
 namespace profpack {
+namespace {
+
+// A file that cannot be rendered is left out with a note: the profiles matter more.
+template <typename Render>
+void render_into(std::vector<ArchiveEntry>& files, manifest::Manifest& manifest,
+                 const std::string& path, Render render) {
+  try {
+    files.push_back({path, render(), std::chrono::system_clock::now()});
+  } catch (const std::exception& error) {
+    manifest.add_notes(path + " could not be made (" + printable(error.what()) +
+                       "); profpack show makes it again");
+  }
+}
+
+// Replaces those of an earlier packing.
+void add_summary_and_report(Contents& contents) {
+  std::erase_if(contents.files, [](const ArchiveEntry& file) {
+    return file.path == kSummaryPath || file.path == kReportPath;
+  });
+  render_into(contents.files, contents.manifest, kSummaryPath,
+              [&] { return summary_text(contents); });
+  render_into(contents.files, contents.manifest, kReportPath,
+              [&] { return report_html(contents); });
+  std::ranges::stable_sort(contents.files, {}, [](const ArchiveEntry& file) {
+    constexpr std::array kFirst{kSummaryPath, kThreadsPath, kReportPath};
+    return std::find(kFirst.begin(), kFirst.end(), file.path) - kFirst.begin();
+  });
+}
+
+}  // namespace
 
 Bundle pack(Contents contents) {
   Bundle bundle;
@@ -19,6 +55,7 @@ Bundle pack(Contents contents) {
     entry.set_sha256(sha256(bytes));
     bundle.entries.push_back({entry.path(), std::move(bytes), stored.time});
   }
+  add_summary_and_report(contents);
   manifest.clear_checksums();
   for (ArchiveEntry& file : contents.files) {
     (*manifest.mutable_checksums())[file.path] = sha256(file.bytes);

@@ -17,10 +17,7 @@
 namespace profpack {
 namespace {
 
-// Sticks at the ends of the range, which only a forged profile reaches.
-void add_to(std::int64_t& sum, std::int64_t value) {
-  if (__builtin_add_overflow(sum, value, &sum)) sum = value < 0 ? INT64_MIN : INT64_MAX;
-}
+void add_to(std::int64_t& sum, std::int64_t value) { sum = saturated_sum(sum, value); }
 
 template <typename Message>
 auto by_id(const google::protobuf::RepeatedPtrField<Message>& table) {
@@ -165,6 +162,12 @@ std::string time_text(double nanoseconds) {
 }
 
 }  // namespace
+
+std::int64_t saturated_sum(std::int64_t a, std::int64_t b) {
+  std::int64_t sum = 0;
+  if (__builtin_add_overflow(a, b, &sum)) return b < 0 ? INT64_MIN : INT64_MAX;
+  return sum;
+}
 
 std::optional<std::size_t> Stacks::column_named(std::string_view type) const {
   const auto found = std::ranges::find(columns, type, &ValueType::type);

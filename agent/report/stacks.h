@@ -49,6 +49,9 @@ inline constexpr std::size_t kMostFrames = 50'000'000;
 // Throws std::exception if the profile is not valid, has no column, or is past kMostFrames.
 Stacks stacks_of(const pprof::Profile& profile);
 
+// Sticks at the ends of the range, which only a forged profile reaches.
+std::int64_t saturated_sum(std::int64_t a, std::int64_t b);
+
 struct FunctionCost {
   std::uint32_t function = 0;
   std::int64_t flat = 0;        // as the leaf

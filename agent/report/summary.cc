@@ -2,23 +2,281 @@
 
 #include <fmt/format.h>
 
-#include "stacks.h"
-#include "text.h"
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+#include <ranges>
+#include <utility>
+
+#include "code_kind.h"
+#include "facts.h"
+#include "screen.h"
 
 namespace profpack {
+namespace {
 
-std::string summary_text(const Contents& contents, Style /*style*/) {
-  std::string text;
-  for (const manifest::Finding& finding : contents.manifest.findings()) {
-    text += printable(finding.text()) + "\n";
+constexpr std::size_t kScreenLines = 50;
+
+// How much is told of each thing. The first of these that fits the screen is used.
+struct Detail {
+  std::size_t top_rows;
+  std::size_t info_evidence;
+  std::size_t alarm_evidence;
+  std::size_t findings;
+  std::size_t notes;
+};
+constexpr std::array<Detail, 5> kDetails{
+    {{10, 3, 8, 20, 8}, {5, 0, 8, 20, 8}, {3, 0, 6, 12, 5}, {2, 0, 4, 10, 4}, {1, 0, 3, 8, 3}}};
+
+struct TopRow {
+  std::string name;
+  double value;
+};
+
+struct Top {
+  const ShownProfile* profile;
+  std::vector<TopRow> rows;
+};
+
+std::vector<TopRow> top_by_function(const Stacks& stacks) {
+  std::vector<TopRow> rows;
+  for (const FunctionCost& cost : top_functions(stacks, stacks.default_column)) {
+    if (cost.flat == 0 || rows.size() == kDetails.front().top_rows) break;
+    rows.push_back({stacks.functions[cost.function].name, static_cast<double>(cost.flat)});
   }
-  for (const auto& [name, stored] : contents.profiles) {
-    if (!stored.message) continue;
-    const Stacks stacks = stacks_of(*stored.message);
-    const std::size_t column = stacks.default_column;
-    text += fmt::format(
-        "{}: {}\n", printable(name),
-        value_text(static_cast<double>(stacks.total(column)), stacks.columns[column].unit));
+  return rows;
+}
+
+// Every wait ends in the same few system calls, and every allocation in the same wrapper. What
+// tells them apart is the call that left the program's own code, and its callers.
+std::vector<TopRow> top_by_path(const Stacks& stacks) {
+  constexpr std::ptrdiff_t kPathLength = 3;
+  std::vector<bool> is_own;
+  is_own.reserve(stacks.functions.size());
+  for (const Stacks::Function& function : stacks.functions) {
+    is_own.push_back(kind_of(function) <= CodeKind::kLibrary);
+  }
+  std::map<std::vector<std::uint32_t>, double> paths;
+  for (const Stacks::Sample& sample : stacks.samples) {
+    const std::int64_t value = sample.values[stacks.default_column];
+    if (value == 0) continue;
+    const auto& frames = sample.frames;
+    const auto own = std::ranges::find_if(frames, [&](std::uint32_t id) { return is_own[id]; });
+    const auto first = own == frames.end() || own == frames.begin() ? frames.begin() : own - 1;
+    paths[{first, first + std::min(kPathLength, frames.end() - first)}] +=
+        static_cast<double>(value);
+  }
+  std::vector<std::pair<std::vector<std::uint32_t>, double>> top(
+      std::min(paths.size(), kDetails.front().top_rows));
+  std::partial_sort_copy(
+      paths.begin(), paths.end(), top.begin(), top.end(),
+      [](const auto& a, const auto& b) { return std::abs(a.second) > std::abs(b.second); });
+  std::vector<TopRow> rows;
+  for (const auto& [path, value] : top) {
+    rows.push_back({"", value});
+    for (const std::uint32_t id : path) {
+      rows.back().name = joined({rows.back().name, short_name(stacks.functions[id].name)}, " < ");
+    }
+  }
+  return rows;
+}
+
+Top top_of(const ShownProfile& profile) {
+  const bool is_cpu = profile.entry.name() == "cpu" || profile.stacks.column_named("cpu");
+  return {&profile, is_cpu ? top_by_function(profile.stacks) : top_by_path(profile.stacks)};
+}
+
+Ink ink_of(Severity severity) {
+  if (severity == Severity::kCritical) return Ink::kRed;
+  return severity == Severity::kWarning ? Ink::kYellow : Ink::kBlue;
+}
+
+std::string label_of(Severity severity) {
+  std::string label{name_of(severity)};
+  if (severity != Severity::kInfo) {
+    std::ranges::transform(label, label.begin(), [](char letter) { return letter - 'a' + 'A'; });
+  }
+  return label;
+}
+
+std::string stack_text(const manifest::Finding::Evidence& evidence) {
+  constexpr int kLongest = 12;
+  std::vector<std::string> frames;
+  for (const std::string& frame : evidence.stack() | std::views::take(kLongest)) {
+    // Without the " (file:line)" that may follow the name.
+    frames.push_back(short_name(frame.ends_with(')') ? frame.substr(0, frame.rfind(" (")) : frame));
+  }
+  if (evidence.stack_size() > kLongest) frames.emplace_back("...");
+  return joined(frames, " < ");
+}
+
+std::string process_text(const manifest::Manifest& manifest) {
+  if (manifest.processes().empty() || !manifest.sources().empty()) return "";
+  const manifest::Process& process = manifest.processes(0);
+  return joined(
+      {process.executable(), process.has_threads() ? counted(process.threads(), "thread") : "",
+       process.has_descriptors() ? counted(process.descriptors(), "descriptor") : "",
+       process.has_resident_bytes() && (!manifest.has_memory() || manifest.processes_size() > 1)
+           ? value_text(process.resident_bytes(), "bytes") + " resident"
+           : "",
+       process.has_started() ? "started " + period_text(process.started(), "") : "",
+       process.ended() ? "ended" : ""});
+}
+
+// "nginx x8, logger"
+std::string other_processes_text(const manifest::Manifest& manifest) {
+  std::map<std::string, int> counts;
+  const int first = manifest.sources().empty() ? 1 : 0;
+  for (const auto& process : manifest.processes() | std::views::drop(first)) {
+    ++counts[process.name()];
+  }
+  std::vector<std::string> names;
+  names.reserve(counts.size());
+  for (const auto& [name, count] : counts) {
+    names.push_back(count == 1 ? name : fmt::format("{} x{}", name, count));
+  }
+  return joined(names);
+}
+
+std::string memory_text(const manifest::Memory& memory) {
+  if (memory.resident_bytes() <= 0) return "";
+  std::vector<std::string> parts;
+  for (const manifest::Memory::Part& part : memory.parts()) {
+    if (part.bytes() != 0) parts.push_back(part.name() + " " + value_text(part.bytes(), "bytes"));
+  }
+  return joined({value_text(memory.resident_bytes(), "bytes") + " resident", joined(parts)}, ": ");
+}
+
+std::string host_text(const manifest::Manifest& manifest) {
+  std::vector<std::string> parts;
+  for (const Fact& fact : host_facts(manifest)) {
+    if (fact.label != "Name") parts.push_back(fact.text);
+  }
+  return joined(parts);
+}
+
+class Summary {
+ public:
+  Summary(const manifest::Manifest& manifest, const Detail& detail, Style style)
+      : manifest_(manifest), detail_(detail), screen_(style) {}
+
+  std::string write(const ProfileSurvey& survey, const std::vector<Top>& tops) && {
+    screen_.heading(subject_of(manifest_), setting_of(manifest_));
+    screen_.gap();
+    write_findings();
+    screen_.gap();
+    write_facts();
+    screen_.gap();
+    for (const Top& top : tops) write_top(top);
+    for (const manifest::Profile& entry : survey.opaque) {
+      screen_.paragraph(entry.name(), opaque_text(entry));
+    }
+    screen_.gap();
+    for (const Gap& gap : survey.gaps) write_gap(gap);
+    write_notes();
+    return std::move(screen_).text();
+  }
+
+ private:
+  void write_findings() {
+    const std::optional<Death> death = death_of(manifest_);
+    if (death) screen_.paragraph(label_of(death->severity), death->text, ink_of(death->severity));
+    screen_.paragraph("Findings", all_clear(manifest_));
+    const auto findings = ranked_findings(manifest_);
+    for (const auto* finding : findings | std::views::take(detail_.findings)) write(*finding);
+    write_rest(findings.size(), detail_.findings, "more finding");
+  }
+
+  void write(const manifest::Finding& finding) {
+    const Severity severity = severity_of(finding);
+    screen_.paragraph(label_of(severity),
+                      joined({place_of(finding, manifest_), finding.text()}, ": "),
+                      ink_of(severity));
+    const std::size_t most =
+        severity == Severity::kInfo ? detail_.info_evidence : detail_.alarm_evidence;
+    for (const auto& evidence : finding.evidence() | std::views::take(most)) {
+      screen_.item(evidence.text());
+      screen_.aside(stack_text(evidence));
+    }
+    if (most > 0) write_rest(finding.evidence_size(), most, "more item");
+  }
+
+  void write_rest(std::size_t count, std::size_t told, std::string_view noun) {
+    if (count <= told) return;
+    screen_.aside(fmt::format("and {} in {}", counted(static_cast<double>(count - told), noun),
+                              kManifestPath));
+  }
+
+  void write_facts() {
+    screen_.paragraph("Process", process_text(manifest_));
+    if (!manifest_.processes().empty()) {
+      const auto& args = manifest_.processes(0).args();
+      screen_.paragraph("Arguments", joined({args.begin(), args.end()}, " "));
+    }
+    screen_.paragraph(manifest_.sources().empty() ? "With" : "Processes",
+                      other_processes_text(manifest_));
+    screen_.paragraph("Memory", memory_text(manifest_.memory()));
+    screen_.paragraph("Host", host_text(manifest_));
+    for (const Fact& fact : capture_facts(manifest_)) {
+      const bool is_usual = fact.label == "Time" || fact.label == "Writer" || fact.text == "none" ||
+                            fact.text == "request";
+      if (!is_usual) screen_.paragraph(fact.label, fact.text);
+    }
+  }
+
+  void write_top(const Top& top) {
+    const ShownProfile& profile = *top.profile;
+    const Stacks& stacks = profile.stacks;
+    const ValueType& column = stacks.columns[stacks.default_column];
+    const bool needs_type = column.unit != "count" && column.type != profile.entry.name();
+    const std::string total =
+        top.rows.empty() ? "nothing recorded"
+                         : joined({profile.total_text(), needs_type ? column.type : ""}, " ");
+    screen_.paragraph(profile.entry.name(), joined({total, profile.about()}));
+    const auto whole = static_cast<double>(stacks.total(stacks.default_column));
+    for (const TopRow& row : top.rows | std::views::take(detail_.top_rows)) {
+      screen_.row(share_text(row.value, whole), value_text(row.value, column.unit), row.name);
+    }
+  }
+
+  void write_gap(const Gap& gap) {
+    const std::string label = gap.status == "partial" ? "Partial" : "Missing";
+    const std::string status = gap.status == "partial" ? "" : " (" + gap.status + ")";
+    screen_.paragraph(label,
+                      joined({gap.profiles + status, joined({gap.reason, gap.remedy}, "; ")}, ": "),
+                      Ink::kYellow);
+  }
+
+  void write_notes() {
+    std::vector<std::string> notes{manifest_.notes().begin(), manifest_.notes().end()};
+    for (const manifest::Source& source : manifest_.sources()) {
+      if (source.has_skipped())
+        notes.push_back(source.name() + " was left out: " + source.skipped());
+    }
+    for (const std::string& note : notes | std::views::take(detail_.notes)) {
+      screen_.paragraph("Note", note);
+    }
+    write_rest(notes.size(), detail_.notes, "more note");
+  }
+
+  const manifest::Manifest& manifest_;
+  const Detail& detail_;
+  Screen screen_;
+};
+
+}  // namespace
+
+std::string summary_text(const Contents& contents, Style style) {
+  const ProfileSurvey survey = survey_profiles(contents);
+  std::vector<Top> tops;
+  tops.reserve(survey.shown.size());
+  for (const ShownProfile& profile : survey.shown) tops.push_back(top_of(profile));
+
+  std::string text;
+  for (const Detail& detail : kDetails) {
+    text = Summary{contents.manifest, detail, style}.write(survey, tops);
+    if (std::cmp_less_equal(std::ranges::count(text, '\n'), kScreenLines)) break;
   }
   return text;
 }

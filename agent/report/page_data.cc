@@ -1,0 +1,240 @@
+#include "page_data.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "code_kind.h"
+#include "facets.h"
+#include "text.h"
+
+namespace profpack {
+namespace {
+
+constexpr std::size_t kMostColumns = 64;
+
+// With no '<', so that nothing in it can end the script element or open a comment.
+std::string json_string(std::string_view bytes) {
+  std::string json = "\"";
+  for (const char letter : printable(bytes)) {
+    if (letter == '"' || letter == '\\') json += '\\';
+    if (letter == '<') {
+      json += "\\u003c";
+    } else {
+      json += letter;
+    }
+  }
+  return json + '"';
+}
+
+class JsonArray {
+ public:
+  void add(std::string_view json) {
+    if (!items_.empty()) items_ += ',';
+    items_ += json;
+  }
+  void add(std::int64_t number) {
+    const fmt::format_int digits{number};
+    add({digits.data(), digits.size()});
+  }
+  [[nodiscard]] std::string json() const { return "[" + items_ + "]"; }
+
+ private:
+  std::string items_;
+};
+
+// All the samples of one group that have one stack.
+struct Row {
+  std::vector<std::uint32_t> frames;  // root first
+  std::uint32_t group;
+  std::vector<std::int64_t> values;
+  double weight = 0;  // its largest share of any column
+};
+
+void add_values(std::vector<std::int64_t>& sums, const std::vector<std::int64_t>& values) {
+  sums.resize(values.size());
+  std::ranges::transform(sums, values, sums.begin(), saturated_sum);
+}
+
+// Sorted by stack, so that neighbours share their first frames.
+std::vector<Row> rows_of(const Stacks& stacks, const Facets& facets) {
+  std::vector<Row> rows;
+  rows.reserve(stacks.samples.size());
+  for (const Stacks::Sample& sample : stacks.samples) {
+    rows.push_back({{sample.frames.rbegin(), sample.frames.rend()},
+                    facets.group_of_sample[rows.size()],
+                    sample.values});
+  }
+  // Any order will do, and that of bytes is the quickest.
+  const auto key = [](const Row& row) {
+    const auto bytes = std::as_bytes(std::span{row.frames});
+    return std::pair{std::string_view{reinterpret_cast<const char*>(bytes.data()), bytes.size()},
+                     row.group};
+  };
+  std::ranges::sort(rows, {}, key);
+  std::vector<Row> merged;
+  for (Row& row : rows) {
+    if (!merged.empty() && key(merged.back()) == key(row)) {
+      add_values(merged.back().values, row.values);
+    } else {
+      merged.push_back(std::move(row));
+    }
+  }
+  return merged;
+}
+
+// For each row, how many are heavier.
+std::vector<std::size_t> ranks_of(std::vector<Row>& rows, std::size_t columns) {
+  for (std::size_t column = 0; column < columns; ++column) {
+    const auto size = [&](const Row& row) {
+      return std::abs(static_cast<double>(row.values[column]));
+    };
+    double total = 1;
+    for (const Row& row : rows) total += size(row);
+    for (Row& row : rows) row.weight = std::max(row.weight, size(row) / total);
+  }
+  std::vector<std::size_t> order(rows.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater{},
+                           [&](std::size_t row) { return rows[row].weight; });
+  std::vector<std::size_t> ranks(rows.size());
+  for (std::size_t rank = 0; rank < order.size(); ++rank) ranks[order[rank]] = rank;
+  return ranks;
+}
+
+// The members "functions", "stacks" and "values". Only the functions that are used get a number.
+class StackWriter {
+ public:
+  explicit StackWriter(const Stacks& stacks)
+      : stacks_(stacks),
+        numbers_(stacks.functions.size() + 1, -1),
+        values_(std::min(stacks.columns.size(), kMostColumns)) {}
+
+  void add(std::span<const std::uint32_t> frames, std::uint32_t group,
+           const std::vector<std::int64_t>& values) {
+    const auto fresh = std::ranges::mismatch(frames, previous_).in1;
+    stream_.add(group);
+    stream_.add(fresh - frames.begin());
+    stream_.add(frames.end() - fresh);
+    for (const std::uint32_t function : std::span{fresh, frames.end()})
+      stream_.add(number_of(function));
+    for (std::size_t column = 0; column < values_.size(); ++column)
+      values_[column].add(values[column]);
+    previous_.assign(frames.begin(), frames.end());
+  }
+
+  void add_pruned(std::uint32_t group, const std::vector<std::int64_t>& values) {
+    add(std::array{static_cast<std::uint32_t>(stacks_.functions.size())}, group, values);
+  }
+
+  [[nodiscard]] std::string members() const {
+    JsonArray columns;
+    for (const JsonArray& column : values_) columns.add(column.json());
+    return fmt::format(R"("functions":{},"stacks":{},"values":{})", functions_.json(),
+                       stream_.json(), columns.json());
+  }
+
+ private:
+  std::int64_t number_of(std::uint32_t id) {
+    if (numbers_[id] >= 0) return numbers_[id];
+    const Stacks::Function function =
+        id < stacks_.functions.size() ? stacks_.functions[id] : Stacks::Function{"[pruned]"};
+    functions_.add(fmt::format("[{},{},{},{}]", json_string(function.name),
+                               json_string(function.module), json_string(function.file),
+                               static_cast<int>(kind_of(function))));
+    return numbers_[id] = count_++;
+  }
+
+  const Stacks& stacks_;
+  std::vector<std::int64_t> numbers_;  // by function, and last for "[pruned]"
+  std::int64_t count_ = 0;
+  std::vector<std::uint32_t> previous_;
+  JsonArray functions_;
+  JsonArray stream_;
+  std::vector<JsonArray> values_;
+};
+
+std::string stack_members(const Stacks& stacks, const Facets& facets, std::size_t most_bytes) {
+  std::vector<Row> rows = rows_of(stacks, facets);
+  std::vector<std::size_t> ranks;
+  for (std::size_t kept = rows.size();;) {
+    StackWriter writer{stacks};
+    std::vector<std::vector<std::int64_t>> pruned(facets.groups.size());
+    for (std::size_t index = 0; index < rows.size(); ++index) {
+      const Row& row = rows[index];
+      if (ranks.empty() || ranks[index] < kept) {
+        writer.add(row.frames, row.group, row.values);
+      } else {
+        add_values(pruned[row.group], row.values);
+      }
+    }
+    for (std::uint32_t group = 0; group < pruned.size(); ++group) {
+      if (!pruned[group].empty()) writer.add_pruned(group, pruned[group]);
+    }
+    const std::string members = writer.members();
+    if (members.size() <= most_bytes || kept == 0) {
+      return fmt::format(R"({},"pruned":{})", members, rows.size() - kept);
+    }
+    if (ranks.empty()) ranks = ranks_of(rows, stacks.columns.size());
+    constexpr double kMargin = 0.9;  // the fewer are kept, the less they share
+    kept = static_cast<std::size_t>(kMargin * static_cast<double>(kept * most_bytes) /
+                                    static_cast<double>(members.size()));
+  }
+}
+
+std::string facet_members(const Facets& facets) {
+  JsonArray list;
+  for (const Facets::Facet& facet : facets.facets) {
+    JsonArray values;
+    for (const auto& [name, id] : facet.values)
+      values.add(fmt::format("[{},{}]", json_string(name), json_string(id)));
+    list.add(fmt::format(R"({{"key":{},"values":{}}})", json_string(facet.key), values.json()));
+  }
+  JsonArray groups;
+  for (const auto& group : facets.groups) groups.add(fmt::format("[{}]", fmt::join(group, ",")));
+  JsonArray left_out;
+  for (const std::string& key : facets.left_out) left_out.add(json_string(key));
+  return fmt::format(R"("facets":{},"groups":{},"unfiltered":{})", list.json(), groups.json(),
+                     left_out.json());
+}
+
+std::string profile_json(const PageProfile& profile, std::size_t most_bytes) {
+  const Stacks& stacks = profile.stacks;
+  const std::size_t shown =
+      std::min(stacks.columns.size(), kMostColumns) / (profile.scales ? 2 : 1);
+  JsonArray columns;
+  for (const ValueType& column : std::span{stacks.columns}.first(shown)) {
+    columns.add(fmt::format(R"({{"type":{},"unit":{}}})", json_string(column.type),
+                            json_string(column.unit)));
+  }
+  const Facets facets = facets_of(stacks);
+  const std::string head =
+      fmt::format(R"("name":{},"total":{},"about":{},"columns":{},"column":{},"scales":{},{})",
+                  json_string(profile.name), json_string(profile.total), json_string(profile.about),
+                  columns.json(), std::min(stacks.default_column, shown - 1),
+                  profile.scales ? fmt::format("[{}]", fmt::join(*profile.scales, ",")) : "null",
+                  facet_members(facets));
+  return fmt::format("{{{},{}}}", head,
+                     stack_members(stacks, facets, most_bytes - std::min(head.size(), most_bytes)));
+}
+
+}  // namespace
+
+std::string page_data(std::span<const PageProfile> profiles, std::size_t most_bytes) {
+  // The smallest come first, and leave what they do not need to the others.
+  std::vector<std::size_t> order(profiles.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {},
+                    [&](std::size_t index) { return profiles[index].stacks.samples.size(); });
+  std::vector<std::string> objects(profiles.size());
+  std::size_t waiting = profiles.size();
+  for (const std::size_t index : order) {
+    objects[index] = profile_json(profiles[index], most_bytes / waiting--);
+    most_bytes -= std::min(objects[index].size(), most_bytes);
+  }
+  return fmt::format("[{}]", fmt::join(objects, ",\n"));
+}
+
+}  // namespace profpack

@@ -1,0 +1,47 @@
+// Text reaches the page only as text nodes. The page's policy refuses every way of parsing markup.
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Record<string, string>} attributes
+ * @param {...(Node | string)} children
+ * @returns {HTMLElementTagNameMap[Tag]}
+ */
+export function make(tag, attributes, ...children) {
+  const element = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  element.append(...children);
+  return element;
+}
+
+/**
+ * @template {HTMLElement} Type
+ * @param {string} id
+ * @param {new () => Type} type
+ * @returns {Type}
+ */
+export function byId(id, type) {
+  const element = document.getElementById(id);
+  if (!(element instanceof type)) throw new Error(`the page has no ${type.name} #${id}`);
+  return element;
+}
+
+/**
+ * @param {HTMLElement} button
+ * @returns {boolean}
+ */
+export function isPressed(button) {
+  return button.getAttribute('aria-pressed') === 'true';
+}
+
+/**
+ * Makes a button one that stays pressed.
+ * @param {HTMLElement} button
+ * @param {() => void} onChange
+ */
+export function latch(button, onChange) {
+  button.addEventListener('click', () => {
+    button.setAttribute('aria-pressed', String(!isPressed(button)));
+    onChange();
+  });
+}

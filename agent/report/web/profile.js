@@ -1,0 +1,115 @@
+import {changeText, shareText, valueText} from './units.js';
+
+export const CODE_KINDS = ['program', 'library', 'runtime', 'kernel', 'made-up'];
+
+/** A profile's rows, each of them a stack, a group of labels, and values. */
+export class Profile {
+  /** @param {ProfileData} data */
+  constructor(data) {
+    const {stacks} = data;
+    const count = data.values[0].length;
+    this.data = data;
+    this.groups = new Int32Array(count);
+    /** Where each row starts in `frames`, and where the last one ends. */
+    this.starts = new Int32Array(count + 1);
+    for (let row = 0, at = 0; row < count; row++, at += 3 + stacks[at + 2]) {
+      this.groups[row] = stacks[at];
+      this.starts[row + 1] = this.starts[row] + stacks[at + 1] + stacks[at + 2];
+    }
+    this.frames = new Int32Array(this.starts[count]);
+    for (let row = 0, at = 0; row < count; row++, at += 3 + stacks[at + 2]) {
+      const [start, shared] = [this.starts[row], stacks[at + 1]];
+      const previous = this.starts[row - 1];
+      if (shared > 0) this.frames.copyWithin(start, previous, previous + shared);
+      for (let i = 0; i < stacks[at + 2]; i++) this.frames[start + shared + i] = stacks[at + 3 + i];
+    }
+  }
+
+  /**
+   * @param {number} row
+   * @param {number} depth
+   * @param {boolean} fromLeaf
+   * @returns {number} a function, or -1 past the end of the stack
+   */
+  frameAt(row, depth, fromLeaf) {
+    const start = this.starts[row];
+    const end = this.starts[row + 1];
+    if (depth >= end - start) return -1;
+    return this.frames[fromLeaf ? end - 1 - depth : start + depth];
+  }
+
+  /**
+   * @param {number} row
+   * @param {boolean[]} functions
+   * @returns {boolean}
+   */
+  hasAny(row, functions) {
+    for (let at = this.starts[row]; at < this.starts[row + 1]; at++) {
+      if (functions[this.frames[at]]) return true;
+    }
+    return false;
+  }
+
+  /**
+   * @param {string} query text in any case, a whole name in "quotes", or a /regular expression/
+   * @returns {boolean[]} by function
+   * @throws {SyntaxError}
+   */
+  search(query) {
+    const names = this.data.functions.map(([name]) => name);
+    const inner = query.slice(1, -1);
+    if (/^".+"$/.test(query)) return names.map((name) => name === inner);
+    if (/^\/.+\/$/.test(query)) {
+      const pattern = new RegExp(inner);
+      return names.map((name) => pattern.test(name));
+    }
+    return names.map((name) => name.toLowerCase().includes(query.toLowerCase()));
+  }
+}
+
+/** One column of some rows of a profile. */
+export class Slice {
+  /**
+   * @param {Profile} profile
+   * @param {number} column
+   * @param {WidthRule} rule
+   * @param {(row: number) => boolean} isWanted
+   */
+  constructor(profile, column, rule, isWanted) {
+    const {columns, scales, values} = profile.data;
+    this.profile = profile;
+    this.unit = columns[column].unit;
+    this.isComparison = scales !== null;
+    this.now = scales ? values[columns.length + column].map((v) => v * scales[1]) : values[column];
+    this.old = values[column].map((v) => (scales ? v * scales[0] : 0));
+    this.widths = this.now.map((now, row) =>
+      (scales && rule === 'old' ? 0 : Math.abs(now)) +
+      (rule === 'new' ? 0 : Math.abs(this.old[row])));
+    this.rows = [...this.now.keys()].filter(
+      (row) => (this.now[row] !== 0 || this.old[row] !== 0) && isWanted(row));
+    this.total = this.sum(this.rows);
+  }
+
+  /**
+   * @param {number[]} rows
+   * @returns {Amount}
+   */
+  sum(rows) {
+    const amount = {now: 0, old: 0};
+    for (const row of rows) {
+      amount.now += this.now[row];
+      amount.old += this.old[row];
+    }
+    return amount;
+  }
+
+  /**
+   * @param {Amount} amount
+   * @returns {string}
+   */
+  describe(amount) {
+    const now = valueText(amount.now, this.unit);
+    if (!this.isComparison) return `${now} (${shareText(amount.now, this.total.now)})`;
+    return `${changeText(amount, this.unit)} (${valueText(amount.old, this.unit)} \u2192 ${now})`;
+  }
+}

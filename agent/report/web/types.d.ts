@@ -1,0 +1,36 @@
+// What page_data.cc writes into the page: an array of these.
+interface ProfileData {
+  name: string;
+  total: string;
+  about: string;
+  columns: {type: string; unit: string}[];
+  column: number;
+  /** In a comparison, the factors for the old and the new values. */
+  scales: [number, number] | null;
+  /** The labels to filter by. A value is a name, and for a process or a thread its id. */
+  facets: {key: string; values: [name: string, id: string][]}[];
+  /** Each combination of labels: for each facet, an index into its values. */
+  groups: number[][];
+  /** Labels with too many values to offer. */
+  unfiltered: string[];
+  /** The kind is program, library, runtime, kernel or made up, as in code_kind.h. */
+  functions: [name: string, module: string, file: string, kind: number][];
+  /**
+   * For each row, root first: its group, how many frames it shares with the row before, how many
+   * others it has, and those, as indexes into `functions`.
+   */
+  stacks: number[];
+  /** By column and row. In a comparison: all of the old columns, then all of the new. */
+  values: number[][];
+  /** How many stacks became "[pruned]". */
+  pruned: number;
+}
+
+/** An amount; `old` is 0 except in a comparison. */
+interface Amount {
+  now: number;
+  old: number;
+}
+
+/** Whose values give a frame its width, in a comparison. */
+type WidthRule = 'both' | 'new' | 'old';
