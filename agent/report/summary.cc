@@ -27,7 +27,7 @@ struct Detail {
   std::size_t notes;
 };
 constexpr std::array<Detail, 5> kDetails{
-    {{10, 3, 8, 20, 8}, {5, 0, 8, 20, 8}, {3, 0, 6, 12, 5}, {2, 0, 4, 10, 4}, {1, 0, 3, 8, 3}}};
+    {{10, 3, 8, 20, 8}, {5, 0, 8, 20, 8}, {3, 0, 6, 12, 5}, {2, 0, 4, 10, 4}, {1, 0, 3, 6, 1}}};
 
 struct TopRow {
   std::string name;

@@ -1,1 +1,2 @@
-test_sources += files()
+test_sources += files('browser.cc', 'made_up.cc', 'page_test.cc', 'stacks_test.cc',
+                      'summary_test.cc')

@@ -10,12 +10,17 @@ function linkSections() {
 
 function offerThemes() {
   const button = byId('theme', HTMLElement);
-  let isDark = window.matchMedia('(prefers-color-scheme: dark)').matches;
-  const nameTheOther = () => { button.textContent = isDark ? 'Light' : 'Dark'; };
+  const {style} = document.documentElement;
+  const prefersDark = window.matchMedia('(prefers-color-scheme: dark)');
+  const other = () => {
+    const isDark = style.colorScheme ? style.colorScheme === 'dark' : prefersDark.matches;
+    return isDark ? 'light' : 'dark';
+  };
+  const nameTheOther = () => { button.textContent = other(); };
   nameTheOther();
+  prefersDark.addEventListener('change', nameTheOther);
   button.addEventListener('click', () => {
-    isDark = !isDark;
-    document.documentElement.style.colorScheme = isDark ? 'dark' : 'light';
+    style.colorScheme = other();
     nameTheOther();
   });
 }
