@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
 #include <map>
 
 #include "proc_text.h"
@@ -178,6 +179,16 @@ std::vector<SourceFrame> readable_frames(const Stack& stack, Symbolizer& symboli
   }
   return frames;
 }
+
+std::optional<std::string_view> module_of_unnamed(std::string_view frame) {
+  const std::size_t plus = frame.rfind("+0x");
+  if (plus == std::string_view::npos || !parse_number<std::uint64_t>(frame.substr(plus + 1), 16)) {
+    return std::nullopt;
+  }
+  return frame.substr(0, plus);
+}
+
+double rounded_share(double part, double whole) { return std::floor(part / whole * 1e4) / 1e4; }
 
 std::string_view made_up_frame_at(std::uint64_t address) {
   const std::uint64_t number = address / kMadeUpSpacing;

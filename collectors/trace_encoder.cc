@@ -1,5 +1,7 @@
 #include "trace_encoder.h"
 
+#include <google/protobuf/io/coded_stream.h>
+
 #include <algorithm>
 
 #include "profile_encoder.h"
@@ -15,6 +17,30 @@ using State = ProcessTrace::State;
 constexpr std::uint32_t kStateCleared = 1;
 constexpr std::uint32_t kNeedsState = 2;
 constexpr std::uint64_t kOnlyMapping = 1;
+
+// One frame for each name. A packet defines those that it is the first to use.
+class FrameTable {
+ public:
+  void append(std::vector<SourceFrame> leaf_first, pb::Callstack& stack, pb::InternedData& data) {
+    std::ranges::reverse(leaf_first);  // Perfetto wants the root first
+    for (const SourceFrame& frame : leaf_first) {
+      const auto [known, is_new] = ids_.try_emplace(frame.name, ids_.size() + 1);
+      stack.add_frame_ids(known->second);
+      if (!is_new) continue;
+      pb::InternedString& name = *data.add_function_names();
+      name.set_iid(known->second);
+      name.set_str(frame.name);
+      pb::Frame& entry = *data.add_frames();
+      entry.set_iid(known->second);
+      entry.set_function_name_id(known->second);
+      entry.set_mapping_id(kOnlyMapping);
+      entry.set_rel_pc(known->second);
+    }
+  }
+
+ private:
+  std::map<std::string, std::uint64_t> ids_;
+};
 
 class TraceEncoder {
  public:
@@ -154,21 +180,7 @@ class TraceEncoder {
   void intern_stack(const Stack& stack, std::uint64_t id, pb::InternedData& data) {
     pb::Callstack& out = *data.add_callstacks();
     out.set_iid(id);
-    std::vector<SourceFrame> frames = readable_frames(stack, symbolizer_);
-    std::ranges::reverse(frames);  // Perfetto wants the root first
-    for (const SourceFrame& frame : frames) {
-      const auto [known, is_new] = frames_.try_emplace(frame.name, frames_.size() + 1);
-      out.add_frame_ids(known->second);
-      if (!is_new) continue;
-      pb::InternedString& name = *data.add_function_names();
-      name.set_iid(known->second);
-      name.set_str(frame.name);
-      pb::Frame& entry = *data.add_frames();
-      entry.set_iid(known->second);
-      entry.set_function_name_id(known->second);
-      entry.set_mapping_id(kOnlyMapping);
-      entry.set_rel_pc(known->second);
-    }
+    frames_.append(readable_frames(stack, symbolizer_), out, data);
   }
 
   const RawTrace& trace_;
@@ -177,13 +189,54 @@ class TraceEncoder {
   std::string bytes_;
   std::uint64_t last_id_ = 0;
   std::map<const Stack*, std::uint64_t> stacks_;
-  std::map<std::string, std::uint64_t> frames_;
+  FrameTable frames_;
 };
+
+// Removes the first packet, as a trace of its own.
+std::optional<pb::Trace> take_packet(std::string_view& bytes) {
+  constexpr std::uint32_t kLargest = 4 << 20;
+  google::protobuf::io::CodedInputStream header{reinterpret_cast<const std::uint8_t*>(bytes.data()),
+                                                static_cast<int>(std::min(bytes.size(), 16UL))};
+  std::uint32_t size = 0;
+  if (header.ReadTag() == 0 || !header.ReadVarint32(&size) || size > kLargest) return std::nullopt;
+  const std::string_view whole = bytes.substr(0, header.CurrentPosition() + size);
+  bytes.remove_prefix(whole.size());
+  pb::Trace trace;
+  if (!trace.ParseFromArray(whole.data(), static_cast<int>(whole.size()))) return std::nullopt;
+  return trace.packet_size() == 1 ? std::optional{std::move(trace)} : std::nullopt;
+}
 
 }  // namespace
 
 std::string encode_trace(const RawTrace& trace, Symbolizer& symbolizer) {
   return TraceEncoder{trace, symbolizer}.encode();
+}
+
+std::optional<std::string> rename_trace_frames(std::string_view trace, const FrameRenamer& rename) {
+  constexpr std::size_t kMostNames = 1'000'000;
+  std::string bytes;
+  std::map<std::uint64_t, std::vector<SourceFrame>> renamed;  // a frame has the id of its name
+  FrameTable table;
+  while (!trace.empty()) {
+    std::optional<pb::Trace> one = take_packet(trace);
+    if (!one || renamed.size() > kMostNames) return std::nullopt;
+    if (one->packet(0).has_interned_data()) {
+      pb::InternedData& data = *one->mutable_packet(0)->mutable_interned_data();
+      for (const pb::InternedString& name : data.function_names()) {
+        renamed[name.iid()] = rename(name.str());
+      }
+      data.clear_function_names();
+      data.clear_frames();
+      for (pb::Callstack& stack : *data.mutable_callstacks()) {
+        for (const std::uint64_t id : std::exchange(*stack.mutable_frame_ids(), {})) {
+          if (!renamed.contains(id)) return std::nullopt;
+          table.append(renamed[id], stack, data);
+        }
+      }
+    }
+    one->AppendToString(&bytes);
+  }
+  return bytes;
 }
 
 }  // namespace profpack

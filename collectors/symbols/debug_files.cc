@@ -1,22 +1,21 @@
 #include "debug_files.h"
 
 #include <elfutils/libdwelf.h>
-#include <fmt/format.h>
 #include <zlib.h>
 
 #include <algorithm>
 
+#include "elf_summary.h"
+
 namespace profpack {
 namespace {
-
-constexpr std::string_view kDebugRoot = "/usr/lib/debug";
 
 std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
 
 std::vector<std::string> paths_for(const std::string& build_id) {
-  if (build_id.size() < 4) return {};
-  return {fmt::format("{}/.build-id/{}/{}.debug", kDebugRoot, build_id.substr(0, 2),
-                      build_id.substr(2))};
+  std::string path = debug_path_of(kSystemDebugFolder, build_id);
+  if (path.empty()) return {};
+  return {std::move(path)};
 }
 
 std::uint64_t checksum_of(const ElfFile& file) {
@@ -56,7 +55,7 @@ std::unique_ptr<ElfFile> DebugFileSearch::for_module(const ElfFile& module,
   GElf_Word checksum = 0;
   if (const char* link = dwelf_elf_gnu_debuglink(module.get(), &checksum)) {
     for (const std::string& folder :
-         {last_folder_, last_folder_ + ".debug/", std::string{kDebugRoot} + last_folder_}) {
+         {last_folder_, last_folder_ + ".debug/", kSystemDebugFolder + last_folder_}) {
       if (folder + link != path) paths.push_back(folder + link);
     }
   }

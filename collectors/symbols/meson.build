@@ -1,7 +1,7 @@
 symbols_lib = static_library(
   'symbols',
-  'debug_files.cc', 'debug_info.cc', 'demangle.cc', 'elf_file.cc', 'kernel_symbols.cc',
-  'module_symbols.cc', 'perf_map.cc', 'symbol_table.cc',
+  'debug_files.cc', 'debug_info.cc', 'demangle.cc', 'elf_file.cc', 'elf_summary.cc',
+  'kernel_symbols.cc', 'module_symbols.cc', 'perf_map.cc', 'symbol_table.cc',
   include_directories: 'api',
   dependencies: [dependency('libdw'), dependency('libelf'), dependency('liblzma'), zlib_dep, fmt_dep,
                  cpp.find_library('iberty', has_headers: 'libiberty/demangle.h')],
