@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -27,12 +28,6 @@ constexpr std::array<Suffix, 4> kSuffixes{{{".tar", Compression::kNone},
 constexpr std::size_t kTrialBytes = 4096;
 constexpr int kMaxNumberedNames = 10'000;
 
-[[noreturn]] void throw_unwritable(std::string_view place) {
-  const bool is_full = errno == ENOSPC || errno == EDQUOT;
-  throw std::runtime_error{fmt::format("cannot write {}: {}; {}choose another place with -o", place,
-                                       error_text(errno), is_full ? "free some space, or " : "")};
-}
-
 bool write_all(int fd, std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t count = ::write(fd, bytes.data(), bytes.size());
@@ -56,14 +51,18 @@ bool rename_to_new(const std::string& from, const std::string& to) {
 class Destination::PendingFile {
  public:
   explicit PendingFile(Destination& owner)
-      : owner_(owner),
-        folder_(owner.path_.has_parent_path() ? owner.path_.parent_path() : "."),
-        place_(owner.path_.empty() ? "a bundle in the current folder" : owner.path_.string()) {
+      : owner_(owner), folder_(owner.folder_.empty() ? "." : owner.folder_) {
     const std::scoped_lock lock{owner_.mutex_};
     if (owner_.is_abandoned_) throw std::runtime_error{"aborted"};
-    std::string path = folder_ / ".profpack-XXXXXX";
-    file_ = UniqueFd{mkostemp(path.data(), O_CLOEXEC)};
-    if (!file_) throw_unwritable(place_);
+    std::string path;
+    // The lock tells it from one that a killed run left; but it may be cleared before it is locked.
+    for (struct stat status{}; status.st_nlink == 0;) {
+      path = folder_ / ".profpack-XXXXXX.tmp";
+      file_ = UniqueFd{mkostemps(path.data(), sizeof ".tmp" - 1, O_CLOEXEC)};
+      if (!file_) owner_.throw_unwritable();
+      flock(file_.get(), LOCK_EX);
+      if (fstat(file_.get(), &status) != 0) break;
+    }
     owner_.pending_path_ = std::move(path);
   }
   PendingFile(const PendingFile&) = delete;
@@ -74,11 +73,11 @@ class Destination::PendingFile {
   }
 
   void write(std::string_view bytes) const {
-    if (!write_all(file_.get(), bytes)) throw_unwritable(place_);
+    if (!write_all(file_.get(), bytes)) owner_.throw_unwritable();
   }
 
   std::string commit(const std::string& wanted, bool may_overwrite) {
-    if (fsync(file_.get()) != 0) throw_unwritable(place_);
+    if (fsync(file_.get()) != 0) owner_.throw_unwritable();
     const std::scoped_lock lock{owner_.mutex_};
     const std::string& pending = owner_.pending_path_;
     const std::string stem = wanted.substr(0, wanted.size() - owner_.suffix_.size());
@@ -86,7 +85,7 @@ class Destination::PendingFile {
     for (int number = 2; may_overwrite ? std::rename(pending.c_str(), path.c_str()) != 0
                                        : !rename_to_new(pending, path);
          ++number) {
-      if (errno != EEXIST || number > kMaxNumberedNames) throw_unwritable(place_);
+      if (errno != EEXIST || number > kMaxNumberedNames) owner_.throw_unwritable();
       path = fmt::format("{}.{}{}", stem, number, owner_.suffix_);
     }
     owner_.pending_path_.clear();
@@ -98,20 +97,26 @@ class Destination::PendingFile {
  private:
   Destination& owner_;
   fs::path folder_;
-  std::string place_;
   UniqueFd file_;
 };
 
-Destination::Destination(const std::optional<std::string>& output, bool may_overwrite)
-    : is_stdout_(output == "-"), may_overwrite_(may_overwrite && output) {
+Destination::Destination(const std::optional<std::string>& output, bool may_overwrite, Form form)
+    : is_stdout_(output == "-"),
+      option_(form == Form::kPage ? "--html" : "-o"),
+      may_overwrite_(may_overwrite && output) {
   if (is_stdout_) {
-    if (isatty(STDOUT_FILENO) != 0) {
+    if (form == Form::kBundle && isatty(STDOUT_FILENO) != 0) {
       throw BadInput{"-o - would write a tar file to the terminal; redirect it, or name a file"};
     }
     compression_ = Compression::kNone;
     return;
   }
   if (output) {
+    path_ = *output;
+    folder_ = path_.parent_path();
+    suffix_ = path_.extension();
+  }
+  if (output && form == Form::kBundle) {
     const auto* suffix =
         std::ranges::find_if(kSuffixes, [&](Suffix s) { return output->ends_with(s.text); });
     if (suffix == kSuffixes.end()) {
@@ -119,18 +124,32 @@ Destination::Destination(const std::optional<std::string>& output, bool may_over
           "-o: '{}' does not say how to pack it; end the name in .tar, .tar.gz, .tgz or .tar.zst",
           *output)};
     }
-    path_ = *output;
     suffix_ = suffix->text;
     compression_ = suffix->compression;
-    check_is_replaceable();
   }
+  if (output) check_is_replaceable();
   PendingFile{*this}.write(std::string(kTrialBytes, '\0'));
+}
+
+Destination::Destination(fs::path folder) : option_("--dir"), folder_(std::move(folder)) {
+  PendingFile{*this}.write(std::string(kTrialBytes, '\0'));
+}
+
+void Destination::throw_unwritable() const {
+  const int error = errno;
+  std::string place = path_;
+  if (place.empty())
+    place = "a bundle in " + (folder_.empty() ? "the current folder" : folder_.string());
+  if (is_stdout_) place = "the bundle to standard output";
+  throw std::runtime_error{
+      fmt::format("cannot write {}: {}; {}choose another place with {}", place, error_text(error),
+                  error == ENOSPC || error == EDQUOT ? "free some space, or " : "", option_)};
 }
 
 void Destination::check_is_replaceable() const {
   struct stat existing{};
   if (lstat(path_.c_str(), &existing) != 0) {
-    if (errno != ENOENT) throw_unwritable(path_.string());
+    if (errno != ENOENT) throw_unwritable();
   } else if (!S_ISREG(existing.st_mode) && !S_ISLNK(existing.st_mode)) {
     throw std::runtime_error{
         fmt::format("{} exists and is not a file; choose another name", path_.string())};
@@ -143,12 +162,12 @@ void Destination::check_is_replaceable() const {
 std::optional<std::string> Destination::write(std::string_view archive,
                                               const std::string& default_name) {
   if (is_stdout_) {
-    if (!write_all(STDOUT_FILENO, archive)) throw_unwritable("the bundle to standard output");
+    if (!write_all(STDOUT_FILENO, archive)) throw_unwritable();
     return std::nullopt;
   }
   PendingFile file{*this};
   file.write(archive);
-  return file.commit(path_.empty() ? default_name : path_.string(), may_overwrite_);
+  return file.commit(path_.empty() ? folder_ / default_name : path_, may_overwrite_);
 }
 
 bool Destination::abandon() {

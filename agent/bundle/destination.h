@@ -10,13 +10,19 @@
 
 namespace profpack {
 
-// Where a bundle goes. A file gets its name only once it is complete and synced.
+// Where a bundle or a page goes. A file gets its name only once it is complete and synced.
 class Destination {
  public:
+  enum class Form : std::uint8_t { kBundle, kPage };
+
   // `output` is a file, "-" for standard output, or empty for the default name in this folder.
   // Tries it out now, so that nobody waits for a bundle that cannot be kept. Throws BadInput for
   // a name that makes no sense, and std::runtime_error for a place that cannot be written.
-  Destination(const std::optional<std::string>& output, bool may_overwrite);
+  Destination(const std::optional<std::string>& output, bool may_overwrite,
+              Form form = Form::kBundle);
+
+  // Under the default name, in that folder.
+  explicit Destination(std::filesystem::path folder);
 
   [[nodiscard]] Compression compression() const { return compression_; }
 
@@ -32,12 +38,15 @@ class Destination {
   class PendingFile;
 
   void check_is_replaceable() const;
+  [[noreturn]] void throw_unwritable() const;
 
   bool is_stdout_ = false;
+  std::string option_ = "-o";
+  std::filesystem::path folder_;
   std::filesystem::path path_;  // empty for the default name
   std::string suffix_ = ".tar.gz";
   Compression compression_ = Compression::kGzip;
-  bool may_overwrite_;
+  bool may_overwrite_ = false;
 
   std::mutex mutex_;
   std::string pending_path_;

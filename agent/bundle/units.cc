@@ -21,12 +21,15 @@ struct Unit {
 };
 
 constexpr std::uint64_t kSecond = 1'000'000'000;
-constexpr std::array<Unit, 6> kTimeUnits{{{"h", 3600 * kSecond},
-                                          {"m", 60 * kSecond},
-                                          {"s", kSecond},
-                                          {"ms", 1'000'000},
-                                          {"us", 1000},
-                                          {"ns", 1}}};
+constexpr std::array<Unit, 8> kTypedTimeUnits{{{"w", 604'800 * kSecond},
+                                               {"d", 86'400 * kSecond},
+                                               {"h", 3600 * kSecond},
+                                               {"m", 60 * kSecond},
+                                               {"s", kSecond},
+                                               {"ms", 1'000'000},
+                                               {"us", 1000},
+                                               {"ns", 1}}};
+constexpr std::span kTimeUnits = std::span{kTypedTimeUnits}.subspan<2>();  // Go's
 constexpr std::array<Unit, 5> kSizeUnits{
     {{"TiB", 1ULL << 40}, {"GiB", 1 << 30}, {"MiB", 1 << 20}, {"KiB", 1 << 10}, {"B", 1}}};
 constexpr std::string_view kNumberCharacters = "0123456789.";
@@ -37,12 +40,6 @@ std::optional<double> take_decimal(std::string_view& text) {
   double value = 0;
   const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
   return error == std::errc{} && end == digits.end() ? std::optional{value} : std::nullopt;
-}
-
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
 }
 
 std::optional<double> size_of_unit(std::string_view unit) {
@@ -73,9 +70,7 @@ std::string exact(std::uint64_t value, std::span<const Unit> units) {
   return fmt::format("{}{}", value / unit.size, unit.name);
 }
 
-}  // namespace
-
-std::optional<Duration> parse_go_duration(std::string_view text) {
+std::optional<Duration> sum_of_units(std::string_view text, std::span<const Unit> units) {
   const bool is_negative = text.starts_with('-');
   if (is_negative || text.starts_with('+')) text.remove_prefix(1);
   if (text == "0") return 0ns;
@@ -85,19 +80,33 @@ std::optional<Duration> parse_go_duration(std::string_view text) {
     const auto count = take_decimal(text);
     std::string_view name = text.substr(0, text.find_first_of(kNumberCharacters));
     text.remove_prefix(name.size());
+    if (units.size() > kTimeUnits.size()) name = trimmed(name);
     if (name == "\u00b5s" || name == "\u03bcs") name = "us";
-    const auto* unit = std::ranges::find(kTimeUnits, name, &Unit::name);
-    if (!count || unit == kTimeUnits.end()) return std::nullopt;
+    const auto unit = std::ranges::find(units, name, &Unit::name);
+    if (!count || unit == units.end()) return std::nullopt;
     total += *count * static_cast<double>(unit->size);
   }
   if (total >= 9e18) return std::nullopt;
   return Duration{std::llround(is_negative ? -total : total)};
 }
 
+}  // namespace
+
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
+
+std::optional<Duration> parse_go_duration(std::string_view text) {
+  return sum_of_units(text, kTimeUnits);
+}
+
 Duration parse_duration(std::string_view text, std::string_view what, Duration limit) {
   const std::string_view typed = trimmed(text);
   const bool is_bare = typed.find_first_not_of(kNumberCharacters) == std::string_view::npos;
-  const auto duration = parse_go_duration(fmt::format("{}{}", typed, is_bare ? "s" : ""));
+  const auto duration =
+      sum_of_units(fmt::format("{}{}", typed, is_bare ? "s" : ""), kTypedTimeUnits);
   if (!duration || *duration < 0ns) {
     throw BadInput{
         fmt::format("{}: '{}' is not a duration; write one like 10s, 500ms or 1m30s", what, text)};
@@ -134,9 +143,19 @@ std::uint64_t parse_count(std::string_view text, std::string_view what, std::uin
   return *count;
 }
 
+double parse_percent(std::string_view text, std::string_view what, int limit) {
+  std::string_view rest = trimmed(text);
+  const auto percent = take_decimal(rest);
+  if (!percent || trimmed(rest) != "%" || *percent > limit) {
+    throw BadInput{fmt::format("{}: '{}' is not a percentage up to {}%; write one like 90%", what,
+                               text, limit)};
+  }
+  return *percent;
+}
+
 std::string about_duration(Duration duration) {
   if (duration == 0ns) return "0s";
-  return about(static_cast<double>(duration.count()), std::span{kTimeUnits}.subspan(2), "");
+  return about(static_cast<double>(duration.count()), kTimeUnits.subspan(2), "");
 }
 
 std::string about_size(double bytes) { return about(bytes, kSizeUnits, " "); }

@@ -13,7 +13,7 @@ namespace profpack {
 // Go's form only, such as "1m30s", "-5ms" or "0". Empty if it is not that.
 std::optional<Duration> parse_go_duration(std::string_view text);
 
-// Also takes a bare number as seconds.
+// Also takes a bare number as seconds, "d" and "w" for days and weeks, and spaces before a unit.
 Duration parse_duration(std::string_view text, std::string_view what, Duration limit);
 
 // "4096", "512KiB", "1.5 MB" or "2G". kB, MB, GB and TB are decimal; the other units are binary.
@@ -21,6 +21,11 @@ std::uint64_t parse_size(std::string_view text, std::string_view what, std::uint
 
 std::uint64_t parse_count(std::string_view text, std::string_view what, std::uint64_t least,
                           std::uint64_t limit);
+
+// "90%" or "12.5 %".
+double parse_percent(std::string_view text, std::string_view what, int limit);
+
+std::string_view trimmed(std::string_view text);
 
 // To three digits, for reading.
 std::string about_duration(Duration duration);

@@ -1,1 +1,8 @@
-schedule_dep = declare_dependency(include_directories: '.')
+schedule_lib = static_library(
+  'schedule',
+  'bundle_store.cc', 'exit_notice.cc', 'gauge_reader.cc', 'lock_file.cc', 'recorder.cc',
+  'retention.cc', 'schedule.cc', 'scheduler.cc', 'trigger.cc', 'vigil.cc', 'watch.cc',
+  dependencies: server_dep,
+)
+schedule_dep = declare_dependency(link_with: schedule_lib, include_directories: '.',
+                                  dependencies: server_dep)

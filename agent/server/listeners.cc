@@ -94,6 +94,13 @@ UniqueFd bind_tcp(const std::string& text) {
 
 }  // namespace
 
+std::string read_token(const std::string& path) {
+  std::string token = read_first_word(path, "the token file");
+  if (token.empty())
+    throw BadInput{fmt::format("the token file {} is empty; put a secret in it", path)};
+  return token;
+}
+
 sockaddr_un unix_address(const std::string& path) {
   sockaddr_un address{.sun_family = AF_UNIX};
   if (path.empty() || path.size() >= sizeof address.sun_path) {
@@ -105,13 +112,7 @@ sockaddr_un unix_address(const std::string& path) {
 }
 
 Listeners::Listeners(const ListenOptions& options, bool has_target, bool is_service) {
-  if (options.token_file) {
-    token_ = read_first_word(*options.token_file, "the token file");
-    if (token_->empty()) {
-      throw BadInput{
-          fmt::format("the token file {} is empty; put a secret in it", *options.token_file)};
-    }
-  }
+  if (options.token_file) token_ = read_token(*options.token_file);
   if (is_service && environment("LISTEN_PID") == std::to_string(getpid())) {
     const int count = parse_number<int>(environment("LISTEN_FDS")).value_or(0);
     for (int index = 0; index < count; ++index) {

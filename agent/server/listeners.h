@@ -22,6 +22,9 @@ struct ListenOptions {
   bool no_token = false;
 
   [[nodiscard]] bool names_a_place() const { return socket || address; }
+  [[nodiscard]] bool has_details() const {
+    return socket_group || socket_mode || token_file || no_token;
+  }
 };
 
 // The agent's listening sockets. A socket file that it made is removed with it.
@@ -51,6 +54,9 @@ class Listeners {
   std::string socket_path_;
   struct stat socket_file_{};
 };
+
+// Throws unless the file has one.
+std::string read_token(const std::string& path);
 
 // Throws BadInput if the path is too long for a socket.
 sockaddr_un unix_address(const std::string& path);

@@ -14,11 +14,23 @@ void Metrics::count_request(std::string_view route, unsigned status) {
 void Metrics::count_capture(const Capture& capture) {
   const std::scoped_lock lock{mutex_};
   for (const Outcome& outcome : capture.outcomes) {
-    ++profiles_[fmt::format(R"({{profile="{}",status="{}"}})", outcome.name, outcome.status())];
-    collect_seconds_[fmt::format(R"({{profile="{}"}})", outcome.name)] +=
-        std::chrono::duration<double>{outcome.elapsed}.count();
+    count_profile(outcome.name, outcome.status(), outcome.elapsed);
   }
   stops_ += capture.stops.count;
+}
+
+void Metrics::count_profiles(const manifest::Manifest& manifest) {
+  const std::scoped_lock lock{mutex_};
+  for (const manifest::Profile& profile : manifest.profiles()) {
+    count_profile(profile.name(), profile.status(), profile.collect_ms() * 1ms);
+  }
+  stops_ += manifest.stops().count();
+}
+
+void Metrics::count_profile(std::string_view name, std::string_view status, Duration elapsed) {
+  ++profiles_[fmt::format(R"({{profile="{}",status="{}"}})", name, status)];
+  collect_seconds_[fmt::format(R"({{profile="{}"}})", name)] +=
+      std::chrono::duration<double>{elapsed}.count();
 }
 
 std::string Metrics::render(std::size_t active_captures, std::size_t cache_bytes) const {

@@ -9,6 +9,7 @@
 #include "http.h"
 #include "metrics.h"
 #include "pipeline.h"
+#include "statsd.h"
 #include "symbol_cache.h"
 #include "targets.h"
 
@@ -20,6 +21,17 @@ struct AgentPolicy {
   bool allows_stops = true;
   bool allows_signals = false;
   std::optional<uid_t> user;  // of the target
+  bool anonymizes = false;
+
+  // What the options of the agent's own command allow its callers.
+  static AgentPolicy allowing(const Request& request, std::optional<uid_t> user = {}) {
+    return {request.with_children,
+            request.with_args,
+            request.allows_stops,
+            request.may_signal_threads,
+            user,
+            request.anonymizes};
+  }
 };
 
 struct Agent {
@@ -35,6 +47,7 @@ struct Agent {
   SymbolCache symbols;
   CaptureSlots slots;
   Metrics metrics;
+  Statsd statsd;
 };
 
 // One request on its way through a route.

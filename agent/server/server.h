@@ -23,6 +23,8 @@ class Server {
   // Until `stop`, which ends open windows early; their replies are still delivered.
   void run(const std::stop_token& stop);
 
+  [[nodiscard]] Agent& agent() { return agent_; }
+
   // For an exit that skips destructors.
   void remove_socket_file() const { listeners_.remove_socket_file(); }
 

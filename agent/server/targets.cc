@@ -133,6 +133,14 @@ std::shared_ptr<Session> Targets::open(const Caller& caller, const TargetSpec& s
   return join(key, std::move(ours), std::move(pinned));
 }
 
+std::shared_ptr<Session> Targets::open_served_alone() {
+  Selection ours = served();
+  std::unique_lock lock{mutex_};
+  ProcessTree::Options options{.with_children = with_children_, .admits = followed_.admits};
+  lock.unlock();
+  return std::make_shared<Session>(std::move(ours), std::move(options));
+}
+
 std::shared_ptr<Session> Targets::join(const Key& key, Selection selection, ProcessFilter admits) {
   auto fresh = std::make_shared<Session>(
       std::move(selection),

@@ -29,6 +29,11 @@ class Targets {
   std::shared_ptr<Session> open(const Caller& caller, const TargetSpec& spec,
                                 bool with_children = true);
 
+  // The served target, for the agent's own captures. Throws HttpError.
+  std::shared_ptr<Session> open_served() { return open({}, {}); }
+  // The same in a session that no request joins, and which may therefore be kept for ever.
+  std::shared_ptr<Session> open_served_alone();
+
  private:
   struct Key {
     pid_t root;

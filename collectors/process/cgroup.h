@@ -17,6 +17,8 @@ class Cgroup {
   // Empty where the controller is not mounted, or the cgroup is outside what this process sees.
   static std::optional<Cgroup> of(const Process& process, std::string_view controller);
 
+  bool operator==(const Cgroup&) const = default;
+
   [[nodiscard]] bool is_unified() const { return is_unified_; }
 
   // Whose limits apply too. Empty at the top.

@@ -45,6 +45,17 @@ void ProcessTree::receive_regions() {
   }
 }
 
+void ProcessTree::forget_ended(std::size_t kept) {
+  const std::scoped_lock lock{mutex_};
+  std::size_t retired = members_.size() - unretired_.size();
+  if (retired <= kept) return;
+  std::erase_if(members_, [&](const std::shared_ptr<Member>& member) {
+    const bool goes = retired > kept && std::ranges::count(unretired_, member) == 0;
+    if (goes) --retired;
+    return goes;
+  });
+}
+
 // Reads only the processes that are new since the last look.
 void ProcessTree::find_descendants() {
   std::set<pid_t> family;
@@ -64,6 +75,7 @@ void ProcessTree::find_descendants() {
     const auto process = Process::open(pid);
     const auto stat = process ? process->thread_stat(pid) : std::nullopt;
     if (!stat || stat->process_has_ended()) continue;
+    if (stat->name == kSidecarKeeperName) continue;
     const bool is_included = options_.also_includes && options_.also_includes(*process);
     children.emplace(is_included ? root_->pid() : stat->parent, pid);
   }

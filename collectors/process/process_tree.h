@@ -11,6 +11,9 @@
 
 namespace profpack {
 
+// A host of the library that reaps orphans has its sidecar below a child with this name.
+inline constexpr std::string_view kSidecarKeeperName = "profpack-keeper";
+
 // A target: one process and, unless they are left out, its descendants. A process stays a member
 // once it has been seen, even if it ends or is orphaned. Thread-safe.
 class ProcessTree {
@@ -35,6 +38,10 @@ class ProcessTree {
 
   // Takes in the regions that wait in the inbox. `refresh` does so too.
   void receive_regions();
+
+  // For a tree that is followed for months: drops all but this many of the descendants that have
+  // ended.
+  void forget_ended(std::size_t kept);
 
   // The root comes first. Those that were expelled are not among them.
   [[nodiscard]] std::vector<std::shared_ptr<Member>> members() const;

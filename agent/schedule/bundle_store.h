@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "bundle.h"
+#include "destination.h"
+#include "lock_file.h"
+#include "process_search.h"
+#include "retention.h"
+
+namespace profpack {
+
+// As they were typed.
+struct StoreOptions {
+  std::optional<std::string> file;
+  bool force = false;
+  std::optional<std::string> dir;
+  std::optional<std::string> keep;
+  std::optional<std::string> max_age;
+  std::optional<std::string> max_size;
+};
+
+// What a target is called across its restarts.
+std::string lasting_name(const TargetSpec& target);
+
+// Where one target's bundles go: a file, the current folder, or a folder with limits. Thread-safe.
+class BundleStore {
+ public:
+  // Tries the place out. Throws BadInput, or std::runtime_error if it cannot be written.
+  BundleStore(const StoreOptions& options, std::string_view target_name);
+
+  // Keeps other runs for the same `instance` of the target out, for as long as the result lives.
+  // Throws if one is under way.
+  [[nodiscard]] std::unique_ptr<LockFile> claim(std::string_view instance) const;
+
+  struct Saved {
+    std::optional<std::string> path;  // none for standard output
+    Pruned pruned;
+  };
+  Saved save(const Bundle& bundle);
+
+  // As Destination::abandon.
+  bool abandon() { return destination_.abandon(); }
+
+ private:
+  std::string key_;
+  Retention retention_;
+  std::filesystem::path folder_;  // empty without --dir
+  Destination destination_;
+  std::mutex saving_;
+};
+
+}  // namespace profpack

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+#include <string>
+
+#include "bundle_store.h"
+#include "contents.h"
+#include "metrics.h"
+#include "statsd.h"
+
+namespace profpack {
+
+struct Log {
+  std::function<void(std::string_view)> event;
+  std::function<void(std::string_view)> error;
+};
+
+// Takes bundles that nobody waits for: each ends as a file and one line in the log, or as one line
+// that says why not. Thread-safe.
+class Recorder {
+ public:
+  Recorder(const StoreOptions& store, std::string target_name, Log log, Statsd statsd)
+      : name_(std::move(target_name)),
+        store_(store, name_),
+        log_(std::move(log)),
+        statsd_(std::move(statsd)) {}
+
+  // Before the first bundle.
+  void count_in(Metrics& metrics) { metrics_ = &metrics; }
+
+  void record(const manifest::Cause& cause, const std::function<Contents()>& take);
+
+  void tell(std::string_view event) const;
+  bool abandon() { return store_.abandon(); }
+
+ private:
+  std::string save(const manifest::Cause& cause, Contents contents);
+  [[nodiscard]] bool is_news(const std::string& failure);
+
+  std::string name_;
+  BundleStore store_;
+  Log log_;
+  Statsd statsd_;
+  Metrics* metrics_ = nullptr;
+  std::mutex mutex_;
+  std::string last_failure_;
+};
+
+}  // namespace profpack

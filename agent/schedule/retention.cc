@@ -1,0 +1,131 @@
+#include "retention.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+#include <vector>
+
+#include "process.h"
+
+namespace profpack {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kSuffix = ".tar.gz";
+
+struct StoredBundle {
+  fs::path path;
+  std::time_t taken = 0;  // from its name, which survives a copy as the file's own time does not
+  pid_t pid = 0;
+  bool is_evidence = false;
+  std::uint64_t bytes = 0;
+  Duration modified{};
+};
+
+// profpack-<name>-<UTC time>-<pid>[.<number>].tar.gz
+std::optional<StoredBundle> parse_name(const fs::path& path) {
+  std::string name = path.filename();
+  if (!name.starts_with("profpack-") || !name.ends_with(kSuffix)) return std::nullopt;
+  name.resize(name.size() - kSuffix.size());
+  const std::size_t last_dash = name.rfind('-');
+  std::string_view numbers = std::string_view{name}.substr(last_dash + 1);
+  const auto pid = parse_number<pid_t>(take_word(numbers, "."));
+  if (!pid || (!numbers.empty() &&
+               !parse_number<unsigned>(numbers.substr(numbers.starts_with('.') ? 1 : 0))))
+    return std::nullopt;
+  std::tm time{};
+  const char* end = strptime(&name[name.rfind('-', last_dash - 1) + 1], "%Y%m%dT%H%M%SZ", &time);
+  if (end != &name[last_dash]) return std::nullopt;
+  return StoredBundle{.path = path, .taken = timegm(&time), .pid = *pid};
+}
+
+std::string gzip_comment(const UniqueFd& file) {
+  constexpr std::string_view kHasOnlyComment = "\x1f\x8b\x08\x10";
+  constexpr std::size_t kFixedBytes = 10;
+  std::array<char, 128> header{};
+  read_at(file.get(), 0, bytes_of(header).first(header.size() - 1));
+  return std::string_view{header.data()}.starts_with(kHasOnlyComment) ? &header[kFixedBytes] : "";
+}
+
+std::optional<StoredBundle> own_bundle(const fs::path& path, std::string_view target_key) {
+  auto bundle = parse_name(path);
+  if (!bundle) return std::nullopt;
+  const UniqueFd file = reopen_regular(open_at(AT_FDCWD, path, O_PATH | O_NOFOLLOW), O_RDONLY);
+  struct stat status{};
+  if (!file || fstat(file.get(), &status) != 0) return std::nullopt;
+  const std::string mark = gzip_comment(file);
+  const std::string own_prefix = retention_mark(target_key, "");
+  if (!mark.starts_with(own_prefix)) return std::nullopt;
+  const std::string cause = mark.substr(own_prefix.size());
+  bundle->is_evidence = cause == "trigger" || cause == "signal" || cause == "death";
+  bundle->bytes = status.st_size;
+  bundle->modified = status.st_mtim.tv_sec * 1s + status.st_mtim.tv_nsec * 1ns;
+  return bundle;
+}
+
+std::string name_of(pid_t pid) {
+  const auto process = Process::open(pid);
+  const auto stat = process ? process->thread_stat(pid) : std::nullopt;
+  return stat && !stat->process_has_ended() ? stat->name : "";
+}
+
+// In the order in which they go.
+std::vector<StoredBundle> older_bundles(const StoredBundle& newest, std::string_view target_key) {
+  // An ended namesake is this target before a restart, but a living one is another instance.
+  const std::string own_name = name_of(newest.pid);
+  std::vector<StoredBundle> bundles;
+  for (const fs::directory_entry& entry : fs::directory_iterator{newest.path.parent_path()}) {
+    auto bundle = own_bundle(entry.path(), target_key);
+    if (!bundle || entry.path().filename() == newest.path.filename()) continue;
+    if (bundle->pid != newest.pid && !own_name.empty() && name_of(bundle->pid) == own_name)
+      continue;
+    bundles.push_back(std::move(*bundle));
+  }
+  std::ranges::sort(bundles, {}, [](const StoredBundle& bundle) {
+    return std::tie(bundle.is_evidence, bundle.taken, bundle.modified, bundle.path);
+  });
+  return bundles;
+}
+
+}  // namespace
+
+std::string retention_mark(std::string_view target_key, std::string_view cause_kind) {
+  return fmt::format("profpack {} {}", target_key, cause_kind);
+}
+
+Pruned prune(const fs::path& newest, std::string_view target_key, const Retention& limits) {
+  const auto written = own_bundle(newest, target_key);
+  if (!written) return {};  // it has been collected already
+  std::vector<StoredBundle> bundles = older_bundles(*written, target_key);
+  const auto is_expired = [&, now = std::time(nullptr)](const StoredBundle& bundle) {
+    return limits.max_age && now - bundle.taken > *limits.max_age / 1s;
+  };
+  std::ranges::stable_partition(bundles, is_expired);
+
+  std::uint64_t count = bundles.size() + 1;
+  std::uint64_t bytes = written->bytes;
+  for (const StoredBundle& bundle : bundles) bytes += bundle.bytes;
+  Pruned pruned;
+  for (const StoredBundle& bundle : bundles) {
+    const bool is_over =
+        count > limits.keep.value_or(count) || bytes > limits.max_bytes.value_or(bytes);
+    if (!is_over && !is_expired(bundle)) break;
+    // One that will not go counts as gone, or newer ones would pay for it.
+    --count;
+    bytes -= bundle.bytes;
+    if (unlink(bundle.path.c_str()) == 0) {
+      ++pruned.removed;
+    } else if (errno != ENOENT) {
+      pruned.trouble = fmt::format("cannot remove {}: {}; check the folder's permissions",
+                                   bundle.path.string(), error_text(errno));
+    }
+  }
+  return pruned;
+}
+
+}  // namespace profpack

@@ -1,0 +1,34 @@
+// Which bundles a folder keeps. A name proves nothing, so each bundle carries a mark in its gzip
+// header that says whose it is and why it was taken.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "clock.h"
+
+namespace profpack {
+
+struct Retention {
+  std::optional<std::uint64_t> keep;
+  std::optional<Duration> max_age;
+  std::optional<std::uint64_t> max_bytes;
+
+  [[nodiscard]] bool has_limit() const { return keep || max_age || max_bytes; }
+};
+
+std::string retention_mark(std::string_view target_key, std::string_view cause_kind);
+
+struct Pruned {
+  std::size_t removed = 0;
+  std::string trouble;  // empty unless a limit could not be met
+};
+
+// Removes that target's bundles beside `newest` until the limits hold, but never `newest` itself.
+Pruned prune(const std::filesystem::path& newest, std::string_view target_key,
+             const Retention& limits);
+
+}  // namespace profpack

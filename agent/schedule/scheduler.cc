@@ -1,0 +1,87 @@
+#include "scheduler.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "units.h"
+
+namespace profpack {
+namespace {
+
+manifest::Cause make_cause(const std::string& kind, const std::string& text) {
+  manifest::Cause cause;
+  cause.set_kind(kind);
+  cause.set_text(text);
+  return cause;
+}
+
+}  // namespace
+
+Scheduler::Scheduler(const Schedule& schedule, Request request, Camera camera, Recorder& recorder)
+    : request_(std::move(request)),
+      signal_(schedule.signal),
+      camera_(std::move(camera)),
+      recorder_(recorder) {
+  if (schedule.every != 0ns) {
+    timer_lane_ = std::jthread{[this, every = schedule.every, jitter = schedule.jitter] {
+      follow_timer(every, jitter, stop_.get_token());
+    }};
+  }
+  alarm_lane_ = std::jthread{[this] { answer_alarms(stop_.get_token()); }};
+}
+
+void Scheduler::join() {
+  stop();
+  timer_lane_ = {};
+  alarm_lane_ = {};
+}
+
+bool Scheduler::raise_trigger(const std::string& text, bool is_about_memory) {
+  return raise({make_cause("trigger", text), is_about_memory});
+}
+
+void Scheduler::raise_signal(int signal) {
+  if (signal == signal_) raise({make_cause("signal", signal_name(signal))});
+}
+
+bool Scheduler::raise(Alarm alarm) {
+  const std::scoped_lock lock{mutex_};
+  const auto is_alike = [&](const Alarm& other) {
+    return other.cause.kind() == alarm.cause.kind();
+  };
+  if (stop_.stop_requested()) return false;
+  if (!alarms_.empty() && std::any_of(alarms_.begin() + 1, alarms_.end(), is_alike)) return false;
+  alarms_.push_back(std::move(alarm));
+  has_alarm_.notify_one();
+  return true;
+}
+
+void Scheduler::follow_timer(Duration every, Duration jitter, const std::stop_token& stop) {
+  const manifest::Cause cause = make_cause("timer", "every " + exact_duration(every));
+  Timer timer{every, jitter};
+  bool is_behind = false;
+  while (const auto missed = timer.await_tick(stop)) {
+    if (!std::exchange(is_behind, *missed > 0) && is_behind) {
+      recorder_.tell(fmt::format(
+          "a capture outlasted --every {}, so ticks are skipped; lengthen that, or shorten --cpu",
+          exact_duration(every)));
+    }
+    recorder_.record(cause, [&] { return camera_(request_, stop); });
+  }
+}
+
+void Scheduler::answer_alarms(const std::stop_token& stop) {
+  std::unique_lock lock{mutex_};
+  while (has_alarm_.wait(lock, stop, [this] { return !alarms_.empty(); })) {
+    const Alarm alarm = alarms_.front();
+    lock.unlock();
+    Request request = request_;
+    request.reads_heap_first = alarm.is_about_memory;
+    recorder_.record(alarm.cause, [&] { return camera_(request, stop); });
+    lock.lock();
+    alarms_.pop_front();
+  }
+}
+
+}  // namespace profpack

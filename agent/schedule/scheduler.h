@@ -1,0 +1,57 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <thread>
+
+#include "recorder.h"
+#include "request.h"
+#include "schedule.h"
+
+namespace profpack {
+
+// Takes one target's bundles in two lanes, so that routine never holds up an alarm: one for the
+// timer, and one for triggers and signals. Thread-safe.
+class Scheduler {
+ public:
+  using Camera = std::function<Contents(const Request&, std::stop_token)>;
+
+  Scheduler(const Schedule& schedule, Request request, Camera camera, Recorder& recorder);
+  Scheduler(const Scheduler&) = delete;
+  Scheduler& operator=(const Scheduler&) = delete;
+  ~Scheduler() { stop(); }
+
+  // One that comes while another of its kind waits is dropped, and gives false.
+  bool raise_trigger(const std::string& text, bool is_about_memory);
+  void raise_signal(int signal);
+
+  // Ends open windows, and takes no new bundle. Those under way are still written.
+  void stop() { stop_.request_stop(); }
+  void join();
+
+ private:
+  struct Alarm {
+    manifest::Cause cause;
+    bool is_about_memory = false;
+  };
+
+  bool raise(Alarm alarm);
+  void follow_timer(Duration every, Duration jitter, const std::stop_token& stop);
+  void answer_alarms(const std::stop_token& stop);
+
+  const Request request_;
+  const int signal_;
+  const Camera camera_;
+  Recorder& recorder_;
+
+  std::mutex mutex_;
+  std::condition_variable_any has_alarm_;
+  std::deque<Alarm> alarms_;  // the first is being answered
+  std::stop_source stop_;
+  std::jthread timer_lane_;
+  std::jthread alarm_lane_;
+};
+
+}  // namespace profpack

@@ -1,0 +1,75 @@
+#include "trigger.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "bad_input.h"
+#include "units.h"
+
+namespace profpack {
+
+Trigger::Trigger(std::string_view text) : text_(trimmed(text)) {
+  std::string lower = text_;
+  std::ranges::transform(lower, lower.begin(),
+                         [](unsigned char letter) { return std::tolower(letter); });
+  const std::size_t sign = lower.find_first_of("<>");
+  if (sign == std::string::npos) {
+    throw BadInput{fmt::format(
+        "--when: '{}' compares nothing; write one like 'rss>2GiB' or 'cpu>90% for 30s', in quotes",
+        text_)};
+  }
+  fires_above_ = lower[sign] == '>';
+  includes_threshold_ = lower[sign + 1] == '=';
+
+  constexpr std::string_view kFor = " for ";
+  const std::string_view whole = text_;
+  const std::size_t value = sign + (includes_threshold_ ? 2 : 1);
+  const std::size_t clause = lower.find(kFor, value);
+  parse_threshold(trimmed(std::string_view{lower}.substr(0, sign)),
+                  trimmed(whole.substr(value, clause - value)));
+  if (clause != std::string::npos) {
+    must_hold_for_ = parse_duration(whole.substr(clause + kFor.size()),
+                                    fmt::format("--when '{}'", text_), 24h * 365);
+  }
+}
+
+void Trigger::parse_threshold(std::string_view name, std::string_view value) {
+  const std::string what = fmt::format("--when '{}'", text_);
+  if (name == "rss" && value.ends_with('%')) {
+    gauge_ = &Gauges::resident_percent;
+    threshold_ = parse_percent(value, what, 100);
+  } else if (name == "rss") {
+    gauge_ = &Gauges::resident_bytes;
+    threshold_ = static_cast<double>(parse_size(value, what, 1ULL << 50));
+  } else if (name == "cpu") {
+    gauge_ = &Gauges::cpu_percent;
+    threshold_ = parse_percent(value, what, 1'000'000);
+  } else if (name == "threads" || name == "fds") {
+    gauge_ = name == "fds" ? &Gauges::descriptors : &Gauges::threads;
+    threshold_ = static_cast<double>(parse_count(value, what, 0, 1'000'000'000));
+  } else {
+    throw BadInput{
+        fmt::format("{}: cannot watch '{}'; choose from rss, cpu, threads, fds", what, name)};
+  }
+}
+
+std::optional<std::string> Trigger::check(const Gauges& gauges, Clock::time_point now) {
+  const std::optional<double> value = gauges.*gauge_;
+  if (!value ||
+      (*value == threshold_ ? !includes_threshold_ : (*value > threshold_) != fires_above_)) {
+    holds_since_.reset();
+    return std::nullopt;
+  }
+  holds_since_ = holds_since_.value_or(now);
+  if (now - *holds_since_ < must_hold_for_ || now < cool_at_) return std::nullopt;
+  return fmt::format("{} (at {})", text_, describe(*value));
+}
+
+std::string Trigger::describe(double value) const {
+  if (gauge_ == &Gauges::resident_bytes) return about_size(value);
+  const bool is_count = gauge_ == &Gauges::threads || gauge_ == &Gauges::descriptors;
+  return is_count ? fmt::format("{:.0f}", value) : fmt::format("{:.1f}%", value);
+}
+
+}  // namespace profpack

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "clock.h"
+
+namespace profpack {
+
+// A target's figures at one look, summed over its processes. Each is empty where it is unknown.
+struct Gauges {
+  std::optional<double> resident_bytes;
+  std::optional<double> resident_percent;  // of its cgroup's limit, or else of the machine's memory
+  std::optional<double> cpu_percent;       // of one core
+  std::optional<double> threads;
+  std::optional<double> descriptors;
+};
+using Gauge = std::optional<double> Gauges::*;
+
+// One --when, such as "rss>2GiB for 30s".
+class Trigger {
+ public:
+  // Throws BadInput.
+  explicit Trigger(std::string_view text);
+
+  [[nodiscard]] Gauge gauge() const { return gauge_; }
+  [[nodiscard]] const std::string& text() const { return text_; }
+  [[nodiscard]] bool is_about_memory() const {
+    return gauge_ == &Gauges::resident_bytes || gauge_ == &Gauges::resident_percent;
+  }
+
+  // Takes in every look. If it has held for long enough and has cooled down, says what it sees.
+  std::optional<std::string> check(const Gauges& gauges, Clock::time_point now);
+  void cool_down_until(Clock::time_point time) { cool_at_ = time; }
+
+ private:
+  void parse_threshold(std::string_view name, std::string_view value);
+  [[nodiscard]] std::string describe(double value) const;
+
+  std::string text_;
+  Gauge gauge_ = nullptr;
+  bool fires_above_ = true;
+  bool includes_threshold_ = false;
+  double threshold_ = 0;
+  Duration must_hold_for_{};
+
+  std::optional<Clock::time_point> holds_since_;
+  Clock::time_point cool_at_;
+};
+
+}  // namespace profpack

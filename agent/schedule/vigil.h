@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stop_token>
+
+#include "cgroup.h"
+#include "exit_notice.h"
+#include "origin.pb.h"
+#include "session.h"
+
+namespace profpack {
+
+// Stays with one life of a target, and keeps hold of all that its last bundle will need.
+class Vigil {
+ public:
+  explicit Vigil(std::shared_ptr<Session> session);
+
+  // Looks at the target as often as a tiny share of a core allows, and calls `on_look` each time.
+  // Says how it ended, or nothing if `stop` came first.
+  std::optional<manifest::Death> keep(const std::stop_token& stop,
+                                      const std::function<void()>& on_look = {});
+
+  // As of the last look.
+  [[nodiscard]] std::optional<std::uint64_t> memory_limit() const { return memory_limit_; }
+  [[nodiscard]] bool has_recent_oom_kill() const;
+
+ private:
+  void look();
+  void read_memory();
+  void read_cgroup();
+  void count_oom_kills();
+  [[nodiscard]] manifest::Death death();
+
+  std::shared_ptr<Session> session_;
+  std::shared_ptr<const Process> process_;
+  ExitNotice exit_;
+  std::uint64_t looks_ = 0;
+  manifest::Death figures_;
+
+  std::optional<Cgroup> cgroup_;
+  Clock::time_point cgroup_read_at_;
+  std::optional<std::uint64_t> memory_limit_;
+  std::optional<std::uint64_t> oom_kills_;
+  std::optional<std::uint64_t> oom_kills_above_;
+  std::optional<Clock::time_point> oom_kill_seen_at_;
+  bool is_oom_count_known_ = false;
+};
+
+// "exit" for a known status of 0, and otherwise "death".
+manifest::Cause cause_of(const manifest::Death& death);
+
+}  // namespace profpack

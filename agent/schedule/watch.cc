@@ -1,0 +1,152 @@
+#include "watch.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "capture_contents.h"
+#include "gauge_reader.h"
+
+namespace profpack {
+namespace {
+
+constexpr std::size_t kEndedProcessesKept = 16;
+constexpr Duration kShortestSearchPause = 50ms;
+constexpr Duration kLongestSearchPause = 5s;
+
+// A cache would hold symbols for the quarter of an hour until the next bundle.
+Contents capture_contents(std::shared_ptr<Session> session, const Request& request,
+                          std::stop_token stop) {
+  SymbolCache symbols;
+  return contents_of(run_pipeline(std::move(session), request, std::move(stop)), symbols);
+}
+
+bool had_probe(const ProcessTree& tree) {
+  return std::ranges::any_of(tree.members(), [](const std::shared_ptr<Member>& member) {
+    try {
+      return member->has_region() || member->read_probe();
+    } catch (const Unavailable&) {
+      return false;
+    }
+  });
+}
+
+}  // namespace
+
+Scheduler::Camera camera_for(Targets& targets) {
+  return [&targets](const Request& request, std::stop_token stop) {
+    return capture_contents(targets.open_served(), request, std::move(stop));
+  };
+}
+
+Contents remains_of(std::shared_ptr<Session> session, Request request) {
+  const Request from_regions =
+      make_request({.cpu = "0", .only = {"block,mutex,heap,allocs,threadcreate"}});
+  request.collectors = from_regions.collectors;
+  request.cpu_window = request.trace_window = 0ns;
+  return capture_contents(std::move(session), request, {});
+}
+
+Watch::Watch(Schedule schedule, Request request, Scheduler& scheduler, Recorder& recorder)
+    : schedule_(std::move(schedule)),
+      request_(std::move(request)),
+      scheduler_(scheduler),
+      recorder_(recorder) {}
+
+std::optional<manifest::Death> Watch::attend(const std::shared_ptr<Session>& session,
+                                             const std::stop_token& stop) {
+  ProcessTree& tree = session->tree();
+  Vigil vigil{session};
+  GaugeReader gauges{schedule_.triggers};
+  if (!vigil.memory_limit() &&
+      std::ranges::count(schedule_.triggers, &Gauges::resident_percent, &Trigger::gauge) > 0) {
+    recorder_.tell("its cgroup has no memory limit, so a percentage is of the machine's memory");
+  }
+  check_triggers({});  // nothing that held in the last life still does
+
+  std::vector<std::shared_ptr<Member>> living;
+  return vigil.keep(stop, [&] {
+    check_triggers(gauges.read(tree, vigil.memory_limit()));
+
+    // In a server with workers, the OOM killer takes one of those, and the root lives on.
+    const auto lost = std::ranges::find_if(
+        living, [](const auto& member) { return member->has_ended() && member->has_region(); });
+    if (lost != living.end() && vigil.has_recent_oom_kill() && Clock::now() >= oom_kills_cool_at_) {
+      oom_kills_cool_at_ = Clock::now() + schedule_.cooldown;
+      manifest::Cause cause;
+      cause.set_kind("death");
+      cause.set_text(fmt::format("its descendant, pid {}, ended as the cgroup counted an OOM kill",
+                                 (*lost)->pid()));
+      record_remains(session, cause, std::nullopt);
+    }
+    tree.forget_ended(kEndedProcessesKept);
+    living = tree.members();
+    std::erase_if(living, [](const auto& member) { return member->has_ended(); });
+  });
+}
+
+// All that hold at once make one bundle.
+void Watch::check_triggers(const Gauges& gauges) {
+  const auto now = Clock::now();
+  std::vector<Trigger*> due;
+  std::vector<std::string> sights;
+  for (Trigger& trigger : schedule_.triggers) {
+    if (auto sight = trigger.check(gauges, now)) {
+      due.push_back(&trigger);
+      sights.push_back(std::move(*sight));
+    }
+  }
+  if (due.empty() ||
+      !scheduler_.raise_trigger(fmt::format("{}", fmt::join(sights, " and ")),
+                                std::ranges::any_of(due, &Trigger::is_about_memory))) {
+    return;
+  }
+  for (Trigger* trigger : due) trigger->cool_down_until(now + schedule_.cooldown);
+}
+
+void Watch::follow(Targets& targets, const std::stop_token& stop) {
+  while (const std::shared_ptr<Session> session = await_return(targets, stop)) {
+    const Member& root = session->tree().root();
+    try {
+      session->tree().refresh();
+      recorder_.tell(fmt::format("watching pid {}", root.pid()));
+      const auto death = attend(session, stop);
+      if (!death) return;
+      if (had_probe(session->tree())) {
+        record_remains(session, cause_of(*death), death);
+      } else {
+        recorder_.tell(fmt::format("pid {} {}; it had no probe, so it leaves no bundle", root.pid(),
+                                   cause_of(*death).text()));
+      }
+    } catch (const std::exception& error) {
+      recorder_.tell(fmt::format("lost sight of pid {}: {}", root.pid(), error.what()));
+      sleep_for(stop, kLongestSearchPause);
+    }
+  }
+}
+
+void Watch::record_remains(const std::shared_ptr<Session>& session, const manifest::Cause& cause,
+                           const std::optional<manifest::Death>& death) {
+  recorder_.record(cause, [&] {
+    Contents contents = remains_of(session, request_);
+    if (death) *contents.manifest.mutable_death() = *death;
+    return contents;
+  });
+}
+
+// A service that comes back at all usually does so soon, so the search slows down with time.
+std::shared_ptr<Session> Watch::await_return(Targets& targets, const std::stop_token& stop) {
+  const auto start = Clock::now();
+  for (bool has_told = false; !stop.stop_requested(); has_told = true) {
+    try {
+      return targets.open_served_alone();
+    } catch (const std::exception& error) {
+      if (!has_told) recorder_.tell(fmt::format("waiting, since {}", error.what()));
+    }
+    sleep_for(stop, std::clamp<Duration>((Clock::now() - start) / 20, kShortestSearchPause,
+                                         kLongestSearchPause));
+  }
+  return nullptr;
+}
+
+}  // namespace profpack

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <stop_token>
+
+#include "scheduler.h"
+#include "targets.h"
+#include "vigil.h"
+
+namespace profpack {
+
+// Watches a local target for its triggers and its death.
+class Watch {
+ public:
+  Watch(Schedule schedule, Request request, Scheduler& scheduler, Recorder& recorder);
+
+  // One life. Says how it ended, or nothing if `stop` came first.
+  std::optional<manifest::Death> attend(const std::shared_ptr<Session>& session,
+                                        const std::stop_token& stop);
+
+  // One life after another, with a last bundle for each.
+  void follow(Targets& targets, const std::stop_token& stop);
+
+ private:
+  void check_triggers(const Gauges& gauges);
+  void record_remains(const std::shared_ptr<Session>& session, const manifest::Cause& cause,
+                      const std::optional<manifest::Death>& death);
+  std::shared_ptr<Session> await_return(Targets& targets, const std::stop_token& stop);
+
+  Schedule schedule_;
+  Request request_;
+  Scheduler& scheduler_;
+  Recorder& recorder_;
+  Clock::time_point oom_kills_cool_at_;
+};
+
+// Captures whatever process is the target at that moment.
+Scheduler::Camera camera_for(Targets& targets);
+
+// What the probes' regions hold, which outlives their processes.
+Contents remains_of(std::shared_ptr<Session> session, Request request);
+
+}  // namespace profpack
