@@ -1,14 +1,16 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cstdio>
 
 #include "agent_client.h"
+#include "bad_input.h"
 #include "capture_contents.h"
 #include "common_options.h"
 #include "console.h"
-#include "destination.h"
 #include "interrupts.h"
+#include "job.h"
 #include "pack.h"
-#include "process_search.h"
 
 namespace profpack {
 namespace {
@@ -17,66 +19,141 @@ constexpr auto kExamples = R"(Examples:
   profpack capture redis-server
   profpack capture 812 --cpu 30s --tag ticket=4711 -o slow.tar.gz
   profpack capture nginx --only heap,thread -o - | tar t
+  profpack capture --unit redis --dir /var/lib/profpack --keep 96 --quiet
+  profpack capture http://localhost:6060
 
 Ctrl-C ends the CPU window and still writes the bundle. A second Ctrl-C aborts.
 Without the probe, a process gives no heap or allocs, and only estimates of block and mutex.)";
 
 struct CaptureOptions {
-  TargetSpec target;
+  Jobs jobs;
   std::optional<std::string> agent;
-  RequestOptions request;
-  OutputOptions output;
+  Reporting reporting;
+  std::optional<std::string> config;
 };
 
-Bundle capture_here(const TargetSpec& target, const Request& request, std::stop_token cancel) {
-  auto session =
-      std::make_shared<Session>(await_target(target), ProcessTree::Options{request.with_children});
-  SymbolCache symbols;
-  return pack(contents_of(run_pipeline(std::move(session), request, std::move(cancel)), symbols));
-}
+// One target's bundle. Making one checks all that can be checked beforehand.
+class Errand {
+ public:
+  Errand(Job job, const CaptureOptions& options)
+      : job_(std::move(job)),
+        options_(options),
+        request_(make_request(job_.request)),
+        remote_(job_.url_target()),
+        statsd_(job_.statsd, request_.tags) {
+    check_target(job_.target, !options.agent);
+    if (remote_ && options.agent) {
+      throw BadInput{"--agent: an agent captures only processes; leave it out for a URL"};
+    }
+    counting_failure([&] {
+      store_.emplace(job_.store,
+                     job_.target.is_given() ? job_.name() : "agent " + options.agent.value_or(""));
+    });
+  }
+
+  int run(const std::stop_token& cancel) {
+    Bundle bundle;
+    BundleStore::Saved saved;
+    counting_failure([&] {
+      const auto claim = store().claim(job_.target.pid_or_name.value_or(""));
+      std::optional<ProgressBar> progress;
+      if (!options_.reporting.quiet)
+        progress.emplace(request_.cpu_window + request_.trace_window, cancel);
+      bundle = take(cancel);
+      saved = store().save(bundle);
+    });
+    statsd_.count_bundle(bundle.manifest);
+
+    const bool is_whole = std::ranges::all_of(
+        bundle.manifest.profiles(),
+        [](const manifest::Profile& profile) { return profile.status() == "ok"; });
+    const bool fails = options_.reporting.strict && !is_whole;
+    if (!options_.reporting.quiet || fails) print_closing_lines(bundle.manifest);
+    if (!saved.pruned.trouble.empty()) print_error(saved.pruned.trouble);
+    if (!options_.reporting.quiet && saved.path) std::puts(saved.path->c_str());
+    return fails ? kIncomplete : kSuccess;
+  }
+
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the constructor fills it or throws
+  BundleStore& store() { return *store_; }
+
+ private:
+  void counting_failure(const std::function<void()>& work) const {
+    try {
+      work();
+    } catch (const std::exception&) {
+      statsd_.count_failure("request");
+      throw;
+    }
+  }
+
+  [[nodiscard]] Bundle take(const std::stop_token& cancel) const {
+    if (remote_) return pack(capture_url(*remote_, request_, cancel));
+    if (options_.agent)
+      return AgentClient{*options_.agent}.capture(job_.target, job_.request, cancel);
+    auto session = std::make_shared<Session>(await_target(job_.target),
+                                             ProcessTree::Options{request_.with_children});
+    SymbolCache symbols;
+    return pack(contents_of(run_pipeline(std::move(session), request_, cancel), symbols));
+  }
+
+  Job job_;
+  const CaptureOptions& options_;
+  Request request_;
+  std::optional<UrlTarget> remote_;
+  Statsd statsd_;
+  std::optional<BundleStore> store_;
+};
 
 int capture(const CaptureOptions& options) {
-  check_target(options.target, !options.agent);
-  const Request request = make_request(options.request);
+  if (options.jobs.listed.size() > 1 && options.jobs.typed.store.file) {
+    throw BadInput{"-o names one bundle, but the configuration lists several targets; give --dir"};
+  }
   prepare_agent_process();
-  Destination destination{options.output.file, options.output.force};
-  const Interrupts interrupts{[&] { return destination.abandon(); }};
+  std::list<Errand> errands;
+  for (const Job& job : options.jobs.all()) errands.emplace_back(job, options);
+  const Interrupts interrupts{[&] {
+    return std::ranges::count_if(errands, [](Errand& errand) { return errand.store().abandon(); }) >
+           0;
+  }};
 
-  std::optional<ProgressBar> progress;
-  if (!options.output.quiet) {
-    progress.emplace(request.cpu_window + request.trace_window, interrupts.cancel());
+  int status = kSuccess;
+  for (Errand& errand : errands) {
+    try {
+      const int own = errand.run(interrupts.cancel());
+      if (status == kSuccess) status = own;
+    } catch (const BadInput&) {
+      throw;
+    } catch (const std::exception& error) {
+      print_error(error.what());
+      status = kFailure;
+    }
   }
-  const Bundle bundle = options.agent ? AgentClient{*options.agent}.capture(
-                                            options.target, options.request, interrupts.cancel())
-                                      : capture_here(options.target, request, interrupts.cancel());
-  const auto path = destination.write(write_archive(bundle.entries, destination.compression()),
-                                      default_file_name(bundle.manifest));
-  progress.reset();
-
-  if (!options.output.quiet) {
-    print_closing_lines(bundle.manifest);
-    if (path) std::puts(path->c_str());
-  }
-  const bool is_whole = std::ranges::all_of(
-      bundle.manifest.profiles(),
-      [](const manifest::Profile& profile) { return profile.status() == "ok"; });
-  if (!options.output.strict || is_whole) return kSuccess;
-  if (options.output.quiet) print_closing_lines(bundle.manifest);
-  return kIncomplete;
+  return status;
 }
 
 }  // namespace
 
 Command capture_command() {
   const auto options = std::make_shared<CaptureOptions>();
+  const auto options_for = [](Job& job) {
+    return target_options(job) + options_of(job.request, "10s") + folder_options(job);
+  };
   return {.name = "capture",
           .summary = "Write one bundle of a running process",
           .examples = kExamples,
-          .options = options_of(options->target) + Options{agent_option(options->agent)} +
-                     options_of(options->request, "10s") +
-                     options_of(options->output,
-                                "A .tar, .tar.gz, .tgz or .tar.zst file, or - for stdout"),
-          .run = [options] { return capture(*options); }};
+          .options = options_for(options->jobs.typed) +
+                     options_of(options->jobs.typed.store,
+                                "A .tar, .tar.gz, .tgz or .tar.zst file, or - for stdout") +
+                     options_of(options->reporting) +
+                     Options{agent_option(options->agent), config_option(options->config)},
+          .run = [options] { return capture(*options); },
+          .check_flags = [options] { refuse_idle_flags(options->jobs.typed); },
+          .add_target =
+              [options, options_for] {
+                Job& job = options->jobs.listed.emplace_back();
+                return options_for(job) + options_of(job.store, "");
+              }};
 }
 
 }  // namespace profpack

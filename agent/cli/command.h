@@ -18,6 +18,10 @@ enum ExitStatus : std::uint8_t {
   kIncomplete = 3,  // with --strict
 };
 
+inline constexpr std::string_view kTargetChoice = "target";
+inline constexpr std::string_view kPlaceChoice = "place";
+inline constexpr const char* kConfigOption = "config";
+
 struct Option {
   // "cpu" is --cpu. A name in capitals, such as "BUNDLE", is a positional argument.
   std::string name;
@@ -26,16 +30,19 @@ struct Option {
   std::string value_name;  // such as DURATION, FILE or DIR; empty for a flag or a positional
   std::string help;
   char letter = 0;
+  std::string_view choice;  // options of one choice exclude each other
 
   [[nodiscard]] bool is_positional() const { return name.front() >= 'A' && name.front() <= 'Z'; }
-  [[nodiscard]] std::string spelling() const { return is_positional() ? name : "--" + name; }
-  [[nodiscard]] bool is_given() const {
-    if (const auto* const* list = std::get_if<std::vector<std::string>*>(&value)) {
-      return !(*list)->empty();
-    }
-    const auto* const* flag = std::get_if<bool*>(&value);
-    return flag != nullptr ? **flag : std::get<std::optional<std::string>*>(value)->has_value();
+  [[nodiscard]] bool is_flag() const { return std::holds_alternative<bool*>(value); }
+  [[nodiscard]] bool is_list() const {
+    return std::holds_alternative<std::vector<std::string>*>(value);
   }
+  [[nodiscard]] bool takes_pairs() const { return value_name == "KEY=VALUE"; }
+  [[nodiscard]] bool is_given() const;
+
+  // In a configuration file, and in a message.
+  [[nodiscard]] std::string key() const;
+  [[nodiscard]] std::string spelling() const { return is_positional() ? name : "--" + name; }
 };
 using Options = std::vector<Option>;
 
@@ -56,11 +63,14 @@ struct Command {
 
   // Whether its last option is a command line, which reaches it untouched by the parser.
   bool ends_with_command = false;
-  // Whether it takes --config and the PROFPACK_* variables.
-  bool is_configurable = false;
+  // If set, sees the options while they hold only what was typed. Throws BadInput.
+  std::function<void()> check_flags;
   // If set, the file may list targets. Each call adds one, and returns the options that are its
   // own.
   std::function<Options()> add_target;
+
+  // Whether it takes --config, and with that the PROFPACK_* variables.
+  [[nodiscard]] bool is_configurable() const;
 };
 
 inline constexpr const char* kProgramSummary =

@@ -8,6 +8,7 @@
 #include "bad_input.h"
 #include "bundle.h"
 #include "command.h"
+#include "configuration.h"
 #include "console.h"
 
 namespace profpack {
@@ -19,6 +20,7 @@ constexpr auto kExamples = R"(Examples:
   profpack run -- ./batch-job input.csv      profile a command's whole life
   profpack serve redis-server --listen :6060 answer go tool pprof and curl
   profpack rates redis-server --off          stop sampling, until --on
+  profpack show profpack-*.tar.gz            see what a bundle found
 
 To view a profile:
   tar xf profpack-*.tar.gz && go tool pprof -top profiles/cpu.pb.gz
@@ -39,6 +41,20 @@ void add_option(CLI::App& parser, const Option& option) {
           : parser.add_option(names, *std::get<std::optional<std::string>*>(option.value),
                               option.help);
   added->option_text(option.is_positional() ? " " : option.value_name);
+}
+
+int configure_and_run(const Command& command, const CLI::App& parser) {
+  std::set<std::string> typed;
+  for (const Option& option : command.options) {
+    if (parser.count(option.spelling()) > 0) typed.insert(option.name);
+  }
+  if (command.check_flags) command.check_flags();
+  const Configuration configuration{command, typed};
+  try {
+    return command.run();
+  } catch (const BadInput& error) {
+    throw BadInput{configuration.locate(error.what())};
+  }
 }
 
 int parse_and_run(std::span<char*> arguments) {
@@ -80,7 +96,7 @@ int parse_and_run(std::span<char*> arguments) {
     auto& words = *std::get<std::vector<std::string>*>(chosen->options.back().value);
     words.insert(words.end(), dashes + (words.empty() ? 1 : 0), arguments.end());
   }
-  return chosen->run();
+  return configure_and_run(*chosen, *parser.get_subcommand(chosen->name));
 }
 
 }  // namespace
@@ -89,10 +105,10 @@ int run_command_line(int argc, char** argv) {
   try {
     return parse_and_run({argv, static_cast<std::size_t>(argc)});
   } catch (const BadInput& error) {
-    print_message(error.what());
+    print_error(error.what());
     return kWrongUsage;
   } catch (const std::exception& error) {
-    print_message(error.what());
+    print_error(error.what());
     return kFailure;
   }
 }

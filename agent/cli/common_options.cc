@@ -7,10 +7,13 @@
 namespace profpack {
 
 Options options_of(TargetSpec& target) {
-  return {{"TARGET", &target.pid_or_name, "", "A pid or a process name"},
-          {"pidfile", &target.pidfile, "FILE", "Instead: the process in this file"},
-          {"unit", &target.unit, "NAME", "Instead: the processes of this systemd unit"},
-          {"cgroup", &target.cgroup, "PATH", "Instead: the processes in this cgroup"}};
+  return {
+      {"TARGET", &target.pid_or_name, "", "A pid or a process name", 0, kTargetChoice},
+      {"pidfile", &target.pidfile, "FILE", "Instead: the process in this file", 0, kTargetChoice},
+      {"unit", &target.unit, "NAME", "Instead: the processes of this systemd unit", 0,
+       kTargetChoice},
+      {"cgroup", &target.cgroup, "PATH", "Instead: the processes in this cgroup", 0,
+       kTargetChoice}};
 }
 
 Options options_of(RequestOptions& request, std::string_view default_window) {
@@ -36,11 +39,26 @@ Options options_of(RequestOptions& request, std::string_view default_window) {
       {"anonymize", &request.anonymize, "", "Replace host names, user names and home directories"}};
 }
 
-Options options_of(OutputOptions& output, std::string file_help) {
-  return {{"output", &output.file, "FILE", std::move(file_help), 'o'},
-          {"force", &output.force, "", "Overwrite that file if it exists"},
-          {"strict", &output.strict, "", "Exit with 3 if a profile asked for is not ok"},
-          {"quiet", &output.quiet, "", "Print nothing but errors", 'q'}};
+Options options_of(StoreOptions& store, std::string file_help) {
+  return {{"output", &store.file, "FILE", std::move(file_help), 'o', kPlaceChoice},
+          {"force", &store.force, "", "Overwrite that file if it exists"}};
+}
+
+Options options_of(Reporting& reporting) {
+  return {{"strict", &reporting.strict, "", "Exit with 3 if a profile asked for is not ok"},
+          quiet_option(reporting.quiet)};
+}
+
+Options options_of(ScheduleOptions& schedule) {
+  return {
+      {"every", &schedule.every, "DURATION", "Take a bundle at this interval"},
+      {"jitter", &schedule.jitter, "DURATION", "Delay each of those by a random time up to this"},
+      {"when", &schedule.when, "CONDITION",
+       "Take one when rss, cpu, threads or fds passes a mark, as in 'rss>90% for 30s'; repeatable"},
+      {"cooldown", &schedule.cooldown, "DURATION",
+       "The least time between two of one condition's bundles [5m]"},
+      {"on-signal", &schedule.on_signal, "SIGNAL",
+       "Take one when profpack gets this signal, such as USR2"}};
 }
 
 Options options_of(RateOptions& rates) {
@@ -59,42 +77,30 @@ Options options_of(ListenOptions& listen, std::string socket_help) {
       {"socket-mode", &listen.socket_mode, "MODE", "The socket's mode [0600; with a group, 0660]"},
       {"listen", &listen.address, "HOST:PORT",
        "Serve the target over TCP; with no host, on loopback"},
-      {"token-file", &listen.token_file, "FILE", "Over TCP, require the token in this file"},
-      {"no-token", &listen.no_token, "", "Listen beyond loopback without one"}};
+      {"token-file", &listen.token_file, "FILE", "Over TCP, require the token in this file", 0,
+       "token"},
+      {"no-token", &listen.no_token, "", "Listen beyond loopback without one", 0, "token"}};
+}
+
+Option quiet_option(bool& quiet) { return {"quiet", &quiet, "", "Print nothing but errors", 'q'}; }
+
+Option config_option(std::optional<std::string>& file) {
+  return {kConfigOption, &file, "FILE",
+          "Read options from this TOML file; flags and PROFPACK_* variables win"};
 }
 
 Option agent_option(std::optional<std::string>& agent) {
   return {"agent", &agent, "SOCKET", "Ask the agent at this socket; with no TARGET, for its own"};
 }
 
-void refuse_more_than_one(const Options& options) {
-  const Option* first = nullptr;
-  for (const Option& option : options) {
-    if (!option.is_given()) continue;
-    if (first != nullptr) {
-      throw BadInput{
-          fmt::format("{} excludes {}; give one of them", first->spelling(), option.spelling())};
-    }
-    first = &option;
-  }
-}
-
 void check_target(TargetSpec target, bool is_required) {
-  const Options options = options_of(target);
-  refuse_more_than_one(options);
-  for (const Option& option : options) {
+  for (const Option& option : options_of(target)) {
     if (*std::get<std::optional<std::string>*>(option.value) == "") {
       throw BadInput{fmt::format("{}: it is empty; give a value", option.spelling())};
     }
   }
   if (is_required && !target.is_given()) {
     throw BadInput{"give a TARGET: a pid, a name, --pidfile, --unit or --cgroup"};
-  }
-}
-
-void check_listen_options(const ListenOptions& listen) {
-  if (listen.token_file && listen.no_token) {
-    throw BadInput{"--token-file excludes --no-token; give one of them"};
   }
 }
 

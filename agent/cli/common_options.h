@@ -1,31 +1,33 @@
 // The options that several commands share.
 #pragma once
 
+#include "bundle_store.h"
 #include "command.h"
 #include "listeners.h"
 #include "process_search.h"
 #include "rates.h"
 #include "request.h"
+#include "schedule.h"
 
 namespace profpack {
 
-struct OutputOptions {
-  std::optional<std::string> file;
-  bool force = false;
+struct Reporting {
   bool strict = false;
   bool quiet = false;
 };
 
 Options options_of(TargetSpec& target);
 Options options_of(RequestOptions& request, std::string_view default_window);
-Options options_of(OutputOptions& output, std::string file_help);
+Options options_of(StoreOptions& store, std::string file_help);
+Options options_of(Reporting& reporting);
+Options options_of(ScheduleOptions& schedule);
 Options options_of(RateOptions& rates);
 Options options_of(ListenOptions& listen, std::string socket_help);
+Option quiet_option(bool& quiet);
+Option config_option(std::optional<std::string>& file);
 Option agent_option(std::optional<std::string>& agent);
 
-// Each throws BadInput.
-void refuse_more_than_one(const Options& options);
+// Throws BadInput.
 void check_target(TargetSpec target, bool is_required);
-void check_listen_options(const ListenOptions& listen);
 
 }  // namespace profpack

@@ -1,6 +1,7 @@
 #include "console.h"
 
 #include <fmt/format.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -23,6 +24,13 @@ bool may_draw() {
   const pid_t foreground = tcgetpgrp(STDERR_FILENO);
   return isatty(STDERR_FILENO) != 0 && (foreground < 0 || foreground == getpgrp()) &&
          (terminal == nullptr || std::string_view{terminal} != "dumb");
+}
+
+bool writes_to_journal() {
+  const char* journal = std::getenv("JOURNAL_STREAM");  // NOLINT(concurrency-mt-unsafe)
+  struct stat stream{};
+  return journal != nullptr && fstat(STDERR_FILENO, &stream) == 0 &&
+         journal == fmt::format("{}:{}", stream.st_dev, stream.st_ino);
 }
 
 std::string amount_of(const manifest::Profile& profile) {
@@ -66,6 +74,11 @@ void print_status(std::string_view text) { std::fwrite(text.data(), 1, text.size
 
 void print_message(std::string_view message) {
   print_status("profpack: " + printable(message) + "\n");
+}
+
+void print_error(std::string_view message) {
+  print_status(
+      fmt::format("{}profpack: {}\n", writes_to_journal() ? "<3>" : "", printable(message)));
 }
 
 void print_closing_lines(const manifest::Manifest& manifest) {

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 
@@ -14,7 +15,7 @@
 namespace profpack {
 namespace {
 
-sigset_t interrupting_signals() {
+sigset_t interrupting_signals(const std::vector<int>& others) {
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGINT);
@@ -22,24 +23,27 @@ sigset_t interrupting_signals() {
   struct sigaction hangup{};
   sigaction(SIGHUP, nullptr, &hangup);
   if (hangup.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);  // as under nohup
+  for (const int other : others) sigaddset(&signals, other);
   return signals;
 }
 
 }  // namespace
 
-void block_interrupts() {
-  const sigset_t signals = interrupting_signals();
+void block_interrupts(const std::vector<int>& others) {
+  const sigset_t signals = interrupting_signals(others);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 }
 
-Interrupts::Interrupts(std::function<bool()> abandon) {
-  block_interrupts();
-  const sigset_t signals = interrupting_signals();
+Interrupts::Interrupts(std::function<bool()> abandon, const std::vector<int>& others,
+                       std::function<void(int)> on_other) {
+  block_interrupts(others);
+  const sigset_t signals = interrupting_signals(others);
   UniqueFd arrivals{signalfd(-1, &signals, SFD_CLOEXEC)};
   UniqueFd wake{eventfd(0, EFD_CLOEXEC)};
   if (!arrivals || !wake) throw_errno("cannot watch for signals");
 
-  listener_ = std::jthread{[this, abandon = std::move(abandon), arrivals = std::move(arrivals),
+  listener_ = std::jthread{[this, others, on_other = std::move(on_other),
+                            abandon = std::move(abandon), arrivals = std::move(arrivals),
                             wake = std::move(wake)](const std::stop_token& done) {
     const std::stop_callback on_done{done, [&] { eventfd_write(wake.get(), 1); }};
     std::array<pollfd, 2> watched{{{arrivals.get(), POLLIN}, {wake.get(), POLLIN}}};
@@ -47,6 +51,11 @@ Interrupts::Interrupts(std::function<bool()> abandon) {
       signalfd_siginfo signal{};
       if (poll(watched.data(), watched.size(), -1) <= 0 || watched[0].revents == 0 ||
           read(arrivals.get(), &signal, sizeof signal) <= 0) {
+        continue;
+      }
+      if (const auto number = static_cast<int>(signal.ssi_signo);
+          std::ranges::count(others, number) > 0) {
+        on_other(number);
         continue;
       }
       // Only Ctrl-C escalates: a hang-up, or timeout(1), sends its signal twice.

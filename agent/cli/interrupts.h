@@ -4,6 +4,7 @@
 #include <functional>
 #include <stop_token>
 #include <thread>
+#include <vector>
 
 #include "io.h"
 
@@ -13,7 +14,9 @@ namespace profpack {
 // returns true, exits. Make it before any other thread, so that they all block these signals.
 class Interrupts {
  public:
-  explicit Interrupts(std::function<bool()> abandon);
+  // Any of `others` that is not 0 goes to `on_other` instead.
+  explicit Interrupts(std::function<bool()> abandon, const std::vector<int>& others = {},
+                      std::function<void(int)> on_other = {});
 
   [[nodiscard]] std::stop_token cancel() const { return cancel_.get_token(); }
 
@@ -23,7 +26,7 @@ class Interrupts {
 };
 
 // Holds them back until there is an Interrupts to take them.
-void block_interrupts();
+void block_interrupts(const std::vector<int>& others = {});
 
 // Makes the agent's own process fit for capturing: a closed pipe or a file size limit becomes an
 // error instead of a death, and perf events get all the descriptors that the hard limit allows.

@@ -56,8 +56,9 @@ int show_or_set(const RatesOptions& options) {
 
 Command rates_command() {
   const auto options = std::make_shared<RatesOptions>();
-  const Options switches{{"off", &options->rates.off, "", "Set all three rates to 0"},
-                         {"on", &options->rates.on, "", "Restore the rates from before --off"}};
+  const Options switches{
+      {"off", &options->rates.off, "", "Set all three rates to 0", 0, "switch"},
+      {"on", &options->rates.on, "", "Restore the rates from before --off", 0, "switch"}};
   return {.name = "rates",
           .summary = "Show or set the sampling rates of a process with the probe",
           .examples = kExamples,
@@ -65,10 +66,7 @@ Command rates_command() {
                      options_of(options->rates) + switches +
                      Options{{"no-children", &options->no_children, "",
                               "Leave out the target's descendants"}},
-          .run = [options, switches] {
-            refuse_more_than_one(switches);
-            return show_or_set(*options);
-          }};
+          .run = [options] { return show_or_set(*options); }};
 }
 
 }  // namespace profpack

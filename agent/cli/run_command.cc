@@ -10,12 +10,13 @@
 #include "child_command.h"
 #include "common_options.h"
 #include "console.h"
-#include "destination.h"
 #include "interrupts.h"
+#include "job.h"
 #include "pack.h"
 #include "probe_environment.h"
 #include "server.h"
 #include "signal_relay.h"
+#include "watch.h"
 
 namespace profpack {
 namespace {
@@ -23,6 +24,7 @@ namespace {
 constexpr auto kExamples = R"(Examples:
   profpack run -- ./batch-job input.csv
   profpack run --heap-rate 1 -o leak.tar.gz -- ./leaky
+  profpack run --dir bundles --keep 50 --every 15m --when 'rss>90%' -- ./server
   profpack run --exec -- redis-server --port 7000
 
 The command keeps its streams, terminal and signals, and profpack exits as it did.)";
@@ -30,10 +32,12 @@ The command keeps its streams, terminal and signals, and profpack exits as it di
 struct RunOptions {
   std::vector<std::string> command;
   bool exec = false;
-  RequestOptions request;
-  OutputOptions output;
+  bool gperftools = false;
+  Job job;
+  Reporting reporting;
   RateOptions rates;
   ListenOptions listen;
+  std::optional<std::string> config;
 };
 
 // Whoever reads the command's output must see its end when the command closes it.
@@ -59,132 +63,224 @@ bool is_whole(const manifest::Manifest& manifest, const RequestOptions& options)
   });
 }
 
-int write_bundle(const Capture& capture, Destination& destination, const RunOptions& options) {
-  SymbolCache symbols;
-  const Bundle bundle = pack(contents_of(capture, symbols));
-  const auto path = destination.write(write_archive(bundle.entries, destination.compression()),
-                                      default_file_name(bundle.manifest));
-  const bool fails = options.output.strict && !is_whole(bundle.manifest, options.request);
-  if (!options.output.quiet || fails) {
-    print_closing_lines(bundle.manifest);
-    print_status(path.value_or("") + "\n");
-  }
-  return fails ? kIncomplete : kSuccess;
+std::vector<std::string> environment_for(const RunOptions& options, const RegionInbox* inbox) {
+  const bool wants_engine = options.gperftools || options.job.request.cpu_source == "gperftools";
+  return environment_with_probe(options.rates.applied_to({}), inbox, wants_engine,
+                                options.command.front());
 }
 
-// Requests wait in the queue until the child has become the command.
-std::jthread start_serving(std::optional<Server>& server, const RunOptions& options,
-                           const Request& request, ChildCommand& child) {
-  if (!options.listen.names_a_place()) return {};
-  Server& started = server.emplace(options.listen, TargetSpec{std::to_string(child.pid())},
-                                   AgentPolicy{request.with_children, request.with_args,
-                                               request.allows_stops, request.may_signal_threads},
-                                   false);
-  for (const std::string& line : started.describe()) {
-    if (!options.output.quiet) print_message(line);
+// A command's life under profpack, from just before its exec to its last bundle.
+class Run {
+ public:
+  Run(const RunOptions& options, Schedule schedule, Request request)
+      : options_(options),
+        schedule_(std::move(schedule)),
+        request_(std::move(request)),
+        statsd_(options.job.statsd, request_.tags),
+        log_(console_log(options.reporting.quiet)),
+        child_(std::make_shared<ChildCommand>(options.command,
+                                              environment_for(options, inbox_.get()))),
+        relay_(std::make_unique<SignalRelay>(child_->pid())) {
+    prepare_agent_process();
+    const std::string name{file_name_of(options.command.front())};
+    store_ = std::make_unique<BundleStore>(options.job.store, name);
+    auto process = Process::open(child_->pid());
+    if (!process) throw_errno("cannot see the command in /proc");
+    session_ = std::make_shared<Session>(Selection{std::move(process)},
+                                         ProcessTree::Options{request_.with_children, inbox_});
+    if (options.listen.names_a_place()) open_server();
+    if (!schedule_.is_empty()) start_scheduler(name);
   }
-  return std::jthread{[&](const std::stop_token& stop) {
-    child.await_release(stop);
-    started.run(stop);
-  }};
-}
 
-void relay_until_exit(const SignalRelay& relay, const RegionInbox& inbox, ProcessTree& tree) {
-  std::array<pollfd, 2> watched{{{relay.descriptor(), POLLIN}, {inbox.descriptor(), POLLIN}}};
-  while (relay.relay()) {
-    poll(watched.data(), watched.size(), -1);
-    tree.receive_regions();
+  int to_its_end() {
+    // Requests wait in the queue until the child has become the command.
+    std::jthread serving{[this](const std::stop_token& stop) {
+      if (!server_) return;
+      child_->await_release(stop);
+      server_->run(stop);
+    }};
+    auto bundle_status = std::async(std::launch::async, [this] { return make_last_bundle(); });
+    relay_until_exit();
+    serving.request_stop();
+    relay_.reset();
+    if (scheduler_) scheduler_->stop();
+
+    // Bundles are all that is left to do, so there is nothing to cancel; only to abort.
+    const Interrupts interrupts{[this] {
+      if (recorder_) recorder_->abandon();
+      return store_->abandon();
+    }};
+    const int status = bundle_status.get();
+    scheduler_.reset();
+    serving = {};
+    server_.reset();
+    const int command_status = exit_like(child_->wait());
+    return command_status == kSuccess && options_.reporting.strict ? status : command_status;
   }
-}
 
-void refuse_idle_options(const RunOptions& options, const Options& for_bundles) {
-  for (const Option& option : for_bundles) {
-    if (options.exec && option.is_given() && option.name != "quiet") {
-      throw BadInput{fmt::format(
-          "{} has no effect with --exec, which writes no bundle; give it to profpack capture",
-          option.spelling())};
+ private:
+  [[nodiscard]] TargetSpec target() const { return {std::to_string(child_->pid())}; }
+
+  void open_server() {
+    server_ =
+        std::make_unique<Server>(options_.listen, target(), AgentPolicy::allowing(request_), false);
+    server_->agent().statsd = statsd_;
+    for (const std::string& line : server_->describe()) log_.event(line);
+  }
+
+  void start_scheduler(const std::string& name) {
+    StoreOptions folder = options_.job.store;
+    if (folder.file) folder = {};  // -o names the last bundle only
+    recorder_ = std::make_unique<Recorder>(folder, name, log_, statsd_);
+    if (server_) recorder_->count_in(server_->agent().metrics);
+    if (!server_)
+      targets_ = std::make_unique<Targets>(target(), request_.with_children, std::nullopt);
+    child_->release();
+    scheduler_ = std::make_unique<Scheduler>(
+        schedule_, request_, camera_for(server_ ? server_->agent().targets : *targets_),
+        *recorder_);
+    recorder_->tell("takes a bundle " + schedule_.describe());
+  }
+
+  void relay_until_exit() {
+    std::array<pollfd, 2> watched{{{relay_->descriptor(), POLLIN}, {inbox_->descriptor(), POLLIN}}};
+    while (
+        relay_->relay(schedule_.signal, [this](int signal) { scheduler_->raise_signal(signal); })) {
+      poll(watched.data(), watched.size(), -1);
+      session_->tree().receive_regions();
     }
   }
-  const ListenOptions& listen = options.listen;
-  check_listen_options(listen);
-  const bool has_any =
-      listen.socket_group || listen.socket_mode || listen.token_file || listen.no_token;
-  if (has_any && !listen.names_a_place()) {
-    throw BadInput{"the serving options need --socket or --listen"};
+
+  // Whatever goes wrong with it, the command runs to its end.
+  int make_last_bundle() {
+    try {
+      std::optional<manifest::Death> death;
+      Contents contents = scheduler_ ? await_remains(death) : profile_whole_life(death);
+      if (child_->failed_to_start()) return kFailure;
+      if (death) {
+        *contents.manifest.mutable_cause() = cause_of(*death);
+        *contents.manifest.mutable_death() = *death;
+      }
+      return save(pack(std::move(contents)));
+    } catch (const std::exception& error) {
+      child_->release();
+      statsd_.count_failure("exit");
+      print_error(error.what());
+      return kFailure;
+    }
   }
-}
+
+  // With a schedule the command is a service, which is not to be sampled for months on end.
+  Contents await_remains(std::optional<manifest::Death>& death) {
+    death = Watch{schedule_, request_, *scheduler_, *recorder_}.attend(session_, {});
+    return remains_of(session_, request_);
+  }
+
+  Contents profile_whole_life(std::optional<manifest::Death>& death) {
+    Vigil vigil{session_};
+    std::jthread watcher{[&](const std::stop_token& stop) {
+      child_->await_release(stop);
+      try {
+        death = vigil.keep(stop);
+      } catch (const std::exception& error) {
+        print_error(fmt::format("cannot tell how the command ends: {}", error.what()));
+      }
+    }};
+    const Capture capture =
+        run_pipeline(session_, request_, {}, [child = child_] { child->release(); });
+    watcher = {};
+    SymbolCache symbols;
+    return contents_of(capture, symbols);
+  }
+
+  int save(const Bundle& bundle) {
+    const BundleStore::Saved saved = store_->save(bundle);
+    statsd_.count_bundle(bundle.manifest);
+    if (!saved.pruned.trouble.empty()) print_error(saved.pruned.trouble);
+    const bool fails =
+        options_.reporting.strict && !is_whole(bundle.manifest, options_.job.request);
+    if (!options_.reporting.quiet || fails) {
+      print_closing_lines(bundle.manifest);
+      print_status(saved.path.value_or("") + "\n");
+    }
+    return fails ? kIncomplete : kSuccess;
+  }
+
+  const RunOptions& options_;
+  const Schedule schedule_;
+  const Request request_;
+  const Statsd statsd_;
+  const Log log_;
+  const std::shared_ptr<const RegionInbox> inbox_ = std::make_shared<const RegionInbox>();
+  const std::shared_ptr<ChildCommand> child_;
+  std::unique_ptr<SignalRelay> relay_;
+  std::unique_ptr<BundleStore> store_;
+  std::shared_ptr<Session> session_;
+  std::unique_ptr<Server> server_;
+  std::unique_ptr<Targets> targets_;
+  std::unique_ptr<Recorder> recorder_;
+  std::unique_ptr<Scheduler> scheduler_;
+};
 
 int run(const RunOptions& options) {
   if (options.command.empty())
     throw BadInput{"give a command to run, as in: profpack run -- ./server"};
-  const region::Rates rates = options.rates.applied_to({});
-  if (options.exec) return exec_command(options.command, environment_with_probe(rates, nullptr));
+  if (options.exec) return exec_command(options.command, environment_for(options, nullptr));
 
-  const Request request = make_request(options.request, kUntilExit);
-  if (options.output.file == "-") {
+  Schedule schedule{options.job.schedule};
+  Request request = make_request(options.job.request,
+                                 schedule.is_empty() ? kUntilExit : schedule.default_cpu_window());
+  if (options.job.store.file == "-") {
     throw BadInput{
         "-o - cannot be used with run, whose standard output is the command's; name a file"};
   }
+  if (options.listen.has_details() && !options.listen.names_a_place()) {
+    throw BadInput{"the serving options need --socket or --listen"};
+  }
   const std::vector<int> inherited = open_descriptors();
-  const auto inbox = std::make_shared<const RegionInbox>();
-  const auto child =
-      std::make_shared<ChildCommand>(options.command, environment_with_probe(rates, inbox.get()));
-  std::optional<SignalRelay> relay{child->pid()};
-  prepare_agent_process();
-  Destination destination{options.output.file, options.output.force};
+  Run life{options, std::move(schedule), std::move(request)};
   let_go_of(inherited);
+  return life.to_its_end();
+}
 
-  auto process = Process::open(child->pid());
-  if (!process) throw_errno("cannot see the command in /proc");
-  const auto session = std::make_shared<Session>(
-      Selection{std::move(process)}, ProcessTree::Options{request.with_children, inbox});
-  std::optional<Server> server;
-  std::jthread serving = start_serving(server, options, request, *child);
-  // Whatever goes wrong with the bundle, the command runs to its end.
-  auto bundle_status = std::async(std::launch::async, [&]() -> int {
-    try {
-      const Capture capture = run_pipeline(session, request, {}, [child] { child->release(); });
-      return child->failed_to_start() ? kFailure : write_bundle(capture, destination, options);
-    } catch (const std::exception& error) {
-      child->release();
-      print_message(error.what());
-      return kFailure;
-    }
-  });
-  relay_until_exit(*relay, *inbox, session->tree());
-  serving.request_stop();
-  relay.reset();
-
-  // The bundle is all that is left to do, so there is nothing to cancel; only to abort.
-  const Interrupts interrupts{[&] { return destination.abandon(); }};
-  const int status = bundle_status.get();
-  serving = {};
-  const int command_status = exit_like(child->wait());
-  return command_status == kSuccess && options.output.strict ? status : command_status;
+void refuse_with_exec(const Options& for_bundles) {
+  for (const Option& option : for_bundles) {
+    if (!option.is_given() || option.name == "quiet") continue;
+    throw BadInput{
+        fmt::format("{} has no effect with --exec, which writes no bundle; give it to profpack "
+                    "capture or serve",
+                    option.spelling())};
+  }
 }
 
 }  // namespace
 
 Command run_command() {
   const auto options = std::make_shared<RunOptions>();
+  Job& job = options->job;
   const Options for_bundles =
-      options_of(options->request, "the command's life") +
-      options_of(options->output, "A .tar, .tar.gz, .tgz or .tar.zst file") +
+      options_of(job.request, "the command's life; with a schedule, 10s") +
+      options_of(job.store, "A .tar, .tar.gz, .tgz or .tar.zst file") + options_of(job.schedule) +
+      folder_options(job) + options_of(options->reporting) +
       options_of(options->listen, "Serve on this Unix socket while the command lives");
+  const Options for_probe{
+      {"exec", &options->exec, "", "Only add the probe and become the command; write no bundle"},
+      {"gperftools", &options->gperftools, "",
+       "Turn on the gperftools engine; preloads tcmalloc unless the command links it"}};
   return {.name = "run",
           .summary = "Run a command with the probe, and write a bundle when it ends",
           .examples = kExamples,
-          .options = Options{{"exec", &options->exec, "",
-                              "Only add the probe and become the command; write no bundle"}} +
-                     options_of(options->rates) + for_bundles +
-                     Options{{"COMMAND", &options->command, "",
+          .options = for_probe + options_of(options->rates) + for_bundles +
+                     Options{config_option(options->config),
+                             {"COMMAND", &options->command, "",
                               "The command and its arguments, after --"}},
-          .run =
+          .run = [options] { return run(*options); },
+          .ends_with_command = true,
+          .check_flags =
               [options, for_bundles] {
-                refuse_idle_options(*options, for_bundles);
-                return run(*options);
-              },
-          .ends_with_command = true};
+                if (options->exec) refuse_with_exec(for_bundles);
+                refuse_idle_flags(options->job);
+              }};
 }
 
 }  // namespace profpack

@@ -5,7 +5,9 @@
 #include "common_options.h"
 #include "console.h"
 #include "interrupts.h"
+#include "job.h"
 #include "server.h"
+#include "watch.h"
 
 namespace profpack {
 namespace {
@@ -17,44 +19,152 @@ constexpr auto kExamples = R"(Examples:
   profpack serve --unit redis --listen :6060
   go tool pprof http://127.0.0.1:6060/debug/pprof/heap
 
-Each caller on the socket may also ask for its own processes, at /pid/PID/debug/pprof/.)";
+  profpack serve redis-server --dir /var/lib/profpack --every 15m --when 'rss>2GiB' --max-size 1GiB
+
+Each caller on the socket may also ask for its own processes, at /pid/PID/debug/pprof/.
+With --dir or a schedule, a target that has the probe also leaves a bundle when it ends.)";
 
 struct ServeOptions {
-  TargetSpec target;
+  Jobs jobs;
   ListenOptions listen;
-  RequestOptions request;
-  std::optional<std::string> user;
   bool quiet = false;
+  std::optional<std::string> config;
 };
 
-uid_t user_named(const std::string& name) {
+std::optional<uid_t> user_of(const Job& job) {
+  if (!job.user) return std::nullopt;
   // NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread yet
-  if (const passwd* found = getpwnam(name.c_str())) return found->pw_uid;
-  if (const auto number = parse_number<uid_t>(name)) return *number;
-  throw BadInput{fmt::format("--user: there is no user '{}'; see getent passwd", name)};
+  if (const passwd* found = getpwnam(job.user->c_str())) return found->pw_uid;
+  if (const auto number = parse_number<uid_t>(*job.user)) return number;
+  throw BadInput{fmt::format("--user: there is no user '{}'; see getent passwd", *job.user)};
+}
+
+// A target whose bundles the agent takes by itself. Making one checks it, and starts nothing.
+class Ward {
+ public:
+  Ward(const Job& job, const Log& log)
+      : schedule_(job.schedule),
+        request_(make_request(job.request, schedule_.default_cpu_window())),
+        remote_(job.url_target()),
+        own_targets_(remote_ ? TargetSpec{} : job.target, request_.with_children, user_of(job)),
+        recorder_(job.store, job.name(), log, {job.statsd, request_.tags}) {
+    if (remote_ && !schedule_.triggers.empty()) {
+      throw BadInput{"--when watches a process, and cannot see one behind a URL; use --every"};
+    }
+  }
+
+  // With `is_served`, the agent's own target is this one, and their captures share a sampler.
+  void start(Agent* agent, bool is_served) {
+    if (agent != nullptr) recorder_.count_in(agent->metrics);
+    Targets& targets = agent != nullptr && is_served ? agent->targets : own_targets_;
+    if (!schedule_.is_empty()) recorder_.tell("takes a bundle " + schedule_.describe());
+    if (remote_) {
+      scheduler_ = std::make_unique<Scheduler>(schedule_, request_,
+                                               std::bind_front(capture_url, *remote_), recorder_);
+      return;
+    }
+    scheduler_ = std::make_unique<Scheduler>(schedule_, request_, camera_for(targets), recorder_);
+    watcher_ = std::jthread{[this, &targets](const std::stop_token& stop) {
+      Watch{schedule_, request_, *scheduler_, recorder_}.follow(targets, stop);
+    }};
+  }
+
+  void stop() {
+    watcher_.request_stop();
+    scheduler_->stop();
+  }
+
+  // Until the bundles that were under way are written.
+  void finish() {
+    watcher_ = {};
+    scheduler_->join();
+  }
+
+  [[nodiscard]] int signal() const { return schedule_.signal; }
+  void raise_signal(int signal) { scheduler_->raise_signal(signal); }
+  void abandon() { recorder_.abandon(); }
+
+ private:
+  Schedule schedule_;
+  Request request_;
+  std::optional<UrlTarget> remote_;
+  Targets own_targets_;
+  Recorder recorder_;
+  std::unique_ptr<Scheduler> scheduler_;
+  std::jthread watcher_;
+};
+
+bool takes_own_bundles(const Job& job) {
+  const bool has_schedule = !Schedule{job.schedule}.is_empty();
+  const bool does =
+      has_schedule || job.store.dir || job.store.keep || job.store.max_age || job.store.max_size;
+  check_target(job.target, does);
+  if (job.url_target() && !has_schedule) {
+    throw BadInput{"a URL has its own routes, so serve only takes its bundles; add --every"};
+  }
+  return does;
+}
+
+// An agent that has work of its own goes on without the default socket, which another may have.
+std::unique_ptr<Server> open_server(const ServeOptions& options, const Job& served,
+                                    bool is_optional, const Log& log) {
+  const Request request = make_request(served.request);
+  const auto policy = AgentPolicy::allowing(request, user_of(served));
+  const Statsd statsd{served.statsd, request.tags};
+  try {
+    auto server = std::make_unique<Server>(options.listen, served.target, policy, true);
+    server->agent().statsd = statsd;
+    return server;
+  } catch (const std::exception& error) {
+    if (!is_optional || options.listen.names_a_place() || options.listen.has_details()) throw;
+    log.event(fmt::format("not listening: {}", error.what()));
+    return nullptr;
+  }
 }
 
 int serve(const ServeOptions& options) {
-  check_target(options.target, false);
-  check_listen_options(options.listen);
-  AgentPolicy policy{!options.request.no_children, options.request.with_args,
-                     !options.request.no_stop, options.request.signal_threads};
-  if (options.user) policy.user = user_named(*options.user);
   prepare_agent_process();
-  block_interrupts();  // or one that came now would leave the socket behind
-  Server server{options.listen, options.target, policy, true};
-  const Interrupts interrupts{[&] {
-    server.remove_socket_file();
-    return true;
-  }};
-  // The first look also pins the target's user, so it is taken even when nothing is printed.
-  for (const std::string& line : server.describe()) {
-    if (!options.quiet) print_message(line);
+  const Log log = console_log(options.quiet);
+  const std::list<Job> jobs = options.jobs.all();
+  std::unique_ptr<Server> server;
+  std::list<Ward> wards;
+  std::vector<int> signals;
+  for (const Job& job : jobs) {
+    if (takes_own_bundles(job)) {
+      signals.push_back(wards.emplace_back(job, log).signal());
+    } else if (jobs.size() > 1) {
+      throw BadInput{fmt::format(
+          "the target {} has nothing to do; give it dir, every, when or on-signal", job.name())};
+    }
   }
-  const std::stop_callback on_stop{interrupts.cancel(),
-                                   [] { notify_service_manager("STOPPING=1"); }};
+
+  block_interrupts(signals);  // or one that came now would leave the socket behind
+  const bool serves_one = jobs.size() == 1 && !jobs.front().url_target();
+  Job served = serves_one ? jobs.front() : options.jobs.typed;
+  if (!serves_one) served.target = {};
+  server = open_server(options, served, !wards.empty(), log);
+  // The first look also pins the target's user, so it is taken even when nothing is printed.
+  for (const std::string& line : server ? server->describe() : std::vector<std::string>{})
+    log.event(line);
+  for (Ward& ward : wards) ward.start(server ? &server->agent() : nullptr, serves_one);
+
+  const auto abandon = [&] {
+    for (Ward& ward : wards) ward.abandon();
+    if (server) server->remove_socket_file();
+    return true;
+  };
+  const Interrupts interrupts{abandon, signals, [&](int signal) {
+                                for (Ward& ward : wards) ward.raise_signal(signal);
+                              }};
+  const std::stop_callback on_stop{interrupts.cancel(), [&] {
+                                     notify_service_manager("STOPPING=1");
+                                     for (Ward& ward : wards) ward.stop();
+                                   }};
   notify_service_manager("READY=1");
-  server.run(interrupts.cancel());
+  if (server) server->run(interrupts.cancel());
+  while (sleep_for(interrupts.cancel(), 24h)) {
+  }
+  for (Ward& ward : wards) ward.finish();
   return kSuccess;
 }
 
@@ -62,18 +172,25 @@ int serve(const ServeOptions& options) {
 
 Command serve_command() {
   const auto options = std::make_shared<ServeOptions>();
+  const auto options_for = [](Job& job) {
+    return target_options(job) +
+           Options{
+               {"user", &job.user, "USER", "Follow the target only among this user's processes"}} +
+           options_of(job.schedule) + folder_options(job) +
+           options_of(job.request, "10s, or half of --every");
+  };
   return {.name = "serve",
-          .summary = "Answer requests for profiles, as a Go service does",
+          .summary = "Answer requests as a Go service does, and take bundles unattended",
           .examples = kExamples,
           .options =
-              options_of(options->target) +
+              options_for(options->jobs.typed) +
               options_of(options->listen,
                          "The Unix socket [profpack.sock in $XDG_RUNTIME_DIR, or /run for root]") +
-              options_of(options->request, "10s") +
-              Options{{"user", &options->user, "USER",
-                       "Follow the target only among this user's processes"},
-                      {"quiet", &options->quiet, "", "Print nothing but errors", 'q'}},
-          .run = [options] { return serve(*options); }};
+              Options{quiet_option(options->quiet), config_option(options->config)},
+          .run = [options] { return serve(*options); },
+          .check_flags = [options] { refuse_idle_flags(options->jobs.typed); },
+          .add_target = [options,
+                         options_for] { return options_for(options->jobs.listed.emplace_back()); }};
 }
 
 }  // namespace profpack

@@ -72,9 +72,13 @@ SignalRelay::~SignalRelay() {
   waitpid(witness_, nullptr, 0);
 }
 
-bool SignalRelay::relay() const {
+bool SignalRelay::relay(int kept, const std::function<void(int)>& on_kept) const {
   for (signalfd_siginfo arrival{}; read(arrivals_.get(), &arrival, sizeof arrival) > 0;) {
     const auto signal = static_cast<int>(arrival.ssi_signo);
+    if (signal == kept) {
+      on_kept(signal);
+      continue;
+    }
     const bool is_about_profpack = signal == SIGCHLD || signal == SIGXCPU;
     if (is_about_profpack && arrival.ssi_code > 0) continue;
     if (reached_the_group(signal) && getpgid(command_) == getpgrp()) continue;

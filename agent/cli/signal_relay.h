@@ -2,6 +2,8 @@
 
 #include <sys/types.h>
 
+#include <functional>
+
 #include "io.h"
 
 namespace profpack {
@@ -24,7 +26,8 @@ class SignalRelay {
 
   // Passes on the signals that wait, and follows the command into a job-control stop.
   // False once the command has ended; it is left for the caller to reap.
-  [[nodiscard]] bool relay() const;
+  // The signal `kept` is profpack's own, and goes to `on_kept` instead.
+  [[nodiscard]] bool relay(int kept, const std::function<void(int)>& on_kept) const;
 
  private:
   [[nodiscard]] bool reached_the_group(int signal) const;

@@ -1,0 +1,60 @@
+#include "job.h"
+
+#include <fmt/format.h>
+
+#include "bad_input.h"
+#include "common_options.h"
+#include "console.h"
+
+namespace profpack {
+
+std::optional<UrlTarget> Job::url_target() const {
+  const std::string url = target.pid_or_name.value_or("");
+  if (!is_url(url)) return std::nullopt;
+  UrlTarget remote{.url = url, .unix_socket = url_socket, .ca_file = url_ca_file};
+  if (url_token_file) remote.token = read_token(*url_token_file);
+  return remote;
+}
+
+std::string Job::name() const {
+  const auto remote = url_target();
+  if (!remote) return lasting_name(target);
+  return public_url(*remote) + (url_socket ? " at " + *url_socket : "");
+}
+
+Options target_options(Job& job) {
+  Options options = options_of(job.target);
+  options.front().help = "A pid, a process name, or the http:// URL of a server with /debug/pprof/";
+  return options +
+         Options{{"url-socket", &job.url_socket, "PATH", "Reach the URL through this Unix socket"},
+                 {"url-token-file", &job.url_token_file, "FILE",
+                  "Send the URL the bearer token in this file"},
+                 {"url-ca-file", &job.url_ca_file, "FILE",
+                  "Trust these certificates instead of the system's"}};
+}
+
+Options folder_options(Job& job) {
+  return {
+      {"dir", &job.store.dir, "DIR", "Write bundles into this folder, which is made if need be", 0,
+       kPlaceChoice},
+      {"keep", &job.store.keep, "N", "Keep at most this many of the target's bundles there"},
+      {"max-age", &job.store.max_age, "DURATION", "Remove those that are older, as in 7d"},
+      {"max-size", &job.store.max_size, "SIZE", "Keep them within this size in all"},
+      {"statsd", &job.statsd, "ADDRESS", "Send timings and counts to HOST:PORT or a Unix socket"}};
+}
+
+void refuse_idle_flags(const Job& job) {
+  if (job.store.file && (job.store.keep || job.store.max_age || job.store.max_size)) {
+    throw BadInput{"--keep, --max-age and --max-size prune a folder; give --dir instead of -o"};
+  }
+  const bool is_local = job.target.is_given() && !is_url(job.target.pid_or_name.value_or(""));
+  if (is_local && (job.url_socket || job.url_token_file || job.url_ca_file)) {
+    throw BadInput{"the --url- options need a TARGET that starts with http:// or https://"};
+  }
+}
+
+Log console_log(bool is_quiet) {
+  return {is_quiet ? [](std::string_view) {} : print_message, print_error};
+}
+
+}  // namespace profpack

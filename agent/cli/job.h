@@ -1,0 +1,48 @@
+#pragma once
+
+#include <list>
+
+#include "bundle_store.h"
+#include "command.h"
+#include "recorder.h"
+#include "request.h"
+#include "schedule.h"
+#include "url_target.h"
+
+namespace profpack {
+
+// All that is said about one target, on the command line or in its table of a file, as typed.
+struct Job {
+  TargetSpec target;
+  std::optional<std::string> user;
+  std::optional<std::string> url_socket;
+  std::optional<std::string> url_token_file;
+  std::optional<std::string> url_ca_file;
+  RequestOptions request;
+  StoreOptions store;
+  ScheduleOptions schedule;
+  std::optional<std::string> statsd;
+
+  // Empty for a local target. Throws if the URL is malformed or its token cannot be read.
+  [[nodiscard]] std::optional<UrlTarget> url_target() const;
+  [[nodiscard]] std::string name() const;
+};
+
+struct Jobs {
+  Job typed;
+  std::list<Job> listed;  // by the file, instead
+
+  [[nodiscard]] std::list<Job> all() const { return listed.empty() ? std::list{typed} : listed; }
+};
+
+// For a job's target, which may be a URL.
+Options target_options(Job& job);
+Options folder_options(Job& job);
+
+// Throws BadInput for flags that the others make pointless.
+void refuse_idle_flags(const Job& job);
+
+// To standard error, one line an event.
+Log console_log(bool is_quiet);
+
+}  // namespace profpack
