@@ -1,0 +1,140 @@
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+
+#include <random>
+#include <thread>
+
+#include "clock.h"
+#include "unattended.h"
+
+namespace profpack::test {
+namespace {
+
+Arguments quick_capture(const Child& target, const Arguments& options = {}) {
+  return Arguments{profpack(), "capture", target.id(), "--only", "heap", "--dir", "kept"} + options;
+}
+
+std::string capture_into_folder(const Child& target, const Arguments& options = {}) {
+  const Result result = run(quick_capture(target, options));
+  REQUIRE_MESSAGE(result.status == 0, result.err);
+  return fs::path{result.out.substr(0, result.out.size() - 1)}.filename();
+}
+
+// As an earlier life of the target, whose pid no process can have, would have left it.
+std::string copy_into_past(const std::string& name, Duration age) {
+  const auto time = std::chrono::system_clock::to_time_t(std::chrono::system_clock::now() - age);
+  std::string old = fmt::format("profpack-grower-{:%Y%m%dT%H%M%SZ}-5000000.tar.gz", fmt::gmtime(time));
+  fs::copy_file("kept/" + name, "kept/" + old);
+  return old;
+}
+
+TEST_SUITE("folder") {
+  TEST_CASE("in cron's bare environment, --quiet leaves a bundle in a private folder, and no word") {
+    const Target grower{with_probe({target("grower")})};
+    const Arguments cron{"env", "-i", profpack(), "capture", "--dir", "a/b", "--cpu", "0", "--quiet"};
+    const Result result = run(cron + Arguments{grower.id()});
+    CHECK(result.status == 0);
+    CHECK(result.out + result.err == "");
+    CHECK(fs::status("a/b").permissions() == fs::perms::owner_all);
+    const WrittenBundle bundle = only_bundle_in("a/b");
+    CHECK(bundle.path.starts_with("a/b/profpack-grower-2"));
+    CHECK(bundle.path.ends_with("Z-" + grower.id() + ".tar.gz"));
+    CHECK(bundle.manifest.cause().kind() == "request");
+
+    const Result failure = run(cron + Arguments{"--keep", "1", "5000000"});
+    CHECK(failure.status == 1);
+    CHECK_CONTAINS(failure.err, "no such process");
+    CHECK(names_in("a/b").size() == 1);
+  }
+
+  TEST_CASE("among 1,000 old bundles and foreign files, killed runs spoil nothing, and retention is exact") {
+    const Target grower{with_probe({target("grower")})};
+    const Target other{with_probe({target("heap")})};
+    const auto start = Clock::now();
+    const std::string first = capture_into_folder(grower);
+    const Duration run_time = Clock::now() - start;
+
+    std::set<std::string> foreign{capture_into_folder(other), "notes.txt", ".profpack-config",
+                                  "profpack-grower-20200101T000000Z-1.tar.gz", first + ".bak", "profpack-.tar.gz"};
+    for (const std::string& name : foreign) {
+      if (!fs::exists("kept/" + name)) write_file("kept/" + name, "not ours");
+    }
+    fs::copy_file("kept/" + first, "kept/ticket-4711.tar.gz");
+    fs::create_symlink("ticket-4711.tar.gz", "kept/profpack-grower-20200101T000000Z-2.tar.gz");
+    fs::create_directory("kept/profpack-grower-20200101T000000Z-3.tar.gz");
+    foreign.insert({"ticket-4711.tar.gz", "profpack-grower-20200101T000000Z-2.tar.gz", "profpack-grower-20200101T000000Z-3.tar.gz"});
+    std::vector<std::string> old;  // newest first
+    old.reserve(1000);
+    for (int hours = 1; hours <= 1000; ++hours) old.push_back(copy_into_past(first, hours * 1h));
+
+    std::mt19937 random{std::random_device{}()};
+    for (int round = 0; round < 20; ++round) {
+      const Child doomed{quick_capture(grower, {"--keep", std::to_string(1000 - (40 * round))})};
+      std::this_thread::sleep_for(run_time * (random() % 150) / 100);
+    }
+    write_file("kept/.profpack-aB3xYz.tmp", "half a bundle");
+    write_file("kept/.profpack-0123456789abcdef-run.lock", "");
+
+    capture_into_folder(grower, {"--keep", "96"});
+    std::set<std::string> own = names_in("kept");
+    for (const std::string& name : foreign) CHECK_MESSAGE(own.erase(name) == 1, name);
+    CHECK(own.size() == 96);
+    for (const std::string& name : own) CHECK(WrittenBundle{"kept/" + name}["heap"].status == "ok");
+    const auto is_kept = [&](const std::string& name) { return own.contains(name); };
+    CHECK(std::ranges::is_partitioned(old, is_kept));
+    CHECK(std::ranges::count_if(old, is_kept) >= 96 - 22);
+  }
+
+  TEST_CASE("age and size prune the oldest, routine before evidence, and never the newest") {
+    const Target grower{with_probe({target("grower")})};
+    REQUIRE(run({"sh", "-c", "echo crash | \"$@\"", "sh", profpack(), "run", "--dir", "kept", "--only", "heap", "--", target("grower")}).status != 0);
+    const std::string crash = *names_in("kept").begin();
+    const std::string routine = capture_into_folder(grower);
+    const std::string ancient_crash = copy_into_past(crash, 24h * 8);
+    const std::string old_crash = copy_into_past(crash, 24h * 6);
+    const std::string older = copy_into_past(routine, 2h);
+    const std::string old = copy_into_past(routine, 1h);
+    for (const std::string& name : {crash, routine}) fs::remove("kept/" + name);
+
+    const std::string second = capture_into_folder(grower, {"--max-age", "7d"});
+    CHECK(names_in("kept") == std::set{old_crash, older, old, second});
+
+    const std::uintmax_t room = fs::file_size("kept/" + old_crash) + (fs::file_size("kept/" + old) * 5 / 2);
+    const std::string third = capture_into_folder(grower, {"--max-size", std::to_string(room)});
+    CHECK(names_in("kept") == std::set{old_crash, second, third});
+
+    const std::string last = capture_into_folder(grower, {"--max-size", "1"});
+    CHECK(names_in("kept") == std::set{last});
+  }
+
+  TEST_CASE("two instances of one program share a folder, and an overlapping run is skipped") {
+    const Target one{{target("grower")}};
+    const Target two{{target("grower")}};
+    const std::string of_two = capture_into_folder(two);
+    Child slow{{profpack(), "capture", one.id(), "--cpu", "10m", "--dir", "kept", "--keep", "1"}};
+    await_sampling(slow);
+    const std::string also_of_two = capture_into_folder(two);
+
+    const Result overlap = run(quick_capture(one, {"--quiet"}));
+    CHECK(overlap.status == 1);
+    CHECK_CONTAINS(overlap.err, "is still running, so this one is skipped");
+
+    slow.signal(SIGTERM);
+    CHECK(slow.finish().status == 0);
+    CHECK(names_in("kept").size() == 3);
+    CHECK(names_in("kept").contains(of_two));
+    CHECK(names_in("kept").contains(also_of_two));
+  }
+
+  TEST_CASE("a bundle that does not fit costs none of those that are there") {
+    const Target grower{with_probe({target("grower")})};
+    const std::set before{capture_into_folder(grower), capture_into_folder(grower)};
+    const Result result = run(quick_capture(grower, {"--keep", "1", "--quiet"}), {.limits = {{RLIMIT_FSIZE, 4096}}});
+    CHECK(result.status == 1);
+    CHECK_CONTAINS(result.err, "cannot write a bundle in kept");
+    CHECK(names_in("kept") == before);
+  }
+}
+
+}  // namespace
+}  // namespace profpack::test
