@@ -30,8 +30,8 @@ OpenedBundle capture(const Child& target, const Arguments& options,
   return OpenedBundle{result.out};
 }
 
-void await_sampling(const Child& agent, int windows) {
-  const auto process = Process::open(agent.pid());
+void await_sampling(pid_t agent, int windows) {
+  const auto process = Process::open(agent);
 
   wait_until("the CPU window", [&] {
     const auto threads = process->threads();
