@@ -9,21 +9,31 @@ TEST_SUITE("configuration") {
   TEST_CASE("flags win over variables, and those over a file as Windows saves it") {
     const Target grower{{target("grower")}};
     write_file("pid", "\xef\xbb\xbf" + grower.id() + "\r\n");
-    write_file("p.toml",
-               "\xef\xbb\xbf# nightly\r\npidfile = 'pid'\r\ndir = \"file\"\r\ncpu = 0\r\nquiet = true\r\n"
-               "only = [\"thread\"]\r\nevery = \"1h\"\r\ntag = {a = \"file\", b = \"file\", c = 3}\r\nmax-size = \"2 GiB\"");
+    write_file(
+        "p.toml",
+        "\xef\xbb\xbf# nightly\r\npidfile = 'pid'\r\ndir = \"file\"\r\ncpu = 0\r\nquiet = true\r\n"
+        "only = [\"thread\"]\r\nevery = \"1h\"\r\ntag = {a = \"file\", b = \"file\", c = "
+        "3}\r\nmax-size = \"2 GiB\"");
     const Result plain = run({profpack(), "capture", "--config", "p.toml"});
     CHECK(plain.out + plain.err == "");
     CHECK(only_bundle_in("file").entries.size() == 1);
 
-    const Arguments variables{"env", "PROFPACK_CONFIG=p.toml", "PROFPACK_DIR=variable", "PROFPACK_QUIET=0", "PROFPACK_TAG=a=variable,b=variable", profpack(), "capture"};
+    const Arguments variables{"env",
+                              "PROFPACK_CONFIG=p.toml",
+                              "PROFPACK_DIR=variable",
+                              "PROFPACK_QUIET=0",
+                              "PROFPACK_TAG=a=variable,b=variable",
+                              profpack(),
+                              "capture"};
     CHECK(run(variables).out.starts_with("variable/profpack-grower-"));
 
     const Target other{{target("grower")}};
-    REQUIRE(run(variables + Arguments{other.id(), "-o", "flag.tar", "--tag", "a=flag"}).status == 0);
+    REQUIRE(run(variables + Arguments{other.id(), "-o", "flag.tar", "--tag", "a=flag"}).status ==
+            0);
     const OpenedBundle bundle = OpenedBundle::from_file("flag.tar");
     CHECK(bundle.pids == std::vector{other.pid()});
-    CHECK(bundle.tags == std::map<std::string, std::string>{{"a", "flag"}, {"b", "variable"}, {"c", "3"}});
+    CHECK(bundle.tags ==
+          std::map<std::string, std::string>{{"a", "flag"}, {"b", "variable"}, {"c", "3"}});
   }
 
   TEST_CASE("each listed target has its own schedule") {
@@ -39,7 +49,8 @@ TEST_SUITE("configuration") {
         [[targets]]
         target = "{}"
         dir = "watched"
-        when = ["fds>50", "rss>2G"])", timed.pid(), watched.pid()));
+        when = ["fds>50", "rss>2G"])",
+                                     timed.pid(), watched.pid()));
     Agent agent{{"--config", "p.toml"}};
     CHECK(await_bundle(agent).pids == std::vector{timed.pid()});
     watched.command("fds");
@@ -69,12 +80,14 @@ TEST_SUITE("configuration") {
         {std::string{"k\0e\0", 4}, "is UTF-16"}};
     for (const auto& [text, complaint] : cases) {
       write_file("p.toml", "dir = 'kept'\n" + text);
-      const Result result = run({profpack(), "serve", "--socket", "agent.sock", "--config", "p.toml"});
+      const Result result =
+          run({profpack(), "serve", "--socket", "agent.sock", "--config", "p.toml"});
       CHECK(result.status == 2);
       CHECK(result.err.starts_with("profpack: p.toml"));
       CHECK_CONTAINS(result.err, complaint);
     }
-    CHECK_CONTAINS(run({"env", "PROFPACK_CPU=long", profpack(), "capture", grower.id()}).err, "PROFPACK_CPU: --cpu: 'long' is not a duration");
+    CHECK_CONTAINS(run({"env", "PROFPACK_CPU=long", profpack(), "capture", grower.id()}).err,
+                   "PROFPACK_CPU: --cpu: 'long' is not a duration");
   }
 }
 

@@ -12,7 +12,8 @@ void check_names_the_leak(const WrittenBundle& bundle) {
   const OpenedProfile leak = bundle.profile("heap").under("leak_sessions");
   CHECK_NEAR(leak.total(), kLeakedBytes, kSigmas * std::sqrt(kLeakedBytes * 512 * 1024));
   CHECK(leak.samples.at(0).has_chain({"leak_sessions", "main"}));
-  for (const char* name : {"allocs", "block", "mutex", "threadcreate"}) CHECK(bundle[name].status == "ok");
+  for (const char* name : {"allocs", "block", "mutex", "threadcreate"})
+    CHECK(bundle[name].status == "ok");
 }
 
 // Below this process's own, and only where version 1 lets a cgroup with processes have children.
@@ -24,8 +25,10 @@ class SmallCgroup {
     const std::string own = read_file_at(AT_FDCWD, "/proc/self/cgroup").value_or("");
     const std::size_t at = own.find(":memory:");
     if (at == std::string::npos) return "";
-    const std::string folder = "/sys/fs/cgroup/memory" + own.substr(at + 8, own.find('\n', at) - at - 8);
-    return access(folder.c_str(), W_OK) == 0 ? folder + "/profpack-" + std::to_string(getpid()) : "";
+    const std::string folder =
+        "/sys/fs/cgroup/memory" + own.substr(at + 8, own.find('\n', at) - at - 8);
+    return access(folder.c_str(), W_OK) == 0 ? folder + "/profpack-" + std::to_string(getpid())
+                                             : "";
   }
 
   SmallCgroup() {
@@ -48,7 +51,9 @@ class SmallCgroup {
 TEST_SUITE("death") {
   TEST_CASE("under run, a leaking command that is killed leaves a bundle that names the leak") {
     const bool is_scheduled = each_of({"whole life", "scheduled"}) == "scheduled";
-    Target life{Arguments{profpack(), "run", "--dir", "kept"} + (is_scheduled ? Arguments{"--every", "1h"} : Arguments{}) + Arguments{"--", target("grower")}};
+    Target life{Arguments{profpack(), "run", "--dir", "kept"} +
+                (is_scheduled ? Arguments{"--every", "1h"} : Arguments{}) +
+                Arguments{"--", target("grower")}};
     life.command("rss");
     kill(static_cast<pid_t>(life.fact("pid")), SIGKILL);
     CHECK(life.finish().status == -SIGKILL);
@@ -69,10 +74,12 @@ TEST_SUITE("death") {
     check_names_the_leak(killed);
     CHECK(killed.manifest.cause().text() == "killed by SIGKILL");
     CHECK(killed.manifest.death().last_resident_bytes() > kLeakedBytes);
-    CHECK(killed.manifest.death().peak_resident_bytes() >= killed.manifest.death().last_resident_bytes());
+    CHECK(killed.manifest.death().peak_resident_bytes() >=
+          killed.manifest.death().last_resident_bytes());
     CHECK_FALSE(killed.manifest.death().oom_killed());
 
-    for (const auto& [command, text] : {std::pair{"crash\n", "killed by SIGABRT"}, {"fail\n", "exited with status 7"}}) {
+    for (const auto& [command, text] :
+         {std::pair{"crash\n", "killed by SIGABRT"}, {"fail\n", "exited with status 7"}}) {
       grower = std::make_unique<Target>(with_probe({"./" + name}));
       agent.read_until("watching pid " + grower->id());
       grower->send(command);
@@ -96,7 +103,9 @@ TEST_SUITE("death") {
     agent.signal(SIGSTOP);
     wait_until("the stop", [&] {
       const auto process = Process::open(agent.pid());
-      return std::ranges::all_of(process->threads(), [&](pid_t tid) { return process->thread_stat(tid).value_or(TaskStat{}).state == 'T'; });
+      return std::ranges::all_of(process->threads(), [&](pid_t tid) {
+        return process->thread_stat(tid).value_or(TaskStat{}).state == 'T';
+      });
     });
     CHECK(grower.finish().status == 0);
     agent.signal(SIGCONT);
@@ -106,7 +115,8 @@ TEST_SUITE("death") {
     CHECK_FALSE(bundle.manifest.death().has_signal());
   }
 
-  TEST_CASE("a percentage is of the cgroup's limit, and the OOM killer is named" * doctest::skip(SmallCgroup::place().empty())) {
+  TEST_CASE("a percentage is of the cgroup's limit, and the OOM killer is named" *
+            doctest::skip(SmallCgroup::place().empty())) {
     const SmallCgroup cgroup;
     Target grower{cgroup.holding(with_probe({target("grower")}))};
     Watcher agent{{grower.id(), "--when", "rss>50%", "--cpu", "0"}};
@@ -119,18 +129,21 @@ TEST_SUITE("death") {
     CHECK(bundle.profile("heap").under("leak_sessions").total() > SmallCgroup::kLimit / 2);
   }
 
-  TEST_CASE("a worker that the OOM killer takes leaves a bundle too" * doctest::skip(SmallCgroup::place().empty())) {
+  TEST_CASE("a worker that the OOM killer takes leaves a bundle too" *
+            doctest::skip(SmallCgroup::place().empty())) {
     const SmallCgroup cgroup;
     Target grower{cgroup.holding(with_probe({target("grower")}))};
     grower.send("worker\n");
     grower.read_until("worker ");
     const pid_t worker = std::stoi(grower.read_until("\n"));
-    wait_until("the worker's stop", [&] { return Process::open(worker)->stat().value_or(TaskStat{}).state == 'T'; });
+    wait_until("the worker's stop",
+               [&] { return Process::open(worker)->stat().value_or(TaskStat{}).state == 'T'; });
     Watcher agent{{grower.id()}};
     kill(worker, SIGCONT);
     const WrittenBundle bundle = await_bundle(agent);
     CHECK_CONTAINS(bundle.manifest.cause().text(), "pid " + std::to_string(worker));
-    CHECK(bundle.profile("heap").where("pid", std::to_string(worker)).total() > SmallCgroup::kLimit / 2);
+    CHECK(bundle.profile("heap").where("pid", std::to_string(worker)).total() >
+          SmallCgroup::kLimit / 2);
   }
 }
 

@@ -23,15 +23,18 @@ std::string capture_into_folder(const Child& target, const Arguments& options = 
 // As an earlier life of the target, whose pid no process can have, would have left it.
 std::string copy_into_past(const std::string& name, Duration age) {
   const auto time = std::chrono::system_clock::to_time_t(std::chrono::system_clock::now() - age);
-  std::string old = fmt::format("profpack-grower-{:%Y%m%dT%H%M%SZ}-5000000.tar.gz", fmt::gmtime(time));
+  std::string old =
+      fmt::format("profpack-grower-{:%Y%m%dT%H%M%SZ}-5000000.tar.gz", fmt::gmtime(time));
   fs::copy_file("kept/" + name, "kept/" + old);
   return old;
 }
 
 TEST_SUITE("folder") {
-  TEST_CASE("in cron's bare environment, --quiet leaves a bundle in a private folder, and no word") {
+  TEST_CASE(
+      "in cron's bare environment, --quiet leaves a bundle in a private folder, and no word") {
     const Target grower{with_probe({target("grower")})};
-    const Arguments cron{"env", "-i", profpack(), "capture", "--dir", "a/b", "--cpu", "0", "--quiet"};
+    const Arguments cron{"env", "-i",    profpack(), "capture", "--dir",
+                         "a/b", "--cpu", "0",        "--quiet"};
     const Result result = run(cron + Arguments{grower.id()});
     CHECK(result.status == 0);
     CHECK(result.out + result.err == "");
@@ -47,22 +50,29 @@ TEST_SUITE("folder") {
     CHECK(names_in("a/b").size() == 1);
   }
 
-  TEST_CASE("among 1,000 old bundles and foreign files, killed runs spoil nothing, and retention is exact") {
+  TEST_CASE(
+      "among 1,000 old bundles and foreign files, killed runs spoil nothing, and retention is "
+      "exact") {
     const Target grower{with_probe({target("grower")})};
     const Target other{with_probe({target("heap")})};
     const auto start = Clock::now();
     const std::string first = capture_into_folder(grower);
     const Duration run_time = Clock::now() - start;
 
-    std::set<std::string> foreign{capture_into_folder(other), "notes.txt", ".profpack-config",
-                                  "profpack-grower-20200101T000000Z-1.tar.gz", first + ".bak", "profpack-.tar.gz"};
+    std::set<std::string> foreign{capture_into_folder(other),
+                                  "notes.txt",
+                                  ".profpack-config",
+                                  "profpack-grower-20200101T000000Z-1.tar.gz",
+                                  first + ".bak",
+                                  "profpack-.tar.gz"};
     for (const std::string& name : foreign) {
       if (!fs::exists("kept/" + name)) write_file("kept/" + name, "not ours");
     }
     fs::copy_file("kept/" + first, "kept/ticket-4711.tar.gz");
     fs::create_symlink("ticket-4711.tar.gz", "kept/profpack-grower-20200101T000000Z-2.tar.gz");
     fs::create_directory("kept/profpack-grower-20200101T000000Z-3.tar.gz");
-    foreign.insert({"ticket-4711.tar.gz", "profpack-grower-20200101T000000Z-2.tar.gz", "profpack-grower-20200101T000000Z-3.tar.gz"});
+    foreign.insert({"ticket-4711.tar.gz", "profpack-grower-20200101T000000Z-2.tar.gz",
+                    "profpack-grower-20200101T000000Z-3.tar.gz"});
     std::vector<std::string> old;  // newest first
     old.reserve(1000);
     for (int hours = 1; hours <= 1000; ++hours) old.push_back(copy_into_past(first, hours * 1h));
@@ -87,7 +97,9 @@ TEST_SUITE("folder") {
 
   TEST_CASE("age and size prune the oldest, routine before evidence, and never the newest") {
     const Target grower{with_probe({target("grower")})};
-    REQUIRE(run({"sh", "-c", "echo crash | \"$@\"", "sh", profpack(), "run", "--dir", "kept", "--only", "heap", "--", target("grower")}).status != 0);
+    REQUIRE(run({"sh", "-c", "echo crash | \"$@\"", "sh", profpack(), "run", "--dir", "kept",
+                 "--only", "heap", "--", target("grower")})
+                .status != 0);
     const std::string crash = *names_in("kept").begin();
     const std::string routine = capture_into_folder(grower);
     const std::string ancient_crash = copy_into_past(crash, 24h * 8);
@@ -99,7 +111,8 @@ TEST_SUITE("folder") {
     const std::string second = capture_into_folder(grower, {"--max-age", "7d"});
     CHECK(names_in("kept") == std::set{old_crash, older, old, second});
 
-    const std::uintmax_t room = fs::file_size("kept/" + old_crash) + (fs::file_size("kept/" + old) * 5 / 2);
+    const std::uintmax_t room =
+        fs::file_size("kept/" + old_crash) + (fs::file_size("kept/" + old) * 5 / 2);
     const std::string third = capture_into_folder(grower, {"--max-size", std::to_string(room)});
     CHECK(names_in("kept") == std::set{old_crash, second, third});
 
@@ -129,7 +142,8 @@ TEST_SUITE("folder") {
   TEST_CASE("a bundle that does not fit costs none of those that are there") {
     const Target grower{with_probe({target("grower")})};
     const std::set before{capture_into_folder(grower), capture_into_folder(grower)};
-    const Result result = run(quick_capture(grower, {"--keep", "1", "--quiet"}), {.limits = {{RLIMIT_FSIZE, 4096}}});
+    const Result result =
+        run(quick_capture(grower, {"--keep", "1", "--quiet"}), {.limits = {{RLIMIT_FSIZE, 4096}}});
     CHECK(result.status == 1);
     CHECK_CONTAINS(result.err, "cannot write a bundle in kept");
     CHECK(names_in("kept") == before);

@@ -8,8 +8,11 @@ namespace {
 TEST_SUITE("schedule") {
   TEST_CASE("each trigger fires on a target made for it, and not again while it cools down") {
     Target grower{with_probe({target("grower")})};
-    Watcher agent{{grower.id(), "--only", "heap", "--cooldown", "1h", "--when", "rss > 50 MB", "--when", "threads>20", "--when", "fds>=100", "--when", "cpu>5%", "--when", "threads>0 for 1h"}};
-    // Those before it still hold, so each bundle shows that they stayed quiet. Growing takes CPU time.
+    Watcher agent{{grower.id(), "--only", "heap", "--cooldown", "1h", "--when", "rss > 50 MB",
+                   "--when", "threads>20", "--when", "fds>=100", "--when", "cpu>5%", "--when",
+                   "threads>0 for 1h"}};
+    // Those before it still hold, so each bundle shows that they stayed quiet. Growing takes CPU
+    // time.
     for (const std::string condition : {"cpu>5%", "threads>20", "fds>=100", "rss > 50 MB"}) {
       grower.command(condition.substr(0, condition.find_first_of(" >")));
       const manifest::Cause cause = await_bundle(agent).manifest.cause();
@@ -25,7 +28,8 @@ TEST_SUITE("schedule") {
   TEST_CASE("a condition must last, and fires again after each cooldown") {
     const Target grower{{target("grower")}};
     const auto start = Clock::now();
-    Watcher agent{{grower.id(), "--only", "threadcreate", "--when", "threads<2 for 500ms", "--cooldown", "500ms"}};
+    Watcher agent{{grower.id(), "--only", "threadcreate", "--when", "threads<2 for 500ms",
+                   "--cooldown", "500ms"}};
     for (int count = 1; count <= 3; ++count) {
       CHECK(await_bundle(agent).manifest.cause().text() == "threads<2 for 500ms (at 1)");
       CHECK(Clock::now() - start >= count * 500ms);
@@ -58,7 +62,8 @@ TEST_SUITE("schedule") {
   TEST_CASE("a timer never overlaps itself, and its folder stays within bounds") {
     const Target grower{{target("grower")}};
     const auto start = Clock::now();
-    Watcher agent{{grower.id(), "--every", "100ms", "--jitter", "10ms", "--cpu", "250ms", "--only", "cpu", "--keep", "3"}};
+    Watcher agent{{grower.id(), "--every", "100ms", "--jitter", "10ms", "--cpu", "250ms", "--only",
+                   "cpu", "--keep", "3"}};
     agent.read_until("ticks are skipped");
     for (int count = 2; count <= 4; ++count) {
       agent.read_until("timer, every 100ms: wrote");
@@ -94,7 +99,8 @@ TEST_SUITE("schedule") {
   }
 
   TEST_CASE("run keeps its signal from the command, and takes bundles while that lives") {
-    Target life{with_messages({profpack(), "run", "--dir", "kept", "--on-signal", "USR2", "--when", "fds>50", "--cpu", "0", "--", target("grower")})};
+    Target life{with_messages({profpack(), "run", "--dir", "kept", "--on-signal", "USR2", "--when",
+                               "fds>50", "--cpu", "0", "--", target("grower")})};
     life.signal(SIGUSR2);
     CHECK(await_bundle(life).manifest.cause().kind() == "signal");
     life.send("fds\n");
@@ -117,7 +123,8 @@ TEST_SUITE("schedule") {
         {{"--dir", "kept", "-o", "a.tar"}, "give one of them"},
         {{"--statsd", "tcp://localhost:1"}, "is not an address"}};
     for (const auto& [options, cure] : cases) {
-      const Result result = run(Arguments{profpack(), "run"} + options + Arguments{"--", "touch", "ran"});
+      const Result result =
+          run(Arguments{profpack(), "run"} + options + Arguments{"--", "touch", "ran"});
       CHECK(result.status == 2);
       CHECK_CONTAINS(result.err, cure);
     }

@@ -15,7 +15,8 @@ class Listener {
  public:
   explicit Listener(const std::string& kind)
       : is_stream_(kind == "unixstream"),
-        socket_(socket(kind == "udp" ? AF_INET : AF_UNIX, is_stream_ ? SOCK_STREAM : SOCK_DGRAM, 0)) {
+        socket_(
+            socket(kind == "udp" ? AF_INET : AF_UNIX, is_stream_ ? SOCK_STREAM : SOCK_DGRAM, 0)) {
     const timeval patience{.tv_sec = 60};
     setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
     if (kind == "udp") {
@@ -36,7 +37,8 @@ class Listener {
     std::array<char, 8192> buffer{};
     std::uint32_t size = buffer.size();
     if (is_stream_) REQUIRE(recv(line.get(), &size, sizeof size, 0) == sizeof size);
-    const ssize_t count = recv(line.get(), buffer.data(), std::min<std::size_t>(size, buffer.size()), 0);
+    const ssize_t count =
+        recv(line.get(), buffer.data(), std::min<std::size_t>(size, buffer.size()), 0);
     REQUIRE(count > 0);
     CHECK(count <= 1432);
     return {buffer.data(), static_cast<std::size_t>(count)};
@@ -53,14 +55,19 @@ TEST_SUITE("statsd") {
   TEST_CASE("a listener gets each profile's time with the user's tags, and the counts") {
     const Listener listener{each_of({"udp", "unixgram", "unixstream"})};
     const Target grower{{target("grower")}};
-    const Arguments command{profpack(), "capture", "--cpu", "100ms", "--dir", "kept", "--statsd", listener.address, "--tag", "env=a,b|c\nd"};
+    const Arguments command{profpack(), "capture",  "--cpu",          "100ms", "--dir",
+                            "kept",     "--statsd", listener.address, "--tag", "env=a,b|c\nd"};
     REQUIRE(run(command + Arguments{grower.id()}).status == 0);
     const std::string lines = listener.receive();
     const manifest::Manifest manifest = only_bundle_in("kept").manifest;
     for (const manifest::Profile& profile : manifest.profiles()) {
-      CHECK_CONTAINS(lines, profile.has_path()
-          ? fmt::format("profpack.collect_time:{}.000000|ms|#profile_type:{},env:a_b_c_d\n", profile.collect_ms(), profile.name())
-          : fmt::format("profpack.missing_profiles:1|c|#profile_type:{},status:unavailable,", profile.name()));
+      CHECK_CONTAINS(
+          lines,
+          profile.has_path()
+              ? fmt::format("profpack.collect_time:{}.000000|ms|#profile_type:{},env:a_b_c_d\n",
+                            profile.collect_ms(), profile.name())
+              : fmt::format("profpack.missing_profiles:1|c|#profile_type:{},status:unavailable,",
+                            profile.name()));
     }
     CHECK(manifest.profiles(0).collect_ms() >= 100);
     CHECK(lines.ends_with("profpack.bundles:1|c|#cause:request,env:a_b_c_d\n"));
@@ -85,7 +92,8 @@ TEST_SUITE("statsd") {
     const Listener listener{kind};
     if (kind == "absent") fs::remove("statsd.sock");
     const Target grower{with_probe({target("grower")})};
-    Watcher agent{{grower.id(), "--statsd", listener.address, "--every", "10ms", "--only", "block"}};
+    Watcher agent{
+        {grower.id(), "--statsd", listener.address, "--every", "10ms", "--only", "block"}};
     for (int count = 0; count < 15; ++count) CHECK(await_bundle(agent)["block"].status == "ok");
   }
 }

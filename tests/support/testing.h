@@ -41,7 +41,9 @@ struct OpenCapture : Child {
 
 // Waits until an agent has been through several rounds of its CPU window.
 void await_sampling(pid_t agent, int windows = 1);
-inline void await_sampling(const Child& agent, int windows = 1) { await_sampling(agent.pid(), windows); }
+inline void await_sampling(const Child& agent, int windows = 1) {
+  await_sampling(agent.pid(), windows);
+}
 
 // The three kinds of host, each named after the best CPU source that it allows. Those that this
 // machine cannot imitate, for want of root or of perf events, are left out with a message.
