@@ -27,8 +27,8 @@ messages_dep = declare_dependency(
 
 proto_lib = static_library(
   'proto',
-  'gzip.cc', 'json.cc', 'legacy_cpu.cc', 'profile_builder.cc', 'profile_decoder.cc',
-  'profile_totals.cc', 'text.cc', 'text_forms.cc',
+  'gzip.cc', 'json.cc', 'legacy_cpu.cc', 'message_text.cc', 'profile_builder.cc',
+  'profile_decoder.cc', 'profile_totals.cc', 'text.cc', 'text_forms.cc',
   dependencies: [messages_dep, zlib_dep, fmt_dep],
 )
 proto_dep = declare_dependency(link_with: proto_lib, include_directories: '.',

@@ -25,6 +25,8 @@ std::string sha256(std::string_view bytes) {
   return to_hex(std::as_bytes(std::span{digest}));
 }
 
+std::string profile_path(std::string_view name) { return fmt::format("profiles/{}.pb.gz", name); }
+
 std::string default_file_name(const manifest::Manifest& manifest) {
   const manifest::Process& root = manifest.processes(0);
   std::string time = manifest.start();

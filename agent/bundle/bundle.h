@@ -31,6 +31,8 @@ std::string sha256(std::string_view bytes);
 // Without decoding its profiles. Throws std::runtime_error unless it is whole.
 Bundle read_bundle(std::string_view archive);
 
+std::string profile_path(std::string_view name);
+
 // profpack-<name>-<UTC time>-<pid>.tar.gz
 std::string default_file_name(const manifest::Manifest& manifest);
 

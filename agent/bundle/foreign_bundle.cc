@@ -7,6 +7,7 @@
 #include <set>
 
 #include "own_bundle.h"
+#include "foreign_frames.h"
 #include "proc_text.h"
 #include "profile_parser.h"
 #include "profile_totals.h"

@@ -7,6 +7,8 @@
 #include <set>
 
 #include "json.h"
+#include "message_text.h"
+#include "foreign_frames.h"
 #include "proc_text.h"
 #include "profile_parser.h"
 #include "text.h"
@@ -18,30 +20,6 @@ namespace protobuf = google::protobuf;
 
 constexpr Quota kManifestBytes{32U << 20, "32 MiB of manifest"};
 constexpr Quota kManifestValues{1'000'000, "a million values in its manifest"};
-
-// Through reflection, so that no field added later can be forgotten.
-void make_printable(protobuf::Message& message) {
-  const protobuf::Reflection& access = *message.GetReflection();
-  std::vector<const protobuf::FieldDescriptor*> fields;
-  access.ListFields(message, &fields);
-  for (const protobuf::FieldDescriptor* field : fields) {
-    const bool is_text = field->type() == protobuf::FieldDescriptor::TYPE_STRING;
-    if (!is_text && field->message_type() == nullptr) continue;
-    if (!field->is_repeated()) {
-      if (is_text) access.SetString(&message, field, printable(access.GetString(message, field)));
-      if (!is_text) make_printable(*access.MutableMessage(&message, field));
-      continue;
-    }
-    for (int index = 0; index < access.FieldSize(message, field); ++index) {
-      if (is_text) {
-        access.SetRepeatedString(&message, field, index,
-                                 printable(access.GetRepeatedString(message, field, index)));
-      } else {
-        make_printable(*access.MutableRepeatedMessage(&message, field, index));
-      }
-    }
-  }
-}
 
 bool try_parse_json(const std::string& json, protobuf::Message& message) {
   try {

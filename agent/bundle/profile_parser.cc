@@ -3,10 +3,9 @@
 #include <fmt/format.h>
 #include <iconv.h>
 
-#include <algorithm>
-#include <cmath>
-#include <map>
+#include <array>
 
+#include "foreign_frames.h"
 #include "gzip.h"
 #include "legacy_builder.h"
 #include "legacy_cpu.h"
@@ -84,40 +83,14 @@ std::string why_not_a_profile(std::string_view bytes) {
 
 ParsedProfile parse_plain(std::string_view bytes, ProfileQuotas& quotas) {
   if (const auto cpu = parse_legacy_cpu(bytes, quotas)) return from_legacy_cpu(*cpu, quotas);
-  if (auto text = parse_legacy_text(bytes, quotas)) return std::move(*text);
+  if (auto text = parse_legacy_text(bytes, quotas)) {
+    drop_allocator_frames(text->message);
+    return std::move(*text);
+  }
   std::optional<pprof::Profile> message = decode_profile(bytes, quotas);
   if (!message) throw Malformed{why_not_a_profile(bytes)};
   std::string kind = kind_of(*message);
   return {std::move(*message), std::move(kind)};
-}
-
-// Weighted by the first column, as a capture's is.
-std::optional<double> named_share(const pprof::Profile& profile) {
-  double named = 0;
-  double all = 0;
-  for (const pprof::Sample& sample : profile.sample()) {
-    const double weight = std::abs(static_cast<double>(sample.value(0)));
-    for (const std::uint64_t id : sample.location_id()) {
-      all += weight;
-      if (!profile.location(static_cast<int>(id - 1)).line().empty()) named += weight;
-    }
-  }
-  return all > 0 ? std::optional{std::floor(named / all * 1e4) / 1e4} : std::nullopt;
-}
-
-FrameName place_of(const pprof::Profile& profile, const pprof::Location& location) {
-  constexpr std::size_t kLongestFileName = 255;
-  std::string name = fmt::format("{:#x}", location.address());
-  if (location.mapping_id() != 0) {
-    const pprof::Mapping& mapping = profile.mapping(static_cast<int>(location.mapping_id() - 1));
-    const std::string_view module = file_name_of(text_at(profile, mapping.filename()));
-    if (!module.empty() && module.size() <= kLongestFileName &&
-        location.address() >= mapping.memory_start()) {
-      name = fmt::format("{}+{:#x}", module,
-                         location.address() - mapping.memory_start() + mapping.file_offset());
-    }
-  }
-  return {name, name};
 }
 
 }  // namespace
@@ -140,52 +113,5 @@ ParsedProfile parse_profile(std::string_view bytes, ProfileQuotas& quotas) {
 bool is_go_trace(std::string_view bytes) {
   return bytes.starts_with("go 1.") && bytes.substr(0, 16).find(" trace") != std::string_view::npos;
 }
-
-void name_frames(pprof::Profile& profile,
-                 const std::function<FrameName(const pprof::Location&)>& name_of) {
-  const auto add_text = [&](std::string_view text) {
-    profile.add_string_table(printable(text));
-    return profile.string_table_size() - 1;
-  };
-  std::map<std::string, std::uint64_t> ids;
-  for (pprof::Location& location : *profile.mutable_location()) {
-    if (!location.line().empty()) continue;
-    const FrameName frame = name_of(location);
-    if (frame.name.empty()) continue;
-    const auto [entry, is_new] = ids.try_emplace(frame.system_name, profile.function_size() + 1);
-    if (is_new) {
-      pprof::Function& function = *profile.add_function();
-      function.set_id(entry->second);
-      function.set_name(add_text(frame.name));
-      function.set_system_name(frame.system_name == frame.name ? function.name()
-                                                               : add_text(frame.system_name));
-    }
-    location.add_line()->set_function_id(entry->second);
-  }
-}
-
-void finish_profile(pprof::Profile& profile, manifest::Profile& entry) {
-  if (!entry.has_named() && !entry.has_sha256()) {
-    if (const auto share = named_share(profile)) entry.set_named(*share);
-  }
-  name_frames(profile,
-              [&](const pprof::Location& location) { return place_of(profile, location); });
-  entry.clear_sample_types();
-  for (const auto& type : profile.sample_type()) {
-    entry.add_sample_types(text_at(profile, type.type()));
-  }
-  const int column = shown_column(profile);
-  entry.set_total(total_of(profile, column));
-  entry.set_unit(text_at(profile, profile.sample_type(column).unit()));
-}
-
-std::string program_of(const pprof::Profile& profile) {
-  if (profile.mapping().empty()) return {};
-  const std::string_view name = file_name_of(text_at(profile, profile.mapping(0).filename()));
-  const bool is_library = name.ends_with(".so") || name.find(".so.") != std::string_view::npos;
-  return is_library || name.starts_with('[') ? "" : std::string{name};
-}
-
-std::string profile_path(std::string_view name) { return fmt::format("profiles/{}.pb.gz", name); }
 
 }  // namespace profpack
