@@ -37,7 +37,8 @@ void edit_text_fields(google::protobuf::Message& message, const TextEdit& edit) 
 }
 
 void make_printable(google::protobuf::Message& message) {
-  edit_text_fields(message, [](const FieldDescriptor&, std::string& text) { text = printable(text); });
+  edit_text_fields(message,
+                   [](const FieldDescriptor&, std::string& text) { text = printable(text); });
 }
 
 }  // namespace profpack

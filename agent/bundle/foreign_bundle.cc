@@ -6,8 +6,8 @@
 #include <array>
 #include <set>
 
-#include "own_bundle.h"
 #include "foreign_frames.h"
+#include "own_bundle.h"
 #include "proc_text.h"
 #include "profile_parser.h"
 #include "profile_totals.h"

@@ -16,7 +16,8 @@ namespace {
 
 std::string_view module_of(const pprof::Profile& profile, std::uint64_t mapping_id) {
   if (mapping_id == 0) return {};
-  return file_name_of(text_at(profile, profile.mapping(static_cast<int>(mapping_id - 1)).filename()));
+  return file_name_of(
+      text_at(profile, profile.mapping(static_cast<int>(mapping_id - 1)).filename()));
 }
 
 bool is_in_tcmalloc(const pprof::Profile& profile, const pprof::Location& location) {
@@ -26,7 +27,8 @@ bool is_in_tcmalloc(const pprof::Profile& profile, const pprof::Location& locati
   if (location.line().empty()) return false;
   const auto outermost = static_cast<int>(location.line().rbegin()->function_id() - 1);
   const std::string& name = text_at(profile, profile.function(outermost).name());
-  return std::ranges::any_of(kPrefixes, [&](const char* prefix) { return name.starts_with(prefix); });
+  return std::ranges::any_of(kPrefixes,
+                             [&](const char* prefix) { return name.starts_with(prefix); });
 }
 
 // Weighted by the first column, as a capture's is.

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <set>
 
+#include "foreign_frames.h"
 #include "json.h"
 #include "message_text.h"
-#include "foreign_frames.h"
 #include "proc_text.h"
 #include "profile_parser.h"
 #include "text.h"
