@@ -1,0 +1,300 @@
+#include "http_client.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "bad_input.h"
+#include "io.h"
+#include "libcurl.h"
+#include "pipeline.h"
+#include "proc_text.h"
+#include "text.h"
+#include "units.h"
+
+namespace profpack {
+namespace {
+
+constexpr Duration kConnectLimit = 10s;
+constexpr Duration kReplyLimit = 30s;  // beyond the window
+constexpr int kPollMs = 20;
+constexpr int kMostRedirects = 3;
+constexpr int kMostGivenUp = 2;
+
+// libcurl knows only the path on the distribution that built it, which the archive's copy has left.
+std::optional<std::string> system_certificates() {
+  if (const char* chosen = secure_getenv("SSL_CERT_FILE")) return chosen;
+  if (access("/etc/ssl/certs/ca-certificates.crt", F_OK) == 0) return std::nullopt;
+  for (const char* path :
+       {"/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
+    if (access(path, R_OK) == 0) return path;
+  }
+  return std::nullopt;
+}
+
+// One request on a connection of its own.
+class Transfer {
+ public:
+  Transfer(const UrlTarget& target, const ServerUrl& server, const std::string& url,
+           const HttpRequest& request)
+      : request_(request) {
+    set(CURLOPT_URL, url.c_str());
+    set(CURLOPT_PROXY, "");
+    set(CURLOPT_NOSIGNAL, 1L);
+    set(CURLOPT_HTTP_VERSION, long{CURL_HTTP_VERSION_1_1});  // see end_window
+    set(CURLOPT_USERAGENT, fmt::format("profpack/{}", profpack_version()).c_str());
+    set(CURLOPT_CONNECTTIMEOUT_MS, long{kConnectLimit / 1ms});
+    set(CURLOPT_ERRORBUFFER, error_.data());
+    if (target.unix_socket) set(CURLOPT_UNIX_SOCKET_PATH, target.unix_socket->c_str());
+    if (const auto authorities = target.ca_file ? target.ca_file : system_certificates()) {
+      set(CURLOPT_CAINFO, authorities->c_str());
+      curl_.easy_setopt(easy_.get(), CURLOPT_CAPATH, nullptr);  // not every TLS library has one
+    }
+    if (target.token) {
+      set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+      set(CURLOPT_XOAUTH2_BEARER, target.token->c_str());
+    } else if (server.user) {
+      set(CURLOPT_USERNAME, server.user->c_str());
+      set(CURLOPT_PASSWORD, server.password.c_str());
+    }
+    if (request.body) set(CURLOPT_POSTFIELDS, request.body->c_str());
+    set(CURLOPT_WRITEFUNCTION, &receive);
+    set(CURLOPT_WRITEDATA, this);
+    set(CURLOPT_SOCKOPTFUNCTION, &note_socket);
+    set(CURLOPT_SOCKOPTDATA, this);
+    set(CURLOPT_CLOSESOCKETFUNCTION, &close_socket);
+    set(CURLOPT_CLOSESOCKETDATA, this);
+    curl_.multi_add_handle(multi_.get(), easy_.get());
+  }
+  Transfer(const Transfer&) = delete;
+  Transfer& operator=(const Transfer&) = delete;
+
+  // Empty if it was given up after a cancel.
+  std::optional<HttpReply> run(const std::function<bool()>& is_cancelled) {
+    const auto start = Clock::now();
+    auto last_uncancelled = start;
+    while (step()) {
+      const auto now = Clock::now();
+      if (!is_cancelled()) {
+        last_uncancelled = now;
+      } else if (request_.window > 0ns) {
+        end_window();
+      }
+      if (now - last_uncancelled > kGrace) return std::nullopt;
+      if (now - start - request_.window > kReplyLimit) {
+        fail(
+            fmt::format("{} after {}", has_begun() ? "the reply was still coming" : "no reply came",
+                        exact_duration(request_.window + kReplyLimit)),
+            "check that the server is not stuck, and capture again");
+      }
+    }
+    int queued = 0;
+    const CURLMsg* end = curl_.multi_info_read(multi_.get(), &queued);
+    check(end != nullptr ? end->data.result : CURLE_OUT_OF_MEMORY);
+    return HttpReply{info<long>(CURLINFO_RESPONSE_CODE), std::move(body_)};
+  }
+
+  [[nodiscard]] const char* redirect() const { return info<char*>(CURLINFO_REDIRECT_URL); }
+
+ private:
+  template <typename Value>
+  void set(CURLoption option, Value value) {
+    check(curl_.easy_setopt(easy_.get(), option, value));
+  }
+
+  template <typename Value>
+  [[nodiscard]] Value info(CURLINFO which) const {
+    Value value{};
+    curl_.easy_getinfo(easy_.get(), which, &value);
+    return value;
+  }
+
+  [[nodiscard]] bool has_begun() const { return info<long>(CURLINFO_RESPONSE_CODE) != 0; }
+
+  // Returns whether it goes on.
+  bool step() {
+    int running = 0;
+    if (curl_.multi_perform(multi_.get(), &running) != CURLM_OK || running == 0) return false;
+    curl_.multi_poll(multi_.get(), nullptr, 0, kPollMs, nullptr);
+    return true;
+  }
+
+  // Go stops recording when its client seems to have left, and then sends what it has. Closing
+  // only our half of the connection lets that arrive.
+  void end_window() {
+    if (info<long>(CURLINFO_REQUEST_SIZE) == 0) return;
+    for (const int socket : std::exchange(sockets_, {})) shutdown(socket, SHUT_WR);
+  }
+
+  [[noreturn]] void fail(std::string reason, std::string remedy) const {
+    throw NoReply{{std::move(reason), std::move(remedy)}, has_begun()};
+  }
+
+  void check(CURLcode result) const {
+    const std::string detail =
+        printable(error_.front() != '\0' ? error_.data() : curl_.easy_strerror(result));
+    switch (result) {
+      case CURLE_OK: return;
+      case CURLE_WRITE_ERROR:
+        fail("the reply went on past " + exact_size(request_.most_bytes),
+             "check that the URL is a profiling server's");
+      case CURLE_COULDNT_RESOLVE_HOST: fail("the host's name is unknown", "check the URL");
+      case CURLE_COULDNT_CONNECT:
+        fail("cannot connect: " + error_text(static_cast<int>(info<long>(CURLINFO_OS_ERRNO))),
+             "check that the server is running, and listens there");
+      case CURLE_OPERATION_TIMEDOUT:
+        fail("no connection after " + exact_duration(kConnectLimit),
+             "check the address, and any firewall; no proxy is used");
+      case CURLE_PEER_FAILED_VERIFICATION:
+      case CURLE_SSL_CACERT_BADFILE:
+        fail(detail, "give the certificate of its authority, as PEM, with --url-ca-file");
+      case CURLE_SSL_CONNECT_ERROR: fail(detail, "if the server has no TLS, use http://");
+      default: fail("the reply broke off: " + detail, "see the server's log, and capture again");
+    }
+  }
+
+  static std::size_t receive(char* bytes, std::size_t /*one*/, std::size_t size,
+                             void* transfer) noexcept {
+    Transfer& self = *static_cast<Transfer*>(transfer);
+    if (self.body_.size() + size > self.request_.most_bytes) return 0;
+    try {
+      self.body_.append(bytes, size);
+      return size;
+    } catch (const std::exception&) {
+      return 0;
+    }
+  }
+
+  static int note_socket(void* transfer, curl_socket_t socket, curlsocktype /*purpose*/) {
+    fcntl(socket, F_SETFD, FD_CLOEXEC);
+    static_cast<Transfer*>(transfer)->sockets_.insert(socket);
+    return CURL_SOCKOPT_OK;
+  }
+
+  static int close_socket(void* transfer, curl_socket_t socket) {
+    static_cast<Transfer*>(transfer)->sockets_.erase(socket);
+    return close(socket);
+  }
+
+  const Libcurl& curl_ = libcurl();
+  const HttpRequest& request_;
+  std::string body_;
+  std::set<int> sockets_;
+  std::array<char, CURL_ERROR_SIZE> error_{};
+  // Last, since their cleanup calls back.
+  std::unique_ptr<CURLM, decltype(Libcurl::multi_cleanup)> multi_ =
+      own(curl_.multi_init(), curl_.multi_cleanup);
+  std::unique_ptr<CURL, decltype(Libcurl::easy_cleanup)> easy_ =
+      own(curl_.easy_init(), curl_.easy_cleanup);
+};
+
+// The URL is not quoted, since a password in a malformed one cannot be found.
+ServerUrl checked_url(const UrlTarget& target) {
+  const auto url = ServerUrl::parse(target.url);
+  if (!url) {
+    throw BadInput{
+        "the target is not a well-formed URL; write one like http://localhost:6060, with any "
+        "special character of a password as %XX"};
+  }
+  const auto is_visible = [](unsigned char letter) { return letter > ' ' && letter < 0x7f; };
+  if (target.token && (target.token->empty() || !std::ranges::all_of(*target.token, is_visible))) {
+    throw BadInput{"the token is empty, or is not one word of ASCII; check --url-token-file"};
+  }
+  if (target.token && url->user) {
+    throw BadInput{"the URL has a user, and there is a token too; give only one of them"};
+  }
+  return *url;
+}
+
+// The target's own query may hold a key or pick a node, but the request says what to send.
+std::string merged_query(std::string_view given, std::string query) {
+  while (!given.empty()) {
+    const std::string_view pair = take_word(given, "&");
+    if (pair.empty() || pair.starts_with("seconds=") || pair.starts_with("debug=")) continue;
+    if (!query.empty()) query += '&';
+    query += pair;
+  }
+  return query.empty() ? query : "?" + query;
+}
+
+}  // namespace
+
+bool HttpReply::is_web_page() const {
+  std::string_view text = without_byte_order_mark(body);
+  // A pprof message may start with the byte of a line break, and then any other.
+  return take_word(text, " \t\r\n").starts_with('<') && body.find('\0') == std::string::npos;
+}
+
+HttpClient::HttpClient(UrlTarget target, std::function<bool()> is_cancelled)
+    : target_(std::move(target)),
+      url_(checked_url(target_)),
+      is_cancelled_(std::move(is_cancelled)) {}
+
+HttpReply HttpClient::fetch(const HttpRequest& request) {
+  constexpr const char* kLetItFinish = "let the capture finish";
+  if (given_up_in_a_row_ >= kMostGivenUp) {
+    throw NoReply{{"cancelled, and the server had stopped answering", kLetItFinish}, false};
+  }
+  std::string place = request.path + merged_query(url_.query, request.query);
+  for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
+    Transfer transfer{target_, url_, url_.origin() + place, request};
+    std::optional<HttpReply> reply = transfer.run(is_cancelled_);
+    given_up_in_a_row_ = reply ? 0 : given_up_in_a_row_ + 1;
+    if (!reply) {
+      throw NoReply{
+          {"no whole reply " + exact_duration(kGrace) + " after the cancel", kLetItFinish}, false};
+    }
+    if (transfer.redirect() == nullptr) return std::move(*reply);
+    const std::optional<ServerUrl> next = ServerUrl::parse(transfer.redirect());
+    if (!next || next->origin() != url_.origin()) {
+      throw NoReply{{"the server redirects to another host, port or scheme",
+                     "see where with curl -i; if you trust that place, give its URL"},
+                    true};
+    }
+    place = next->path + (next->query.empty() ? "" : "?" + next->query);
+  }
+  throw NoReply{{"the server redirects again and again", "see where with curl -iL"}, true};
+}
+
+Obstacle HttpClient::explain(const HttpReply& reply) const {
+  constexpr std::size_t kLongestQuote = 200;
+  Obstacle obstacle{fmt::format("the server answered {}", reply.status),
+                    "see the server's log, and capture again"};
+  std::string_view text = reply.body;
+  const std::string_view line = take_word(text, "\r\n");
+  if (reply.is_web_page()) {
+    obstacle.reason += " with a web page";
+  } else if (!line.empty() && !quotes_a_secret(line)) {
+    obstacle.reason += ": " + printable(line.substr(0, kLongestQuote));
+  }
+  if (reply.status == 401 || reply.status == 403) {
+    obstacle.remedy = "give a token that may profile with --url-token-file, or turn profiling on";
+  } else if (reply.status == 404) {
+    obstacle.remedy = "check the URL's path; a Go program must import net/http/pprof";
+  } else if (line.find("already in use") != std::string_view::npos) {
+    obstacle.remedy = "capture again when the other profiler has finished";
+  } else if (line.find("WriteTimeout") != std::string_view::npos) {
+    obstacle.remedy = "ask for a shorter window with --cpu or --trace";
+  }
+  return obstacle;
+}
+
+// Some servers repeat the request in their errors.
+bool HttpClient::quotes_a_secret(std::string_view text) const {
+  std::vector<std::string> secrets{target_.token.value_or(""), url_.password,
+                                   url_.user.value_or("")};
+  if (url_.user) secrets.emplace_back("Basic ");
+  for (std::string_view query = url_.query; !query.empty();) {
+    const std::string_view pair = take_word(query, "&");
+    secrets.emplace_back(pair.substr(pair.find('=') + 1));
+  }
+  return std::ranges::any_of(secrets, [&](const std::string& secret) {
+    return !secret.empty() && text.find(secret) != std::string_view::npos;
+  });
+}
+
+}  // namespace profpack

@@ -1,0 +1,69 @@
+// Requests to one server, and to no other: no proxy is used, and no redirect leads away from it.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <stdexcept>
+#include <string>
+
+#include "clock.h"
+#include "obstacle.h"
+#include "server_url.h"
+#include "url_target.h"
+
+namespace profpack {
+
+struct HttpRequest {
+  std::string path;
+  std::string query;                // added to the target's own
+  std::optional<std::string> body;  // makes it a POST
+  Duration window{};                // for which the server is asked to record
+  std::size_t most_bytes = 64U << 20;
+};
+
+struct HttpReply {
+  long status = 0;
+  std::string body;
+
+  [[nodiscard]] bool is_web_page() const;
+};
+
+// No whole reply came. The text holds no credentials.
+class NoReply : public std::runtime_error {
+ public:
+  NoReply(Obstacle obstacle, bool has_begun)
+      : std::runtime_error(obstacle.reason),
+        obstacle_(std::move(obstacle)),
+        has_begun_(has_begun) {}
+
+  [[nodiscard]] const Obstacle& obstacle() const { return obstacle_; }
+  [[nodiscard]] bool has_begun() const { return has_begun_; }
+
+ private:
+  Obstacle obstacle_;
+  bool has_begun_;
+};
+
+class HttpClient {
+ public:
+  // Throws BadInput.
+  HttpClient(UrlTarget target, std::function<bool()> is_cancelled);
+
+  [[nodiscard]] const ServerUrl& url() const { return url_; }
+
+  // After a cancel a window ends at once, and a reply has kGrace to come. Throws NoReply.
+  HttpReply fetch(const HttpRequest& request);
+
+  // Why a reply whose status is not 200 is no profile.
+  [[nodiscard]] Obstacle explain(const HttpReply& reply) const;
+
+ private:
+  [[nodiscard]] bool quotes_a_secret(std::string_view text) const;
+
+  UrlTarget target_;
+  ServerUrl url_;
+  std::function<bool()> is_cancelled_;
+  int given_up_in_a_row_ = 0;
+};
+
+}  // namespace profpack

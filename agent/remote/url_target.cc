@@ -1,0 +1,285 @@
+#include "url_target.h"
+
+#include <fmt/format.h>
+#include <strings.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <array>
+
+#include "anonymize.h"
+#include "foreign_frames.h"
+#include "gzip.h"
+#include "http_client.h"
+#include "masking.h"
+#include "message_text.h"
+#include "profile_findings.h"
+#include "profile_parser.h"
+#include "remote_symbols.h"
+#include "text.h"
+
+namespace profpack {
+namespace {
+
+using std::chrono::system_clock;
+
+constexpr std::size_t kMostTraceBytes = 256U << 20;
+constexpr std::size_t kMostCommandLineBytes = 2U << 20;
+
+// Where the routes may be, the likeliest first. Each ends in a slash.
+std::vector<std::string> prefixes_for(std::string path) {
+  constexpr std::string_view kFolder = "/pprof/";
+  if (!path.ends_with('/')) path += '/';
+  if (const std::size_t at = path.rfind(kFolder); at != std::string::npos) {
+    return {path.substr(0, at + kFolder.size())};
+  }
+  return {path + "debug/pprof/", path + "pprof/", path};
+}
+
+std::string host_of(const UrlTarget& target, const ServerUrl& url) {
+  const bool is_v6 = url.host.starts_with('[');
+  if (!target.unix_socket && url.host != "localhost" && url.host != "127.0.0.1" &&
+      url.host != "[::1]") {
+    return is_v6 ? url.host.substr(1, url.host.size() - 2) : url.host;
+  }
+  utsname system{};
+  uname(&system);
+  return system.nodename;
+}
+
+void set_obstacle(manifest::Profile& entry, const char* status, const Obstacle& obstacle) {
+  entry.set_status(status);
+  entry.set_reason(obstacle.reason);
+  entry.set_remedy(obstacle.remedy);
+}
+
+class UrlCapture {
+ public:
+  UrlCapture(const UrlTarget& target, const Request& request, std::stop_token stop)
+      : request_(request),
+        stop_(std::move(stop)),
+        client_(target, [this] { return is_cancelled(); }) {
+    describe_request(target);
+    try {
+      prefix_ = find_prefix();
+    } catch (const NoReply& error) {
+      if (!is_cancelled()) {
+        throw std::runtime_error{fmt::format(
+            "cannot reach {}: {}; {}", printable(target.unix_socket.value_or(public_url(target))),
+            error.obstacle().reason, error.obstacle().remedy)};
+      }
+    }
+  }
+
+  Contents run() && {
+    for (const Collector* collector : request_.collectors) {
+      const bool is_optional = collector->applies != nullptr && !request_.names_collectors;
+      // Of the optional profiles, only gperftools' protocol has one.
+      if (is_optional && (collector->name != "growth" || prefix_.ends_with("/debug/pprof/")))
+        continue;
+      manifest::Profile entry = collect(std::string{collector->name});
+      if (!is_optional || entry.status() != "unavailable") *manifest().add_profiles() = entry;
+    }
+    name_profiles();
+    if (request_.with_args) read_arguments();
+    manifest().set_end(utc_text(system_clock::now()));
+    manifest().set_cancelled(is_cancelled());
+    make_printable(manifest());
+    add_profile_findings(contents_);
+    if (request_.anonymizes) anonymize(contents_, {.hosts = {client_.url().host}});
+    return std::move(contents_);
+  }
+
+ private:
+  manifest::Manifest& manifest() { return contents_.manifest; }
+
+  [[nodiscard]] bool is_cancelled() const {
+    return stop_.stop_requested() ||
+           (request_.timeout && Clock::now() - start_ >= *request_.timeout);
+  }
+
+  void describe_request(const UrlTarget& target) {
+    const ServerUrl& url = client_.url();
+    manifest().set_host(host_of(target, url));
+    manifest().set_start(utc_text(system_clock::now()));
+    manifest().mutable_cause()->set_kind("request");
+    manifest().mutable_stops()->set_count(0);
+    for (const auto& [key, value] : request_.tags) {
+      (*manifest().mutable_tags())[printable(key)] = printable(value);
+    }
+    manifest().add_processes()->set_name(url.host + ":" + url.port);
+    if (request_.cpu.hz != CpuSettings{}.hz || request_.cpu.source != CpuSettings{}.source) {
+      manifest().add_notes("--cpu-hz and --cpu-source were not used: a server samples itself");
+    }
+  }
+
+  // Throws NoReply if the server never answers. `symbol` costs it nothing, but some have none.
+  std::string find_prefix() {
+    const std::vector<std::string> prefixes = prefixes_for(client_.url().path);
+    bool has_answered = false;
+    for (const std::string route : {"symbol", "heap"}) {
+      for (const std::string& prefix : prefixes) {
+        try {
+          const HttpReply reply = client_.fetch({.path = prefix + route});
+          has_answered = true;
+          const bool fits =
+              route == "symbol" ? reply.body.starts_with("num_symbols") : !reply.is_web_page();
+          if (reply.status == 200 && fits) return prefix;
+        } catch (const NoReply& error) {
+          if (error.has_begun() || has_answered) return prefix;
+          throw;
+        }
+        if (prefixes.size() == 1) return prefix;
+      }
+    }
+    return prefixes.front();
+  }
+
+  [[nodiscard]] HttpRequest request_for(const std::string& name) const {
+    HttpRequest request{.path = prefix_ + (name == "cpu" ? "profile" : name)};
+    if (name == "cpu") {
+      request.window = std::chrono::ceil<std::chrono::seconds>(request_.cpu_window);
+      request.query = fmt::format("seconds={}", request.window / 1s);
+    } else if (name == "trace") {
+      request.window = request_.trace_window;
+      request.query =
+          fmt::format("seconds={:f}", std::chrono::duration<double>{request.window}.count());
+      request.most_bytes = kMostTraceBytes;
+    }
+    return request;
+  }
+
+  manifest::Profile collect(const std::string& name) {
+    manifest::Profile entry;
+    entry.set_name(name);
+    const auto start = Clock::now();
+    try {
+      fetch_profile(request_for(name), entry);
+    } catch (const NoReply& error) {
+      set_obstacle(entry, "failed", error.obstacle());
+    } catch (const std::runtime_error& error) {
+      set_obstacle(entry, "failed",
+                   {fmt::format("the reply cannot be read: {}", error.what()),
+                    "look at it with curl, or leave it out with --skip " + name});
+    }
+    entry.set_collect_ms(static_cast<std::uint32_t>((Clock::now() - start) / 1ms));
+    return entry;
+  }
+
+  void fetch_profile(HttpRequest request, manifest::Profile& entry) {
+    if (request.window > 0ns && is_cancelled()) {
+      throw NoReply{{"cancelled before its window began", "let the capture finish"}, false};
+    }
+    const auto start = Clock::now();
+    HttpReply reply = client_.fetch(request);
+    if (reply.status == 404 && entry.name() == "mutex") {
+      reply = client_.fetch({.path = prefix_ + "contention"});  // gperftools' name for it
+    }
+    const Duration elapsed = Clock::now() - start;
+    if (reply.status != 200 || reply.is_web_page()) {
+      set_obstacle(entry, reply.status == 404 ? "unavailable" : "failed", client_.explain(reply));
+      return;
+    }
+    StoredProfile stored = decode(std::move(reply.body), std::min(elapsed, request.window), entry);
+    contents_.profiles[entry.name()] = std::move(stored);
+    entry.set_source("url");
+    entry.set_covers(request.window > 0ns          ? "window"
+                     : entry.name() == "goroutine" ? "instant"
+                                                   : "since_start");
+    if (elapsed < request.window && is_cancelled()) {
+      set_obstacle(entry, "partial", early_end(elapsed, false));
+    }
+  }
+
+  StoredProfile decode(std::string bytes, Duration window, manifest::Profile& entry) {
+    StoredProfile stored{.time = system_clock::now()};
+    entry.set_status("ok");
+    if (entry.name() == "trace") {
+      if (is_go_trace(bytes)) {
+        manifest().add_notes("the trace is Go's own, and not gzipped; open it with: go tool trace");
+      } else if (!is_gzip(bytes)) {
+        throw Malformed{"it is no trace"};
+      }
+      stored.opaque = std::move(bytes);
+      return stored;
+    }
+    ParsedProfile parsed = parse_profile(bytes, quotas_);
+    if (!parsed.gap.empty()) set_obstacle(entry, "partial", {parsed.gap, "capture again"});
+    if (!parsed.note.empty()) manifest().add_notes(entry.name() + ": " + parsed.note);
+    if (parsed.message.time_nanos() == 0) {  // the older forms tell no time
+      parsed.message.set_time_nanos(Duration{stored.time.time_since_epoch() - window}.count());
+      if (window > 0ns) parsed.message.set_duration_nanos(window.count());
+    }
+    note_if_off(entry.name(), parsed.message);
+    stored.message = std::move(parsed.message);
+    return stored;
+  }
+
+  // A profile that is off looks just like one that found nothing.
+  void note_if_off(const std::string& name, const pprof::Profile& profile) {
+    if (!profile.sample().empty() || (name != "block" && name != "mutex")) return;
+    manifest().add_notes(fmt::format(
+        "{} is empty, which may only mean that it is off; Go records it after {}", name,
+        name == "block" ? "runtime.SetBlockProfileRate" : "runtime.SetMutexProfileFraction"));
+  }
+
+  // After all are fetched, so that they lie close in time.
+  void name_profiles() {
+    RemoteSymbols symbols{client_, prefix_ + "symbol"};
+    for (manifest::Profile& entry : *manifest().mutable_profiles()) {
+      const auto found = contents_.profiles.find(entry.name());
+      if (found == contents_.profiles.end()) continue;
+      if (std::optional<pprof::Profile>& message = found->second.message) {
+        symbols.name(*message);
+        finish_profile(*message, entry);
+      }
+    }
+    if (const auto& trouble = symbols.trouble()) {
+      manifest().add_notes("some frames have no name, because of the symbol route: " + *trouble);
+    }
+  }
+
+  // Go parts them with NULs, and gperftools with line breaks.
+  void read_arguments() {
+    try {
+      HttpReply reply =
+          client_.fetch({.path = prefix_ + "cmdline", .most_bytes = kMostCommandLineBytes});
+      if (reply.status != 200 || reply.is_web_page()) throw NoReply{client_.explain(reply), true};
+      if (reply.body.find('\0') == std::string::npos) std::ranges::replace(reply.body, '\n', '\0');
+      for (const std::string& argument : masked_arguments(split_arguments(reply.body))) {
+        manifest().mutable_processes(0)->add_args(printable(argument));
+      }
+    } catch (const NoReply& error) {
+      manifest().add_notes(fmt::format("the arguments are missing: {}", error.what()));
+    }
+  }
+
+  const Request& request_;
+  std::stop_token stop_;
+  Clock::time_point start_ = Clock::now();
+  HttpClient client_;
+  std::string prefix_ = prefixes_for(client_.url().path).front();
+  ProfileQuotas quotas_;
+  Contents contents_;
+};
+
+}  // namespace
+
+bool is_url(std::string_view target) {
+  return std::ranges::any_of(std::array<std::string_view, 2>{"http://", "https://"},
+                             [&](std::string_view scheme) {
+                               return target.size() >= scheme.size() &&
+                                      strncasecmp(target.data(), scheme.data(), scheme.size()) == 0;
+                             });
+}
+
+std::string public_url(const UrlTarget& target) {
+  const ServerUrl url = HttpClient{target, {}}.url();
+  return printable(url.origin() + (url.path == "/" ? "" : url.path));
+}
+
+Contents capture_url(const UrlTarget& target, const Request& request, std::stop_token stop) {
+  return UrlCapture{target, request, std::move(stop)}.run();
+}
+
+}  // namespace profpack
