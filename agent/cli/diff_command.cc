@@ -1,9 +1,95 @@
-#include "command.h"
+#include <fmt/format.h>
+
+#include "diff.h"
+#include "html.h"
+#include "json.h"
+#include "reading_options.h"
 
 namespace profpack {
+namespace {
+
+constexpr auto kExamples = R"(Examples:
+  profpack diff monday.tar.gz tuesday.tar.gz
+  profpack diff monday.tar.gz tuesday.tar.gz --profile heap --cumulative
+  profpack diff v1.tar.gz v2.tar.gz --html change.html
+
+Functions are matched by name, and the old CPU profile is scaled to the new one's length.
+Exit status: 0 compared, 1 not, 2 wrong usage, 3 compared, but an input is cut short or altered.)";
+
+constexpr std::size_t kTopOfEach = 5;
+constexpr std::size_t kTopOfOne = 20;
+
+struct DiffOptions {
+  std::optional<std::string> before;
+  std::optional<std::string> after;
+  ViewOptions view;
+};
+
+[[noreturn]] void refuse(const views::Diff& diff) {
+  std::string reasons;
+  for (const views::Diff::Omission& omission : diff.not_compared()) {
+    reasons += fmt::format("{}: {}; ", omission.name(), omission.reason());
+  }
+  throw std::runtime_error{
+      fmt::format("nothing can be compared: {}give two that have a profile in common", reasons)};
+}
+
+std::string page_of(const views::Diff& diff, const Input& before, const Input& after) {
+  DiffSide old_side{before.contents, before.name};
+  for (const views::Diff::Profile& profile : diff.profiles()) {
+    old_side.scales[profile.name()] = profile.scale();
+  }
+  return diff_html(old_side, {after.contents, after.name});
+}
+
+int diff(const DiffOptions& options) {
+  const ViewOptions& view = options.view;
+  if (!options.before || !options.after) throw BadInput{"give two bundles: OLD and NEW"};
+  if (options.before == "-" && options.after == "-") {
+    throw BadInput{"only one of OLD and NEW can be -; name a file for the other"};
+  }
+  const Listing listing = view.listing(view.profile || view.json ? kTopOfOne : kTopOfEach);
+  std::optional<Destination> page;
+  if (view.html) page.emplace(view.html, view.force, Destination::Form::kPage);
+
+  Input before = read_input(*options.before);
+  Input after = read_input(*options.after);
+  const bool is_old_damaged = tell_damage(before);
+  const bool is_new_damaged = tell_damage(after);
+  const views::Diff changes = compare(before, after, view.profile, listing);
+  if (changes.profiles().empty()) refuse(changes);
+  if (page) {
+    if (const auto path = page->write(page_of(changes, before, after), "")) {
+      print_output(*path + "\n");
+    }
+  } else {
+    print_output(view.json ? to_json(changes) : diff_text(changes, output_style()));
+  }
+  finish_output();
+  return is_old_damaged || is_new_damaged ? kIncomplete : kSuccess;
+}
+
+}  // namespace
 
 Command diff_command() {
-  return {.name = "diff", .run = [] { return kFailure; }};
+  const auto options = std::make_shared<DiffOptions>();
+  const Options formats =
+      format_options(options->view, "Write a differential flame graph, or - for stdout");
+  const std::string top_help = fmt::format(
+      "How many that grew, and that shrank; 0 for all [{}; with --profile or --json {}]",
+      kTopOfEach, kTopOfOne);
+  return {.name = "diff",
+          .summary = "Say what grew and shrank between two bundles",
+          .examples = kExamples,
+          .options = Options{{"OLD", &options->before, "", "A bundle, a folder or a profile"},
+                             {"NEW", &options->after, "", "The one to compare with it"},
+                             {"profile", &options->view.profile, "NAME", "Only this profile"}} +
+                     listing_options(options->view, top_help) + formats +
+                     Options{force_option(options->view)},
+          .run = [options, formats] {
+            refuse_more_than_one(formats);
+            return diff(*options);
+          }};
 }
 
 }  // namespace profpack

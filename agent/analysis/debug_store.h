@@ -1,0 +1,64 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "debuginfod_client.h"
+#include "elf_summary.h"
+#include "io.h"
+#include "module_symbols.h"
+
+namespace profpack {
+
+struct StoredElf {
+  std::string path;
+  ElfSummary summary;
+  bool is_fetched = false;
+
+  // For notes, which tell nothing about this machine's folders.
+  [[nodiscard]] std::string origin() const;
+};
+
+// The binaries and debug files that the user offers, and those of the system. It opens no path
+// that a bundle names.
+class DebugStore {
+ public:
+  // Each of `places` is a file, or a folder that is searched at any depth. Throws BadInput for one
+  // that is neither.
+  DebugStore(const std::vector<std::string>& places, bool may_use_debuginfod);
+
+  // The files of exactly this build, the one that tells most first. debuginfod is asked only if
+  // none here has DWARF.
+  std::vector<StoredElf> files_of(const std::string& build_id);
+
+  // The files that claim, by their name or place, to belong to the module. They may be of any
+  // build.
+  [[nodiscard]] std::vector<StoredElf> namesakes_of(std::string_view module_path,
+                                                    const std::string& build_id) const;
+
+  // With whatever else of its build the store has, such as DWARF that dwz has moved out.
+  std::unique_ptr<ModuleSymbols> load(const StoredElf& file);
+
+  // Why debuginfod could not be asked, if so. It is not tried again then.
+  [[nodiscard]] const std::optional<std::string>& server_error() const { return server_error_; }
+
+ private:
+  void add_folder(const std::string& folder);
+  const StoredElf* add_file(const std::string& path, bool is_fetched = false);
+  void fetch(const std::string& build_id);
+
+  std::map<std::string, StoredElf> by_path_;
+  std::multimap<std::string, const StoredElf*> by_build_id_;
+  std::unique_ptr<DebuginfodClient> debuginfod_;
+  std::set<std::string> asked_;
+  std::optional<std::string> server_error_;
+};
+
+// Invalid unless it is a regular file.
+UniqueFd open_regular(const std::string& path);
+
+}  // namespace profpack

@@ -1,0 +1,58 @@
+#include "debuginfod_client.h"
+
+#include <dlfcn.h>
+#include <elfutils/debuginfod.h>
+
+#include <cstdlib>
+#include <system_error>
+
+#include "bad_input.h"
+#include "io.h"
+
+namespace profpack {
+namespace {
+
+template <typename Function>
+Function* function_named(const char* name) {
+  static void* const library = dlopen(DEBUGINFOD_SONAME, RTLD_NOW | RTLD_LOCAL);
+  void* found = library != nullptr ? dlsym(library, name) : nullptr;
+  if (found == nullptr) {
+    throw std::runtime_error{"--debuginfod needs " DEBUGINFOD_SONAME
+                             "; install libdebuginfod1, or use --debug-dir"};
+  }
+  return reinterpret_cast<Function*>(found);
+}
+#define LOADED(name) function_named<decltype(name)>(#name)
+
+}  // namespace
+
+struct DebuginfodClient::Library {
+  std::unique_ptr<debuginfod_client, decltype(&debuginfod_end)> client{LOADED(debuginfod_begin)(),
+                                                                       LOADED(debuginfod_end)};
+  decltype(&debuginfod_find_debuginfo) find = LOADED(debuginfod_find_debuginfo);
+};
+
+DebuginfodClient::DebuginfodClient() {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets any
+  const char* servers = std::getenv(DEBUGINFOD_URLS_ENV_VAR);
+  if (servers == nullptr || *servers == '\0') {
+    throw BadInput{"--debuginfod: no server is named; set DEBUGINFOD_URLS to its URL"};
+  }
+  library_ = std::make_unique<Library>();
+  if (!library_->client) throw std::runtime_error{"cannot start the debuginfod client"};
+}
+
+DebuginfodClient::~DebuginfodClient() = default;
+
+std::optional<std::string> DebuginfodClient::fetch(const std::string& build_id) {
+  char* path = nullptr;
+  const int result = library_->find(
+      library_->client.get(), reinterpret_cast<const unsigned char*>(build_id.c_str()), 0, &path);
+  if (result == -ENOENT) return std::nullopt;
+  if (result < 0) throw std::system_error{-result, std::generic_category()};
+  const UniqueFd file{result};
+  const std::unique_ptr<char, decltype(&std::free)> owned{path, &std::free};
+  return owned.get();
+}
+
+}  // namespace profpack

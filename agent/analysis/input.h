@@ -1,0 +1,24 @@
+// What all four commands start from.
+#pragma once
+
+#include <string>
+#include <tuple>
+
+#include "reader.h"
+
+namespace profpack {
+
+struct Input : Reading {
+  std::string name;  // as it was typed, but printable
+};
+
+// As read_contents. Where the input brings no findings, it gets those that its profiles give.
+Input read_input(const std::string& path);
+
+std::string damage_text(const Input& input);
+
+// What tells a process from every other, as far as a manifest says.
+using ProcessIdentity = std::tuple<std::string, int, std::string, std::string>;
+ProcessIdentity identity_of(const manifest::Manifest& manifest, const manifest::Process& process);
+
+}  // namespace profpack

@@ -1,0 +1,121 @@
+#include "merged_profile.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "proc_text.h"
+#include "profile_encoder.h"
+#include "profile_parser.h"
+
+namespace profpack {
+
+void MergedProfile::Gap::add(const std::string& its_reason, const std::string& its_remedy) {
+  if (count++ > 0) return;
+  reason = its_reason;
+  remedy = its_remedy;
+}
+
+bool MergedProfile::add(const std::string& source, const manifest::Manifest& manifest,
+                        const manifest::Profile& entry, pprof::Profile message) {
+  const double weight = std::abs(static_cast<double>(total_of(message, 0)));
+  try {
+    sum_.add(std::move(message), manifest.host());
+  } catch (const Mismatch& mismatch) {
+    refused_.add(fmt::format("in {}, {}", source, mismatch.what()), "merge those separately");
+    return false;
+  }
+  ++parts_;
+  describe_part(entry, weight);
+  if (entry.covers() == "window") return true;
+  for (const manifest::Process& process : manifest.processes()) {
+    if (process.pid() == 0) continue;
+    if (!processes_.insert(identity_of(manifest, process)).second) repeats_process_ = true;
+  }
+  return true;
+}
+
+void MergedProfile::add_absence(const manifest::Profile& entry) {
+  absent_.add(entry.reason(), entry.remedy());
+}
+
+void MergedProfile::add_trace() {
+  absent_.add("timelines cannot be added up", "open the trace of each input");
+}
+
+void MergedProfile::describe_part(const manifest::Profile& entry, double weight) {
+  if (entry.status() == "partial") partial_.add(entry.reason(), entry.remedy());
+  for (std::string_view rest = entry.source(); !rest.empty();) {
+    if (const std::string_view word = take_word(rest, "+"); !word.empty()) sources_.emplace(word);
+  }
+  if (entry.has_covers()) spans_.insert(entry.covers());
+  entry_.set_collect_ms(std::max(entry_.collect_ms(), entry.collect_ms()));
+  if (entry.has_lost()) {
+    entry_.set_lost(entry_.lost() + std::min(entry.lost(), UINT32_MAX - entry_.lost()));
+  }
+  if (entry.estimated()) entry_.set_estimated(true);
+  if (entry.has_rooted())
+    rooted_ = {rooted_.sum + weight * entry.rooted(), rooted_.weight + weight};
+  if (entry.has_named()) named_ = {named_.sum + weight * entry.named(), named_.weight + weight};
+}
+
+void MergedProfile::describe_gaps(manifest::Profile& entry) const {
+  const int inputs = parts_ + absent_.count + refused_.count;
+  std::vector<std::string> reasons;
+  for (const auto& [gap, verb] :
+       {std::pair{&refused_, "left out of"}, std::pair{&absent_, "missing from"},
+        std::pair{&partial_, "partial in"}}) {
+    if (gap->count == 0) continue;
+    reasons.push_back(gap->count == inputs ? gap->reason
+                                           : fmt::format("{} {} of {} inputs: {}", verb, gap->count,
+                                                         inputs, gap->reason));
+    if (!entry.has_remedy()) entry.set_remedy(gap->remedy);
+  }
+  if (parts_ == 0) {
+    entry.set_status("unavailable");
+  } else {
+    entry.set_status(reasons.empty() ? "ok" : "partial");
+  }
+  if (!reasons.empty()) entry.set_reason(fmt::format("{}", fmt::join(reasons, "; ")));
+}
+
+void MergedProfile::add_notes(manifest::Manifest& manifest, const std::string& name) const {
+  const auto note = [&](std::string_view text) {
+    manifest.add_notes(fmt::format("{}: {}", name, text));
+  };
+  if (!sum_.dropped_columns().empty()) {
+    note(fmt::format("not every input has {}, so the sum has not",
+                     fmt::join(sum_.dropped_columns(), " and ")));
+  }
+  if (sum_.has_mixed_clocks()) {
+    note("the inputs were sampled at different rates; read the time, not the count of samples");
+  }
+  if (spans_.size() > 1) {
+    note(fmt::format("the inputs cover different spans: {}", fmt::join(spans_, " and ")));
+  }
+  if (repeats_process_) {
+    note("a process is in several inputs, and is counted in each; diff shows its change");
+  }
+}
+
+void MergedProfile::write_to(Contents& contents, const std::string& name) && {
+  manifest::Profile& entry = *contents.manifest.add_profiles() = entry_;
+  entry.set_name(name);
+  describe_gaps(entry);
+  if (parts_ == 0) return;
+  add_notes(contents.manifest, name);
+  if (!sources_.empty()) entry.set_source(fmt::format("{}", fmt::join(sources_, "+")));
+  // As in a capture, a mix is not called a window, which sorts last.
+  if (!spans_.empty()) entry.set_covers(*spans_.begin());
+  if (rooted_.weight > 0) entry.set_rooted(rounded_share(rooted_.sum, rooted_.weight));
+  if (named_.weight > 0) entry.set_named(rounded_share(named_.sum, named_.weight));
+
+  pprof::Profile message = std::move(sum_).finish();
+  finish_profile(message, entry);
+  if (named_.weight == 0) entry.clear_named();
+  contents.profiles[name] = {.message = std::move(message),
+                             .time = std::chrono::system_clock::now()};
+}
+
+}  // namespace profpack

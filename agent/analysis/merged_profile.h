@@ -1,0 +1,59 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "input.h"
+#include "profile_sum.h"
+
+namespace profpack {
+
+// One profile of a merge: the sum, and what its entry in the manifest must say about the parts.
+class MergedProfile {
+ public:
+  // False if it does not match those before it, and is left out.
+  bool add(const std::string& source, const manifest::Manifest& manifest,
+           const manifest::Profile& entry, pprof::Profile message);
+  void add_absence(const manifest::Profile& entry);
+  void add_trace();
+
+  [[nodiscard]] bool has_refused_any() const { return refused_.count > 0; }
+
+  // Adds the profile, its entry and its notes.
+  void write_to(Contents& contents, const std::string& name) &&;
+
+ private:
+  // Inputs with the same kind of gap, of which the first stands for all.
+  struct Gap {
+    int count = 0;
+    std::string reason;
+    std::string remedy;
+
+    void add(const std::string& its_reason, const std::string& its_remedy);
+  };
+
+  struct Mean {
+    double sum = 0;
+    double weight = 0;
+  };
+
+  void describe_part(const manifest::Profile& entry, double weight);
+  void describe_gaps(manifest::Profile& entry) const;
+  void add_notes(manifest::Manifest& manifest, const std::string& name) const;
+
+  ProfileSum sum_;
+  manifest::Profile entry_;
+  int parts_ = 0;
+  Gap absent_;
+  Gap partial_;
+  Gap refused_;
+  Mean rooted_;
+  Mean named_;
+  std::set<std::string> sources_;
+  std::set<std::string> spans_;          // each `covers`
+  std::set<ProcessIdentity> processes_;  // whose figures are not those of a window
+  bool repeats_process_ = false;
+};
+
+}  // namespace profpack

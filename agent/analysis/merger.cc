@@ -1,0 +1,188 @@
+#include "merger.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "profile_findings.h"
+#include "text.h"
+
+namespace profpack {
+namespace {
+
+constexpr std::size_t kMostNotes = 20;
+
+// The folders above a file are nobody else's business.
+std::string source_name(const std::string& path) {
+  const std::filesystem::path normal = std::filesystem::path{path}.lexically_normal();
+  return printable((normal.has_filename() ? normal : normal.parent_path()).filename().string());
+}
+
+manifest::Source source_of(const Input& input) {
+  const manifest::Manifest& manifest = input.contents.manifest;
+  manifest::Source source;
+  source.set_name(source_name(input.name));
+  source.set_host(manifest.host());
+  source.set_start(manifest.start());
+  source.set_end(manifest.end());
+  *source.mutable_tags() = manifest.tags();
+  for (const manifest::Process& process : manifest.processes()) {
+    if (process.pid() != 0) source.add_pids(process.pid());
+  }
+  return source;
+}
+
+void remove_profile(manifest::Source& source, const std::string& name) {
+  auto& names = *source.mutable_profiles();
+  names.erase(std::remove(names.begin(), names.end(), name), names.end());
+}
+
+}  // namespace
+
+void Merger::add(Input input) {
+  Contents& contents = input.contents;
+  const manifest::Manifest& manifest = contents.manifest;
+  manifest::Source source = source_of(input);
+  google::protobuf::RepeatedPtrField<manifest::Source> inner = manifest.sources();
+  for (const manifest::Profile& entry : manifest.profiles()) {
+    MergedProfile& merged = profile_named(entry.name());
+    const auto found = contents.profiles.find(entry.name());
+    if (found == contents.profiles.end()) {
+      merged.add_absence(entry);
+      continue;
+    }
+    std::optional<pprof::Profile>& message = found->second.message;
+    if (!message) {
+      merged.add_trace();
+      continue;
+    }
+    if (merged.add(source.name(), manifest, entry, std::move(*message))) {
+      source.add_profiles(entry.name());
+    } else {
+      for (manifest::Source& each : inner) remove_profile(each, entry.name());
+    }
+    contents.profiles.erase(found);
+  }
+  add_header(manifest);
+  add_processes(manifest);
+  add_findings(manifest);
+  for (const std::string& note : manifest.notes()) add_note(note);
+  if (inner.empty()) inner.Add(std::move(source));
+  manifest_.mutable_sources()->MergeFrom(inner);
+
+  has_rest_ = has_rest_ || !contents.files.empty();
+  first_rest_ = ++added_ == 1 ? std::optional{std::move(contents)} : std::nullopt;
+}
+
+void Merger::skip(const std::string& name, const std::string& reason) {
+  manifest::Source& source = *manifest_.add_sources();
+  source.set_name(source_name(name));
+  std::string text = printable(reason);
+  for (std::size_t at = 0; !name.empty() && (at = text.find(name, at)) != std::string::npos;) {
+    text.replace(at, name.size(), source.name());
+    at += std::max<std::size_t>(source.name().size(), 1);
+  }
+  source.set_skipped(text);
+  ++skipped_;
+}
+
+bool Merger::is_complete() const {
+  return skipped_ == 0 && std::ranges::none_of(profiles_, [](const auto& entry) {
+           return entry.second.has_refused_any();
+         });
+}
+
+Contents Merger::finish() && {
+  Contents contents{.manifest = std::move(manifest_)};
+  manifest::Manifest& manifest = contents.manifest;
+  if (skipped_ > 0) {
+    manifest.add_notes(fmt::format("{} of {} inputs could not be read whole, and are left out",
+                                   skipped_, added_ + skipped_));
+  }
+  for (const std::string& name : order_) {
+    if (first_rest_ && first_rest_->profiles.contains(name)) {
+      const auto& entries = first_rest_->manifest.profiles();
+      *manifest.add_profiles() = *std::ranges::find(entries, name, &manifest::Profile::name);
+      contents.profiles.insert(first_rest_->profiles.extract(name));
+    } else {
+      std::move(profiles_.at(name)).write_to(contents, name);
+    }
+  }
+  if (first_rest_) {
+    contents.files = std::move(first_rest_->files);
+  } else {
+    manifest.clear_cause();
+    manifest.clear_death();
+    manifest.clear_memory();
+    manifest.clear_system();
+    if (has_rest_) {
+      manifest.add_notes("threads.txt and system/ describe one capture, and are left out");
+    }
+  }
+  manifest.mutable_notes()->Add(notes_.begin(), notes_.end());
+  add_profile_findings(contents);
+  return contents;
+}
+
+// Keeps what all the inputs agree on, and the span of their times.
+void Merger::add_header(const manifest::Manifest& manifest) {
+  if (added_ == 0) {
+    auto skipped = std::move(*manifest_.mutable_sources());
+    manifest_ = manifest;
+    *manifest_.mutable_sources() = std::move(skipped);
+    manifest_.clear_processes();
+    manifest_.clear_profiles();
+    manifest_.clear_findings();
+    manifest_.clear_notes();
+    return;
+  }
+  if (manifest_.host() != manifest.host()) manifest_.clear_host();
+  if (!manifest.start().empty() &&
+      (manifest_.start().empty() || manifest.start() < manifest_.start())) {
+    manifest_.set_start(manifest.start());
+  }
+  if (manifest.end() > manifest_.end()) manifest_.set_end(manifest.end());
+  if (!manifest.anonymized()) manifest_.clear_anonymized();
+  if (manifest.cancelled()) manifest_.set_cancelled(true);
+  auto& tags = *manifest_.mutable_tags();
+  for (auto tag = tags.begin(); tag != tags.end();) {
+    const auto theirs = manifest.tags().find(tag->first);
+    const bool agrees = theirs != manifest.tags().end() && theirs->second == tag->second;
+    tag = agrees ? std::next(tag) : tags.erase(tag);
+  }
+  manifest::Stops& stops = *manifest_.mutable_stops();
+  stops.set_count(stops.count() + manifest.stops().count());
+  stops.set_longest_us(std::max(stops.longest_us(), manifest.stops().longest_us()));
+}
+
+void Merger::add_processes(const manifest::Manifest& manifest) {
+  for (const manifest::Process& process : manifest.processes()) {
+    if (processes_.insert(identity_of(manifest, process)).second) {
+      *manifest_.add_processes() = process;
+    }
+  }
+}
+
+void Merger::add_findings(const manifest::Manifest& manifest) {
+  for (manifest::Finding finding : manifest.findings()) {
+    if (is_profile_finding(finding.kind())) continue;  // these are drawn from the sums
+    if (!finding.has_host() && !manifest.host().empty()) finding.set_host(manifest.host());
+    if (findings_.insert(finding.SerializeAsString()).second) {
+      *manifest_.add_findings() = std::move(finding);
+    }
+  }
+}
+
+void Merger::add_note(const std::string& note) {
+  if (std::ranges::count(notes_, note) != 0 || notes_.size() > kMostNotes) return;
+  notes_.push_back(notes_.size() < kMostNotes ? note : "the inputs have more notes");
+}
+
+MergedProfile& Merger::profile_named(const std::string& name) {
+  const auto [entry, is_new] = profiles_.try_emplace(name);
+  if (is_new) order_.push_back(name);
+  return entry->second;
+}
+
+}  // namespace profpack

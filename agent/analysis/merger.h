@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "input.h"
+#include "merged_profile.h"
+
+namespace profpack {
+
+// Many bundles into one. It takes them one at a time, and keeps none of them.
+class Merger {
+ public:
+  // Only for an input that is whole.
+  void add(Input input);
+  void skip(const std::string& name, const std::string& reason);
+
+  [[nodiscard]] int added() const { return added_; }
+  // Whether no input was skipped, and no profile was left out for not matching the others.
+  [[nodiscard]] bool is_complete() const;
+
+  // Something must have been added.
+  Contents finish() &&;
+
+ private:
+  void add_header(const manifest::Manifest& manifest);
+  void add_processes(const manifest::Manifest& manifest);
+  void add_findings(const manifest::Manifest& manifest);
+  void add_note(const std::string& note);
+  MergedProfile& profile_named(const std::string& name);
+
+  manifest::Manifest manifest_;
+  std::vector<std::string> order_;
+  std::map<std::string, MergedProfile> profiles_;
+  std::set<ProcessIdentity> processes_;
+  std::set<std::string> findings_;  // encoded
+  std::vector<std::string> notes_;  // of the inputs
+  // What cannot be added up, such as the thread dump. It is kept if no other input comes.
+  std::optional<Contents> first_rest_;
+  bool has_rest_ = false;
+  int added_ = 0;
+  int skipped_ = 0;
+};
+
+}  // namespace profpack

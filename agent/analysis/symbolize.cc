@@ -1,0 +1,220 @@
+#include "symbolize.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "module_match.h"
+#include "proc_text.h"
+#include "profile_encoder.h"
+#include "profile_findings.h"
+#include "profile_sum.h"
+#include "renames.h"
+#include "text.h"
+
+namespace profpack {
+namespace {
+
+using Frames = Renames::Frames;
+
+const pprof::Function& function_of(const pprof::Profile& profile, const pprof::Line& line) {
+  return profile.function(static_cast<int>(line.function_id() - 1));
+}
+
+const std::string& name_of(const pprof::Profile& profile, const pprof::Location& location) {
+  return text_at(profile, function_of(profile, location.line(0)).name());
+}
+
+bool is_unnamed(std::string_view name) {
+  return module_of_unnamed(name) || name.starts_with("0x") || name == "[kernel.kallsyms]";
+}
+
+// Null unless the location is in a file, and could be told better.
+const pprof::Mapping* mapping_to_name(const pprof::Profile& profile,
+                                      const pprof::Location& location) {
+  const auto has_source = [&](const pprof::Line& line) {
+    return !text_at(profile, function_of(profile, line).filename()).empty();
+  };
+  if (location.mapping_id() == 0 || std::ranges::any_of(location.line(), has_source))
+    return nullptr;
+  const pprof::Mapping& mapping = profile.mapping(static_cast<int>(location.mapping_id() - 1));
+  const std::string& path = text_at(profile, mapping.filename());
+  const bool is_known = !path.empty() || !text_at(profile, mapping.build_id()).empty();
+  return is_known && !path.starts_with('[') ? &mapping : nullptr;
+}
+
+// An address that lacks a name or a line, in however many profiles.
+struct Site {
+  std::string old_name;
+  Frames frames;  // once they are found
+};
+
+struct Job {
+  WantedModule module;
+  std::map<std::pair<Placement, std::uint64_t>, Site> sites;
+};
+using Jobs = std::map<std::pair<std::string, std::string>, Job>;  // by path and build ID
+
+// For each location, its site if it has one.
+using Sites = std::vector<const Site*>;
+
+Sites add_jobs(const pprof::Profile& profile, Jobs& jobs) {
+  std::vector<bool> is_caller(profile.location_size());
+  for (const pprof::Sample& sample : profile.sample()) {
+    for (int depth = 1; depth < sample.location_id_size(); ++depth) {
+      is_caller[sample.location_id(depth) - 1] = true;
+    }
+  }
+  Sites sites(profile.location_size());
+  for (const pprof::Location& location : profile.location()) {
+    const pprof::Mapping* mapping = mapping_to_name(profile, location);
+    if (mapping == nullptr) continue;
+    const std::string& path = text_at(profile, mapping->filename());
+    const std::string& build_id = text_at(profile, mapping->build_id());
+    Job& job = jobs.try_emplace({path, build_id}, Job{{path, build_id}}).first->second;
+    const Placement placement{mapping->memory_start(), mapping->memory_limit(),
+                              mapping->file_offset()};
+    std::set<std::uint64_t>& calls = job.module.calls[placement];
+    if (is_caller[location.id() - 1]) calls.insert(location.address());
+    Site& site = job.sites[{placement, location.address()}];
+    site.old_name = name_of(profile, location);
+    sites[location.id() - 1] = &site;
+  }
+  return sites;
+}
+
+Frames if_better(Frames frames, const std::string& old_name) {
+  if (frames.empty() || (!is_unnamed(old_name) && frames.front().file.empty())) return {};
+  for (SourceFrame& frame : frames) {
+    frame.name = printable(frame.name);
+    frame.system_name = printable(frame.system_name);
+    frame.file = printable(frame.file);
+  }
+  return frames;
+}
+
+void run_job(Job& job, DebugStore& store, Symbolized& result, manifest::Manifest& manifest) {
+  ModuleMatch match{job.module, store};
+  std::size_t named = 0;
+  std::size_t unnamed = 0;
+  for (auto& [place, site] : job.sites) {
+    site.frames = if_better(match.look_up(place.first, place.second), site.old_name);
+    if (!site.frames.empty()) {
+      ++named;
+    } else if (is_unnamed(site.old_name)) {
+      ++unnamed;
+    }
+  }
+  if (named == 0 && unnamed == 0 && !match.has_refused()) return;
+  if (unnamed > 0 && !match.is_found()) result.is_complete = false;
+
+  const std::string outcome = match.is_found()
+                                  ? fmt::format("{} of {} addresses named", named, job.sites.size())
+                                  : fmt::format("{} addresses stay unnamed", unnamed);
+  result.account.push_back(printable(
+      fmt::format("{}: {}; {}", file_name_of(job.module.path), outcome, match.account())));
+  if (named > 0 || match.has_refused()) manifest.add_notes("symbolize: " + result.account.back());
+}
+
+void set_lines(pprof::Profile& profile, pprof::Location& location, const Frames& frames) {
+  pprof::Mapping& mapping = *profile.mutable_mapping(static_cast<int>(location.mapping_id() - 1));
+  mapping.set_has_functions(true);
+  location.clear_line();
+  for (const SourceFrame& frame : frames) {
+    pprof::Function& function = *profile.add_function();
+    function.set_id(profile.function_size());
+    function.set_name(append_text(profile, frame.name));
+    function.set_system_name(append_text(profile, frame.system_name));
+    function.set_filename(frame.file.empty() ? 0 : append_text(profile, frame.file));
+    pprof::Line& line = *location.add_line();
+    line.set_function_id(function.id());
+    line.set_line(frame.line);
+    if (frame.file.empty()) continue;
+    mapping.set_has_filenames(true);
+    mapping.set_has_line_numbers(true);
+    mapping.set_has_inline_frames(true);
+  }
+}
+
+bool is_renamed(const Site* site) { return site != nullptr && !site->frames.empty(); }
+
+void rewrite(pprof::Profile& profile, const Sites& sites) {
+  for (pprof::Location& location : *profile.mutable_location()) {
+    const Site* site = sites[location.id() - 1];
+    if (is_renamed(site)) set_lines(profile, location, site->frames);
+  }
+  // A sum of one holds each new name once, and none of the old.
+  ProfileSum tidy{ProfileSum::Addresses::kKept};
+  tidy.add(std::move(profile));
+  profile = std::move(tidy).finish();
+}
+
+// The dump shows only one frame of a thread's creator, and names can change which.
+void add_creators(const pprof::Profile& threadcreate, const Sites& sites, Renames& renames) {
+  constexpr int kMostLocations = 16;
+  for (const pprof::Sample& sample : threadcreate.sample()) {
+    const Site* first = nullptr;
+    Frames stack;
+    for (int depth = 0; depth < std::min(sample.location_id_size(), kMostLocations); ++depth) {
+      const Site* site = sites[sample.location_id(depth) - 1];
+      if (!is_renamed(site) && first != nullptr) break;
+      if (!is_renamed(site)) continue;
+      if (first == nullptr) first = site;
+      stack.insert(stack.end(), site->frames.begin(), site->frames.end());
+    }
+    if (first != nullptr) renames.add_creator(first->old_name, first->frames, stack);
+  }
+}
+
+// As a capture counts it: by the first value, and without made-up frames.
+void update_named_share(const pprof::Profile& profile, manifest::Profile& entry) {
+  std::vector<bool> has_name(profile.location_size());
+  for (const pprof::Location& location : profile.location()) {
+    has_name[location.id() - 1] = !is_unnamed(name_of(profile, location));
+  }
+  double named = 0;
+  double all = 0;
+  for (const pprof::Sample& sample : profile.sample()) {
+    const double weight = std::abs(static_cast<double>(sample.value(0)));
+    for (const std::uint64_t id : sample.location_id()) {
+      if (has_name[id - 1] && profile.location(static_cast<int>(id - 1)).mapping_id() == 0)
+        continue;
+      all += weight;
+      if (has_name[id - 1]) named += weight;
+    }
+  }
+  if (all > 0) entry.set_named(rounded_share(named, all));
+}
+
+}  // namespace
+
+Symbolized symbolize(Contents& contents, DebugStore& store) {
+  Jobs jobs;
+  std::map<std::string, Sites> sites;
+  for (const auto& [name, stored] : contents.profiles) {
+    if (stored.message) sites[name] = add_jobs(*stored.message, jobs);
+  }
+
+  Symbolized result;
+  Renames renames;
+  for (auto& [key, job] : jobs) {
+    run_job(job, store, result, contents.manifest);
+    for (const auto& [place, site] : job.sites) renames.add(site.old_name, site.frames);
+  }
+
+  for (manifest::Profile& entry : *contents.manifest.mutable_profiles()) {
+    const Sites& its_sites = sites[entry.name()];
+    if (std::ranges::none_of(its_sites, is_renamed)) continue;
+    std::optional<pprof::Profile>& profile = contents.profiles.at(entry.name()).message;
+    if (!profile) continue;
+    if (entry.name() == "threadcreate") add_creators(*profile, its_sites, renames);
+    rewrite(*profile, its_sites);
+    update_named_share(*profile, entry);
+  }
+  renames.apply_to(contents);
+  add_profile_findings(contents);
+  return result;
+}
+
+}  // namespace profpack

@@ -1,0 +1,99 @@
+// What show, diff, merge and symbolize share.
+#pragma once
+
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "bad_input.h"
+#include "common_options.h"
+#include "console.h"
+#include "destination.h"
+#include "input.h"
+#include "pack.h"
+#include "summary.h"
+#include "top.h"
+#include "units.h"
+
+namespace profpack {
+
+// How show and diff answer.
+struct ViewOptions {
+  std::optional<std::string> profile;
+  std::optional<std::string> sample_type;
+  std::optional<std::string> top;
+  bool cumulative = false;
+  bool json = false;
+  std::optional<std::string> html;
+  bool force = false;
+
+  [[nodiscard]] Listing listing(std::size_t usual_top) const {
+    const std::size_t most = top ? parse_count(*top, "--top", 0, 1'000'000'000) : usual_top;
+    return {sample_type, cumulative ? Ranking::kCumulative : Ranking::kFlat,
+            most == 0 ? SIZE_MAX : most};
+  }
+};
+
+inline Options listing_options(ViewOptions& view, std::string top_help) {
+  return {{"sample-type", &view.sample_type, "TYPE",
+           "The value to read, such as alloc_space [the one that pprof opens on]"},
+          {"top", &view.top, "N", std::move(top_help)},
+          {"cumulative", &view.cumulative, "", "Rank functions with all that they call"}};
+}
+
+inline Options format_options(ViewOptions& view, std::string html_help) {
+  return {{"json", &view.json, "", "Print JSON"},
+          {"html", &view.html, "FILE", std::move(html_help)}};
+}
+
+inline Option force_option(ViewOptions& view) {
+  return {"force", &view.force, "", "Overwrite that file if it exists"};
+}
+
+// For the commands that write a bundle.
+inline Options bundle_options(OutputOptions& output, const std::string& strict_help) {
+  Options options = options_of(output, "A .tar, .tar.gz, .tgz or .tar.zst file, or - for stdout");
+  for (Option& option : options) {
+    if (option.name == "strict") option.help = strict_help;
+  }
+  return options;
+}
+
+inline Style output_style() {
+  const auto variable = [](const char* name) {
+    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets any
+    return std::string_view{value != nullptr ? value : ""};
+  };
+  const bool has_color =
+      isatty(STDOUT_FILENO) != 0 && variable("NO_COLOR").empty() && variable("TERM") != "dumb";
+  return has_color ? Style::kColored : Style::kPlain;
+}
+
+inline void print_output(std::string_view text) {
+  std::fwrite(text.data(), 1, text.size(), stdout);
+}
+
+// A full disk must not pass for a short answer.
+inline void finish_output() {
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+    throw_errno("cannot write to standard output");
+  }
+}
+
+// Returns whether there is any.
+inline bool tell_damage(const Input& input) {
+  if (!input.damage.empty()) print_message(input.name + " is damaged: " + damage_text(input));
+  return !input.damage.empty();
+}
+
+// `prefix` sets its default name apart from a capture's, which retention would take for its own.
+inline void write_bundle(const Bundle& bundle, Destination& destination, const std::string& prefix,
+                         const OutputOptions& output) {
+  const auto path = destination.write(write_archive(bundle.entries, destination.compression()),
+                                      prefix + default_file_name(bundle.manifest));
+  if (path && !output.quiet) print_output(*path + "\n");
+  finish_output();
+}
+
+}  // namespace profpack
