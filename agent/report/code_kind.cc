@@ -17,7 +17,8 @@ CodeKind kind_of(const Stacks::Function& function) {
   const std::string_view module = function.module;
   if (module.starts_with("[kernel") || name == "[kernel]") return CodeKind::kKernel;
   if (name.starts_with('[') && name.ends_with(']')) return CodeKind::kMadeUp;
-  if (starts_with_any(module, {"libc.so", "libc-", "libm.so", "libpthread", "libstdc++", "libc++",
+  if (function.file.find("/include/c++/") != std::string::npos ||
+      starts_with_any(module, {"libc.so", "libc-", "libm.so", "libpthread", "libstdc++", "libc++",
                                "libgcc_s", "ld-linux", "ld-musl", "[vdso"}) ||
       starts_with_any(name, {"std::", "__gnu_cxx::", "__gthread_", "core::", "alloc::", "runtime.",
                              "runtime/", "sync.", "syscall.", "internal/"})) {

@@ -11,10 +11,14 @@ std::string report_html(const Contents& contents) {
   std::vector<PageProfile> profiles;
   profiles.reserve(survey.shown.size());
   for (ShownProfile& shown : survey.shown) {
-    const std::string caveat =
-        shown.entry.status() == "partial" ? "partial: " + shown.entry.reason() : "";
+    const manifest::Profile& entry = shown.entry;
+    const bool is_partial = entry.status() == "partial";
     profiles.push_back(
-        {shown.entry.name(), shown.total_text(), joined({shown.about(), caveat}, "; ")});
+        {entry.name(),
+         joined(
+             {entry.estimated() ? "about" : "", shown.total_text(), is_partial ? "(partial)" : ""},
+             " "),
+         joined({shown.about(), is_partial ? "partial: " + entry.reason() : ""}, "; ")});
     profiles.back().stacks = std::move(shown.stacks);
   }
   std::vector<std::string> notes{manifest.notes().begin(), manifest.notes().end()};

@@ -82,7 +82,8 @@ Markup thread_group(std::string_view text, bool is_open) {
       headings.push_back(
           line.substr(kHeading.size(), line.size() - kHeading.size() - line.ends_with(':')));
     } else if (line.starts_with('\t')) {
-      body.add("<small>{}</small>", line.substr(1));
+      constexpr std::string_view kNoPlace = "\t?:0";
+      body.add("<small>{}</small>", line.substr(line.starts_with(kNoPlace) ? kNoPlace.size() : 1));
     } else if (!line.empty()) {
       body.add("<span>{}</span>", line);
     }

@@ -101,9 +101,10 @@ class Namer {
     const std::int64_t name =
         bytes(function.name()).empty() ? function.system_name() : function.name();
     if (bytes(name).empty()) return unnamed(location);
-    const auto [known, is_new] = by_string_.try_emplace(name);
-    if (is_new)
+    const auto [known, is_new] = by_strings_.try_emplace({name, function.filename()});
+    if (is_new) {
       known->second = intern({text(name), text(function.filename()), module_of(location)});
+    }
     return known->second;
   }
 
@@ -123,7 +124,11 @@ class Namer {
 
   std::uint32_t intern(Stacks::Function function) {
     const auto [known, is_new] = by_name_.try_emplace(function.name, stacks_.functions.size());
-    if (is_new) stacks_.functions.push_back(std::move(function));
+    if (is_new) {
+      stacks_.functions.push_back(std::move(function));
+    } else if (std::string& file = stacks_.functions[known->second].file; file != function.file) {
+      file.clear();
+    }
     return known->second;
   }
 
@@ -142,7 +147,7 @@ class Namer {
   std::unordered_map<std::uint64_t, const pprof::Function*> functions_;
   std::unordered_map<std::uint64_t, const pprof::Location*> locations_;
   std::unordered_map<std::uint64_t, std::vector<std::uint32_t>> frames_;  // by location
-  std::unordered_map<std::int64_t, std::uint32_t> by_string_;
+  std::map<std::array<std::int64_t, 2>, std::uint32_t> by_strings_;       // by name and file
   std::unordered_map<std::string, std::uint32_t> by_name_;
   std::map<std::array<std::int64_t, 3>, std::uint32_t> labels_;
   std::size_t frame_count_ = 0;

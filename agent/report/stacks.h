@@ -17,8 +17,8 @@ struct Stacks {
   // One for each name, whatever its addresses. A frame that has no name is "module+0xoffset".
   struct Function {
     std::string name;
-    std::string file;    // of its first use; may be empty
-    std::string module;  // likewise, without the directory
+    std::string file;    // empty if unknown, or if namesakes have different ones
+    std::string module;  // of its first use, without the directory
   };
   struct Label {
     std::string key;

@@ -17,6 +17,7 @@ namespace profpack {
 namespace {
 
 constexpr std::size_t kScreenLines = 50;
+constexpr std::size_t kMostRows = 10;
 
 // How much is told of each thing. The first of these that fits the screen is used.
 struct Detail {
@@ -26,8 +27,11 @@ struct Detail {
   std::size_t findings;
   std::size_t notes;
 };
-constexpr std::array<Detail, 5> kDetails{
-    {{10, 3, 8, 20, 8}, {5, 0, 8, 20, 8}, {3, 0, 6, 12, 5}, {2, 0, 4, 10, 4}, {1, 0, 3, 6, 1}}};
+constexpr std::array<Detail, 5> kDetails{{{kMostRows, 3, 8, 20, 8},
+                                          {5, 0, 8, 20, 8},
+                                          {3, 0, 6, 12, 5},
+                                          {2, 0, 4, 10, 4},
+                                          {1, 0, 3, 6, 1}}};
 
 struct TopRow {
   std::string name;
@@ -42,7 +46,7 @@ struct Top {
 std::vector<TopRow> top_by_function(const Stacks& stacks) {
   std::vector<TopRow> rows;
   for (const FunctionCost& cost : top_functions(stacks, stacks.default_column)) {
-    if (cost.flat == 0 || rows.size() == kDetails.front().top_rows) break;
+    if (cost.flat == 0 || rows.size() == kMostRows) break;
     rows.push_back({stacks.functions[cost.function].name, static_cast<double>(cost.flat)});
   }
   return rows;
@@ -52,33 +56,34 @@ std::vector<TopRow> top_by_function(const Stacks& stacks) {
 // tells them apart is the call that left the program's own code, and its callers.
 std::vector<TopRow> top_by_path(const Stacks& stacks) {
   constexpr std::ptrdiff_t kPathLength = 3;
+  using Path = std::vector<std::string_view>;
   std::vector<bool> is_own;
+  std::vector<std::string> names;
   is_own.reserve(stacks.functions.size());
+  names.reserve(stacks.functions.size());
   for (const Stacks::Function& function : stacks.functions) {
     is_own.push_back(kind_of(function) <= CodeKind::kLibrary);
+    names.push_back(short_name(function.name));
   }
-  std::map<std::vector<std::uint32_t>, double> paths;
+  std::map<Path, double> paths;
   for (const Stacks::Sample& sample : stacks.samples) {
     const std::int64_t value = sample.values[stacks.default_column];
     if (value == 0) continue;
     const auto& frames = sample.frames;
     const auto own = std::ranges::find_if(frames, [&](std::uint32_t id) { return is_own[id]; });
     const auto first = own == frames.end() || own == frames.begin() ? frames.begin() : own - 1;
-    paths[{first, first + std::min(kPathLength, frames.end() - first)}] +=
-        static_cast<double>(value);
+    Path path(std::min(kPathLength, frames.end() - first));
+    for (std::size_t step = 0; step < path.size(); ++step) path[step] = names[first[step]];
+    paths[path] += static_cast<double>(value);
   }
-  std::vector<std::pair<std::vector<std::uint32_t>, double>> top(
-      std::min(paths.size(), kDetails.front().top_rows));
+  std::vector<std::pair<Path, double>> top(std::min(paths.size(), kMostRows));
   std::partial_sort_copy(
       paths.begin(), paths.end(), top.begin(), top.end(),
       [](const auto& a, const auto& b) { return std::abs(a.second) > std::abs(b.second); });
   std::vector<TopRow> rows;
-  for (const auto& [path, value] : top) {
-    rows.push_back({"", value});
-    for (const std::uint32_t id : path) {
-      rows.back().name = joined({rows.back().name, short_name(stacks.functions[id].name)}, " < ");
-    }
-  }
+  rows.reserve(top.size());
+  for (const auto& [path, value] : top)
+    rows.push_back({fmt::format("{}", fmt::join(path, " < ")), value});
   return rows;
 }
 
@@ -273,8 +278,9 @@ std::string summary_text(const Contents& contents, Style style) {
   tops.reserve(survey.shown.size());
   for (const ShownProfile& profile : survey.shown) tops.push_back(top_of(profile));
 
+  // The richest detail is for a few profiles on their own.
   std::string text;
-  for (const Detail& detail : kDetails) {
+  for (const Detail& detail : kDetails | std::views::drop(tops.size() > 3 ? 1 : 0)) {
     text = Summary{contents.manifest, detail, style}.write(survey, tops);
     if (std::cmp_less_equal(std::ranges::count(text, '\n'), kScreenLines)) break;
   }

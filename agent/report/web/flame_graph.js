@@ -12,6 +12,7 @@ import {counted} from './units.js';
 const ROW_PX = 22;
 const LEAST_BOX_PX = 3;
 const LEAST_TEXT_PX = 26;
+const SLIVER_LEVELS = 2.5; // half a row shows that there is more
 const MOST_BOXES = 3000;
 const MOST_ANIMATED_BOXES = 800;
 const MOST_ANCESTORS = 30;
@@ -158,11 +159,23 @@ export class FlameGraph {
       if (!stale.delete(frame)) this.element.append(frame);
     }
     for (const frame of stale) frame.remove();
-    this.element.style.height = `${(boxes[boxes.length - 1].level + 1) * ROW_PX}px`;
+    this.fit(boxes);
     this.element.classList.toggle('searching', matches !== null);
     this.element.classList.toggle('animated', boxes.length <= MOST_ANIMATED_BOXES);
     this.tip.hidden = true;
     this.moveCursor(boxes.find(({call}) => call === zoomed));
+  }
+
+  /**
+   * A few slivers can be far deeper than all else. They are left to the scroll bar.
+   * @param {Box[]} boxes
+   */
+  fit(boxes) {
+    const levels = (/** @type {Box[]} */ some) => Math.max(0, ...some.map(({level}) => level + 1));
+    const readable = levels(boxes.filter(({width}) => width * this.drawnWidth >= LEAST_TEXT_PX));
+    this.element.style.height = `${levels(boxes) * ROW_PX}px`;
+    byId('viewport', HTMLElement).style.setProperty(
+      '--readable-height', `${(readable + SLIVER_LEVELS) * ROW_PX}px`);
   }
 
   /**

@@ -51,7 +51,7 @@ function sizeOf({now, old}) {
 function amountCell({isComparison, unit, total}, amount, whole) {
   const {now, old} = amount;
   const bar = make('i', {});
-  bar.style.width = `${Math.min(100, 100 * sizeOf(amount) / whole)}%`;
+  bar.style.width = `${100 * sizeOf(amount) / (whole || 1)}%`;
   if (isComparison) bar.className = `${now > old ? 'grew' : 'shrank'} by-4`;
   const [main, aside] = isComparison
     ? [changeText(amount, unit), `${valueText(old, unit)} \u2192 ${valueText(now, unit)}`]
@@ -105,8 +105,8 @@ export class TopTable {
     const other = order === 'self' ? 'total' : 'self';
     costs.sort(
       (a, b) => sizeOf(b[order]) - sizeOf(a[order]) || sizeOf(b[other]) - sizeOf(a[other]));
-    const whole = costs.reduce(
-      (most, {self, total}) => Math.max(most, sizeOf(self), sizeOf(total)), sizeOf(slice.total));
+    const mostSelf = costs.reduce((most, {self}) => Math.max(most, sizeOf(self)), 0);
+    const mostTotal = costs.reduce((most, {total}) => Math.max(most, sizeOf(total)), 0);
     const rows = costs.slice(0, this.limit).map(({id, self, total}) => {
       const [name, module, , kind] = slice.profile.data.functions[id];
       const button = make('button', {type: 'button', title: name}, name);
@@ -115,7 +115,7 @@ export class TopTable {
         make('td', {class: 'function'}, button),
         make('td', {class: 'module'},
           make('i', {class: slice.isComparison ? '' : `swatch ${CODE_KINDS[kind]}`}), module),
-        amountCell(slice, self, whole), amountCell(slice, total, whole));
+        amountCell(slice, self, mostSelf), amountCell(slice, total, mostTotal));
     });
     byId('top-rows', HTMLElement).replaceChildren(...rows);
     const more = byId('more', HTMLElement);
