@@ -17,6 +17,8 @@ std::span<const Collector> all_collectors() {
       Collector{"allocs", collect_allocs},
       Collector{"threadcreate", collect_threadcreate},
       Collector{"trace", collect_trace},
+      Collector{"tcmalloc", collect_tcmalloc, has_gperftools_engine},
+      Collector{"growth", collect_growth, has_gperftools_engine},
   };
   return kCollectors;
 }

@@ -69,6 +69,10 @@ RawProfile collect_heap(const Collection& collection);
 RawProfile collect_allocs(const Collection& collection);
 RawProfile collect_threadcreate(const Collection& collection);
 RawProfile collect_trace(const Collection& collection);
+RawProfile collect_tcmalloc(const Collection& collection);
+RawProfile collect_growth(const Collection& collection);
+
+bool has_gperftools_engine(const Collection& collection);
 
 // Why a window was shorter than was asked for.
 Obstacle early_end(Duration length, bool has_target_ended);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "collector.h"
 #include "cpu_ledger.h"
@@ -50,15 +51,14 @@ class Window {
     note_early_end(profile);
     for (const auto& [key, cpu] : totals_) {
       const std::int64_t samples = (cpu + period_ / 2) / period_;
-      if (key.second.root == StackRoot::kLost) profile.lost += samples;
+      if (key.stack.root == StackRoot::kLost) profile.lost += samples;
       profile.samples.push_back(
-          {key.second, {samples, samples * period_.count()}, labels_of(key.first)});
+          {key.stack, {samples, samples * period_.count()}, labels_of(key.thread)});
       if (other_sources_.empty()) continue;
-      const auto other = other_sources_.find(key.first.process.pid);
       profile.samples.back().labels.push_back(
-          {"source", other != other_sources_.end() ? other->second : profile.source});
+          {"source", key.other_source.empty() ? profile.source : std::string{key.other_source}});
     }
-    if (!other_sources_.empty()) profile.source += "+" + other_sources_.begin()->second;
+    for (const std::string_view other : other_sources_) profile.source += fmt::format("+{}", other);
     if (profile.lost > 0) {
       profile.gaps.push_back({fmt::format("{} samples lost their stacks", profile.lost),
                               "lower --cpu-hz, or take a shorter window"});
@@ -67,6 +67,14 @@ class Window {
   }
 
  private:
+  struct Key {
+    ThreadLabel thread;
+    Stack stack;
+    std::string_view other_source;  // empty for the sampler's own
+
+    auto operator<=>(const Key&) const = default;
+  };
+
   // Returns the window's real length.
   Duration sample_until_done() {
     const auto start = Clock::now();
@@ -91,10 +99,10 @@ class Window {
 
   void add(CpuSample sample) {
     ledger_.credit(sample);
+    Key key{std::move(sample.thread), std::move(sample.stack)};
     if (!sample.source.empty() && sample.source != sampler_->source()) {
-      other_sources_[sample.thread.process.pid] = sample.source;
+      key.other_source = *other_sources_.insert(sample.source).first;
     }
-    std::pair key{std::move(sample.thread), std::move(sample.stack)};
     if (totals_.size() >= kMaxStacks && !totals_.contains(key)) {
       key = {{tree_.root().label()}, {.root = StackRoot::kLost}};
     }
@@ -123,8 +131,8 @@ class Window {
   Duration period_;
   std::unique_ptr<CpuSampler> sampler_;
   CpuLedger ledger_;
-  std::map<pid_t, std::string> other_sources_;
-  std::map<std::pair<ThreadLabel, Stack>, Duration> totals_;
+  std::set<std::string_view> other_sources_;
+  std::map<Key, Duration> totals_;
 };
 
 }  // namespace

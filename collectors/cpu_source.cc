@@ -10,9 +10,18 @@ namespace profpack {
 
 std::unique_ptr<CpuSampler> start_cpu_sampler(ProcessTree& tree, ThreadStopper& stopper,
                                               const CpuSettings& settings) {
+  // A trace needs each sample's thread and time, and gperftools keeps neither.
+  const bool names_gperftools = settings.source == kGperftoolsSource;
+  if (names_gperftools && !settings.with_switches) {
+    return start_timer_sampler(tree, stopper,
+                               {.period = settings.period(),
+                                .expects_probe = settings.starts_at_exec,
+                                .feeds_gperftools = true});
+  }
+  const bool picks_best = settings.source == kBestCpuSource || names_gperftools;
   std::optional<Obstacle> obstacle;
   for (const std::string_view source : kCpuSources) {
-    if (settings.source != kBestCpuSource && settings.source != source) continue;
+    if (picks_best ? source == kGperftoolsSource : source != settings.source) continue;
     const bool is_perf = source.starts_with("perf");
     const Duration period = settings.period();
     try {
@@ -20,10 +29,10 @@ std::unique_ptr<CpuSampler> start_cpu_sampler(ProcessTree& tree, ThreadStopper& 
         return start_perf_sampler(
             tree, {period, source == "perf", settings.starts_at_exec, settings.with_switches});
       }
-      auto sampler = source == "ptrace" ? start_ptrace_sampler(tree, stopper, period)
-                                        : start_timer_sampler(tree, stopper,
-                                                              {period, settings.starts_at_exec,
-                                                               settings.source == kBestCpuSource});
+      auto sampler =
+          source == "ptrace"
+              ? start_ptrace_sampler(tree, stopper, period)
+              : start_timer_sampler(tree, stopper, {period, settings.starts_at_exec, picks_best});
       sampler->why_not_perf = obstacle;
       return sampler;
     } catch (const Unavailable& refusal) {

@@ -12,8 +12,10 @@
 namespace profpack {
 
 // Best first: those that leave the target alone come before those that signal or stop it.
-inline constexpr std::array<std::string_view, 4> kCpuSources{"perf", "perf-user", "timer",
-                                                             "ptrace"};
+// The last is used only when it is named.
+inline constexpr std::string_view kGperftoolsSource = "gperftools";
+inline constexpr std::array<std::string_view, 5> kCpuSources{"perf", "perf-user", "timer", "ptrace",
+                                                             kGperftoolsSource};
 inline constexpr std::string_view kBestCpuSource = "auto";
 inline constexpr int kMaxCpuHz = 10'000;
 

@@ -2,28 +2,20 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "probe_profile.h"
 
 namespace profpack {
 namespace {
 
-// A block of s bytes is sampled with probability 1 - exp(-s / rate), so each sample stands for
-// the inverse of that many. A site's sizes are close enough for their mean to do.
-double scale_of(const ProbeSite& site) {
-  const auto count = static_cast<double>(site.counters[region::kAllocated]);
-  const auto bytes = static_cast<double>(site.counters[region::kAllocatedBytes]);
-  if (site.key.heap_rate <= 1 || count == 0 || bytes == 0) return 1;
-  return -1 / std::expm1(-bytes / count / static_cast<double>(site.key.heap_rate));
-}
-
 void add_process(const Member& member, const ProbeSnapshot& snapshot, bool counts_live,
                  RawProfile& profile) {
   const std::vector<Label> process = labels_of(member.label());
   for (const ProbeSite& site : snapshot.sites) {
     if (site.key.kind != region::SiteKind::kHeap) continue;
-    const double scale = scale_of(site);
+    const double scale = sampling_scale(static_cast<double>(site.counters[region::kAllocated]),
+                                        static_cast<double>(site.counters[region::kAllocatedBytes]),
+                                        site.key.heap_rate);
     const auto scaled = [&](region::HeapCounter counter) {
       return static_cast<std::int64_t>(
           std::min(static_cast<double>(site.counters[counter]) * scale, 1e18));

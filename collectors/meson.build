@@ -4,13 +4,15 @@ in_target_args = ['-fno-exceptions', '-fno-rtti', '-fasynchronous-unwind-tables'
 in_target_options = ['optimization=2', 'b_sanitize=none']
 
 subdir('unwind')
+subdir('gperftools')
 subdir('probe')
 subdir('process')
 subdir('symbols')
 
 collectors_lib = static_library(
   'collectors',
-  'contention.cc', 'cpu.cc', 'goroutine.cc', 'heap.cc', 'threadcreate.cc', 'trace.cc',
+  'contention.cc', 'cpu.cc', 'goroutine.cc', 'heap.cc', 'tcmalloc.cc', 'threadcreate.cc',
+  'trace.cc',
   'collector.cc', 'cpu_source.cc', 'probe_profile.cc', 'profile_encoder.cc', 'session.cc',
   'symbol_cache.cc', 'symbolizer.cc', 'thread_text.cc', 'trace_encoder.cc',
   dependencies: [proto_dep, process_dep, symbols_dep],

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 namespace profpack {
@@ -86,6 +87,11 @@ RawProfile collect_from_probes(const Collection& collection, ProfileShape shape,
                       "restart the process with higher rates, which sample less"});
   }
   return profile;
+}
+
+double sampling_scale(double count, double bytes, std::uint64_t rate) {
+  if (rate <= 1 || count == 0 || bytes == 0) return 1;
+  return -1 / std::expm1(-bytes / count / static_cast<double>(rate));
 }
 
 void check_sampling_was_on(const ProbeSnapshot& snapshot, region::SiteKind kind,

@@ -25,6 +25,10 @@ struct Fallback {
 RawProfile collect_from_probes(const Collection& collection, ProfileShape shape,
                                const ProbeReader& read, const Fallback& fallback = {});
 
+// A block of s bytes is sampled with probability 1 - exp(-s / rate), so each sample stands for
+// the inverse of that many. A site's sizes are close enough for their mean to do.
+double sampling_scale(double count, double bytes, std::uint64_t rate);
+
 // A profile whose sampling was off for a time has a gap, and one that was never on is no profile.
 void check_sampling_was_on(const ProbeSnapshot& snapshot, region::SiteKind kind,
                            std::uint64_t region::Rates::* rate, std::string_view name,

@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include "common_options.h"
+#include "engine_link.h"
 #include "interrupts.h"
 #include "perf_event.h"
 #include "symbol_cache.h"
+#include "tcmalloc_preload.h"
 #include "text.h"
 #include "thread_reader.h"
 #include "timer_sampler.h"
@@ -117,6 +119,25 @@ void print_profiles(const Abilities& can) {
   print_row("trace", cpu == "none" ? "proc" : cpu, better_cpu ? better_cpu : can.probe);
 }
 
+// The engine is there only on request, so where it is off one row tells of it.
+void print_engine_offer() {
+  print_row("gperftools", "off", can_preload_tcmalloc() ? engine_is_off() : no_tcmalloc());
+}
+
+void print_engine(Member& member, const Abilities& can) {
+  std::optional<region::Engine> engine;
+  if (!can.probe && has_engine(*member.region())) engine = EngineLink{member.region()}.state();
+  if (!engine) return print_engine_offer();
+  for (const auto& [name, needs_sampling] : {std::pair{"tcmalloc", true}, {"growth", false}}) {
+    const Verdict verdict =
+        verdict_of([&, needs = needs_sampling] { check_allocator(*engine, needs); });
+    print_row(name, verdict ? "none" : "gperftools", verdict);
+  }
+  const Verdict cpu = can.timer ? can.timer : verdict_of([&] { check_cpu_profiler(*engine); });
+  print_row("gperftools", "on",
+            cpu ? Obstacle{"no --cpu-source gperftools, as " + cpu->reason, cpu->remedy} : cpu);
+}
+
 void print_names(Member& member, const Process& process) {
   const std::string program{
       without_deleted_suffix(read_link_at(process.folder(), process.path_of("exe")).value_or(""))};
@@ -160,11 +181,14 @@ int examine(const TargetSpec& target) {
       Member& root = session.tree().root();
       root.refresh();
       fmt::print("pid {} ({})\n", root.pid(), printable(root.label().name));
-      print_profiles(try_target(root, *selection.root));
+      const Abilities can = try_target(root, *selection.root);
+      print_profiles(can);
+      print_engine(root, can);
       print_names(root, *selection.root);
     } else {
       fmt::print("a process of this user's, started without the probe\n");
       print_profiles(try_host());
+      print_engine_offer();
     }
   } catch (const Unavailable&) {
     print_host();

@@ -3,7 +3,11 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
+
+#include "engine_layout.h"
+#include "tcmalloc_preload.h"
 
 namespace profpack {
 namespace {
@@ -44,14 +48,44 @@ std::string preload_list(std::string_view others) {
   return list;
 }
 
+void set_default(std::vector<std::string>& environment, std::string_view name,
+                 std::string_view value) {
+  const std::string start = fmt::format("{}=", name);
+  if (std::ranges::none_of(environment,
+                           [&](const std::string& entry) { return entry.starts_with(start); })) {
+    environment.push_back(start + std::string{value});
+  }
+}
+
+// Returns the libraries to preload.
+std::string turn_engine_on(std::vector<std::string>& environment, const region::Rates& rates,
+                           const std::string& program) {
+  // Each block that tcmalloc samples takes a whole page of 8 KiB.
+  constexpr std::uint64_t kLowestRate = std::uint64_t{64} * 1024;
+  const std::uint64_t rate =
+      std::clamp<std::uint64_t>(rates.or_else({}).heap_bytes, kLowestRate, INT32_MAX);
+  std::erase_if(environment, [](const std::string& entry) {
+    return entry.starts_with(fmt::format("{}=", region::kEngineVariable));
+  });
+  set_default(environment, region::kEngineVariable, "1");
+  set_default(environment, "TCMALLOC_SAMPLE_PARAMETER", std::to_string(rate));
+  // libunwind, the default, takes the loader's lock, and keeps a pipe whose numbers a daemon
+  // reuses. It also imitates libgcc, which therefore has to be loaded ahead of it.
+  set_default(environment, "TCMALLOC_STACKTRACE_METHOD", "libgcc");
+  constexpr const char* kUnwinder = "libgcc_s.so.1";
+  if (links_tcmalloc(program)) return kUnwinder;
+  if (!can_preload_tcmalloc()) throw Unavailable{no_tcmalloc()};
+  return fmt::format("{}:{}", region::kTcmallocLibrary, kUnwinder);
+}
+
 }  // namespace
 
 std::vector<std::string> environment_with_probe(const region::Rates& rates,
-                                                const RegionInbox* inbox, bool /*with_gperftools*/,
-                                                const std::string& /*program*/) {
+                                                const RegionInbox* inbox, bool with_gperftools,
+                                                const std::string& program) {
   std::string settings = fmt::format("{}=", region::kSettingsVariable);
   std::vector<std::string> environment;
-  std::string_view preloaded;
+  std::string preloaded;
   for (char** at = environ; *at != nullptr; ++at) {
     const std::string_view entry = *at;
     if (entry.starts_with(kPreload)) {
@@ -66,6 +100,7 @@ std::vector<std::string> environment_with_probe(const region::Rates& rates,
     settings += fmt::format(",inbox={},token={}", inbox->name(), inbox->token());
   }
   environment.push_back(std::move(settings));
+  if (with_gperftools) preloaded = turn_engine_on(environment, rates, program) + ":" + preloaded;
   environment.push_back(std::string{kPreload} + preload_list(preloaded));
   return environment;
 }

@@ -8,6 +8,7 @@
 
 #include "arena.h"
 #include "backtrace.h"
+#include "cpu_profiler.h"
 #include "hook.h"
 #include "rings.h"
 
@@ -84,8 +85,9 @@ void start_requested_timers(const Visit& visit) {
   if (load(request.armed) != 0) return;
   if (!ensure_ring<region::CpuSample>(visit)) return;
 
-  stop_all_timers(visit);
-  store(process.timer_period_ns, std::clamp(load(request.period_ns), kShortestPeriodNs, kSecondNs));
+  const std::uint64_t period = std::clamp(load(request.period_ns), kShortestPeriodNs, kSecondNs);
+  if (period != load(process.timer_period_ns)) stop_all_timers(visit);
+  store(process.timer_period_ns, period);
   store(request.armed, 1);
   const std::size_t count =
       std::min<std::size_t>(load(request.thread_count), request.threads.size());
@@ -117,8 +119,18 @@ void on_probe_signal(int /*signal*/, siginfo_t* info, void* context) {
     start_requested_timers(visit);
   } else if (info->si_value.sival_int == kTimerTag) {
     // The kernel checks CPU clocks once a tick, so one signal may stand for several periods.
-    take_sample(visit, (std::uint64_t{1} + info->si_overrun) * load(process.timer_period_ns),
-                context);
+    const std::uint64_t periods = std::uint64_t{1} + info->si_overrun;
+    if (!engine::take_tick(visit, info, context, periods)) {
+      take_sample(visit, periods * load(process.timer_period_ns), context);
+    }
+  }
+}
+
+void follow_timer_request(const Visit& visit) {
+  if (timers_are_wanted(visit)) {
+    start_requested_timers(visit);
+  } else {
+    stop_all_timers(visit);
   }
 }
 

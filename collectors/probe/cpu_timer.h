@@ -13,6 +13,9 @@ namespace profpack::probe {
 // Handles region::kSignal: from a timer it takes a sample, from an agent it starts the timers.
 void on_probe_signal(int signal, siginfo_t* info, void* context);
 
+// Starts or stops the timers as the agent's request says. For a thread that needs no signal.
+void follow_timer_request(const Visit& visit);
+
 // For a new thread: gives it a timer if the others have one.
 void join_running_timers(const Visit& visit);
 

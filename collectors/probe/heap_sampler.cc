@@ -34,13 +34,6 @@ std::uint64_t draw_distance(std::uint64_t rate) {
   return static_cast<std::uint64_t>(__uint128_t{minus_log2} * kLn2 * rate >> 2 * kFractionBits) + 1;
 }
 
-// Sizes within a sixteenth of each other share a site, which bounds the sites of one stack.
-std::uint32_t size_class(std::uint64_t size) {
-  constexpr int kKeptBits = 5;
-  const int shift = std::max(static_cast<int>(std::bit_width(size)) - kKeptBits, 0);
-  return static_cast<std::uint32_t>(shift << kKeptBits | size >> shift);
-}
-
 // Only the library that made a block can be asked its size. tcmalloc's malloc_usable_size allocates
 // when it is first called, so nallocx, which only computes, is preferred.
 std::size_t usable_size(void* block, std::size_t size, void* allocator) {
@@ -78,6 +71,12 @@ void record(const Visit& visit, void* block, std::size_t size, void* allocator) 
 }
 
 }  // namespace
+
+std::uint32_t size_class(std::uint64_t size) {
+  constexpr int kKeptBits = 5;
+  const int shift = std::max(static_cast<int>(std::bit_width(size)) - kKeptBits, 0);
+  return static_cast<std::uint32_t>(shift << kKeptBits | size >> shift);
+}
 
 void learn_allocator() { next_definition<"nallocx">(); }
 

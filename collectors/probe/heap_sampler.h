@@ -14,6 +14,9 @@ namespace profpack::probe {
 // Call at start-up: the search for a function that may be missing must not meet a dlopen.
 void learn_allocator();
 
+// Sizes within a sixteenth of each other share a site, which bounds the sites of one stack.
+std::uint32_t size_class(std::uint64_t size);
+
 // The common path. If it returns false, pass the block to `heap_checkpoint`.
 inline bool count_down(std::size_t size) {
   if (size >= this_thread.heap_countdown) [[unlikely]] {

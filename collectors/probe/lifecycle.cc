@@ -12,6 +12,7 @@
 
 #include "arena.h"
 #include "cpu_timer.h"
+#include "engine.h"
 #include "heap_sampler.h"
 #include "hook.h"
 #include "loaded_modules.h"
@@ -109,12 +110,6 @@ void restart_in_child() {
   errno = saved_errno;
 }
 
-// A sanitizer's runtime intercepts libc as the probe does, and is not ready this early.
-bool has_sanitizer() {
-  constexpr const char* kCommonExport = "__sanitizer_set_report_path";
-  return is_defined_earlier(kCommonExport) || find_next_definition(kCommonExport) != nullptr;
-}
-
 void start_profiling() {
   if (system_call(SYS_madvise, &process, sizeof process, MADV_WIPEONFORK) != 0) return;
   start_watching_threads();
@@ -123,14 +118,16 @@ void start_profiling() {
   std::uint32_t flags = 0;
   if (is_defined_earlier("malloc")) flags |= region::kAllocatorBypassed;
   if (!install_signal_handler()) flags |= region::kSignalTaken;
+  if (settings.engine_mark != nullptr) flags |= region::kEngineWanted;
   open_region(settings.rates, settings.rates.or_else({}), flags);
 }
 
 // Runs before libc's own constructor, so `environ` is not set yet.
-[[gnu::constructor]] void start(int /*argc*/, char** /*argv*/, char** environment) {
+[[gnu::constructor]] void start(int /*argc*/, char** argv, char** environment) {
   const int saved_errno = errno;
+  settings = read_settings(environment);
+  if (!is_behind_libc()) engine::prepare(settings, argv, environment);
   if (!has_sanitizer()) {
-    settings = read_settings(environment);
     sandboxed = settings.sandbox_mark != nullptr && *settings.sandbox_mark != '0';
     learn_main_program();
     learn_allocator();
@@ -141,6 +138,8 @@ void start_profiling() {
 }
 
 }  // namespace
+
+bool has_sanitizer() { return find_first_definition("__sanitizer_set_report_path") != nullptr; }
 
 void enter_sandbox() {
   if (const Visit visit; visit && !load(sandboxed)) {

@@ -9,7 +9,7 @@ probe = shared_library(
   'library_calls.cc', 'symbol_lookup.cc', 'wait_sampler.cc',
   'lock_hooks.cc', 'malloc_hooks.cc', 'new_hooks.cc', 'signal_hooks.cc', 'syscall_hooks.cc',
   'thread_hooks.cc', 'wait_hooks.cc',
-  dependencies: [unwind_dep, region_layout_dep],
+  dependencies: [unwind_dep, region_layout_dep, engine_dep],
   cpp_args: in_target_args + ['-ftls-model=initial-exec', '-fno-builtin', '-fno-plt'],
   override_options: in_target_options,
   gnu_symbol_visibility: 'inlineshidden',

@@ -8,6 +8,7 @@
 
 #include "atomic_word.h"
 #include "eh_frame.h"
+#include "engine_layout.h"
 #include "region_layout.h"
 
 #pragma GCC visibility push(hidden)
@@ -44,6 +45,8 @@ struct alignas(kPageBytes) ProcessState {
   std::array<ThreadTimer, region::kMaxTimedThreads> timers;
   std::uint64_t timer_period_ns;
   region::Header* header;
+  region::Engine* engine;
+  bool has_engine_thread;
 };
 
 struct ThreadState {

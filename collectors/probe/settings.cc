@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <string_view>
 
+#include "engine_layout.h"
+
 namespace profpack::probe {
 namespace {
 
@@ -27,8 +29,7 @@ void read_number(std::string_view item, std::string_view key, std::uint64_t& val
   value = std::min(number, limit);
 }
 
-Settings parse(std::string_view text) {
-  Settings settings;
+void parse(std::string_view text, Settings& settings) {
   while (!text.empty()) {
     const std::string_view item{text.begin(), std::ranges::find(text, ',')};
     read_number(item, "heap=", settings.rates.heap_bytes, region::kMaxRates.heap_bytes);
@@ -41,17 +42,25 @@ Settings parse(std::string_view text) {
     }
     text.remove_prefix(std::min(item.size() + 1, text.size()));
   }
-  return settings;
 }
 
 }  // namespace
 
 Settings read_settings(char** environment) {
+  Settings settings;
   for (; environment != nullptr && *environment != nullptr; ++environment) {
     std::string_view entry = *environment;
-    if (consume(entry, region::kSettingsVariable) && consume(entry, "=")) return parse(entry);
+    read_number(entry, "TCMALLOC_SAMPLE_PARAMETER=", settings.tcmalloc_rate, INT32_MAX);
+    if (consume(entry, region::kSettingsVariable)) {
+      if (consume(entry, "=")) parse(entry, settings);
+    } else if (consume(entry, region::kEngineVariable)) {
+      if (consume(entry, "=1") && entry.empty())
+        settings.engine_mark = const_cast<char*>(entry.data() - 1);
+    } else if (consume(entry, "LD_PRELOAD=")) {
+      settings.preloads = const_cast<char*>(entry.data());
+    }
   }
-  return {};
+  return settings;
 }
 
 }  // namespace profpack::probe

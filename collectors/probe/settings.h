@@ -16,6 +16,11 @@ struct Settings {
   // The digit in "sandboxed=0". The probe sets it when the program adds a dangerous filter, so that
   // the probe of the next image, which inherits both, makes no system call either.
   char* sandbox_mark = nullptr;
+
+  // For the gperftools engine, from variables of their own.
+  char* engine_mark = nullptr;  // the digit in PROFPACK_GPERFTOOLS=1; null if the engine is off
+  char* preloads = nullptr;
+  std::uint64_t tcmalloc_rate = region::Rates{}.heap_bytes;
 };
 
 Settings read_settings(char** environment);

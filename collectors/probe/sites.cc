@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "backtrace.h"
-
 namespace profpack::probe {
 namespace {
 
@@ -42,7 +40,10 @@ Offset find_or_add(const Visit& visit, const region::SiteKey& key, std::span<con
 
 Offset site_of_caller(const Visit& visit, region::SiteKey key) {
   FrameBuffer buffer;
-  const Backtrace trace = trace_caller(visit, buffer);
+  return site_of(visit, key, trace_caller(visit, buffer));
+}
+
+Offset site_of(const Visit& visit, region::SiteKey key, const Backtrace& trace) {
   key.end = trace.end;
   key.depth = static_cast<std::uint16_t>(trace.frames.size());
   if (const Offset site = find_or_add(visit, key, trace.frames)) return site;

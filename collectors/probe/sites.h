@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "arena.h"
+#include "backtrace.h"
 #include "probe_state.h"
 
 namespace profpack::probe {
@@ -11,6 +12,9 @@ namespace profpack::probe {
 // The site for the stack that called the hook. In a full region it is a frameless site marked as
 // lost, and 0 only if even the reserve is used up. `key.end` and `key.depth` are filled in.
 region::Offset site_of_caller(const Visit& visit, region::SiteKey key);
+
+// The same for a stack that is already known.
+region::Offset site_of(const Visit& visit, region::SiteKey key, const Backtrace& trace);
 
 // The site for something that has no stack; `key.end` says what.
 region::Offset frameless_site(const Visit& visit, const region::SiteKey& key);

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <cstdint>
+#include <utility>
 
 #include "hook.h"
 #include "loaded_modules.h"
@@ -46,6 +47,21 @@ class DynamicSection {
       if ((type == R_X86_64_GLOB_DAT || type == R_X86_64_64) &&
           ELF64_ST_BIND(symbols_[ELF64_R_SYM(relocation.r_info)].st_info) == STB_WEAK) {
         visit(*reinterpret_cast<const Elf64_Addr*>(module_.l_addr + relocation.r_offset));
+      }
+    }
+  }
+
+  // Calls `visit` with each slot through which the module calls that function.
+  template <typename Visitor>
+  void for_each_import(const char* name, Visitor visit) const {
+    for (const auto [table, size] : {std::pair{DT_RELA, DT_RELASZ}, {DT_JMPREL, DT_PLTRELSZ}}) {
+      for (const Elf64_Rela& relocation :
+           std::span{pointer<Elf64_Rela>(table), value(size) / sizeof(Elf64_Rela)}) {
+        const auto type = ELF64_R_TYPE(relocation.r_info);
+        if ((type == R_X86_64_GLOB_DAT || type == R_X86_64_JUMP_SLOT) &&
+            same_text(names_ + symbols_[ELF64_R_SYM(relocation.r_info)].st_name, name)) {
+          visit(*reinterpret_cast<const Elf64_Addr*>(module_.l_addr + relocation.r_offset));
+        }
       }
     }
   }
@@ -105,15 +121,16 @@ const link_map& own_module() {
   return *module;
 }
 
-// Zeroes a word that the loader may have made read-only.
-void clear_word(const Elf64_Addr& word) {
+// Changes a word that the loader may have made read-only.
+bool set_word(const Elf64_Addr& word, Elf64_Addr value) {
   const std::uint64_t address = address_of(&word);
   const std::uint64_t page = address & ~(kPageBytes - 1);
   const auto protection = page_protection(address);
-  if (!protection) return;
-  if (system_call(SYS_mprotect, page, kPageBytes, *protection | PROT_WRITE) != 0) return;
-  *reinterpret_cast<Elf64_Addr*>(address) = 0;
+  if (!protection) return false;
+  if (system_call(SYS_mprotect, page, kPageBytes, *protection | PROT_WRITE) != 0) return false;
+  *reinterpret_cast<Elf64_Addr*>(address) = value;
   system_call(SYS_mprotect, page, kPageBytes, *protection);
+  return true;
 }
 
 // Passes over the probe itself.
@@ -139,6 +156,32 @@ void* find_next_definition(const char* name) {
   return next == nullptr && is_behind_libc() ? find_first_definition(name) : next;
 }
 
+int count_definitions(const char* name) {
+  int count = 0;
+  for (const link_map* module = _r_debug.r_map; module != nullptr; module = module->l_next) {
+    if (DynamicSection{*module}.find_definition(name) != nullptr) ++count;
+  }
+  return count;
+}
+
+bool is_imported(const char* name) {
+  bool is_found = false;
+  for (const link_map* module = _r_debug.r_map; module != nullptr; module = module->l_next) {
+    DynamicSection{*module}.for_each_import(name, [&](Elf64_Addr) { is_found = true; });
+  }
+  return is_found;
+}
+
+bool redirect_imports(const char* name, void* replacement, void* importer) {
+  bool has_any = false;
+  for (const link_map* module = _r_debug.r_map; module != nullptr; module = module->l_next) {
+    if (importer != nullptr && !in_same_module(importer, module->l_ld)) continue;
+    DynamicSection{*module}.for_each_import(
+        name, [&](const Elf64_Addr& slot) { has_any |= set_word(slot, address_of(replacement)); });
+  }
+  return has_any;
+}
+
 bool is_behind_libc() { return is_defined_earlier("gnu_get_libc_version"); }
 
 bool is_defined_earlier(const char* name) {
@@ -158,14 +201,14 @@ void withdraw_hooks_without_target(std::span<const char* const> names) {
       continue;
     }
     withdrawn[count++] = self.l_addr + hook->st_value;
-    clear_word(hook->st_value);  // the loader passes over a symbol without a value
+    set_word(hook->st_value, 0);  // the loader passes over a symbol without a value
   }
 
   // Programs test for an optional function by a weak reference, and those are bound already.
   for (const link_map* module = _r_debug.r_map; module != nullptr; module = module->l_next) {
     DynamicSection{*module}.for_each_weak_slot([&](const Elf64_Addr& slot) {
       for (const Elf64_Addr hook : std::span{withdrawn}.first(count)) {
-        if (slot == hook) clear_word(slot);
+        if (slot == hook) set_word(slot, 0);
       }
     });
   }

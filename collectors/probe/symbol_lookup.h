@@ -12,6 +12,18 @@ void* find_next_definition(const char* name);
 // The same of the first definition anywhere but in the probe.
 void* find_first_definition(const char* name);
 
+template <typename Function>
+Function* first_function(const char* name) {
+  return reinterpret_cast<Function*>(find_first_definition(name));
+}
+
+int count_definitions(const char* name);
+bool is_imported(const char* name);
+
+// Makes calls of a function in another module reach `replacement`: those of the module that holds
+// `importer` or, without one, of all modules. False if there are none.
+bool redirect_imports(const char* name, void* replacement, void* importer = nullptr);
+
 // So it is where a library brought the probe, and not the program. No hook is reached there, and
 // the "next" definition of a name that nothing later defines is the first.
 bool is_behind_libc();

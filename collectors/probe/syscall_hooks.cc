@@ -5,6 +5,7 @@
 #include <linux/seccomp.h>
 #include <sys/syscall.h>
 
+#include "engine.h"
 #include "hook.h"
 #include "lifecycle.h"
 #include "seccomp_filter.h"
@@ -23,6 +24,7 @@ bool is_futex_wait(long operation) {
 // Libraries pass no filter, or impossible flags, to ask what the kernel supports.
 [[gnu::noinline]] void before_seccomp(bool is_strict, long filter) {
   const auto* program = reinterpret_cast<const sock_fprog*>(filter);
+  if (is_strict || program != nullptr) engine::leave_sandbox();
   if (is_strict || (program != nullptr && may_punish_probe(*program))) enter_sandbox();
 }
 

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "cpu_timer.h"
+#include "engine.h"
 #include "hook.h"
 #include "sites.h"
 
@@ -31,6 +32,7 @@ constinit std::array<Launch, 8192> launches{};
 
 constinit pthread_key_t exit_key{};
 constinit bool watching = false;
+constinit std::uint32_t thread_count = 1;
 
 void publish_creator(Offset site) {
   auto& creators = arena::at<region::Creators>(sizeof(region::Header));
@@ -51,6 +53,7 @@ void on_thread_exit(void* /*value*/) {
     subtract(counters_of(creator)[region::kLiveThreads], 1);
     add(counters_of(creator)[region::kEndedThreads], 1);
   }
+  if (add(thread_count, -1) == 1) engine::finish();
 }
 
 // glibc keeps a thread's descriptor at the top of its stack, also of one that the program gave.
@@ -90,6 +93,7 @@ Launch* prepare_launch(void* routine, void* argument, const pthread_attr_t* attr
   if (!visit || !watching || routine == nullptr) return nullptr;
   for (Launch& launch : launches) {
     if (!claim(launch.routine, routine)) continue;
+    add(thread_count, 1);
     launch.argument = argument;
     launch.stack_bytes = stack_bytes_of(attributes);
     launch.creator = site_of_caller(visit, {.kind = region::SiteKind::kThread});
@@ -102,6 +106,7 @@ Launch* prepare_launch(void* routine, void* argument, const pthread_attr_t* attr
 void cancel_launch(Launch& launch) {
   const Visit visit;
   if (visit && launch.creator != 0) subtract(counters_of(launch.creator)[region::kLiveThreads], 1);
+  subtract(thread_count, 1);
   store(launch.routine, nullptr);
 }
 
@@ -131,7 +136,14 @@ void start_watching_threads() {
   watching = pthread_key_create(&exit_key, on_thread_exit) == 0 && exit_key < 32;
 }
 
+void watch_main_thread() {
+  if (watching) pthread_setspecific(exit_key, &this_thread);
+}
+
+bool is_only_thread() { return load(thread_count) == 1; }
+
 void forget_starting_threads() {
+  thread_count = 1;
   // Slots are taken from the front, so the first one never used ends the search.
   for (Launch& launch : launches) {
     if (launch.routine == nullptr && launch.stack_bytes == 0) break;

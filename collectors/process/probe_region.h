@@ -30,6 +30,9 @@ class ProbeRegion {
 
   [[nodiscard]] ino_t identity() const { return inode_; }
 
+  // -1 if it is reached through the process's memory.
+  [[nodiscard]] int descriptor() const { return process_ ? -1 : file_.get(); }
+
   // False if any of it could not be read, or written.
   bool read(std::uint64_t offset, std::span<std::byte> out) const;
   bool write(std::uint64_t offset, std::span<const std::byte> bytes) const;

@@ -104,6 +104,29 @@ Stack ProbeModules::stack_of(std::span<const region::Frame> frames, StackEnd end
   return stack;
 }
 
+// The mappings that were last seen of a process that has ended may be an earlier image's.
+const Module* ProbeModules::only_module_at(std::uint64_t address) const {
+  const Module* found = is_alive_ ? space_.find(address) : nullptr;
+  for (const auto& [number, module] : by_number_) {
+    if (address < module->start || address >= module->end) continue;
+    if (found != nullptr && found != module) return nullptr;
+    found = module;
+  }
+  return found;
+}
+
+Stack ProbeModules::stack_by_address(std::span<const region::Frame> frames, StackEnd end) const {
+  Stack stack{.root = root_of(end)};
+  stack.frames.reserve(frames.size());
+  for (const region::Frame frame : frames) {
+    const Module* module = only_module_at(frame.address());
+    stack.frames.push_back(
+        {module != nullptr ? module : &space_.catalog().generated_code(space_.origin()),
+         frame.address()});
+  }
+  return stack;
+}
+
 ProbeSnapshot take_snapshot(const std::shared_ptr<const ProbeRegion>& region, AddressSpace space) {
   const auto& process = space.origin().process;
   const auto main_thread = process ? process->thread_stat(process->pid()) : std::nullopt;
@@ -115,6 +138,7 @@ ProbeSnapshot take_snapshot(const std::shared_ptr<const ProbeRegion>& region, Ad
   ProbeSnapshot snapshot{header.flags, header.control.rates, header.control.lowest_rates,
                          header.untracked_blocks};
   if (main_thread) snapshot.thread_count = main_thread->thread_count;
+  if (header.engine != 0) snapshot.engine = region->read<region::Engine>(header.engine);
 
   ChunkReader reader{*region, std::min(header.used, region::kChunkBytes * region::kMaxChunks)};
   std::map<Offset, std::size_t> visited;
@@ -128,7 +152,9 @@ ProbeSnapshot take_snapshot(const std::shared_ptr<const ProbeRegion>& region, Ad
                           !visited.emplace(offset, snapshot.sites.size()).second;
     if (snapshot.is_damaged) break;
 
-    Stack stack = modules.stack_of(frames, site.key.end);
+    const bool is_from_gperftools = site.key.kind >= region::SiteKind::kTcmalloc;
+    Stack stack = is_from_gperftools ? modules.stack_by_address(frames, site.key.end)
+                                     : modules.stack_of(frames, site.key.end);
     if (site.key.kind == region::SiteKind::kHeap) drop_nested_allocators(stack.frames);
     snapshot.sites.push_back({site.key, site.first_size, site.counters, std::move(stack)});
     offset = site.older;

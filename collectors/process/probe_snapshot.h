@@ -4,10 +4,12 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "address_space.h"
+#include "engine_layout.h"
 #include "probe_region.h"
 #include "stack.h"
 
@@ -29,6 +31,7 @@ struct ProbeSnapshot {
   int thread_count = 0;     // by the kernel, just before
   std::vector<ProbeSite> sites;
   std::map<pid_t, std::size_t> creators;  // places in `sites`, by a live thread's own id
+  std::optional<region::Engine> engine;
 };
 
 // The modules that a region's frames refer to by number.
@@ -42,7 +45,12 @@ class ProbeModules {
 
   [[nodiscard]] Stack stack_of(std::span<const region::Frame> frames, region::StackEnd end) const;
 
+  // The same for frames that name no module. An address that has belonged to two gets neither.
+  [[nodiscard]] Stack stack_by_address(std::span<const region::Frame> frames,
+                                       region::StackEnd end) const;
+
  private:
+  [[nodiscard]] const Module* only_module_at(std::uint64_t address) const;
   const Module& resolve(const region::Module& record, region::Offset offset,
                         const region::Header& header);
 
@@ -50,6 +58,7 @@ class ProbeModules {
   AddressSpace space_;
   std::map<std::uint32_t, const Module*> by_number_;
   region::Offset newest_read_ = 0;
+  bool is_alive_ = space_.origin().process && !space_.origin().process->has_ended();
 };
 
 // `space` is the process's as last seen. Throws Unavailable.

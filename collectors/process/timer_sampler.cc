@@ -6,7 +6,9 @@
 #include <csignal>
 #include <cstring>
 #include <map>
+#include <thread>
 
+#include "engine_link.h"
 #include "probe_ring.h"
 #include "ptrace_sampler.h"
 #include "thread_ids.h"
@@ -21,6 +23,8 @@ constexpr Duration kLease = 1s;
 constexpr Duration kSignalPatience = 100ms;
 constexpr Duration kBusyThreadPatience = 50ms;
 constexpr Duration kProbePatience = 150ms;
+constexpr Duration kFlushPatience = 40ms;
+constexpr Duration kEngineStartPatience = 500ms;
 constexpr Duration kIdleCpuTime = 20ms;
 constexpr std::size_t kRequestAt = offsetof(Header, control) + offsetof(region::Control, timer);
 
@@ -28,13 +32,17 @@ constexpr std::size_t kRequestAt = offsetof(Header, control) + offsetof(region::
 class Timers {
  public:
   Timers(const ProcessTree::LiveMember& live, std::shared_ptr<const ProbeRegion> region,
-         Duration period)
+         Duration period, bool feeds_gperftools)
       : live_(live),
         region_(std::move(region)),
         modules_(region_, live.member->address_space()),
         period_(period),
         ring_(region_),
-        ids_(live.process) {}
+        ids_(live.process) {
+    if (feeds_gperftools) engine_.emplace(region_);
+  }
+
+  [[nodiscard]] const std::optional<EngineLink>& engine() const { return engine_; }
 
   [[nodiscard]] bool is_starting() const { return is_starting_; }
   // Those that block the signal, and have used CPU time since the timers started.
@@ -55,9 +63,21 @@ class Timers {
     for (const region::CpuSample& sample : samples) {
       const auto& name = sample.thread_name;
       if (sample.cpu_ns == 0) continue;
-      sink({{process, ids_.outer(sample.tid), {name.data(), strnlen(name.data(), name.size())}},
-            modules_.stack_of(std::span{sample.frames}.first(sample.depth), sample.end),
-            Duration{sample.cpu_ns}});
+      const auto frames = std::span{sample.frames}.first(sample.depth);
+      CpuSample taken{.thread = {process}, .cpu = Duration{sample.cpu_ns}};
+      if (sample.tid == 0) {
+        taken.stack = modules_.stack_by_address(frames, sample.end);
+        taken.source = "gperftools";
+      } else {
+        taken.stack = modules_.stack_of(frames, sample.end);
+        taken.source = "timer";
+        // Threads on only a few of the samples would make a filter by thread mislead.
+        if (!engine_) {
+          taken.thread = {
+              process, ids_.outer(sample.tid), {name.data(), strnlen(name.data(), name.size())}};
+        }
+      }
+      sink(std::move(taken));
     }
     if (const std::uint64_t lost = ring_.take_lost()) {
       sink({{process}, {.root = StackRoot::kLost}, period_ * lost});
@@ -68,8 +88,8 @@ class Timers {
   void keep_running(ThreadStopper& stopper) {
     const Header header = region_->header();
     check_signal_is_usable(header, *live_.process);
-    std::uint64_t deadline = (Clock::now() + kLease).time_since_epoch().count();
-    region_->write(kRequestAt + offsetof(TimerRequest, deadline_ns), bytes_of(deadline));
+    if (engine_) return keep_engine_running(*engine_, header.control.timer.armed != 0);
+    renew_lease();
     is_starting_ = header.control.timer.armed == 0;
     if (is_starting_ && Clock::now() - signalled_at_ > kSignalPatience) start(stopper);
   }
@@ -79,6 +99,27 @@ class Timers {
     Clock::time_point first;
     std::uint64_t sleeps = 0;
   };
+
+  void renew_lease() const {
+    std::uint64_t deadline = (Clock::now() + kLease).time_since_epoch().count();
+    region_->write(kRequestAt + offsetof(TimerRequest, deadline_ns), bytes_of(deadline));
+  }
+
+  // The engine's thread starts the timers, so no thread is signalled or stopped for that.
+  void keep_engine_running(const EngineLink& engine, bool is_armed) {
+    const auto state = engine.state();
+    if (!state) return;
+    engine_tid_ = state->tid;
+    // Asking once more after the start takes in the threads that were born meanwhile.
+    const bool asks = !is_armed || !has_asked_again_;
+    has_asked_again_ |= is_armed;
+    if (asks) write_request();
+    renew_lease();
+    engine.renew_cpu_lease(Clock::now() + kLease);
+    if (asks) engine.wake();
+    is_starting_ = !is_armed;
+    check_cpu_profiler(*state);
+  }
 
   // A signal makes a sleeping thread's call fail, so it goes only to one that is running.
   void start(ThreadStopper& stopper) {
@@ -123,7 +164,7 @@ class Timers {
     deaf_threads_.clear();
     for (const pid_t tid : live_.process->threads()) {
       const auto status = live_.process->thread_status(tid);
-      if (!status) continue;
+      if (!status || status->inner_id == engine_tid_) continue;
 
       if (has_signal(status->blocked_signals, region::kSignal)) {
         deaf_threads_[tid] = cpu_time_of(tid);
@@ -150,7 +191,9 @@ class Timers {
   Clock::time_point signalled_at_;
   Clock::time_point request_good_until_;
   std::map<pid_t, Look> looks_;
-
+  std::optional<EngineLink> engine_;
+  pid_t engine_tid_ = -1;
+  bool has_asked_again_ = false;
   std::map<pid_t, Duration> deaf_threads_;
 };
 
@@ -160,14 +203,21 @@ class TimerSampler final : public CpuSampler {
       : tree_(tree),
         stopper_(stopper),
         period_(settings.period),
-        may_fall_back_(settings.may_fall_back && stopper.is_allowed()) {
+        may_fall_back_(settings.may_fall_back && stopper.is_allowed()),
+        feeds_gperftools_(settings.feeds_gperftools) {
     if (settings.expects_probe) return;
     tree_.refresh();
     keep_running();
+    if (feeds_gperftools_) {
+      await_engines(kEngineStartPatience);
+      keep_running();
+    }
     if (timers_.empty() && !obstacles_.empty()) throw Unavailable{obstacles_.begin()->second};
   }
 
-  [[nodiscard]] std::string_view source() const override { return "timer"; }
+  [[nodiscard]] std::string_view source() const override {
+    return feeds_gperftools_ ? "gperftools" : "timer";
+  }
 
   // Until a process's timers run, it is watched closely for a running thread to signal.
   [[nodiscard]] Duration patience() const override {
@@ -179,6 +229,7 @@ class TimerSampler final : public CpuSampler {
   }
 
   void drain(const Sink& sink) override {
+    await_engines(kFlushPatience);
     for (auto& [region, timers] : timers_) timers.drain(sink);
     const auto start = Clock::now();
     keep_running();
@@ -208,6 +259,21 @@ class TimerSampler final : public CpuSampler {
   }
 
  private:
+  // Has each engine start its profiler, or hand over what that has counted so far.
+  void await_engines(Duration patience) const {
+    std::vector<EngineLink> awaited;
+    for (const auto& [region, timers] : timers_) {
+      if (const auto& engine = timers.engine(); engine && engine->state())
+        awaited.push_back(*engine);
+    }
+    for (const auto deadline = Clock::now() + patience; Clock::now() < deadline;) {
+      bool is_waiting = false;
+      for (EngineLink& engine : awaited) is_waiting |= !engine.poll(&region::Engine::flush);
+      if (!is_waiting) return;
+      std::this_thread::sleep_for(500us);
+    }
+  }
+
   // A process that has only just started may be about to have a probe.
   [[nodiscard]] bool falls_back(pid_t pid) const {
     const auto since = hindered_since_.find(pid);
@@ -223,7 +289,8 @@ class TimerSampler final : public CpuSampler {
       try {
         const auto region = live.member->region();
         auto known = timers_.extract(region->identity());
-        Timers timers = known ? std::move(known.mapped()) : Timers{live, region, period_};
+        Timers timers =
+            known ? std::move(known.mapped()) : Timers{live, region, period_, feeds_gperftools_};
         timers.keep_running(stopper_);
 
         current.emplace(region->identity(), std::move(timers));
@@ -242,6 +309,7 @@ class TimerSampler final : public CpuSampler {
   ThreadStopper& stopper_;
   Duration period_;
   bool may_fall_back_;
+  bool feeds_gperftools_;
   std::unique_ptr<CpuSampler> fallback_;
   std::map<pid_t, Clock::time_point> hindered_since_;
   Duration last_round_{};

@@ -10,8 +10,9 @@ namespace profpack {
 
 struct TimerSettings {
   Duration period;
-  bool expects_probe;  // for a command that is held just before its exec
-  bool may_fall_back;  // on ptrace, for each process that cannot have timers
+  bool expects_probe;             // for a command that is held just before its exec
+  bool may_fall_back = false;     // on ptrace, for each process that cannot have timers
+  bool feeds_gperftools = false;  // the ticks go to its profiler
 };
 
 // Has the probes in the tree sample their own threads by CPU-clock timers, for as long as the

@@ -1,0 +1,75 @@
+#include "tcmalloc_preload.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <filesystem>
+
+#include "engine_layout.h"
+#include "io.h"
+#include "proc_text.h"
+
+namespace profpack {
+namespace {
+
+constexpr const char* kLoader = "/lib64/ld-linux-x86-64.so.2";
+constexpr std::array kSamplingBuilds{"\tlibtcmalloc.so", "\tlibtcmalloc_and_profiler.so",
+                                     "\tlibtcmalloc_debug.so"};
+
+// As ldd prints them. Empty for a script or a static program.
+std::string list_libraries(const std::string& path, const char* preload) {
+  const UniqueFd output{memfd_create("profpack-libraries", MFD_CLOEXEC)};
+  if (!output) throw_errno("cannot ask the loader for gperftools");
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, output.get(), STDOUT_FILENO);
+  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+  const std::array<const char*, 6> arguments{kLoader, "--list", "--preload", preload, path.c_str()};
+  pid_t loader = 0;
+  const int error = posix_spawn(&loader, kLoader, &actions, nullptr,
+                                const_cast<char**>(arguments.data()), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) return {};
+  waitpid(loader, nullptr, 0);
+  return read_file_at(AT_FDCWD, fmt::format("/proc/self/fd/{}", output.get())).value_or("");
+}
+
+bool lists_tcmalloc(const std::string& libraries) {
+  return std::ranges::any_of(
+      kSamplingBuilds, [&](const char* name) { return libraries.find(name) != std::string::npos; });
+}
+
+std::string path_of(const std::string& program) {
+  const char* variable = std::getenv("PATH");  // NOLINT(concurrency-mt-unsafe): nothing sets it
+  std::string_view folders = variable != nullptr ? variable : "/bin:/usr/bin";
+  while (program.find('/') == std::string::npos && !folders.empty()) {
+    std::string path = fmt::format("{}/{}", take_word(folders, ":"), program);
+    if (access(path.c_str(), X_OK) == 0) return path;
+  }
+  return program;
+}
+
+}  // namespace
+
+bool links_tcmalloc(const std::string& program) {
+  return lists_tcmalloc(list_libraries(path_of(program), ""));
+}
+
+bool can_preload_tcmalloc() {
+  return lists_tcmalloc(
+      list_libraries(std::filesystem::read_symlink("/proc/self/exe"), region::kTcmallocLibrary));
+}
+
+Obstacle no_tcmalloc() {
+  return {fmt::format("gperftools ({}) is not installed", region::kTcmallocLibrary),
+          "install libgoogle-perftools4 (Debian, Ubuntu) or gperftools-libs (Fedora), or leave out "
+          "--gperftools"};
+}
+
+}  // namespace profpack
