@@ -117,7 +117,6 @@ RawProfile collect(const Collection& collection, ProfileShape shape, const Probe
 }  // namespace
 
 bool has_gperftools_engine(const Collection& collection) {
-  collection.tree().refresh();
   return std::ranges::any_of(collection.tree().members(), [](const auto& member) {
     try {
       return member->has_region() && has_engine(*member->region());
@@ -136,8 +135,8 @@ RawProfile collect_tcmalloc(const Collection& collection) {
     for (const ProbeSite& site : snapshot.sites) {
       if (site.key.kind != region::SiteKind::kTcmalloc || is_engines_own(site.stack)) continue;
       add_site(member, site, profile);
-      profile.shape.period = static_cast<std::int64_t>(site.key.heap_rate);
     }
+    if (profile.shape.period == 0) profile.shape.period = engine.heap_rate;
     profile.attachments["system/tcmalloc.txt"] +=
         fmt::format("pid {}\n{}\n", member.pid(), EngineLink{member.region()}.allocator_report());
     if (!member.has_ended()) {

@@ -30,14 +30,16 @@ constexpr std::uint64_t kLargestClassBytes = std::uint64_t{256} * 1024;
 
 constinit std::uint64_t wanted_rate = 0;
 constinit AllocatorState state = AllocatorState::kNotInUse;
-constinit MallocExtension* (*extension)() = nullptr;
-constinit void (*delete_array)(void*) = nullptr;
+using Instance = MallocExtension*();
+using Release = void(void*);
+constinit Instance* extension = nullptr;
+constinit Release* delete_array = nullptr;
 
 bool malloc_is_tcmalloc() {
   void* block = first_function<void*(std::size_t)>("malloc")(1);
   const bool is_owned =
       block != nullptr && extension()->GetOwnership(block) == MallocExtension::kOwned;
-  first_function<void(void*)>("free")(block);
+  first_function<Release>("free")(block);
   return is_owned;
 }
 
@@ -71,9 +73,9 @@ void publish(const Visit& visit, void** traces, SiteKind kind, std::uint64_t rat
     auto& site = arena::at<region::Site>(offset);
     offset = site.older;
     if (site.key.kind != kind) continue;
-    for (const auto [sum, result] : {std::pair{region::kAllocated, region::kLive},
-                                     {region::kAllocatedBytes, region::kLiveBytes},
-                                     {region::kAllocatedRounding, region::kLiveRounding}}) {
+    for (const auto& [sum, result] : {std::pair{region::kAllocated, region::kLive},
+                                      {region::kAllocatedBytes, region::kLiveBytes},
+                                      {region::kAllocatedRounding, region::kLiveRounding}}) {
       store(site.counters[result], std::exchange(site.counters[sum], 0));
     }
   }
@@ -93,8 +95,8 @@ void turn_sampling_on(std::uint64_t rate) {
 }
 
 void learn_allocator_calls() {
-  extension = first_function<MallocExtension*()>("_ZN15MallocExtension8instanceEv");
-  delete_array = first_function<void(void*)>("_ZdaPv");
+  extension = first_function<Instance>("_ZN15MallocExtension8instanceEv");
+  delete_array = first_function<Release>("_ZdaPv");
   if (extension == nullptr || !malloc_is_tcmalloc()) return;
   state = AllocatorState::kMinimal;
   if (!in_same_module(find_first_definition("HeapProfilerStart"),
@@ -124,6 +126,7 @@ void read_heap(const Visit& visit, region::Engine& engine) {
 
   int rate = 0;
   void** traces = extension()->ReadStackTraces(&rate);
+  store(engine.heap_rate, std::max(rate, 0));
   store(engine.allocator, rate > 0 ? AllocatorState::kSampling : AllocatorState::kSamplingOff);
   publish(visit, traces, SiteKind::kTcmalloc, std::max(rate, 0));
 }

@@ -54,7 +54,7 @@ class DynamicSection {
   // Calls `visit` with each slot through which the module calls that function.
   template <typename Visitor>
   void for_each_import(const char* name, Visitor visit) const {
-    for (const auto [table, size] : {std::pair{DT_RELA, DT_RELASZ}, {DT_JMPREL, DT_PLTRELSZ}}) {
+    for (const auto& [table, size] : {std::pair{DT_RELA, DT_RELASZ}, {DT_JMPREL, DT_PLTRELSZ}}) {
       for (const Elf64_Rela& relocation :
            std::span{pointer<Elf64_Rela>(table), value(size) / sizeof(Elf64_Rela)}) {
         const auto type = ELF64_R_TYPE(relocation.r_info);

@@ -44,6 +44,7 @@ struct Engine {
   EngineJob flush;
   EngineJob heap;
   EngineJob growth;
+  std::uint32_t heap_rate;        // mean bytes between tcmalloc's samples
   std::uint64_t cpu_deadline_ns;  // CLOCK_MONOTONIC; unless an agent renews it, the profiler stops
   std::uint64_t busy_since_ns;    // 0 while the engine's thread sleeps
   std::uint64_t slack_bytes;      // free in tcmalloc, and not returned to the kernel
