@@ -49,6 +49,8 @@ class Session::Subscription final : public CpuSampler {
     shared_->queues.erase(queue_);
   }
 
+  [[nodiscard]] const std::shared_ptr<Shared>& shared() const { return shared_; }
+
   [[nodiscard]] std::string_view source() const override { return shared_->sampler->source(); }
   [[nodiscard]] bool sees_kernel_time() const override {
     return shared_->sampler->sees_kernel_time();
@@ -104,6 +106,14 @@ std::unique_ptr<CpuSampler> Session::join_sampler(const CpuSettings& settings,
   shared->sampler = start_cpu_sampler(tree_, *shared->stopper, settings);
   samplers_.push_back(shared);
   return std::make_unique<Subscription>(std::move(shared));
+}
+
+// A sampler that has no subscriber is not drained, so its samples wait for the next.
+void Session::sample_without_gaps(const CpuSettings& settings,
+                                  std::shared_ptr<ThreadStopper> stopper) {
+  const auto subscription = join_sampler(settings, std::move(stopper));
+  const std::scoped_lock lock{mutex_};
+  lasting_sampler_ = static_cast<const Subscription&>(*subscription).shared();
 }
 
 }  // namespace profpack

@@ -23,6 +23,10 @@ class Session {
   std::unique_ptr<CpuSampler> join_sampler(const CpuSettings& settings,
                                            std::shared_ptr<ThreadStopper> stopper);
 
+  // Starts such a sampler for the session's whole life. Each window then begins with the samples
+  // that came after the last one, so windows must not overlap.
+  void sample_without_gaps(const CpuSettings& settings, std::shared_ptr<ThreadStopper> stopper);
+
  private:
   struct Shared;
   class Subscription;
@@ -30,6 +34,7 @@ class Session {
   ProcessTree tree_;
   std::mutex mutex_;
   std::vector<std::weak_ptr<Shared>> samplers_;
+  std::shared_ptr<Shared> lasting_sampler_;
 };
 
 }  // namespace profpack

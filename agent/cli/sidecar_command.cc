@@ -1,9 +1,22 @@
+#include <climits>
+#include <memory>
+
 #include "command.h"
+#include "interrupts.h"
+#include "sidecar.h"
+#include "units.h"
 
 namespace profpack {
 
 Command sidecar_command() {
-  return {.name = "sidecar", .run = [] { return kFailure; }};
+  const auto host = std::make_shared<std::optional<std::string>>();
+  return {.name = "sidecar",
+          .options = {{"PID", host.get(), "", "The process whose libprofpack has started this"}},
+          .run = [host] {
+            prepare_agent_process();
+            run_sidecar(static_cast<pid_t>(parse_count(host->value_or(""), "PID", 1, INT_MAX)));
+            return kSuccess;
+          }};
 }
 
 }  // namespace profpack

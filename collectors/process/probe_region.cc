@@ -145,14 +145,10 @@ Header ProbeRegion::header() const {
 }
 
 void ProbeRegion::set_rates(const Rates& rates) const {
-  const Control before = header().control;
-  const Rates& low = before.lowest_rates;
-  const Rates lowest{std::min(low.heap_bytes, rates.heap_bytes),
-                     std::min(low.block_ns, rates.block_ns),
-                     std::min(low.mutex_fraction, rates.mutex_fraction)};
-  std::array<Rates, 3> after{rates, rates.or_else(before.rates_when_on), lowest};
-  static_assert(offsetof(Control, rates) == 0 && offsetof(Control, timer) == sizeof after);
-  if (!write(offsetof(Header, control), bytes_of(after))) {
+  Control control = header().control;
+  control.set_rates(rates);
+  static_assert(offsetof(Control, timer) == 3 * sizeof(Rates));
+  if (!write(offsetof(Header, control), bytes_of(control).first(offsetof(Control, timer)))) {
     throw_errno("cannot set the probe's rates");
   }
 }

@@ -1,0 +1,31 @@
+// Starts the sidecar so that the host's `wait` never sees it, and it never raises SIGCHLD there.
+//
+// A child that is cloned with no exit signal is hidden in just that way, but an exec undoes it. So
+// the host clones such a child, the keeper, and the keeper starts the sidecar. Then it exits, which
+// hands the sidecar to whoever reaps orphans. Only where that is the host itself, as a subreaper or
+// as pid 1, does the keeper stay. It shares the host's memory, so a large host copies nothing.
+#pragma once
+
+#include <sys/socket.h>
+#include <sys/types.h>
+#include <sys/un.h>
+
+#include "status.h"
+
+namespace profpack::library {
+
+struct Sidecar {
+  pid_t pid = 0;
+  sockaddr_un address{};
+  socklen_t address_size = 0;
+  pid_t keeper = 0;  // if it has stayed
+  void* keeper_memory = nullptr;
+};
+
+// Connections to its address queue up from here on.
+Status launch(Sidecar& sidecar);
+
+// Clears up after one that no longer answers.
+void forget(Sidecar& sidecar);
+
+}  // namespace profpack::library

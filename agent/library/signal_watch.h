@@ -1,0 +1,22 @@
+// Counts signals, for a thread to act on outside the handler. A handler that the program had
+// before still runs, and a forked child gets the signal as if nothing watched it. Thread-safe.
+#pragma once
+
+#include <cstdint>
+
+#include "kernel.h"
+#include "status.h"
+
+namespace profpack::library {
+
+// Each call that succeeds needs one of `unwatch_signal`. The last puts the earlier action back.
+Status watch_signal(int signal);
+void unwatch_signal(int signal);
+
+std::uint32_t times_raised(int signal);
+
+// Grows with each watched signal, and wakes its waiters. Anyone may do the same with `stir`.
+const Futex& events();
+void stir();
+
+}  // namespace profpack::library

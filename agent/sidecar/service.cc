@@ -1,0 +1,180 @@
+#include "service.h"
+
+#include <fmt/format.h>
+#include <malloc.h>
+
+#include "bad_input.h"
+#include "capture_contents.h"
+#include "gzip.h"
+#include "pack.h"
+#include "profile_encoder.h"
+#include "sidecar_protocol.h"
+#include "trace_encoder.h"
+
+namespace profpack {
+namespace {
+
+constexpr Duration kLongestWindow = 24h * 365 * 100;  // longer ones would overflow the clock
+constexpr Duration kLastReplies = 1s;
+
+const std::string& word(const Words& request, std::size_t index) {
+  if (index >= request.size()) throw BadInput{"the request lacks an argument"};
+  return request[index];
+}
+
+std::int64_t number(const Words& request, std::size_t index) {
+  const auto value = parse_number<std::int64_t>(word(request, index));
+  if (!value || *value < 0) throw BadInput{"the request has a malformed number"};
+  return *value;
+}
+
+Duration duration(const Words& request, std::size_t index) {
+  return std::min(Duration{number(request, index)}, kLongestWindow);
+}
+
+bool has_windows(const Collector& collector) {
+  return collector.name == "cpu" || collector.name == "trace";
+}
+
+[[noreturn]] void throw_not_found(const std::string& name) {
+  throw CallFailure{PROFPACK_NOT_FOUND, "Pprof profile not found " + name};
+}
+
+const Collector& collector_named(const std::string& name) {
+  const Collector* collector = find_collector(name);
+  if (collector == nullptr) throw_not_found(name);
+  return *collector;
+}
+
+}  // namespace
+
+std::string Service::answer(const Words& request, const std::stop_token& stop) try {
+  const std::string& verb = word(request, 0);
+  if (verb == protocol::kLookup) return lookup(word(request, 1), word(request, 2), stop);
+  if (verb == protocol::kWindow) return window(request, stop);
+  if (verb == protocol::kBundle) return bundle(request, stop);
+  if (verb == protocol::kTake) return take(request, stop);
+  if (verb == protocol::kListen) return listen(request);
+  if (verb == protocol::kOpen) {
+    open(request);
+  } else if (verb == protocol::kClose) {
+    close(request);
+  } else {
+    throw BadInput{fmt::format("profpack {} is older than libprofpack; install the two together",
+                               profpack_version())};
+  }
+  return {};
+} catch (const Forbidden&) {
+  throw Unavailable{
+      "the sidecar may not inspect this process, which has changed user or is not dumpable",
+      "make a call while it is still root, or call prctl(PR_SET_DUMPABLE, 1)"};
+}
+
+// Made on demand, so that a host which may not be inspected is told so.
+Agent& Service::agent() {
+  const std::scoped_lock lock{mutex_};
+  if (!agent_)
+    agent_ = std::make_unique<Agent>(host_, AgentPolicy{.with_children = false}, std::nullopt);
+  return *agent_;
+}
+
+// A session that nobody else uses. The host is shown no descendant that has more rights than it.
+std::shared_ptr<Session> Service::session(bool with_children) {
+  return Targets{host_, with_children, std::nullopt}.open({}, {});
+}
+
+std::string Service::encode(const RawProfile& profile) {
+  Symbolizer symbolizer{agent().symbols};
+  return gzip(profile.trace ? encode_trace(*profile.trace, symbolizer)
+                            : encode_profile(profile, symbolizer).message.SerializeAsString());
+}
+
+std::string Service::lookup(const std::string& name, const std::string& debug,
+                            const std::stop_token& stop) {
+  if (has_windows(collector_named(name))) throw_not_found(name);
+  const HttpRequest from_host;
+  Call call{.agent = agent(), .request = from_host, .stop = stop, .rest = name};
+  call.query.add("debug", debug);
+  return pprof_lookup(call).body;
+}
+
+std::string Service::window(const Words& request, const std::stop_token& stop) {
+  const Request wanted = window_request(collector_named(word(request, 1)), duration(request, 2));
+  const auto shared = agent().targets.open({}, {});
+  return encode(only_profile(run_pipeline(shared, wanted, stop)));
+}
+
+std::string Service::bundle(const Words& request, const std::stop_token& stop) {
+  const std::int64_t flags = number(request, 3);
+  const Request wanted = make_request({.no_children = (flags & PROFPACK_BUNDLE_WITH_CHILDREN) == 0,
+                                       .with_args = (flags & PROFPACK_BUNDLE_WITH_ARGS) != 0,
+                                       .anonymize = (flags & PROFPACK_BUNDLE_ANONYMIZE) != 0},
+                                      duration(request, 1), duration(request, 2));
+  const auto processes = wanted.with_children ? session(true) : agent().targets.open({}, {});
+  const Capture capture = run_pipeline(processes, wanted, stop);
+  return write_archive(pack(contents_of(capture, agent().symbols)).entries, Compression::kNone);
+}
+
+Service::Opened Service::find(const std::string& id) {
+  const std::scoped_lock lock{mutex_};
+  const auto found = opened_.find(id);
+  return found != opened_.end() ? found->second : Opened{};
+}
+
+// The library makes the calls about one id one after the other.
+void Service::open(const Words& request) {
+  const std::string& id = word(request, 1);
+  const Collector& collector = collector_named(word(request, 2));
+  agent();
+  if (!has_windows(collector) || find(id).recording) return;
+  auto recording = std::make_shared<Recording>(session(false), collector);
+  const std::scoped_lock lock{mutex_};
+  opened_[id].recording = std::move(recording);
+}
+
+std::string Service::take(const Words& request, const std::stop_token& stop) {
+  const std::string& name = word(request, 2);
+  if (!has_windows(collector_named(name))) return lookup(name, word(request, 3), stop);
+  if (const auto recording = find(word(request, 1)).recording) {
+    return encode(recording->roll_over());
+  }
+  if (number(request, 1) == 0) {
+    throw BadInput{fmt::format("the {} profile is not running; start the profiler first", name)};
+  }
+  throw CallFailure{PROFPACK_NO_SIDECAR,
+                    fmt::format("the {} profile so far was lost with a sidecar that died", name)};
+}
+
+std::string Service::listen(const Words& request) {
+  const std::string& id = word(request, 1);
+  if (const auto server = find(id).server) return server->address();
+  agent();
+  const auto server =
+      std::make_shared<HostServer>(host_, word(request, 2), word(request, 3), number(request, 4));
+  const std::scoped_lock lock{mutex_};
+  opened_[id].server = server;
+  return server->address();
+}
+
+// It ends outside the lock, since that waits for its thread.
+void Service::close(const Words& request) {
+  std::unique_lock lock{mutex_};
+  const auto closing = opened_.extract(word(request, 1));
+  lock.unlock();
+}
+
+void Service::trim() {
+  const std::scoped_lock lock{mutex_};
+  if (agent_) agent_->symbols.trim();
+  malloc_trim(0);
+}
+
+void Service::shut_down() {
+  const std::scoped_lock lock{mutex_};
+  std::packaged_task closing{[all = std::exchange(opened_, {})]() mutable { all.clear(); }};
+  const std::future<void> closed = closing.get_future();
+  std::thread{std::move(closing)}.detach();
+  closed.wait_for(kLastReplies);
+}
+
+}  // namespace profpack

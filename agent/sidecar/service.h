@@ -1,0 +1,75 @@
+// What the sidecar does for each verb of the protocol.
+#pragma once
+
+#include <profpack/c_api.h>
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <stdexcept>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "host_server.h"
+#include "recording.h"
+#include "routes.h"
+
+namespace profpack {
+
+using Words = std::vector<std::string>;
+
+// A failure that has a status of its own in the library.
+class CallFailure : public std::runtime_error {
+ public:
+  CallFailure(profpack_status status, const std::string& message)
+      : std::runtime_error(message), status_(status) {}
+
+  [[nodiscard]] profpack_status status() const { return status_; }
+
+ private:
+  profpack_status status_;
+};
+
+// Thread-safe.
+class Service {
+ public:
+  explicit Service(pid_t host) : host_{.pid_or_name = std::to_string(host)} {}
+
+  // Throws CallFailure, BadInput or Unavailable.
+  std::string answer(const Words& request, const std::stop_token& stop);
+
+  // Gives back memory that has not been used for a while.
+  void trim();
+
+  // Gives the servers a moment to deliver what they have.
+  void shut_down();
+
+ private:
+  // What stays open from one call to the next.
+  struct Opened {
+    std::shared_ptr<Recording> recording;
+    std::shared_ptr<HostServer> server;
+  };
+
+  std::string lookup(const std::string& name, const std::string& debug,
+                     const std::stop_token& stop);
+  std::string window(const Words& request, const std::stop_token& stop);
+  std::string bundle(const Words& request, const std::stop_token& stop);
+  void open(const Words& request);
+  std::string take(const Words& request, const std::stop_token& stop);
+  std::string listen(const Words& request);
+  void close(const Words& request);
+
+  Agent& agent();
+  std::shared_ptr<Session> session(bool with_children);
+  std::string encode(const RawProfile& profile);
+  Opened find(const std::string& id);
+
+  const TargetSpec host_;
+  std::mutex mutex_;
+  std::unique_ptr<Agent> agent_;
+  std::map<std::string, Opened> opened_;
+};
+
+}  // namespace profpack
