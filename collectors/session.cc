@@ -1,6 +1,7 @@
 #include "session.h"
 
 #include <list>
+#include <utility>
 
 namespace profpack {
 namespace {
@@ -25,10 +26,13 @@ struct Session::Shared {
   std::unique_ptr<CpuSampler> sampler;
   std::mutex mutex;
   std::list<Queue> queues;
+  FrameLog* log = nullptr;
 
   void distribute() {
     sampler->drain([&](const CpuSample& sample) {
       for (Queue& queue : queues) queue.push_back(sample);
+      const std::scoped_lock lock{log->mutex};
+      if (log->is_kept) log->frames.insert(sample.stack.frames.begin(), sample.stack.frames.end());
     });
   }
 };
@@ -102,6 +106,7 @@ std::unique_ptr<CpuSampler> Session::join_sampler(const CpuSettings& settings,
   }
   auto shared = std::make_shared<Shared>();
   shared->settings = settings;
+  shared->log = &sampled_;
   shared->stopper = std::move(stopper);
   shared->sampler = start_cpu_sampler(tree_, *shared->stopper, settings);
   samplers_.push_back(shared);
@@ -114,6 +119,12 @@ void Session::sample_without_gaps(const CpuSettings& settings,
   const auto subscription = join_sampler(settings, std::move(stopper));
   const std::scoped_lock lock{mutex_};
   lasting_sampler_ = static_cast<const Subscription&>(*subscription).shared();
+}
+
+std::set<Frame> Session::take_sampled_frames() {
+  const std::scoped_lock lock{sampled_.mutex};
+  sampled_.is_kept = true;
+  return std::exchange(sampled_.frames, {});
 }
 
 }  // namespace profpack

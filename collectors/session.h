@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <mutex>
+#include <set>
 #include <vector>
 
 #include "cpu_source.h"
@@ -27,11 +28,20 @@ class Session {
   // that came after the last one, so windows must not overlap.
   void sample_without_gaps(const CpuSettings& settings, std::shared_ptr<ThreadStopper> stopper);
 
+  // The frames of the samples since the last call. They are kept only from the first call on.
+  std::set<Frame> take_sampled_frames();
+
  private:
+  struct FrameLog {
+    std::mutex mutex;
+    bool is_kept = false;
+    std::set<Frame> frames;
+  };
   struct Shared;
   class Subscription;
 
   ProcessTree tree_;
+  FrameLog sampled_;
   std::mutex mutex_;
   std::vector<std::weak_ptr<Shared>> samplers_;
   std::shared_ptr<Shared> lasting_sampler_;

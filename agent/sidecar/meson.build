@@ -4,7 +4,8 @@ sidecar_protocol_dep = declare_dependency(
 
 sidecar_lib = static_library(
   'sidecar',
-  'connection.cc', 'host_server.cc', 'recording.cc', 'service.cc', 'sidecar.cc',
+  'connection.cc', 'host_server.cc', 'naming_ahead.cc', 'recording.cc', 'service.cc',
+  'sidecar.cc',
   dependencies: [server_dep, sidecar_protocol_dep],
 )
 sidecar_dep = declare_dependency(link_with: sidecar_lib, include_directories: '.')

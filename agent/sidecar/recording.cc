@@ -3,12 +3,12 @@
 namespace profpack {
 
 Request window_request(const Collector& collector, Duration length) {
-  Request request{.collectors = {&collector}};
+  Request request{.collectors = {&collector}, .with_children = false};
   (collector.name == "trace" ? request.trace_window : request.cpu_window) = length;
   return request;
 }
 
-RawProfile only_profile(Capture capture) {
+RawProfile only_profile(Capture& capture) {
   Outcome& outcome = capture.outcomes.front();
   if (!outcome.profile) throw Unavailable{outcome.why_not};
   return std::move(*outcome.profile);
@@ -35,7 +35,8 @@ RawProfile Recording::roll_over() {
   std::future<Capture> ended = std::move(window_);
   ended.wait();
   open_window();
-  RawProfile profile = only_profile(ended.get());
+  Capture capture = ended.get();
+  RawProfile profile = only_profile(capture);
   // A cancel is how these windows are meant to end.
   std::erase(profile.gaps, early_end(profile.shape.duration, false));
   return profile;

@@ -12,8 +12,9 @@ namespace profpack {
 // A request for one window of cpu or of the trace.
 Request window_request(const Collector& collector, Duration length);
 
-// Of a capture with one collector. Throws Unavailable if that gave nothing.
-RawProfile only_profile(Capture capture);
+// Of a capture with one collector. Its frames are valid for as long as the capture's session.
+// Throws Unavailable if the collector gave nothing.
+RawProfile only_profile(Capture& capture);
 
 // Windows that follow each other, with every sample in exactly one of them. Thread-safe.
 class Recording {

@@ -6,6 +6,7 @@
 #include "bad_input.h"
 #include "capture_contents.h"
 #include "gzip.h"
+#include "naming_ahead.h"
 #include "pack.h"
 #include "profile_encoder.h"
 #include "sidecar_protocol.h"
@@ -74,13 +75,20 @@ std::string Service::answer(const Words& request, const std::stop_token& stop) t
 Agent& Service::agent() {
   const std::scoped_lock lock{mutex_};
   if (!agent_)
-    agent_ = std::make_unique<Agent>(host_, AgentPolicy{.with_children = false}, std::nullopt);
+    agent_ = std::make_shared<Agent>(host_, AgentPolicy{.with_children = false}, std::nullopt);
   return *agent_;
 }
 
 // A session that nobody else uses. The host is shown no descendant that has more rights than it.
-std::shared_ptr<Session> Service::session(bool with_children) {
+std::shared_ptr<Session> Service::own_session(bool with_children) {
   return Targets{host_, with_children, std::nullopt}.open({}, {});
+}
+
+Capture Service::capture(const Request& request, const std::stop_token& stop) {
+  Agent& shared = agent();
+  const auto session = request.with_children ? own_session(true) : shared.targets.open({}, {});
+  const NamingAhead naming{session, {agent_, &shared.symbols}, request};
+  return run_pipeline(session, request, stop);
 }
 
 std::string Service::encode(const RawProfile& profile) {
@@ -100,8 +108,8 @@ std::string Service::lookup(const std::string& name, const std::string& debug,
 
 std::string Service::window(const Words& request, const std::stop_token& stop) {
   const Request wanted = window_request(collector_named(word(request, 1)), duration(request, 2));
-  const auto shared = agent().targets.open({}, {});
-  return encode(only_profile(run_pipeline(shared, wanted, stop)));
+  Capture result = capture(wanted, stop);
+  return encode(only_profile(result));
 }
 
 std::string Service::bundle(const Words& request, const std::stop_token& stop) {
@@ -110,9 +118,8 @@ std::string Service::bundle(const Words& request, const std::stop_token& stop) {
                                        .with_args = (flags & PROFPACK_BUNDLE_WITH_ARGS) != 0,
                                        .anonymize = (flags & PROFPACK_BUNDLE_ANONYMIZE) != 0},
                                       duration(request, 1), duration(request, 2));
-  const auto processes = wanted.with_children ? session(true) : agent().targets.open({}, {});
-  const Capture capture = run_pipeline(processes, wanted, stop);
-  return write_archive(pack(contents_of(capture, agent().symbols)).entries, Compression::kNone);
+  return write_archive(pack(contents_of(capture(wanted, stop), agent().symbols)).entries,
+                       Compression::kNone);
 }
 
 Service::Opened Service::find(const std::string& id) {
@@ -127,7 +134,7 @@ void Service::open(const Words& request) {
   const Collector& collector = collector_named(word(request, 2));
   agent();
   if (!has_windows(collector) || find(id).recording) return;
-  auto recording = std::make_shared<Recording>(session(false), collector);
+  auto recording = std::make_shared<Recording>(own_session(false), collector);
   const std::scoped_lock lock{mutex_};
   opened_[id].recording = std::move(recording);
 }

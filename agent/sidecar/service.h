@@ -62,13 +62,14 @@ class Service {
   void close(const Words& request);
 
   Agent& agent();
-  std::shared_ptr<Session> session(bool with_children);
+  std::shared_ptr<Session> own_session(bool with_children);
+  Capture capture(const Request& request, const std::stop_token& stop);
   std::string encode(const RawProfile& profile);
   Opened find(const std::string& id);
 
   const TargetSpec host_;
   std::mutex mutex_;
-  std::unique_ptr<Agent> agent_;
+  std::shared_ptr<Agent> agent_;
   std::map<std::string, Opened> opened_;
 };
 

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+#include <stop_token>
+
+#include "request.h"
+#include "session.h"
+#include "symbol_cache.h"
+
+namespace profpack {
+
+// Reading symbols takes far longer than all else that follows a cancel. So, for as long as this
+// lives, a thread fills the cache with what the request's profiles will need. Nobody waits for it.
+class NamingAhead {
+ public:
+  NamingAhead(std::shared_ptr<Session> session, std::shared_ptr<SymbolCache> symbols,
+              const Request& request);
+  NamingAhead(const NamingAhead&) = delete;
+  NamingAhead& operator=(const NamingAhead&) = delete;
+  ~NamingAhead() { stop_.request_stop(); }
+
+ private:
+  std::stop_source stop_;
+};
+
+}  // namespace profpack
