@@ -61,7 +61,7 @@ manual::Program describe_program() {
     manual::Topic topic{.command = command.name,
                         .summary = command.summary,
                         .examples = command.examples,
-                        .is_configurable = command.is_configurable};
+                        .is_configurable = command.is_configurable()};
     for (const Option& option : command.options) {
       (option.is_positional() ? topic.positionals : topic.options)
           .push_back({option.name, option.letter, option.value_name, option.help,

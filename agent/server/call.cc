@@ -38,8 +38,10 @@ Capture run_within_policy(Agent& agent, std::shared_ptr<Session> session, Reques
   }
   request_to_run.may_signal_threads = agent.policy.allows_signals;
   request_to_run.allows_stops = request_to_run.allows_stops && agent.policy.allows_stops;
+  request_to_run.anonymizes = request_to_run.anonymizes || agent.policy.anonymizes;
   Capture result = run_pipeline(std::move(session), request_to_run, std::move(cancel));
   agent.metrics.count_capture(result);
+  agent.statsd.count_profiles(result);
   return result;
 }
 
@@ -68,6 +70,7 @@ HttpResponse Call::bundle(const TargetSpec& spec, const Request& request_to_run,
   auto session = agent.targets.open(request.caller, spec, request_to_run.with_children);
   if (request_to_run.with_args) check_may_see_arguments(*this, *session);
   const Capture result = run_within_policy(agent, std::move(session), request_to_run, slot.token());
+  agent.statsd.count_bundle_reply();
   return HttpResponse::attachment(
       write_archive(pack(contents_of(result, agent.symbols)).entries, format.compression),
       fmt::format("profiles.{}", format.name), std::string{format.content_type});

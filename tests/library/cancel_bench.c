@@ -55,8 +55,8 @@ static int ascending(const void* left, const void* right) {
 int main(int argc, char** argv) {
   const long delay_ms = argc > 1 ? strtol(argv[1], NULL, 10) : 1000;
   const char* const names[] = {"cpu_profile", "trace", "collect_all"};
-  double* times =
-      mmap(NULL, kRounds * sizeof *times, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  double* times = mmap(NULL, kRounds * sizeof *times, PROT_READ | PROT_WRITE,
+                       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   for (int call = 0; call < 3; ++call) {
     for (int round = 0; round < kRounds; ++round) {
       if (fork() == 0) {
