@@ -14,6 +14,9 @@ test_packages=(
   libjemalloc-dev memcached nginx-light openssl postgresql redis-server redis-tools rustc systemd
   time xz-utils zip zsh zstd
 )
+long_test_packages=(
+  debootstrap lintian
+)
 lint_packages=(clang-format-19 clang-tidy-19 eslint git node-css-tree node-typescript shellcheck)
 
 # The tests start servers of their own, and need none of these to run.

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "legacy_builder.h"
+#include "units.h"
 #include "proc_text.h"
 #include "text.h"
 
@@ -18,11 +19,6 @@ constexpr std::string_view kHeapStart = "heap profile:";
 constexpr std::string_view kCountMiddle = " profile: total ";
 
 using Numbers = std::vector<std::int64_t>;
-
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
-  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
-}
 
 // Of `1: 2 [3: 4]` and the like.
 std::optional<Numbers> parse_numbers(std::string_view text, std::size_t count) {
