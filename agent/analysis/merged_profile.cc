@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "foreign_frames.h"
 #include "proc_text.h"
 #include "profile_encoder.h"
-#include "profile_parser.h"
 
 namespace profpack {
 

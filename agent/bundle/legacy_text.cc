@@ -6,9 +6,9 @@
 #include <cmath>
 
 #include "legacy_builder.h"
-#include "units.h"
 #include "proc_text.h"
 #include "text.h"
+#include "units.h"
 
 namespace profpack {
 namespace {

@@ -86,10 +86,7 @@ Command diff_command() {
                              {"profile", &options->view.profile, "NAME", "Only this profile"}} +
                      listing_options(options->view, top_help) + formats +
                      Options{force_option(options->view)},
-          .run = [options, formats] {
-            refuse_more_than_one(formats);
-            return diff(*options);
-          }};
+          .run = [options] { return diff(*options); }};
 }
 
 }  // namespace profpack

@@ -46,7 +46,7 @@ void print_outcome(const manifest::Manifest& manifest) {
 
 int merge(const MergeOptions& options) {
   if (options.bundles.empty()) throw BadInput{"give the bundles to merge, and -o FILE"};
-  Destination destination{options.output.file, options.output.force};
+  Destination destination{options.output.store.file, options.output.store.force};
   Merger merger;
   for (const std::string& path : options.bundles) add_or_skip(merger, path);
   if (merger.added() == 0) {

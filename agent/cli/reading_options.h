@@ -18,6 +18,8 @@
 
 namespace profpack {
 
+inline constexpr std::string_view kFormatChoice = "format";
+
 // How show and diff answer.
 struct ViewOptions {
   std::optional<std::string> profile;
@@ -43,8 +45,8 @@ inline Options listing_options(ViewOptions& view, std::string top_help) {
 }
 
 inline Options format_options(ViewOptions& view, std::string html_help) {
-  return {{"json", &view.json, "", "Print JSON"},
-          {"html", &view.html, "FILE", std::move(html_help)}};
+  return {{"json", &view.json, "", "Print JSON", 0, kFormatChoice},
+          {"html", &view.html, "FILE", std::move(html_help), 0, kFormatChoice}};
 }
 
 inline Option force_option(ViewOptions& view) {
@@ -52,12 +54,13 @@ inline Option force_option(ViewOptions& view) {
 }
 
 // For the commands that write a bundle.
-inline Options bundle_options(OutputOptions& output, const std::string& strict_help) {
-  Options options = options_of(output, "A .tar, .tar.gz, .tgz or .tar.zst file, or - for stdout");
-  for (Option& option : options) {
-    if (option.name == "strict") option.help = strict_help;
-  }
-  return options;
+struct OutputOptions : Reporting {
+  StoreOptions store;
+};
+
+inline Options bundle_options(OutputOptions& output, std::string strict_help) {
+  return options_of(output.store, "A .tar, .tar.gz, .tgz or .tar.zst file, or - for stdout") +
+         Options{{"strict", &output.strict, "", std::move(strict_help)}, quiet_option(output.quiet)};
 }
 
 inline Style output_style() {

@@ -111,15 +111,14 @@ Command show_command() {
       listing_options(options->view, fmt::format("How many to list; 0 for all [{}]", kUsualTop));
   const Options formats =
       Options{
-          {"folded", &options->folded, "", "Print the profile's stacks for flame-graph tools"}} +
+          {"folded", &options->folded, "", "Print the profile's stacks for flame-graph tools", 0, kFormatChoice}} +
       format_options(options->view, "Write the report to this file, or - for stdout");
   return {.name = "show",
           .summary = "Check a bundle or a profile, and say what is in it",
           .examples = kExamples,
           .options = Options{{"BUNDLE", &options->bundle, "", "A file, a folder, or - for stdin"}} +
                      listing + formats + Options{force_option(options->view)},
-          .run = [options, listing, formats] {
-            refuse_more_than_one(formats);
+          .run = [options, listing] {
             return show(*options, std::ranges::any_of(listing, &Option::is_given));
           }};
 }

@@ -20,7 +20,7 @@ struct SymbolizeOptions {
 
 int run_symbolize(const SymbolizeOptions& options) {
   if (!options.bundle) throw BadInput{"give a BUNDLE, and --debug-dir DIR or --debuginfod"};
-  Destination destination{options.output.file, options.output.force};
+  Destination destination{options.output.store.file, options.output.store.force};
   DebugStore store{options.debug_dirs, options.debuginfod};
   Input input = read_input(*options.bundle);
   const bool is_damaged = tell_damage(input);

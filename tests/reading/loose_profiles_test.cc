@@ -122,8 +122,8 @@ ms since reset = 1500
 
 TEST_CASE("a CPU profile from a 32-bit big-endian machine is read, and a cut one says so") {
   std::string bytes;
-  for (const char word : {0, 3, 0, 100, 0, 5, 2, 0x10, 0x21, 2, 1, 0x30, 0, 1, 0}) {
-    bytes += std::string{0, 0, 0, word};
+  for (const int word : {0, 3, 0, 100, 0, 5, 2, 0x10, 0x21, 2, 1, 0x30, 0, 1, 0}) {
+    bytes += std::string{0, 0, 0, static_cast<char>(word)};
   }
   save("whole", bytes);
   const Contents contents = read_whole("whole");
