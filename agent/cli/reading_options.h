@@ -60,7 +60,8 @@ struct OutputOptions : Reporting {
 
 inline Options bundle_options(OutputOptions& output, std::string strict_help) {
   return options_of(output.store, "A .tar, .tar.gz, .tgz or .tar.zst file, or - for stdout") +
-         Options{{"strict", &output.strict, "", std::move(strict_help)}, quiet_option(output.quiet)};
+         Options{{"strict", &output.strict, "", std::move(strict_help)},
+                 quiet_option(output.quiet)};
 }
 
 inline Style output_style() {

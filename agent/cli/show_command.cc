@@ -110,8 +110,8 @@ Command show_command() {
       Options{{"profile", &options->view.profile, "NAME", "List this profile's top functions"}} +
       listing_options(options->view, fmt::format("How many to list; 0 for all [{}]", kUsualTop));
   const Options formats =
-      Options{
-          {"folded", &options->folded, "", "Print the profile's stacks for flame-graph tools", 0, kFormatChoice}} +
+      Options{{"folded", &options->folded, "", "Print the profile's stacks for flame-graph tools",
+               0, kFormatChoice}} +
       format_options(options->view, "Write the report to this file, or - for stdout");
   return {.name = "show",
           .summary = "Check a bundle or a profile, and say what is in it",
