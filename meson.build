@@ -5,8 +5,8 @@ project(
   default_options: ['cpp_std=c++20', 'buildtype=debugoptimized', 'warning_level=2'],
 )
 
-if host_machine.system() != 'linux' or host_machine.cpu_family() != 'x86_64'
-  error('profpack runs on Linux on x86-64')
+if host_machine.system() != 'linux' or host_machine.cpu_family() not in ['x86_64', 'aarch64']
+  error('profpack runs on Linux on x86-64 and aarch64')
 endif
 
 cpp = meson.get_compiler('cpp')
@@ -16,6 +16,15 @@ add_project_arguments('-Wshadow', '-Wconversion', '-Wno-sign-conversion',
 fmt_dep = dependency('fmt')
 threads_dep = dependency('threads')
 zlib_dep = dependency('zlib')
+
+# Meson's own b_sanitize would reach the programs that the tests profile, and those need their
+# ordinary malloc. This reaches only what depends on proto/, process/, symbols/ or manual/.
+sanitizer_args = {
+  'none': [],
+  'address': ['-fsanitize=address,undefined,float-cast-overflow', '-fno-sanitize-recover=all'],
+  'thread': ['-fsanitize=thread'],
+}[get_option('sanitize')]
+sanitizer_dep = declare_dependency(compile_args: sanitizer_args, link_args: sanitizer_args)
 
 # Each folder exports one dependency, which alone puts its headers on the include path.
 # An include against the layering therefore fails to compile.

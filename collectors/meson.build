@@ -1,6 +1,10 @@
 # Code that runs inside a target needs nothing but libc, and its hooks rely on tail calls.
 in_target_args = ['-fno-exceptions', '-fno-rtti', '-fasynchronous-unwind-tables',
                   '-U_GLIBCXX_ASSERTIONS']
+if get_option('sanitize') == 'address'
+  # Traps need no library. A program's own sanitizer would make the probe stand back.
+  in_target_args += ['-fsanitize=undefined,float-cast-overflow', '-fsanitize-undefined-trap-on-error']
+endif
 in_target_options = ['optimization=2', 'b_sanitize=none']
 
 subdir('unwind')

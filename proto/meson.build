@@ -16,7 +16,7 @@ foreach schema : schemas
 endforeach
 
 messages_lib = static_library('messages', message_sources, message_headers,
-                              dependencies: protobuf_dep, cpp_args: '-w')
+                              dependencies: [protobuf_dep, sanitizer_dep], cpp_args: '-w')
 messages_dep = declare_dependency(
   link_with: messages_lib,
   sources: message_headers,
@@ -29,7 +29,7 @@ proto_lib = static_library(
   'proto',
   'gzip.cc', 'json.cc', 'legacy_cpu.cc', 'message_text.cc', 'profile_builder.cc',
   'profile_decoder.cc', 'profile_totals.cc', 'text.cc', 'text_forms.cc',
-  dependencies: [messages_dep, zlib_dep, fmt_dep],
+  dependencies: [messages_dep, zlib_dep, fmt_dep, sanitizer_dep],
 )
 proto_dep = declare_dependency(link_with: proto_lib, include_directories: '.',
-                               dependencies: messages_dep)
+                               dependencies: [messages_dep, sanitizer_dep])

@@ -7,11 +7,11 @@ process_lib = static_library(
   'thread_census.cc', 'thread_dump.cc', 'thread_reader.cc', 'thread_stop.cc', 'timer_sampler.cc',
   'wait_reason.cc',
   'engine_link.cc',
-  dependencies: [unwind_dep, region_layout_dep, fmt_dep, threads_dep,
+  dependencies: [unwind_dep, region_layout_dep, fmt_dep, threads_dep, sanitizer_dep,
                  cpp.find_library('Zydis', has_headers: 'Zydis/Zydis.h')],
 )
 process_dep = declare_dependency(
   link_with: process_lib,
   include_directories: '.',
-  dependencies: [unwind_dep, region_layout_dep, fmt_dep, threads_dep],
+  dependencies: [unwind_dep, region_layout_dep, fmt_dep, threads_dep, sanitizer_dep],
 )
