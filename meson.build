@@ -24,7 +24,10 @@ sanitizer_args = {
   'address': ['-fsanitize=address,undefined,float-cast-overflow', '-fno-sanitize-recover=all'],
   'thread': ['-fsanitize=thread'],
 }[get_option('sanitize')]
-sanitizer_dep = declare_dependency(compile_args: sanitizer_args, link_args: sanitizer_args)
+# Unoptimized and with line tables only, these builds take half the time.
+quick_args = sanitizer_args.length() > 0 ? ['-O0', '-g1'] : []
+sanitizer_dep = declare_dependency(compile_args: sanitizer_args + quick_args,
+                                   link_args: sanitizer_args)
 
 # Each folder exports one dependency, which alone puts its headers on the include path.
 # An include against the layering therefore fails to compile.
@@ -34,4 +37,5 @@ subdir('agent')
 subdir('packaging')
 if get_option('tests')
   subdir('tests')
+  subdir('tests/aarch64')
 endif

@@ -130,7 +130,7 @@ class Encoder {
 
   // A kernel address would help an attacker, so each function gets a stand-in made from its name.
   std::uint64_t kernel_location(const Module& kernel, const std::string& name) {
-    constexpr std::uint64_t kPastUserSpace = std::uint64_t{1} << 47;
+    constexpr std::uint64_t kPastUserSpace = std::uint64_t{1} << unwind::kUserAddressBits;
     return stand_in(mapping_of(kernel),
                     kPastUserSpace + std::hash<std::string>{}(name) % kPastUserSpace, name);
   }

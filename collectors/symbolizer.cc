@@ -58,8 +58,8 @@ std::vector<SourceFrame> Symbolizer::look_up(const Frame& frame) {
 std::shared_ptr<SymbolCache::Entry> Symbolizer::load(const Module& module) {
   if (!module.image || !module.image->is_intact()) {
     notes_.insert(
-        fmt::format("{} is gone, has changed or is no x86-64 ELF file, so its frames have no names",
-                    module.path));
+        fmt::format("{} is gone, has changed or is no {} ELF file, so its frames have no names",
+                    module.path, unwind::kArchitectureName));
     return nullptr;
   }
   if (const std::string_view note = runtime_note(module); !note.empty()) notes_.emplace(note);

@@ -10,14 +10,15 @@
 namespace profpack {
 namespace {
 
-constexpr std::uint64_t kPageMask = 4095;
 constexpr std::uint64_t kLongestCall = 8;
 constexpr std::size_t kFewestCalls = 3;
 // A signal handler's stack has frames that no call made.
 constexpr std::size_t kCallsForEachDoubt = 20;
 
-std::uint64_t page_start(std::uint64_t address) { return address & ~kPageMask; }
-std::uint64_t page_end(std::uint64_t address) { return page_start(address + kPageMask); }
+std::uint64_t page_start(std::uint64_t address) { return address & ~(unwind::page_bytes() - 1); }
+std::uint64_t page_end(std::uint64_t address) {
+  return page_start(address + unwind::page_bytes() - 1);
+}
 
 std::optional<std::uint64_t> bias_in(const Image& image, const Placement& placement) {
   return image.bias_of({.start = placement.start, .file_offset = placement.file_offset});

@@ -11,6 +11,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "architecture.h"
 #include "engine_layout.h"
 #include "io.h"
 #include "proc_text.h"
@@ -18,7 +19,7 @@
 namespace profpack {
 namespace {
 
-constexpr const char* kLoader = "/lib64/ld-linux-x86-64.so.2";
+constexpr const char* kLoader = unwind::kLoaderPath;
 constexpr std::array kSamplingBuilds{"\tlibtcmalloc.so", "\tlibtcmalloc_and_profiler.so",
                                      "\tlibtcmalloc_debug.so"};
 

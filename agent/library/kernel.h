@@ -2,6 +2,7 @@
 // the program's, and the keeper has no thread-local storage for `errno`.
 #pragma once
 
+#include <linux/audit.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sys/syscall.h>
@@ -19,16 +20,41 @@ inline constexpr std::int64_t kMillisecond = 1'000'000;
 inline constexpr std::int64_t kSecond = 1000 * kMillisecond;
 inline constexpr std::int64_t kNever = INT64_MAX;
 
+#if defined(__x86_64__)
+
+inline constexpr std::uint32_t kAuditArchitecture = AUDIT_ARCH_X86_64;
+
+[[gnu::always_inline]] inline long enter_kernel(long number, long a, long b, long c, long d) {
+  long result = 0;
+  asm volatile("mov %5, %%r10; xor %%r8d, %%r8d; syscall"
+               : "=a"(result)
+               : "0"(number), "D"(a), "S"(b), "d"(c), "r"(d)
+               : "rcx", "r8", "r10", "r11", "cc", "memory");
+  return result;
+}
+
+#elif defined(__aarch64__)
+
+inline constexpr std::uint32_t kAuditArchitecture = AUDIT_ARCH_AARCH64;
+
+[[gnu::always_inline]] inline long enter_kernel(long number, long a, long b, long c, long d) {
+  register long x8 asm("x8") = number;
+  register long x0 asm("x0") = a;
+  register long x1 asm("x1") = b;
+  register long x2 asm("x2") = c;
+  register long x3 asm("x3") = d;
+  register long x4 asm("x4") = 0;
+  asm volatile("svc #0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4) : "memory");
+  return x0;
+}
+
+#endif
+
 // Returns minus the error number on failure.
 template <typename A = long, typename B = long, typename C = long, typename D = long>
 [[gnu::always_inline]] inline long system_call(long number, A a = {}, B b = {}, C c = {},
                                                D d = {}) {
-  long result = 0;
-  asm volatile("mov %5, %%r10; xor %%r8d, %%r8d; syscall"
-               : "=a"(result)
-               : "0"(number), "D"((long)a), "S"((long)b), "d"((long)c), "r"((long)d)
-               : "rcx", "r8", "r10", "r11", "cc", "memory");
-  return result;
+  return enter_kernel(number, (long)a, (long)b, (long)c, (long)d);
 }
 
 inline std::int64_t monotonic_ns() {

@@ -1,7 +1,6 @@
 #include "launch.h"
 
 #include <fcntl.h>
-#include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>
@@ -53,7 +52,7 @@ struct Launch {
 // The host may give up privileges that the keeper still has, and can write the keeper's stack.
 constexpr std::array<sock_filter, 8> kOnlyWaiting{{
     BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, arch)),
-    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64, 0, 4),
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, kAuditArchitecture, 0, 4),
     BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
     BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_futex, 3, 0),
     BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_wait4, 2, 0),
@@ -82,7 +81,8 @@ int become_sidecar(void* shared) {
     return result >= 0;
   };
   for (int fd = 0; fd < protocol::kListenerDescriptor; ++fd) {
-    if (!step("open /dev/null for", system_call(SYS_open, "/dev/null", O_RDWR))) return 1;
+    const long opened = system_call(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR);
+    if (!step("open /dev/null for", opened)) return 1;
   }
   constexpr int kListener = protocol::kListenerDescriptor;
   constexpr const char* kListen = "make a socket for";

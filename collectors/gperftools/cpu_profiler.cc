@@ -11,6 +11,7 @@
 #include "gate.h"
 #include "hook.h"
 #include "loaded_modules.h"
+#include "machine_state.h"
 #include "profiler_output.h"
 
 namespace profpack::probe::engine {
@@ -101,7 +102,7 @@ void find_locking_code() {
   profiler.locking_code = {{{iterator, iterator + kIteratorBytes},
                             module_around(reinterpret_cast<void*>(getauxval(AT_BASE))),
                             module_around(find_first_definition("__register_frame")),
-                            module_around(find_first_definition("_ULx86_64_step")),
+                            module_around(find_first_definition(kLibunwindStep)),
                             module_around(find_first_definition("tc_malloc"))}};
 }
 

@@ -41,8 +41,9 @@ void learn_main_root(const Visit& visit) {
 }
 
 void learn_thread_root(const Visit& visit) {
+  constexpr std::uint64_t kBytesBelow = 65'536;
   const std::uint64_t top = pthread_self();
-  this_thread.stack = {address_of(__builtin_frame_address(0)) - 16 * kPageBytes, top};
+  this_thread.stack = {address_of(__builtin_frame_address(0)) - kBytesBelow, top};
   store(thread_root, own_root(visit));
   LoadedModule module;
   for (const std::uint64_t code : std::span{lasting_code}.first(lasting_count)) {

@@ -10,6 +10,7 @@
 #include "engine_layout.h"
 #include "hook.h"
 #include "lifecycle.h"
+#include "machine_state.h"
 
 namespace profpack::probe::engine {
 namespace {
@@ -27,9 +28,10 @@ void execute_again(char** argv, char** environment) {
   struct stat named{};
   struct stat running{};
   std::array<char, PATH_MAX> interpreter{};
-  if (getauxval(AT_BASE) != 0 && system_call(SYS_stat, executed, &named) == 0 &&
-      system_call(SYS_stat, "/proc/self/exe", &running) == 0 && named.st_ino != running.st_ino) {
-    system_call(SYS_readlink, "/proc/self/exe", interpreter.data(), interpreter.size() - 1);
+  if (getauxval(AT_BASE) != 0 && system_call(SYS_newfstatat, AT_FDCWD, executed, &named, 0) == 0 &&
+      system_call(SYS_newfstatat, AT_FDCWD, "/proc/self/exe", &running, 0) == 0 &&
+      named.st_ino != running.st_ino) {
+    read_link("/proc/self/exe", std::span{interpreter}.first(PATH_MAX - 1));
     executed = interpreter.data();
   }
   system_call(SYS_execve, executed, argv, environment);

@@ -49,15 +49,15 @@ long move_to_high_number(long fd) {
 // So the region grows from its own last page, even after the program has closed the descriptor.
 bool map_chunk(std::uint32_t index) {
   if (load(sandboxed)) return false;
-  std::byte* last_page = load(state.chunks[index - 1]) + kChunkBytes - kPageBytes;
+  std::byte* last_page = load(state.chunks[index - 1]) + kChunkBytes - page_bytes();
   const long mapping =
-      system_call(SYS_mremap, last_page, 0, kPageBytes + kChunkBytes, MREMAP_MAYMOVE);
+      system_call(SYS_mremap, last_page, 0, page_bytes() + kChunkBytes, MREMAP_MAYMOVE);
   if (mapping == -1) {
     store(state.chunk_limit, index);
     return false;
   }
-  system_call(SYS_munmap, mapping, kPageBytes);
-  std::byte* chunk = reinterpret_cast<std::byte*>(mapping) + kPageBytes;
+  system_call(SYS_munmap, mapping, page_bytes());
+  std::byte* chunk = reinterpret_cast<std::byte*>(mapping) + page_bytes();
   if (!claim(state.chunks[index], chunk)) system_call(SYS_munmap, chunk, kChunkBytes);
   return true;
 }

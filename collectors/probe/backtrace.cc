@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "loaded_modules.h"
+#include "machine_state.h"
 #include "step.h"
 
 namespace profpack::probe {
@@ -15,14 +16,11 @@ using unwind::Registers;
 using unwind::SimpleRow;
 using unwind::Step;
 
-// The ABI keeps these bytes below the stack pointer intact, and a signal frame lies below them.
-constexpr std::uint64_t kRedZoneBytes = 128;
-
 MemoryView known_stack(std::uint64_t sp, std::uint64_t bytes_below) {
-  const std::uint64_t page = sp & ~(kPageBytes - 1);
+  const std::uint64_t page = sp & ~(page_bytes() - 1);
   const unwind::AddressRange stack = this_thread.stack;
   if (stack.contains(sp)) return MemoryView::in_place(sp - bytes_below, stack.end);
-  return MemoryView::in_place(page, page + kPageBytes);
+  return MemoryView::in_place(page, page + page_bytes());
 }
 
 class Walker {
@@ -76,6 +74,12 @@ class Walker {
   [[gnu::noinline]] Step step_by_tables(std::uint64_t address, const MemoryView& stack,
                                         CachedRow& cached) {
     const auto fde = unwind::find_fde(module_.tables, module_.eh_frame_header, address);
+    if (unwind::may_be_signal_return(fde)) {
+      const auto code = MemoryView::in_place(module_.range.start, module_.range.end);
+      if (const auto row = unwind::find_signal_return_row(code, address)) {
+        return unwind::step(*row, module_.tables, stack, registers_);
+      }
+    }
     if (!fde) {
       return unwind::in_entry_stub(address, module_.entry_point) ? Step::kOutermost : Step::kFailed;
     }
@@ -98,27 +102,15 @@ class Walker {
 }  // namespace
 
 Backtrace trace_caller(const Visit& visit, FrameBuffer& buffer) {
-  std::uint64_t pc = 0;
-  std::uint64_t sp = 0;
-  std::uint64_t fp = 0;
-  asm volatile("mov %%rbp, %0; mov %%rsp, %1; lea 0(%%rip), %2" : "=r"(fp), "=r"(sp), "=r"(pc));
-  Registers registers{pc, sp};
-  registers.set(unwind::kFp, fp);
-
+  Registers registers = registers_here();
   Walker walker{visit, registers};
   if (!walker.leave_probe()) return {{}, StackEnd::kTruncated};
   return walker.collect(buffer, 0);
 }
 
 Backtrace trace_interrupted(const Visit& visit, const ucontext_t& context, FrameBuffer& buffer) {
-  constexpr std::array kDwarfOrder{REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
-                                   REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
-                                   REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
-  Registers registers{0, 0};
-  for (unsigned number = 0; number < kDwarfOrder.size(); ++number) {
-    registers.set(number, context.uc_mcontext.gregs[kDwarfOrder[number]]);
-  }
-  return Walker{visit, registers}.collect(buffer, kRedZoneBytes);
+  Registers registers = registers_in(context);
+  return Walker{visit, registers}.collect(buffer, unwind::kRedZoneBytes);
 }
 
 }  // namespace profpack::probe

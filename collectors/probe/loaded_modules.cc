@@ -13,6 +13,7 @@
 
 #include "arena.h"
 #include "hook.h"
+#include "machine_state.h"
 #include "segments.h"
 
 namespace profpack::probe {
@@ -37,7 +38,7 @@ class Loaded {
     }
     const auto* header = static_cast<const Elf64_Ehdr*>(found_.dlfo_map_start);
     if (__builtin_memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 ||
-        header->e_phoff + header->e_phnum * sizeof(Elf64_Phdr) > kPageBytes) {
+        header->e_phoff + header->e_phnum * sizeof(Elf64_Phdr) > page_bytes()) {
       return;
     }
     segments_ = {reinterpret_cast<const Elf64_Phdr*>(address_of(header) + header->e_phoff),
@@ -108,9 +109,9 @@ region::Offset write_record(const Visit& visit, const Loaded& loaded, const Elf6
   auto& record = arena::at<region::Module>(offset);
   const MemoryView range = loaded.contents(code);
   record.bias = loaded.bias();
-  record.code_start = range.start & ~(kPageBytes - 1);
-  record.code_end = (range.end + kPageBytes - 1) & ~(kPageBytes - 1);
-  record.code_file_offset = code.p_offset & ~(kPageBytes - 1);
+  record.code_start = range.start & ~(page_bytes() - 1);
+  record.code_end = (range.end + page_bytes() - 1) & ~(page_bytes() - 1);
+  record.code_file_offset = code.p_offset & ~(page_bytes() - 1);
   record.path_bytes = path_bytes;
   record.build_id_bytes = static_cast<std::uint32_t>(build_id.size());
   std::ranges::copy(build_id, record.build_id.begin());
@@ -151,8 +152,7 @@ void learn_main_program() {
   main_program.segments = {reinterpret_cast<const Elf64_Phdr*>(getauxval(AT_PHDR)),
                            getauxval(AT_PHNUM)};
   if (sandboxed) return;
-  system_call(SYS_readlink, "/proc/self/exe", main_program.path.data(),
-              main_program.path.size() - 1);
+  read_link("/proc/self/exe", std::span{main_program.path}.first(PATH_MAX - 1));
 }
 
 bool find_module(const Visit& visit, std::uint64_t address, LoadedModule& module) {
@@ -178,8 +178,8 @@ std::optional<int> page_protection(std::uint64_t address) {
   if (segment == nullptr) return std::nullopt;
   if (const Elf64_Phdr* relro = unwind::segment_of_type(loaded.segments(), PT_GNU_RELRO)) {
     const std::uint64_t start = loaded.bias() + relro->p_vaddr;
-    const std::uint64_t page = address / kPageBytes;
-    if (page >= start / kPageBytes && page < (start + relro->p_memsz) / kPageBytes) {
+    const std::uint64_t page = address / page_bytes();
+    if (page >= start / page_bytes() && page < (start + relro->p_memsz) / page_bytes()) {
       return PROT_READ;
     }
   }

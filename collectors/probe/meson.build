@@ -1,5 +1,11 @@
 region_layout_dep = declare_dependency(include_directories: 'layout')
 
+# The versions there are x86-64's. On aarch64 glibc has only ever had one kind of condition variable.
+probe_versions = []
+if host_machine.cpu_family() == 'x86_64'
+  probe_versions = ['-Wl,--version-script=' + meson.current_source_dir() / 'versions.map']
+endif
+
 probe_dir = get_option('libdir') / 'profpack'
 probe = shared_library(
   'profpack-probe',
@@ -17,8 +23,7 @@ probe = shared_library(
     '-Wl,-z,initfirst',  # so that other libraries' constructors are profiled too
     '-Wl,-z,now',        # a hook must never enter the loader
     '-Wl,-z,nodelete',
-    '-Wl,--version-script=' + meson.current_source_dir() / 'versions.map',
-  ],
+  ] + probe_versions,
   link_depends: 'versions.map',
   install: true,
   install_dir: probe_dir,

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <cstdint>
 
+#include "architecture.h"
 #include "atomic_word.h"
 #include "eh_frame.h"
 #include "engine_layout.h"
@@ -14,7 +15,7 @@
 #pragma GCC visibility push(hidden)
 namespace profpack::probe {
 
-inline constexpr std::size_t kPageBytes = 4096;
+using unwind::page_bytes;
 
 struct CachedRow {
   std::uint64_t frame_xor_row;  // matches only if both words come from the same writer
@@ -34,7 +35,7 @@ struct ThreadTimer {
 
 // The kernel zeroes these pages in every child, however it was made. So a child forgets its
 // parent's blocks and waiters at no cost, and records nothing until it has a region of its own.
-struct alignas(kPageBytes) ProcessState {
+struct alignas(unwind::kLargestPageBytes) ProcessState {
   std::array<std::uint8_t, 1 << 18> live_filter;
   std::array<region::Offset, 1 << 16> live_buckets;
   std::array<region::Offset, 1 << 14> site_buckets;

@@ -1,6 +1,5 @@
 #include "seccomp_filter.h"
 
-#include <linux/audit.h>
 #include <linux/seccomp.h>
 #include <sys/syscall.h>
 
@@ -9,13 +8,15 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "machine_state.h"
+
 namespace profpack::probe {
 namespace {
 
 constexpr std::array<std::uint32_t, 23> kOwnSyscalls{
     SYS_clock_gettime, SYS_close,          SYS_fcntl,        SYS_fstat,        SYS_ftruncate,
     SYS_getpid,        SYS_gettid,         SYS_madvise,      SYS_memfd_create, SYS_mmap,
-    SYS_mprotect,      SYS_mremap,         SYS_munmap,       SYS_prctl,        SYS_readlink,
+    SYS_mprotect,      SYS_mremap,         SYS_munmap,       SYS_prctl,        kReadLinkCall,
     SYS_rt_sigaction,  SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_sendmsg,      SYS_socket,
     SYS_timer_create,  SYS_timer_delete,   SYS_timer_settime};
 
@@ -33,7 +34,7 @@ bool may_punish(const sock_fprog& filter, std::uint32_t syscall) {
     switch (step.code) {
       case BPF_LD | BPF_W | BPF_ABS:
         if (step.k > offsetof(seccomp_data, arch)) return true;
-        value = step.k == offsetof(seccomp_data, nr) ? syscall : AUDIT_ARCH_X86_64;
+        value = step.k == offsetof(seccomp_data, nr) ? syscall : kAuditArchitecture;
         break;
       case BPF_JMP | BPF_JA: at += step.k; break;
       case BPF_JMP | BPF_JEQ: branch(value == step.k); break;

@@ -8,6 +8,7 @@
 
 #include "hook.h"
 #include "loaded_modules.h"
+#include "machine_state.h"
 #include "probe_state.h"
 
 namespace profpack::probe {
@@ -44,7 +45,7 @@ class DynamicSection {
     for (std::uint64_t index = value(DT_RELACOUNT); index < count; ++index) {
       const Elf64_Rela& relocation = relocations[index];
       const auto type = ELF64_R_TYPE(relocation.r_info);
-      if ((type == R_X86_64_GLOB_DAT || type == R_X86_64_64) &&
+      if ((type == kDataSlot || type == kAbsoluteWord) &&
           ELF64_ST_BIND(symbols_[ELF64_R_SYM(relocation.r_info)].st_info) == STB_WEAK) {
         visit(*reinterpret_cast<const Elf64_Addr*>(module_.l_addr + relocation.r_offset));
       }
@@ -58,7 +59,7 @@ class DynamicSection {
       for (const Elf64_Rela& relocation :
            std::span{pointer<Elf64_Rela>(table), value(size) / sizeof(Elf64_Rela)}) {
         const auto type = ELF64_R_TYPE(relocation.r_info);
-        if ((type == R_X86_64_GLOB_DAT || type == R_X86_64_JUMP_SLOT) &&
+        if ((type == kDataSlot || type == kCallSlot) &&
             same_text(names_ + symbols_[ELF64_R_SYM(relocation.r_info)].st_name, name)) {
           visit(*reinterpret_cast<const Elf64_Addr*>(module_.l_addr + relocation.r_offset));
         }
@@ -124,12 +125,12 @@ const link_map& own_module() {
 // Changes a word that the loader may have made read-only.
 bool set_word(const Elf64_Addr& word, Elf64_Addr value) {
   const std::uint64_t address = address_of(&word);
-  const std::uint64_t page = address & ~(kPageBytes - 1);
+  const std::uint64_t page = address & ~(page_bytes() - 1);
   const auto protection = page_protection(address);
   if (!protection) return false;
-  if (system_call(SYS_mprotect, page, kPageBytes, *protection | PROT_WRITE) != 0) return false;
+  if (system_call(SYS_mprotect, page, page_bytes(), *protection | PROT_WRITE) != 0) return false;
   *reinterpret_cast<Elf64_Addr*>(address) = value;
-  system_call(SYS_mprotect, page, kPageBytes, *protection);
+  system_call(SYS_mprotect, page, page_bytes(), *protection);
   return true;
 }
 
@@ -140,7 +141,7 @@ void* find_definition_from(const link_map* module, const char* name) {
     if (symbol == nullptr || module->l_ld == _DYNAMIC) continue;
     const std::uint64_t address = module->l_addr + symbol->st_value;
     if (ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC) {
-      return reinterpret_cast<void* (*)()>(address)();
+      return resolve_indirect(address);
     }
     return reinterpret_cast<void*>(address);
   }

@@ -4,7 +4,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <vector>
+
+#include "architecture.h"
 
 namespace profpack {
 namespace {
@@ -189,13 +192,23 @@ class FlowAnalysis {
   std::optional<State> table_state_;
 };
 
+// aarch64's calls: BL, and BLR with or without authentication.
+bool ends_with_branch_and_link(std::span<const std::byte> code) {
+  std::uint32_t word = 0;
+  if (code.size() < sizeof word) return false;
+  std::memcpy(&word, code.last(sizeof word).data(), sizeof word);
+  return (word & 0xfc000000) == 0x94000000 || (word & 0xfefff000) == 0xd63f0000;
+}
+
 }  // namespace
 
 std::optional<std::int64_t> frame_size_at(std::span<const std::byte> function, std::size_t offset) {
+  if (unwind::kIsAarch64) return std::nullopt;
   return FlowAnalysis{function}.depth_at(offset);
 }
 
 bool ends_with_call(std::span<const std::byte> code) {
+  if (unwind::kIsAarch64) return ends_with_branch_and_link(code);
   Decoded decoded{};
   for (std::size_t length = 2; length <= code.size(); ++length) {
     if (decode(code.last(length), decoded) && decoded.instruction.length == length &&

@@ -47,6 +47,7 @@ std::optional<std::int32_t> value_at(Cursor in, std::uint64_t offset) {
 }  // namespace
 
 std::optional<unwind::Row> find_go_row(const unwind::MemoryView& table, std::uint64_t pc) {
+  if (unwind::kIsAarch64) return std::nullopt;  // its frames are laid out differently
   const Header header = table.read<Header>(table.start).value_or(Header{});
   if ((header.magic != kMagic118 && header.magic != kMagic120) || header.text_start == 0) {
     return std::nullopt;

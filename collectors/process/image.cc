@@ -17,7 +17,6 @@ using unwind::MemoryView;
 
 constexpr std::uint64_t kMaxNoteBytes = 1 << 16;
 constexpr std::uint64_t kMaxTableBytes = 1 << 29;
-constexpr std::uint64_t kPageMask = 4095;
 
 template <typename T>
 std::vector<T> read_array(const UniqueFd& file, std::uint64_t offset, std::size_t count) {
@@ -37,7 +36,7 @@ Image::Image(UniqueFd file, std::shared_ptr<const FileRoot> root)
   fstat(file_.get(), &when_opened_);
   read_at(file_.get(), 0, bytes_of(header_));
   if (std::memcmp(header_.e_ident, ELFMAG, SELFMAG) != 0 ||
-      header_.e_ident[EI_CLASS] != ELFCLASS64 || header_.e_machine != EM_X86_64) {
+      header_.e_ident[EI_CLASS] != ELFCLASS64 || header_.e_machine != unwind::kElfMachine) {
     return;
   }
   segments_ = read_array<Elf64_Phdr>(file_, header_.e_phoff, header_.e_phnum);
@@ -87,7 +86,7 @@ bool Image::is_intact() const {
 std::optional<std::uint64_t> Image::bias_of(const Mapping& code) const {
   for (const Elf64_Phdr& segment : segments_) {
     if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0 &&
-        code.file_offset >= (segment.p_offset & ~kPageMask) &&
+        code.file_offset >= (segment.p_offset & ~(unwind::page_bytes() - 1)) &&
         code.file_offset < segment.p_offset + segment.p_filesz) {
       return code.start - code.file_offset + segment.p_offset - segment.p_vaddr;
     }
@@ -161,7 +160,13 @@ std::optional<unwind::Fde> Image::find_fde(std::uint64_t address) const {
 }
 
 std::optional<unwind::Row> Image::find_row(std::uint64_t address) const {
-  if (const auto fde = find_fde(address)) return unwind::find_row(unwind_tables(), *fde, address);
+  const auto fde = find_fde(address);
+  if (unwind::may_be_signal_return(fde)) {
+    const AddressRange code = unwind::signal_return_code(address);
+    const auto row = unwind::find_signal_return_row(view_of(read(code), code.start), address);
+    if (row) return row;
+  }
+  if (fde) return unwind::find_row(unwind_tables(), *fde, address);
   return find_go_row(view_of(tables().go_table, 0), address);
 }
 

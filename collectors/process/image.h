@@ -21,8 +21,8 @@ namespace profpack {
 // All addresses here are link-time addresses. Thread-safe.
 class Image {
  public:
-  // Null unless the file is an x86-64 ELF file. While an image of the same build is in use for the
-  // same user, it is that image.
+  // Null unless the file is an ELF file for this processor. While an image of the same build is in
+  // use for the same user, it is that image.
   static std::shared_ptr<const Image> load(UniqueFd file, std::shared_ptr<const FileRoot> root);
   static std::string build_id_of(const UniqueFd& file);
 

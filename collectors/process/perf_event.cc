@@ -14,21 +14,31 @@
 #include <atomic>
 #include <bit>
 #include <cstring>
+#include <numeric>
 
 namespace profpack::perf {
 namespace {
 
 using unwind::Cursor;
 using unwind::MemoryView;
+using unwind::page_bytes;
 
-constexpr std::size_t kPageBytes = 4096;
 constexpr std::size_t kSmallestRing = std::size_t{64} * 1024;
 
+#if defined(__x86_64__)
 constexpr std::array<unsigned, unwind::kRegisterCount> kDwarfOrder{
     PERF_REG_X86_AX,  PERF_REG_X86_DX,  PERF_REG_X86_CX,  PERF_REG_X86_BX,  PERF_REG_X86_SI,
     PERF_REG_X86_DI,  PERF_REG_X86_BP,  PERF_REG_X86_SP,  PERF_REG_X86_R8,  PERF_REG_X86_R9,
     PERF_REG_X86_R10, PERF_REG_X86_R11, PERF_REG_X86_R12, PERF_REG_X86_R13, PERF_REG_X86_R14,
     PERF_REG_X86_R15, PERF_REG_X86_IP};
+#elif defined(__aarch64__)
+static_assert(PERF_REG_ARM64_SP == unwind::kSp && PERF_REG_ARM64_PC == unwind::kPc);
+constexpr auto kDwarfOrder = [] {
+  std::array<unsigned, unwind::kRegisterCount> order{};
+  std::iota(order.begin(), order.end(), 0);
+  return order;
+}();
+#endif
 
 constexpr std::uint64_t kRegisterMask = [] {
   std::uint64_t mask = 0;
@@ -154,6 +164,7 @@ Obstacle explain_refusal(int error, bool with_kernel) {
 }
 
 void bridge_untouched_stack(pid_t tid, std::uint64_t sp) {
+  constexpr std::size_t kPageBytes = 4096;  // the smallest that a kernel has
   constexpr std::size_t kPages = kMaxStackBytes / kPageBytes;
   std::array<char, kPages> ignored;
   const iovec local{ignored.data(), ignored.size()};
@@ -200,7 +211,7 @@ Record parse_record(std::span<const std::byte> bytes) {
 Ring::Ring(const UniqueFd& event, std::size_t bytes) : capacity_(std::bit_floor(bytes)) {
   for (; capacity_ >= kSmallestRing; capacity_ /= 2) {
     mapping_ =
-        mmap(nullptr, kPageBytes + capacity_, PROT_READ | PROT_WRITE, MAP_SHARED, event.get(), 0);
+        mmap(nullptr, page_bytes() + capacity_, PROT_READ | PROT_WRITE, MAP_SHARED, event.get(), 0);
     if (mapping_ != MAP_FAILED) return;
   }
   throw Unavailable{
@@ -208,7 +219,7 @@ Ring::Ring(const UniqueFd& event, std::size_t bytes) : capacity_(std::bit_floor(
       "raise the locked-memory limit with ulimit -l"};
 }
 
-Ring::~Ring() { munmap(mapping_, kPageBytes + capacity_); }
+Ring::~Ring() { munmap(mapping_, page_bytes() + capacity_); }
 
 const Record* Ring::front() {
   if (front_) return &*front_;
@@ -216,7 +227,7 @@ const Record* Ring::front() {
   if (std::atomic_ref{control.data_head}.load(std::memory_order_acquire) == control.data_tail) {
     return nullptr;
   }
-  const std::span data{static_cast<const std::byte*>(mapping_) + kPageBytes, capacity_};
+  const std::span data{static_cast<const std::byte*>(mapping_) + page_bytes(), capacity_};
   std::span rest = data.subspan(control.data_tail % capacity_);
   perf_event_header header{};
   std::memcpy(&header, rest.data(), sizeof header);  // records are aligned, so this never wraps

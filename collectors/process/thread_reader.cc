@@ -73,6 +73,10 @@ Obstacle no_right_to_read_stacks() {
 }
 
 Obstacle explain(StopOutcome outcome) {
+  if (unwind::kIsAarch64 && outcome != StopOutcome::kTimedOut) {
+    return {"perf events cannot sample a running thread, and on aarch64 none is ever stopped",
+            "allow perf events"};
+  }
   if (outcome == StopOutcome::kForbidden) {
     return {"perf events cannot sample a running thread, and --no-stop forbids stopping it",
             "allow perf events, or leave out --no-stop"};

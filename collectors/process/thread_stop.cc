@@ -15,8 +15,18 @@
 namespace profpack {
 namespace {
 
-constexpr Duration kPatience = 200ms;
 constexpr const char* kTracerName = "profpack-stop";
+
+// Another capture's stop, of this agent or of another, is over in a moment.
+bool is_debugger(pid_t tracer) {
+  const auto thread = Process::open(tracer);
+  const auto stat = thread ? thread->thread_stat(tracer) : std::nullopt;
+  return stat && stat->name != kTracerName;
+}
+
+#if defined(__x86_64__)
+
+constexpr Duration kPatience = 200ms;
 
 // The kernel's own results for a call that it will restart, which user space never sees.
 constexpr long kRestartFirst = -516;
@@ -58,13 +68,6 @@ long signal_to_pass_on(pid_t tid) {
   return info.si_code >> 8 == PTRACE_EVENT_STOP ? 0 : info.si_signo;
 }
 
-// Another capture's stop, of this agent or of another, is over in a moment.
-bool is_debugger(pid_t tracer) {
-  const auto thread = Process::open(tracer);
-  const auto stat = thread ? thread->thread_stat(tracer) : std::nullopt;
-  return stat && stat->name != kTracerName;
-}
-
 // Polls instead of waiting: under `run`, a wait could take the command's exit status.
 StopOutcome trace(pid_t tid, const std::function<void(const StoppedThread&)>& inspect,
                   Duration& pause) {
@@ -87,6 +90,16 @@ StopOutcome trace(pid_t tid, const std::function<void(const StoppedThread&)>& in
   return StopOutcome::kStopped;
 }
 
+#elif defined(__aarch64__)
+
+// By the time of the stop the kernel has forgotten the call that it cut short, and has overwritten
+// its first argument. So an EINTR could not be undone, and no thread is ever stopped.
+StopOutcome trace(pid_t, const std::function<void(const StoppedThread&)>&, Duration&) {
+  return StopOutcome::kRefused;
+}
+
+#endif
+
 }  // namespace
 
 StopOutcome ThreadStopper::while_stopped(pid_t tid,
@@ -108,6 +121,10 @@ StopOutcome ThreadStopper::while_stopped(pid_t tid,
 }
 
 std::optional<Obstacle> check_ptrace_call() {
+  if (unwind::kIsAarch64) {
+    return Obstacle{"on aarch64 a ptrace stop cannot be hidden from the program",
+                    "allow perf events, or start it with the probe"};
+  }
   if (ptrace(PTRACE_SEIZE, 0, nullptr, nullptr) != 0 && errno == ESRCH) return std::nullopt;
   return Obstacle{"ptrace is refused",
                   "allow it in the seccomp profile; for a container, --cap-add SYS_PTRACE"};
@@ -119,7 +136,7 @@ std::optional<Obstacle> check_ptrace(const Process& process) {
       tracer != 0 && is_debugger(tracer)) {
     return Obstacle{"it is under a debugger, pid " + std::to_string(tracer), "detach that"};
   }
-  if (process.open_file("mem", O_RDONLY)) return check_ptrace_call();
+  if (unwind::kIsAarch64 || process.open_file("mem", O_RDONLY)) return check_ptrace_call();
   return Obstacle{"ptrace is not permitted",
                   "run as root with CAP_SYS_PTRACE, or set kernel.yama.ptrace_scope=0"};
 }

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "architecture.h"
+
 namespace profpack::unwind {
 namespace {
 
@@ -60,7 +62,7 @@ std::optional<FdeFormat> parse_cie(const MemoryView& eh_frame, std::uint64_t add
   }
   fde.code_alignment = in.uleb();
   fde.data_alignment = in.sleb();
-  in.uleb();  // the return address column, which the ABI fixes
+  if (in.uleb() != kReturnAddress) return std::nullopt;  // as in aarch64's rawmemchr
 
   FdeFormat format;
   const char first = letters.fixed<char>();
@@ -75,6 +77,8 @@ std::optional<FdeFormat> parse_cie(const MemoryView& eh_frame, std::uint64_t add
         case 'P': read_number(data, data.fixed<std::uint8_t>()); break;
         case 'L': data.skip(1); break;
         case 'S': fde.is_signal_frame = true; break;
+        case 'B':         // return addresses are signed with aarch64's second key
+        case 'G': break;  // the frame has memory tags
         default: return std::nullopt;
       }
     }

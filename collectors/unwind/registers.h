@@ -4,14 +4,9 @@
 #include <cstdint>
 #include <optional>
 
-namespace profpack::unwind {
+#include "architecture.h"
 
-// DWARF's numbers for the registers of x86-64: rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8 to r15,
-// and the return address.
-inline constexpr unsigned kFp = 6;
-inline constexpr unsigned kSp = 7;
-inline constexpr unsigned kPc = 16;
-inline constexpr unsigned kRegisterCount = 17;
+namespace profpack::unwind {
 
 // One frame's registers, of which any but the stack pointer and program counter may be unknown.
 class Registers {
@@ -20,7 +15,7 @@ class Registers {
 
   // From all registers, in DWARF's order.
   explicit Registers(const std::array<std::uint64_t, kRegisterCount>& values)
-      : values_(values), known_((1U << kRegisterCount) - 1) {}
+      : values_(values), known_((std::uint64_t{1} << kRegisterCount) - 1) {}
 
   [[nodiscard]] std::uint64_t pc() const { return values_[kPc]; }
   [[nodiscard]] std::uint64_t sp() const { return values_[kSp]; }
@@ -32,7 +27,7 @@ class Registers {
 
   void set(unsigned number, std::uint64_t value) {
     values_[number] = value;
-    known_ |= 1U << number;
+    known_ |= std::uint64_t{1} << number;
   }
 
   // Forgets all the others.
@@ -44,12 +39,7 @@ class Registers {
 
  private:
   std::array<std::uint64_t, kRegisterCount> values_{};
-  std::uint32_t known_ = 0;
+  std::uint64_t known_ = 0;
 };
-
-// Whether a call leaves the register as it found it: rbx, rbp and r12 to r15.
-constexpr bool survives_call(unsigned number) {
-  return number == 3 || number == kFp || (number >= 12 && number <= 15);
-}
 
 }  // namespace profpack::unwind

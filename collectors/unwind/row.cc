@@ -1,5 +1,7 @@
 #include "row.h"
 
+#include <utility>
+
 namespace profpack::unwind {
 namespace {
 
@@ -30,6 +32,7 @@ enum Opcode : std::uint8_t {
   kValueOffset = 0x14,
   kValueOffsetSigned = 0x15,
   kValueExpression = 0x16,
+  kNegateReturnAddressState = 0x2d,
   kArgsSize = 0x2e,
 };
 
@@ -42,7 +45,9 @@ class Interpreter {
     row_.is_signal_frame = fde_.is_signal_frame;
     if (!run(fde_.common_instructions, pc)) return false;
     initial_ = row_.rules;
-    return run(fde_.instructions, pc);
+    if (!run(fde_.instructions, pc)) return false;
+    if constexpr (kReturnAddress != kPc) return_by_link_register();
+    return true;
   }
 
   [[nodiscard]] const Row& row() const { return row_; }
@@ -61,6 +66,10 @@ class Interpreter {
     const std::uint8_t low_bits = opcode & 0x3f;
     switch (opcode >= kAdvance ? opcode - low_bits : opcode) {
       case kNop: break;
+      // Every return address is stripped of its signature, which leaves a plain one as it is.
+      case kNegateReturnAddressState:
+        if (!kIsAarch64) in_.fail();
+        break;
       case kArgsSize: in_.uleb(); break;
       case kAdvance: advance(low_bits); break;
       case kAdvance1: advance(in_.fixed<std::uint8_t>()); break;
@@ -100,6 +109,13 @@ class Interpreter {
       case kValueExpression: return {Kind::kIsExpression, skip_expression()};
       default: in_.fail(); return {};
     }
+  }
+
+  // The tables describe the link register as it was on entry: that is the caller's program counter.
+  void return_by_link_register() {
+    const Rule link = std::exchange(row_.rules[kReturnAddress], {Kind::kUndefined});
+    row_.rules[kPc] =
+        link.kind == Kind::kUnchanged ? Rule{Kind::kInRegister, kReturnAddress} : link;
   }
 
   void advance(std::uint64_t delta) { location_ += delta * fde_.code_alignment; }
@@ -168,6 +184,19 @@ std::optional<Row> find_row(const MemoryView& tables, const Fde& fde, std::uint6
   Interpreter interpreter{tables, fde};
   if (!interpreter.run_to(pc)) return std::nullopt;
   return interpreter.row();
+}
+
+std::optional<Row> find_signal_return_row(const MemoryView& code, std::uint64_t address) {
+  constexpr std::uint64_t kInstructions = 0xd4000001'd2801168;  // mov x8, #139; svc #0
+  // The frame is a siginfo_t, then a ucontext_t whose registers are in DWARF's order.
+  constexpr std::int32_t kFirstRegister = 128 + 184;
+  if (!kIsAarch64 || code.read<std::uint64_t>(signal_return_code(address).start) != kInstructions) {
+    return std::nullopt;
+  }
+  Row row{.is_signal_frame = true};
+  std::int32_t offset = kFirstRegister;
+  for (Rule& rule : row.rules) rule = {Rule::Kind::kAtCfaOffset, std::exchange(offset, offset + 8)};
+  return row;
 }
 
 }  // namespace profpack::unwind

@@ -43,4 +43,19 @@ struct Row {
 // Runs the FDE's instructions up to `pc`. Empty if they are damaged or unknown.
 std::optional<Row> find_row(const MemoryView& tables, const Fde& fde, std::uint64_t pc);
 
+// On aarch64 the code that a signal handler returns to has no unwind entry or, before Linux 5.8,
+// one that skips the interrupted function. It is known by its two instructions, which `code` must
+// hold. `address` is the first of them, or the byte before.
+std::optional<Row> find_signal_return_row(const MemoryView& code, std::uint64_t address);
+
+inline AddressRange signal_return_code(std::uint64_t address) {
+  const std::uint64_t start = (address + 1) & ~std::uint64_t{3};
+  return {start, start + 8};
+}
+
+// Whether to ask find_signal_return_row instead of this entry.
+inline bool may_be_signal_return(const std::optional<Fde>& fde) {
+  return kIsAarch64 && (!fde || fde->is_signal_frame);
+}
+
 }  // namespace profpack::unwind

@@ -59,13 +59,13 @@ Step step(const Row& row, const MemoryView& tables, const MemoryView& stack, Reg
   const Value pc = frame.callers_value(kPc, row.rules[kPc], *cfa);
   if (!pc) return Step::kFailed;
 
-  Registers caller{*pc, *cfa};
+  Registers caller{without_signature(*pc), *cfa};
   for (unsigned number = 0; number < kPc; ++number) {
     const Value value = frame.callers_value(number, row.rules[number], *cfa);
     if (value) caller.set(number, *value);
   }
-  // A signal frame may lead to another stack, and vfork holds its return address in a register.
-  // Any other step that does not climb would go round in circles.
+  // A signal frame may lead to another stack, and vfork or a leaf may hold its return address in a
+  // register. Any other step that does not climb would go round in circles.
   const bool climbs = caller.sp() > registers.sp();
   const bool frameless = caller.sp() == registers.sp() && row.rules[kPc].kind == Kind::kInRegister;
   if (!climbs && !frameless && !row.is_signal_frame) return Step::kFailed;
@@ -80,11 +80,15 @@ std::optional<SimpleRow> SimpleRow::from(const Row& row) {
   const auto fp_offset = static_cast<std::int16_t>(fp.operand);
   const bool plain_cfa = !row.cfa.is_expression && (row.cfa.base == kSp || row.cfa.base == kFp) &&
                          row.rules[kSp].kind == Kind::kUnchanged;
-  const bool plain_pc = pc.kind == Kind::kAtCfaOffset && pc.operand == -8;
+  const bool plain_pc =
+      pc.kind == Kind::kAtCfaOffset &&
+      (kIsAarch64 ? pc.operand < 0 && pc.operand >= -kFarthestPc : pc.operand == -8);
   const bool plain_fp = fp.kind == Kind::kUnchanged ||
                         (fp.kind == Kind::kAtCfaOffset && fp_offset == fp.operand && fp_offset < 0);
   if (!plain_cfa || !plain_pc || !plain_fp || row.is_signal_frame) return std::nullopt;
-  return SimpleRow{row.cfa.operand, fp_offset, row.cfa.base == kFp, false};
+  return SimpleRow{row.cfa.operand, fp_offset,
+                   static_cast<std::uint16_t>(-pc.operand & kFarthestPc), row.cfa.base == kFp,
+                   false};
 }
 
 }  // namespace profpack::unwind

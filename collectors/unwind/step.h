@@ -24,8 +24,11 @@ Step step(const Row& row, const MemoryView& tables, const MemoryView& stack, Reg
 struct SimpleRow {
   std::int32_t cfa_offset;
   std::int16_t saved_fp_offset;  // from the CFA; 0 if the frame pointer is unchanged
-  bool cfa_from_fp;
-  bool is_outermost;
+  std::uint16_t pc_below_cfa : 14;
+  bool cfa_from_fp : 1;
+  bool is_outermost : 1;
+
+  static constexpr std::int32_t kFarthestPc = (1 << 14) - 1;
 
   static std::optional<SimpleRow> from(const Row& row);
 };
@@ -36,10 +39,10 @@ inline Step step(SimpleRow row, const MemoryView& stack, Registers& registers) {
   const auto base = row.cfa_from_fp ? fp : registers.sp();
   if (!base) return Step::kFailed;
   const std::uint64_t cfa = *base + row.cfa_offset;
-  const auto pc = stack.read<std::uint64_t>(cfa - sizeof(std::uint64_t));
+  const auto pc = stack.read<std::uint64_t>(cfa - (kIsAarch64 ? row.pc_below_cfa : 8));
   if (!pc || cfa <= registers.sp()) return Step::kFailed;
   if (row.saved_fp_offset != 0) fp = stack.read<std::uint64_t>(cfa + row.saved_fp_offset);
-  registers.reset(*pc, cfa);
+  registers.reset(without_signature(*pc), cfa);
   if (fp) registers.set(kFp, *fp);
   return Step::kToCaller;
 }

@@ -2,6 +2,8 @@
 
 #include <sys/stat.h>
 
+#include <fstream>
+
 #include "child.h"
 
 namespace profpack::test {
@@ -21,10 +23,27 @@ std::string installed(const std::string& name) {
   throw std::runtime_error{name + " was not installed"};
 }
 
+fs::path build_folder() {
+  fs::path folder = fs::read_symlink("/proc/self/exe");
+  while (folder.has_relative_path() && !fs::exists(folder / "build.ninja")) {
+    folder = folder.parent_path();
+  }
+  return folder;
+}
+
+// In a cross build, puts a script in the program's place that runs it in the emulator.
+void emulate_if_foreign(const fs::path& program) {
+  const char* emulator = std::getenv("PROFPACK_TEST_EMULATOR");  // NOLINT(concurrency-mt-unsafe)
+  if (emulator == nullptr || program.extension() == ".so") return;
+  fs::rename(program, program.string() + ".foreign");
+  std::ofstream{program} << "#!/bin/sh\nexec " << emulator << R"( -0 "$0" "$0.foreign" "$@")";
+  chmod(program.c_str(), 0755);
+}
+
 }  // namespace
 
 Stage::Stage() {
-  const fs::path build = fs::read_symlink("/proc/self/exe").parent_path().parent_path();
+  const fs::path build = build_folder();
   std::string folder = "/tmp/profpack-tests-XXXXXX";
   if (mkdtemp(folder.data()) == nullptr) throw_errno("mkdtemp");
   root() = folder;
@@ -34,6 +53,7 @@ Stage::Stage() {
   const Result install =
       run({"meson", "install", "-C", build, "--no-rebuild", "--destdir", root() / "installed"});
   if (install.status != 0) throw std::runtime_error{install.out + install.err};
+  emulate_if_foreign(profpack());
   fs::create_directory(root() / "targets");
   for (fs::recursive_directory_iterator next{build / "tests"}; next != end(next); ++next) {
     const fs::directory_entry& entry = *next;
@@ -42,6 +62,7 @@ Stage::Stage() {
     const fs::path copy = root() / "targets" / entry.path().filename();
     fs::copy_file(entry, copy);
     chmod(copy.c_str(), 0755);
+    emulate_if_foreign(copy);
   }
 }
 

@@ -6,12 +6,13 @@
 #include <algorithm>
 #include <set>
 
+#include "architecture.h"
 #include "page_table.h"
 
 namespace profpack {
 namespace {
 
-constexpr std::uint64_t kPage = 4096;
+using unwind::page_bytes;
 
 bool is_anonymous(const Mapping& mapping) {
   return mapping.inode == 0 && (mapping.path.empty() || mapping.path.starts_with("[anon:"));
@@ -37,7 +38,7 @@ std::set<std::uint64_t> stack_ends(const Process& process) {
     std::uint64_t head = 0;
     std::size_t length = 0;
     if (tid != process.pid() && syscall(SYS_get_robust_list, tid, &head, &length) == 0) {
-      ends.insert((head / kPage + 1) * kPage);
+      ends.insert((head / page_bytes() + 1) * page_bytes());
     }
   }
   return ends;
@@ -108,7 +109,7 @@ class Surveyor {
         misses = 0;
       } else {
         // A library's small tables often lie between two blocks.
-        range.start = ++misses < kPagesSearched ? range.start + kPage : range.end;
+        range.start = ++misses < kPagesSearched ? range.start + page_bytes() : range.end;
       }
     }
     close_unknown();
@@ -125,19 +126,19 @@ class Surveyor {
     constexpr std::uint64_t kIsMapped = 2;
     // Reading a page that is not there would make the kernel bring it in.
     std::array<std::uint64_t, 4> words{};
-    if (pages_.resident_bytes({range.start, range.start + kPage}) == 0 ||
+    if (pages_.resident_bytes({range.start, range.start + page_bytes()}) == 0 ||
         read_at(memory_.get(), range.start, bytes_of(words)) != sizeof words) {
       return std::nullopt;
     }
     const auto fits = [&](std::uint64_t size) {
-      return size > 0 && size % kPage == 0 && size <= range.size();
+      return size > 0 && size % page_bytes() == 0 && size <= range.size();
     };
     if (words[0] == 0 && fits(words[1] - kIsMapped)) {
       return Part{MappingKind::kLargeBlock, words[1] - kIsMapped};
     }
     const auto [arena, previous, size, writable_size] = words;
     const bool is_heap = range.start % kHeapAlignment == 0 && arena != 0 &&
-                         arena % kHeapAlignment < kPage && previous % kHeapAlignment == 0 &&
+                         arena % kHeapAlignment < page_bytes() && previous % kHeapAlignment == 0 &&
                          fits(writable_size) && size <= writable_size;
     return is_heap ? std::optional{Part{MappingKind::kArena, writable_size}} : std::nullopt;
   }

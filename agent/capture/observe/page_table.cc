@@ -5,12 +5,15 @@
 #include <algorithm>
 #include <array>
 
+#include "architecture.h"
+
 namespace profpack {
 namespace {
 
-constexpr std::uint64_t kPage = 4096;
+using unwind::page_bytes;
+
 constexpr std::size_t kPagesAtOnce = 512;
-constexpr std::uint64_t kWindow = kPagesAtOnce * kPage;
+constexpr std::uint64_t kWindow = kPagesAtOnce * 4096;  // larger pages take fewer entries
 
 }  // namespace
 
@@ -20,7 +23,7 @@ std::uint64_t PageTable::resident_bytes(Range range) {
   if (range.size() <= kExactBytes) return count_exactly(range);
   has_estimated_ = true;
   constexpr std::uint64_t kWindows = kExactBytes / kWindow;
-  const std::uint64_t step = range.size() / kWindows / kPage * kPage;
+  const std::uint64_t step = range.size() / kWindows / page_bytes() * page_bytes();
   std::uint64_t seen = 0;
   for (std::uint64_t window = 0; window < kWindows; ++window) {
     const std::uint64_t start = range.start + window * step;
@@ -35,14 +38,14 @@ std::uint64_t PageTable::count_exactly(Range range) const {
   std::array<std::uint64_t, kPagesAtOnce> entries;
   std::uint64_t present = 0;
   for (std::uint64_t at = range.start; at < range.end; at += kWindow) {
-    const auto wanted = std::span{entries}.first(std::min(range.end - at, kWindow) / kPage);
-    const std::size_t got =
-        read_at(file_.get(), at / kPage * sizeof(std::uint64_t), std::as_writable_bytes(wanted));
+    const auto wanted = std::span{entries}.first(std::min(range.end - at, kWindow) / page_bytes());
+    const std::size_t got = read_at(file_.get(), at / page_bytes() * sizeof(std::uint64_t),
+                                    std::as_writable_bytes(wanted));
     for (const std::uint64_t entry : wanted.first(got / sizeof(std::uint64_t))) {
       if ((entry & kPresent) != 0) ++present;
     }
   }
-  return present * kPage;
+  return present * page_bytes();
 }
 
 }  // namespace profpack
