@@ -8,6 +8,7 @@
 #include <fstream>
 
 #include "process.h"
+#include "unit_cgroup.h"
 
 namespace profpack::test {
 namespace {
@@ -206,13 +207,8 @@ TEST_CASE("a pidfile that is rewritten is followed, though the old process lives
 
 TEST_CASE("a unit means all the processes in its cgroup, also after a restart" *
           doctest::skip(!is_root())) {
-  // A hierarchy of the test's own, with no controller, which goes when its mount namespace does.
   const std::string unit = "svc-" + std::to_string(getpid());
-  Target hierarchy{{"unshare", "--mount", "sh", "-ec", R"(
-      mkdir cg; mount -t cgroup -o none,name=$0 none cg; mkdir cg/$0.service; echo ready
-      while read pid; do echo $pid >cg/$0.service/cgroup.procs; echo ready; done
-      rmdir cg/$0.service)",
-                    unit}};
+  Target hierarchy{unit_cgroup(unit)};
   const Agent agent{{"--unit", unit}};
   for (int life = 0; life < 2; ++life) {
     CHECK(get("/debug/pprof/all").status == 503);

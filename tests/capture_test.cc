@@ -26,6 +26,13 @@ void check_refusal(const Arguments& arguments, int status, const std::string& ca
 
 std::string contents_of(const std::string& path) { return run({"cat", path}).out; }
 
+// The facts in system/ have tests of their own.
+Strings paths_outside_system(const OpenedBundle& bundle) {
+  Strings paths = bundle.paths;
+  std::erase_if(paths, [](const std::string& path) { return path.starts_with("system/"); });
+  return paths;
+}
+
 }  // namespace
 
 TEST_SUITE_BEGIN("capture");
@@ -47,11 +54,11 @@ TEST_CASE("a capture by name gives the seven profiles, in Go's order and shapes"
   const std::string path = result.out.substr(0, result.out.size() - 1);
   CHECK(fs::status(path).permissions() == (fs::perms::owner_read | fs::perms::owner_write));
   const OpenedBundle bundle = OpenedBundle::from_file(path);
-  CHECK(bundle.paths == Strings{"profiles/cpu.pb.gz", "profiles/goroutine.pb.gz",
-                                "profiles/block.pb.gz", "profiles/mutex.pb.gz",
-                                "profiles/heap.pb.gz", "profiles/allocs.pb.gz",
-                                "profiles/threadcreate.pb.gz", "summary.txt", "threads.txt",
-                                "report.html", "manifest.json"});
+  CHECK(paths_outside_system(bundle) == Strings{"profiles/cpu.pb.gz", "profiles/goroutine.pb.gz",
+                                                "profiles/block.pb.gz", "profiles/mutex.pb.gz",
+                                                "profiles/heap.pb.gz", "profiles/allocs.pb.gz",
+                                                "profiles/threadcreate.pb.gz", "summary.txt",
+                                                "threads.txt", "report.html", "manifest.json"});
   CHECK(bundle.tags == std::map<std::string, std::string>{{"env", "a=b,c"}, {"n", ""}});
   CHECK_CONTAINS(bundle.files.at("manifest.json"), R"("cancelled": false)");
 
@@ -78,9 +85,9 @@ TEST_CASE("a capture by name gives the seven profiles, in Go's order and shapes"
 
 TEST_CASE("--only and --skip choose profiles, and --strict fails on a missing one") {
   const Target busy{{target("busy")}};
-  CHECK(capture(busy, {"--only", "heap,thread"}).paths == Strings{"profiles/goroutine.pb.gz",
-                                                                  "summary.txt", "threads.txt",
-                                                                  "report.html", "manifest.json"});
+  CHECK(paths_outside_system(capture(busy, {"--only", "heap,thread"})) ==
+        Strings{"profiles/goroutine.pb.gz", "summary.txt", "threads.txt", "report.html",
+                "manifest.json"});
   CHECK(capture(busy, {"--skip", "cpu", "--skip", "heap"}).entries.size() == 5);
   const Arguments strict{profpack(), "capture", busy.id(), "--strict", "--cpu", "0"};
   CHECK(run(strict + Arguments{"-o", "all.tar"}).status == 3);
@@ -100,7 +107,7 @@ TEST_CASE("a signal ends the window, and the bundle is whole and marked") {
   CHECK(result.status == 0);
   const OpenedBundle bundle{result.out};
   CHECK(bundle.is_cancelled);
-  CHECK(bundle.paths.size() == 9);
+  CHECK(paths_outside_system(bundle).size() == 11);
   CHECK(bundle["cpu"].status == "partial");
   CHECK(bundle.profile("cpu").under("split_work").total() > 0);
 }
@@ -109,7 +116,7 @@ TEST_CASE("--timeout cancels as a signal does") {
   const Target busy{with_probe({target("busy")})};
   const OpenedBundle bundle = capture(busy, {"--cpu", "10m", "--timeout", "300ms"});
   CHECK(bundle.is_cancelled);
-  CHECK(bundle.paths.size() == 9);
+  CHECK(paths_outside_system(bundle).size() == 11);
 }
 
 TEST_CASE("the target's death ends the window, and the probe's figures outlive it") {
@@ -178,7 +185,7 @@ TEST_CASE("a file is never overwritten without --force") {
     CHECK(
         run({profpack(), "capture", program.id(), "--cpu", "0", "-o", "b.tar", "--force"}).status ==
         0);
-    CHECK(OpenedBundle::from_file("b.tar").paths.size() == 8);
+    CHECK(paths_outside_system(OpenedBundle::from_file("b.tar")).size() == 10);
   }
   SUBCASE("that appears during the window") {
     Child agent{{profpack(), "capture", program.id(), "--cpu", "10m", "-o", "b.tar"}};

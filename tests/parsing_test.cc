@@ -21,12 +21,14 @@ TEST_CASE("durations are Go's, and a bare number is seconds") {
   CHECK(parse(".5") == 500ms);
   CHECK(parse(" 10 ") == 10s);
   CHECK(parse("0") == 0s);
+  CHECK(parse("1d") == 24h);
   for (const char* bad :
-       {"", "s", "soon", "1d", "1m30", "1..2s", "-1s", "1e3", "25h", "99999999999h"}) {
+       {"", "s", "soon", "1y", "1m30", "1..2s", "-1s", "1e3", "25h", "99999999999h"}) {
     CAPTURE(bad);
     CHECK_THROWS_AS(parse(bad), BadInput);
   }
   CHECK(!parse_go_duration("10"));
+  CHECK(!parse_go_duration("1d"));
   CHECK(parse_go_duration("-2s") == -2s);
 }
 

@@ -172,7 +172,8 @@ class Run {
 
   // With a schedule the command is a service, which is not to be sampled for months on end.
   Contents await_remains(std::optional<manifest::Death>& death) {
-    death = Watch{schedule_, request_, *scheduler_, *recorder_}.attend(session_, {});
+    Vigil vigil{session_};
+    death = Watch{schedule_, request_, *scheduler_, *recorder_}.attend(vigil, {});
     return remains_of(session_, request_);
   }
 

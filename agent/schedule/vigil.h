@@ -17,17 +17,20 @@ class Vigil {
  public:
   explicit Vigil(std::shared_ptr<Session> session);
 
+  void look();
+
   // Looks at the target as often as a tiny share of a core allows, and calls `on_look` each time.
   // Says how it ended, or nothing if `stop` came first.
   std::optional<manifest::Death> keep(const std::stop_token& stop,
                                       const std::function<void()>& on_look = {});
+
+  [[nodiscard]] const std::shared_ptr<Session>& session() const { return session_; }
 
   // As of the last look.
   [[nodiscard]] std::optional<std::uint64_t> memory_limit() const { return memory_limit_; }
   [[nodiscard]] bool has_recent_oom_kill() const;
 
  private:
-  void look();
   void read_memory();
   void read_cgroup();
   void count_oom_kills();

@@ -53,10 +53,9 @@ Watch::Watch(Schedule schedule, Request request, Scheduler& scheduler, Recorder&
       scheduler_(scheduler),
       recorder_(recorder) {}
 
-std::optional<manifest::Death> Watch::attend(const std::shared_ptr<Session>& session,
-                                             const std::stop_token& stop) {
+std::optional<manifest::Death> Watch::attend(Vigil& vigil, const std::stop_token& stop) {
+  const std::shared_ptr<Session>& session = vigil.session();
   ProcessTree& tree = session->tree();
-  Vigil vigil{session};
   GaugeReader gauges{schedule_.triggers};
   if (!vigil.memory_limit() &&
       std::ranges::count(schedule_.triggers, &Gauges::resident_percent, &Trigger::gauge) > 0) {
@@ -108,9 +107,10 @@ void Watch::follow(Targets& targets, const std::stop_token& stop) {
   while (const std::shared_ptr<Session> session = await_return(targets, stop)) {
     const Member& root = session->tree().root();
     try {
-      session->tree().refresh();
+      Vigil vigil{session};
+      vigil.look();
       recorder_.tell(fmt::format("watching pid {}", root.pid()));
-      const auto death = attend(session, stop);
+      const auto death = attend(vigil, stop);
       if (!death) return;
       if (had_probe(session->tree())) {
         record_remains(session, cause_of(*death), death);

@@ -15,8 +15,7 @@ class Watch {
   Watch(Schedule schedule, Request request, Scheduler& scheduler, Recorder& recorder);
 
   // One life. Says how it ended, or nothing if `stop` came first.
-  std::optional<manifest::Death> attend(const std::shared_ptr<Session>& session,
-                                        const std::stop_token& stop);
+  std::optional<manifest::Death> attend(Vigil& vigil, const std::stop_token& stop);
 
   // One life after another, with a last bundle for each.
   void follow(Targets& targets, const std::stop_token& stop);

@@ -4,6 +4,8 @@
 
 #include <fstream>
 
+#include "unit_cgroup.h"
+
 namespace profpack::test {
 namespace {
 
@@ -76,18 +78,20 @@ TEST_CASE("the service's capabilities are enough for another user's process" *
 }
 
 TEST_CASE("a unit is found by its alias, as Debian's redis is" * doctest::skip(!is_root())) {
-  // The cgroup hierarchy and /run are the test's own, and go when its mount namespace does.
-  const Target parked{{target("parked")}};
+  const std::string unit = "real-" + std::to_string(getpid());
+  Target hierarchy{unit_cgroup(unit)};
+  Target parked{{target("parked")}};
+  hierarchy.command(parked.id());
   const Result result = run({"unshare", "--mount", "sh", "-ec", R"(
-      mount -t tmpfs none /run; mkdir -p /run/systemd/system cg
-      ln -s /lib/systemd/system/real-$1.service /run/systemd/system/alias-$1.service
-      mount -t cgroup -o none,name=alias-$1 none cg; mkdir cg/real-$1.service
-      trap 'echo $1 >cg/cgroup.procs; rmdir cg/real-$1.service' EXIT
-      echo $1 >cg/real-$1.service/cgroup.procs
-      "$0" capture --unit alias-$1 --cpu 0 -o -)",
-                             profpack(), parked.id()});
+      mount -t tmpfs none /run; mkdir -p /run/systemd/system
+      ln -s /lib/systemd/system/$1.service /run/systemd/system/alias.service
+      "$0" capture --unit alias --cpu 0 -o -)",
+                             profpack(), unit});
   REQUIRE_MESSAGE(result.status == 0, result.err);
   CHECK(OpenedBundle{result.out}.pids == std::vector{parked.pid()});
+  parked.signal(SIGKILL);
+  parked.finish();
+  CHECK(hierarchy.finish().status == 0);
 }
 
 TEST_CASE("the drop-in's environment gives a program the probe") {

@@ -2,9 +2,13 @@
 
 #include <fcntl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 
 #include <algorithm>
+#include <iterator>
+#include <map>
+#include <sstream>
 
 #include "process.h"
 
@@ -30,16 +34,27 @@ OpenedBundle capture(const Child& target, const Arguments& options,
   return OpenedBundle{result.out};
 }
 
+// A window's loop waits on a futex with a timeout, again and again. Its set-up does not.
+static bool is_in_window(const Process& agent, pid_t tid) {
+  const std::string name = agent.thread_stat(tid).value_or(TaskStat{}).name;
+  if (name != "collect-cpu" && name != "collect-trace") return false;
+  std::istringstream call{
+      read_file_at(agent.folder(), "task/" + std::to_string(tid) + "/syscall").value_or("")};
+  const Arguments words{std::istream_iterator<std::string>{call}, {}};
+  return words.size() > 4 && words[0] == std::to_string(SYS_futex) && words[4] != "0x0";
+}
+
 void await_sampling(pid_t agent, int windows) {
   const auto process = Process::open(agent);
-
+  constexpr std::uint64_t kRounds = 6;
+  std::map<pid_t, std::uint64_t> sleeps_at_start;
   wait_until("the CPU window", [&] {
-    const auto threads = process->threads();
     if (process->has_ended()) throw std::runtime_error{"the capture has ended"};
-    return windows <= std::ranges::count_if(threads, [&](pid_t tid) {
-             const std::string name = process->thread_stat(tid).value_or(TaskStat{}).name;
-             return (name == "collect-cpu" || name == "collect-trace") &&
-                    process->thread_status(tid).value_or(TaskStatus{}).voluntary_switches >= 8;
+    return windows <= std::ranges::count_if(process->threads(), [&](pid_t tid) {
+             const auto sleeps =
+                 process->thread_status(tid).value_or(TaskStatus{}).voluntary_switches;
+             if (is_in_window(*process, tid)) sleeps_at_start.emplace(tid, sleeps);
+             return sleeps_at_start.contains(tid) && sleeps >= sleeps_at_start[tid] + kRounds;
            });
   });
 }
