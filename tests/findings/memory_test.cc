@@ -46,7 +46,9 @@ TEST_CASE("what may be another allocator's slack is not passed off as known") {
                                with_probe({target("load_faults")}, {"--heap-rate", "1"}));
   CHECK(found.mebibytes("allocator slack") == 0);
   CHECK(found.mebibytes("live heap") > 40);
-  CHECK_CONTAINS(found.manifest.memory().DebugString(), "jemalloc");
+  // The untouched block hides what the target mapped by hand.
+  CHECK_CONTAINS(found.manifest.memory().parts(0).note(), "at most");
+  CHECK_CONTAINS(found.manifest.memory().parts(0).note(), "jemalloc");
 }
 
 TEST_CASE("system/ has the process's facts, and its modules with their build IDs") {

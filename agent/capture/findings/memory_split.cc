@@ -90,10 +90,7 @@ class Split {
       part.set_bytes(bytes);
       if (!note.empty()) part.set_note(note);
     };
-    add_part("live heap", live_,
-             absent_ > live_ / 10 && absent_ > (4 << 20)
-                 ? about_size(absent_) + " more is allocated, but untouched or swapped out"
-                 : "");
+    add_part("live heap", live_, live_note());
     add_part(
         "allocator slack", slack_,
         exact_slack_ ? "by the allocator's own count" : "what malloc holds beyond the live heap");
@@ -117,6 +114,18 @@ class Split {
   }
 
  private:
+  [[nodiscard]] std::string live_note() const {
+    std::vector<std::string> notes;
+    if (!opaque_allocator_.empty()) {
+      notes.push_back(fmt::format("at most, since untouched blocks hide as much of {}'s slack",
+                                  opaque_allocator_));
+    }
+    if (absent_ > live_ / 10 && absent_ > (4 << 20)) {
+      notes.push_back(about_size(absent_) + " more is allocated, but untouched or swapped out");
+    }
+    return fmt::format("{}", fmt::join(notes, "; "));
+  }
+
   // A large block is live for as long as it is mapped, so only the arenas have slack.
   void add_glibc(const MemoryMap& map, std::optional<double> live, bool knows_all,
                  double& anonymous) {
@@ -154,6 +163,7 @@ class Split {
       }
       return;
     }
+    if (!exact_slack_) opaque_allocator_ = map.other_allocator;
     const double found = take(anonymous, *live);
     live_ += found;
     absent_ += *live - found;
@@ -174,7 +184,8 @@ class Split {
   double absent_ = 0;  // live, but not resident
   double swapped_ = 0;
   std::optional<double> exact_slack_;
-  std::string hidden_allocator_;
+  std::string hidden_allocator_;  // one whose heap is not known at all
+  std::string opaque_allocator_;  // one whose live bytes are known, but not which are resident
   std::set<std::string> doubts_;
 };
 
