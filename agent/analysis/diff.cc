@@ -8,6 +8,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "call_site.h"
 #include "columns.h"
 #include "proc_text.h"
 #include "profile_encoder.h"
@@ -42,8 +43,10 @@ class Tally {
       function.flat.*side = scale * static_cast<double>(cost.flat);
       function.cumulative.*side = scale * static_cast<double>(cost.cumulative);
     }
+    const SiteFinder sites{stacks};
     for (const Stacks::Sample& sample : stacks.samples) {
-      std::vector<std::uint32_t> frames = sample.frames;
+      const auto telling = sites.from_site(sample.frames);
+      std::vector<std::uint32_t> frames{telling.begin(), telling.end()};
       for (std::uint32_t& frame : frames) frame = numbers[frame];
       stacks_[std::move(frames)].*side += scale * static_cast<double>(sample.values[column]);
     }
@@ -64,9 +67,9 @@ class Tally {
       return std::pair{std::abs(first), std::abs(second)};
     });
     for (const Function& function : functions_) {
-      constexpr std::pair kUnchanged{0.0, 0.0};
-      if (rank(function) == kUnchanged) break;
-      auto& list = *(rank(function) > kUnchanged ? out.mutable_grew() : out.mutable_shrank());
+      const double change = rank(function).first;
+      if (change == 0) break;
+      auto& list = *(change > 0 ? out.mutable_grew() : out.mutable_shrank());
       if (static_cast<std::size_t>(list.size()) == listing.most_functions) continue;
       Diff::Function& row = *list.Add();
       row.set_name(function.name);
@@ -88,7 +91,7 @@ class Tally {
     return known->second;
   }
 
-  // A leak's leaf is often an allocator's wrapper, so its callers are what tell.
+  // A leak's site may be a helper that many share, and then its callers are what tell.
   void write_stack(Diff::Profile& out) const {
     const auto most = std::ranges::max_element(
         stacks_, {}, [](const auto& entry) { return entry.second.change(); });
@@ -109,8 +112,23 @@ struct Side {
   const manifest::Profile& entry;
   pprof::Profile& message;
 
+  [[nodiscard]] bool is_cpu() const { return entry.name() == "cpu"; }
+
   [[nodiscard]] bool covers_window() const {
-    return entry.has_covers() ? entry.covers() == "window" : message.duration_nanos() > 0;
+    if (entry.has_covers()) return entry.covers() == "window";
+    return is_cpu() || message.duration_nanos() > 0;
+  }
+
+  // Memory and waits are charged to their sites, and not to the allocator or the lock.
+  [[nodiscard]] Stacks stacks() const {
+    Stacks stacks = stacks_of(message);
+    if (is_cpu()) return stacks;
+    const SiteFinder sites{stacks};
+    for (Stacks::Sample& sample : stacks.samples) {
+      auto& frames = sample.frames;
+      frames.erase(frames.begin(), frames.end() - std::ssize(sites.from_site(frames)));
+    }
+    return stacks;
   }
 };
 
@@ -210,7 +228,7 @@ ColumnPair choose_column(const std::vector<ColumnPair>& shared, const Stacks& af
 Diff::Profile compare_profile(const Side& before, const Side& after, const Listing& listing,
                               bool is_one_process) {
   const std::vector<ColumnPair> shared = unify_columns(before.message, after.message);
-  const Stacks stacks = stacks_of(after.message);
+  const Stacks stacks = after.stacks();
   const ColumnPair column = choose_column(shared, stacks, listing);
   after.message.set_default_sample_type(after.message.sample_type(column.right).type());
   Diff::Profile out;
@@ -222,7 +240,7 @@ Diff::Profile compare_profile(const Side& before, const Side& after, const Listi
 
   Tally tally;
   tally.add(stacks, column.right, 1, &Pair::after);
-  tally.add(stacks_of(before.message), column.left, out.scale(), &Pair::before);
+  tally.add(before.stacks(), column.left, out.scale(), &Pair::before);
   std::move(tally).write(out, listing);
   return out;
 }

@@ -1,15 +1,17 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "diff.h"
+#include "short_name.h"
 
 namespace profpack {
 namespace {
 
 using Diff = views::Diff;
 
-constexpr int kMostStackFrames = 12;
+constexpr int kMostStackFrames = 8;
 
 class Printer {
  public:
@@ -94,14 +96,15 @@ class Printer {
       for (const Diff::Function& function : *list) {
         line("{} {} {:>{}}  {}", signed_text(function.flat().change(), unit, kWidth),
              signed_text(function.cumulative().change(), unit, kWidth),
-             value_text(function.flat().after(), unit), kWidth, function.name());
+             value_text(function.flat().after(), unit), kWidth, short_name(function.name()));
       }
     }
     const auto& stack = profile.stack();
     if (stack.empty()) return;
+    std::vector<std::string> names(std::min(stack.size(), kMostStackFrames));
+    std::transform(stack.begin(), stack.begin() + std::ssize(names), names.begin(), short_name);
     line("  the stack that grew most, by {}: {}{}",
-         value_text(profile.stack_value().change(), unit),
-         fmt::join(stack.begin(), stack.begin() + std::min(stack.size(), kMostStackFrames), " < "),
+         value_text(profile.stack_value().change(), unit), fmt::join(names, " < "),
          stack.size() > kMostStackFrames ? " < ..." : "");
   }
 

@@ -10,18 +10,32 @@ bool starts_with_any(std::string_view text, std::initializer_list<std::string_vi
   return std::ranges::any_of(prefixes, [&](auto prefix) { return text.starts_with(prefix); });
 }
 
+bool is_runtime_module(std::string_view module) {
+  return starts_with_any(
+      module, {"libc.so", "libc-", "libm.so", "libpthread", "libstdc++", "libc++", "libgcc_s",
+               "libjemalloc", "libtcmalloc", "ld-linux", "ld-musl", "[vdso"});
+}
+
+// For code that was inlined or linked statically, and for frames whose module is not known.
+bool is_runtime_name(std::string_view name) {
+  return name == "_start" || name == "start_thread" || name == "clone" || name == "clone3" ||
+         name == "syscall" ||
+         starts_with_any(name, {"__", "_IO_", "pthread_", "futex_", "lll_"}) ||              // C
+         starts_with_any(name, {"std::", "operator new", "tcmalloc::"}) ||                   // C++
+         starts_with_any(name, {"core::", "alloc::", "<std::", "<alloc::"}) ||               // Rust
+         starts_with_any(name, {"runtime.", "runtime/", "sync.", "syscall.", "internal/"});  // Go
+}
+
 }  // namespace
 
 CodeKind kind_of(const Stacks::Function& function) {
   const std::string_view name = function.name;
-  const std::string_view module = function.module;
-  if (module.starts_with("[kernel") || name == "[kernel]") return CodeKind::kKernel;
+  // A frame without a name starts with its module's.
+  const std::string_view module = function.module.empty() ? name : function.module;
+  if (module.starts_with("[kernel")) return CodeKind::kKernel;
   if (name.starts_with('[') && name.ends_with(']')) return CodeKind::kMadeUp;
-  if (function.file.find("/include/c++/") != std::string::npos ||
-      starts_with_any(module, {"libc.so", "libc-", "libm.so", "libpthread", "libstdc++", "libc++",
-                               "libgcc_s", "ld-linux", "ld-musl", "[vdso"}) ||
-      starts_with_any(name, {"std::", "__gnu_cxx::", "__gthread_", "core::", "alloc::", "runtime.",
-                             "runtime/", "sync.", "syscall.", "internal/"})) {
+  if (function.file.find("/include/c++/") != std::string::npos || is_runtime_module(module) ||
+      is_runtime_name(name)) {
     return CodeKind::kRuntime;
   }
   const bool is_shared = module.ends_with(".so") || module.find(".so.") != std::string_view::npos;

@@ -128,7 +128,7 @@ std::string setting_of(const manifest::Manifest& manifest) {
   if (!manifest.sources().empty()) {
     const auto is_used = [](const manifest::Source& source) { return !source.has_skipped(); };
     const auto used = std::ranges::count_if(manifest.sources(), is_used);
-    who = "merged from " + counted(static_cast<double>(used), "bundle");
+    who = "merged from " + counted(used, "bundle");
   } else if (!manifest.processes().empty() && manifest.processes(0).pid() != 0) {
     who = fmt::format("pid {}", manifest.processes(0).pid());
     if (const int others = manifest.processes_size() - 1; others > 0) {
@@ -179,10 +179,9 @@ std::string all_clear(const manifest::Manifest& manifest) {
   if (std::ranges::any_of(manifest.findings(), is_alarm)) return "";
   if (death && death->severity != Severity::kInfo) return "";
   // The system is described by the same captures that look for faults.
-  if (manifest.has_system() || !manifest.findings().empty()) {
-    return "No alarm in what was collected.";
-  }
-  return "No findings are recorded: these profiles were not checked for faults.";
+  if (manifest.has_system()) return "No alarm in what was collected.";
+  if (!manifest.sources().empty()) return "The merged inputs record no alarm.";
+  return "These profiles were not checked for faults, such as a deadlock.";
 }
 
 std::optional<Death> death_of(const manifest::Manifest& manifest) {

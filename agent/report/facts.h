@@ -2,6 +2,7 @@
 // has nothing to tell is empty. The text may hold any bytes: whoever shows it escapes it.
 #pragma once
 
+#include <concepts>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,11 +16,15 @@ std::string joined(const std::vector<std::string>& parts, std::string_view separ
 
 // "1 thread", "2 processes"
 std::string counted(double count, std::string_view noun);
+std::string counted(std::integral auto count, std::string_view noun) {
+  return counted(static_cast<double>(count), noun);
+}
 
 std::string subject_of(const manifest::Manifest& manifest);  // "redis-server"
 std::string setting_of(const manifest::Manifest& manifest);  // "pid 812 on db1, 2026-01-02 ..."
 std::string period_text(const std::string& start, const std::string& end);
 
+// The first two are alarms.
 enum class Severity : std::uint8_t { kCritical, kWarning, kInfo };
 Severity severity_of(const manifest::Finding& finding);
 std::string_view name_of(Severity severity);

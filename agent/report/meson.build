@@ -10,8 +10,9 @@ web_assets = custom_target(
 
 report_lib = static_library(
   'report',
-  'code_kind.cc', 'diff_html.cc', 'facets.cc', 'facts.cc', 'html.cc', 'markup.cc', 'pack.cc',
-  'page.cc', 'page_data.cc', 'screen.cc', 'sections.cc', 'stacks.cc', 'summary.cc', web_assets,
+  'call_site.cc', 'code_kind.cc', 'diff_html.cc', 'facets.cc', 'facts.cc', 'html.cc', 'markup.cc',
+  'pack.cc', 'page.cc', 'page_data.cc', 'screen.cc', 'sections.cc', 'short_name.cc', 'stacks.cc',
+  'summary.cc', web_assets,
   dependencies: bundle_dep,
 )
 report_dep = declare_dependency(link_with: report_lib, include_directories: '.',

@@ -8,6 +8,7 @@
 
 #include "code_kind.h"
 #include "facets.h"
+#include "short_name.h"
 #include "text.h"
 
 namespace profpack {
@@ -141,9 +142,11 @@ class StackWriter {
     if (numbers_[id] >= 0) return numbers_[id];
     const Stacks::Function function =
         id < stacks_.functions.size() ? stacks_.functions[id] : Stacks::Function{"[pruned]"};
-    functions_.add(fmt::format("[{},{},{},{}]", json_string(function.name),
+    const std::string label = short_name(function.name);
+    functions_.add(fmt::format("[{},{},{},{}{}]", json_string(function.name),
                                json_string(function.module), json_string(function.file),
-                               static_cast<int>(kind_of(function))));
+                               static_cast<int>(kind_of(function)),
+                               label == function.name ? "" : "," + json_string(label)));
     return numbers_[id] = count_++;
   }
 

@@ -99,21 +99,4 @@ void Screen::add_line(std::string_view line) {
   text_ += '\n';
 }
 
-std::string short_name(std::string_view name) {
-  constexpr std::size_t kShortEnough = 48;
-  // In an operator's name, or Rust's "<T as Trait>", the brackets hold no arguments.
-  if (name.size() <= kShortEnough || name.starts_with('<') ||
-      name.find("operator<") != std::string_view::npos) {
-    return std::string{name};
-  }
-  std::string shorter;
-  int depth = 0;
-  for (const char letter : name) {
-    if (letter == '>' && depth > 0) --depth;
-    if (depth == 0) shorter += letter;
-    if (letter == '<') ++depth;
-  }
-  return depth == 0 ? shorter : std::string{name};
-}
-
 }  // namespace profpack

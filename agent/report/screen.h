@@ -34,7 +34,4 @@ class Screen {
   bool wants_gap_ = false;
 };
 
-// A C++ name with its template arguments as "<>", if that is needed to fit several on a line.
-std::string short_name(std::string_view name);
-
 }  // namespace profpack

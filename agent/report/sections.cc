@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <ranges>
 
+#include "call_site.h"
 #include "proc_text.h"
+#include "short_name.h"
 
 namespace profpack {
 namespace {
@@ -21,8 +23,8 @@ constexpr std::size_t kMostBytesOfFiles = 1 << 20;
 Markup rest_of(std::size_t count, std::size_t shown, std::string_view noun,
                std::string_view where = kManifestPath) {
   if (count <= shown) return {};
-  return Markup{R"(<p class="cut">Not shown: {}. See {}.</p>)",
-                counted(static_cast<double>(count - shown), noun), where};
+  return Markup{R"(<p class="cut">Not shown: {}. See {}.</p>)", counted(count - shown, noun),
+                where};
 }
 
 // Cut at the end of a line, if there is one.
@@ -31,13 +33,27 @@ std::string_view first_lines(std::string_view text, std::size_t most_bytes) {
   return text.substr(0, std::min(text.rfind('\n', most_bytes), most_bytes));
 }
 
-Markup evidence_item(const manifest::Finding::Evidence& evidence) {
-  Markup frames;
-  for (const std::string& frame : evidence.stack() | std::views::take(kMostStackFrames)) {
-    const std::size_t place =
-        std::min(frame.ends_with(')') ? frame.rfind(" (") : frame.size(), frame.size());
-    frames.add("<li>{}<small>{}</small></li>", frame.substr(0, place), frame.substr(place));
+Markup frame_items(std::span<const std::string> lines) {
+  Markup items;
+  for (const std::string& line : lines) {
+    const FrameLine frame{line};
+    items.add(R"(<li class="{}" title="{}">{}<small>{}</small></li>)",
+              frame.is_plumbing() ? "faint" : "", frame.name, short_name(frame.name), frame.place);
   }
+  return items;
+}
+
+Markup evidence_item(const manifest::Finding::Evidence& evidence) {
+  const auto shown = evidence.stack() | std::views::take(kMostStackFrames);
+  const std::vector<std::string> lines{shown.begin(), shown.end()};
+  // Folding a single frame would save no room.
+  const std::size_t folded = first_telling_frame(lines) > 1 ? first_telling_frame(lines) : 0;
+  Markup frames;
+  if (folded > 0) {
+    frames.add(R"(<li class="folded"><details><summary>{}</summary><ol>{}</ol></details></li>)",
+               counted(folded, "inner frame"), frame_items(std::span{lines}.first(folded)));
+  }
+  frames.add("{}", frame_items(std::span{lines}.subspan(folded)));
   if (!frames.empty()) frames = Markup{R"(<ol class="stack">{}</ol>)", frames};
   return Markup{"<li><p>{}</p>{}{}</li>", evidence.text(), frames,
                 rest_of(evidence.stack_size(), kMostStackFrames, "more frame")};
@@ -96,7 +112,7 @@ Markup thread_group(std::string_view text, bool is_open) {
   return Markup{R"(<details class="thread"{}><summary><span class="count">{}</span>)"
                 R"(<code>{}</code></summary>{}<div class="calls">{}</div></details>)",
                 is_open ? " open" : "",
-                counted(static_cast<double>(headings.size()), "thread"),
+                counted(headings.size(), "thread"),
                 headings.empty() ? "" : headings.front(),
                 others,
                 body};

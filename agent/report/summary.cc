@@ -9,9 +9,10 @@
 #include <ranges>
 #include <utility>
 
-#include "code_kind.h"
+#include "call_site.h"
 #include "facts.h"
 #include "screen.h"
+#include "short_name.h"
 
 namespace profpack {
 namespace {
@@ -47,22 +48,20 @@ std::vector<TopRow> top_by_function(const Stacks& stacks) {
   std::vector<TopRow> rows;
   for (const FunctionCost& cost : top_functions(stacks, stacks.default_column)) {
     if (cost.flat == 0 || rows.size() == kMostRows) break;
-    rows.push_back({stacks.functions[cost.function].name, static_cast<double>(cost.flat)});
+    rows.push_back(
+        {short_name(stacks.functions[cost.function].name), static_cast<double>(cost.flat)});
   }
   return rows;
 }
 
-// Every wait ends in the same few system calls, and every allocation in the same wrapper. What
-// tells them apart is the call that left the program's own code, and its callers.
+// A path is the call that left the site, the site, and its caller.
 std::vector<TopRow> top_by_path(const Stacks& stacks) {
   constexpr std::ptrdiff_t kPathLength = 3;
   using Path = std::vector<std::string_view>;
-  std::vector<bool> is_own;
+  const SiteFinder sites{stacks};
   std::vector<std::string> names;
-  is_own.reserve(stacks.functions.size());
   names.reserve(stacks.functions.size());
   for (const Stacks::Function& function : stacks.functions) {
-    is_own.push_back(kind_of(function) <= CodeKind::kLibrary);
     names.push_back(short_name(function.name));
   }
   std::map<Path, double> paths;
@@ -70,8 +69,8 @@ std::vector<TopRow> top_by_path(const Stacks& stacks) {
     const std::int64_t value = sample.values[stacks.default_column];
     if (value == 0) continue;
     const auto& frames = sample.frames;
-    const auto own = std::ranges::find_if(frames, [&](std::uint32_t id) { return is_own[id]; });
-    const auto first = own == frames.end() || own == frames.begin() ? frames.begin() : own - 1;
+    const auto site = frames.end() - std::ssize(sites.from_site(frames));
+    const auto first = site == frames.begin() ? site : site - 1;
     Path path(std::min(kPathLength, frames.end() - first));
     for (std::size_t step = 0; step < path.size(); ++step) path[step] = names[first[step]];
     paths[path] += static_cast<double>(value);
@@ -106,13 +105,15 @@ std::string label_of(Severity severity) {
 }
 
 std::string stack_text(const manifest::Finding::Evidence& evidence) {
-  constexpr int kLongest = 12;
+  constexpr std::size_t kLongest = 12;
+  const std::vector<std::string> lines{evidence.stack().begin(), evidence.stack().end()};
+  const auto telling = std::span{lines}.subspan(first_telling_frame(lines));
   std::vector<std::string> frames;
-  for (const std::string& frame : evidence.stack() | std::views::take(kLongest)) {
-    // Without the " (file:line)" that may follow the name.
-    frames.push_back(short_name(frame.ends_with(')') ? frame.substr(0, frame.rfind(" (")) : frame));
+  for (const std::string& line : telling | std::views::take(kLongest)) {
+    const FrameLine frame{line};
+    frames.push_back(short_name(frame.name).append(frame.is_plumbing() ? "" : frame.place));
   }
-  if (evidence.stack_size() > kLongest) frames.emplace_back("...");
+  if (telling.size() > kLongest) frames.emplace_back("...");
   return joined(frames, " < ");
 }
 
@@ -209,8 +210,7 @@ class Summary {
 
   void write_rest(std::size_t count, std::size_t told, std::string_view noun) {
     if (count <= told) return;
-    screen_.aside(fmt::format("and {} in {}", counted(static_cast<double>(count - told), noun),
-                              kManifestPath));
+    screen_.aside(fmt::format("and {} in {}", counted(count - told, noun), kManifestPath));
   }
 
   void write_facts() {

@@ -58,12 +58,25 @@ TEST_CASE("diff scales CPU to equal time, in text and in the page") {
                  "       flat  cumulative    flat now  function\n"
                  "     +200ms      +200ms       200ms  worse\n"
                  "     -1.50s      -1.50s          0s  fixed\n"
-                 "          0      -1.30s          0s  main\n"
                  "  the stack that grew most, by 200ms: worse < main\n");
   CHECK_CONTAINS(output_of({"diff", "old.pb", "new.pb", "--html", "-"}), "-1.30s");
+  CHECK_CONTAINS(output_of({"diff", "old.pb", "new.pb", "--cumulative"}),
+                 "          0      -1.30s          0s  main\n");
 
   write_profile("timeless.pb", cpu_shape(seconds{0}), {{{"steady"}, {1, 10'000'000}}});
   CHECK_CONTAINS(output_of({"diff", "timeless.pb", "new.pb"}), "not scaled");
+  CHECK_CONTAINS(output_of({"diff", "timeless.pb", "timeless.pb"}), "not scaled");
+}
+
+TEST_CASE("diff charges memory to the program's function, and not to the container that it uses") {
+  const ProfileShape shape{.sample_types = {{"inuse_space", "bytes"}}};
+  const std::vector<std::string> stack{"std::allocator::allocate", "std::vector::grow", "remember",
+                                       "main"};
+  write_profile("old.pb", shape, {{stack, {1024}}});
+  write_profile("new.pb", shape, {{stack, {3072}}});
+  const std::string text = output_of({"diff", "old.pb", "new.pb"});
+  CHECK_CONTAINS(text, "  +2.00 KiB   +2.00 KiB    3.00 KiB  remember\n");
+  CHECK_CONTAINS(text, "the stack that grew most, by 2.00 KiB: remember < main\n");
 }
 
 TEST_CASE("diff converts units, and refuses profiles that measure different things") {

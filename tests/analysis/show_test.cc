@@ -51,6 +51,23 @@ TEST_CASE("show --json is the manifest with the top functions, and loose profile
   CHECK(shown.damage().empty());
 }
 
+TEST_CASE("a finding counts all the stacks of a function, with the runtime that it calls") {
+  write_profile("cpu.pb", cpu_shape(),
+                {{{"std::swap", "std::sort", "rank", "serve", "main"}, {35, 350'000'000}},
+                 {{"std::sort", "rank", "serve", "start_thread"}, {25, 250'000'000}},
+                 {{"parse", "serve", "main"}, {40, 400'000'000}}});
+  CHECK_CONTAINS(output_of({"show", "cpu.pb"}),
+                 "hottest path: 60.0% of the CPU time is spent by rank, under serve\n");
+
+  write_profile("heap.pb", {.sample_types = {{"objects", "count"}, {"space", "bytes"}}},
+                {{{"xmalloc", "remember", "main"}, {1, 3 << 20}},
+                 {{"std::vector::grow", "remember", "work"}, {1, 2 << 20}},
+                 {{"xmalloc", "load", "main"}, {1, 4 << 20}}});
+  const std::string heap = output_of({"show", "heap.pb"});
+  CHECK_CONTAINS(heap, "largest allocation site: remember holds 5.00 MiB of the 9.00 MiB");
+  CHECK_CONTAINS(heap, "its heaviest stack has 3.00 MiB");
+}
+
 TEST_CASE("a stranger's names stay text in every form that show and diff print") {
   const std::string name = "a;b\n\x1b]0;owned\a\"\xc2\x9b\xff";
   write_profile("old.pb", cpu_shape(), {{{"main"}, {1, 10'000'000}}});

@@ -52,7 +52,13 @@ TEST_CASE("Go's profiles have pprof's totals, as binary and as text") {
       download(fmt::format("{}/debug/pprof/{}?debug={}", server.url(), name, debug), file);
       const Contents contents = read_whole(file);
       REQUIRE(statuses(contents) == name + ":ok");
-      check_totals(message_of(contents, name), file);
+      if (name == "threadcreate" && debug == "1") {
+        // pprof refuses its empty stacks.
+        CHECK(shell("head -n 1 " + file) ==
+              fmt::format("threadcreate profile: total {}\n", entry_of(contents, name).total()));
+      } else {
+        check_totals(message_of(contents, name), file);
+      }
       CHECK(entry_of(contents, name).total() > 0);
       if (name == "heap" || name == "allocs") {
         CHECK_NEAR(total_in(message_of(contents, name), "main.keepBlocks"), 8 << 20, 20'000);

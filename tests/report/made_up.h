@@ -22,6 +22,12 @@ manifest::Profile& add_profile(Contents& contents, const std::string& name,
 
 Contents contents_with(const std::string& manifest_json);
 
+// A manifest whose one stack has three frames of locking inside the program's own.
+inline constexpr const char* kDeepDeadlock = R"json({"findings": [{"severity": "critical",
+  "evidence": [{"stack": ["futex_wait (futex.h:146)", "pthread_mutex_lock",
+    "std::lock_guard<std::recursive_timed_mutex>::lock_guard (std_mutex.h:229)",
+    "transfer (bank.cc:9)", "start_thread (pthread_create.c:442)"]}]}]})json";
+
 // Two processes with one second of CPU time, a heap, an empty profile, and every manifest field.
 Contents shop();
 

@@ -7,6 +7,7 @@
 #include "html.h"
 #include "made_up.h"
 #include "page_data.h"
+#include "repeats.h"
 #include "testing.h"
 
 namespace profpack::test {
@@ -129,6 +130,18 @@ void check_themes(Browser& browser) {
   CHECK(browser.evaluate(page_color) == light);
 }
 
+void check_long_names(Browser& browser) {
+  const std::string name = "Shelf<std::pair<unsigned long, unsigned long> >::stock";
+  Contents contents = contents_with(kDeepDeadlock);
+  add_profile(contents, "cpu", {{"samples", "count"}}, {{name, {1}}});
+  browser.open(report_html(contents));
+  CHECK(browser.text(frame(name)) == "Shelf<>::stock");
+  CHECK(browser.text("#top-rows button") == "Shelf<>::stock");
+  CHECK(browser.text(".stack [title]").starts_with("std::lock_guard<>::lock_guard (std_mutex.h"));
+  browser.click(".folded summary");
+  CHECK(browser.text(".stack [title]").starts_with("futex_wait (futex.h:146)|pthread_mutex_lock|"));
+}
+
 // Ten to twenty-nine frames each, among 5,000 functions, and sharing little: harder than real ones.
 std::vector<MadeUpSample> scattered_stacks(int count) {
   std::mt19937 random{1};
@@ -161,6 +174,7 @@ TEST_CASE("the report shows the manifest, and zooms, searches, filters and switc
                R"({"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": false})");
   CHECK(browser.evaluate("document.documentElement.scrollWidth <= innerWidth") == "true");
 
+  check_long_names(browser);
   browser.open(report_html({}));
   CHECK_CONTAINS(browser.text("#findings"), "were not checked");
   CHECK_MESSAGE(browser.complaints().empty(), browser.complaints());
@@ -221,18 +235,18 @@ TEST_CASE("names that are script tags or escape codes stay text, and the policy 
   CHECK_CONTAINS(browser.complaints(), "Content Security Policy");
 }
 
-TEST_CASE("a report of 100,000 stacks opens whole, and one past its size limit keeps its totals") {
+TEST_CASE("a report of many stacks opens whole, and one past its size limit keeps its totals") {
+  const int count = repeats(10'000, 100'000);
   Contents many;
-  add_profile(many, "cpu", {{"samples", "count"}}, scattered_stacks(100'000));
-  const std::string html = report_html(many);
+  add_profile(many, "cpu", {{"samples", "count"}}, scattered_stacks(count));
   Browser browser;
-  MESSAGE("100,000 stacks: ", html.size(), " bytes, opened in ", browser.open(html), " ms");
-  CHECK(browser.text("#details span") == "Total 100,000 (100.0%)");
+  MESSAGE(count, " stacks opened in ", browser.open(report_html(many)), " ms");
+  CHECK(browser.text("#details span") == "Total " + value_text(count, "count") + " (100.0%)");
   CHECK(browser.text("#cuts").empty());
-  browser.fill("#search", "\"leaf_999\"");
-  CHECK(browser.text("#matches") == "Matches: 100 (0.1%)");
+  browser.fill("#search", "\"leaf_99\"");
+  CHECK(browser.text("#matches") == "Matches: 100 (" + share_text(100, count) + ")");
   browser.click(frame("tenth_3"));
-  CHECK(top_row(browser) == "leaf_999|10|0.0%|10|0.0%");
+  CHECK(top_row(browser).starts_with("leaf_99|10|"));
 
   std::vector<MadeUpSample> samples{{"main;heavy", {5000}, {{"thread", "a"}}}};
   for (int index = 0; index < 5000; ++index) {

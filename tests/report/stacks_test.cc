@@ -2,6 +2,7 @@
 
 #include "json.h"
 #include "made_up.h"
+#include "short_name.h"
 #include "testing.h"
 
 namespace profpack::test {
@@ -81,6 +82,19 @@ TEST_CASE("a value is written by its unit") {
   CHECK(value_text(7, "widgets") == "7 widgets");
   CHECK(share_text(1, 8) == "12.5%");
   CHECK(share_text(0, 0) == "-");
+}
+
+TEST_CASE("a long name loses its template arguments or its package's folders, and nothing else") {
+  const std::string items = "std::vector<std::pair<unsigned long, unsigned long> >";
+  CHECK(short_name("Shelf<int>::stock") == "Shelf<int>::stock");
+  CHECK(short_name("Shelf<" + items + " >::stock<int>") == "Shelf<>::stock<>");
+  CHECK(short_name("std::operator<< <" + items + " >") == "std::operator<< <>");
+  CHECK(short_name("Handle<" + items + " >::operator->") == "Handle<>::operator->");
+  CHECK(short_name("example.org/some/rather/long/path/store.(*Shelf).Stock") ==
+        "store.(*Shelf).Stock");
+  for (const std::string& whole : {"<" + items + " as Drop>::drop", items + ">", "a<" + items}) {
+    CHECK(short_name(whole) == whole);
+  }
 }
 
 TEST_SUITE_END();

@@ -17,7 +17,7 @@ TEST_CASE("the summary tells the findings, the process, the profiles and the gap
 
 CRITICAL     pid 10: deadlock: 2 threads
              - 11 waits for 12
-               lock < pay
+               lock < pay (pay.cc:7)
 info         most time goes to parse
 
 Process      /opt/shop, 3 threads, 12 descriptors, 4.00 MiB resident
@@ -45,9 +45,11 @@ Note         a debug file was refused
 
 TEST_CASE("only a bundle that was checked, of a process that lived, is said to have no alarm") {
   CHECK_CONTAINS(summary_text(contents_with(R"({"system": {"cpus": 1}})")), "No alarm");
-  CHECK(summary_text({}) ==
-        "Profiles\n\nFindings     No findings are recorded: these profiles "
-        "were not checked for faults.\n");
+  CHECK(
+      summary_text({}) ==
+      "Profiles\n\nFindings     These profiles were not checked for faults, such as a deadlock.\n");
+  CHECK_CONTAINS(summary_text(contents_with(R"({"findings": [{"severity": "info"}]})")),
+                 "not checked");
 
   const std::string killed = summary_text(contents_with(R"({"system": {"cpus": 1}, "death":
       {"signal": "SIGKILL", "oom_killed": true, "memory_limit_bytes": 1048576}})"));
@@ -55,6 +57,12 @@ TEST_CASE("only a bundle that was checked, of a process that lived, is said to h
                  "\nCRITICAL     The process was killed by SIGKILL, and its cgroup counted an OOM");
   CHECK_CONTAINS(killed, "limit 1.00 MiB");
   CHECK(!contains(killed, "No alarm"));
+}
+
+TEST_CASE("a stack of evidence starts where the program called the runtime") {
+  CHECK_CONTAINS(
+      summary_text(contents_with(kDeepDeadlock)),
+      "\n               std::lock_guard<>::lock_guard < transfer (bank.cc:9) < start_thread\n");
 }
 
 TEST_CASE("a crowded summary still fits one screen, and counts what it leaves out") {

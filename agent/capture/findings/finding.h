@@ -7,13 +7,12 @@
 #include <string_view>
 #include <vector>
 
+#include "call_site.h"
+#include "facts.h"
 #include "manifest.pb.h"
 #include "module_symbols.h"
 
 namespace profpack {
-
-// The first two are alarms.
-enum class Severity : std::uint8_t { kCritical, kWarning, kInfo };
 
 // One line a frame, leaf first.
 using StackLines = std::vector<std::string>;
@@ -32,14 +31,5 @@ void survive(manifest::Manifest& manifest, std::string_view what,
 
 // The most serious first.
 void sort_findings(manifest::Manifest& manifest);
-
-// Such as [truncated]: no function, but a remark on the stack.
-bool is_made_up(std::string_view frame);
-
-// The innermost function that is the program's own, rather than a lock's or an allocator's.
-std::string site_of(std::span<const std::string> stack);
-
-// "1 thread", "2,000 threads"
-std::string count_of(std::uint64_t count, std::string_view noun);
 
 }  // namespace profpack

@@ -77,64 +77,97 @@ void find_piles(const Inquiry& inquiry, const Trend& trend) {
   }
 }
 
-struct SiteChange {
+struct StackChange {
   double live_before = 0;
   double live_after = 0;
   double allocated = 0;  // in between
 
   [[nodiscard]] double growth() const { return live_after - live_before; }
 
-  // A site that frees as much as it allocates still seems to move, by the luck of the sampling.
-  // Only blocks that came or went add to that variance.
-  [[nodiscard]] bool is_significant(double rate) const {
+  // A stack that frees as much as it allocates still seems to move, by the luck of the sampling.
+  // Only blocks that came or went add to that.
+  [[nodiscard]] double variance(double rate) const {
     const double freed = std::max(allocated - growth(), 0.0);
-    const double deviation = std::sqrt(rate * std::min(2 * freed, live_before + live_after));
-    return growth() >= std::max({256.0 * 1024, 2 * rate, 4 * deviation});
+    return rate * std::min(2 * freed, live_before + live_after);
   }
 };
 
-void find_heap_growth(const Inquiry& inquiry, const RawProfile& before, const RawProfile& after) {
+// Over all of its stacks, or a cache that one thread filled and another renews would seem to grow.
+struct SiteChange {
+  std::string pid;
+  std::string name;
+  double growth = 0;
+  double variance = 0;
+  StackChange most;  // of the stack that grew most
+  StackLines lines;
+
+  [[nodiscard]] bool is_significant(double rate) const {
+    return growth >= std::max({256.0 * 1024, 2 * rate, 4 * std::sqrt(variance)});
+  }
+};
+
+using StackChanges = std::map<std::pair<std::string, Stack>, StackChange>;  // by pid too
+
+StackChanges changes_between(const RawProfile& before, const RawProfile& after) {
   constexpr std::size_t kAllocated = 1;
   constexpr std::size_t kLive = 3;
-  const Duration length = after.shape.time - before.shape.time;
-  if (length < 100ms) return;
-  std::map<std::pair<std::string, Stack>, SiteChange> sites;
+  StackChanges changes;
   for (const RawSample& sample : before.samples) {
-    SiteChange& site = sites[{sample.pid(), sample.stack}];
-    site.live_before += static_cast<double>(sample.values[kLive]);
-    site.allocated -= static_cast<double>(sample.values[kAllocated]);
+    StackChange& change = changes[{sample.pid(), sample.stack}];
+    change.live_before += static_cast<double>(sample.values[kLive]);
+    change.allocated -= static_cast<double>(sample.values[kAllocated]);
   }
   for (const RawSample& sample : after.samples) {
-    SiteChange& site = sites[{sample.pid(), sample.stack}];
-    site.live_after += static_cast<double>(sample.values[kLive]);
-    site.allocated += static_cast<double>(sample.values[kAllocated]);
+    StackChange& change = changes[{sample.pid(), sample.stack}];
+    change.live_after += static_cast<double>(sample.values[kLive]);
+    change.allocated += static_cast<double>(sample.values[kAllocated]);
   }
+  return changes;
+}
+
+// The one that grew most comes first.
+std::vector<SiteChange> grown_sites(const Inquiry& inquiry, const StackChanges& changes,
+                                    double rate) {
+  std::map<std::pair<std::string, std::string>, SiteChange> sites;
+  for (const auto& [key, change] : changes) {
+    const auto& [pid, stack] = key;
+    if (change.growth() == 0 || stack.frames.empty()) continue;
+    StackLines lines = inquiry.lines(stack);
+    const std::string name = site_of(lines);
+    SiteChange& site = sites.try_emplace({pid, name}, SiteChange{pid, name}).first->second;
+    site.growth += change.growth();
+    site.variance += change.variance(rate);
+    if (change.growth() <= site.most.growth()) continue;
+    site.most = change;
+    site.lines = std::move(lines);
+  }
+  std::vector<SiteChange> grown;
+  for (auto& [key, site] : sites) {
+    if (site.is_significant(rate)) grown.push_back(std::move(site));
+  }
+  std::ranges::stable_sort(grown, std::greater{}, &SiteChange::growth);
+  return grown;
+}
+
+void find_heap_growth(const Inquiry& inquiry, const RawProfile& before, const RawProfile& after) {
+  const Duration length = after.shape.time - before.shape.time;
+  if (length < 100ms) return;
+  const StackChanges changes = changes_between(before, after);
+  const auto grown = grown_sites(inquiry, changes, static_cast<double>(after.shape.period));
+  if (grown.empty()) return;
   double net = 0;
-  std::multimap<double, const decltype(sites)::value_type*, std::greater<>> grown;
-  for (const auto& site : sites) {
-    net += site.second.growth();
-    if (!site.first.second.frames.empty() &&
-        site.second.is_significant(static_cast<double>(after.shape.period))) {
-      grown.emplace(site.second.growth(), &site);
-    }
-  }
-  manifest::Finding* finding = nullptr;
-  for (const auto& [growth, site] : grown) {
-    const auto& [pid, stack] = site->first;
-    const StackLines lines = inquiry.lines(stack);
-    if (finding == nullptr) {
-      finding =
-          &add_finding(inquiry.manifest, "heap_growth", Severity::kInfo,
-                       fmt::format("heap growing: {} gained {} in {}; the whole heap changed by {}",
-                                   site_of(lines), about_size(growth), about_duration(length),
-                                   value_text(net, "bytes")));
-      finding->set_pid(parse_number<pid_t>(pid).value_or(0));
-    }
-    add_evidence(*finding,
-                 fmt::format("from {} to {}, in pid {}", about_size(site->second.live_before),
-                             about_size(site->second.live_after), pid),
-                 lines);
-    if (std::cmp_equal(finding->evidence_size(), kSitesShown)) break;
+  for (const auto& [key, change] : changes) net += change.growth();
+  manifest::Finding& finding = add_finding(
+      inquiry.manifest, "heap_growth", Severity::kInfo,
+      fmt::format("heap growing: {} gained {} in {}; the whole heap changed by {}", grown[0].name,
+                  about_size(grown[0].growth), about_duration(length), value_text(net, "bytes")));
+  finding.set_pid(parse_number<pid_t>(grown[0].pid).value_or(0));
+  for (const SiteChange& site : std::span{grown}.first(std::min(grown.size(), kSitesShown))) {
+    add_evidence(finding,
+                 fmt::format("{} gained {} in pid {}; this stack went from {} to {}", site.name,
+                             about_size(site.growth), site.pid, about_size(site.most.live_before),
+                             about_size(site.most.live_after)),
+                 site.lines);
   }
 }
 

@@ -84,7 +84,7 @@ void check_cgroup(const Inquiry& inquiry, const ProcessLabel& root) {
             "that leaves out the caches that the kernel can drop; the target has {} resident",
             about_size(resident)));
     if (const auto kills = cgroup.oom_kills.value_or(0); kills > 0) {
-      add_evidence(*finding, "the cgroup has counted " + count_of(kills, "OOM kill"));
+      add_evidence(*finding, "the cgroup has counted " + counted(kills, "OOM kill"));
     }
   }
 }
@@ -112,7 +112,7 @@ void check_throttling(const Inquiry& inquiry, const ProcessLabel& root) {
                          static_cast<double>(worst->periods)),
               has_window ? "of the window" : "since it was made")),
       fmt::format("{} of {}, which held it back for {}", worst->throttled_periods,
-                  count_of(worst->periods, "period"), about_duration(worst->throttled)));
+                  counted(worst->periods, "period"), about_duration(worst->throttled)));
 }
 
 }  // namespace

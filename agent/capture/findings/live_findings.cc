@@ -59,7 +59,7 @@ void show_threads(const Inquiry& inquiry, const ProcessLabel& process, manifest:
     add_evidence(finding, "there is no thread dump to say where they are");
     return;
   }
-  add_evidence(finding, "the commonest stack, of " + count_of(most->second, "thread"),
+  add_evidence(finding, "the commonest stack, of " + counted(most->second, "thread"),
                inquiry.lines(most->first));
 }
 

@@ -5,8 +5,12 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <map>
+#include <set>
 
+#include "code_kind.h"
 #include "finding.h"
+#include "short_name.h"
 #include "stacks.h"
 
 namespace profpack {
@@ -20,15 +24,19 @@ constexpr double kLeastSiteBytes = 1 << 20;
 constexpr double kLeastCrowd = 256;
 constexpr std::size_t kSitesShown = 3;
 
-struct Path {
-  StackLines frames;
+// The stacks that one function is the site of.
+struct Site {
+  std::string name;
+  std::string caller;  // empty unless they all have the same
   double value = 0;
+  StackLines heaviest_stack;
+  double heaviest_value = 0;
 };
 
-// One column of one profile, as its stacks with a real frame, the heaviest first.
-struct Paths {
-  std::vector<Path> paths;
-  double total = 0;  // of the others too
+// One column of one profile.
+struct Sites {
+  std::vector<Site> heaviest;  // in that order
+  double total = 0;            // with the others, and the samples that have no stack
   double duration_ns = 0;
 
   [[nodiscard]] bool is_negligible(double least_ns) const {
@@ -36,123 +44,150 @@ struct Paths {
   }
 };
 
+using Frames = std::vector<std::uint32_t>;
+using StackSums = std::map<Frames, double>;
 using SampleFilter = std::function<bool(const Stacks&, const Stacks::Sample&)>;
 
 // Time in the kernel counts for the function that called it.
-std::span<const std::uint32_t> user_frames(const Stacks& stacks, const Stacks::Sample& sample) {
+Frames user_frames(const Stacks& stacks, const Stacks::Sample& sample) {
   const auto first = std::ranges::find_if(sample.frames, [&](std::uint32_t frame) {
-    const Stacks::Function& function = stacks.functions[frame];
-    return !function.module.starts_with("[kernel") && !is_made_up(function.name);
+    return kind_of(stacks.functions[frame]) < CodeKind::kKernel;
   });
   return {first, sample.frames.end()};
 }
 
-Paths paths_in(const Contents& contents, const std::string& name, std::string_view type,
-               const SampleFilter& counts = {}) {
-  constexpr std::size_t kMostKept = 1000;
+Site site_from(const Stacks& stacks, const SiteFinder& finder, const StackSums& sums) {
+  const auto name = [&](std::uint32_t frame) { return short_name(stacks.functions[frame].name); };
+  const auto& [frames, value] = *std::ranges::max_element(sums, {}, &StackSums::value_type::second);
+  Site site{.name = name(finder.from_site(frames).front()), .heaviest_value = value};
+  site.heaviest_stack.resize(frames.size());
+  std::ranges::transform(frames, site.heaviest_stack.begin(),
+                         [&](std::uint32_t frame) { return stacks.functions[frame].name; });
+  std::set<std::string> callers;
+  for (const auto& [stack, sum] : sums) {
+    site.value += sum;
+    const auto above = finder.from_site(finder.from_site(stack).subspan(1));
+    callers.insert(above.empty() || finder.is_plumbing(above.front()) ? "" : name(above.front()));
+  }
+  if (callers.size() == 1 && !callers.contains(site.name)) site.caller = *callers.begin();
+  return site;
+}
+
+Sites sites_in(const Contents& contents, const std::string& name,
+               std::initializer_list<std::string_view> types, const SampleFilter& counts = {}) {
   const auto stored = contents.profiles.find(name);
   if (stored == contents.profiles.end()) return {};
   const std::optional<pprof::Profile>& message = stored->second.message;
   if (!message) return {};
   const Stacks stacks = stacks_of(*message);
-  const auto column = stacks.column_named(type);
-  if (!column) return {};
+  const auto column = std::ranges::find_first_of(stacks.columns, types, {}, &ValueType::type);
+  if (column == stacks.columns.end()) return {};
 
-  Paths result{.duration_ns = static_cast<double>(message->duration_nanos())};
-  std::map<std::vector<std::uint32_t>, double> sums;
+  Sites result{.duration_ns = static_cast<double>(message->duration_nanos())};
+  const SiteFinder finder{stacks};
+  std::map<std::uint32_t, std::pair<double, StackSums>> by_site;
   for (const Stacks::Sample& sample : stacks.samples) {
     if (counts && !counts(stacks, sample)) continue;
-    const auto value = static_cast<double>(sample.values[*column]);
+    const auto value = static_cast<double>(sample.values[column - stacks.columns.begin()]);
     if (value < 0) return {};  // a difference of two profiles
     result.total += value;
-    const auto frames = user_frames(stacks, sample);
-    if (!frames.empty() && value > 0) sums[{frames.begin(), frames.end()}] += value;
+    Frames frames = value > 0 ? user_frames(stacks, sample) : Frames{};
+    if (frames.empty()) continue;
+    auto& [sum, sums] = by_site[finder.from_site(frames).front()];
+    sum += value;
+    sums[std::move(frames)] += value;
   }
-  std::multimap<double, const std::vector<std::uint32_t>*, std::greater<>> ranked;
-  for (const auto& [frames, value] : sums) ranked.emplace(value, &frames);
-  for (const auto& [value, frames] : ranked) {
-    if (result.paths.size() == kMostKept) break;
-    Path& path = result.paths.emplace_back(Path{.value = value});
-    for (const std::uint32_t frame : *frames) path.frames.push_back(stacks.functions[frame].name);
+  std::multimap<double, const StackSums*, std::greater<>> ranked;
+  for (const auto& [function, site] : by_site) ranked.emplace(site.first, &site.second);
+  for (const auto& [sum, sums] : ranked) {
+    if (result.heaviest.size() == kSitesShown) break;
+    result.heaviest.push_back(site_from(stacks, finder, *sums));
   }
   return result;
 }
 
+void show_site(manifest::Finding& finding, std::string text, const Site& site,
+               std::string_view unit) {
+  if (site.heaviest_value < site.value) {
+    text += "; its heaviest stack has " + value_text(site.heaviest_value, unit);
+  }
+  add_evidence(finding, text, site.heaviest_stack);
+}
+
 void find_hot_path(Contents& contents) {
-  const Paths cpu = paths_in(contents, "cpu", "cpu");
-  if (cpu.paths.empty() || cpu.is_negligible(kLeastCpuNs)) return;
-  const Path& hottest = cpu.paths.front();
-  const std::string& leaf = hottest.frames.front();
-  const std::string caller = site_of(std::span{hottest.frames}.subspan(1));
-  manifest::Finding& finding = add_finding(
-      contents.manifest, "hot_path", Severity::kInfo,
-      fmt::format("hottest path: {} of the CPU time is in {}{}",
-                  share_text(hottest.value, cpu.total), leaf,
-                  hottest.frames.size() > 1 && !is_made_up(caller) ? ", under " + caller : ""));
-  add_evidence(
+  const Sites cpu = sites_in(contents, "cpu", {"cpu"});
+  if (cpu.heaviest.empty() || cpu.is_negligible(kLeastCpuNs)) return;
+  const Site& hottest = cpu.heaviest.front();
+  manifest::Finding& finding =
+      add_finding(contents.manifest, "hot_path", Severity::kInfo,
+                  joined({fmt::format("hottest path: {} of the CPU time is spent by {}",
+                                      share_text(hottest.value, cpu.total), hottest.name),
+                          hottest.caller},
+                         ", under "));
+  show_site(
       finding,
-      fmt::format("{} of {}, with its time in the kernel", value_text(hottest.value, "nanoseconds"),
-                  value_text(cpu.total, "nanoseconds")),
-      hottest.frames);
+      fmt::format("{} of {}, with the runtime and kernel code that it calls",
+                  value_text(hottest.value, "nanoseconds"), value_text(cpu.total, "nanoseconds")),
+      hottest, "nanoseconds");
 }
 
 void find_contention(Contents& contents) {
-  const Paths holders = paths_in(contents, "mutex", "delay");
+  const Sites holders = sites_in(contents, "mutex", {"delay"});
   if (holders.is_negligible(kLeastDelayNs)) return;
-  const Paths waiters =
-      paths_in(contents, "block", "delay", [](const Stacks& stacks, const Stacks::Sample& sample) {
-        return stacks.label(sample, "kind") == "lock";
-      });
+  const Sites waiters = sites_in(contents, "block", {"delay"},
+                                 [](const Stacks& stacks, const Stacks::Sample& sample) {
+                                   return stacks.label(sample, "kind") == "lock";
+                                 });
   const std::string all = value_text(holders.total, "nanoseconds");
-  const bool knows_holder = !holders.paths.empty() && holders.paths[0].value >= holders.total / 20;
-  if (!knows_holder && waiters.paths.empty()) return;
+  const bool knows_holder =
+      !holders.heaviest.empty() && holders.heaviest[0].value >= holders.total / 20;
+  if (!knows_holder && waiters.heaviest.empty()) return;
   manifest::Finding& finding = add_finding(
       contents.manifest, "lock_contention", Severity::kInfo,
       knows_holder
           ? fmt::format("most contended lock: held in {}, it caused {} of the {} of lock waits",
-                        site_of(holders.paths[0].frames),
-                        share_text(holders.paths[0].value, holders.total), all)
+                        holders.heaviest[0].name,
+                        share_text(holders.heaviest[0].value, holders.total), all)
           : fmt::format("lock contention: {} of waits, most in {}; no one holder stands out", all,
-                        site_of(waiters.paths[0].frames)));
-  const auto show_first = [&](const Paths& among, std::string_view role) {
-    if (among.paths.empty()) return;
-    const Path& first = among.paths.front();
-    add_evidence(finding, fmt::format("{} {}", role, value_text(first.value, "nanoseconds")),
-                 first.frames);
+                        waiters.heaviest[0].name));
+  const auto show_first = [&](const Sites& among, const std::string& role) {
+    if (among.heaviest.empty()) return;
+    const Site& first = among.heaviest.front();
+    show_site(finding, role + value_text(first.value, "nanoseconds"), first, "nanoseconds");
   };
-  if (knows_holder) show_first(holders, "this holder kept others waiting for");
-  show_first(waiters, "the longest waits for any lock were here, for");
+  if (knows_holder) show_first(holders, "this holder kept others waiting for ");
+  show_first(waiters, "the longest waits for any lock were here, for ");
 }
 
 void find_heap_sites(Contents& contents) {
-  const Paths heap =
-      paths_in(contents, contents.profiles.contains("heap") ? "heap" : "allocs", "inuse_space");
-  if (heap.paths.empty() || heap.paths.front().value < kLeastSiteBytes) return;
-  const Path& largest = heap.paths.front();
-  manifest::Finding& finding =
-      add_finding(contents.manifest, "heap_sites", Severity::kInfo,
-                  fmt::format("largest allocation site: {} holds {} of the {} of live heap",
-                              site_of(largest.frames), value_text(largest.value, "bytes"),
-                              value_text(heap.total, "bytes")));
-  for (const Path& site : std::span{heap.paths}.first(std::min(heap.paths.size(), kSitesShown))) {
+  // "space" is gperftools' name for it.
+  const Sites heap = sites_in(contents, contents.profiles.contains("heap") ? "heap" : "allocs",
+                              {"inuse_space", "space"});
+  if (heap.heaviest.empty() || heap.heaviest.front().value < kLeastSiteBytes) return;
+  const Site& largest = heap.heaviest.front();
+  manifest::Finding& finding = add_finding(
+      contents.manifest, "heap_sites", Severity::kInfo,
+      fmt::format("largest allocation site: {} holds {} of the {} of live heap", largest.name,
+                  value_text(largest.value, "bytes"), value_text(heap.total, "bytes")));
+  for (const Site& site : heap.heaviest) {
     if (site.value < heap.total / 100 && &site != &largest) break;
-    add_evidence(finding,
-                 fmt::format("{} ({}) from {}", value_text(site.value, "bytes"),
-                             share_text(site.value, heap.total), site_of(site.frames)),
-                 site.frames);
+    show_site(finding,
+              fmt::format("{} ({}) from {}", value_text(site.value, "bytes"),
+                          share_text(site.value, heap.total), site.name),
+              site, "bytes");
   }
 }
 
 void find_crowd(Contents& contents) {
-  const Paths threads = paths_in(contents, "goroutine", "goroutine");
-  if (threads.paths.empty() || threads.paths.front().value < kLeastCrowd) return;
-  const Path& crowd = threads.paths.front();
+  const Sites threads = sites_in(contents, "goroutine", {"goroutine"});
+  if (threads.heaviest.empty() || threads.heaviest.front().value < kLeastCrowd) return;
+  const Site& crowd = threads.heaviest.front();
   manifest::Finding& finding =
       add_finding(contents.manifest, "many_threads", Severity::kInfo,
-                  fmt::format("many threads: {} of {} are at the same place, in {}",
-                              value_text(crowd.value, "count"), value_text(threads.total, "count"),
-                              site_of(crowd.frames)));
-  add_evidence(finding, "their stack", crowd.frames);
+                  fmt::format("many threads: {} of {} are in {}", value_text(crowd.value, "count"),
+                              value_text(threads.total, "count"), crowd.name));
+  add_evidence(finding, "the commonest stack, of " + counted(crowd.heaviest_value, "thread"),
+               crowd.heaviest_stack);
 }
 
 }  // namespace

@@ -94,7 +94,7 @@ void find_spinning_threads(const Inquiry& inquiry) {
         fmt::format("it used {} of a core, read and wrote nothing, and gave {}; the commonest is",
                     share_text(static_cast<double>(runner.on_cpu.count()),
                                static_cast<double>(runner.length.count())),
-                    count_of(loop->samples, "sample")),
+                    counted(loop->samples, "sample")),
         stack);
   }
 }

@@ -36,12 +36,12 @@ void show_waiters(const Inquiry& inquiry, const Stall& stall, std::size_t most,
 std::string those_behind(const Stall& stall) {
   return stall.threads_behind == 0 ? ""
                                    : fmt::format(", with {} blocked behind",
-                                                 count_of(stall.threads_behind, "more thread"));
+                                                 counted(stall.threads_behind, "more thread"));
 }
 
 std::string waiters_of(const Stall& stall) {
   return stall.threads.size() == 1 ? fmt::format("thread {} waits", name_of(stall.threads[0].label))
-                                   : count_of(stall.threads.size(), "thread") + " wait";
+                                   : counted(stall.threads.size(), "thread") + " wait";
 }
 
 void report_cycle(const Inquiry& inquiry, const Stall& stall) {
@@ -52,7 +52,7 @@ void report_cycle(const Inquiry& inquiry, const Stall& stall) {
   const std::string cycle =
       tids.size() == 1 ? fmt::format("thread {} waits for a lock that it holds itself", tids[0])
       : tids.size() > kMostNamed
-          ? count_of(tids.size(), "thread") + " wait for each other in a cycle"
+          ? counted(tids.size(), "thread") + " wait for each other in a cycle"
           : fmt::format("{} threads wait for each other ({} -> {})", tids.size(),
                         fmt::join(tids, " -> "), tids[0]);
   const bool is_timed = stall.can_time_out();
@@ -140,7 +140,7 @@ void find_immobile_threads(const Inquiry& inquiry) {
     manifest::Finding& finding = inquiry.report(
         "stuck_in_kernel", Severity::kWarning, process,
         fmt::format("stuck in the kernel: {} in uninterruptible sleep for at least {}",
-                    count_of(threads.size(), "thread"), about_duration(threads.back()->length)));
+                    counted(threads.size(), "thread"), about_duration(threads.back()->length)));
     for (const Immobile* thread :
          std::span{threads}.first(std::min(threads.size(), kMostWaitersShown))) {
       show_stuck(inquiry, *thread, finding);
@@ -150,7 +150,7 @@ void find_immobile_threads(const Inquiry& inquiry) {
     add_evidence(
         inquiry.report("stopped", Severity::kWarning, process,
                        "stopped: a signal has stopped the process, and SIGCONT would resume it"),
-        count_of(count, "thread") + " in state T at both looks");
+        counted(count, "thread") + " in state T at both looks");
   }
 }
 

@@ -30,6 +30,11 @@ export class Call {
     return this.id < 0 ? 'all' : this.slice.profile.data.functions[this.id][0];
   }
 
+  /** @returns {string} */
+  get shortName() {
+    return this.slice.profile.data.functions[this.id]?.[4] ?? this.name;
+  }
+
   /** @returns {Call[]} the widest first */
   get children() {
     if (this.knownChildren) return this.knownChildren;

@@ -194,7 +194,8 @@ export class FlameGraph {
     frame.classList.toggle('holds-match', matches !== null && hidden.length > 0 &&
         !call.path.some(({id}) => matches[id]) &&
         rowsOf(box).some((row) => call.slice.profile.hasAny(row, matches)));
-    frame.textContent = width * this.drawnWidth >= LEAST_TEXT_PX ? title : '';
+    const label = hidden.length === 0 ? call.shortName : title;
+    frame.textContent = width * this.drawnWidth >= LEAST_TEXT_PX ? label : '';
     frame.setAttribute('aria-label', title);
     frame.setAttribute('aria-level', String(level + 1));
     frame.style.top = `${level * ROW_PX}px`;

@@ -95,7 +95,7 @@ export class TopTable {
     this.limit = FIRST_ROWS;
     byId('top', HTMLElement).classList.toggle('comparison', zoomed.slice.isComparison);
     byId('top-scope', HTMLElement).textContent =
-        zoomed.parent ? `in stacks through ${zoomed.name}` : '';
+        zoomed.parent ? `in stacks through ${zoomed.shortName}` : '';
     this.draw();
   }
 
@@ -108,8 +108,8 @@ export class TopTable {
     const mostSelf = costs.reduce((most, {self}) => Math.max(most, sizeOf(self)), 0);
     const mostTotal = costs.reduce((most, {total}) => Math.max(most, sizeOf(total)), 0);
     const rows = costs.slice(0, this.limit).map(({id, self, total}) => {
-      const [name, module, , kind] = slice.profile.data.functions[id];
-      const button = make('button', {type: 'button', title: name}, name);
+      const [name, module, , kind, shortName] = slice.profile.data.functions[id];
+      const button = make('button', {type: 'button', title: name}, shortName ?? name);
       button.addEventListener('click', () => this.onChoose(name));
       return make('tr', {},
         make('td', {class: 'function'}, button),

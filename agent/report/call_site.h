@@ -1,0 +1,45 @@
+// Every wait ends in the same few system calls, and every allocation in the same wrappers. What
+// tells two stacks apart is their site: the innermost frame that is not such plumbing. A stack that
+// is all plumbing has its leaf for a site.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "stacks.h"
+
+namespace profpack {
+
+class SiteFinder {
+ public:
+  explicit SiteFinder(const Stacks& stacks);
+
+  // The frames from the site to the root.
+  [[nodiscard]] std::span<const std::uint32_t> from_site(
+      std::span<const std::uint32_t> frames) const;
+
+  [[nodiscard]] bool is_plumbing(std::uint32_t function) const { return is_plumbing_[function]; }
+
+ private:
+  std::vector<bool> is_plumbing_;
+};
+
+// A frame of a finding's evidence: "name (file.cc:12)", or only the name.
+struct FrameLine {
+  explicit FrameLine(std::string_view line);
+
+  [[nodiscard]] bool is_plumbing() const;
+
+  std::string_view name;
+  std::string_view place;  // " (file.cc:12)", or empty
+};
+
+// The index of the call by which the site entered the plumbing; 0 if the site is the leaf.
+std::size_t first_telling_frame(std::span<const std::string> lines);
+
+// The site's short name.
+std::string site_of(std::span<const std::string> lines);
+
+}  // namespace profpack
