@@ -41,6 +41,15 @@ TEST_CASE("without a heap profile, live heap and slack stay together") {
   CHECK_NEAR(found.mebibytes("other mappings"), 21, 1.5);
 }
 
+TEST_CASE("sampling the CPU does not make the stacks seem larger") {
+  Target program{{target("load_faults")}};
+  program.command("threads 100");
+  await_all_asleep(program);
+  const double before = Found{capture(program)}.mebibytes("stacks");
+  CHECK(before > 0.3);
+  CHECK_NEAR(Found{capture(program, {"--cpu", "200ms"})}.mebibytes("stacks"), before, 0.1);
+}
+
 TEST_CASE("what may be another allocator's slack is not passed off as known") {
   const Found found = laid_out(Arguments{"env", "LD_PRELOAD=libjemalloc.so.2"} +
                                with_probe({target("load_faults")}, {"--heap-rate", "1"}));

@@ -82,9 +82,11 @@ class Surveyor {
     MemoryMap::Total& total = map_[kind];
     ++total.mappings;
     total.mapped_bytes += range.size();
-    if (is_measured(kind)) {
-      total.resident_bytes += pages_.resident_bytes(range);
-    }
+    if (!is_measured(kind)) return;
+    // The CPU sampler reads below each thread's stack pointer.
+    using enum PageTable::Pages;
+    total.resident_bytes +=
+        pages_.resident_bytes(range, kind == MappingKind::kStack ? kOwn : kPresent);
   }
 
   void add_anonymous(Range range, bool follows_guard) {

@@ -23,14 +23,18 @@ class PageTable {
 
   explicit operator bool() const { return static_cast<bool>(file_); }
 
+  // The kernel's page of zeros is present wherever untouched memory has been read, but takes no
+  // room. kOwn leaves it out, along with the pages that are still shared after a fork.
+  enum class Pages : std::uint8_t { kPresent, kOwn };
+
   // Exact up to kExactBytes; of a larger range, that much is read, evenly spread, and scaled up.
   static constexpr std::uint64_t kExactBytes = std::uint64_t{1} << 30;
-  std::uint64_t resident_bytes(Range range);
+  std::uint64_t resident_bytes(Range range, Pages which = Pages::kPresent);
 
   [[nodiscard]] bool has_estimated() const { return has_estimated_; }
 
  private:
-  [[nodiscard]] std::uint64_t count_exactly(Range range) const;
+  [[nodiscard]] std::uint64_t count_exactly(Range range, Pages which) const;
 
   UniqueFd file_;
   bool has_estimated_ = false;
