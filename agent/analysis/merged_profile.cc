@@ -19,7 +19,7 @@ void MergedProfile::Gap::add(const std::string& its_reason, const std::string& i
 
 bool MergedProfile::add(const std::string& source, const manifest::Manifest& manifest,
                         const manifest::Profile& entry, pprof::Profile message) {
-  const double weight = std::abs(static_cast<double>(total_of(message, 0)));
+  const double weight = std::abs(total_of(message, 0));
   try {
     sum_.add(std::move(message), manifest.host());
   } catch (const Mismatch& mismatch) {

@@ -149,7 +149,11 @@ std::string memory_text(const manifest::Memory& memory) {
   if (memory.resident_bytes() <= 0) return "";
   std::vector<std::string> parts;
   for (const manifest::Memory::Part& part : memory.parts()) {
-    if (part.bytes() != 0) parts.push_back(part.name() + " " + value_text(part.bytes(), "bytes"));
+    if (part.bytes() == 0) continue;
+    const bool needs_note = part.name() == "unexplained" && !part.note().empty();
+    parts.push_back(joined(
+        {part.name(), value_text(part.bytes(), "bytes"), needs_note ? "(" + part.note() + ")" : ""},
+        " "));
   }
   return joined({value_text(memory.resident_bytes(), "bytes") + " resident", joined(parts)}, ": ");
 }

@@ -20,7 +20,7 @@ constexpr const char* kShopManifest = R"json({
   "system": {"kernel": "Linux 6.1", "distribution": "Debian 12", "cpu": "Xeon", "cpus": 8},
   "memory": {"resident_bytes": 4194304,
              "parts": [{"name": "live heap", "bytes": 3145728, "note": "sampled"},
-                       {"name": "unexplained", "bytes": 1048576}]},
+                       {"name": "unexplained", "bytes": 1048576, "note": "slack?"}]},
   "findings": [{"kind": "hot_path", "severity": "info", "text": "most time goes to parse"},
                {"kind": "deadlock", "severity": "critical", "text": "deadlock: 2 threads", "pid": 10,
                 "evidence": [{"text": "11 waits for 12", "stack": ["lock", "pay (pay.cc:7)"]}]}],

@@ -32,7 +32,7 @@ export class Call {
 
   /** @returns {string} */
   get shortName() {
-    return this.slice.profile.data.functions[this.id]?.[4] ?? this.name;
+    return (this.id >= 0 && this.slice.profile.data.functions[this.id][4]) || this.name;
   }
 
   /** @returns {Call[]} the widest first */

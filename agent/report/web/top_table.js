@@ -109,7 +109,7 @@ export class TopTable {
     const mostTotal = costs.reduce((most, {total}) => Math.max(most, sizeOf(total)), 0);
     const rows = costs.slice(0, this.limit).map(({id, self, total}) => {
       const [name, module, , kind, shortName] = slice.profile.data.functions[id];
-      const button = make('button', {type: 'button', title: name}, shortName ?? name);
+      const button = make('button', {type: 'button', title: name}, shortName || name);
       button.addEventListener('click', () => this.onChoose(name));
       return make('tr', {},
         make('td', {class: 'function'}, button),
