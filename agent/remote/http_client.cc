@@ -20,7 +20,6 @@ namespace profpack {
 namespace {
 
 constexpr Duration kConnectLimit = 10s;
-constexpr Duration kReplyLimit = 30s;  // beyond the window
 constexpr int kPollMs = 20;
 constexpr int kMostRedirects = 3;
 constexpr int kMostGivenUp = 2;
@@ -40,8 +39,8 @@ std::optional<std::string> system_certificates() {
 class Transfer {
  public:
   Transfer(const UrlTarget& target, const ServerUrl& server, const std::string& url,
-           const HttpRequest& request)
-      : request_(request) {
+           const RemoteRequest& request)
+      : request_(request), limit_(request.window + target.reply_limit) {
     set(CURLOPT_URL, url.c_str());
     set(CURLOPT_PROXY, "");
     set(CURLOPT_NOSIGNAL, 1L);
@@ -74,7 +73,7 @@ class Transfer {
   Transfer& operator=(const Transfer&) = delete;
 
   // Empty if it was given up after a cancel.
-  std::optional<HttpReply> run(const std::function<bool()>& is_cancelled) {
+  std::optional<RemoteReply> run(const std::function<bool()>& is_cancelled) {
     const auto start = Clock::now();
     auto last_uncancelled = start;
     while (step()) {
@@ -85,17 +84,17 @@ class Transfer {
         end_window();
       }
       if (now - last_uncancelled > kGrace) return std::nullopt;
-      if (now - start - request_.window > kReplyLimit) {
+      if (now - start > limit_) {
         fail(
             fmt::format("{} after {}", has_begun() ? "the reply was still coming" : "no reply came",
-                        exact_duration(request_.window + kReplyLimit)),
+                        exact_duration(limit_)),
             "check that the server is not stuck, and capture again");
       }
     }
     int queued = 0;
     const CURLMsg* end = curl_.multi_info_read(multi_.get(), &queued);
     check(end != nullptr ? end->data.result : CURLE_OUT_OF_MEMORY);
-    return HttpReply{info<long>(CURLINFO_RESPONSE_CODE), std::move(body_)};
+    return RemoteReply{info<long>(CURLINFO_RESPONSE_CODE), std::move(body_)};
   }
 
   [[nodiscard]] const char* redirect() const { return info<char*>(CURLINFO_REDIRECT_URL); }
@@ -181,7 +180,8 @@ class Transfer {
   }
 
   const Libcurl& curl_ = libcurl();
-  const HttpRequest& request_;
+  const RemoteRequest& request_;
+  Duration limit_;
   std::string body_;
   std::set<int> sockets_;
   std::array<char, CURL_ERROR_SIZE> error_{};
@@ -223,7 +223,7 @@ std::string merged_query(std::string_view given, std::string query) {
 
 }  // namespace
 
-bool HttpReply::is_web_page() const {
+bool RemoteReply::is_web_page() const {
   std::string_view text = without_byte_order_mark(body);
   // A pprof message may start with the byte of a line break, and then any other.
   return take_word(text, " \t\r\n").starts_with('<') && body.find('\0') == std::string::npos;
@@ -234,7 +234,7 @@ HttpClient::HttpClient(UrlTarget target, std::function<bool()> is_cancelled)
       url_(checked_url(target_)),
       is_cancelled_(std::move(is_cancelled)) {}
 
-HttpReply HttpClient::fetch(const HttpRequest& request) {
+RemoteReply HttpClient::fetch(const RemoteRequest& request) {
   constexpr const char* kLetItFinish = "let the capture finish";
   if (given_up_in_a_row_ >= kMostGivenUp) {
     throw NoReply{{"cancelled, and the server had stopped answering", kLetItFinish}, false};
@@ -242,7 +242,7 @@ HttpReply HttpClient::fetch(const HttpRequest& request) {
   std::string place = request.path + merged_query(url_.query, request.query);
   for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
     Transfer transfer{target_, url_, url_.origin() + place, request};
-    std::optional<HttpReply> reply = transfer.run(is_cancelled_);
+    std::optional<RemoteReply> reply = transfer.run(is_cancelled_);
     given_up_in_a_row_ = reply ? 0 : given_up_in_a_row_ + 1;
     if (!reply) {
       throw NoReply{
@@ -260,7 +260,7 @@ HttpReply HttpClient::fetch(const HttpRequest& request) {
   throw NoReply{{"the server redirects again and again", "see where with curl -iL"}, true};
 }
 
-Obstacle HttpClient::explain(const HttpReply& reply) const {
+Obstacle HttpClient::explain(const RemoteReply& reply) const {
   constexpr std::size_t kLongestQuote = 200;
   Obstacle obstacle{fmt::format("the server answered {}", reply.status),
                     "see the server's log, and capture again"};

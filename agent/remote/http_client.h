@@ -13,7 +13,7 @@
 
 namespace profpack {
 
-struct HttpRequest {
+struct RemoteRequest {
   std::string path;
   std::string query;                // added to the target's own
   std::optional<std::string> body;  // makes it a POST
@@ -21,7 +21,7 @@ struct HttpRequest {
   std::size_t most_bytes = 64U << 20;
 };
 
-struct HttpReply {
+struct RemoteReply {
   long status = 0;
   std::string body;
 
@@ -52,10 +52,10 @@ class HttpClient {
   [[nodiscard]] const ServerUrl& url() const { return url_; }
 
   // After a cancel a window ends at once, and a reply has kGrace to come. Throws NoReply.
-  HttpReply fetch(const HttpRequest& request);
+  RemoteReply fetch(const RemoteRequest& request);
 
   // Why a reply whose status is not 200 is no profile.
-  [[nodiscard]] Obstacle explain(const HttpReply& reply) const;
+  [[nodiscard]] Obstacle explain(const RemoteReply& reply) const;
 
  private:
   [[nodiscard]] bool quotes_a_secret(std::string_view text) const;

@@ -59,10 +59,10 @@ void RemoteSymbols::look_up(std::span<const std::uint64_t> addresses) {
   while (!addresses.empty() && !trouble_) {
     const auto batch =
         addresses.first(std::min(addresses.size(), takes_post_ ? kMostInPost : kMostInGet));
-    HttpRequest request{.path = path_};
+    RemoteRequest request{.path = path_};
     (takes_post_ ? request.body.emplace() : request.query) =
         fmt::format("{:#x}", fmt::join(batch, "+"));
-    const HttpReply reply = client_.fetch(request);
+    const RemoteReply reply = client_.fetch(request);
     if (reply.status == 405 && takes_post_) {
       takes_post_ = false;  // as since Go 1.22
     } else if (reply.status != 200 || reply.is_web_page()) {

@@ -120,11 +120,12 @@ class UrlCapture {
     for (const std::string route : {"symbol", "heap"}) {
       for (const std::string& prefix : prefixes) {
         try {
-          const HttpReply reply = client_.fetch({.path = prefix + route});
+          const RemoteReply reply = client_.fetch({.path = prefix + route});
           has_answered = true;
           const bool fits =
               route == "symbol" ? reply.body.starts_with("num_symbols") : !reply.is_web_page();
-          if (reply.status == 200 && fits) return prefix;
+          has_found_routes_ = reply.status == 200 && fits;
+          if (has_found_routes_) return prefix;
         } catch (const NoReply& error) {
           if (error.has_begun() || has_answered) return prefix;
           throw;
@@ -135,8 +136,8 @@ class UrlCapture {
     return prefixes.front();
   }
 
-  [[nodiscard]] HttpRequest request_for(const std::string& name) const {
-    HttpRequest request{.path = prefix_ + (name == "cpu" ? "profile" : name)};
+  [[nodiscard]] RemoteRequest request_for(const std::string& name) const {
+    RemoteRequest request{.path = prefix_ + (name == "cpu" ? "profile" : name)};
     if (name == "cpu") {
       request.window = std::chrono::ceil<std::chrono::seconds>(request_.cpu_window);
       request.query = fmt::format("seconds={}", request.window / 1s);
@@ -166,18 +167,23 @@ class UrlCapture {
     return entry;
   }
 
-  void fetch_profile(HttpRequest request, manifest::Profile& entry) {
+  void fetch_profile(RemoteRequest request, manifest::Profile& entry) {
     if (request.window > 0ns && is_cancelled()) {
       throw NoReply{{"cancelled before its window began", "let the capture finish"}, false};
     }
     const auto start = Clock::now();
-    HttpReply reply = client_.fetch(request);
+    RemoteReply reply = client_.fetch(request);
     if (reply.status == 404 && entry.name() == "mutex") {
       reply = client_.fetch({.path = prefix_ + "contention"});  // gperftools' name for it
     }
     const Duration elapsed = Clock::now() - start;
     if (reply.status != 200 || reply.is_web_page()) {
-      set_obstacle(entry, reply.status == 404 ? "unavailable" : "failed", client_.explain(reply));
+      Obstacle obstacle = client_.explain(reply);
+      if (reply.status == 404 && has_found_routes_) {
+        obstacle.remedy =
+            "this server has no such profile; leave it out with --skip " + entry.name();
+      }
+      set_obstacle(entry, reply.status == 404 ? "unavailable" : "failed", obstacle);
       return;
     }
     StoredProfile stored = decode(std::move(reply.body), std::min(elapsed, request.window), entry);
@@ -242,7 +248,7 @@ class UrlCapture {
   // Go parts them with NULs, and gperftools with line breaks.
   void read_arguments() {
     try {
-      HttpReply reply =
+      RemoteReply reply =
           client_.fetch({.path = prefix_ + "cmdline", .most_bytes = kMostCommandLineBytes});
       if (reply.status != 200 || reply.is_web_page()) throw NoReply{client_.explain(reply), true};
       if (reply.body.find('\0') == std::string::npos) std::ranges::replace(reply.body, '\n', '\0');
@@ -259,6 +265,7 @@ class UrlCapture {
   Clock::time_point start_ = Clock::now();
   HttpClient client_;
   std::string prefix_ = prefixes_for(client_.url().path).front();
+  bool has_found_routes_ = false;
   ProfileQuotas quotas_;
   Contents contents_;
 };

@@ -16,6 +16,7 @@ struct UrlTarget {
   std::optional<std::string> unix_socket;  // to connect to, instead of the URL's host
   std::optional<std::string> token;        // the bearer token itself
   std::optional<std::string> ca_file;      // instead of the system's certificates
+  Duration reply_limit = 30s;              // for each whole reply, beyond its window
 };
 
 // Whether a TARGET starts with http:// or https://.

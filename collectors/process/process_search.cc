@@ -73,8 +73,11 @@ std::vector<pid_t> matching_roots(std::string_view name, const ProcessFilter& vi
 pid_t pid_named(const std::string& name, const ProcessFilter& visible) {
   const std::vector<pid_t> roots = matching_roots(name, visible);
   if (roots.empty()) {
-    throw NoMatch{fmt::format("no process is named '{}'", name),
-                  "check the name with ps, or give a pid"};
+    throw NoMatch{
+        fmt::format("no process is named '{}'", name),
+        name.find(':') == std::string::npos
+            ? "check the name with ps, or give a pid"
+            : "give a name from ps, or a pid; capture and serve also take an http:// URL"};
   }
   if (roots.size() > 1) {
     const std::span shown = std::span{roots}.first(std::min(roots.size(), kCandidatesShown));

@@ -35,7 +35,7 @@ std::string cpu_profile() {
 std::string exact_heap_profile() {
   HeapProfilerStart("server");
   shop::fill_shelves();
-  std::free(keep(std::malloc(1000)));
+  std::free(keep(std::malloc(1000)));  // NOLINT(*.Malloc)
   std::string text = GetHeapProfile();
   HeapProfilerStop();
   return text;
@@ -96,6 +96,9 @@ void serve(int connection, bool takes_post) {
 }  // namespace
 
 int main(int argc, char** /*argv*/) try {
+  // A thread that allocated before tcmalloc read its variable samples nothing for 16 MiB.
+  for (int block = 0; block < 20; ++block)
+    std::free(keep(std::malloc(1 << 20)));  // NOLINT(*.Malloc)
   shop::fill_shelves();
   const int listener = socket(AF_INET, SOCK_STREAM, 0);
   sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};

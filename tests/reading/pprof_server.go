@@ -91,6 +91,11 @@ func spoil(how string, w http.ResponseWriter, r *http.Request, elsewhere string)
 		for block := make([]byte, 1<<20); r.Context().Err() == nil; {
 			w.Write(block)
 		}
+	case "slow":
+		for ; r.Context().Err() == nil; time.Sleep(10 * time.Millisecond) {
+			fmt.Fprint(w, "x")
+			w.(http.Flusher).Flush()
+		}
 	case "silent":
 		fmt.Println("stalling")
 		<-r.Context().Done()

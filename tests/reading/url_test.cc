@@ -128,6 +128,41 @@ TEST_CASE("a bad reply is one failed profile, with its reason") {
   CHECK(!fs::exists("decoy-was-asked"));
 }
 
+TEST_CASE("a reply that trickles is given up at the limit") {
+  const ProfilingServer server = go_server();
+  const Contents contents =
+      fetch({.url = server.url() + "/slow", .reply_limit = 1s}, {.only = {"heap,threadcreate"}});
+  CHECK(statuses(contents) == "heap:failed threadcreate:ok");
+  CHECK(entry_of(contents, "heap").reason() == "the reply was still coming after 1s");
+}
+
+TEST_CASE("capture and serve keep a URL's bundles in one folder") {
+  const ProfilingServer server = go_server();
+  save("token", "marker-token\n");
+  const Arguments options{
+      "http://localhost/guarded", "--url-socket=go.sock", "--url-token-file=token",
+      "--only=goroutine",         "--dir=kept",           "--keep=2"};
+  const Result first = run(Arguments{profpack(), "capture", "--strict"} + options);
+  REQUIRE_MESSAGE(first.status == 0, first.err);
+  const std::string oldest = first.out.substr(0, first.out.find('\n'));
+  REQUIRE(fs::exists(oldest));
+
+  Child agent{Arguments{profpack(), "serve", "--every=100ms", "--socket=agent.sock"} + options};
+  wait_until("the oldest bundle to be pruned", [&] { return !fs::exists(oldest); });
+  agent.signal(SIGTERM);
+  CHECK(agent.finish().status == 0);
+  int bundles = 0;
+  for (const fs::directory_entry& entry : fs::directory_iterator{"kept"}) {
+    const fs::path& file = entry.path();
+    if (file.extension() != ".gz") continue;
+    ++bundles;
+    const Contents contents = read_contents(file).contents;
+    CHECK(contents.manifest.cause().kind() == "timer");
+    CHECK(total_under(message_of(contents, "goroutine"), "main.park") == 7);
+  }
+  CHECK(bundles == 2);
+}
+
 TEST_CASE("a cancel ends the server's window, and keeps what it recorded") {
   ProfilingServer server = go_server();
   for (const UrlTarget& target :
@@ -181,6 +216,7 @@ TEST_CASE("gperftools' replies become pprof, named through the symbol route") {
   REQUIRE(statuses(contents) ==
           "cpu:ok goroutine:unavailable block:unavailable mutex:unavailable heap:ok "
           "allocs:unavailable threadcreate:unavailable growth:ok");
+  CHECK_CONTAINS(entry_of(contents, "block").remedy(), "--skip block");
   const pprof::Profile& cpu = message_of(contents, "cpu");
   CHECK(total_under(cpu, "shop::count_stock") > entry_of(contents, "cpu").total() / 2);
   CHECK(cpu.duration_nanos() >= 300'000'000);
