@@ -73,6 +73,16 @@ void find_calls() {
   if (profiler.start != nullptr) find_handler();
 }
 
+// As it is from the start under CPUPROFILE. Not by ProfilingIsEnabledForAllThreads: tcmalloc has a
+// stub of that name, which comes first and always says no.
+bool is_running() {
+  ProfilerState state{};
+  if (auto* get = first_function<decltype(ProfilerGetCurrentState)>("ProfilerGetCurrentState")) {
+    get(&state);
+  }
+  return state.enabled != 0;
+}
+
 // The program did not ask for a handler of SIGPROF, so it is left without one.
 State load_library() {
   const Action before = action_of(SIGPROF);
@@ -82,7 +92,7 @@ State load_library() {
     return State::kMissing;
   }
   find_calls();
-  if (profiler.signal == SIGPROF && !first_function<int()>("ProfilingIsEnabledForAllThreads")()) {
+  if (profiler.signal == SIGPROF && !is_running()) {
     Action removed{};
     call_next<"sigaction">(SIGPROF, &before, &removed);
     install_with_timer(SIGPROF, removed);

@@ -8,7 +8,7 @@ namespace profpack::probe {
 
 template <typename T>
 T load(const T& word) {
-  return __atomic_load_n(&word, __ATOMIC_ACQUIRE);
+  return std::atomic_ref{const_cast<T&>(word)}.load(std::memory_order_acquire);
 }
 
 template <typename T>

@@ -1,6 +1,7 @@
 // Known work and a known heap for the gperftools engine, and what programs do that gperftools
 // alone would not survive. It runs its arguments as commands and exits; without any, it reads them.
 #include <fcntl.h>
+#include <gperftools/profiler.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/prctl.h>
@@ -17,9 +18,9 @@
 
 #include "target.h"
 
-extern "C" [[gnu::weak]] int ProfilerStart(const char* path);
-extern "C" [[gnu::weak]] void ProfilerStop();
-extern "C" [[gnu::weak]] int ProfilingIsEnabledForAllThreads();
+#pragma weak ProfilerStart
+#pragma weak ProfilerStop
+#pragma weak ProfilerGetCurrentState
 
 KNOWN void heavy() { burn_ms(150); }
 KNOWN void light() { burn_ms(50); }
@@ -118,6 +119,12 @@ void leave_main_thread() {
   pthread_exit(nullptr);
 }
 
+void tell_state() {
+  ProfilerState state{};
+  ProfilerGetCurrentState(&state);
+  tell("profiling", state.enabled);
+}
+
 void obey(const std::string& command) {
   static const std::map<std::string, void (*)()> commands{
       {"worker", start_worker},
@@ -133,7 +140,7 @@ void obey(const std::string& command) {
       {"leave", leave_main_thread},
       {"start", [] { EXPECT(ProfilerStart("own.prof") != 0); }},
       {"stop", [] { ProfilerStop(); }},
-      {"state", [] { tell("profiling", ProfilingIsEnabledForAllThreads()); }},
+      {"state", tell_state},
       {"hang-cpu", [] { hangs_in_delete = true; }},
       {"hang-heap", [] { hangs_in_array_delete = true; }},
       {"exit", [] { std::exit(7); }},  // NOLINT(concurrency-mt-unsafe)
@@ -154,5 +161,6 @@ void operator delete[](void* block, std::size_t) noexcept { release(block, hangs
 
 int main(int argc, char** argv) {
   for (int at = 1; at < argc; ++at) obey(argv[at]);
-  while (argc == 1) obey(await_command());
+  if (argc > 1) return 0;
+  for (;;) obey(await_command());
 }

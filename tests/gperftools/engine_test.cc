@@ -5,6 +5,7 @@
 #include <regex>
 
 #include "process.h"
+#include "repeats.h"
 #include "testing.h"
 
 namespace profpack::test {
@@ -50,7 +51,8 @@ TEST_SUITE_BEGIN("gperftools");
 
 TEST_CASE("the engine gives a known CPU split and heap, whatever the program links") {
   const std::string links =
-      each_of({"neither", "tcmalloc", "profiler", "both", "combined", "minimal"});
+      each_of(Arguments{"neither", "both", "combined", "minimal"} +
+              (is_long_form() ? Arguments{"tcmalloc", "profiler"} : Arguments{}));
   Target program{with_engine(links)};
   program.command("worker");
   program.command("allocate");
@@ -191,6 +193,13 @@ TEST_CASE("the program's own CPU profile wins, before a window and during one") 
   CHECK(fs::file_size("own.prof") > 0);
 }
 
+TEST_CASE("so does one that CPUPROFILE starts in the library that the engine loads") {
+  const Result result =
+      run(Arguments{"env", "CPUPROFILE=own.prof"} + with_engine("neither") + Arguments{"light"});
+  CHECK(result.status == 0);
+  CHECK(fs::file_size("own.prof") > 0);
+}
+
 TEST_CASE("profiling stops by itself when the agent is killed") {
   Target program{with_engine("profiler")};
   OpenCapture window{program, cpu_by_gperftools()};
@@ -250,7 +259,7 @@ TEST_CASE("a machine without gperftools gets an error with the cure") {
   }
   const Result result =
       run({"unshare", "--mount", "sh", "-c",
-           R"(mount --bind /dev/null /usr/lib/x86_64-linux-gnu/libtcmalloc.so.4 && exec "$@")",
+           R"(mount --bind /dev/null /usr/lib/`uname -m`-linux-gnu/libtcmalloc.so.4 && exec "$@")",
            "sh", profpack(), "run", "--gperftools", "--", "touch", "ran"});
   CHECK(result.status == 1);
   CHECK_CONTAINS(result.err, "install libgoogle-perftools4");

@@ -15,6 +15,7 @@ foreach name, libraries : {
   foreach library : libraries
     linked += cpp.find_library(library)
   endforeach
+  # Its references are weak, which keeps no library where --as-needed is the compiler's default.
   executable('links-' + name, link_whole: engine_target, dependencies: linked,
-             override_options: ['b_asneeded=false'])
+             link_args: '-Wl,--no-as-needed')
 endforeach
