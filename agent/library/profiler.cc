@@ -23,6 +23,7 @@ std::int64_t new_id() {
 
 // So that a later chdir, as a daemon makes, does not move the files.
 Text absolute(const char* path) {
+  // NOLINTNEXTLINE(*.StdCLibraryFunctions): given no buffer, glibc allocates one
   const Text folder{*path != '/' ? getcwd(nullptr, 0) : nullptr};
   return folder ? formatted("%s/%s", folder.get(), path) : formatted("%s", path);
 }

@@ -40,7 +40,8 @@ static double measure_ms(int call, long delay_ms) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   if (status != PROFPACK_OK) {
-    fprintf(stderr, "%s\n", profpack_last_error());
+    puts(profpack_last_error());
+    fflush(stdout);
     _exit(1);
   }
   return (double)(now.tv_sec - cancelled_at.tv_sec) * 1e3 +
@@ -69,5 +70,6 @@ int main(int argc, char** argv) {
     qsort(times, kRounds, sizeof *times, ascending);
     printf("%-12s least %.0f ms, median %.0f ms, most %.0f ms\n", names[call], times[0],
            times[kRounds / 2], times[kRounds - 1]);
+    fflush(stdout);
   }
 }

@@ -4,6 +4,7 @@
 
 #include "agent.h"
 #include "library_host.h"
+#include "repeats.h"
 
 namespace profpack::test {
 namespace {
@@ -32,7 +33,7 @@ TEST_CASE("a stopped token ends an hour's window, with what it has") {
 
 TEST_CASE("CPU files that roll over hold every sample once") {
   constexpr int kWrites = 30;
-  LibraryHost host{{}, host_with(each_cpu_source())};
+  LibraryHost host{{}, host_with(is_long_form() ? each_cpu_source() : "timer")};
   host.must("profiler -cpu-profile=cpu");
   host.must("start");
   host.must("spin");

@@ -7,6 +7,7 @@
 
 #include "agent.h"
 #include "library_host.h"
+#include "repeats.h"
 
 namespace profpack::test {
 namespace {
@@ -47,6 +48,24 @@ std::vector<std::string> examples_in(const std::string& language) {
   }
   REQUIRE_FALSE(blocks.empty());
   return blocks;
+}
+
+fs::path build_folder() { return fs::read_symlink("/proc/self/exe").parent_path().parent_path(); }
+
+// To compile the libraries again takes a minute, so the quick form puts this build's in their
+// place.
+void build_with_subproject() {
+  shell("meson setup build --force-fallback-for=profpack -Ddebug=false");
+  if (is_long_form()) {
+    shell("ninja -C build app");
+    return;
+  }
+  for (const fs::path& library :
+       {fs::path{"collectors/probe/libprofpack-probe.so"},
+        "agent/library" / fs::read_symlink(build_folder() / "agent/library/libprofpack.so.0")}) {
+    fs::copy_file(build_folder() / library, "build/subprojects/profpack" / library);
+  }
+  shell("cd build; mkdir -p app.p; ninja -t commands -s app.p/main.c.o app | sh -e");
 }
 
 void check_files_of_every_call() {
@@ -150,7 +169,7 @@ int main(void) {
     write_file("meson.build", "project('app', 'c')\n" + examples_in("meson").front());
     fs::create_directory("subprojects");
     fs::create_directory_symlink(source_file(""), "subprojects/profpack");
-    shell("meson setup build --force-fallback-for=profpack -Ddebug=false; ninja -C build app");
+    build_with_subproject();
   }
   CHECK(libraries_of("build/app") == Names{"libc", "libprofpack", "libprofpack-probe"});
   const Target app{{"build/app"}};
@@ -184,13 +203,13 @@ TEST_CASE("the header also suits C++17, and the library exports only its version
 }
 
 TEST_CASE("the library finds its sidecar in the build folder") {
-  const fs::path tests = fs::read_symlink("/proc/self/exe").parent_path();
-  Child host{{tests / "library/library-host"}};
+  Child host{{build_folder() / "tests/library/library-host"}};
   host.send("lookup heap\n");
   CHECK(host.read_until("\n") == "ok\n");
   const std::vector<pid_t> sidecars = sidecars_of(host.pid());
   REQUIRE(sidecars.size() == 1);
-  CHECK(fs::equivalent(fmt::format("/proc/{}/exe", sidecars.front()), tests / "../agent/profpack"));
+  CHECK(fs::equivalent(fmt::format("/proc/{}/exe", sidecars.front()),
+                       build_folder() / "agent/profpack"));
 }
 
 TEST_CASE("a setuid program ignores PROFPACK_SIDECAR") {
