@@ -39,6 +39,14 @@ void varied_work(std::integer_sequence<int, kSteps...> /*unused*/) {
   while (!never) (step<kSteps>(), ...);
 }
 
+// One loop of some hundred bytes, as a hash function is.
+template <unsigned... kRounds>
+void digest(std::integer_sequence<unsigned, kRounds...> /*unused*/) {
+  for (unsigned state = 1; !never; keep(state)) {
+    ((state = (state ^ state >> 13) * (0x9e3779b1 + 2 * kRounds)), ...);
+  }
+}
+
 KNOWN void* filled(std::size_t bytes) {
   return keep(std::memset(keep(std::malloc(bytes)), 1, bytes));
 }
@@ -137,6 +145,8 @@ int main() {
     if (command == "paced") start("paced", paced_loop);
     if (command == "varied")
       start("varied", [] { varied_work(std::make_integer_sequence<int, 40>{}); });
+    if (command == "digest")
+      start("digest", [] { digest(std::make_integer_sequence<unsigned, 48>{}); });
     if (command == "pile") repeat("piler", [] { leaky_site(), add_thread(), add_socket(); });
     if (command == "churn") churn();
     if (command == "threads") times(add_thread);

@@ -7,6 +7,16 @@ namespace {
 // Enough samples even where the target gets a twentieth of a core.
 Arguments dense_window() { return {"--cpu", "1s", "--cpu-hz", "1000"}; }
 
+Found well_sampled(const Child& program) {
+  OpenCapture open{program, {"--cpu-hz", "1000"}};
+  const auto start = Clock::now();
+  const double before = cpu_ns_of(program.pid());
+  wait_until("a window with enough samples", [&] {
+    return Clock::now() - start > 600ms && cpu_ns_of(program.pid()) > before + 200e6;
+  });
+  return Found{open.end()};
+}
+
 }  // namespace
 
 TEST_SUITE_BEGIN("findings");
@@ -16,17 +26,19 @@ TEST_CASE("a thread that spins, in user space or around a system call, is the ho
   const std::string loop = command == "spin" ? "wait_for_flag" : "yield_for_flag";
   Target program{{target("load_faults")}};
   program.command(command);
-  OpenCapture open{program, {"--cpu-hz", "1000"}};
-  const auto start = Clock::now();
-  const double before = cpu_ns_of(program.pid());
-  wait_until("a window with enough samples", [&] {
-    return Clock::now() - start > 600ms && cpu_ns_of(program.pid()) > before + 200e6;
-  });
-  const Found found{open.end()};
+  const Found found = well_sampled(program);
   CHECK_CONTAINS(found.only("spinning_thread").text(), tid_of(program, "spinner") + " \"spinner\"");
   CHECK_CONTAINS(evidence_of(found.only("spinning_thread")), loop);
   CHECK_CONTAINS(evidence_of(found.only("hot_path")), loop);
   CHECK(found.manifest.findings(0).severity() != "info");
+}
+
+TEST_CASE("a long computation in one loop is told of, and is no alarm") {
+  Target program{{target("load_faults")}};
+  program.command("digest");
+  const Found found = well_sampled(program);
+  CHECK_CONTAINS(found.only("busy_loop").text(), "\"digest\"");
+  CHECK(found.alarms() == "");
 }
 
 TEST_CASE("a tight loop that rests, and busy work that moves on, are not spinning") {
