@@ -17,17 +17,10 @@ fmt_dep = dependency('fmt')
 threads_dep = dependency('threads')
 zlib_dep = dependency('zlib')
 
-# Meson's own b_sanitize would reach the programs that the tests profile, and those need their
-# ordinary malloc. This reaches only what depends on proto/, process/, symbols/ or manual/.
-sanitizer_args = {
-  'none': [],
-  'address': ['-fsanitize=address,undefined,float-cast-overflow', '-fno-sanitize-recover=all'],
-  'thread': ['-fsanitize=thread'],
-}[get_option('sanitize')]
-# Unoptimized and with line tables only, these builds take half the time.
-quick_args = sanitizer_args.length() > 0 ? ['-O0', '-g1'] : []
-sanitizer_dep = declare_dependency(compile_args: sanitizer_args + quick_args,
-                                   link_args: sanitizer_args)
+sanitizer_dep = declare_dependency()
+if get_option('tests')
+  subdir('tests/sanitizers')
+endif
 
 # Each folder exports one dependency, which alone puts its headers on the include path.
 # An include against the layering therefore fails to compile.
@@ -38,4 +31,5 @@ subdir('packaging')
 if get_option('tests')
   subdir('tests')
   subdir('tests/aarch64')
+  subdir('tests/sanitizers/probe')
 endif

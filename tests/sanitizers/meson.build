@@ -1,0 +1,21 @@
+# Meson's own b_sanitize would reach the programs that the tests profile, and those need their
+# ordinary malloc. This dependency reaches only what uses proto/, process/, symbols/ or manual/.
+sanitizer_options = static_library(
+  'sanitizer-options', 'options.cc',
+  cpp_args: '-DPROFPACK_SANITIZER_LOG="@0@"'.format(get_option('sanitizer_log')),
+  build_by_default: false,
+)
+sanitizer_args = get_option('sanitize') == 'thread' ? ['-fsanitize=thread'] : [
+  '-fsanitize=address,undefined,float-cast-overflow', '-fno-sanitize-recover=all']
+if get_option('sanitize') != 'none'
+  sanitizer_dep = declare_dependency(
+    compile_args: sanitizer_args + ['-O0', '-g1'],
+    # As shared libraries they refuse to start behind a preloaded one, and UBSan ignores log_path.
+    link_args: sanitizer_args + ['-static-libasan', '-static-libubsan', '-static-libtsan',
+                                 '-Wl,--undefined=kSanitizerLog'],
+    link_with: sanitizer_options,
+  )
+endif
+
+executable('canary', 'canary.cc', dependencies: [sanitizer_dep, threads_dep],
+           build_by_default: false)
