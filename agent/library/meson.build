@@ -24,6 +24,7 @@ libprofpack = shared_library(
     # The loader puts a library's auxiliary just before the library itself.
     '-Wl,--auxiliary=libprofpack-probe.so',
     '-nodefaultlibs', '-lc',  # so that any use of libstdc++ fails here
+    '-lgcc',                  # static, and where aarch64's atomic operations are
     '-Wl,-z,now',             # the keeper must never enter the loader
     '-Wl,-z,nodelete',        # nor outlive its code
     '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',

@@ -1,4 +1,5 @@
 // Real aarch64 frames, signed and not, as the probe and the agent unwind them.
+#include <fcntl.h>
 #include <ucontext.h>
 
 #include "stack_walker.h"
