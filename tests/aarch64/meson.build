@@ -13,11 +13,14 @@ foreach name, build : {
              dependencies: threads_dep, build_by_default: false)
 endforeach
 
+shared_module('region-growth', 'region_growth.cc', name_prefix: '',
+              override_options: ['optimization=2'], build_by_default: false)
+
 executable(
   'emulated-tests',
   '../support/child.cc', '../support/main.cc', '../support/opened_bundle.cc', '../support/testing.cc',
-  '../contention_test.cc', '../cpu_test.cc', '../heap_test.cc', '../probe_test.cc',
-  '../threads_test.cc', '../unwind_test.cc', 'frames_test.cc',
+  '../contention_test.cc', '../heap_test.cc', '../probe_test.cc', '../unwind_test.cc',
+  'frames_test.cc',
   include_directories: '../support',
   link_with: stage_lib,
   cpp_args: '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS',

@@ -8,6 +8,7 @@
 #include <pty.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <utmp.h>
 
@@ -50,6 +51,11 @@ bool confine(const Confinement& confinement) {
       (setgroups(0, nullptr) != 0 || setgid(confinement.user) != 0 ||
        setuid(confinement.user) != 0)) {
     return false;
+  }
+  // qemu-user has no seccomp, and no perf events either.
+  if (confinement.refused_syscalls == std::vector<int>{SYS_perf_event_open} &&
+      syscall(SYS_perf_event_open, nullptr, 0, 0, 0, 0) == -1 && errno == ENOSYS) {
+    return true;
   }
   return confinement.refused_syscalls.empty() || refuse(confinement.refused_syscalls);
 }
