@@ -56,6 +56,10 @@ TEST_CASE("Go's profiles have pprof's totals, as binary and as text") {
         // pprof refuses its empty stacks.
         CHECK(shell("head -n 1 " + file) ==
               fmt::format("threadcreate profile: total {}\n", entry_of(contents, name).total()));
+      } else if (message_of(contents, name).sample_type_size() == 1) {
+        // These have samples without a stack, which -raw leaves out.
+        CHECK_CONTAINS(shell("go tool pprof -top -symbolize=none " + file),
+                       fmt::format(" of {} total\n", entry_of(contents, name).total()));
       } else {
         check_totals(message_of(contents, name), file);
       }

@@ -20,12 +20,12 @@ import (
 	"time"
 )
 
-var kept [][]byte
+var kept [8][]byte
 
 //go:noinline
 func keepBlocks() {
-	for i := 0; i < 8; i++ {
-		kept = append(kept, make([]byte, 1<<20))
+	for i := range kept {
+		kept[i] = make([]byte, 1<<20)
 	}
 }
 
@@ -131,10 +131,13 @@ func must(err error) {
 }
 
 func main() {
-	runtime.MemProfileRate = 4096
 	runtime.SetBlockProfileRate(1)
 	runtime.SetMutexProfileFraction(1)
+	// At any other rate, the first blocks fall under the default's countdown, and may be missed.
+	runtime.MemProfileRate = 1
+	kept[0] = make([]byte, 1<<20) // garbage, so that allocs differs from heap
 	keepBlocks()
+	runtime.MemProfileRate = 4096
 	contend()
 	var started sync.WaitGroup
 	started.Add(7)

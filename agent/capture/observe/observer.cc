@@ -89,7 +89,7 @@ Observation Observer::finish() {
   Gatherer gatherer{stop, seen.notes};
   const auto budget = Clock::now() + kDetailBudget;
   const auto root = collection_.tree().root().process();
-  const auto start_if = [&](bool is_wanted, auto work) {
+  const auto start_if = [&](bool is_wanted, const auto& work) {
     return is_wanted ? start(collection_, work) : decltype(start(collection_, work)){};
   };
 
