@@ -53,13 +53,18 @@ class Writer {
   }
 
   std::string heap() && {
+    // gperftools has only one pair of figures, and writes it twice.
+    const bool has_one_pair = profile_.sample_type_size() == 2;
+    for (Record& record : records_) {
+      if (has_one_pair) std::copy_n(record.values.begin(), 2, record.values.begin() + 2);
+    }
     give_objects_to_bare_bytes(0, 1);
     give_objects_to_bare_bytes(2, 3);
     sort_by(3);
     // The header holds twice the rate, and a rate of 1 means no scaling. If its two pairs were
     // equal, pprof would read two columns instead of four.
     write("heap profile: {}: {} [{}: {}] @ heap/2\n", total(2), total(3), total(0),
-          total(1) + (total(1) == total(3) ? 1 : 0));
+          total(1) + (total(1) == total(3) && !has_one_pair ? 1 : 0));
     for (const Record& record : records_) {
       const auto [objects, bytes, live_objects, live_bytes] = record.values;
       write("{}: {} [{}: {}]", live_objects, live_bytes, objects, bytes);
@@ -175,7 +180,9 @@ class Writer {
 
 std::string to_legacy_text(std::string_view name, const pprof::Profile& profile,
                            FunctionOffsets offsets) {
-  if (name == "heap" || name == "allocs") return Writer{profile, offsets}.heap();
+  if (name == "heap" || name == "allocs" || name == "tcmalloc" || name == "growth") {
+    return Writer{profile, offsets}.heap();
+  }
   if (name == "block" || name == "mutex") {
     return Writer{profile, offsets}.contention(name == "mutex");
   }

@@ -5,7 +5,6 @@
 #include <sys/utsname.h>
 
 #include <algorithm>
-#include <array>
 
 #include "anonymize.h"
 #include "foreign_frames.h"
@@ -167,7 +166,7 @@ class UrlCapture {
     return entry;
   }
 
-  void fetch_profile(RemoteRequest request, manifest::Profile& entry) {
+  void fetch_profile(const RemoteRequest& request, manifest::Profile& entry) {
     if (request.window > 0ns && is_cancelled()) {
       throw NoReply{{"cancelled before its window began", "let the capture finish"}, false};
     }
@@ -273,11 +272,9 @@ class UrlCapture {
 }  // namespace
 
 bool is_url(std::string_view target) {
-  return std::ranges::any_of(std::array<std::string_view, 2>{"http://", "https://"},
-                             [&](std::string_view scheme) {
-                               return target.size() >= scheme.size() &&
-                                      strncasecmp(target.data(), scheme.data(), scheme.size()) == 0;
-                             });
+  const std::string start{target.substr(0, 8)};
+  return strncasecmp(start.c_str(), "http://", 7) == 0 ||
+         strcasecmp(start.c_str(), "https://") == 0;
 }
 
 std::string public_url(const UrlTarget& target) {

@@ -35,7 +35,7 @@ std::optional<std::string> unless_zero(std::optional<std::string> seconds) {
 
 RawProfile collect_one(const Call& call, const std::shared_ptr<Session>& session,
                        const Collector& collector, Duration window = {}) {
-  Request request{.collectors = {&collector}};
+  Request request{.collectors = {&collector}, .names_collectors = true};
   (collector.name == "trace" ? request.trace_window : request.cpu_window) = window;
   Outcome outcome = std::move(call.capture(session, request, call.stop).outcomes.front());
   if (!outcome.profile) throw Unavailable{outcome.why_not};

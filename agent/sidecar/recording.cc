@@ -3,7 +3,7 @@
 namespace profpack {
 
 Request window_request(const Collector& collector, Duration length) {
-  Request request{.collectors = {&collector}, .with_children = false};
+  Request request{.collectors = {&collector}, .with_children = false, .observes = false};
   (collector.name == "trace" ? request.trace_window : request.cpu_window) = length;
   return request;
 }

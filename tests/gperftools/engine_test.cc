@@ -1,9 +1,12 @@
 #include <fcntl.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 #include <regex>
 
+#include "../findings/found.h"
+#include "agent.h"
 #include "process.h"
 #include "repeats.h"
 #include "testing.h"
@@ -106,6 +109,39 @@ TEST_CASE("the engine's profiles come last, and only where it is on") {
   CHECK_CONTAINS(asked["cpu"].remedy, "run --gperftools");
   CHECK_CONTAINS(asked["tcmalloc"].remedy, "run --gperftools");
   CHECK_CONTAINS(run({profpack(), "doctor", plain.id()}).out, "run --gperftools");
+}
+
+TEST_CASE("the agent serves the engine's profiles, and says so where it is off") {
+  Target program{with_engine("neither")};
+  const Target plain{with_probe({target("links-neither")})};
+  program.command("allocate");
+  const Agent agent{{}};
+  const auto ask = [](const Child& process, const std::string& route) {
+    return get("/pid/" + process.id() + "/debug/pprof/" + route);
+  };
+  const OpenedProfile sample{ask(program, "tcmalloc").body};
+  check_kept(sample);
+  const std::string text = ask(program, "tcmalloc?debug=1").body;
+  const std::string pair =
+      fmt::format("{:.0f}: {:.0f}", sample.total("inuse_objects"), sample.total());
+  CHECK_CONTAINS(text, fmt::format("heap profile: {0} [{0}] @ heap/2\n", pair));
+  CHECK_CONTAINS(ask(program, "growth?debug=1").body, "keep_large");
+  CHECK_CONTAINS(ask(plain, "growth").body, "run --gperftools");
+}
+
+TEST_CASE("the memory split has tcmalloc's own count of its slack, beside untouched blocks too") {
+  Target program{with_engine("neither")};
+  program.command("allocate");
+  const OpenedBundle bundle = capture(program);
+  const std::string& report = bundle.files.at("system/tcmalloc.txt");
+  const std::regex list{R"((\d+) \([^)]*\) Bytes in [a-z ]* freelist)"};
+  double free_bytes = 0;
+  for (std::sregex_iterator match{report.begin(), report.end(), list};
+       match != std::sregex_iterator{}; ++match) {
+    free_bytes += std::stod((*match)[1]);
+  }
+  CHECK(free_bytes > 2e7);
+  CHECK_NEAR(Found{bundle}.mebibytes("allocator slack") * (1 << 20), free_bytes, 65'536);
 }
 
 TEST_CASE("a variable turns the engine on, over the tcmalloc that the program has") {

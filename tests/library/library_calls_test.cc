@@ -172,6 +172,7 @@ TEST_CASE("the library leaves other flags alone, and names what is wrong with it
       {"profiler -cpu-profile=p -heap-profile=p", "have the same prefix"},
       {"heap-rate 99999999999999", "error 2 a heap rate of 99999999999999 is too large"},
       {"lookup cpu", "error 3 Pprof profile not found cpu"},
+      {"lookup tcmalloc", "error 4 the gperftools engine is off in this process"},
       {"lookup ../cmdline", "error 3 Pprof profile not found ../cmdline"},
       {"record nothing file", "error 3 Pprof profile not found nothing"},
       {"stop-on 9", "error 2 cannot stop on signal 9"},

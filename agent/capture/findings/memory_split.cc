@@ -78,9 +78,7 @@ class Split {
   }
 
   manifest::Memory finish(std::size_t processes) && {
-    const double slack = take(unexplained_, exact_slack_.value_or(0));
-    slack_ +=
-        slack + (hidden_allocator_.empty() ? 0 : take(other_, exact_slack_.value_or(0) - slack));
+    if (exact_slack_) set_slack_aside(*exact_slack_);
     manifest::Memory memory;
     memory.set_resident_bytes(whole_);
     const auto add_part = [&](const char* name, double bytes, const std::string& note = {}) {
@@ -114,6 +112,15 @@ class Split {
   }
 
  private:
+  // Free blocks have been used, so where both cannot be resident, it is live ones that are not.
+  void set_slack_aside(double bytes) {
+    double found = take(unexplained_, bytes);
+    if (!hidden_allocator_.empty()) found += take(other_, bytes - found);
+    const double hidden_by_live = take(live_, bytes - found);
+    absent_ += hidden_by_live;
+    slack_ += found + hidden_by_live;
+  }
+
   [[nodiscard]] std::string live_note() const {
     std::vector<std::string> notes;
     if (!opaque_allocator_.empty()) {
