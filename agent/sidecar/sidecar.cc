@@ -76,7 +76,10 @@ void check_listener() {
 // Anyone can connect to an abstract socket, so all but the host are turned away unheard.
 void accept_call(pid_t host, const std::shared_ptr<Service>& service) {
   UniqueFd socket{accept4(protocol::kListenerDescriptor, nullptr, nullptr, SOCK_CLOEXEC)};
-  if (!socket) std::this_thread::sleep_for(10ms);  // it may be out of descriptors
+  if (socket.get() < 0) {
+    std::this_thread::sleep_for(10ms);  // it may be out of descriptors
+    return;
+  }
   ucred peer{};
   socklen_t size = sizeof peer;
   if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 || peer.pid != host) {

@@ -5,12 +5,15 @@
 #include <sys/syscall.h>
 
 #include <cstring>
+#include <thread>
 
 namespace profpack {
 namespace {
 
 using region::Engine;
 using region::EngineState;
+
+constexpr Duration kAnswerPatience = 500ms;
 
 template <typename Field>
 std::size_t offset_of(Field Engine::* field) {
@@ -72,6 +75,11 @@ void EngineLink::renew_cpu_lease(Clock::time_point deadline) const {
   if (const region::Offset at = offset()) {
     region_->write(at + offsetof(Engine, cpu_deadline_ns), bytes_of(deadline_ns));
   }
+  // That may be the answer to an earlier lease, and the program may have stopped its profile since.
+  if (state().value_or(Engine{}).profiler != region::ProfilerState::kInUse) return;
+  EngineLink asking{*this};
+  const auto patience = Clock::now() + kAnswerPatience;
+  while (!asking.poll(&Engine::flush) && Clock::now() < patience) std::this_thread::sleep_for(1ms);
 }
 
 // Where the region cannot be mapped, the engine notices a little later by itself.

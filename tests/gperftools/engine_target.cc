@@ -22,9 +22,27 @@
 #pragma weak ProfilerStop
 #pragma weak ProfilerGetCurrentState
 
-KNOWN void heavy() { burn_ms(150); }
-KNOWN void light() { burn_ms(50); }
-KNOWN void in_child() { burn_ms(200); }
+// The kernel looks at a thread's CPU timers only if a tick finds it running, which on a busy core
+// may take several. So this ends by such a timer, when none is behind, and tells what it used.
+[[gnu::always_inline]] inline void burn_until_tick(const char* name, long ms) {
+  static thread_local volatile std::sig_atomic_t has_rung = 0;
+  has_rung = 0;
+  std::signal(SIGUSR1, [](int) { has_rung = 1; });
+  sigevent event{.sigev_signo = SIGUSR1, .sigev_notify = SIGEV_THREAD_ID};
+  event._sigev_un._tid = gettid();
+  const itimerspec once{.it_value = {0, ms * 1'000'000}};
+  const long start = now_ns(CLOCK_THREAD_CPUTIME_ID);
+  timer_t timer{};
+  EXPECT(timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &timer) == 0);
+  EXPECT(timer_settime(timer, 0, &once, nullptr) == 0);
+  while (has_rung == 0) spin(1000);
+  timer_delete(timer);
+  tell(name, now_ns(CLOCK_THREAD_CPUTIME_ID) - start);
+}
+
+KNOWN void heavy() { burn_until_tick("heavy", 150); }
+KNOWN void light() { burn_until_tick("light", 50); }
+KNOWN void in_child() { burn_until_tick("in_child", 200); }
 
 KNOWN void keep_large() {
   for (int block = 0; block < 500; ++block) keep(new char[100'000]);  // NOLINT(*Leaks)

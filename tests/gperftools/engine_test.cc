@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <regex>
+#include <sstream>
 
 #include "../findings/found.h"
 #include "agent.h"
@@ -30,9 +31,9 @@ Result run_whole(const Arguments& command, const Arguments& options = {}) {
              options + Arguments{"--"} + command);
 }
 
-// A thread's timer is exact but for the periods at each end, and for the kernel's tick.
-void check_time(const OpenedProfile& cpu, const std::string& function, double ms, int threads = 1) {
-  CHECK_NEAR(cpu.under(function).total(), ms * 1e6, (1 + 2 * threads) * kPeriodNs);
+// A thread's timer is exact but for a period at each end.
+void check_time(const OpenedProfile& cpu, const Child& program, const std::string& function) {
+  CHECK_NEAR(cpu.under(function).total(), program.fact(function), 2 * kPeriodNs);
 }
 
 void check_kept(const OpenedProfile& heap) {
@@ -65,8 +66,8 @@ TEST_CASE("the engine gives a known CPU split and heap, whatever the program lin
 
   CHECK(bundle["cpu"].source.starts_with("gperftools"));
   const OpenedProfile cpu = bundle.profile("cpu");
-  check_time(cpu, "heavy", 150);
-  check_time(cpu, "light", 50);
+  check_time(cpu, program, "heavy");
+  check_time(cpu, program, "light");
   CHECK(bundle["cpu"].rooted > 0.9);
   const OpenedProfile by_gperftools =
       bundle["cpu"].source == "gperftools" ? cpu : cpu.where("source", "gperftools");
@@ -167,10 +168,13 @@ TEST_CASE("run covers a command's whole life, its children and its last heap") {
   const OpenedProfile cpu = bundle.profile("cpu");
   REQUIRE(bundle.pids.size() == 2);
   // A process is sampled from when the agent sees it, and the rest is shown as unsampled.
-  for (const auto& [function, pid, ms] :
-       {std::tuple{"heavy", bundle.pids[0], 150}, {"in_child", bundle.pids[1], 200}}) {
+  std::istringstream told{result.out};
+  for (const pid_t pid : bundle.pids) {
+    std::string function;
+    double used_ns = 0;
+    REQUIRE((told >> function >> used_ns).good());
     CHECK(cpu.under(function).total() > 0);
-    CHECK(cpu.under(function).total() < ms * 1e6 + 3 * kPeriodNs);
+    CHECK(cpu.under(function).total() < used_ns + 3 * kPeriodNs);
     CHECK(cpu.under(function).where("pid", std::to_string(pid)).total() ==
           cpu.under(function).total());
   }
@@ -259,7 +263,7 @@ TEST_CASE("a target that ends in mid-window leaves its samples") {
   program.send(ending + "\n");
   const OpenedBundle bundle{window.finish().out};
   CHECK(bundle["cpu"].status == "partial");
-  check_time(bundle.profile("cpu"), "heavy", 150);
+  check_time(bundle.profile("cpu"), program, "heavy");
   if (ending == "exit") {
     check_kept(bundle.profile("tcmalloc"));
   } else {
