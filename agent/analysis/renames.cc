@@ -112,8 +112,11 @@ std::optional<std::string> Renames::rename_entry(std::string_view call,
   const Frames* frames = find(key);
   if (frames == nullptr) return std::nullopt;
   const auto known = creators_.find(key);
-  const std::string text = known != creators_.end() ? known->second : creator_text(*frames);
-  return !text.empty() ? std::optional{text} : std::nullopt;
+  std::string text = known != creators_.end() ? known->second : creator_text(*frames);
+  if (!text.empty()) return text;
+  // It is std::thread's own, and several places call it.
+  const std::string own = frames_text(std::span{*frames}.last(1));
+  return std::string{kCreator} + frames->back().name + own.substr(own.find('\n'));
 }
 
 std::string Renames::rename_thread_dump(std::string_view text) const {
