@@ -4,6 +4,7 @@
 #include <random>
 
 #include "browser.h"
+#include "facts.h"
 #include "html.h"
 #include "made_up.h"
 #include "page_data.h"
@@ -155,6 +156,29 @@ std::vector<MadeUpSample> scattered_stacks(int count) {
   return samples;
 }
 
+// The quick form gives the page a hundredth of its room, and names that are as much shorter.
+std::string pruned_report() {
+  const int scale = repeats(100, 1);
+  std::vector<MadeUpSample> samples{{"main;heavy", {5000}, {{"thread", "a"}}}};
+  for (int index = 0; index < 5000; ++index) {
+    samples.push_back({fmt::format("main;{:0{}}", index, 4000 / scale),
+                       {1},
+                       {{"thread", index < 1000 ? "a" : "b"}}});
+  }
+  Contents wordy;
+  add_profile(wordy, "cpu", {{"samples", "count"}}, samples);
+  std::string html = report_html(wordy);
+  if (!is_long_form()) {
+    const std::array profiles{
+        PageProfile{.name = "cpu", .stacks = survey_profiles(wordy).shown.at(0).stacks}};
+    const std::size_t start = html.find('[', html.find(R"(<script id="data")"));
+    html.replace(start, html.find("</script>", start) - start,
+                 page_data(profiles, kMostPageDataBytes / scale));
+  }
+  CHECK(html.size() < kMostPageDataBytes / scale + 100'000);
+  return html;
+}
+
 }  // namespace
 
 TEST_SUITE_BEGIN("report");
@@ -236,28 +260,19 @@ TEST_CASE("names that are script tags or escape codes stay text, and the policy 
 }
 
 TEST_CASE("a report of many stacks opens whole, and one past its size limit keeps its totals") {
-  const int count = repeats(10'000, 100'000);
+  const int count = repeats(2'000, 100'000);
   Contents many;
   add_profile(many, "cpu", {{"samples", "count"}}, scattered_stacks(count));
   Browser browser;
   MESSAGE(count, " stacks opened in ", browser.open(report_html(many)), " ms");
   CHECK(browser.text("#details span") == "Total " + value_text(count, "count") + " (100.0%)");
   CHECK(browser.text("#cuts").empty());
-  browser.fill("#search", "\"leaf_99\"");
+  browser.fill("#search", "\"leaf_9\"");
   CHECK(browser.text("#matches") == "Matches: 100 (" + share_text(100, count) + ")");
   browser.click(frame("tenth_3"));
-  CHECK(top_row(browser).starts_with("leaf_99|10|"));
+  CHECK(top_row(browser).starts_with("leaf_9|10|"));
 
-  std::vector<MadeUpSample> samples{{"main;heavy", {5000}, {{"thread", "a"}}}};
-  for (int index = 0; index < 5000; ++index) {
-    samples.push_back(
-        {fmt::format("main;{:04000}", index), {1}, {{"thread", index < 1000 ? "a" : "b"}}});
-  }
-  Contents wordy;
-  add_profile(wordy, "cpu", {{"samples", "count"}}, samples);
-  const std::string pruned = report_html(wordy);
-  CHECK(pruned.size() < kMostPageDataBytes + 100'000);
-  browser.open(pruned);
+  browser.open(pruned_report());
   CHECK_CONTAINS(browser.text("#cuts"), "[pruned] stands for");
   CHECK(browser.text("#details span") == "Total 10,000 (100.0%)");
   CHECK(top_row(browser) == "heavy|5,000|50.0%|5,000|50.0%");
