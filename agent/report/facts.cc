@@ -51,7 +51,7 @@ std::string covers_text(const ShownProfile& profile) {
   if (covers == "since_attach") return "since the probe was attached";
   if (profile.duration_ns <= 0) return covers == "window" ? "over the window" : covers;
   const auto duration = static_cast<double>(profile.duration_ns);
-  const std::string over = "over " + value_text(duration, "nanoseconds");
+  std::string over = "over " + value_text(duration, "nanoseconds");
   const Stacks& stacks = profile.stacks;
   const ValueType& column = stacks.columns[stacks.default_column];
   if (column.type != "cpu" || column.unit != "nanoseconds") return over;

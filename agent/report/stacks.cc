@@ -75,7 +75,8 @@ class Namer {
     named.frames.reserve(sample.location_id_size());
     for (const std::uint64_t id : sample.location_id()) {
       const std::vector<std::uint32_t>& frames = frames_at(id);
-      if ((frame_count_ += frames.size()) > kMostFrames) {
+      frame_count_ += frames.size();
+      if (frame_count_ > kMostFrames) {
         throw std::runtime_error{
             fmt::format("the profile's stacks have more than {} frames", kMostFrames)};
       }

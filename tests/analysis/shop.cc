@@ -6,6 +6,7 @@
 
 #include "target.h"
 
+// NOLINTBEGIN(clang-analyzer-unix.Malloc): leaks are the subject
 namespace shop {
 
 template <typename Item>
@@ -24,6 +25,7 @@ KNOWN void open_shop() {
 }
 
 KNOWN void forget_order() { keep(std::malloc(1'000'003)); }
+// NOLINTEND(clang-analyzer-unix.Malloc)
 
 std::mutex till;
 std::mutex ledger;

@@ -179,9 +179,10 @@ TEST_CASE("a legacy profile is named only by the binary whose code fits it") {
 TEST_CASE("symbolize asks debuginfod only when told to" * doctest::skip(!is_root())) {
   release("shop");
   capture_stuck("bare/app", "bare.tar");
-  Child server{{"unshare", "--net", "sh", "-ec",
-                "ip link set lo up; echo up; unset DEBUGINFOD_URLS;"
-                "exec debuginfod -d :memory: -p 8002 -F vendor >server.log 2>&1"}};
+  const std::string script =
+      "ip link set lo up; echo up; unset DEBUGINFOD_URLS;"
+      "exec debuginfod -d :memory: -p 8002 -F vendor >server.log 2>&1";
+  Child server{{"unshare", "--net", "sh", "-ec", script}};
   server.read_until("up\n");
   const auto beside = [&](const std::string& port, const Arguments& arguments) {
     return run(Arguments{"nsenter", "--net", "--target", server.id(), "env", "no_proxy=*",

@@ -14,7 +14,7 @@ int main(int count, char** arguments) {
   std::array<int, 100> connections;
   for (int& fd : connections) {
     fd = socket(AF_UNIX, SOCK_STREAM, 0);
-    if (connect(fd, reinterpret_cast<sockaddr*>(&address), sizeof address) != 0) return 1;
+    if (fd < 0 || connect(fd, reinterpret_cast<sockaddr*>(&address), sizeof address) != 0) return 1;
   }
   for (std::array<char, 65'536> reply;;) {
     for (const int fd : connections) {

@@ -47,6 +47,7 @@ void digest(std::integer_sequence<unsigned, kRounds...> /*unused*/) {
   }
 }
 
+// NOLINTBEGIN(clang-analyzer-unix.Malloc): leaks are the subject
 KNOWN void* filled(std::size_t bytes) {
   return keep(std::memset(keep(std::malloc(bytes)), 1, bytes));
 }
@@ -126,6 +127,7 @@ void plant(const std::string& word) {
     sockaddr_un on_stack{AF_UNIX};
     (word + "-socket").copy(on_stack.sun_path, sizeof on_stack.sun_path - 1);
     const int listener = socket(AF_UNIX, SOCK_STREAM, 0);
+    if (listener < 0) std::abort();
     EXPECT(bind(listener, reinterpret_cast<sockaddr*>(&on_stack), sizeof on_stack) == 0);
     listen(listener, 1);
     accept(listener, nullptr, nullptr);
@@ -157,3 +159,4 @@ int main() {
     if (command == "name") start(strdup(operand.c_str()), paced_loop);
   }
 }
+// NOLINTEND(clang-analyzer-unix.Malloc)

@@ -91,10 +91,10 @@ std::string Pseudonyms::replace_in(std::string_view text) {
   return result;
 }
 
-void Pseudonyms::add(std::string spelling, Entry entry) {
+void Pseudonyms::add(std::string spelling, const Entry& entry) {
   if (spelling.empty() || spelling.size() > 2 * kLongestName) return;
   longest_ = std::max(longest_, spelling.size());
-  entries_.try_emplace(std::move(spelling), std::move(entry));
+  entries_.try_emplace(std::move(spelling), entry);
 }
 
 // The longest that fits.

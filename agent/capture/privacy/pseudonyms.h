@@ -28,7 +28,7 @@ class Pseudonyms {
     bool is_word;          // if not, it is too short or too common to be told from other words
   };
 
-  void add(std::string spelling, Entry entry);
+  void add(std::string spelling, const Entry& entry);
   [[nodiscard]] const std::pair<const std::string, Entry>* match_at(std::string_view text,
                                                                     std::size_t start) const;
   std::string stand_in_for(const Entry& entry);
