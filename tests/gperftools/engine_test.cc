@@ -272,24 +272,22 @@ TEST_CASE("a target that ends in mid-window leaves its samples") {
 }
 
 TEST_CASE("a call that hangs costs neither the other profiles nor the program") {
-  Target program{with_engine("neither")};
-  if (each_of({"in tcmalloc", "in the profiler"}) == "in tcmalloc") {
-    program.command("hang-heap");
-    const OpenedBundle bundle = capture(program);
-    CHECK(bundle["tcmalloc"].status == "failed");
-    CHECK_CONTAINS(bundle["tcmalloc"].reason, "hangs");
-    CHECK(bundle["heap"].status == "ok");
-    program.command("fork");
-    return;
-  }
-  OpenCapture window{program, cpu_by_gperftools()};
-  program.command("hang-cpu");
-  program.command("light");
-  program.command("heavy");
-  const OpenedProfile cpu = window.end().profile("cpu");
-  CHECK(cpu.where("source", "timer").under("heavy").total() > 0);
-  program.send("exit\n");
-  CHECK(program.finish().status == 7);
+  Target in_profiler{with_engine("neither")};
+  OpenCapture window{in_profiler, cpu_by_gperftools()};
+  in_profiler.command("hang-cpu");
+  in_profiler.command("light");
+  in_profiler.command("heavy");
+  CHECK(window.end().profile("cpu").where("source", "timer").under("heavy").total() > 0);
+  in_profiler.send("exit\n");  // which waits for the engine, while the next one is given up on
+
+  Target in_tcmalloc{with_engine("neither")};
+  in_tcmalloc.command("hang-heap");
+  const OpenedBundle bundle = capture(in_tcmalloc);
+  CHECK(bundle["tcmalloc"].status == "failed");
+  CHECK_CONTAINS(bundle["tcmalloc"].reason, "hangs");
+  CHECK(bundle["heap"].status == "ok");
+  in_tcmalloc.command("fork");
+  CHECK(in_profiler.finish().status == 7);
 }
 
 TEST_CASE("a machine without gperftools gets an error with the cure") {

@@ -214,6 +214,7 @@ TEST_CASE("the sidecar answers nobody but its host") {
       sockets.copy(&address.sun_path[1], sockets.find('\n', start) - start, start);
 
   const UniqueFd stranger{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+  if (stranger.get() < 0) throw_errno("socket");
   REQUIRE(connect(stranger.get(), reinterpret_cast<sockaddr*>(&address),
                   static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + size)) == 0);
   char greeting = 0;
