@@ -52,7 +52,8 @@ Stage::Stage() {
 
   const char* other_build = std::getenv("PROFPACK_TEST_BUILD");  // NOLINT(concurrency-mt-unsafe)
   const Result install =
-      run({"meson", "install", "-C", other_build != nullptr ? other_build : build, "--no-rebuild", "--destdir", root() / "installed"});
+      run({"meson", "install", "-C", other_build != nullptr ? other_build : build, "--no-rebuild",
+           "--destdir", root() / "installed"});
   if (install.status != 0) throw std::runtime_error{install.out + install.err};
   emulate_if_foreign(profpack());
   fs::create_directory(root() / "targets");

@@ -148,7 +148,8 @@ TEST_CASE_FIXTURE(FreshRegion, "threads that share the row cache and module tabl
     this_thread.stack = {address_of(&context) - 65'536, pthread_self()};
     FrameBuffer buffer;
     const Backtrace trace = trace_interrupted(Visit{}, context, buffer);
-    hashes[thread].insert(trace.end == region::StackEnd::kRooted ? region::mix(1, trace.frames) : 0);
+    hashes[thread].insert(trace.end == region::StackEnd::kRooted ? region::mix(1, trace.frames)
+                                                                 : 0);
   });
   REQUIRE(hashes[0].size() == 1);
   CHECK(!hashes[0].contains(0));
