@@ -1,4 +1,5 @@
 // The block and mutex profiles: the same shape, charged to the waiter and to the holder.
+#include "clock_marks.h"
 #include "probe_profile.h"
 
 namespace profpack {
@@ -66,6 +67,11 @@ RawProfile collect_contention(const Collection& collection, SiteKind kind,
       collection, shape,
       [&](Member& member, const ProbeSnapshot& snapshot, RawProfile& profile) {
         check_sampling_was_on(snapshot, kind, rate, name, profile);
+        if ((snapshot.flags & region::kCoarseClock) != 0) {
+          add_gap(profile, {"the program's seccomp filter or settings forbid the precise clock, so "
+                            "delays are estimates, and short waits are mostly not counted",
+                            "allow it clock_gettime"});
+        }
         for (const ProbeSite& site : snapshot.sites) {
           if (site.key.kind != kind) continue;
           const auto waits =

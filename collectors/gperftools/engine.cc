@@ -14,6 +14,7 @@
 #include "foreign_stack.h"
 #include "gate.h"
 #include "hook.h"
+#include "permit.h"
 #include "preload.h"
 #include "thread_hooks.h"
 
@@ -29,7 +30,8 @@ constexpr timespec kProfilingSleep{0, 25'000'000};
 
 enum class Order : std::uint8_t { kNone, kLeave, kFinish };
 
-constinit char* wanted_mark = nullptr;
+constinit bool is_wanted = false;
+constinit bool has_filter = false;
 constinit Order order = Order::kNone;
 constinit thread_local bool forks_behind_gate = false;
 
@@ -65,7 +67,7 @@ void do_round(const Visit& visit, Engine& engine, Order now) {
 void* serve(void* /*argument*/) {
   const Visit visit;
   Engine& engine = *process.engine;
-  store(engine.tid, gettid());
+  store(engine.tid, static_cast<pid_t>(system_call(SYS_gettid)));
   system_call(SYS_prctl, PR_SET_NAME, "profpack-engine");
   this_thread.heap_countdown = UINT64_MAX;  // what it allocates is not the program's
   learn_thread_root(visit);
@@ -100,8 +102,7 @@ void start_thread(Engine& engine) {
 
 // False if there was no thread to end, or if it hangs.
 bool end_thread(const Visit& visit, Order how) {
-  // A vfork child shares this memory, but not the thread.
-  if (!load(process.has_engine_thread) || getpid() != visit.header().pid ||
+  if (!load(process.has_engine_thread) || is_vfork_child(visit) ||
       !std::atomic_ref{process.has_engine_thread}.exchange(false)) {
     return false;
   }
@@ -124,7 +125,7 @@ void open_engine(const Visit& visit) {
   engine.allocator = allocator_state();
   engine.profiler = resting_profiler_state();
   engine.state = EngineState::kSandboxed;
-  if (*wanted_mark == '1') start_thread(engine);
+  if (!load(has_filter)) start_thread(engine);
   store(visit.header().engine, offset);
 }
 
@@ -144,14 +145,14 @@ void after_fork_in_child() {
 }  // namespace
 
 void prepare(const Settings& settings, char** argv, char** environment) {
-  wanted_mark = settings.engine_mark;
-  if (wanted_mark == nullptr) return;
+  is_wanted = settings.wants_engine;
+  if (!is_wanted) return;
   restart_if_tcmalloc_clashes(settings.preloads, argv, environment);
   turn_sampling_on(settings.tcmalloc_rate);
 }
 
 bool start() {
-  if (wanted_mark == nullptr) return false;
+  if (!is_wanted) return false;
   const Visit visit;
   if (!visit) return false;
   learn_allocator_calls();
@@ -179,9 +180,11 @@ void resume() {
 }
 
 void leave_sandbox() {
-  if (wanted_mark == nullptr) return;
-  *wanted_mark = '0';  // for children and later images, which inherit the filter
+  if (!is_wanted) return;
+  mark_engine_off_for_next_image();
   const Visit visit;
+  if (load(has_filter) || is_vfork_child(visit)) return;
+  store(has_filter, true);
   if (!visit || process.engine == nullptr) return;
   end_thread(visit, Order::kLeave);
   store(process.engine->state, EngineState::kSandboxed);

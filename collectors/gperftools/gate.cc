@@ -1,5 +1,7 @@
 #include "gate.h"
 
+#include "permit.h"
+
 namespace profpack::probe::engine {
 namespace {
 

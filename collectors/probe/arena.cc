@@ -7,8 +7,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "hook.h"
+#include "permit.h"
 
 namespace profpack::probe::arena {
 namespace {
@@ -25,39 +27,61 @@ struct Arena {
   std::uint32_t chunk_limit;
   Offset reserve_used;
   int fd;
+  bool keeps_fd;
   dev_t device;
   ino_t inode;
 };
 constinit Arena state{};
+constinit bool is_overcommit_off = false;
 
-std::uint64_t soft_limit(int resource) {
-  rlimit limit{};
-  return getrlimit(resource, &limit) == 0 ? limit.rlim_cur : 0;
+// Where overcommit is off, the first store to a page that the kernel will not grant raises SIGBUS.
+// Asked for beforehand, it only refuses. Linux before 5.14 cannot be asked.
+bool reserve_pages(long chunk) {
+  return !is_overcommit_off ||
+         system_call(SYS_madvise, chunk, kChunkBytes, MADV_POPULATE_WRITE) == 0 || errno == EINVAL;
 }
 
 // Programs count on getting the lowest free descriptor, so the region's moves out of their way.
+// One that is allowed only a few may need them all.
 long move_to_high_number(long fd) {
-  constexpr int kHeadroom = 8;
-  const int top = static_cast<int>(std::min<std::uint64_t>(soft_limit(RLIMIT_NOFILE), 1024));
-  const long moved =
-      system_call(SYS_fcntl, fd, F_DUPFD_CLOEXEC, std::max(top - kHeadroom, STDERR_FILENO + 1));
+  constexpr std::uint64_t kHeadroom = 8;
+  constexpr std::uint64_t kFew = 64;
+  const std::uint64_t top = std::min<std::uint64_t>(soft_limit(RLIMIT_NOFILE), 1024);
+  const long moved = top > kFew ? system_call(SYS_fcntl, fd, F_DUPFD_CLOEXEC, top - kHeadroom) : -1;
+  state.keeps_fd = moved >= 0;
+  if (moved < 0) return fd;
   system_call(SYS_close, fd);
   return moved;
 }
 
+// Under a limit on address space, what the region takes is lost to the program.
+bool is_affordable(std::uint32_t index) {
+  constexpr std::uint64_t kShare = 32;
+  return (index + std::uint64_t{1}) * kChunkBytes <= soft_limit(RLIMIT_AS) / kShare;
+}
+
 // Remapping zero bytes of a shared mapping makes a second mapping of the same file, of any length.
 // So the region grows from its own last page, even after the program has closed the descriptor.
-bool map_chunk(std::uint32_t index) {
-  if (load(sandboxed)) return false;
-  std::byte* last_page = load(state.chunks[index - 1]) + kChunkBytes - page_bytes();
+std::byte* map_after(std::byte* previous) {
+  const std::byte* last_page = previous + kChunkBytes - page_bytes();
   const long mapping =
       system_call(SYS_mremap, last_page, 0, page_bytes() + kChunkBytes, MREMAP_MAYMOVE);
-  if (mapping == -1) {
+  if (mapping == -1) return nullptr;
+  system_call(SYS_munmap, mapping, page_bytes());
+  const long chunk = mapping + static_cast<long>(page_bytes());
+  if (reserve_pages(chunk)) return reinterpret_cast<std::byte*>(chunk);
+  system_call(SYS_munmap, chunk, kChunkBytes);
+  return nullptr;
+}
+
+bool map_chunk(std::uint32_t index) {
+  const Permit permit;
+  if (!permit) return false;
+  std::byte* chunk = is_affordable(index) ? map_after(load(state.chunks[index - 1])) : nullptr;
+  if (chunk == nullptr) {
     store(state.chunk_limit, index);
     return false;
   }
-  system_call(SYS_munmap, mapping, page_bytes());
-  std::byte* chunk = reinterpret_cast<std::byte*>(mapping) + page_bytes();
   if (!claim(state.chunks[index], chunk)) system_call(SYS_munmap, chunk, kChunkBytes);
   return true;
 }
@@ -70,6 +94,15 @@ bool ensure_mapped(std::uint32_t index) {
 std::uint32_t aligned(std::uint32_t bytes) { return (bytes + 7) & ~7U; }
 
 }  // namespace
+
+void learn_overcommit_policy() {
+  const long fd =
+      system_call(SYS_openat, AT_FDCWD, "/proc/sys/vm/overcommit_memory", O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return;
+  char policy = 0;
+  is_overcommit_off = system_call(SYS_read, fd, &policy, 1) == 1 && policy == '2';
+  system_call(SYS_close, fd);
+}
 
 region::Header* create() {
   // Sizing a file past RLIMIT_FSIZE would kill the host with SIGXFSZ.
@@ -88,7 +121,8 @@ region::Header* create() {
     mapping =
         system_call(SYS_mmap, nullptr, kChunkBytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
   }
-  if (mapping == -1) {
+  if (mapping == -1 || !reserve_pages(mapping)) {
+    if (mapping != -1) system_call(SYS_munmap, mapping, kChunkBytes);
     system_call(SYS_close, fd);
     return nullptr;
   }
@@ -118,6 +152,10 @@ void abandon() {
 }
 
 int descriptor() { return state.fd; }
+
+void close_descriptor_if_in_the_way() {
+  if (!state.keeps_fd) system_call(SYS_close, std::exchange(state.fd, -1));
+}
 
 const region::Header* latest_header() {
   return reinterpret_cast<const region::Header*>(state.chunks[0]);

@@ -8,6 +8,9 @@
 
 namespace profpack::probe::arena {
 
+// Call once, at start-up.
+void learn_overcommit_policy();
+
 // Makes an empty region and returns its header, or null if the host's limits do not allow one.
 region::Header* create();
 
@@ -16,6 +19,9 @@ void abandon();
 
 // The region's descriptor, as it was made. The program may have closed or reused the number.
 int descriptor();
+
+// Where it could not have a high number. An agent then reads the process's memory.
+void close_descriptor_if_in_the_way();
 
 // The last region made, even in a child that must not write to it; or null.
 const region::Header* latest_header();

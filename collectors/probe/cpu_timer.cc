@@ -1,13 +1,13 @@
 #include "cpu_timer.h"
 
 #include <sys/prctl.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <ctime>
 
 #include "arena.h"
 #include "backtrace.h"
+#include "clock_marks.h"
 #include "cpu_profiler.h"
 #include "hook.h"
 #include "rings.h"
@@ -19,7 +19,6 @@ static_assert(region::kSignal == SIGURG);
 
 constexpr std::uint64_t kSecondNs = 1'000'000'000;
 constexpr std::uint64_t kShortestPeriodNs = 100'000;
-constexpr int kTimerTag = 0x70726f66;
 constexpr std::size_t kMaxProbes = 32;
 
 timespec as_timespec(std::uint64_t ns) {
@@ -60,7 +59,7 @@ void start_timer(pid_t tid) {
   sigevent event{};
   event.sigev_notify = SIGEV_THREAD_ID;
   event.sigev_signo = region::kSignal;
-  event.sigev_value.sival_int = kTimerTag;
+  event.sigev_value.sival_int = region::kTimerTick;
   event._sigev_un._tid = tid;
   int id = 0;
   if (system_call(SYS_timer_create, cpu_clock_of(tid), &event, &id) != 0) {
@@ -75,18 +74,18 @@ void start_timer(pid_t tid) {
 }
 
 bool timers_are_wanted(const Visit& visit) {
-  return !load(sandboxed) && !visit.has_flag(region::kSignalTaken) &&
+  return !visit.has_flag(region::kSignalTaken) &&
          monotonic_ns() < load(visit.header().control.timer.deadline_ns);
 }
 
-void start_requested_timers(const Visit& visit) {
+void start_requested_timers(const Visit& visit, const Permit& permit) {
   region::Header& header = visit.header();
   region::TimerRequest& request = header.control.timer;
   if (load(request.armed) != 0) return;
   if (!ensure_ring<region::CpuSample>(visit)) return;
 
   const std::uint64_t period = std::clamp(load(request.period_ns), kShortestPeriodNs, kSecondNs);
-  if (period != load(process.timer_period_ns)) stop_all_timers(visit);
+  if (period != load(process.timer_period_ns)) stop_all_timers(visit, permit);
   store(process.timer_period_ns, period);
   store(request.armed, 1);
   const std::size_t count =
@@ -94,12 +93,13 @@ void start_requested_timers(const Visit& visit) {
   for (const pid_t tid : std::span{request.threads}.first(count)) start_timer(tid);
 }
 
-void take_sample(const Visit& visit, std::uint64_t cpu_ns, const void* context) {
+void take_sample(const Visit& visit, const Permit& permit, std::uint64_t cpu_ns,
+                 const void* context) {
   append_to_ring<region::CpuSample>(visit, [&](region::CpuSample& sample) {
     const Backtrace trace =
         trace_interrupted(visit, *static_cast<const ucontext_t*>(context), sample.frames);
     sample.cpu_ns = cpu_ns;
-    sample.tid = gettid();
+    sample.tid = own_tid(permit);
     sample.depth = static_cast<std::uint16_t>(trace.frames.size());
     sample.end = trace.end;
     system_call(SYS_prctl, PR_GET_NAME, sample.thread_name.data());
@@ -108,46 +108,59 @@ void take_sample(const Visit& visit, std::uint64_t cpu_ns, const void* context) 
 
 }  // namespace
 
+bool blocks_probe_signal(const Permit& /*permit*/) {
+  std::uint64_t blocked = 0;
+  system_call(SYS_rt_sigprocmask, SIG_BLOCK, nullptr, &blocked, sizeof blocked);
+  return (blocked & kSignalBit) != 0;
+}
+
+bool is_tick(const siginfo_t& info) {
+  return info.si_signo == region::kSignal && info.si_code == SI_TIMER &&
+         info.si_value.sival_int == region::kTimerTick;
+}
+
 void on_probe_signal(int /*signal*/, siginfo_t* info, void* context) {
   const Visit visit;
-  if (!visit || load(sandboxed)) return;
+  const Permit permit;
+  if (!visit || !permit) return;
   if (info->si_code == SI_QUEUE && info->si_value.sival_int == region::kStackWanted) {
-    take_sample(visit, 0, context);
+    take_sample(visit, permit, 0, context);
   } else if (!timers_are_wanted(visit)) {
-    stop_all_timers(visit);
+    stop_all_timers(visit, permit);
   } else if (info->si_code != SI_TIMER) {
-    start_requested_timers(visit);
-  } else if (info->si_value.sival_int == kTimerTag) {
+    start_requested_timers(visit, permit);
+  } else if (is_tick(*info)) {
     // The kernel checks CPU clocks once a tick, so one signal may stand for several periods.
     const std::uint64_t periods = std::uint64_t{1} + info->si_overrun;
     if (!engine::take_tick(visit, info, context, periods)) {
-      take_sample(visit, periods * load(process.timer_period_ns), context);
+      take_sample(visit, permit, periods * load(process.timer_period_ns), context);
     }
   }
 }
 
 void follow_timer_request(const Visit& visit) {
+  const Permit permit;
+  if (!permit) return;
   if (timers_are_wanted(visit)) {
-    start_requested_timers(visit);
+    start_requested_timers(visit, permit);
   } else {
-    stop_all_timers(visit);
+    stop_all_timers(visit, permit);
   }
 }
 
-void join_running_timers(const Visit& visit) {
-  if (load(process.timer_period_ns) == 0 || !timers_are_wanted(visit)) return;
-  sigset_t blocked;
-  pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
-  if (sigismember(&blocked, region::kSignal) == 0) start_timer(gettid());
+void join_running_timers(const Visit& visit, const Permit& permit) {
+  if (timers_have_run() && timers_are_wanted(visit) && !blocks_probe_signal(permit)) {
+    start_timer(own_tid(permit));
+  }
 }
 
-void stop_own_timer(const Visit& /*visit*/) {
-  if (load(process.timer_period_ns) == 0 || load(sandboxed)) return;
-  if (ThreadTimer* timer = timer_of(gettid())) stop(*timer);
+void stop_own_timer(const Visit& /*visit*/, const Permit& permit) {
+  if (!timers_have_run()) return;
+  if (ThreadTimer* timer = timer_of(own_tid(permit))) stop(*timer);
 }
 
-void stop_all_timers(const Visit& visit) {
-  if (load(process.timer_period_ns) == 0 || load(sandboxed)) return;
+void stop_all_timers(const Visit& visit, const Permit& /*permit*/) {
+  if (!timers_have_run()) return;
   store(visit.header().control.timer.armed, 0);
   for (ThreadTimer& timer : process.timers) stop(timer);
 }

@@ -6,9 +6,24 @@
 
 #include <csignal>
 
+#include "permit.h"
 #include "probe_state.h"
 
 namespace profpack::probe {
+
+inline constexpr std::uint64_t kSignalBit = std::uint64_t{1} << (region::kSignal - 1);
+
+inline bool includes_probe_signal(const sigset_t* signals) {
+  return !is_null(signals) && (signals->__val[0] & kSignalBit) != 0;
+}
+
+// Of the calling thread.
+bool blocks_probe_signal(const Permit& permit);
+
+// Until then, no thread has a timer or one of its signals.
+inline bool timers_have_run() { return load(process.timer_period_ns) != 0; }
+
+bool is_tick(const siginfo_t& info);
 
 // Handles region::kSignal: from a timer it takes a sample, from an agent it starts the timers.
 void on_probe_signal(int signal, siginfo_t* info, void* context);
@@ -17,9 +32,9 @@ void on_probe_signal(int signal, siginfo_t* info, void* context);
 void follow_timer_request(const Visit& visit);
 
 // For a new thread: gives it a timer if the others have one.
-void join_running_timers(const Visit& visit);
+void join_running_timers(const Visit& visit, const Permit& permit);
 
-void stop_own_timer(const Visit& visit);
-void stop_all_timers(const Visit& visit);
+void stop_own_timer(const Visit& visit, const Permit& permit);
+void stop_all_timers(const Visit& visit, const Permit& permit);
 
 }  // namespace profpack::probe

@@ -34,21 +34,24 @@ std::uint64_t draw_distance(std::uint64_t rate) {
   return static_cast<std::uint64_t>(__uint128_t{minus_log2} * kLn2 * rate >> 2 * kFractionBits) + 1;
 }
 
-// Only the library that made a block can be asked its size. tcmalloc's malloc_usable_size allocates
-// when it is first called, so nallocx, which only computes, is preferred.
-std::size_t usable_size(void* block, std::size_t size, void* allocator) {
-  void* usable_size_function = next_definition<"malloc_usable_size">();
-  if (size == 0 || this_thread.visits > 1 || !in_same_module(allocator, usable_size_function)) {
+// Only allocators that are known to bear the question are asked: another's malloc_usable_size may
+// be a stub that aborts. tcmalloc's allocates, but its nallocx, like jemalloc's, only computes.
+std::size_t usable_size(const Visit& visit, void* block, std::size_t size, void* allocator) {
+  // libc's reallocarray hands out the blocks of a program that has its own realloc.
+  if (size == 0 || this_thread.visits > 1 || visit.has_flag(region::kAllocatorBypassed)) {
     return size;
   }
-  if (in_same_module(allocator, load(cached_definition<"nallocx">))) {
+  if (in_same_module(allocator, load(cached_definition<"nallocx", find_next_definition>))) {
     return call_next<"nallocx", std::size_t>(size, 0);
   }
-  return call_next<"malloc_usable_size", std::size_t>(block);
+  if (in_same_module(allocator, definition<"malloc_usable_size", find_libc_definition>())) {
+    return call_libc<"malloc_usable_size", std::size_t>(block);
+  }
+  return size;
 }
 
-std::uint32_t rounding_of(void* block, std::size_t size, void* allocator) {
-  const std::size_t usable = usable_size(block, size, allocator);
+std::uint32_t rounding_of(const Visit& visit, void* block, std::size_t size, void* allocator) {
+  const std::size_t usable = usable_size(visit, block, size, allocator);
   return static_cast<std::uint32_t>(
       std::min<std::size_t>(std::max(usable, size) - size, UINT32_MAX));
 }
@@ -61,7 +64,7 @@ void record(const Visit& visit, void* block, std::size_t size, void* allocator) 
     add(visit.header().untracked_blocks, 1);
     return;
   }
-  const SampledBlock sample{size, rounding_of(block, size, allocator), site};
+  const SampledBlock sample{size, rounding_of(visit, block, size, allocator), site};
   claim(arena::at<region::Site>(site).first_size, size);
   auto& counters = counters_of(site);
   add(counters[region::kAllocated], 1);

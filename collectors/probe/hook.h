@@ -26,40 +26,72 @@ struct Symbol {
   std::array<char, kSize> text{};
 };
 
-template <Symbol kName>
+using Finder = void* (*)(const char* name);
+
+template <Symbol kName, Finder kFind>
 constinit inline void* cached_definition = nullptr;
 
-// The function that the program would have reached without the probe.
-template <Symbol kName>
-void* next_definition() {
-  void* address = load(cached_definition<kName>);
+template <Symbol kName, Finder kFind>
+void* definition() {
+  void* address = load(cached_definition<kName, kFind>);
   if (address == nullptr) {
-    address = find_next_definition(kName.text.data());
-    store(cached_definition<kName>, address);
+    address = kFind(kName.text.data());
+    store(cached_definition<kName, kFind>, address);
   }
   return address;
 }
 
-template <Symbol kName, typename Result, typename... Arguments>
-[[gnu::cold, gnu::noinline]] Result find_and_call_next(Arguments... arguments) {
-  return reinterpret_cast<Result (*)(Arguments...)>(next_definition<kName>())(arguments...);
+template <Symbol kName, Finder kFind, typename Result, typename... Arguments>
+[[gnu::cold, gnu::noinline]] Result find_and_call(Arguments... arguments) {
+  return reinterpret_cast<Result (*)(Arguments...)>(definition<kName, kFind>())(arguments...);
 }
 
-// Calls that function. Both paths are tail calls, so a hook that only forwards needs no frame.
-template <Symbol kName, typename Result = int, typename... Arguments>
-[[gnu::always_inline]] inline Result call_next(Arguments... arguments) {
-  void* address = load(cached_definition<kName>);
+// Both paths are tail calls, so a hook that only forwards needs no frame.
+template <Symbol kName, Finder kFind, typename Result, typename... Arguments>
+[[gnu::always_inline]] inline Result call_definition(Arguments... arguments) {
+  void* address = load(cached_definition<kName, kFind>);
   if (address == nullptr) [[unlikely]] {
-    return find_and_call_next<kName, Result>(arguments...);
+    return find_and_call<kName, kFind, Result>(arguments...);
   }
   return reinterpret_cast<Result (*)(Arguments...)>(address)(arguments...);
 }
 
-// The probe makes its own system calls by number. libc's wrappers may be cancellation points, or
-// be hooked by a library that is not ready, as tcmalloc hooks mmap. Returns -1 on failure.
+// The function that the program would have reached without the probe.
+template <Symbol kName>
+void* next_definition() {
+  return definition<kName, find_next_definition>();
+}
+
+template <Symbol kName, typename Result = int, typename... Arguments>
+[[gnu::always_inline]] inline Result call_next(Arguments... arguments) {
+  return call_definition<kName, find_next_definition, Result>(arguments...);
+}
+
+// For the probe's own needs. Another library's hook, such as libfaketime's, might lie, lock or
+// allocate, or not be ready.
+template <Symbol kName, typename Result = int, typename... Arguments>
+[[gnu::always_inline]] inline Result call_libc(Arguments... arguments) {
+  return call_definition<kName, find_libc_definition, Result>(arguments...);
+}
+
+// False if another library stands between the hook and libc, and must see the call as it was made.
+template <Symbol kName>
+bool next_is_libcs() {
+  return next_definition<kName>() == definition<kName, find_libc_definition>();
+}
+
+// libc's headers promise the compiler that many arguments are not null, yet libc bears with them.
+template <typename T>
+bool is_null(const T* argument) {
+  asm("" : "+r"(argument));
+  return argument == nullptr;
+}
+
+// The probe makes its own system calls by number. libc's wrappers may be cancellation points.
+// Returns -1 on failure.
 template <typename... Arguments>
 long system_call(long number, Arguments... arguments) {
-  return call_next<"syscall", long>(number, (long)arguments...);  // NOLINT(*-casting)
+  return call_libc<"syscall", long>(number, (long)arguments...);  // NOLINT(*-casting)
 }
 
 }  // namespace profpack::probe

@@ -11,14 +11,15 @@
 #include <ctime>
 
 #include "arena.h"
+#include "borrowed_signal.h"
 #include "cpu_timer.h"
 #include "engine.h"
 #include "heap_sampler.h"
 #include "hook.h"
 #include "loaded_modules.h"
 #include "region_handover.h"
+#include "seccomp_filter.h"
 #include "settings.h"
-#include "signal_hooks.h"
 #include "thread_hooks.h"
 
 namespace profpack::probe {
@@ -80,7 +81,7 @@ void open_region(const region::Rates& rates, const region::Rates& rates_when_on,
   timespec now{};
   system_call(SYS_clock_gettime, CLOCK_REALTIME, &now);
   header->version = region::kVersion;
-  header->pid = getpid();
+  header->pid = static_cast<pid_t>(system_call(SYS_getpid));
   system_call(SYS_prctl, PR_GET_NAME, header->name.data());
   header->start_unix_ns = now.tv_sec * std::uint64_t{1'000'000'000} + now.tv_nsec;
   header->flags = flags;
@@ -93,6 +94,7 @@ void open_region(const region::Rates& rates, const region::Rates& rates_when_on,
   this_thread = {.stack = this_thread.stack, .tid = header->pid};
   store(process.header, header);
   if (settings.inbox != 0) hand_over_region();
+  arena::close_descriptor_if_in_the_way();
 }
 
 void restart_in_child() {
@@ -112,13 +114,14 @@ void restart_in_child() {
 
 void start_profiling() {
   if (system_call(SYS_madvise, &process, sizeof process, MADV_WIPEONFORK) != 0) return;
+  arena::learn_overcommit_policy();
   start_watching_threads();
   pthread_atfork(nullptr, nullptr, restart_in_child);
 
   std::uint32_t flags = 0;
   if (is_defined_earlier("malloc")) flags |= region::kAllocatorBypassed;
-  if (!install_signal_handler()) flags |= region::kSignalTaken;
-  if (settings.engine_mark != nullptr) flags |= region::kEngineWanted;
+  if (!borrow_signal(Permit{})) flags |= region::kSignalTaken;
+  if (settings.wants_engine) flags |= region::kEngineWanted;
   open_region(settings.rates, settings.rates.or_else({}), flags);
 }
 
@@ -128,7 +131,7 @@ void start_profiling() {
   settings = read_settings(environment);
   if (!is_behind_libc()) engine::prepare(settings, argv, environment);
   if (!has_sanitizer()) {
-    sandboxed = settings.sandbox_mark != nullptr && *settings.sandbox_mark != '0';
+    sandboxed = settings.is_sandboxed;
     learn_main_program();
     learn_allocator();
     withdraw_hooks_without_target(kOptionalHooks);
@@ -141,14 +144,22 @@ void start_profiling() {
 
 bool has_sanitizer() { return find_first_definition("__sanitizer_set_report_path") != nullptr; }
 
-void enter_sandbox() {
-  if (const Visit visit; visit && !load(sandboxed)) {
+void before_sandbox(const sock_fprog* filter) {
+  if (filter == nullptr || may_refuse(*filter, SYS_clock_gettime)) use_coarse_clock();
+  if (filter != nullptr && !may_punish_probe(*filter)) return;
+  mark_sandboxed_for_next_image();
+
+  const Visit visit;
+  const Permit last;
+  if (!last || is_vfork_child(visit)) return;
+  if (visit) arena::map_ahead();
+  if (std::atomic_ref{sandboxed}.exchange(true)) return;
+  await_other_permits(last);  // a filter may reach every thread at once
+  if (visit) {
     visit.set_flag(region::kSandboxed);
-    stop_all_timers(visit);
-    arena::map_ahead();
+    stop_all_timers(visit, last);
   }
-  store(sandboxed, true);
-  if (settings.sandbox_mark != nullptr) *settings.sandbox_mark = '1';
+  if (filter != nullptr && may_refuse(*filter, SYS_rt_sigreturn)) remove_handler(last);
 }
 
 }  // namespace profpack::probe

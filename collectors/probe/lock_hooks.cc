@@ -4,7 +4,6 @@
 #include <threads.h>
 
 #include "hook.h"
-#include "loaded_modules.h"
 #include "lock_debt.h"
 #include "lock_trace.h"
 #include "wait_sampler.h"
@@ -15,11 +14,15 @@ using profpack::region::WaitKind;
 
 namespace {
 
+int kind_of(const void* mutex) {
+  return load(static_cast<const pthread_mutex_t*>(mutex)->__data.__kind);
+}
+
 // The holder of such a lock may be in another process, whose probe knows nothing of this waiter.
 bool is_process_shared(const pthread_rwlock_t* lock) { return lock->__data.__shared != 0; }
 bool is_process_shared(const void* mutex) {
   constexpr int kSharedKind = 0x80;
-  return (load(static_cast<const pthread_mutex_t*>(mutex)->__data.__kind) & kSharedKind) != 0;
+  return (kind_of(mutex) & kSharedKind) != 0;
 }
 
 // Times the wait for a lock that was found taken. `call` returns an error number.
@@ -32,7 +35,7 @@ template <typename Lock, typename Call>
   const std::uint64_t start = monotonic_ns();
   const bool has_account = charges_holder && lock_debt::start_waiting(lock, start);
   const int error = call();
-  const std::uint64_t end = monotonic_ns();
+  const std::uint64_t end = monotonic_ns(start);
   if (has_account) lock_debt::stop_waiting(lock, end);
   // Since the last unlock nobody has held it. After a timeout the holder still does, and will pay.
   if (has_account && (is_shared || error != ETIMEDOUT)) {
@@ -66,23 +69,27 @@ int unlock_mutex(Mutex* mutex) {
   return lock_word(mutex) <= 1 ? call_next<kUnlock>(mutex) : unlock_and_pay<kUnlock>(mutex);
 }
 
-// If another library stands between the probe and glibc, it must see every lock being taken.
-void learn_lock_owner(const pthread_mutex_t& held) {
-  if (held.__data.__kind != 0) return;
-  const bool is_glibc = in_same_module(next_definition<"pthread_mutex_lock">(),
-                                       next_definition<"gnu_get_libc_version">());
-  this_thread.lock_owner = is_glibc ? held.__data.__owner : -1;
+// Trying first misses no wait. But trying a robust or priority-aware mutex has side effects, with
+// one thread it costs an atomic operation that locking skips, and another library's hook must see
+// the call that the program made. There the lock word must do.
+template <Symbol kLock>
+bool may_try(const void* mutex) {
+  constexpr int kRobustOrPriority = 0x70;
+  return __libc_single_threaded == 0 && (kind_of(mutex) & kRobustOrPriority) == 0 &&
+         next_is_libcs<kLock>();
 }
 
-// Trying first misses no wait. But trying a robust or priority-aware mutex has side effects, and
-// with one thread it costs an atomic operation that locking skips; there the lock word must do.
+void learn_lock_owner(const pthread_mutex_t& held) {
+  if (held.__data.__kind != 0) return;
+  this_thread.lock_owner = next_is_libcs<"pthread_mutex_lock">() ? held.__data.__owner : -1;
+}
+
 template <Symbol kLock, typename... Deadline>
 [[gnu::noinline]] int lock_mutex(pthread_mutex_t* mutex, Deadline... deadline) {
-  constexpr int kRobustOrPriority = 0x70;
   const auto lock = [=] { return call_next<kLock>(mutex, deadline...); };
-  if (__libc_single_threaded != 0 || (load(mutex->__data.__kind) & kRobustOrPriority) != 0) {
+  if (!may_try<kLock>(mutex)) {
     if (lock_word(mutex) == 0) return lock();
-  } else if (const int error = call_next<"pthread_mutex_trylock">(mutex); error != EBUSY) {
+  } else if (const int error = call_libc<"pthread_mutex_trylock">(mutex); error != EBUSY) {
     if (error == 0 && this_thread.lock_owner == 0) learn_lock_owner(*mutex);
     return error;
   }
@@ -103,17 +110,24 @@ bool take_plain_mutex(pthread_mutex_t* mutex) {
 // The timed calls refuse a bad deadline even where the lock is free, so they must get to see it.
 bool is_valid() { return true; }
 bool is_valid(const timespec* deadline) {
-  return deadline != nullptr && deadline->tv_nsec >= 0 && deadline->tv_nsec < 1'000'000'000;
+  return !is_null(deadline) && deadline->tv_nsec >= 0 && deadline->tv_nsec < 1'000'000'000;
 }
 bool is_valid(clockid_t clock, const timespec* deadline) {
   return (clock == CLOCK_REALTIME || clock == CLOCK_MONOTONIC) && is_valid(deadline);
 }
 
-template <Symbol kTry, Symbol kLock, typename... Deadline>
+// glibc counts readers above three flags, of which this one says that there is a writer.
+enum Rivals : unsigned { kWriter = 2, kAnyone = ~5U };
+
+template <Rivals kRivals, Symbol kLock, typename... Deadline>
 int lock_rwlock(pthread_rwlock_t* lock, Deadline... deadline) {
   const auto wait = [=] { return call_next<kLock>(lock, deadline...); };
   if (!is_valid(deadline...)) return wait();
-  const int error = call_next<kTry>(lock);
+  if (!next_is_libcs<kLock>()) {
+    return (load(lock->__data.__readers) & kRivals) == 0 ? wait() : wait_for_lock(lock, wait);
+  }
+  const int error = kRivals == kWriter ? call_libc<"pthread_rwlock_tryrdlock">(lock)
+                                       : call_libc<"pthread_rwlock_trywrlock">(lock);
   return error != EBUSY ? error : wait_for_lock(lock, wait);
 }
 
@@ -143,7 +157,12 @@ int as_error_number(int result) {
 
 template <Symbol kLock, typename... Deadline>
 int c11_lock(mtx_t* mutex, Deadline... deadline) {
-  int result = call_next<"mtx_trylock">(mutex);
+  int result = thrd_busy;
+  if (may_try<kLock>(mutex)) {
+    result = call_libc<"mtx_trylock">(mutex);
+  } else if (lock_word(mutex) == 0) {
+    return call_next<kLock>(mutex, deadline...);
+  }
   if (result != thrd_busy) return result;
   wait_for_lock(mutex, [&] {
     result = call_next<kLock>(mutex, deadline...);
@@ -180,31 +199,31 @@ PROFPACK_HOOK int pthread_mutex_unlock(pthread_mutex_t* mutex) noexcept {
 }
 
 PROFPACK_HOOK int pthread_rwlock_rdlock(pthread_rwlock_t* lock) noexcept {
-  return lock_rwlock<"pthread_rwlock_tryrdlock", "pthread_rwlock_rdlock">(lock);
+  return lock_rwlock<kWriter, "pthread_rwlock_rdlock">(lock);
 }
 
 PROFPACK_HOOK int pthread_rwlock_timedrdlock(pthread_rwlock_t* lock,
                                              const timespec* until) noexcept {
-  return lock_rwlock<"pthread_rwlock_tryrdlock", "pthread_rwlock_timedrdlock">(lock, until);
+  return lock_rwlock<kWriter, "pthread_rwlock_timedrdlock">(lock, until);
 }
 
 PROFPACK_HOOK int pthread_rwlock_clockrdlock(pthread_rwlock_t* lock, clockid_t clock,
                                              const timespec* until) noexcept {
-  return lock_rwlock<"pthread_rwlock_tryrdlock", "pthread_rwlock_clockrdlock">(lock, clock, until);
+  return lock_rwlock<kWriter, "pthread_rwlock_clockrdlock">(lock, clock, until);
 }
 
 PROFPACK_HOOK int pthread_rwlock_wrlock(pthread_rwlock_t* lock) noexcept {
-  return lock_rwlock<"pthread_rwlock_trywrlock", "pthread_rwlock_wrlock">(lock);
+  return lock_rwlock<kAnyone, "pthread_rwlock_wrlock">(lock);
 }
 
 PROFPACK_HOOK int pthread_rwlock_timedwrlock(pthread_rwlock_t* lock,
                                              const timespec* until) noexcept {
-  return lock_rwlock<"pthread_rwlock_trywrlock", "pthread_rwlock_timedwrlock">(lock, until);
+  return lock_rwlock<kAnyone, "pthread_rwlock_timedwrlock">(lock, until);
 }
 
 PROFPACK_HOOK int pthread_rwlock_clockwrlock(pthread_rwlock_t* lock, clockid_t clock,
                                              const timespec* until) noexcept {
-  return lock_rwlock<"pthread_rwlock_trywrlock", "pthread_rwlock_clockwrlock">(lock, clock, until);
+  return lock_rwlock<kAnyone, "pthread_rwlock_clockwrlock">(lock, clock, until);
 }
 
 PROFPACK_HOOK int pthread_rwlock_unlock(pthread_rwlock_t* lock) noexcept {

@@ -2,16 +2,29 @@
 
 #include <ctime>
 
+#include "clock_marks.h"
+#include "hook.h"
+
 namespace profpack::probe {
+namespace {
+
+constinit clockid_t own_clock = CLOCK_MONOTONIC;
+
+}  // namespace
 
 constinit ProcessState process{};
 constinit thread_local ThreadState this_thread{};
 constinit bool sandboxed = false;
 
-std::uint64_t monotonic_ns() {
+std::uint64_t monotonic_ns(std::uint64_t earliest_ns) {
   timespec now{};
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * std::uint64_t{1'000'000'000} + now.tv_nsec;
+  call_libc<"clock_gettime">(load(own_clock), &now);
+  return std::max(now.tv_sec * std::uint64_t{1'000'000'000} + now.tv_nsec, earliest_ns);
+}
+
+void use_coarse_clock() {
+  store(own_clock, CLOCK_MONOTONIC_COARSE);
+  if (const Visit visit; visit) visit.set_flag(region::kCoarseClock);
 }
 
 std::uint64_t random_word() {

@@ -45,6 +45,7 @@ struct alignas(unwind::kLargestPageBytes) ProcessState {
   std::array<region::Offset, region::kMaxModules> modules;
   std::array<ThreadTimer, region::kMaxTimedThreads> timers;
   std::uint64_t timer_period_ns;
+  std::int32_t permits;
   region::Header* header;
   region::Engine* engine;
   bool has_engine_thread;
@@ -60,6 +61,7 @@ struct ThreadState {
   std::int32_t tid;            // likewise 0
   region::Offset creator;
   std::uint32_t visits;
+  std::int32_t permits;
   std::int32_t lock_owner;  // what glibc writes into a mutex that this thread takes; 0 until seen
 };
 
@@ -89,7 +91,10 @@ class Visit {
   [[nodiscard]] region::Header& header() const { return *header_; }
   [[nodiscard]] const region::Rates& rates() const { return header_->control.rates; }
 
-  void set_flag(region::Flag flag) const { std::atomic_ref{header_->flags}.fetch_or(flag); }
+  // False if it was set already.
+  bool set_flag(region::Flag flag) const {
+    return (std::atomic_ref{header_->flags}.fetch_or(flag) & flag) == 0;
+  }
   [[nodiscard]] bool has_flag(region::Flag flag) const {
     return (load(header_->flags) & flag) != 0;
   }
@@ -103,7 +108,13 @@ class Visit {
 // Children inherit the filter, and so this flag.
 extern constinit bool sandboxed;
 
-std::uint64_t monotonic_ns();
+// A change of clock may set the time back by a tick, but never to before `earliest_ns`.
+std::uint64_t monotonic_ns(std::uint64_t earliest_ns = 0);
+
+// For good, and in children too. That clock needs neither a system call nor the processor's
+// counter.
+void use_coarse_clock();
+
 std::uint64_t random_word();
 
 // Spreads addresses evenly over the high bits.

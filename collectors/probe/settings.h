@@ -13,16 +13,21 @@ struct Settings {
   std::uint64_t inbox = 0;  // names the socket of a `profpack run` that wants the region
   std::uint64_t token = 0;  // shows that socket that this process descends from its command
 
-  // The digit in "sandboxed=0". The probe sets it when the program adds a dangerous filter, so that
-  // the probe of the next image, which inherits both, makes no system call either.
-  char* sandbox_mark = nullptr;
+  bool is_sandboxed = false;
 
   // For the gperftools engine, from variables of their own.
-  char* engine_mark = nullptr;  // the digit in PROFPACK_GPERFTOOLS=1; null if the engine is off
+  bool wants_engine = false;
   char* preloads = nullptr;
   std::uint64_t tcmalloc_rate = region::Rates{}.heap_bytes;
 };
 
+// Call once, at start-up.
 Settings read_settings(char** environment);
+
+// The next image inherits a seccomp filter, and learns of it from one digit of its environment.
+// The first turns "sandboxed=0" into 1, so that its probe makes no system call either. The second
+// turns off its gperftools engine.
+void mark_sandboxed_for_next_image();
+void mark_engine_off_for_next_image();
 
 }  // namespace profpack::probe

@@ -14,7 +14,17 @@
 namespace profpack::probe {
 namespace {
 
-// Not strcmp: another library may have hooked it, and may not be ready.
+constexpr Elf64_Half kNotDefaultVersion = 0x8000;
+constexpr const char* kOnlyInLibc = "gnu_get_libc_version";
+
+// Not libc's comparisons: another library may have hooked them, and may not be ready.
+bool starts_with(const char* text, const char* start) {
+  for (; *start != '\0'; ++text, ++start) {
+    if (*text != *start) return false;
+  }
+  return true;
+}
+
 bool same_text(const char* left, const char* right) {
   for (; *left == *right; ++left, ++right) {
     if (*left == '\0') return true;
@@ -26,15 +36,19 @@ class DynamicSection {
  public:
   explicit DynamicSection(const link_map& module) : module_(module) {}
 
-  [[nodiscard]] const Elf64_Sym* find_definition(const char* name) const {
-    if (const auto* table = pointer<std::uint32_t>(DT_GNU_HASH)) return search_gnu(table, name);
-    // The older kind of table is rare enough for a scan. Its second word counts the symbols.
-    if (const auto* table = pointer<std::uint32_t>(DT_HASH)) {
-      for (std::uint32_t index = 1; index < table[1]; ++index) {
-        if (defines(index, name)) return &symbols_[index];
-      }
-    }
-    return nullptr;
+  // Without a version, the default one. glibc's debugging allocator has no default, so that
+  // nothing links against it, and yet it gets the calls that were linked against libc.
+  [[nodiscard]] const Elf64_Sym* find_definition(const char* name,
+                                                 const char* version = nullptr) const {
+    const Elf64_Sym* stand_in = nullptr;
+    const Elf64_Sym* found = find_symbol(name, [&](std::uint32_t index) {
+      const char* own = version_of(index);
+      if (own == nullptr) return true;
+      if (version != nullptr) return same_text(own, version);
+      if (starts_with(own, "GLIBC_")) stand_in = &symbols_[index];
+      return (versions_[index] & kNotDefaultVersion) == 0;
+    });
+    return found != nullptr ? found : stand_in;
   }
 
   // Calls `visit` with each slot that the loader filled for a weak reference.
@@ -85,14 +99,43 @@ class DynamicSection {
                                                                : address);
   }
 
+  // Null for a symbol that has none.
+  [[nodiscard]] const char* version_of(std::uint32_t index) const {
+    const int number = versions_ == nullptr ? 0 : versions_[index] & ~kNotDefaultVersion;
+    const char* place = pointer<char>(DT_VERDEF);
+    for (auto left = value(DT_VERDEFNUM); left > 0 && number > VER_NDX_GLOBAL; --left) {
+      const auto* version = reinterpret_cast<const Elf64_Verdef*>(place);
+      if (version->vd_ndx == number) {
+        return names_ + reinterpret_cast<const Elf64_Verdaux*>(place + version->vd_aux)->vda_name;
+      }
+      place += version->vd_next;
+    }
+    return nullptr;
+  }
+
   [[nodiscard]] bool defines(std::uint32_t index, const char* name) const {
-    constexpr Elf64_Half kNotDefaultVersion = 0x8000;
     return symbols_[index].st_shndx != SHN_UNDEF && symbols_[index].st_value != 0 &&
-           (versions_ == nullptr || (versions_[index] & kNotDefaultVersion) == 0) &&
            same_text(names_ + symbols_[index].st_name, name);
   }
 
-  [[nodiscard]] const Elf64_Sym* search_gnu(const std::uint32_t* table, const char* name) const {
+  // The first definition of that name whose index `accept` likes.
+  template <typename Predicate>
+  [[nodiscard]] const Elf64_Sym* find_symbol(const char* name, Predicate accept) const {
+    if (const auto* table = pointer<std::uint32_t>(DT_GNU_HASH)) {
+      return search_gnu(table, name, accept);
+    }
+    // The older kind of table is rare enough for a scan. Its second word counts the symbols.
+    if (const auto* table = pointer<std::uint32_t>(DT_HASH)) {
+      for (std::uint32_t index = 1; index < table[1]; ++index) {
+        if (defines(index, name) && accept(index)) return &symbols_[index];
+      }
+    }
+    return nullptr;
+  }
+
+  template <typename Predicate>
+  [[nodiscard]] const Elf64_Sym* search_gnu(const std::uint32_t* table, const char* name,
+                                            Predicate accept) const {
     const std::uint32_t bucket_count = table[0];
     const std::uint32_t first_symbol = table[1];
     const std::uint32_t* buckets = table + 4 + std::size_t{2} * table[2];
@@ -103,7 +146,8 @@ class DynamicSection {
     for (const char* letter = name; *letter != '\0'; ++letter) hash = hash * 33 + *letter;
     for (std::uint32_t index = buckets[hash % bucket_count]; index != 0; ++index) {
       const std::uint32_t entry = hashes[index - first_symbol];
-      if ((entry | 1) == (hash | 1) && defines(index, name)) return &symbols_[index];
+      if ((entry | 1) == (hash | 1) && defines(index, name) && accept(index))
+        return &symbols_[index];
       if ((entry & 1) != 0) break;
     }
     return nullptr;
@@ -135,9 +179,10 @@ bool set_word(const Elf64_Addr& word, Elf64_Addr value) {
 }
 
 // Passes over the probe itself.
-void* find_definition_from(const link_map* module, const char* name) {
+void* find_definition_from(const link_map* module, const char* name,
+                           const char* version = nullptr) {
   for (; module != nullptr; module = module->l_next) {
-    const Elf64_Sym* symbol = DynamicSection{*module}.find_definition(name);
+    const Elf64_Sym* symbol = DynamicSection{*module}.find_definition(name, version);
     if (symbol == nullptr || module->l_ld == _DYNAMIC) continue;
     const std::uint64_t address = module->l_addr + symbol->st_value;
     if (ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC) {
@@ -152,9 +197,18 @@ void* find_definition_from(const link_map* module, const char* name) {
 
 void* find_first_definition(const char* name) { return find_definition_from(_r_debug.r_map, name); }
 
-void* find_next_definition(const char* name) {
-  void* next = find_definition_from(own_module().l_next, name);
-  return next == nullptr && is_behind_libc() ? find_first_definition(name) : next;
+void* find_next_definition(const char* name) { return find_next_version(name, nullptr); }
+
+void* find_next_version(const char* name, const char* version) {
+  void* next = find_definition_from(own_module().l_next, name, version);
+  if (next != nullptr || !is_behind_libc()) return next;
+  return find_definition_from(_r_debug.r_map, name, version);
+}
+
+void* find_libc_definition(const char* name) {
+  const link_map* module = _r_debug.r_map;
+  while (DynamicSection{*module}.find_definition(kOnlyInLibc) == nullptr) module = module->l_next;
+  return find_definition_from(module, name);
 }
 
 int count_definitions(const char* name) {
@@ -183,7 +237,7 @@ bool redirect_imports(const char* name, void* replacement, void* importer) {
   return has_any;
 }
 
-bool is_behind_libc() { return is_defined_earlier("gnu_get_libc_version"); }
+bool is_behind_libc() { return is_defined_earlier(kOnlyInLibc); }
 
 bool is_defined_earlier(const char* name) {
   for (const link_map* module = own_module().l_prev; module != nullptr; module = module->l_prev) {

@@ -9,7 +9,12 @@ namespace profpack::probe {
 // The default version of the first definition after the probe's own, or null.
 void* find_next_definition(const char* name);
 
-// The same of the first definition anywhere but in the probe.
+// The same for a caller that was linked against this version.
+void* find_next_version(const char* name, const char* version);
+
+void* find_libc_definition(const char* name);
+
+// The default version of the first definition anywhere but in the probe.
 void* find_first_definition(const char* name);
 
 template <typename Function>

@@ -1,14 +1,14 @@
-// System calls made by number: futex waits (C++20 atomics, futures, Rust's locks), and the
-// installing of a seccomp filter.
+// System calls made by number: futex waits (C++20 atomics, futures, Rust's locks), the installing
+// of a seccomp filter, and a change to the probe's signal.
 #include <linux/futex.h>
 #include <linux/prctl.h>
 #include <linux/seccomp.h>
 #include <sys/syscall.h>
 
+#include "borrowed_signal.h"
 #include "engine.h"
 #include "hook.h"
 #include "lifecycle.h"
-#include "seccomp_filter.h"
 #include "wait_sampler.h"
 
 using namespace profpack::probe;
@@ -24,8 +24,9 @@ bool is_futex_wait(long operation) {
 // Libraries pass no filter, or impossible flags, to ask what the kernel supports.
 [[gnu::noinline]] void before_seccomp(bool is_strict, long filter) {
   const auto* program = reinterpret_cast<const sock_fprog*>(filter);
-  if (is_strict || program != nullptr) engine::leave_sandbox();
-  if (is_strict || (program != nullptr && may_punish_probe(*program))) enter_sandbox();
+  if (!is_strict && program == nullptr) return;
+  engine::leave_sandbox();
+  before_sandbox(program);
 }
 
 void watch_for_seccomp(long number, long a, long b, long c) {
@@ -37,6 +38,7 @@ void watch_for_seccomp(long number, long a, long b, long c) {
   if (number == SYS_prctl && operation == PR_SET_SECCOMP) {
     before_seccomp(b == SECCOMP_MODE_STRICT, b == SECCOMP_MODE_FILTER ? c : 0);
   }
+  if (number == SYS_prctl && operation == PR_SET_TSC && b == PR_TSC_SIGSEGV) use_coarse_clock();
 }
 
 [[gnu::noinline]] long wait_on_futex(long number, long a, long b, long c, long d, long e, long f) {
@@ -44,6 +46,17 @@ void watch_for_seccomp(long number, long a, long b, long c) {
       profpack::region::WaitKind::kFutex,
       [=] { return call_next<"syscall", long>(number, a, b, c, d, e, f); },
       [](long result) { return result == 0 || errno == ETIMEDOUT || errno == EINTR; });
+}
+
+[[gnu::noinline]] long change_probe_action(long action, long previous, long mask_bytes) {
+  const auto call = [=] {
+    const long result = call_next<"syscall", long>(
+        long{SYS_rt_sigaction}, long{profpack::region::kSignal}, action, previous, mask_bytes);
+    if (result == 0 && previous != 0) disguise(*reinterpret_cast<KernelAction*>(previous));
+    return result;
+  };
+  return action == 0 ? call()
+                     : change_handler(reinterpret_cast<KernelAction*>(action)->handler, call);
 }
 
 }  // namespace
@@ -55,6 +68,9 @@ PROFPACK_HOOK int hook_prctl(int option, long a, long b, long c, long d) asm("pr
 
 long hook_syscall(long number, long a, long b, long c, long d, long e, long f) {
   if (number == SYS_futex && is_futex_wait(b)) return wait_on_futex(number, a, b, c, d, e, f);
+  if (number == SYS_rt_sigaction && static_cast<int>(a) == profpack::region::kSignal) {
+    return change_probe_action(b, c, d);
+  }
   watch_for_seccomp(number, a, b, c);
   // A tail call, as it must be for a call that returns twice or on another stack.
   return call_next<"syscall", long>(number, a, b, c, d, e, f);

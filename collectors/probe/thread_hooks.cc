@@ -5,7 +5,6 @@
 #include <sys/auxv.h>
 #include <sys/resource.h>
 #include <threads.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
@@ -47,7 +46,7 @@ void publish_creator(Offset site) {
 void on_thread_exit(void* /*value*/) {
   const Visit visit;
   if (!visit) return;
-  stop_own_timer(visit);
+  if (const Permit permit; permit) stop_own_timer(visit, permit);
   publish_creator(0);
   if (const Offset creator = std::exchange(this_thread.creator, 0)) {
     subtract(counters_of(creator)[region::kLiveThreads], 1);
@@ -63,10 +62,11 @@ void on_thread_exit(void* /*value*/) {
   this_thread.creator = launch.creator;
   pthread_setspecific(exit_key, &this_thread);
   const Visit visit;
-  if (!visit || load(sandboxed)) return;
-  this_thread.tid = gettid();
+  const Permit permit;
+  if (!visit || !permit) return;
+  this_thread.tid = own_tid(permit);
   publish_creator(launch.creator);
-  join_running_timers(visit);
+  join_running_timers(visit, permit);
 }
 
 // Ends in a tail call, which leaves no frame of the probe on the thread's stack.
@@ -121,19 +121,33 @@ int create_thread(Result (*routine)(void*), void* argument, const pthread_attr_t
   return error;
 }
 
+// Setting a key past the first 32 would allocate. The last of those leaves the program the numbers
+// that it usually gets, which matters to one that uses a key it never made.
+bool create_exit_key() {
+  std::array<pthread_key_t, 32> keys{};
+  std::size_t count = 0;
+  for (pthread_key_t key{}; pthread_key_create(&key, on_thread_exit) == 0;) {
+    if (key >= keys.size()) {
+      pthread_key_delete(key);
+      break;
+    }
+    keys[count++] = key;
+  }
+  if (count == 0) return false;
+  exit_key = keys[--count];
+  while (count > 0) pthread_key_delete(keys[--count]);
+  return true;
+}
+
 }  // namespace
 
 void start_watching_threads() {
   // The kernel puts these random bytes above the first frame. Below, it keeps other mappings out
   // of the stack's limit, and out of 128 MiB where there is none.
   constexpr std::uint64_t kLeastGap = std::uint64_t{128} << 20;
-  rlimit limit{};
-  getrlimit(RLIMIT_STACK, &limit);
   const std::uint64_t top = getauxval(AT_RANDOM);
-  this_thread.stack = {top - std::min<std::uint64_t>(limit.rlim_cur, kLeastGap), top};
-
-  // Setting a key past the first 32 would allocate.
-  watching = pthread_key_create(&exit_key, on_thread_exit) == 0 && exit_key < 32;
+  this_thread.stack = {top - std::min(soft_limit(RLIMIT_STACK), kLeastGap), top};
+  watching = create_exit_key();
 }
 
 void watch_main_thread() {

@@ -27,7 +27,7 @@ auto time_wait(region::WaitKind kind, Call call, Predicate waited) {
   if (!block_profile_is_on()) return call();
   const std::uint64_t start = monotonic_ns();
   const auto result = call();
-  if (waited(result)) record_wait(kind, monotonic_ns() - start);
+  if (waited(result)) record_wait(kind, monotonic_ns(start) - start);
   return result;
 }
 

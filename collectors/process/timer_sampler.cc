@@ -144,7 +144,12 @@ class Timers {
   // slept since the last look.
   bool signal_running_thread(pid_t tid, const TaskStatus& status, ThreadStopper& stopper) {
     bool is_sent = false;
-    const auto send = [&] { is_sent = tgkill(live_.process->pid(), tid, region::kSignal) == 0; };
+    const auto send = [&] {
+      // The program may have taken the signal since this round began.
+      const auto flags = region_->read<std::uint32_t>(offsetof(Header, flags));
+      is_sent = flags && (*flags & (region::kSignalTaken | region::kSandboxed)) == 0 &&
+                tgkill(live_.process->pid(), tid, region::kSignal) == 0;
+    };
     const auto outcome = stopper.while_stopped(tid, [&](const StoppedThread& thread) {
       if (thread.interrupted_syscall < 0) send();
     });

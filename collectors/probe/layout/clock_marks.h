@@ -1,0 +1,14 @@
+// What the probe's timers and clock leave for others to recognise.
+#pragma once
+
+#include "region_layout.h"
+
+namespace profpack::region {
+
+// As the value of kSignal: it is from one of the probe's timers.
+inline constexpr int kTimerTick = 0x70726f66;
+
+// The program forbade the precise clock, so waits are timed by the kernel's tick.
+inline constexpr Flag kCoarseClock{16};
+
+}  // namespace profpack::region
