@@ -12,7 +12,7 @@ viewer_packages=(golang-go)
 test_packages=(
   binutils chromium cmake cron curl debuginfod doctest-dev dwz fish groff-base influxdb iproute2
   libjemalloc-dev memcached nginx-light openssl postgresql redis-server redis-tools rustc systemd
-  time xz-utils zip zsh zstd
+  strace time xz-utils zip zsh zstd
 )
 long_test_packages=(
   debootstrap lintian

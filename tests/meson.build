@@ -3,7 +3,7 @@ subdir('bench')
 
 # Each of these adds its suites to test_sources, and builds the programs that they profile.
 test_sources = []
-foreach area : ['analysis', 'findings', 'gperftools', 'library', 'packaging', 'reading', 'report',
+foreach area : ['analysis', 'findings', 'gperftools', 'harmless', 'library', 'packaging', 'reading', 'report',
                 'schedule']
   subdir(area)
 endforeach

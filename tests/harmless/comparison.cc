@@ -1,0 +1,59 @@
+#include "comparison.h"
+
+#include <sstream>
+
+namespace profpack::test {
+namespace {
+
+std::string first_difference(const std::string& expected, const std::string& got) {
+  std::istringstream left{expected};
+  std::istringstream right{got};
+  for (int number = 1; left || right; ++number) {
+    std::string without;
+    std::string with;
+    std::getline(left, without);
+    std::getline(right, with);
+    if (without != with) return "line " + std::to_string(number) + ": " + without + " => " + with;
+  }
+  return "";
+}
+
+}  // namespace
+
+Arguments plain(const Arguments& scene, const Setting& setting) {
+  return Arguments{"env", "LD_PRELOAD=" + setting.ahead + ":" + setting.behind,
+                   target(setting.program)} +
+         scene;
+}
+
+Arguments probed(const Arguments& scene, const Setting& setting) {
+  return Arguments{"env", "PROFPACK_PROBE=sandboxed=0," + setting.rates, "SAY_IF_PROBED=1",
+                   "LD_PRELOAD=" + setting.ahead + ":" + probe_library() + ":" + setting.behind,
+                   target(setting.program)} +
+         scene;
+}
+
+void check_unchanged(const Arguments& scene, const Setting& setting) {
+  INFO(scene.front(), " with ", setting.rates, ", between '", setting.ahead, "' and '",
+       setting.behind, "'");
+  const Result without = run(plain(scene, setting), setting.confinement);
+  REQUIRE_MESSAGE(without.status == 0, without.err);
+  const Result with = run(probed(scene, setting), setting.confinement);
+  CHECK_MESSAGE(with.status == 0, with.err);
+  CHECK(with.err.starts_with("probed\n") == setting.allows_region);
+  CHECK(first_difference(without.out, with.out) == "");
+}
+
+OpenedBundle profile_scene(const Arguments& scene, const Arguments& options,
+                           const std::string& preloads) {
+  const Arguments highest{"--heap-rate", "1", "--block-rate", "1ns", "--cpu-hz", "1000"};
+  // Only the scene gets the libraries, and not profpack.
+  const Arguments launcher{"sh", "-c", R"(LD_PRELOAD="$LD_PRELOAD:$0" exec "$@")", preloads};
+  const Result result = run(
+      Arguments{profpack(), "run", "-o", "b.tar", "--force"} + highest + options + Arguments{"--"} +
+      (preloads.empty() ? Arguments{} : launcher) + Arguments{target("scenes")} + scene);
+  REQUIRE_MESSAGE(result.status == 0, result.err);
+  return OpenedBundle::from_file("b.tar");
+}
+
+}  // namespace profpack::test

@@ -1,0 +1,27 @@
+// Plays the programs in scenes/ with and without the probe.
+#pragma once
+
+#include "testing.h"
+
+namespace profpack::test {
+
+struct Setting {
+  std::string ahead;   // libraries preloaded before the probe
+  std::string behind;  // and after it
+  std::string program = "scenes";
+  std::string rates = "heap=1,block=1,mutex=1";
+  Confinement confinement;
+  bool allows_region = true;
+};
+
+Arguments plain(const Arguments& scene, const Setting& setting = {});
+Arguments probed(const Arguments& scene, const Setting& setting = {});
+
+// Requires that the scene succeeds, and prints the same with the probe as without it.
+void check_unchanged(const Arguments& scene, const Setting& setting = {});
+
+// Plays it under `profpack run` with every rate at its highest, and requires that it succeeds.
+OpenedBundle profile_scene(const Arguments& scene, const Arguments& options,
+                           const std::string& preloads = "");
+
+}  // namespace profpack::test

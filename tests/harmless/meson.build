@@ -1,0 +1,36 @@
+test_sources += files('comparison.cc', 'observed_test.cc', 'rules_test.cc',
+                      'saved_regions_test.cc', 'unchanged_test.cc')
+
+scenes = static_library(
+  'scenes',
+  'scenes/allocation.cc', 'scenes/children.cc', 'scenes/costs.cc', 'scenes/every_call.cc',
+  'scenes/loader.cc', 'scenes/locks.cc', 'scenes/resources.cc', 'scenes/sampling.cc',
+  'scenes/sandboxes.cc', 'scenes/saved_region.cc', 'scenes/scene.cc', 'scenes/signals.cc',
+  'scenes/threads.cc',
+  include_directories: ['../support', '../targets'],
+  override_options: ['optimization=0'],
+  dependencies: region_layout_dep,
+)
+neighbour_args = ['-D_GNU_SOURCE', '-fno-builtin']
+
+# Lazy binding would take more stack than any hook.
+executable('scenes', link_whole: scenes, link_args: '-Wl,-z,now', dependencies: threads_dep)
+executable('scenes-own-malloc', 'neighbours/locking_allocator.c', c_args: neighbour_args,
+           link_whole: scenes, dependencies: threads_dep)
+
+foreach name, build : {
+  'locking-allocator': {'source': 'locking_allocator'},
+  'interposer': {'source': 'interposer'},
+  'thread-data': {'source': 'thread_data'},
+  'early-library': {'source': 'early_library'},
+  'earliest-library': {'source': 'early_library', 'link_args': ['-Wl,-z,initfirst']},
+  'unversioned-conditions': {'source': 'old_conditions', 'link_args': ['-nostdlib']},
+  'old-conditions': {
+    'source': 'old_conditions',
+    'c_args': host_machine.cpu_family() == 'x86_64' ? ['-DNAMES_VERSION'] : [],
+  },
+}
+  shared_module(name, 'neighbours' / build['source'] + '.c', name_prefix: '',
+                c_args: neighbour_args + build.get('c_args', []),
+                link_args: build.get('link_args', []))
+endforeach

@@ -1,0 +1,24 @@
+// A scene asks its own probe for CPU samples, just as an agent would. It then knows that they are
+// being taken at the moment that matters. Without a probe, none of this has any effect.
+#pragma once
+
+#include <thread>
+
+#include "region_layout.h"
+
+profpack::region::Header* own_region();
+
+// For every thread, whatever it blocks, and at the highest rate.
+void start_timers();
+
+// Uses CPU time until the timers have taken some more samples.
+void await_samples();
+
+// Linux before 6.13 delivers a timer's signal even after the timer is gone. This stands in for one.
+void leave_stale_tick();
+
+void ask_for_stack(pid_t tid);
+
+// Asks every thread for its stack, far more often than the kernel's tick lets a timer. Unlike a
+// timer it cuts sleeps short.
+std::jthread signal_storm();
