@@ -29,6 +29,7 @@ struct Collection {
   Duration trace_window{};
   CpuSettings cpu;
   bool may_signal_threads = false;
+  std::set<pid_t> just_died;  // descendants whose heap is wanted as it stood
 
   // Set where the target is a command that is held just before its exec, to be profiled for life.
   std::function<void()> release_command;

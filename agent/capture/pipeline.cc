@@ -181,7 +181,8 @@ Capture run_pipeline(std::shared_ptr<Session> session, const Request& request, s
                         .cpu_window = request.cpu_window,
                         .trace_window = request.trace_window,
                         .cpu = request.cpu,
-                        .may_signal_threads = request.may_signal_threads};
+                        .may_signal_threads = request.may_signal_threads,
+                        .just_died = request.just_died};
   if (release_command) {
     collection.cpu.starts_at_exec = true;
     collection.release_command = [release = std::move(release_command),

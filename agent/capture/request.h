@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,7 @@ struct Request {
   bool with_args = false;
   bool anonymizes = false;
   bool reads_heap_first = false;  // for a target that may not outlive the CPU window
+  std::set<pid_t> just_died;      // descendants whose heap is wanted as it stood
   bool names_collectors = false;
   bool observes = true;  // for findings and system/, which only a bundle has room for
   std::map<std::string, std::string> tags;

@@ -173,8 +173,9 @@ class Run {
   // With a schedule the command is a service, which is not to be sampled for months on end.
   Contents await_remains(std::optional<manifest::Death>& death) {
     Vigil vigil{session_};
-    death = Watch{schedule_, request_, *scheduler_, *recorder_}.attend(vigil, {});
-    return remains_of(session_, request_);
+    Watch watch{schedule_, request_, *scheduler_, *recorder_};
+    death = watch.attend(vigil, {});
+    return watch.remains(session_);
   }
 
   Contents profile_whole_life(std::optional<manifest::Death>& death) {

@@ -39,7 +39,9 @@ Scheduler::Camera camera_for(Targets& targets) {
   };
 }
 
-Contents remains_of(std::shared_ptr<Session> session, Request request) {
+Contents Watch::remains(std::shared_ptr<Session> session) const {
+  Request request = request_;
+  for (const auto& member : living_) request.just_died.insert(member->pid());
   const Request from_regions =
       make_request({.cpu = "0", .only = {"block,mutex,heap,allocs,threadcreate"}});
   request.collectors = from_regions.collectors;
@@ -63,14 +65,14 @@ std::optional<manifest::Death> Watch::attend(Vigil& vigil, const std::stop_token
   }
   check_triggers({});  // nothing that held in the last life still does
 
-  std::vector<std::shared_ptr<Member>> living;
+  living_.clear();
   return vigil.keep(stop, [&] {
     check_triggers(gauges.read(tree, vigil.memory_limit()));
 
     // In a server with workers, the OOM killer takes one of those, and the root lives on.
     const auto lost = std::ranges::find_if(
-        living, [](const auto& member) { return member->has_ended() && member->has_region(); });
-    if (lost != living.end() && vigil.has_recent_oom_kill() && Clock::now() >= oom_kills_cool_at_) {
+        living_, [](const auto& member) { return member->has_ended() && member->has_region(); });
+    if (lost != living_.end() && vigil.has_recent_oom_kill() && Clock::now() >= oom_kills_cool_at_) {
       oom_kills_cool_at_ = Clock::now() + schedule_.cooldown;
       manifest::Cause cause;
       cause.set_kind("death");
@@ -79,8 +81,8 @@ std::optional<manifest::Death> Watch::attend(Vigil& vigil, const std::stop_token
       record_remains(session, cause, std::nullopt);
     }
     tree.forget_ended(kEndedProcessesKept);
-    living = tree.members();
-    std::erase_if(living, [](const auto& member) { return member->has_ended(); });
+    living_ = tree.members();
+    std::erase_if(living_, [](const auto& member) { return member->has_ended(); });
   });
 }
 
@@ -128,7 +130,7 @@ void Watch::follow(Targets& targets, const std::stop_token& stop) {
 void Watch::record_remains(const std::shared_ptr<Session>& session, const manifest::Cause& cause,
                            const std::optional<manifest::Death>& death) {
   recorder_.record(cause, [&] {
-    Contents contents = remains_of(session, request_);
+    Contents contents = remains(session);
     if (death) *contents.manifest.mutable_death() = *death;
     return contents;
   });

@@ -20,6 +20,9 @@ class Watch {
   // One life after another, with a last bundle for each.
   void follow(Targets& targets, const std::stop_token& stop);
 
+  // What the probes' regions hold, which outlives their processes.
+  [[nodiscard]] Contents remains(std::shared_ptr<Session> session) const;
+
  private:
   void check_triggers(const Gauges& gauges);
   void record_remains(const std::shared_ptr<Session>& session, const manifest::Cause& cause,
@@ -30,13 +33,11 @@ class Watch {
   Request request_;
   Scheduler& scheduler_;
   Recorder& recorder_;
+  std::vector<std::shared_ptr<Member>> living_;  // at the last look
   Clock::time_point oom_kills_cool_at_;
 };
 
 // Captures whatever process is the target at that moment.
 Scheduler::Camera camera_for(Targets& targets);
-
-// What the probes' regions hold, which outlives their processes.
-Contents remains_of(std::shared_ptr<Session> session, Request request);
 
 }  // namespace profpack
