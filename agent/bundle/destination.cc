@@ -132,7 +132,7 @@ Destination::Destination(const std::optional<std::string>& output, bool may_over
 }
 
 Destination::Destination(fs::path folder) : option_("--dir"), folder_(std::move(folder)) {
-  PendingFile{*this}.write(std::string(kTrialBytes, '\0'));
+  const PendingFile trial{*this};  // left empty: a full disk must not keep a service from starting
 }
 
 void Destination::throw_unwritable() const {

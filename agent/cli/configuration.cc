@@ -116,13 +116,17 @@ Configuration::Configuration(const Command& command, const std::set<std::string>
   const auto path = namer.find(kConfigOption);
   const ConfigFile file =
       path != namer.end() ? read_shared_file(path->second.values.front()) : ConfigFile{};
-  apply(options, {&flags, &variables, &file.common});
-
-  const auto names_target = [&](const Settings& layer) {
-    return chosen_in(layer, options, kTargetChoice) != nullptr;
+  const auto target_in = [&](const Settings& layer) {
+    const Option* chosen = chosen_in(layer, options, kTargetChoice);
+    return chosen != nullptr ? List{chosen->key(), layer.at(chosen->key()).values.front()} : List{};
   };
-  if (!command.add_target || file.targets.empty() || names_target(flags) || names_target(variables))
-    return;
+  const List named = target_in(target_in(flags).empty() ? variables : flags);
+  const auto table =
+      named.empty() ? file.targets.end() : std::ranges::find(file.targets, named, target_in);
+  const Settings none;
+  apply(options, {&flags, &variables, table != file.targets.end() ? &*table : &none, &file.common});
+
+  if (!command.add_target || file.targets.empty() || !named.empty()) return;
   if (const Option* single = chosen_in(file.common, options, kTargetChoice)) {
     throw BadInput{fmt::format(
         "{}: '{}' names a target beside the list; move it under a [[targets]] of its own",

@@ -158,6 +158,7 @@ int serve(const ServeOptions& options) {
                               }};
   const std::stop_callback on_stop{interrupts.cancel(), [&] {
                                      notify_service_manager("STOPPING=1");
+                                     if (!wards.empty()) log.event("stopping on a signal");
                                      for (Ward& ward : wards) ward.stop();
                                    }};
   notify_service_manager("READY=1");

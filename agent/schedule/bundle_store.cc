@@ -112,7 +112,9 @@ BundleStore::Saved BundleStore::save(const Bundle& bundle) {
   if (!retention_.has_limit()) return saved;
   try {
     if (!turn) throw std::runtime_error{"another profpack is stuck writing there"};
-    saved.pruned = prune(saved.path.value_or(""), key_, retention_);
+    const auto& processes = bundle.manifest.processes();
+    saved.pruned = prune(saved.path.value_or(""), key_,
+                         processes.empty() ? "" : processes[0].name(), retention_);
   } catch (const std::exception& error) {
     saved.pruned.trouble = fmt::format("cannot prune {}: {}", folder_.string(), error.what());
   }

@@ -6,38 +6,63 @@
 #include "pack.h"
 
 namespace profpack {
+namespace {
+
+constexpr Duration kRetryPause = 2s;
+
+std::string text_of(const manifest::Cause& cause) { return cause.kind() + ", " + cause.text(); }
+
+}  // namespace
 
 void Recorder::record(const manifest::Cause& cause, const std::function<Contents()>& take) {
-  const std::string why = fmt::format("{}, {}", cause.kind(), cause.text());
+  std::optional<Bundle> bundle;
   try {
-    tell(fmt::format("{}: {}", why, save(cause, take())));
+    Contents contents = take();
+    *contents.manifest.mutable_cause() = cause;
+    save(bundle.emplace(pack(std::move(contents))));
     std::ignore = is_news("");
   } catch (const std::exception& error) {
     statsd_.count_failure(cause.kind());
+    const bool is_kept = bundle && cause.kind() == "death";
+    if (is_kept) {
+      const std::scoped_lock lock{mutex_};
+      unsaved_.swap(bundle);
+    }
     // A timer would say the same all night.
     if (is_news(error.what()) || cause.kind() != "timer") {
-      log_.error(fmt::format("{}: {}: no bundle: {}", name_, why, error.what()));
+      log_.error(fmt::format("{}: {}: no bundle{}: {}", name_, text_of(cause),
+                             is_kept ? " yet" : "", error.what()));
     }
   }
+  bundle.reset();
   malloc_trim(0);
 }
 
-std::string Recorder::save(const manifest::Cause& cause, Contents contents) {
-  *contents.manifest.mutable_cause() = cause;
-  const Bundle bundle = pack(std::move(contents));
+void Recorder::retry_unsaved() {
+  const std::scoped_lock lock{mutex_};
+  if (!unsaved_ || Clock::now() < retry_at_) return;
+  try {
+    save(*unsaved_);
+    unsaved_.reset();
+  } catch (const std::exception&) {
+    retry_at_ = Clock::now() + kRetryPause;  // the first failure was told
+  }
+}
+
+void Recorder::save(const Bundle& bundle) {
   const BundleStore::Saved saved = store_.save(bundle);
   statsd_.count_bundle(bundle.manifest);
   if (metrics_ != nullptr) metrics_->count_profiles(bundle.manifest);
   if (!saved.pruned.trouble.empty()) log_.error(saved.pruned.trouble);
 
-  std::string line = "wrote " + saved.path.value_or("");
+  std::string line = text_of(bundle.manifest.cause()) + ": wrote " + saved.path.value_or("");
   std::vector<std::string> lacking;
   for (const manifest::Profile& profile : bundle.manifest.profiles()) {
     if (!profile.has_path()) lacking.push_back(profile.name());
   }
   if (!lacking.empty()) line += fmt::format(" without {}", fmt::join(lacking, ", "));
   if (saved.pruned.removed > 0) line += fmt::format("; removed {} older", saved.pruned.removed);
-  return line;
+  tell(line);
 }
 
 void Recorder::tell(std::string_view event) const {

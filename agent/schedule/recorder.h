@@ -31,11 +31,14 @@ class Recorder {
 
   void record(const manifest::Cause& cause, const std::function<Contents()>& take);
 
+  // A death cannot be captured again, so its bundle waits for room. Cheap enough to call often.
+  void retry_unsaved();
+
   void tell(std::string_view event) const;
   bool abandon() { return store_.abandon(); }
 
  private:
-  std::string save(const manifest::Cause& cause, Contents contents);
+  void save(const Bundle& bundle);
   [[nodiscard]] bool is_news(const std::string& failure);
 
   std::string name_;
@@ -45,6 +48,8 @@ class Recorder {
   Metrics* metrics_ = nullptr;
   std::mutex mutex_;
   std::string last_failure_;
+  std::optional<Bundle> unsaved_;
+  Clock::time_point retry_at_;
 };
 
 }  // namespace profpack

@@ -18,11 +18,13 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kSuffix = ".tar.gz";
 
+enum class Worth : std::uint8_t { kExpired, kRoutine, kAlarm, kDeath };
+
 struct StoredBundle {
   fs::path path;
   std::time_t taken = 0;  // from its name, which survives a copy as the file's own time does not
   pid_t pid = 0;
-  bool is_evidence = false;
+  Worth worth = Worth::kRoutine;
   std::uint64_t bytes = 0;
   Duration modified{};
 };
@@ -62,7 +64,8 @@ std::optional<StoredBundle> own_bundle(const fs::path& path, std::string_view ta
   const std::string own_prefix = retention_mark(target_key, "");
   if (!mark.starts_with(own_prefix)) return std::nullopt;
   const std::string cause = mark.substr(own_prefix.size());
-  bundle->is_evidence = cause == "trigger" || cause == "signal" || cause == "death";
+  if (cause == "trigger" || cause == "signal") bundle->worth = Worth::kAlarm;
+  if (cause == "death") bundle->worth = Worth::kDeath;
   bundle->bytes = status.st_size;
   bundle->modified = status.st_mtim.tv_sec * 1s + status.st_mtim.tv_nsec * 1ns;
   return bundle;
@@ -75,19 +78,23 @@ std::string name_of(pid_t pid) {
 }
 
 // In the order in which they go.
-std::vector<StoredBundle> older_bundles(const StoredBundle& newest, std::string_view target_key) {
-  // An ended namesake is this target before a restart, but a living one is another instance.
-  const std::string own_name = name_of(newest.pid);
+std::vector<StoredBundle> older_bundles(const StoredBundle& newest, std::string_view target_key,
+                                        std::string_view own_name,
+                                        std::optional<Duration> max_age) {
+  const std::time_t now = std::time(nullptr);
   std::vector<StoredBundle> bundles;
   for (const fs::directory_entry& entry : fs::directory_iterator{newest.path.parent_path()}) {
     auto bundle = own_bundle(entry.path(), target_key);
     if (!bundle || entry.path().filename() == newest.path.filename()) continue;
-    if (bundle->pid != newest.pid && !own_name.empty() && name_of(bundle->pid) == own_name)
+    // An ended namesake is this target before a restart, but a living one is another instance.
+    if (bundle->pid != newest.pid && !own_name.empty() && name_of(bundle->pid) == own_name) {
       continue;
+    }
+    if (max_age && now - bundle->taken > *max_age / 1s) bundle->worth = Worth::kExpired;
     bundles.push_back(std::move(*bundle));
   }
   std::ranges::sort(bundles, {}, [](const StoredBundle& bundle) {
-    return std::tie(bundle.is_evidence, bundle.taken, bundle.modified, bundle.path);
+    return std::tie(bundle.worth, bundle.taken, bundle.modified, bundle.path);
   });
   return bundles;
 }
@@ -98,14 +105,11 @@ std::string retention_mark(std::string_view target_key, std::string_view cause_k
   return fmt::format("profpack {} {}", target_key, cause_kind);
 }
 
-Pruned prune(const fs::path& newest, std::string_view target_key, const Retention& limits) {
+Pruned prune(const fs::path& newest, std::string_view target_key, std::string_view process_name,
+             const Retention& limits) {
   const auto written = own_bundle(newest, target_key);
   if (!written) return {};  // it has been collected already
-  std::vector<StoredBundle> bundles = older_bundles(*written, target_key);
-  const auto is_expired = [&, now = std::time(nullptr)](const StoredBundle& bundle) {
-    return limits.max_age && now - bundle.taken > *limits.max_age / 1s;
-  };
-  std::ranges::stable_partition(bundles, is_expired);
+  const auto bundles = older_bundles(*written, target_key, process_name, limits.max_age);
 
   std::uint64_t count = bundles.size() + 1;
   std::uint64_t bytes = written->bytes;
@@ -114,7 +118,7 @@ Pruned prune(const fs::path& newest, std::string_view target_key, const Retentio
   for (const StoredBundle& bundle : bundles) {
     const bool is_over =
         count > limits.keep.value_or(count) || bytes > limits.max_bytes.value_or(bytes);
-    if (!is_over && !is_expired(bundle)) break;
+    if (!is_over && bundle.worth != Worth::kExpired) break;
     // One that will not go counts as gone, or newer ones would pay for it.
     --count;
     bytes -= bundle.bytes;

@@ -28,7 +28,8 @@ struct Pruned {
 };
 
 // Removes that target's bundles beside `newest` until the limits hold, but never `newest` itself.
+// Those of another process that runs under `process_name` are another instance's, and stay.
 Pruned prune(const std::filesystem::path& newest, std::string_view target_key,
-             const Retention& limits);
+             std::string_view process_name, const Retention& limits);
 
 }  // namespace profpack

@@ -37,8 +37,9 @@ void Scheduler::join() {
   alarm_lane_ = {};
 }
 
-bool Scheduler::raise_trigger(const std::string& text, bool is_about_memory) {
-  return raise({make_cause("trigger", text), is_about_memory});
+bool Scheduler::raise_trigger(const std::string& text, bool is_about_memory,
+                              std::shared_ptr<const Process> subject) {
+  return raise({make_cause("trigger", text), is_about_memory, std::move(subject)});
 }
 
 void Scheduler::raise_signal(int signal) {
@@ -51,6 +52,9 @@ bool Scheduler::raise(Alarm alarm) {
     return other.cause.kind() == alarm.cause.kind();
   };
   if (stop_.stop_requested()) return false;
+  if (alarm.is_about_memory && !alarms_.empty() && !alarms_.front().is_about_memory) {
+    alarms_.front().window.request_stop();
+  }
   if (!alarms_.empty() && std::any_of(alarms_.begin() + 1, alarms_.end(), is_alike)) return false;
   alarms_.push_back(std::move(alarm));
   has_alarm_.notify_one();
@@ -71,14 +75,24 @@ void Scheduler::follow_timer(Duration every, Duration jitter, const std::stop_to
   }
 }
 
+void Scheduler::answer(Alarm alarm, const std::stop_token& stop) {
+  Request request = request_;
+  request.reads_heap_first = alarm.is_about_memory;
+  const std::stop_callback on_stop{stop, [&] { alarm.window.request_stop(); }};
+  recorder_.record(alarm.cause, [&] {
+    if (alarm.subject && alarm.subject->has_ended()) {
+      throw std::runtime_error{fmt::format("pid {} ended first", alarm.subject->pid())};
+    }
+    return camera_(request, alarm.window.get_token());
+  });
+}
+
 void Scheduler::answer_alarms(const std::stop_token& stop) {
   std::unique_lock lock{mutex_};
   while (has_alarm_.wait(lock, stop, [this] { return !alarms_.empty(); })) {
-    const Alarm alarm = alarms_.front();
+    Alarm alarm = alarms_.front();
     lock.unlock();
-    Request request = request_;
-    request.reads_heap_first = alarm.is_about_memory;
-    recorder_.record(alarm.cause, [&] { return camera_(request, stop); });
+    answer(std::move(alarm), stop);
     lock.lock();
     alarms_.pop_front();
   }

@@ -24,7 +24,9 @@ class Scheduler {
   ~Scheduler() { stop(); }
 
   // One that comes while another of its kind waits is dropped, and gives false.
-  bool raise_trigger(const std::string& text, bool is_about_memory);
+  // One about memory cuts an open window short. One whose `subject` ends while it waits is void.
+  bool raise_trigger(const std::string& text, bool is_about_memory,
+                     std::shared_ptr<const Process> subject);
   void raise_signal(int signal);
 
   // Ends open windows, and takes no new bundle. Those under way are still written.
@@ -35,10 +37,13 @@ class Scheduler {
   struct Alarm {
     manifest::Cause cause;
     bool is_about_memory = false;
+    std::shared_ptr<const Process> subject;
+    std::stop_source window;
   };
 
   bool raise(Alarm alarm);
   void follow_timer(Duration every, Duration jitter, const std::stop_token& stop);
+  void answer(Alarm alarm, const std::stop_token& stop);
   void answer_alarms(const std::stop_token& stop);
 
   const Request request_;

@@ -146,7 +146,9 @@ manifest::Cause cause_of(const manifest::Death& death) {
   if (death.has_exit_status()) text = fmt::format("exited with status {}", death.exit_status());
   if (death.oom_killed()) text += ", and its cgroup counted an OOM kill";
   manifest::Cause cause;
-  cause.set_kind(death.has_exit_status() && death.exit_status() == 0 ? "exit" : "death");
+  const bool was_asked_to = death.signal() == "SIGTERM" || death.signal() == "SIGINT";
+  const bool has_succeeded = death.has_exit_status() && death.exit_status() == 0;
+  cause.set_kind(was_asked_to || has_succeeded ? "exit" : "death");
   cause.set_text(text);
   return cause;
 }

@@ -51,7 +51,7 @@ class Vigil {
   bool is_oom_count_known_ = false;
 };
 
-// "exit" for a known status of 0, and otherwise "death".
+// "exit" for a known status of 0, SIGTERM or SIGINT, and otherwise "death".
 manifest::Cause cause_of(const manifest::Death& death);
 
 }  // namespace profpack

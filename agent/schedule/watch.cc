@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 #include "capture_contents.h"
 #include "gauge_reader.h"
@@ -10,9 +11,10 @@
 namespace profpack {
 namespace {
 
+constexpr std::array kProfilesInRegion{"block", "mutex", "heap", "allocs", "threadcreate"};
 constexpr std::size_t kEndedProcessesKept = 16;
 constexpr Duration kShortestSearchPause = 50ms;
-constexpr Duration kLongestSearchPause = 5s;
+constexpr Duration kLongestSearchPause = 1s;
 
 // A cache would hold symbols for the quarter of an hour until the next bundle.
 Contents capture_contents(std::shared_ptr<Session> session, const Request& request,
@@ -42,9 +44,9 @@ Scheduler::Camera camera_for(Targets& targets) {
 Contents Watch::remains(std::shared_ptr<Session> session) const {
   Request request = request_;
   for (const auto& member : living_) request.just_died.insert(member->pid());
-  const Request from_regions =
-      make_request({.cpu = "0", .only = {"block,mutex,heap,allocs,threadcreate"}});
-  request.collectors = from_regions.collectors;
+  std::erase_if(request.collectors, [](const Collector* collector) {
+    return std::ranges::count(kProfilesInRegion, collector->name) == 0;
+  });
   request.cpu_window = request.trace_window = 0ns;
   return capture_contents(std::move(session), request, {});
 }
@@ -55,7 +57,8 @@ Watch::Watch(Schedule schedule, Request request, Scheduler& scheduler, Recorder&
       scheduler_(scheduler),
       recorder_(recorder) {}
 
-std::optional<manifest::Death> Watch::attend(Vigil& vigil, const std::stop_token& stop) {
+std::optional<manifest::Death> Watch::attend(Vigil& vigil, const std::stop_token& stop,
+                                             const std::function<void()>& on_look) {
   const std::shared_ptr<Session>& session = vigil.session();
   ProcessTree& tree = session->tree();
   GaugeReader gauges{schedule_.triggers};
@@ -63,16 +66,19 @@ std::optional<manifest::Death> Watch::attend(Vigil& vigil, const std::stop_token
       std::ranges::count(schedule_.triggers, &Gauges::resident_percent, &Trigger::gauge) > 0) {
     recorder_.tell("its cgroup has no memory limit, so a percentage is of the machine's memory");
   }
-  check_triggers({});  // nothing that held in the last life still does
+  check_triggers({}, tree.root());  // nothing that held in the last life still does
 
   living_.clear();
   return vigil.keep(stop, [&] {
-    check_triggers(gauges.read(tree, vigil.memory_limit()));
+    if (on_look) on_look();
+    recorder_.retry_unsaved();
+    check_triggers(gauges.read(tree, vigil.memory_limit()), tree.root());
 
     // In a server with workers, the OOM killer takes one of those, and the root lives on.
     const auto lost = std::ranges::find_if(
         living_, [](const auto& member) { return member->has_ended() && member->has_region(); });
-    if (lost != living_.end() && vigil.has_recent_oom_kill() && Clock::now() >= oom_kills_cool_at_) {
+    if (lost != living_.end() && vigil.has_recent_oom_kill() &&
+        Clock::now() >= oom_kills_cool_at_) {
       oom_kills_cool_at_ = Clock::now() + schedule_.cooldown;
       manifest::Cause cause;
       cause.set_kind("death");
@@ -86,8 +92,22 @@ std::optional<manifest::Death> Watch::attend(Vigil& vigil, const std::stop_token
   });
 }
 
+// In a graceful upgrade, the pidfile names the new process while the old one still lives.
+std::optional<manifest::Death> Watch::attend_while_served(Vigil& vigil, Targets& targets,
+                                                          const std::stop_token& stop) {
+  std::stop_source leave;
+  const std::stop_callback on_stop{stop, [&] { leave.request_stop(); }};
+  return attend(vigil, leave.get_token(), [&] {
+    try {
+      if (targets.served().root->pid() != vigil.session()->tree().root().pid())
+        leave.request_stop();
+    } catch (const HttpError&) {  // NOLINT(bugprone-empty-catch): the vigil will see it end
+    }
+  });
+}
+
 // All that hold at once make one bundle.
-void Watch::check_triggers(const Gauges& gauges) {
+void Watch::check_triggers(const Gauges& gauges, const Member& root) {
   const auto now = Clock::now();
   std::vector<Trigger*> due;
   std::vector<std::string> sights;
@@ -97,9 +117,9 @@ void Watch::check_triggers(const Gauges& gauges) {
       sights.push_back(std::move(*sight));
     }
   }
-  if (due.empty() ||
-      !scheduler_.raise_trigger(fmt::format("{}", fmt::join(sights, " and ")),
-                                std::ranges::any_of(due, &Trigger::is_about_memory))) {
+  if (due.empty() || !scheduler_.raise_trigger(fmt::format("{}", fmt::join(sights, " and ")),
+                                               std::ranges::any_of(due, &Trigger::is_about_memory),
+                                               root.process())) {
     return;
   }
   for (Trigger* trigger : due) trigger->cool_down_until(now + schedule_.cooldown);
@@ -112,8 +132,8 @@ void Watch::follow(Targets& targets, const std::stop_token& stop) {
       Vigil vigil{session};
       vigil.look();
       recorder_.tell(fmt::format("watching pid {}", root.pid()));
-      const auto death = attend(vigil, stop);
-      if (!death) return;
+      const auto death = attend_while_served(vigil, targets, stop);
+      if (!death) continue;
       if (had_probe(session->tree())) {
         record_remains(session, cause_of(*death), death);
       } else {
@@ -140,6 +160,7 @@ void Watch::record_remains(const std::shared_ptr<Session>& session, const manife
 std::shared_ptr<Session> Watch::await_return(Targets& targets, const std::stop_token& stop) {
   const auto start = Clock::now();
   for (bool has_told = false; !stop.stop_requested(); has_told = true) {
+    recorder_.retry_unsaved();
     try {
       return targets.open_served_alone();
     } catch (const std::exception& error) {

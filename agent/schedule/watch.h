@@ -15,7 +15,8 @@ class Watch {
   Watch(Schedule schedule, Request request, Scheduler& scheduler, Recorder& recorder);
 
   // One life. Says how it ended, or nothing if `stop` came first.
-  std::optional<manifest::Death> attend(Vigil& vigil, const std::stop_token& stop);
+  std::optional<manifest::Death> attend(Vigil& vigil, const std::stop_token& stop,
+                                        const std::function<void()>& on_look = {});
 
   // One life after another, with a last bundle for each.
   void follow(Targets& targets, const std::stop_token& stop);
@@ -24,7 +25,9 @@ class Watch {
   [[nodiscard]] Contents remains(std::shared_ptr<Session> session) const;
 
  private:
-  void check_triggers(const Gauges& gauges);
+  std::optional<manifest::Death> attend_while_served(Vigil& vigil, Targets& targets,
+                                                     const std::stop_token& stop);
+  void check_triggers(const Gauges& gauges, const Member& root);
   void record_remains(const std::shared_ptr<Session>& session, const manifest::Cause& cause,
                       const std::optional<manifest::Death>& death);
   std::shared_ptr<Session> await_return(Targets& targets, const std::stop_token& stop);

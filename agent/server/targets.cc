@@ -48,6 +48,7 @@ Selection Targets::search(const Followed& known) const {
   } catch (const Unavailable& error) {
     if (is_alive) return known.selection;
     if (!known.user) throw;
+    if (served_spec_.pidfile) read_pidfile(*served_spec_.pidfile);  // which may be the real trouble
     throw Unavailable{
         fmt::format("among the processes of uid {}, {}", *known.user, error.obstacle().reason),
         "start it as that user, or restart the agent with --user"};

@@ -62,6 +62,9 @@ TEST_SUITE("configuration") {
     const Result both = run({profpack(), "capture", "--config", "p.toml", "--dir", "both"});
     CHECK_MESSAGE(both.status == 0, both.err);
     CHECK(names_in("both").size() == 2);
+
+    CHECK(run({profpack(), "capture", "--config", "p.toml", watched.id()})
+              .out.starts_with("watched/"));
   }
 
   TEST_CASE("an unknown key or a bad value is refused with its line") {

@@ -96,6 +96,33 @@ TEST_SUITE("death") {
     CHECK(names_in("kept").size() == 3);
   }
 
+  TEST_CASE("on a full disk serve starts, and a death's bundle waits for room" *
+            doctest::skip(!is_root())) {
+    const Target grower{with_probe({target("grower")})};
+    Child agent{with_messages({"unshare", "--mount", "sh", "-c", R"(
+        mkdir kept; mount -t tmpfs -o size=256k none kept; cat /dev/zero >kept/ballast
+        exec "$0" serve $1 --socket agent.sock --dir kept --skip block)",
+                               profpack(), grower.id()})};
+    agent.read_until("watching pid");
+    grower.signal(SIGKILL);
+    agent.read_until("no bundle yet");
+    const std::string inside = "/proc/" + agent.id() + "/cwd/";
+    fs::remove(inside + "kept/ballast");
+    agent.read_until("killed by SIGKILL: wrote ");
+    const WrittenBundle bundle{inside + agent.read_until(".tar.gz")};
+    CHECK(bundle["heap"].status == "ok");
+    CHECK_FALSE(bundle.entries.contains("block"));
+  }
+
+  TEST_CASE("a stop by SIGTERM is routine, and is recorded even if no profile is wanted of it") {
+    const Target grower{with_probe({target("grower")})};
+    Watcher agent{{grower.id(), "--only", "cpu"}};
+    grower.signal(SIGTERM);
+    const WrittenBundle bundle = await_bundle(agent);
+    CHECK(bundle.manifest.cause().kind() == "exit");
+    CHECK(bundle.entries.empty());
+  }
+
   TEST_CASE("a status that cannot be known is not guessed") {
     Target grower{with_probe({target("grower")})};
     Agent agent{{grower.id(), "--dir", "kept"}, {.refused_syscalls = {SYS_pidfd_open}}};

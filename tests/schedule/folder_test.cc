@@ -137,6 +137,24 @@ TEST_SUITE("folder") {
     CHECK(names_in("kept").size() == 3);
     CHECK(names_in("kept").contains(of_two));
     CHECK(names_in("kept").contains(also_of_two));
+
+    const Result third = run({"sh", "-c", "echo fail | \"$@\"", "sh", profpack(), "run", "--dir",
+                              "kept", "--keep", "1", "--only", "heap", "--", target("grower")});
+    CHECK(third.status == 7);
+    CHECK(names_in("kept").size() == 4);
+  }
+
+  TEST_CASE("a standing trigger does not push out the bundle of a death") {
+    const std::string name = uniquely_named_grower();
+    REQUIRE(run({"sh", "-c", "echo crash | \"$@\"", "sh", profpack(), "run", "--dir", "kept",
+                 "--only", "heap", "--", "./" + name})
+                .status != 0);
+    const std::string crash = *names_in("kept").begin();
+    const Target grower{{"./" + name}};
+    Watcher agent{
+        {name, "--when", "threads>0", "--cooldown", "0", "--only", "thread", "--keep", "2"}};
+    agent.read_until("removed 1 older");
+    CHECK(names_in("kept").contains(crash));
   }
 
   TEST_CASE("a bundle that does not fit costs none of those that are there") {

@@ -59,6 +59,27 @@ TEST_SUITE("schedule") {
     CHECK(bundle.profile("heap").under("leak_sessions").total() > kLeakedBytes / 2);
   }
 
+  TEST_CASE("a memory trigger does not wait for another trigger's window") {
+    Target grower{with_probe({target("grower")})};
+    Watcher agent{{grower.id(), "--when", "threads>0", "--when", "rss>50MB", "--cpu", "10m"}};
+    await_sampling(agent);
+    grower.command("rss");
+    CHECK(await_bundle(agent).is_cancelled);
+    await_sampling(agent);
+    agent.signal(SIGTERM);
+    CHECK(await_bundle(agent).manifest.cause().text().starts_with("rss>50MB"));
+  }
+
+  TEST_CASE("the watch moves on when the pidfile names another process") {
+    const Target old{{target("grower")}};
+    Target next{{target("grower")}};
+    write_file("pid", old.id());
+    Watcher agent{{"--pidfile", "pid", "--when", "threads>10", "--only", "thread"}};
+    write_file("pid", next.id());
+    next.command("threads");
+    CHECK(await_bundle(agent).pids == std::vector{next.pid()});
+  }
+
   TEST_CASE("a timer never overlaps itself, and its folder stays within bounds") {
     const Target grower{{target("grower")}};
     const auto start = Clock::now();
