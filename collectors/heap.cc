@@ -63,7 +63,8 @@ RawProfile collect_memory(const Collection& collection, std::string default_samp
                             "restart the process with a higher --heap-rate"});
         }
         // A child that has ended holds no memory. What the target itself left is worth seeing.
-        const bool counts_live = !member.has_ended() || &member == &collection.tree().root() || collection.just_died.contains(member.pid());
+        const bool counts_live = !member.has_ended() || &member == &collection.tree().root() ||
+                                 collection.just_died.contains(member.pid());
         add_process(member, snapshot, counts_live, profile);
       });
 }
