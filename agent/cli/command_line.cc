@@ -108,7 +108,7 @@ int run_command_line(int argc, char** argv) {
     print_error(error.what());
     return kWrongUsage;
   } catch (const std::exception& error) {
-    print_error(error.what());
+    print_failure(error);
     return kFailure;
   }
 }

@@ -81,6 +81,17 @@ void print_error(std::string_view message) {
       fmt::format("{}profpack: {}\n", writes_to_journal() ? "<3>" : "", printable(message)));
 }
 
+void print_failure(const std::exception& error) {
+  const auto* system = dynamic_cast<const std::system_error*>(&error);
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) {
+    print_error("out of memory; raise ulimit -v or -d");
+  } else if (system != nullptr && system->code() == std::errc::resource_unavailable_try_again) {
+    print_error(fmt::format("{}; threads need more room under ulimit -u, -v or -d", error.what()));
+  } else {
+    print_error(error.what());
+  }
+}
+
 void print_closing_lines(const manifest::Manifest& manifest) {
   for (const manifest::Profile& profile : manifest.profiles()) {
     print_status(printable(closing_line(profile)) + "\n");

@@ -1,6 +1,7 @@
 // What people read. All of it goes to standard error, and text from a target stays text.
 #pragma once
 
+#include <exception>
 #include <string_view>
 #include <thread>
 
@@ -14,7 +15,8 @@ class Manifest;
 
 // Never throws, not even if the terminal has hung up.
 void print_message(std::string_view message);
-void print_error(std::string_view message);  // which the journal takes as one
+void print_error(std::string_view message);     // which the journal takes as one
+void print_failure(const std::exception& error);  // with the cure, if a resource limit caused it
 void print_status(std::string_view text);
 
 // One line for each profile, and the notes.

@@ -1,6 +1,7 @@
 #include "interrupts.h"
 
 #include <poll.h>
+#include <pthread.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
@@ -70,6 +71,14 @@ Interrupts::Interrupts(std::function<bool()> abandon, const std::vector<int>& ot
 }
 
 void prepare_agent_process() {
+  // A thread's stack would follow ulimit -s, and libdw alone needs more than a tight one gives.
+  constexpr std::size_t kThreadStackBytes = std::size_t{8} << 20;
+  pthread_attr_t threads;
+  pthread_attr_init(&threads);
+  pthread_attr_setstacksize(&threads, kThreadStackBytes);
+  pthread_setattr_default_np(&threads);
+  pthread_attr_destroy(&threads);
+
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
   std::ignore = std::signal(SIGXFSZ, SIG_IGN);
   rlimit descriptors{};

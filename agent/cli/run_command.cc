@@ -106,10 +106,15 @@ class Run {
     if (scheduler_) scheduler_->stop();
 
     // Bundles are all that is left to do, so there is nothing to cancel; only to abort.
-    const Interrupts interrupts{[this] {
-      if (recorder_) recorder_->abandon();
-      return store_->abandon();
-    }};
+    std::optional<Interrupts> interrupts;
+    try {
+      interrupts.emplace([this] {
+        if (recorder_) recorder_->abandon();
+        return store_->abandon();
+      });
+    } catch (const std::exception& error) {
+      print_failure(error);  // the command's status is still owed
+    }
     const int status = bundle_status.get();
     scheduler_.reset();
     serving = {};
@@ -165,7 +170,7 @@ class Run {
     } catch (const std::exception& error) {
       child_->release();
       statsd_.count_failure("exit");
-      print_error(error.what());
+      print_failure(error);
       return kFailure;
     }
   }

@@ -4,6 +4,7 @@
 #include <elfutils/libdwelf.h>
 
 #include <cstdlib>
+#include <new>
 #include <optional>
 
 #include "demangle.h"
@@ -13,12 +14,22 @@ namespace {
 
 constexpr int kMaxNesting = 256;
 
-void add_ranges(RangeIndex<Dwarf_Die>& index, Dwarf_Die die) {
+// Left to itself, libdw would end the process.
+[[noreturn]] void throw_bad_alloc() { throw std::bad_alloc{}; }
+
+Dwarf* open_dwarf(const ElfFile& file) {
+  Dwarf* dwarf = dwarf_begin_elf(file.get(), DWARF_C_READ, nullptr);
+  if (dwarf != nullptr) dwarf_new_oom_handler(dwarf, throw_bad_alloc);
+  return dwarf;
+}
+
+template <typename Visitor>
+void for_each_range(Dwarf_Die die, Visitor visit) {
   Dwarf_Addr base = 0;
   Dwarf_Addr start = 0;
   Dwarf_Addr end = 0;
   for (std::ptrdiff_t at = 0; (at = dwarf_ranges(&die, at, &base, &start, &end)) > 0;) {
-    index.add(start, end, die);
+    visit(start, end);
   }
 }
 
@@ -31,13 +42,14 @@ void for_each_child(Dwarf_Die parent, Visitor visit) {
 }
 
 // Functions are defined in namespaces and types and, as lambdas are, in other functions.
-void add_functions(RangeIndex<Dwarf_Die>& index, Dwarf_Die unit) {
+template <typename Visitor>
+void for_each_function(Dwarf_Die unit, Visitor visit) {
   for (std::vector<Dwarf_Die> scopes{unit}; !scopes.empty();) {
     const Dwarf_Die scope = scopes.back();
     scopes.pop_back();
     for_each_child(scope, [&](Dwarf_Die& child) {
       switch (dwarf_tag(&child)) {
-        case DW_TAG_subprogram: add_ranges(index, child); [[fallthrough]];
+        case DW_TAG_subprogram: visit(child); [[fallthrough]];
         case DW_TAG_namespace:
         case DW_TAG_module:
         case DW_TAG_class_type:
@@ -113,12 +125,12 @@ void set_call_site(SourceFrame& caller, Dwarf_Die& unit, Dwarf_Die& call) {
 
 // .debug_aranges is no help in finding units, since clang leaves it out.
 DebugInfo::DebugInfo(const ElfFile& file, DebugFileSearch& search)
-    : dwarf_(dwarf_begin_elf(file.get(), DWARF_C_READ, nullptr), &dwarf_end) {
+    : dwarf_(open_dwarf(file), &dwarf_end) {
   if (!dwarf_ || !attach_supplement(search)) return;
   Dwarf_Die unit;
   for (Dwarf_CU* at = nullptr;
        dwarf_get_units(dwarf_.get(), at, &at, nullptr, nullptr, &unit, nullptr) == 0;) {
-    add_ranges(units_, unit);
+    for_each_range(unit, [&](Dwarf_Addr start, Dwarf_Addr end) { units_.add(start, end, unit); });
   }
   units_.seal();
 }
@@ -131,18 +143,23 @@ bool DebugInfo::attach_supplement(DebugFileSearch& search) {
   if (size <= 0) return true;
   supplement_file_ = search.supplement(hex_of(build_id, size), link);
   if (!supplement_file_) return false;
-  supplement_.reset(dwarf_begin_elf(supplement_file_->get(), DWARF_C_READ, nullptr));
+  supplement_.reset(open_dwarf(*supplement_file_));
   dwarf_setalt(dwarf_.get(), supplement_.get());
   return supplement_ != nullptr;
 }
 
-const RangeIndex<Dwarf_Die>& DebugInfo::functions_of(Dwarf_Die unit) {
+const DebugInfo::Functions& DebugInfo::functions_of(Dwarf_Die unit) {
   const auto [entry, is_new] = functions_.try_emplace(unit.addr);
-  if (is_new) {
-    add_functions(entry->second, unit);
-    entry->second.seal();
-  }
-  return entry->second;
+  Functions& functions = entry->second;
+  if (!is_new) return functions;
+  for_each_function(unit, [&](Dwarf_Die function) {
+    for_each_range(function, [&](Dwarf_Addr start, Dwarf_Addr end) {
+      if (start == 0) functions.discarded_end = std::max(functions.discarded_end, end);
+      functions.index.add(start, end, function);
+    });
+  });
+  functions.index.seal();
+  return functions;
 }
 
 std::vector<SourceFrame> DebugInfo::lookup(std::uint64_t address) {
@@ -151,12 +168,14 @@ std::vector<SourceFrame> DebugInfo::lookup(std::uint64_t address) {
   Dwarf_Die unit = *found;
 
   std::vector<SourceFrame> frames(1);
-  if (Dwarf_Line* line = dwarf_getsrc_die(&unit, address)) {
+  const Functions& functions = functions_of(unit);
+  if (Dwarf_Line* line = dwarf_getsrc_die(&unit, address);
+      line != nullptr && address > functions.discarded_end) {
     int number = 0;
     dwarf_lineno(line, &number);
     set_place(frames.back(), unit, dwarf_linesrc(line, nullptr, nullptr), number);
   }
-  const Dwarf_Die* enclosing = functions_of(unit).find(address);
+  const Dwarf_Die* enclosing = functions.index.find(address);
   if (enclosing == nullptr) return frames;
   Dwarf_Die function = *enclosing;
   for (auto calls = inlined_calls(function, address); !calls.empty(); calls.pop_back()) {

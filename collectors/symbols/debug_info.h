@@ -15,7 +15,7 @@
 namespace profpack {
 
 // Files, lines and inlined calls from DWARF. It reads a unit's functions when it is first asked
-// about one of them.
+// about one of them. After std::bad_alloc it may only be destroyed.
 class DebugInfo {
  public:
   // The file must outlive it.
@@ -27,14 +27,21 @@ class DebugInfo {
  private:
   using Handle = std::unique_ptr<Dwarf, decltype(&dwarf_end)>;
 
+  struct Functions {
+    RangeIndex<Dwarf_Die> index;
+    // A linker leaves the lines of what it discards at address 0. Up to here they are mixed with
+    // the true ones, and libdw cannot tell them apart.
+    std::uint64_t discarded_end = 0;
+  };
+
   bool attach_supplement(DebugFileSearch& search);
-  const RangeIndex<Dwarf_Die>& functions_of(Dwarf_Die unit);
+  const Functions& functions_of(Dwarf_Die unit);
 
   std::unique_ptr<ElfFile> supplement_file_;
   Handle supplement_{nullptr, &dwarf_end};
   Handle dwarf_;
   RangeIndex<Dwarf_Die> units_;
-  std::map<const void*, RangeIndex<Dwarf_Die>> functions_;  // by unit
+  std::map<const void*, Functions> functions_;  // by unit
 };
 
 }  // namespace profpack

@@ -1,6 +1,7 @@
 #include "module_symbols.h"
 
 #include <array>
+#include <new>
 
 #include "debug_files.h"
 #include "debug_info.h"
@@ -17,6 +18,15 @@ struct ModuleSymbols::Sources {
   std::unique_ptr<ElfFile> mini_debug_info;
   std::unique_ptr<SymbolTable> symbols;
   std::unique_ptr<DebugInfo> debug_info;
+
+  // Where memory is short, a bundle without lines is better than none.
+  void with_dwarf(const auto& work) {
+    try {
+      work();
+    } catch (const std::bad_alloc&) {
+      debug_info.reset();
+    }
+  }
 };
 
 ModuleSymbols::ModuleSymbols(int fd, const std::string& path, const FileFinder& find_file)
@@ -29,15 +39,20 @@ ModuleSymbols::ModuleSymbols(int fd, const std::string& path, const FileFinder& 
   if (!sources.debug_file) sources.mini_debug_info = sources.module->mini_debug_info();
   sources.symbols = std::make_unique<SymbolTable>(std::array<const ElfFile*, 3>{
       sources.module.get(), sources.debug_file.get(), sources.mini_debug_info.get()});
-  sources.debug_info = std::make_unique<DebugInfo>(
-      sources.debug_file ? *sources.debug_file : *sources.module, search);
+  sources.with_dwarf([&] {
+    sources.debug_info = std::make_unique<DebugInfo>(
+        sources.debug_file ? *sources.debug_file : *sources.module, search);
+  });
 }
 
 ModuleSymbols::~ModuleSymbols() = default;
 
 std::vector<SourceFrame> ModuleSymbols::lookup(std::uint64_t address) {
   if (!sources_->module) return {};
-  std::vector<SourceFrame> frames = sources_->debug_info->lookup(address);
+  std::vector<SourceFrame> frames;
+  if (sources_->debug_info) {
+    sources_->with_dwarf([&] { frames = sources_->debug_info->lookup(address); });
+  }
   // The symbol names the real function best: it is qualified, and reads the same without DWARF.
   if (const auto [symbol, start] = sources_->symbols->find(address); !symbol.empty()) {
     if (frames.empty()) frames.emplace_back();
