@@ -48,9 +48,13 @@ class Window {
       if (missing.stack.root == StackRoot::kUnsampled) note_unsampled(missing.cpu, profile);
       totals_[{std::move(missing.thread), std::move(missing.stack)}] += missing.cpu;
     }
+    hold_losses_to_ledger();
     note_early_end(profile);
+    // A sample need not weigh a whole period. What rounding takes from one stack goes to the next.
+    Duration carried = period_ / 2;
     for (const auto& [key, cpu] : totals_) {
-      const std::int64_t samples = (cpu + period_ / 2) / period_;
+      const std::int64_t samples = (cpu + carried) / period_;
+      carried = (cpu + carried) % period_;
       if (key.stack.root == StackRoot::kLost) profile.lost += samples;
       profile.samples.push_back(
           {key.stack, {samples, samples * period_.count()}, labels_of(key.thread)});
@@ -107,6 +111,18 @@ class Window {
       key = {{tree_.root().label()}, {.root = StackRoot::kLost}};
     }
     totals_[std::move(key)] += sample.cpu;
+  }
+
+  // perf counts every record that it drops as a lost sample, also those of forks and mappings.
+  void hold_losses_to_ledger() {
+    Duration excess = -ledger_.total();
+    for (const auto& [key, cpu] : totals_) excess += cpu;
+    for (auto& [key, cpu] : totals_) {
+      if (key.stack.root != StackRoot::kLost || cpu <= period_) continue;
+      const Duration taken = std::clamp(excess, 0ns, cpu - period_);
+      cpu -= taken;
+      excess -= taken;
+    }
   }
 
   void note_unsampled(Duration cpu, RawProfile& profile) const {

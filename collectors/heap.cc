@@ -39,6 +39,27 @@ void add_process(const Member& member, const ProbeSnapshot& snapshot, bool count
   }
 }
 
+// What the allocator holds beyond the live heap is no gap. But memory beyond twice all that was
+// ever allocated is proof of one, once stacks in huge pages and the sampling's error are allowed
+// for.
+void check_coverage(const Member& member, const ProbeSnapshot& snapshot,
+                    std::span<const RawSample> samples, RawProfile& profile) {
+  constexpr double kMib = 1 << 20;
+  if (snapshot.lowest_rates.heap_bytes == 0) return;
+  double allocated = 0;
+  for (const RawSample& sample : samples) allocated += static_cast<double>(sample.values[1]);
+  const Member::Peak peak = member.peak();
+  const auto anonymous = static_cast<double>(peak.anonymous_bytes);
+  const double allowance =
+      (64 + 2 * peak.thread_count) * kMib + 20 * static_cast<double>(snapshot.rates.heap_bytes);
+  if (anonymous < 2 * allocated + allowance) return;
+  add_gap(profile,
+          {fmt::format("pid {}: most of its {:.0f} MiB of anonymous memory did not come from "
+                       "malloc, which gave out {:.0f} MiB in all",
+                       member.pid(), anonymous / kMib, allocated / kMib),
+           "a runtime's heap, a pool from mmap or a built-in allocator needs its own profiler"});
+}
+
 RawProfile collect_memory(const Collection& collection, std::string default_sample_type) {
   ProfileShape shape{.sample_types = {{"alloc_objects", "count"},
                                       {"alloc_space", "bytes"},
@@ -65,7 +86,9 @@ RawProfile collect_memory(const Collection& collection, std::string default_samp
         // A child that has ended holds no memory. What the target itself left is worth seeing.
         const bool counts_live = !member.has_ended() || &member == &collection.tree().root() ||
                                  collection.just_died.contains(member.pid());
+        const std::size_t first = profile.samples.size();
         add_process(member, snapshot, counts_live, profile);
+        check_coverage(member, snapshot, std::span{profile.samples}.subspan(first), profile);
       });
 }
 

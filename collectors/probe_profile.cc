@@ -62,7 +62,8 @@ RawProfile collect_from_probes(const Collection& collection, ProfileShape shape,
         continue;
       }
       Obstacle obstacle = error.obstacle();
-      if (collection.release_command && obstacle == no_probe()) {
+      // Under `run`, a probe hands its region over, whatever the permissions.
+      if (collection.release_command && (obstacle == no_probe() || obstacle == not_inspectable())) {
         obstacle.reason =
             "no probe ran in this process: it is static or setuid, lost LD_PRELOAD, or has a "
             "sanitizer or a deadly seccomp filter";

@@ -64,6 +64,12 @@ std::shared_ptr<SymbolCache::Entry> Symbolizer::load(const Module& module) {
   }
   if (const std::string_view note = runtime_note(module); !note.empty()) notes_.emplace(note);
   auto entry = cache_.load(module);
+  if (module.image->is_rebuilt() && !entry->symbols->has_lines()) {
+    notes_.insert(fmt::format(
+        "{} was deleted or replaced, or may not be read, so its frames have no names; capture as "
+        "root, or install the debug file of build {}",
+        module.path, module.build_id));
+  }
   for (const std::string& path : entry->symbols->refused_files()) {
     notes_.insert(fmt::format("the debug file {} was refused: it is from another build than {}",
                               path, module.path));

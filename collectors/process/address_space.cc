@@ -14,12 +14,12 @@ AddressSpace AddressSpace::forked(std::shared_ptr<const Process> child) const {
   return copy;
 }
 
-void AddressSpace::add(const Mapping& mapping) {
+void AddressSpace::add(const Mapping& mapping, ModuleCatalog::Time mapped_at) {
   if (!mapping.is_executable) return;
   split_at(mapping.start);
   split_at(mapping.end);
   extents_.erase(extents_.lower_bound(mapping.start), extents_.lower_bound(mapping.end));
-  extents_[mapping.start] = {mapping.end, &catalog_->of_mapping(origin_, mapping)};
+  extents_[mapping.start] = {mapping.end, &catalog_->of_mapping(origin_, mapping, mapped_at)};
 }
 
 const Module* AddressSpace::find(std::uint64_t address) const {

@@ -16,8 +16,9 @@ class AddressSpace {
   // What a child has just after the fork.
   [[nodiscard]] AddressSpace forked(std::shared_ptr<const Process> child) const;
 
-  // Replaces whatever was in the mapping's range. Only code is kept.
-  void add(const Mapping& mapping);
+  // Replaces whatever was in the mapping's range. Only code is kept. Give the time of one that may
+  // be gone by now.
+  void add(const Mapping& mapping, ModuleCatalog::Time mapped_at = ModuleCatalog::Time::max());
 
   [[nodiscard]] const Module* find(std::uint64_t address) const;
   [[nodiscard]] const FileOrigin& origin() const { return origin_; }

@@ -30,6 +30,10 @@ void CpuLedger::read() {
     if (tree_.has_children()) sum += stat->reaped_children_time;
     if (by_thread_) read_threads({process->pid(), stat->name}, *process, *stat);
   }
+  for (const auto& zombie : tree_.unreaped()) {
+    const TaskStat stat = zombie->stat().value_or(TaskStat{});
+    sum += stat.user_time + stat.system_time + stat.reaped_children_time;
+  }
   if (!is_open_) at_start_ = sum;
   total_ = std::max(total_, sum - at_start_);
 }

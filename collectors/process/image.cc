@@ -7,6 +7,7 @@
 #include <cstring>
 #include <map>
 
+#include "frame_size.h"
 #include "go_frames.h"
 
 namespace profpack {
@@ -17,6 +18,8 @@ using unwind::MemoryView;
 
 constexpr std::uint64_t kMaxNoteBytes = 1 << 16;
 constexpr std::uint64_t kMaxTableBytes = 1 << 29;
+constexpr std::uint64_t kLongestCall = 8;
+constexpr std::size_t kMaxKnownCalls = 100'000;
 
 template <typename T>
 std::vector<T> read_array(const UniqueFd& file, std::uint64_t offset, std::size_t count) {
@@ -31,8 +34,15 @@ MemoryView view_of(const std::vector<std::byte>& bytes, std::uint64_t address) {
 
 }  // namespace
 
-Image::Image(UniqueFd file, std::shared_ptr<const FileRoot> root)
-    : file_(std::move(file)), root_(std::move(root)) {
+bool is_unwritten_since(const UniqueFd& file, const struct stat& before) {
+  struct stat now{};
+  return fstat(file.get(), &now) == 0 && now.st_size == before.st_size &&
+         now.st_mtim.tv_sec == before.st_mtim.tv_sec &&
+         now.st_mtim.tv_nsec == before.st_mtim.tv_nsec;
+}
+
+Image::Image(UniqueFd file, std::shared_ptr<const FileRoot> root, bool is_rebuilt)
+    : file_(std::move(file)), root_(std::move(root)), is_rebuilt_(is_rebuilt) {
   fstat(file_.get(), &when_opened_);
   read_at(file_.get(), 0, bytes_of(header_));
   if (std::memcmp(header_.e_ident, ELFMAG, SELFMAG) != 0 ||
@@ -49,9 +59,10 @@ Image::Image(UniqueFd file, std::shared_ptr<const FileRoot> root)
   }
 }
 
-std::shared_ptr<const Image> Image::load(UniqueFd file, std::shared_ptr<const FileRoot> root) {
+std::shared_ptr<const Image> Image::load(UniqueFd file, std::shared_ptr<const FileRoot> root,
+                                         bool is_rebuilt) {
   if (!file) return nullptr;
-  auto image = std::make_shared<const Image>(std::move(file), std::move(root));
+  auto image = std::make_shared<const Image>(std::move(file), std::move(root), is_rebuilt);
   if (image->segments_.empty()) return nullptr;
 
   // A build ID can be forged, so users share nothing. The size tells a stripped copy from a full
@@ -74,12 +85,7 @@ std::string Image::build_id_of(const UniqueFd& file) {
   return Image{UniqueFd{fcntl(file.get(), F_DUPFD_CLOEXEC, 0)}, nullptr}.build_id();
 }
 
-bool Image::is_intact() const {
-  struct stat now{};
-  return fstat(file_.get(), &now) == 0 && now.st_size == when_opened_.st_size &&
-         now.st_mtim.tv_sec == when_opened_.st_mtim.tv_sec &&
-         now.st_mtim.tv_nsec == when_opened_.st_mtim.tv_nsec;
-}
+bool Image::is_intact() const { return is_unwritten_since(file_, when_opened_); }
 
 // lld and mold pack segments, so that one page of the file may belong to several. Only the
 // executable one tells where this mapping's code was linked.
@@ -168,6 +174,24 @@ std::optional<unwind::Row> Image::find_row(std::uint64_t address) const {
   }
   if (fde) return unwind::find_row(unwind_tables(), *fde, address);
   return find_go_row(view_of(tables().go_table, 0), address);
+}
+
+bool Image::follows_call(std::uint64_t address) const {
+  {
+    const std::scoped_lock lock{calls_mutex_};
+    if (const auto known = follows_call_.find(address); known != follows_call_.end()) {
+      return known->second;
+    }
+  }
+  std::vector<std::byte> code;
+  // Fewer bytes are there at the very start of a segment.
+  for (std::uint64_t length = kLongestCall; code.empty() && length > 1; --length) {
+    code = read({address - length, address});
+  }
+  const bool follows = ends_with_call(code);
+  const std::scoped_lock lock{calls_mutex_};
+  if (follows_call_.size() >= kMaxKnownCalls) follows_call_.clear();
+  return follows_call_[address] = follows;
 }
 
 }  // namespace profpack

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "eh_frame.h"
@@ -17,21 +18,28 @@
 
 namespace profpack {
 
+// Whether the contents behind `file` are still those that `before` was taken of.
+bool is_unwritten_since(const UniqueFd& file, const struct stat& before);
+
 // An ELF file that a target has mapped. It is held open, so it outlives deletion and replacement.
 // All addresses here are link-time addresses. Thread-safe.
 class Image {
  public:
   // Null unless the file is an ELF file for this processor. While an image of the same build is in
   // use for the same user, it is that image.
-  static std::shared_ptr<const Image> load(UniqueFd file, std::shared_ptr<const FileRoot> root);
+  static std::shared_ptr<const Image> load(UniqueFd file, std::shared_ptr<const FileRoot> root,
+                                           bool is_rebuilt = false);
   static std::string build_id_of(const UniqueFd& file);
 
-  Image(UniqueFd file, std::shared_ptr<const FileRoot> root);
+  Image(UniqueFd file, std::shared_ptr<const FileRoot> root, bool is_rebuilt = false);
 
   [[nodiscard]] const UniqueFd& file() const { return file_; }
   [[nodiscard]] const FileRoot& root() const { return *root_; }
   [[nodiscard]] const std::string& build_id() const { return build_id_; }
   [[nodiscard]] std::uint64_t entry_point() const { return header_.e_entry; }
+
+  // Whether it was put together from a process's memory, which holds no symbol tables.
+  [[nodiscard]] bool is_rebuilt() const { return is_rebuilt_; }
 
   // False once the file has been written over, and so is no longer what the target ran.
   [[nodiscard]] bool is_intact() const;
@@ -45,6 +53,8 @@ class Image {
   [[nodiscard]] unwind::MemoryView unwind_tables() const { return tables().view; }
   [[nodiscard]] std::optional<unwind::Fde> find_fde(std::uint64_t address) const;
   [[nodiscard]] std::optional<unwind::Row> find_row(std::uint64_t address) const;
+  // Whether a call instruction ends here, as one does at a return address.
+  [[nodiscard]] bool follows_call(std::uint64_t address) const;
   [[nodiscard]] bool is_go_program() const { return !tables().go_table.empty(); }
 
  private:
@@ -62,12 +72,15 @@ class Image {
 
   UniqueFd file_;
   std::shared_ptr<const FileRoot> root_;
+  bool is_rebuilt_;
   struct stat when_opened_{};
   Elf64_Ehdr header_{};
   std::vector<Elf64_Phdr> segments_;
   std::string build_id_;
   mutable std::once_flag tables_loaded_;
   mutable Tables tables_;
+  mutable std::mutex calls_mutex_;
+  mutable std::unordered_map<std::uint64_t, bool> follows_call_;
 };
 
 }  // namespace profpack

@@ -5,6 +5,7 @@ namespace {
 
 // Just after a fork or an exec, the probe may not have made its region yet.
 constexpr Duration kProbeStartUp = 1s;
+constexpr std::int64_t kPeakStepBytes = 8 << 20;
 
 }  // namespace
 
@@ -43,6 +44,7 @@ void Member::refresh() {
     FileOrigin origin = FileOrigin::of(before.origin.process);
     update([&](State& state) {
       state.origin = std::move(origin);
+      if (state.image_mark != stat->image_mark) state.peak = {};
       state.image_mark = stat->image_mark;
       state.image_seen_at = Clock::now();
     });
@@ -51,7 +53,18 @@ void Member::refresh() {
   if (is_new_image || (!before.region && Clock::now() - before.image_seen_at < kProbeStartUp)) {
     look_for_region(process);
   }
+  if (stat) note_peak(process, *stat);
   is_still_admitted();
+}
+
+void Member::note_peak(const Process& process, const TaskStat& stat) {
+  if (stat.resident_bytes < peak().resident_bytes + kPeakStepBytes) return;
+  const auto kib = number_after(process.read_thread(pid_, "status").value_or(""), "RssAnon:");
+  if (!kib) return;
+  const auto anonymous_bytes = process.is_fork() ? 0 : static_cast<std::int64_t>(*kib) * 1024;
+  update([&](State& state) {
+    state.peak = {stat.resident_bytes, anonymous_bytes, stat.thread_count};
+  });
 }
 
 bool Member::is_still_admitted() {
@@ -136,7 +149,8 @@ void Member::retire() {
     state = {.label = state.label,
              .has_ended = true,
              .why_no_region = why_none,
-             .last_words = last_words};
+             .last_words = last_words,
+             .peak = state.peak};
   });
 }
 

@@ -46,6 +46,15 @@ class Member {
   // Whether an exec has replaced one region by another.
   [[nodiscard]] bool has_restarted_probe() const { return state().has_restarted_probe; }
 
+  // The most anonymous memory that this image was seen to have, to a few MiB, and its threads then.
+  // Nothing for a fork, whose memory may all be inherited.
+  struct Peak {
+    std::int64_t resident_bytes = 0;
+    std::int64_t anonymous_bytes = 0;
+    int thread_count = 0;
+  };
+  [[nodiscard]] Peak peak() const { return state().peak; }
+
   // Throws Unavailable.
   std::shared_ptr<const ProbeSnapshot> read_probe();
 
@@ -65,6 +74,7 @@ class Member {
     bool has_restarted_probe = false;
     Obstacle why_no_region = no_probe();
     std::shared_ptr<const ProbeSnapshot> last_words;
+    Peak peak;
   };
 
   // The lock covers only these copies and updates, never a read of /proc, which may hang.
@@ -77,6 +87,7 @@ class Member {
     change(state_);
   }
 
+  void note_peak(const Process& process, const TaskStat& stat);
   void look_for_region(const Process& process);
 
   ModuleCatalog& catalog_;

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
 
 #include "region_layout.h"
 
@@ -37,12 +38,23 @@ UniqueFd copy_from_memory(const Process& process, const Mapping& code) {
   const UniqueFd memory = process.open_file("mem", O_RDONLY);
   UniqueFd copy{memfd_create("profpack-image", MFD_CLOEXEC)};
   if (!memory || !copy) return {};
+  const std::vector<Mapping> mappings = process.mappings();
+  const auto is_part = [&](const Mapping& part) {
+    return part.device == code.device && part.inode == code.inode && part.path == code.path &&
+           !part.is_writable && part.file_offset + (part.end - part.start) <= kMaxCopiedBytes;
+  };
+  // Reading all of a JIT's shared memory would make it resident.
+  const auto is_elf_header = [&](const Mapping& part) {
+    std::array<char, SELFMAG> magic{};
+    return is_part(part) && part.file_offset == 0 &&
+           read_at(memory.get(), part.start, bytes_of(magic)) == SELFMAG &&
+           std::string_view{magic.data(), SELFMAG} == ELFMAG;
+  };
+  if (std::ranges::none_of(mappings, is_elf_header)) return {};
+
   std::vector<std::byte> page(1 << 16);
-  for (const Mapping& part : process.mappings()) {
-    if (part.device != code.device || part.inode != code.inode || part.path != code.path ||
-        part.is_writable || part.file_offset + (part.end - part.start) > kMaxCopiedBytes) {
-      continue;
-    }
+  for (const Mapping& part : mappings) {
+    if (!is_part(part)) continue;
     for (std::uint64_t at = part.start; at < part.end; at += page.size()) {
       const std::size_t count =
           read_at(memory.get(), at, std::span{page}.first(std::min(page.size(), part.end - at)));
@@ -70,7 +82,31 @@ UniqueFd open_mapped_file(const FileOrigin& origin, const Mapping& mapping) {
     UniqueFd file = reopen_regular(origin.process->open_file(link, O_PATH), O_RDONLY);
     if (is_right(file)) return file;
   }
-  return copy_from_memory(*origin.process, mapping);
+  return {};
+}
+
+// Shared memory has an inode and a made-up path.
+bool is_anonymous(const Mapping& mapping) {
+  const std::string& path = mapping.path;
+  return (mapping.inode == 0 && path != kVdso) || path == "/dev/zero" || path == "/anon_hugepage" ||
+         path.starts_with("/SYSV");
+}
+
+ModuleCatalog::Time time_of(const timespec& time) {
+  return ModuleCatalog::Time{time.tv_sec * 1s + time.tv_nsec * 1ns};
+}
+
+// Deleting a file counts as a change too, and a time yet to come is some other clock's.
+bool has_changed_since(const struct stat& file, ModuleCatalog::Time time) {
+  const auto changed = time_of(file.st_ctim);
+  return file.st_nlink > 0 && changed > time && changed <= std::chrono::system_clock::now();
+}
+
+// For a module with no build ID, whose path now leads to another file or to none.
+bool was_deleted_while_mapped(const Module& mapped, ModuleCatalog::Time loaded_after) {
+  struct stat file{};
+  return mapped.image && fstat(mapped.image->file().get(), &file) == 0 && file.st_nlink == 0 &&
+         (mapped.image->is_rebuilt() || time_of(file.st_mtim) < loaded_after);
 }
 
 Module::Kind kind_of(std::string_view path) {
@@ -84,15 +120,18 @@ FileOrigin FileOrigin::of(std::shared_ptr<const Process> process) {
   return {std::move(process), std::move(root)};
 }
 
-const Module& ModuleCatalog::of_mapping(const FileOrigin& origin, const Mapping& mapping) {
-  if (mapping.inode == 0 && mapping.path != kVdso) return generated_code(origin);
+const Module& ModuleCatalog::of_mapping(const FileOrigin& origin, const Mapping& mapping,
+                                        Time mapped_at) {
+  if (is_anonymous(mapping)) return generated_code(origin);
+  const auto known = file_of(origin, mapping);
+  if (!known && mapping.path.starts_with("/memfd:")) return generated_code(origin);
   Module module{.kind = kind_of(mapping.path),
                 .path = mapping.path,
                 .start = mapping.start,
                 .end = mapping.end,
                 .file_offset = mapping.file_offset,
                 .bias = mapping.start - mapping.file_offset};
-  auto image = image_of(origin, mapping);
+  auto image = known && !has_changed_since(known->status, mapped_at) ? known->image : nullptr;
   if (const auto bias = image ? image->bias_of(mapping) : std::nullopt) {
     module.bias = *bias;
     module.build_id = image->build_id();
@@ -102,10 +141,13 @@ const Module& ModuleCatalog::of_mapping(const FileOrigin& origin, const Mapping&
 }
 
 const Module& ModuleCatalog::of_record(const FileOrigin& origin, Module module,
-                                       std::chrono::system_clock::time_point loaded_after) {
+                                       const Module* mapped, Time loaded_after) {
+  const bool fits =
+      mapped != nullptr && mapped->bias == module.bias && mapped->build_id == module.build_id;
+  if (fits && !module.build_id.empty()) return *mapped;
   if (module.path == kVdsoSoname) {
     module.path = kVdso;
-    image_of(origin, {.path = module.path});
+    file_of(origin, {.path = module.path});
   }
   module.kind = kind_of(module.path);
   module.image = image_with(module.build_id);
@@ -113,17 +155,18 @@ const Module& ModuleCatalog::of_record(const FileOrigin& origin, Module module,
 
   struct stat status{};
   UniqueFd file = origin.root->find(module.path, [&](const UniqueFd& candidate) {
-    if (fstat(candidate.get(), &status) != 0 || Image::build_id_of(candidate) != module.build_id) {
-      return false;
-    }
-    const Duration changed = status.st_ctim.tv_sec * 1s + status.st_ctim.tv_nsec * 1ns;
-    return !module.build_id.empty() || changed < loaded_after.time_since_epoch();
+    return fstat(candidate.get(), &status) == 0 &&
+           Image::build_id_of(candidate) == module.build_id &&
+           (!module.build_id.empty() || time_of(status.st_ctim) < loaded_after);
   });
-  if (file) {
-    const FileId id{status.st_dev, status.st_ino};
-    module.image = remember(id, Image::load(std::move(file), origin.root));
+  if (const auto known = remember({status.st_dev, status.st_ino}, std::move(file), origin, false)) {
+    module.image = known->image;
   }
-  return intern(std::move(module));
+  const bool is_mapped =
+      fits && (module.image ? module.image == mapped->image
+                            : module.path == mapped->path &&
+                                  was_deleted_while_mapped(*mapped, loaded_after));
+  return is_mapped ? *mapped : intern(std::move(module));
 }
 
 const Module& ModuleCatalog::kernel() {
@@ -137,16 +180,21 @@ const Module& ModuleCatalog::generated_code(const FileOrigin& origin) {
                  .files = has_own_files ? origin.root : nullptr});
 }
 
-std::shared_ptr<const Image> ModuleCatalog::image_of(const FileOrigin& origin,
-                                                     const Mapping& mapping) {
+auto ModuleCatalog::file_of(const FileOrigin& origin, const Mapping& mapping)
+    -> std::shared_ptr<const KnownFile> {
   const FileId id{mapping.device, mapping.inode};
-  std::shared_ptr<const Image> known;
+  std::shared_ptr<const KnownFile> known;
   {
     const std::scoped_lock lock{mutex_};
     known = by_file_[id];
   }
-  if (known && known->is_intact()) return known;
-  return remember(id, Image::load(open_mapped_file(origin, mapping), origin.root));
+  if (known && is_unwritten_since(known->file, known->status) && known->image->is_intact()) {
+    return known;
+  }
+  UniqueFd file = open_mapped_file(origin, mapping);
+  const bool needs_rebuilding = !file && origin.process;
+  if (needs_rebuilding) file = copy_from_memory(*origin.process, mapping);
+  return remember(id, std::move(file), origin, needs_rebuilding);
 }
 
 std::shared_ptr<const Image> ModuleCatalog::image_with(const std::string& build_id) {
@@ -158,13 +206,18 @@ std::shared_ptr<const Image> ModuleCatalog::image_with(const std::string& build_
   return known && known->is_intact() ? known : nullptr;
 }
 
-std::shared_ptr<const Image> ModuleCatalog::remember(FileId id,
-                                                     std::shared_ptr<const Image> image) {
-  if (!image) return nullptr;
+auto ModuleCatalog::remember(FileId id, UniqueFd file, const FileOrigin& origin, bool is_rebuilt)
+    -> std::shared_ptr<const KnownFile> {
+  const auto known = std::make_shared<KnownFile>();
+  known->file = std::move(file);
+  if (!known->file || fstat(known->file.get(), &known->status) != 0) return nullptr;
+  known->image =
+      Image::load(UniqueFd{fcntl(known->file.get(), F_DUPFD_CLOEXEC, 0)}, origin.root, is_rebuilt);
+  if (!known->image) return nullptr;
   const std::scoped_lock lock{mutex_};
-  by_file_[id] = image;
-  by_build_id_[image->build_id()] = image;
-  return image;
+  by_file_[id] = known;
+  by_build_id_[known->image->build_id()] = known->image;
+  return known;
 }
 
 const Module& ModuleCatalog::intern(Module module) {

@@ -25,13 +25,17 @@ struct FileOrigin {
 // used only if it is proved to be the one that was mapped. Thread-safe.
 class ModuleCatalog {
  public:
-  // For an executable mapping; the file must have the mapping's inode.
-  const Module& of_mapping(const FileOrigin& origin, const Mapping& mapping);
+  using Time = std::chrono::system_clock::time_point;
+
+  // For an executable mapping; the file must have the mapping's inode. For one that may be gone by
+  // now, the file must also be unchanged since `mapped_at`.
+  const Module& of_mapping(const FileOrigin& origin, const Mapping& mapping, Time mapped_at);
 
   // For a module that the probe recorded, and that may be long gone. The file must have its build
-  // ID or, where there is none, be unchanged since `loaded_after`.
-  const Module& of_record(const FileOrigin& origin, Module module,
-                          std::chrono::system_clock::time_point loaded_after);
+  // ID or, where there is none, be unchanged since `loaded_after`. `mapped` is what lies
+  // at its address now, if anything does.
+  const Module& of_record(const FileOrigin& origin, Module module, const Module* mapped,
+                          Time loaded_after);
 
   const Module& kernel();
   const Module& generated_code(const FileOrigin& origin);
@@ -39,14 +43,23 @@ class ModuleCatalog {
  private:
   using FileId = std::pair<dev_t, ino_t>;
 
-  std::shared_ptr<const Image> image_of(const FileOrigin& origin, const Mapping& mapping);
+  // Its image may be another copy of the same build, so the file itself is held too. That shows a
+  // write to it, and keeps its inode from going to a new file.
+  struct KnownFile {
+    UniqueFd file;
+    struct stat status{};
+    std::shared_ptr<const Image> image;
+  };
+
+  std::shared_ptr<const KnownFile> file_of(const FileOrigin& origin, const Mapping& mapping);
   std::shared_ptr<const Image> image_with(const std::string& build_id);
-  std::shared_ptr<const Image> remember(FileId id, std::shared_ptr<const Image> image);
+  std::shared_ptr<const KnownFile> remember(FileId id, UniqueFd file, const FileOrigin& origin,
+                                            bool is_rebuilt);
   const Module& intern(Module module);
 
   std::mutex mutex_;  // never held across I/O, so that a stuck collector blocks no other
   std::set<Module> modules_;
-  std::map<FileId, std::shared_ptr<const Image>> by_file_;
+  std::map<FileId, std::shared_ptr<const KnownFile>> by_file_;
   std::map<std::string, std::shared_ptr<const Image>> by_build_id_;
 };
 

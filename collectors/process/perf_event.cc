@@ -13,6 +13,7 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <climits>
 #include <cstring>
 #include <numeric>
 
@@ -24,6 +25,7 @@ using unwind::MemoryView;
 using unwind::page_bytes;
 
 constexpr std::size_t kSmallestRing = std::size_t{64} * 1024;
+constexpr std::size_t kLargestMappedRecord = PATH_MAX + 256;
 
 #if defined(__x86_64__)
 constexpr std::array<unsigned, unwind::kRegisterCount> kDwarfOrder{
@@ -243,9 +245,17 @@ const Record* Ring::front() {
 
 void Ring::pop() {
   auto& control = *static_cast<perf_event_mmap_page*>(mapping_);
+  const std::uint64_t head = std::atomic_ref{control.data_head}.load(std::memory_order_acquire);
+  if (is_at_gap()) gaps_.pop_front();
+  const bool is_full = capacity_ - (head - control.data_tail) < kLargestMappedRecord;
+  if (is_full && (gaps_.empty() || gaps_.back() != head)) gaps_.push_back(head);
   std::atomic_ref{control.data_tail}.store(control.data_tail + front_size_,
                                            std::memory_order_release);
   front_.reset();
+}
+
+bool Ring::is_at_gap() const {
+  return !gaps_.empty() && gaps_.front() == static_cast<perf_event_mmap_page*>(mapping_)->data_tail;
 }
 
 OneSample::OneSample(pid_t tid) {

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <deque>
 #include <optional>
 #include <span>
 #include <string>
@@ -107,12 +108,17 @@ class Ring {
   const Record* front();
   void pop();
 
+  // Whether the kernel may have dropped records of any kind, and not only large samples, after the
+  // one that was last popped. Its own word of that comes too late for the other rings' records.
+  [[nodiscard]] bool is_at_gap() const;
+
  private:
   void* mapping_ = nullptr;
   std::size_t capacity_;
   std::vector<std::byte> unwrapped_;
   std::optional<Record> front_;
   std::size_t front_size_ = 0;
+  std::deque<std::uint64_t> gaps_;  // where its head was when it was found full
 };
 
 // An event that takes one sample of a thread, the next time that it runs.

@@ -25,6 +25,9 @@ constexpr Duration kBridgePatience = 30ms;
 constexpr Duration kFastPeriod = 1ms;
 constexpr std::uint32_t kFastStackBytes = 16 * 1024;
 
+// Work that keeps time, as a 100 Hz loop does, would be seen at one phase only by a round period.
+Duration out_of_step(Duration period) { return period + period / 97; }
+
 // The kernel grants each CPU the least size. More counts against the locked-memory limit, which
 // the first rings must not use up.
 std::size_t ring_bytes(int cpu_count) {
@@ -65,7 +68,7 @@ class PerfSampler final : public CpuSampler {
   PerfSampler(ProcessTree& tree, const PerfSettings& settings)
       : tree_(tree),
         options_{
-            .period = settings.period,
+            .period = out_of_step(settings.period),
             .stack_bytes = settings.period < kFastPeriod ? kFastStackBytes : perf::kMaxStackBytes,
             .with_kernel = settings.with_kernel,
             .follows_process = true,
@@ -77,11 +80,8 @@ class PerfSampler final : public CpuSampler {
     for (int round = 0; round < kAttachRounds && attach_new_threads(); ++round) {
     }
     if (events_.empty() && !blind_spots_.empty()) throw Unavailable{blind_spots_.front()};
-    for (const auto& [member, process] : tree_.live_members()) {
-      processes_.insert_or_assign(member->pid(),
-                                  Seen{member->label().name, member->address_space()});
-    }
-    pictured_at_ = Clock::now();
+    take_picture();
+    started_at_ = pictured_at_;
   }
 
   [[nodiscard]] std::string_view source() const override {
@@ -112,14 +112,21 @@ class PerfSampler final : public CpuSampler {
       if (oldest == nullptr) return;
       const perf::Record& record = *oldest->front();
       if (const auto* sample = std::get_if<perf::Sample>(&record.body)) {
-        if (record.time >= pictured_at_) take(*sample, record.time, sink);
+        if (record.time >= pictured_at_) {
+          take(*sample, record.time, sink);
+        } else if (record.time >= started_at_) {
+          report_lost(1, sink);
+        }
       } else if (const auto* lost = std::get_if<perf::Lost>(&record.body)) {
-        sink({{tree_.root().label()}, {.root = StackRoot::kLost}, options_.period * lost->count});
+        report_lost(lost->count, sink);
       } else {
         if (options_.with_switches) report_switch(record, sink);
-        std::visit([&](const auto& change) { apply(change); }, record.body);
+        if (record.time >= started_over_at_) {
+          std::visit([&](const auto& change) { apply(change, record.time); }, record.body);
+        }
       }
       oldest->pop();
+      if (oldest->is_at_gap() && started_over_at_ < until) start_over();
     }
   }
 
@@ -139,6 +146,35 @@ class PerfSampler final : public CpuSampler {
     std::uint64_t last_cut = 0;  // where a copy of its stack last ended too soon
     UniqueFd anchor;
   };
+
+  void take_picture() {
+    for (const auto& [member, process] : tree_.live_members()) {
+      processes_.insert_or_assign(member->pid(),
+                                  Seen{member->label().name, member->address_space()});
+    }
+    pictured_at_ = Clock::now();
+  }
+
+  // After records were dropped, the picture may show a library that another has replaced.
+  void start_over() {
+    started_over_at_ = Clock::now();
+    tree_.refresh();
+    std::map<pid_t, Thread> threads;
+    for (const auto& live : tree_.live_members()) {
+      for (const pid_t tid : live.process->threads()) {
+        threads.insert(threads_.extract(tid));
+        threads[tid].pid = live.process->pid();
+        threads[tid].name = live.process->thread_stat(tid).value_or(TaskStat{}).name;
+      }
+    }
+    threads_ = std::move(threads);
+    processes_.clear();
+    take_picture();
+  }
+
+  void report_lost(std::uint64_t count, const Sink& sink) const {
+    sink({{tree_.root().label()}, {.root = StackRoot::kLost}, options_.period * count});
+  }
 
   bool attach_new_threads() {
     bool found = false;
@@ -234,12 +270,14 @@ class PerfSampler final : public CpuSampler {
     }
   }
 
-  void apply(const perf::Mapped& mapped) {
+  void apply(const perf::Mapped& mapped, Clock::time_point time) {
     const auto process = processes_.find(mapped.pid);
-    if (process != processes_.end()) process->second.space.add(mapped.mapping);
+    if (process == processes_.end()) return;
+    process->second.space.add(mapped.mapping,
+                              std::chrono::system_clock::now() - (Clock::now() - time));
   }
 
-  void apply(const perf::Renamed& renamed) {
+  void apply(const perf::Renamed& renamed, Clock::time_point /*time*/) {
     threads_[renamed.tid].name = renamed.name;
     const auto process = processes_.find(renamed.pid);
     if (process == processes_.end() || renamed.tid != renamed.pid) return;
@@ -251,7 +289,7 @@ class PerfSampler final : public CpuSampler {
     seen.space = AddressSpace{tree_.catalog(), is_alive ? FileOrigin::of(old.process) : old};
   }
 
-  void apply(const perf::Forked& forked) {
+  void apply(const perf::Forked& forked, Clock::time_point /*time*/) {
     Thread& child = threads_[forked.tid];
     child.pid = forked.pid;
     Thread& creator = threads_[forked.parent_tid];
@@ -265,13 +303,13 @@ class PerfSampler final : public CpuSampler {
         forked.pid, Seen{child.name, parent->second.space.forked(Process::open(forked.pid))});
   }
 
-  void apply(const perf::Exited& exited) {
+  void apply(const perf::Exited& exited, Clock::time_point /*time*/) {
     threads_.erase(exited.tid);
     const auto is_sibling = [&](const auto& entry) { return entry.second.pid == exited.pid; };
     if (std::ranges::none_of(threads_, is_sibling)) processes_.erase(exited.pid);
   }
 
-  void apply(const auto& /*other*/) {}
+  void apply(const auto& /*other*/, Clock::time_point /*time*/) {}
 
   ProcessTree& tree_;
   const Module& kernel_ = tree_.catalog().kernel();
@@ -281,7 +319,9 @@ class PerfSampler final : public CpuSampler {
   std::map<std::uint64_t, pid_t> thread_of_event_;
   std::map<pid_t, Thread> threads_;
   std::map<pid_t, Seen> processes_;
-  Clock::time_point pictured_at_;  // earlier samples may be of code that the picture lacks
+  Clock::time_point started_at_;
+  Clock::time_point started_over_at_;  // earlier changes are in the picture, or were dropped
+  Clock::time_point pictured_at_;      // earlier samples may be of code that the picture lacks
   StackWalker walker_;
   std::vector<Obstacle> blind_spots_;
 };

@@ -49,6 +49,10 @@ Obstacle no_probe() {
   return {"no probe in this process", "start it with: profpack run --exec -- COMMAND"};
 }
 
+Obstacle not_inspectable() {
+  return {"no permission to inspect this process", "run profpack as root"};
+}
+
 Obstacle own_malloc() {
   return {"the program has a malloc of its own, which the probe cannot see",
           "link its allocator as a shared library, and preload the probe ahead of it"};
@@ -62,7 +66,7 @@ bool maps_probe(std::span<const Mapping> mappings) {
 
 std::shared_ptr<const ProbeRegion> ProbeRegion::find(const Process& process) {
   if (!process.open_file("maps", O_RDONLY)) {
-    throw Unavailable{"no permission to inspect this process", "run profpack as root"};
+    throw Unavailable{not_inspectable()};
   }
   const auto mappings = process.mappings();
   const auto first = std::ranges::find_if(mappings, [](const Mapping& mapping) {

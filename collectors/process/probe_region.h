@@ -59,6 +59,7 @@ class ProbeRegion {
 };
 
 Obstacle no_probe();
+Obstacle not_inspectable();
 Obstacle own_malloc();
 bool maps_probe(std::span<const Mapping> mappings);
 

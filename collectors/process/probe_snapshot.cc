@@ -4,6 +4,7 @@
 #include <climits>
 
 #include "memory_view.h"
+#include "stack_walker.h"
 
 namespace profpack {
 namespace {
@@ -75,11 +76,6 @@ const Module& ProbeModules::resolve(const region::Module& record, Offset offset,
   const std::string build_id = to_hex(std::span{record.build_id}.first(
       std::min<std::size_t>(record.build_id_bytes, record.build_id.size())));
 
-  const Module* mapped = space_.find(record.code_start);
-  if (mapped != nullptr && mapped->bias == record.bias && mapped->build_id == build_id &&
-      (!build_id.empty() || file_name_of(mapped->path) == file_name_of(path))) {
-    return *mapped;
-  }
   const std::chrono::system_clock::time_point start{Duration{header.start_unix_ns}};
   return space_.catalog().of_record(space_.origin(),
                                     {.path = path,
@@ -88,7 +84,7 @@ const Module& ProbeModules::resolve(const region::Module& record, Offset offset,
                                      .end = record.code_end,
                                      .file_offset = record.code_file_offset,
                                      .bias = record.bias},
-                                    start);
+                                    space_.find(record.code_start), start);
 }
 
 Stack ProbeModules::stack_of(std::span<const region::Frame> frames, StackEnd end) const {
@@ -101,6 +97,7 @@ Stack ProbeModules::stack_of(std::span<const region::Frame> frames, StackEnd end
                                 : &space_.catalog().generated_code(space_.origin()),
                             frame.address()});
   }
+  cut_at_false_caller(stack);
   return stack;
 }
 

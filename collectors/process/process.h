@@ -30,6 +30,7 @@ class Process {
   [[nodiscard]] std::optional<TaskStatus> status() const;
   [[nodiscard]] std::optional<Credentials> credentials() const;
   [[nodiscard]] bool has_ended() const;
+  [[nodiscard]] bool is_fork() const;  // and has not called exec
 
   [[nodiscard]] std::vector<pid_t> threads() const;
   [[nodiscard]] std::optional<std::string> read_thread(pid_t tid, std::string_view file) const;

@@ -7,6 +7,11 @@
 #include <map>
 
 namespace profpack {
+namespace {
+
+constexpr std::size_t kMaxUnreaped = 64;  // each takes a descriptor
+
+}  // namespace
 
 ProcessTree::ProcessTree(std::shared_ptr<const Process> root, Options options)
     : options_(std::move(options)), root_files_(FileRoot::of(root.get())) {
@@ -74,12 +79,13 @@ void ProcessTree::find_descendants() {
     if (known_strangers.contains(pid) || pid == getpid()) continue;
     const auto process = Process::open(pid);
     const auto stat = process ? process->thread_stat(pid) : std::nullopt;
-    if (!stat || stat->process_has_ended()) continue;
-    if (stat->name == kSidecarKeeperName) continue;
-    const bool is_included = options_.also_includes && options_.also_includes(*process);
+    if (!stat || stat->name == kSidecarKeeperName) continue;
+    const bool is_included =
+        !stat->process_has_ended() && options_.also_includes && options_.also_includes(*process);
     children.emplace(is_included ? root_->pid() : stat->parent, pid);
   }
 
+  std::vector<std::shared_ptr<const Process>> zombies;
   for (std::vector<pid_t> parents{family.begin(), family.end()}; !parents.empty();) {
     const pid_t parent = parents.back();
     parents.pop_back();
@@ -88,6 +94,10 @@ void ProcessTree::find_descendants() {
       auto process = Process::open(pid);
       const auto stat = process ? process->thread_stat(pid) : std::nullopt;
       if (!stat) continue;
+      if (stat->process_has_ended()) {
+        if (zombies.size() < kMaxUnreaped) zombies.push_back(std::move(process));
+        continue;
+      }
       if (options_.admits && !options_.admits(*process)) {
         if (process->mappings().empty()) continue;  // it is only exiting
         const std::scoped_lock lock{mutex_};
@@ -99,8 +109,25 @@ void ProcessTree::find_descendants() {
       parents.push_back(pid);
     }
   }
+  update_unreaped(std::move(zombies));
   const std::scoped_lock lock{mutex_};
   strangers_ = std::move(strangers);
+}
+
+void ProcessTree::update_unreaped(std::vector<std::shared_ptr<const Process>> found) {
+  auto reaped = unreaped();
+  std::erase_if(reaped, [](const auto& zombie) { return zombie->stat().has_value(); });
+  const std::scoped_lock lock{mutex_};
+  for (const auto& zombie : reaped) std::erase(unreaped_, zombie);
+  for (auto& zombie : found) {
+    const bool is_new = std::ranges::count(unreaped_, zombie->pid(), &Process::pid) == 0;
+    if (is_new && unreaped_.size() < kMaxUnreaped) unreaped_.push_back(std::move(zombie));
+  }
+}
+
+std::vector<std::shared_ptr<const Process>> ProcessTree::unreaped() const {
+  const std::scoped_lock lock{mutex_};
+  return unreaped_;
 }
 
 std::shared_ptr<Member> ProcessTree::find_or_add(ProcessLabel label,

@@ -52,6 +52,9 @@ class ProcessTree {
   };
   [[nodiscard]] std::vector<LiveMember> live_members() const;
 
+  // Children that have ended, and whose CPU time their parents have yet to take over.
+  [[nodiscard]] std::vector<std::shared_ptr<const Process>> unreaped() const;
+
   // The descendants that `admits` has turned away or expelled.
   [[nodiscard]] std::set<pid_t> refused() const;
 
@@ -60,6 +63,7 @@ class ProcessTree {
 
  private:
   void find_descendants();
+  void update_unreaped(std::vector<std::shared_ptr<const Process>> found);
   std::shared_ptr<Member> find_or_add(ProcessLabel label, std::shared_ptr<const Process> process);
 
   Options options_;
@@ -71,6 +75,7 @@ class ProcessTree {
   mutable std::mutex mutex_;
   std::vector<std::shared_ptr<Member>> members_;
   std::vector<std::shared_ptr<Member>> unretired_;
+  std::vector<std::shared_ptr<const Process>> unreaped_;
   std::set<pid_t> strangers_;
   std::set<pid_t> turned_away_;
   bool has_overflowed_ = false;

@@ -51,7 +51,7 @@ class PtraceSampler final : public CpuSampler {
       refusals_.erase(seen.label.process.pid);
       sink({std::move(seen.label), std::move(seen.stack), periods * period_, Clock::now(),
             source()});
-    } else if (outcome != StopOutcome::kTimedOut &&
+    } else if (outcome == StopOutcome::kRefused &&
                reader.process().thread_stat(seen.label.tid).value_or(TaskStat{}).state == 'R') {
       refusals_[seen.label.process.pid] = explain(outcome);
     }

@@ -1,5 +1,7 @@
 #include "stack_walker.h"
 
+#include <algorithm>
+
 #include "frame_size.h"
 #include "step.h"
 
@@ -10,18 +12,40 @@ using unwind::Step;
 
 constexpr std::size_t kMaxCachedRows = 50'000;
 constexpr std::uint64_t kMaxAnalysedBytes = 1 << 20;
-constexpr std::uint64_t kLongestCall = 8;
+
+// A handler returns to this code, which never called it.
+bool is_signal_return(const Frame& frame) {
+  const Module& module = *frame.module;
+  const auto row =
+      module.image ? module.image->find_row(frame.address - module.bias) : std::nullopt;
+  return row && row->is_signal_frame;
+}
+
+bool is_caller(const Frame& frame) {
+  const Module& module = *frame.module;
+  return module.image &&
+         (module.image->follows_call(frame.address + 1 - module.bias) || is_signal_return(frame));
+}
 
 bool is_return_address(const AddressSpace& space, std::uint64_t address) {
   const Module* module = space.find(address - 1);
-  if (module == nullptr || !module->image) return false;
-  const std::uint64_t linked = address - module->bias;
-  if (ends_with_call(module->image->read({linked - kLongestCall, linked}))) return true;
-  const auto fde = module->image->find_fde(linked - 1);
-  return fde && fde->is_signal_frame;  // a handler returns to code that never called it
+  return module != nullptr && is_caller({module, address - 1});
 }
 
 }  // namespace
+
+void cut_at_false_caller(Stack& stack) {
+  const auto is_false_call = [](const Frame& callee, const Frame& caller) {
+    const auto& image = caller.module->image;
+    // Go's runtime fakes calls as a matter of course.
+    return image && !is_caller(caller) && !is_signal_return(callee) && !image->is_go_program() &&
+           image->is_intact();
+  };
+  const auto callee = std::ranges::adjacent_find(stack.frames, is_false_call);
+  if (callee == stack.frames.end()) return;
+  stack.frames.erase(callee + 1, stack.frames.end());
+  stack.root = StackRoot::kTruncated;
+}
 
 Stack StackWalker::walk(const AddressSpace& space, unwind::Registers registers,
                         const unwind::MemoryView& stack) {
@@ -51,6 +75,7 @@ Stack StackWalker::walk(const AddressSpace& space, unwind::Registers registers,
     }
   }
   result.root = last == Step::kOutermost ? StackRoot::kFirstFrame : StackRoot::kTruncated;
+  cut_at_false_caller(result);
   return result;
 }
 

@@ -12,6 +12,10 @@
 
 namespace profpack {
 
+// Wrong unwind tables make any pointer to code look like a caller, and so does the made-up return
+// address at the bottom of a fiber. This truncates the stack at the first that follows no call.
+void cut_at_false_caller(Stack& stack);
+
 // Unwinds copies of stacks. Where it cannot be sure of the next frame, it truncates.
 class StackWalker {
  public:

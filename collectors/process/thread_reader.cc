@@ -81,7 +81,7 @@ Obstacle explain(StopOutcome outcome) {
     return {"perf events cannot sample a running thread, and --no-stop forbids stopping it",
             "allow perf events, or leave out --no-stop"};
   }
-  if (outcome == StopOutcome::kTimedOut) {
+  if (outcome == StopOutcome::kTimedOut || outcome == StopOutcome::kNotNow) {
     return {"a running thread could not be sampled or stopped in time", "capture again"};
   }
   return {"perf events cannot sample a running thread, and ptrace is refused or a debugger has it",

@@ -1,6 +1,7 @@
 #include "thread_stop.h"
 
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
@@ -27,6 +28,8 @@ bool is_debugger(pid_t tracer) {
 #if defined(__x86_64__)
 
 constexpr Duration kPatience = 200ms;
+constexpr Duration kFirstMoments = 5ms;  // of CPU time
+constexpr int kPollsPerLook = 32;
 
 // The kernel's own results for a call that it will restart, which user space never sees.
 constexpr long kRestartFirst = -516;
@@ -68,17 +71,43 @@ long signal_to_pass_on(pid_t tid) {
   return info.si_code >> 8 == PTRACE_EVENT_STOP ? 0 : info.si_signo;
 }
 
+// The kernel gives a setuid program no privileges if an unprivileged tracer has it during its exec.
+// No stop can rule that out, but nearly every exec comes in the first moments of a process.
+bool may_lose_privileges(const Process& thread) {
+  static const bool is_privileged = [] {
+    const auto self = Process::open(getpid());
+    const auto status = self ? self->status() : std::nullopt;
+    return status && (status->credentials.capabilities >> CAP_SYS_PTRACE & 1) != 0;
+  }();
+  if (is_privileged) return false;
+  const std::string counts = thread.read_thread(thread.pid(), "schedstat").value_or("");
+  std::string_view words = counts;
+  const auto cpu_ns = parse_number<std::int64_t>(take_word(words));
+  if (!cpu_ns || Duration{*cpu_ns} > kFirstMoments) return false;
+  const std::string status = thread.read_thread(thread.pid(), "status").value_or("");
+  return number_after(status, "Tgid:") == thread.pid() && number_after(status, "NoNewPrivs:") != 1;
+}
+
+bool has_exited(const Process& thread) {
+  const auto stat = thread.thread_stat(thread.pid());
+  return !stat || stat->is_zombie();
+}
+
 // Polls instead of waiting: under `run`, a wait could take the command's exit status.
 StopOutcome trace(pid_t tid, const std::function<void(const StoppedThread&)>& inspect,
                   Duration& pause) {
   prctl(PR_SET_NAME, kTracerName);
   prctl(PR_SET_TIMERSLACK, 1);
+  const auto thread = Process::open(tid);
+  if (!thread || may_lose_privileges(*thread)) return StopOutcome::kNotNow;
   if (ptrace(PTRACE_SEIZE, tid, nullptr, nullptr) != 0) return StopOutcome::kRefused;
   const auto deadline = Clock::now() + kPatience;
   auto last_seen_running = Clock::now();
   ptrace(PTRACE_INTERRUPT, tid, nullptr, nullptr);
   user_regs_struct state{};
-  while (ptrace(PTRACE_GETREGS, tid, nullptr, &state) != 0) {
+  for (int polls = 1; ptrace(PTRACE_GETREGS, tid, nullptr, &state) != 0; ++polls) {
+    // One that exits instead stays this tracer's zombie, and holds up its process's exec or end.
+    if (polls % kPollsPerLook == 0 && has_exited(*thread)) return StopOutcome::kTimedOut;
     last_seen_running = Clock::now();
     if (last_seen_running > deadline) return StopOutcome::kTimedOut;
     std::this_thread::sleep_for(20us);
@@ -112,7 +141,7 @@ StopOutcome ThreadStopper::while_stopped(pid_t tid,
   Duration pause{};
   const StopOutcome outcome =
       std::async(std::launch::async, [&] { return trace(tid, inspect, pause); }).get();
-  if (outcome != StopOutcome::kRefused) {
+  if (outcome == StopOutcome::kStopped || outcome == StopOutcome::kTimedOut) {
     const std::scoped_lock lock{mutex_};
     ++tally_.count;
     tally_.longest = std::max(tally_.longest, pause);

@@ -20,7 +20,7 @@ struct StoppedThread {
   long interrupted_syscall;  // that it will resume; -1 if it is about to run its own code
 };
 
-enum class StopOutcome : std::uint8_t { kStopped, kForbidden, kRefused, kTimedOut };
+enum class StopOutcome : std::uint8_t { kStopped, kForbidden, kRefused, kTimedOut, kNotNow };
 
 // Makes the stops of one capture, and counts them. Thread-safe.
 class ThreadStopper {

@@ -8,6 +8,7 @@
 #include <map>
 #include <thread>
 
+#include "deaf_threads.h"
 #include "engine_link.h"
 #include "probe_ring.h"
 #include "ptrace_sampler.h"
@@ -25,7 +26,6 @@ constexpr Duration kBusyThreadPatience = 50ms;
 constexpr Duration kProbePatience = 150ms;
 constexpr Duration kFlushPatience = 40ms;
 constexpr Duration kEngineStartPatience = 500ms;
-constexpr Duration kIdleCpuTime = 20ms;
 constexpr std::size_t kRequestAt = offsetof(Header, control) + offsetof(region::Control, timer);
 
 // The timers of one process image.
@@ -38,21 +38,15 @@ class Timers {
         modules_(region_, live.member->address_space()),
         period_(period),
         ring_(region_),
-        ids_(live.process) {
+        ids_(live.process),
+        deaf_threads_(live.process) {
     if (feeds_gperftools) engine_.emplace(region_);
   }
 
   [[nodiscard]] const std::optional<EngineLink>& engine() const { return engine_; }
 
   [[nodiscard]] bool is_starting() const { return is_starting_; }
-  // Those that block the signal, and have used CPU time since the timers started.
-  [[nodiscard]] std::vector<pid_t> unsampled_threads() const {
-    std::vector<pid_t> busy;
-    for (const auto& [tid, before] : deaf_threads_) {
-      if (cpu_time_of(tid) - before > kIdleCpuTime) busy.push_back(tid);
-    }
-    return busy;
-  }
+  [[nodiscard]] std::vector<pid_t> unsampled_threads() const { return deaf_threads_.busy(); }
 
   void drain(const CpuSampler::Sink& sink) {
     const ProcessLabel process = live_.member->label();
@@ -88,6 +82,7 @@ class Timers {
   void keep_running(ThreadStopper& stopper) {
     const Header header = region_->header();
     check_signal_is_usable(header, *live_.process);
+    deaf_threads_.watch(engine_tid_);
     if (engine_) return keep_engine_running(*engine_, header.control.timer.armed != 0);
     renew_lease();
     is_starting_ = header.control.timer.armed == 0;
@@ -153,7 +148,7 @@ class Timers {
     const auto outcome = stopper.while_stopped(tid, [&](const StoppedThread& thread) {
       if (thread.interrupted_syscall < 0) send();
     });
-    if (outcome == StopOutcome::kStopped || outcome == StopOutcome::kTimedOut) return is_sent;
+    if (outcome != StopOutcome::kForbidden && outcome != StopOutcome::kRefused) return is_sent;
 
     const auto [entry, is_first] = looks_.try_emplace(tid, Look{Clock::now()});
     Look& look = entry->second;
@@ -166,13 +161,12 @@ class Timers {
 
   void write_request() {
     TimerRequest request{.period_ns = static_cast<std::uint64_t>(period_.count())};
-    deaf_threads_.clear();
     for (const pid_t tid : live_.process->threads()) {
       const auto status = live_.process->thread_status(tid);
       if (!status || status->inner_id == engine_tid_) continue;
 
       if (has_signal(status->blocked_signals, region::kSignal)) {
-        deaf_threads_[tid] = cpu_time_of(tid);
+        deaf_threads_.leave_without_timer(tid);
       } else if (request.thread_count < request.threads.size()) {
         request.threads[request.thread_count++] = status->inner_id;
       }
@@ -181,17 +175,13 @@ class Timers {
     region_->write(kRequestAt + kFrom, bytes_of(request).subspan(kFrom));
   }
 
-  [[nodiscard]] Duration cpu_time_of(pid_t tid) const {
-    const TaskStat stat = live_.process->thread_stat(tid).value_or(TaskStat{});
-    return stat.user_time + stat.system_time;
-  }
-
   ProcessTree::LiveMember live_;
   std::shared_ptr<const ProbeRegion> region_;
   ProbeModules modules_;
   Duration period_;
   ProbeRing<region::CpuSample> ring_;
   ThreadIds ids_;
+  DeafThreads deaf_threads_;
   bool is_starting_ = true;
   Clock::time_point signalled_at_;
   Clock::time_point request_good_until_;
@@ -199,7 +189,6 @@ class Timers {
   std::optional<EngineLink> engine_;
   pid_t engine_tid_ = -1;
   bool has_asked_again_ = false;
-  std::map<pid_t, Duration> deaf_threads_;
 };
 
 class TimerSampler final : public CpuSampler {

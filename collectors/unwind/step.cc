@@ -67,7 +67,8 @@ Step step(const Row& row, const MemoryView& tables, const MemoryView& stack, Reg
   // A signal frame may lead to another stack, and vfork or a leaf may hold its return address in a
   // register. Any other step that does not climb would go round in circles.
   const bool climbs = caller.sp() > registers.sp();
-  const bool frameless = caller.sp() == registers.sp() && row.rules[kPc].kind == Kind::kInRegister;
+  const bool frameless = caller.sp() == registers.sp() && caller.pc() != registers.pc() &&
+                         row.rules[kPc].kind == Kind::kInRegister;
   if (!climbs && !frameless && !row.is_signal_frame) return Step::kFailed;
   registers = caller;
   return row.is_signal_frame ? Step::kToInterrupted : Step::kToCaller;

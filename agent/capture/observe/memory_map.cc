@@ -154,14 +154,6 @@ class Surveyor {
   std::set<std::uint64_t> stack_ends_;
 };
 
-bool is_fork(const Process& process) {
-  constexpr std::uint64_t kForkedWithoutExec = 0x40;
-  const std::string stat = process.read_thread(process.pid(), "stat").value_or("");
-  std::string_view fields = std::string_view{stat}.substr(stat.rfind(')') + 1);
-  for (int before_flags = 0; before_flags < 6; ++before_flags) take_word(fields);
-  return (parse_number<std::uint64_t>(take_word(fields)).value_or(0) & kForkedWithoutExec) != 0;
-}
-
 // A data file may be mapped as code too, and its name is not for a bundle.
 void list_modules(Member& member, const std::vector<Mapping>& mappings, MemoryMap& map) {
   const AddressSpace space = member.address_space();
@@ -185,7 +177,7 @@ std::vector<MemoryMap> memory_maps(const ProcessTree& tree, Clock::time_point de
   std::vector<MemoryMap> maps;
   for (const auto& live : tree.live_members()) {
     const Process& process = *live.process;
-    MemoryMap map{live.member->label(), is_fork(process)};
+    MemoryMap map{live.member->label(), process.is_fork()};
     if (Clock::now() < deadline) {
       const std::vector<Mapping> mappings = process.mappings();
       list_modules(*live.member, mappings, map);
