@@ -12,10 +12,11 @@ viewer_packages=(golang-go)
 test_packages=(
   binutils chromium cmake cron curl debuginfod doctest-dev dwz fish groff-base influxdb iproute2
   libjemalloc-dev memcached nginx-light openssl postgresql redis-server redis-tools rustc systemd
-  strace time xz-utils zip zsh zstd
+  git lld mold python3 sqlite3 strace time xz-utils zip zsh zstd
 )
 long_test_packages=(
   debootstrap lintian
+  apache2-utils default-jdk-headless libmemcached-tools make nodejs perl
 )
 lint_packages=(clang-format-19 clang-tidy-19 eslint git node-css-tree node-typescript shellcheck)
 

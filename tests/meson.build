@@ -3,8 +3,8 @@ subdir('bench')
 
 # Each of these adds its suites to test_sources, and builds the programs that they profile.
 test_sources = []
-foreach area : ['analysis', 'findings', 'gperftools', 'harmless', 'library', 'packaging', 'reading', 'report',
-                'schedule']
+foreach area : ['analysis', 'findings', 'gperftools', 'harmless', 'library', 'packaging',
+                'programs', 'reading', 'report', 'schedule', 'truthful']
   subdir(area)
 endforeach
 

@@ -1,16 +1,12 @@
 #include <algorithm>
 
+#include "shell.h"
 #include "testing.h"
 
 namespace profpack::test {
 namespace {
 
 constexpr auto kGrind = "shapes::Mill<long>::grind";
-
-void shell(const std::string& script) {
-  const Result result = run({"sh", "-ec", script});
-  REQUIRE_MESSAGE(result.status == 0, result.err);
-}
 
 OpenedBundle sample_briefly(const Child& child, const Confinement& confinement = {}) {
   return capture(child, {"--cpu", "400ms", "--only", "cpu"}, confinement);

@@ -68,12 +68,6 @@ Influxd::Influxd() : Child(influxd_command()) {
   read_until("Listening for signals");
 }
 
-std::string shell(const std::string& command) {
-  const Result result = run({"bash", "-ec", command});
-  REQUIRE_MESSAGE(result.status == 0, command, ": ", result.err);
-  return result.out;
-}
-
 void download(const std::string& url, const std::string& file) {
   shell(fmt::format("curl -sSf --noproxy '*' --create-dirs -o '{}' '{}'", file, url));
 }

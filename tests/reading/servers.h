@@ -3,6 +3,7 @@
 
 #include "profile_builder.h"
 #include "reader.h"
+#include "shell.h"
 #include "testing.h"
 
 namespace profpack::test {
@@ -23,8 +24,7 @@ struct Influxd : Child {
   std::string url;
 };
 
-// Each fails the test if the command does.
-std::string shell(const std::string& command);
+// Fails the test if it cannot.
 void download(const std::string& url, const std::string& file);
 
 void save(const std::string& file, const std::string& bytes);

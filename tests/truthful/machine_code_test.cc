@@ -1,0 +1,59 @@
+#include <algorithm>
+
+#include "sources.h"
+
+namespace profpack::test {
+namespace {
+
+Arguments machine_code(const std::string& source) {
+  return fully_probed({target("machine_code"), ms_for_a_case(source)});
+}
+
+}  // namespace
+
+TEST_SUITE_BEGIN("unwinding");
+
+TEST_CASE("assembly with absent, wrong or circular unwind tables gains no false caller") {
+  const Chain cases{"no_tables", "junk_frame", "untold_pushes", "own_caller"};
+  const std::string source = each_way_of_sampling();
+  Target program{machine_code(source)};
+  OpenCapture open{program, dense_samples(source)};
+  for (const std::string& name : cases) program.command(name);
+  const OpenedBundle bundle = open.end();
+  for (const std::string& name : cases) {
+    CAPTURE(name);
+    // The circle shows only once it has closed.
+    const Chain own(name == "own_caller" ? 2 : 1, name);
+    for (const char* profile : {"cpu", "allocs"}) {
+      check_no_false_stack(bundle.profile(profile).under("known::" + name),
+                           {Chain{"allocate"} + own + Chain{"call_assembly", "run_case"}});
+    }
+  }
+  CHECK(program.finish().status == 0);
+}
+
+TEST_CASE("generated code in any kind of memory has its perf map's name, or is marked as such") {
+  const Chain cases{"private", "shared", "memfd", "unmapped"};
+  const std::string source = each_way_or_only(perf_source());
+  Target program{machine_code(source)};
+  OpenCapture open{program, dense_samples(source)};
+  for (const std::string& name : cases) program.command(name);
+  const OpenedProfile cpu = open.end().profile("cpu");
+  fs::remove("/tmp/perf-" + program.id() + ".map");
+  for (const std::string& name : cases) {
+    CAPTURE(name);
+    const OpenedProfile generated = cpu.where("thread", name).under("[truncated]");
+    CHECK(generated.total() > 0);
+    for (const OpenedSample& sample : generated.samples) {
+      const std::string& outermost = sample.functions.end()[-2];
+      // The probe's stacks end before generated code, unless that is where they start.
+      CHECK_MESSAGE((outermost.starts_with(name == "unmapped" ? "[generated]+0x" : "jitted") ||
+                     (source == "timer" && outermost == "known::allocate")),
+                    outermost);
+    }
+  }
+}
+
+TEST_SUITE_END();
+
+}  // namespace profpack::test
