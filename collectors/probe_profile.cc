@@ -84,7 +84,7 @@ RawProfile collect_from_probes(const Collection& collection, ProfileShape shape,
              "profile a smaller part of the tree"});
   }
   if (profile.lost > 0) {
-    add_gap(profile, {"the probe's region is full, so some events have no stack",
+    add_gap(profile, {"there are more stacks than can be kept, so some events have none",
                       "restart the process with higher rates, which sample less"});
   }
   return profile;

@@ -152,7 +152,7 @@ class ForeignReader {
     const std::string stem = stem_of(file.path);
     const bool is_trace = is_go_trace(bytes) || file.path.ends_with("profiles/trace.pb.gz");
     if (is_trace && !input_.is_loose) {
-      if (contents().profiles.contains("trace")) throw Malformed{"it is a second trace"};
+      if (names_.contains("trace")) throw Malformed{"it is a second trace"};
       store(add_entry("trace", file), {.opaque = std::move(bytes), .time = file.time});
       return;
     }
@@ -172,11 +172,11 @@ class ForeignReader {
     if (!parsed.gap.empty()) mark(entry, "partial", parsed.gap, file);
   }
 
-  // A second profile of a kind goes by its file's name.
+  // A second profile of a kind goes by its file's name, unless that would make it a trace.
   manifest::Profile& add_entry(std::string name, const InputFile& file) {
     const std::string stem = stem_of(file.path);
     for (int number = 1; !names_.insert(name).second; ++number) {
-      name = number == 1 ? stem : fmt::format("{}-{}", stem, number);
+      name = number == 1 && stem != "trace" ? stem : fmt::format("{}-{}", stem, number);
     }
     manifest::Profile& entry = *manifest().add_profiles();
     entry.set_name(name);

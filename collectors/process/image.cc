@@ -17,9 +17,38 @@ using unwind::AddressRange;
 using unwind::MemoryView;
 
 constexpr std::uint64_t kMaxNoteBytes = 1 << 16;
-constexpr std::uint64_t kMaxTableBytes = 1 << 29;
 constexpr std::uint64_t kLongestCall = 8;
 constexpr std::size_t kMaxKnownCalls = 100'000;
+constexpr std::size_t kMaxSegments = 128;  // linkers make about a dozen
+
+// The tables of all of one user's images have this much room. A sparse file can claim any size at
+// no cost to its maker, so each may take only half of what is left.
+class TableRoom {
+ public:
+  static constexpr std::uint64_t kBytes = 1 << 29;
+
+  bool take(uid_t user, std::uint64_t bytes) {
+    const std::scoped_lock lock{mutex_};
+    if (bytes > (kBytes - taken_[user]) / 2) return false;
+    taken_[user] += bytes;
+    return true;
+  }
+
+  void give_back(uid_t user, std::uint64_t bytes) {
+    const std::scoped_lock lock{mutex_};
+    taken_[user] -= bytes;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<uid_t, std::uint64_t> taken_;
+};
+
+// Never destroyed, since a collector that was left behind may drop its images after `main`.
+TableRoom& table_room() {
+  static auto* const room = new TableRoom;
+  return *room;
+}
 
 template <typename T>
 std::vector<T> read_array(const UniqueFd& file, std::uint64_t offset, std::size_t count) {
@@ -49,7 +78,8 @@ Image::Image(UniqueFd file, std::shared_ptr<const FileRoot> root, bool is_rebuil
       header_.e_ident[EI_CLASS] != ELFCLASS64 || header_.e_machine != unwind::kElfMachine) {
     return;
   }
-  segments_ = read_array<Elf64_Phdr>(file_, header_.e_phoff, header_.e_phnum);
+  segments_ = read_array<Elf64_Phdr>(file_, header_.e_phoff,
+                                     std::min<std::size_t>(header_.e_phnum, kMaxSegments));
   for (const Elf64_Phdr& segment : segments_) {
     if (segment.p_type != PT_NOTE || !build_id_.empty()) continue;
     const auto notes =
@@ -57,6 +87,10 @@ Image::Image(UniqueFd file, std::shared_ptr<const FileRoot> root, bool is_rebuil
     const auto id = unwind::find_build_id(view_of(notes, 0), segment.p_align);
     build_id_ = to_hex(id.first(std::min<std::size_t>(id.size(), 64)));
   }
+}
+
+Image::~Image() {
+  if (tables_.room != 0) table_room().give_back(root_->owner().credentials.user, tables_.room);
 }
 
 std::shared_ptr<const Image> Image::load(UniqueFd file, std::shared_ptr<const FileRoot> root,
@@ -100,14 +134,25 @@ std::optional<std::uint64_t> Image::bias_of(const Mapping& code) const {
   return std::nullopt;
 }
 
-std::vector<std::byte> Image::read(AddressRange range) const {
+Image::Extent Image::extent_of(AddressRange range) const {
   const Elf64_Phdr* segment = unwind::segment_holding(segments_, range.start);
   if (segment == nullptr) return {};
   const std::uint64_t skipped = range.start - segment->p_vaddr;
-  const std::uint64_t size =
-      std::min({range.end - range.start, segment->p_filesz - skipped,
-                static_cast<std::uint64_t>(when_opened_.st_size), kMaxTableBytes});
-  return read_array<std::byte>(file_, segment->p_offset + skipped, size);
+  return {segment->p_offset + skipped,
+          std::min({range.end - range.start, segment->p_filesz - skipped,
+                    static_cast<std::uint64_t>(when_opened_.st_size)})};
+}
+
+std::vector<std::byte> Image::read(AddressRange range) const {
+  const auto [offset, size] = extent_of(range);
+  return read_array<std::byte>(file_, offset, std::min(size, TableRoom::kBytes));
+}
+
+std::vector<std::byte> Image::read_table(AddressRange range) const {
+  const std::uint64_t size = extent_of(range).size;
+  if (!table_room().take(root_->owner().credentials.user, size)) return {};
+  tables_.room += size;
+  return read(range);
 }
 
 // .eh_frame follows its index or, from gold and mold, comes before it.
@@ -138,20 +183,20 @@ AddressRange Image::section_named(std::string_view wanted) const {
 
 const Image::Tables& Image::tables() const {
   std::call_once(tables_loaded_, [&] {
-    tables_.go_table = read(section_named(".gopclntab"));
+    tables_.go_table = read_table(section_named(".gopclntab"));
     const Elf64_Phdr* index = unwind::segment_of_type(segments_, PT_GNU_EH_FRAME);
     tables_.header = index != nullptr ? index->p_vaddr : 0;
     const AddressRange range =
         index != nullptr ? indexed_tables(tables_.header) : section_named(".eh_frame");
     if (range.start == range.end || !is_intact()) return;
-    tables_.bytes = read(range);
+    tables_.bytes = read_table(range);
     tables_.view = view_of(tables_.bytes, range.start);
     if (index != nullptr) return;
     for (std::optional record = range.start; record; record = next_record(tables_.view, *record)) {
-      if (const auto fde = parse_fde(tables_.view, *record)) tables_.sorted.push_back(*fde);
+      const auto fde = parse_fde(tables_.view, *record);
+      if (fde) tables_.sorted.push_back({fde->function.start, *record});
     }
-    std::ranges::sort(tables_.sorted, {},
-                      [](const unwind::Fde& fde) { return fde.function.start; });
+    std::ranges::sort(tables_.sorted, {}, &IndexEntry::function);
   });
   return tables_;
 }
@@ -159,10 +204,10 @@ const Image::Tables& Image::tables() const {
 std::optional<unwind::Fde> Image::find_fde(std::uint64_t address) const {
   const Tables& loaded = tables();
   if (loaded.header != 0) return unwind::find_fde(loaded.view, loaded.header, address);
-  const auto after = std::ranges::upper_bound(
-      loaded.sorted, address, {}, [](const unwind::Fde& fde) { return fde.function.start; });
-  if (after == loaded.sorted.begin() || !after[-1].function.contains(address)) return std::nullopt;
-  return after[-1];
+  const auto after = std::ranges::upper_bound(loaded.sorted, address, {}, &IndexEntry::function);
+  if (after == loaded.sorted.begin()) return std::nullopt;
+  const auto fde = parse_fde(loaded.view, after[-1].record);
+  return fde && fde->function.contains(address) ? fde : std::nullopt;
 }
 
 std::optional<unwind::Row> Image::find_row(std::uint64_t address) const {

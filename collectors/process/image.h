@@ -32,6 +32,9 @@ class Image {
   static std::string build_id_of(const UniqueFd& file);
 
   Image(UniqueFd file, std::shared_ptr<const FileRoot> root, bool is_rebuilt = false);
+  Image(const Image&) = delete;
+  Image& operator=(const Image&) = delete;
+  ~Image();
 
   [[nodiscard]] const UniqueFd& file() const { return file_; }
   [[nodiscard]] const FileRoot& root() const { return *root_; }
@@ -58,14 +61,26 @@ class Image {
   [[nodiscard]] bool is_go_program() const { return !tables().go_table.empty(); }
 
  private:
+  struct Extent {
+    std::uint64_t offset = 0;
+    std::uint64_t size = 0;
+  };
+  struct IndexEntry {
+    std::uint64_t function;
+    std::uint64_t record;
+  };
   struct Tables {
+    std::uint64_t room = 0;
     std::vector<std::byte> bytes;
     unwind::MemoryView view;
     std::uint64_t header = 0;
     std::vector<std::byte> go_table;
-    std::vector<unwind::Fde> sorted;  // only for a file without an index, as static ones are
+    std::vector<IndexEntry> sorted;  // only for a file without an index, as static ones are
   };
 
+  [[nodiscard]] Extent extent_of(unwind::AddressRange range) const;
+  // Empty if there is no room for it.
+  [[nodiscard]] std::vector<std::byte> read_table(unwind::AddressRange range) const;
   [[nodiscard]] const Tables& tables() const;
   [[nodiscard]] unwind::AddressRange indexed_tables(std::uint64_t header) const;
   [[nodiscard]] unwind::AddressRange section_named(std::string_view name) const;

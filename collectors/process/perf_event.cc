@@ -189,7 +189,11 @@ Record parse_record(std::span<const std::byte> bytes) {
   Cursor trailer{record, bytes.size() - 2 * sizeof(std::uint64_t)};
   const auto time = read_time(trailer);
   switch (header.type) {
-    case PERF_RECORD_MMAP2: return {time, parse_mapped(in)};
+    case PERF_RECORD_MMAP2: {
+      Mapped mapped = parse_mapped(in);
+      if (mapped.mapping.start >= mapped.mapping.end) return {time};
+      return {time, std::move(mapped)};
+    }
     case PERF_RECORD_COMM: {
       const auto [pid, tid] = in.fixed<std::array<pid_t, 2>>();
       return {time,

@@ -21,9 +21,15 @@ std::vector<std::string_view> words_of(std::string_view text) {
   return words;
 }
 
+// It sticks where the sum of a few such figures still fits.
+std::int64_t scaled(std::string_view text, std::int64_t unit) {
+  return static_cast<std::int64_t>(std::min<std::uint64_t>(decimal(text), INT64_MAX / 4 / unit)) *
+         unit;
+}
+
 Duration from_ticks(std::string_view text) {
   static const Duration tick = Duration{1s} / sysconf(_SC_CLK_TCK);
-  return tick * decimal(text);
+  return Duration{scaled(text, tick.count())};
 }
 
 void read_credential(std::string_view key, std::string_view rest, Credentials& credentials) {
@@ -81,7 +87,7 @@ std::optional<TaskStat> parse_stat(std::string_view text) {
       .system_time = from_ticks(field(15)),
       .reaped_children_time = from_ticks(field(16)) + from_ticks(field(17)),
       .thread_count = static_cast<int>(decimal(field(20))),
-      .resident_bytes = static_cast<std::int64_t>(decimal(field(24))) * getpagesize(),
+      .resident_bytes = scaled(field(24), getpagesize()),
       .start_ticks = decimal(field(22)),
       .image_mark = decimal(field(27)) + decimal(field(28)),
   };

@@ -3,18 +3,78 @@
 #include <elfutils/libdwelf.h>
 #include <fmt/format.h>
 #include <lzma.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include <csignal>
+#include <mutex>
 
 namespace profpack {
 namespace {
 
-constexpr off_t kMaxCopiedBytes = off_t{2} << 30;
 constexpr std::size_t kMaxMiniDebugBytes = std::size_t{256} << 20;
 
-std::unique_ptr<ElfFile> wrap(Elf* elf, std::unique_ptr<std::string> storage) {
-  auto file = std::make_unique<ElfFile>(elf, std::move(storage));
-  return elf_kind(elf) == ELF_K_ELF ? std::move(file) : nullptr;
+// All copies together. Each may take half of what is left, so that small ones still find room.
+constexpr std::uint64_t kRoomForCopies = std::uint64_t{4} << 30;
+std::mutex room_mutex;
+std::uint64_t room_taken = 0;
+
+bool take_room(std::uint64_t bytes) {
+  const std::scoped_lock lock{room_mutex};
+  if (bytes > (kRoomForCopies - room_taken) / 2) return false;
+  room_taken += bytes;
+  return true;
+}
+
+// Holes and compression let a small file stand for a vast one. Real ones grow less than this.
+std::uint64_t most_believable(std::uint64_t stored_bytes) { return (1 << 20) + 32 * stored_bytes; }
+
+// Counts bytes again where sections overlap, as reading them would.
+bool claims_too_much(Elf* elf, std::uint64_t stored_bytes) {
+  std::size_t names = 0;
+  elf_getshdrstrndx(elf, &names);
+  std::uint64_t left = most_believable(stored_bytes);
+  for (Elf_Scn* at = elf_nextscn(elf, nullptr); at != nullptr; at = elf_nextscn(elf, at)) {
+    GElf_Shdr header;
+    GElf_Chdr packed;
+    if (gelf_getshdr(at, &header) == nullptr || header.sh_type == SHT_NOBITS) continue;
+    std::uint64_t size = header.sh_size;
+    if ((header.sh_flags & SHF_COMPRESSED) != 0 && gelf_getchdr(at, &packed) != nullptr) {
+      size = packed.ch_size;
+    } else if (const char* name = elf_strptr(elf, names, header.sh_name);
+               name != nullptr && std::string_view{name}.starts_with(".zdebug")) {
+      size = std::max<ssize_t>(dwelf_scn_gnu_compressed_size(at), 0);
+    }
+    if (size > left) return true;
+    left -= size;
+  }
+  return false;
+}
+
+std::unique_ptr<ElfFile> checked(std::unique_ptr<ElfFile> file, std::uint64_t stored_bytes) {
+  const bool is_good =
+      elf_kind(file->get()) == ELF_K_ELF && !claims_too_much(file->get(), stored_bytes);
+  return is_good ? std::move(file) : nullptr;
+}
+
+// A page that has been cut off a mapped file reads as zeros from then on, which name nothing.
+void replace_lost_page(int signal, siginfo_t* fault, void* /*context*/) {
+  const std::uintptr_t page_bytes = getpagesize();
+  const auto page = reinterpret_cast<std::uintptr_t>(fault->si_addr) / page_bytes * page_bytes;
+  if (fault->si_code != BUS_ADRERR ||
+      mmap(reinterpret_cast<void*>(page), page_bytes, PROT_READ,
+           MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED) {
+    std::signal(signal, SIG_DFL);
+    raise(signal);
+  }
+}
+
+void survive_shortened_files() {
+  struct sigaction action{};
+  action.sa_sigaction = replace_lost_page;
+  action.sa_flags = SA_SIGINFO;
+  sigaction(SIGBUS, &action, nullptr);
 }
 
 std::unique_ptr<std::string> unpack_xz(const Elf_Data& packed) {
@@ -37,14 +97,28 @@ std::unique_ptr<std::string> unpack_xz(const Elf_Data& packed) {
 
 std::unique_ptr<ElfFile> ElfFile::map(int fd) {
   elf_version(EV_CURRENT);
-  // Whoever can shorten a mapped file can crash its reader, so another user's file is copied.
   struct stat status{};
   if (fstat(fd, &status) != 0) return nullptr;
+  const auto size = static_cast<std::uint64_t>(status.st_size);
+  // Some file systems count no blocks at all.
+  const std::uint64_t stored =
+      status.st_blocks > 0 ? std::min<std::uint64_t>(size, status.st_blocks * 512) : size;
+
+  // Whoever can rewrite a mapped file can change what has been checked, so another user's is
+  // copied.
   const bool is_trusted =
       (status.st_uid == 0 || status.st_uid == geteuid()) && (status.st_mode & S_IWOTH) == 0;
-  if (!is_trusted && status.st_size > kMaxCopiedBytes) return nullptr;
-  auto file = wrap(elf_begin(fd, is_trusted ? ELF_C_READ_MMAP : ELF_C_READ, nullptr), nullptr);
-  return file && elf_cntl(file->get(), ELF_C_FDREAD) == 0 ? std::move(file) : nullptr;
+  if (is_trusted) survive_shortened_files();
+  if (!is_trusted && (size > most_believable(stored) || !take_room(size))) return nullptr;
+  auto file = std::make_unique<ElfFile>(
+      elf_begin(fd, is_trusted ? ELF_C_READ_MMAP : ELF_C_READ, nullptr), nullptr);
+  file->room_ = is_trusted ? 0 : size;
+  return elf_cntl(file->get(), ELF_C_FDREAD) == 0 ? checked(std::move(file), stored) : nullptr;
+}
+
+ElfFile::~ElfFile() {
+  const std::scoped_lock lock{room_mutex};
+  room_taken -= room_;
 }
 
 std::string_view ElfFile::bytes() const {
@@ -76,7 +150,7 @@ std::unique_ptr<ElfFile> ElfFile::mini_debug_info() const {
   auto bytes = unpack_xz(*packed);
   if (!bytes) return nullptr;
   Elf* elf = elf_memory(bytes->data(), bytes->size());
-  return wrap(elf, std::move(bytes));
+  return checked(std::make_unique<ElfFile>(elf, std::move(bytes)), packed->d_size);
 }
 
 Elf_Scn* ElfFile::section(std::string_view name) const {

@@ -12,11 +12,14 @@ namespace profpack {
 // An ELF file in memory. It needs no descriptor once it is made.
 class ElfFile {
  public:
-  // Null unless it is an ELF file.
+  // Null unless it is an ELF file, and would take no more memory than its size on disk explains.
   static std::unique_ptr<ElfFile> map(int fd);
 
   ElfFile(Elf* elf, std::unique_ptr<std::string> storage)
       : storage_(std::move(storage)), elf_(elf, &elf_end) {}
+  ElfFile(const ElfFile&) = delete;
+  ElfFile& operator=(const ElfFile&) = delete;
+  ~ElfFile();
 
   [[nodiscard]] Elf* get() const { return elf_.get(); }
   [[nodiscard]] std::string_view bytes() const;
@@ -32,6 +35,7 @@ class ElfFile {
 
   std::unique_ptr<std::string> storage_;
   std::unique_ptr<Elf, decltype(&elf_end)> elf_;
+  std::uint64_t room_ = 0;  // if it is a copy
 };
 
 std::string hex_of(const void* bytes, ssize_t size);

@@ -12,6 +12,10 @@ constexpr std::uint8_t kFormatMask = 0x0f;
 constexpr std::uint8_t kPcRelative = 0x10;
 constexpr std::uint8_t kIndexEncoding = 0x3b;  // 4 signed bytes from the header: all linkers use it
 
+// Far past what compilers write. They bound the work that a forged table can cause.
+constexpr int kMaxLetters = 8;
+constexpr std::uint64_t kMaxRecordBytes = std::uint64_t{256} * 1024;
+
 std::uint64_t read_number(Cursor& in, std::uint8_t encoding) {
   switch (encoding & kFormatMask) {
     case 0x00:
@@ -53,12 +57,13 @@ struct FdeFormat {
 std::optional<FdeFormat> parse_cie(const MemoryView& eh_frame, std::uint64_t address, Fde& fde) {
   Cursor in{eh_frame, address};
   const std::uint64_t end = enter_record(in);
-  if (in.fixed<std::uint32_t>() != 0) return std::nullopt;
+  if (in.fixed<std::uint32_t>() != 0 || end - address > kMaxRecordBytes) return std::nullopt;
   const auto version = in.fixed<std::uint8_t>();
   if (version != 1 && version != 3) return std::nullopt;
 
   Cursor letters = in;
-  while (in.fixed<char>() != '\0') {
+  for (int count = 0; in.fixed<char>() != '\0'; ++count) {
+    if (count == kMaxLetters) return std::nullopt;
   }
   fde.code_alignment = in.uleb();
   fde.data_alignment = in.sleb();
@@ -117,7 +122,7 @@ std::optional<Fde> parse_fde(const MemoryView& eh_frame, std::uint64_t address) 
   const std::uint64_t end = enter_record(in);
   const std::uint64_t place = in.address();
   const auto distance_to_cie = in.fixed<std::uint32_t>();
-  if (distance_to_cie == 0) return std::nullopt;
+  if (distance_to_cie == 0 || end - address > kMaxRecordBytes) return std::nullopt;
 
   Fde fde;
   const auto format = parse_cie(eh_frame, place - distance_to_cie, fde);

@@ -32,6 +32,8 @@ enum Operator : std::uint8_t {
 
 using Value = std::optional<std::uint64_t>;
 
+constexpr std::uint64_t kMaxBytes = 64;  // real ones take under twenty
+
 Value combine(std::uint8_t op, std::uint64_t left, std::uint64_t right) {
   switch (op) {
     case kAnd: return left & right;
@@ -51,7 +53,9 @@ class Machine {
 
   Value run(Value initial) {
     if (initial) push(initial);
-    in_.limit_to(in_.uleb());
+    const std::uint64_t size = in_.uleb();
+    if (size > kMaxBytes) return std::nullopt;
+    in_.limit_to(size);
     while (in_.more()) {
       const auto op = in_.fixed<std::uint8_t>();
       if (op == kDrop) {
