@@ -10,13 +10,13 @@ build_packages=(
 )
 viewer_packages=(golang-go)
 test_packages=(
-  binutils chromium cmake cron curl debuginfod doctest-dev dwz fish groff-base influxdb iproute2
-  libjemalloc-dev memcached nginx-light openssl postgresql redis-server redis-tools rustc systemd
-  git lld mold python3 sqlite3 strace time xz-utils zip zsh zstd
+  binutils chromium cmake cron curl debuginfod doctest-dev dwz fish git groff-base influxdb
+  iproute2 libjemalloc-dev lld memcached mold nginx-light openssl postgresql python3 redis-server
+  redis-tools rustc sqlite3 strace systemd time xz-utils zip zsh zstd
 )
 long_test_packages=(
-  debootstrap lintian
-  apache2-utils default-jdk-headless libmemcached-tools make nodejs perl
+  apache2-utils clang-19 debootstrap default-jdk-headless libclang-rt-19-dev libmemcached-tools
+  lintian make nodejs perl
 )
 lint_packages=(clang-format-19 clang-tidy-19 eslint git node-css-tree node-typescript shellcheck)
 

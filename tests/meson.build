@@ -3,8 +3,8 @@ subdir('bench')
 
 # Each of these adds its suites to test_sources, and builds the programs that they profile.
 test_sources = []
-foreach area : ['analysis', 'findings', 'gperftools', 'harmless', 'library', 'packaging',
-                'programs', 'reading', 'report', 'schedule', 'truthful']
+foreach area : ['analysis', 'faults', 'findings', 'fuzz', 'gperftools', 'harmless', 'library',
+                'packaging', 'programs', 'properties', 'reading', 'report', 'schedule', 'truthful']
   subdir(area)
 endforeach
 
@@ -31,5 +31,5 @@ executable(
   override_options: ['optimization=0'],
   cpp_args: '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS',
   dependencies: [analysis_dep, capture_dep, report_dep, remote_dep, schedule_dep,
-                 dependency('libarchive'), dependency('nettle')],
+                 dependency('libarchive'), dependency('nettle'), dependency('libdw'), zlib_dep],
 )

@@ -1,0 +1,28 @@
+// A mapped file, as the agent reads it to unwind: headers, notes, tables, Go's table, and code.
+#include "frame_size.h"
+#include "fuzz_target.h"
+#include "image.h"
+
+namespace profpack::fuzz {
+
+FUZZ_TARGET(elf_image, input) {
+  static const auto root = FileRoot::of(nullptr);
+  const auto image = Image::load(file_with(input), root);
+  if (!image) return;
+  MUST_HOLD(image->build_id().size() <= 128);
+  const std::uint64_t bias = image->bias_of({.start = 0x400000, .end = 0x401000}).value_or(0);
+  MUST_HOLD(image->read({bias, ~std::uint64_t{0}}).size() <= input.size());
+  MUST_HOLD(image->unwind_tables().end - image->unwind_tables().start <= input.size());
+
+  for (const std::uint64_t past_entry : {0, 1, 12, 40, 100}) {
+    const std::uint64_t pc = image->entry_point() + past_entry;
+    if (const auto row = image->find_row(pc)) MUST_HOLD(row->cfa.base < unwind::kRegisterCount);
+    ends_with_call(image->read({pc - 8, pc}));
+    if (const auto fde = image->find_fde(pc)) {
+      MUST_HOLD(fde->function.contains(pc));
+      frame_size_at(image->read(fde->function), pc - fde->function.start);
+    }
+  }
+}
+
+}  // namespace profpack::fuzz

@@ -1,0 +1,37 @@
+// The text of /proc, and of a JIT compiler's perf map.
+#include "proc_text.h"
+
+#include "fuzz_target.h"
+#include "perf_map.h"
+
+namespace profpack::fuzz {
+namespace {
+
+// A target chooses its own name, which must never pass for any other field.
+void check_as_name(std::string_view name) {
+  const auto stat = parse_stat("7 (" + std::string{name} +
+                               ") S 1 7 7 0 -1 0 0 0 0 0 150 50 1 2 20 0 3 0 777 0 0 0 1 2 3 0\n");
+  MUST_HOLD(stat && stat->name == name && stat->state == 'S' && stat->start_ticks == 777);
+}
+
+}  // namespace
+
+FUZZ_TARGET(proc_text, input) {
+  check_as_name(input);
+  if (const auto stat = parse_stat(input)) {
+    MUST_HOLD(stat->user_time >= 0s && stat->reaped_children_time >= 0s);
+    MUST_HOLD(stat->resident_bytes >= 0);
+  }
+  MUST_HOLD(parse_status(input).credentials.groups.size() <= input.size());
+  parse_syscall(input);
+  number_after(input, "VmRSS:");
+
+  const PerfMap names{input};
+  for (const Mapping& mapping : parse_maps(input)) {
+    MUST_HOLD(mapping.start < mapping.end);
+    MUST_HOLD(mapping.path.find('\n') == std::string::npos);
+    MUST_HOLD(names.name(mapping.start).find('\n') == std::string::npos);
+  }
+}
+
+}  // namespace profpack::fuzz
