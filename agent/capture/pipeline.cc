@@ -208,7 +208,7 @@ Capture run_pipeline(std::shared_ptr<Session> session, const Request& request, s
     early_trace = std::async(std::launch::async, run_collector, *trace, collection, window);
   }
   std::span collectors{request.collectors};
-  if (collectors.front()->name == "cpu") {
+  if (!collectors.empty() && collectors.front()->name == "cpu") {
     capture.outcomes.push_back(run_collector(*collectors.front(), collection, window));
     collectors = collectors.subspan(1);
   }
