@@ -30,6 +30,7 @@ struct Collection {
   CpuSettings cpu;
   bool may_signal_threads = false;
   std::set<pid_t> just_died;  // descendants whose heap is wanted as it stood
+  std::map<pid_t, Obstacle> not_injected;
 
   // Set where the target is a command that is held just before its exec, to be profiled for life.
   std::function<void()> release_command;

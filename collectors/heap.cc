@@ -1,4 +1,5 @@
 // The heap and allocs profiles: the same figures, opening on live and on allocated bytes.
+#include <fmt/chrono.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -7,6 +8,8 @@
 
 namespace profpack {
 namespace {
+
+constexpr double kMib = 1 << 20;
 
 void add_process(const Member& member, const ProbeSnapshot& snapshot, bool counts_live,
                  RawProfile& profile) {
@@ -44,8 +47,7 @@ void add_process(const Member& member, const ProbeSnapshot& snapshot, bool count
 // for.
 void check_coverage(const Member& member, const ProbeSnapshot& snapshot,
                     std::span<const RawSample> samples, RawProfile& profile) {
-  constexpr double kMib = 1 << 20;
-  if (snapshot.lowest_rates.heap_bytes == 0) return;
+  if (snapshot.lowest_rates.heap_bytes == 0 || snapshot.injection) return;
   double allocated = 0;
   for (const RawSample& sample : samples) allocated += static_cast<double>(sample.values[1]);
   const Member::Peak peak = member.peak();
@@ -60,6 +62,37 @@ void check_coverage(const Member& member, const ProbeSnapshot& snapshot,
            "a runtime's heap, a pool from mmap or a built-in allocator needs its own profiler"});
 }
 
+// What injected probes came too late for, in all processes together.
+class LateStart {
+ public:
+  void add(const ProbeSnapshot& snapshot) {
+    if (!snapshot.injection) return;
+    older_bytes_ += static_cast<double>(snapshot.injection->older_bytes);
+    if (snapshot.start_unix_ns >= since_ns_) return;
+    since_ns_ = snapshot.start_unix_ns;
+    paused_ns_ = snapshot.injection->paused_ns;
+  }
+
+  void tell(RawProfile& profile) const {
+    if (since_ns_ == UINT64_MAX) return;
+    constexpr std::uint64_t kSecondNs = 1'000'000'000;
+    std::string reason =
+        fmt::format("it counts only what was allocated since the probe was injected, at {:%F %T} UTC",
+                    fmt::gmtime(static_cast<std::time_t>(since_ns_ / kSecondNs)));
+    if (paused_ns_ > 0) {
+      reason += fmt::format(", and not during {:.1f}s between captures",
+                            static_cast<double>(paused_ns_) / kSecondNs);
+    }
+    reason += fmt::format("; {:.1f} MiB of resident memory is older", older_bytes_ / kMib);
+    add_gap(profile, {reason, "for all of the heap, start it with: profpack run --exec -- COMMAND"});
+  }
+
+ private:
+  std::uint64_t since_ns_ = UINT64_MAX;
+  std::uint64_t paused_ns_ = 0;
+  double older_bytes_ = 0;
+};
+
 RawProfile collect_memory(const Collection& collection, std::string default_sample_type) {
   ProfileShape shape{.sample_types = {{"alloc_objects", "count"},
                                       {"alloc_space", "bytes"},
@@ -68,7 +101,8 @@ RawProfile collect_memory(const Collection& collection, std::string default_samp
                      .period_type = {"space", "bytes"},
                      .period = 0,
                      .default_sample_type = std::move(default_sample_type)};
-  return collect_from_probes(
+  LateStart late_start;
+  RawProfile result = collect_from_probes(
       collection, std::move(shape),
       [&](Member& member, const ProbeSnapshot& snapshot, RawProfile& profile) {
         if ((snapshot.flags & region::kAllocatorBypassed) != 0) {
@@ -89,7 +123,10 @@ RawProfile collect_memory(const Collection& collection, std::string default_samp
         const std::size_t first = profile.samples.size();
         add_process(member, snapshot, counts_live, profile);
         check_coverage(member, snapshot, std::span{profile.samples}.subspan(first), profile);
+        late_start.add(snapshot);
       });
+  late_start.tell(result);
+  return result;
 }
 
 }  // namespace

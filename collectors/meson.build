@@ -11,6 +11,7 @@ subdir('unwind')
 subdir('gperftools')
 subdir('probe')
 subdir('process')
+subdir('inject')
 subdir('symbols')
 
 collectors_lib = static_library(
@@ -19,7 +20,7 @@ collectors_lib = static_library(
   'trace.cc',
   'collector.cc', 'cpu_source.cc', 'probe_profile.cc', 'profile_encoder.cc', 'session.cc',
   'symbol_cache.cc', 'symbolizer.cc', 'thread_text.cc', 'trace_encoder.cc',
-  dependencies: [proto_dep, process_dep, symbols_dep],
+  dependencies: [proto_dep, inject_dep, symbols_dep],
 )
 collectors_dep = declare_dependency(link_with: collectors_lib, include_directories: '.',
-                                    dependencies: [proto_dep, process_dep, symbols_dep])
+                                    dependencies: [proto_dep, inject_dep, symbols_dep])

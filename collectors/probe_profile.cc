@@ -38,6 +38,31 @@ Obstacle gap_for(const Missing& missing) {
           missing.obstacle.remedy};
 }
 
+Obstacle why_no_probe(const Collection& collection, const Member& member, Obstacle obstacle) {
+  const auto refusal = collection.not_injected.find(member.pid());
+  if (refusal != collection.not_injected.end()) return refusal->second;
+  // Under `run`, a probe hands its region over, whatever the permissions.
+  if (collection.release_command && (obstacle == no_probe() || obstacle == not_inspectable())) {
+    return {"no probe ran in this process: it is static or setuid, lost LD_PRELOAD, or has a "
+            "sanitizer or a deadly seccomp filter",
+            "link it dynamically, and run it without those"};
+  }
+  return obstacle;
+}
+
+void note_doubts(const ProbeSnapshot& snapshot, RawProfile& profile) {
+  if (snapshot.is_damaged) {
+    add_gap(profile, {"something has overwritten part of the probe's region",
+                      "look for a wild write in the program, and restart it"});
+  }
+  if (snapshot.injection) profile.covers = "since_attach";
+  if ((snapshot.flags & region::kPartlyRedirected) != 0) {
+    add_gap(profile, {"some calls could not be redirected to the injected probe, so events are "
+                      "missed, and freed blocks may seem live",
+                      "start it with: profpack run --exec -- COMMAND"});
+  }
+}
+
 }  // namespace
 
 RawProfile collect_from_probes(const Collection& collection, ProfileShape shape,
@@ -52,23 +77,13 @@ RawProfile collect_from_probes(const Collection& collection, ProfileShape shape,
       const auto snapshot = member->read_probe();
       read(*member, *snapshot, profile);
       has_any = true;
-      if (snapshot->is_damaged) {
-        add_gap(profile, {"something has overwritten part of the probe's region",
-                          "look for a wild write in the program, and restart it"});
-      }
+      note_doubts(*snapshot, profile);
     } catch (const Unavailable& error) {
       if (fallback.estimate && !member->has_region() && fallback.estimate(*member, profile)) {
         estimated.insert(std::to_string(member->pid()));
         continue;
       }
-      Obstacle obstacle = error.obstacle();
-      // Under `run`, a probe hands its region over, whatever the permissions.
-      if (collection.release_command && (obstacle == no_probe() || obstacle == not_inspectable())) {
-        obstacle.reason =
-            "no probe ran in this process: it is static or setuid, lost LD_PRELOAD, or has a "
-            "sanitizer or a deadly seccomp filter";
-        obstacle.remedy = "link it dynamically, and run it without those";
-      }
+      const Obstacle obstacle = why_no_probe(collection, *member, error.obstacle());
       auto same = std::ranges::find(missing, obstacle, &Missing::obstacle);
       if (same == missing.end()) same = missing.insert(same, {obstacle});
       same->pids.push_back(member->pid());

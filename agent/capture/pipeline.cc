@@ -6,6 +6,7 @@
 #include <future>
 #include <thread>
 
+#include "injection.h"
 #include "observer.h"
 #include "units.h"
 
@@ -34,20 +35,25 @@ class Cancellation {
 };
 
 // A read of /proc can hang for as long as the target does, and nothing interrupts it. So each
-// collector has a thread of its own, which can be left behind.
-RawProfile supervise(const Collector& collector, const Collection& collection, Duration window) {
-  std::packaged_task task{[collector, collection] {
-    prctl(PR_SET_NAME, ("collect-" + std::string{collector.name}).c_str());
-    return collector.collect(collection);
+// step has a thread of its own, which can be left behind.
+template <typename Step>
+auto start_detached(std::string name, Step step) {
+  std::packaged_task<decltype(step())()> task{[name = std::move(name), step = std::move(step)] {
+    prctl(PR_SET_NAME, name.c_str());
+    return step();
   }};
-  std::future<RawProfile> result = task.get_future();
+  auto result = task.get_future();
   std::thread{std::move(task)}.detach();
+  return result;
+}
 
+template <typename Result>
+Result supervise(std::future<Result> result, const std::stop_token& stop, Duration window) {
   const auto start = Clock::now();
   auto last_uncancelled = start;
   while (result.wait_for(kWatchInterval) != std::future_status::ready) {
     const auto now = Clock::now();
-    if (!collection.stop.stop_requested()) last_uncancelled = now;
+    if (!stop.stop_requested()) last_uncancelled = now;
     if (now - last_uncancelled > kGrace) {
       throw std::runtime_error{"still stuck " + exact_duration(kGrace) + " after the cancel"};
     }
@@ -62,7 +68,10 @@ Outcome run_collector(const Collector& collector, const Collection& collection, 
   Outcome outcome{.name = collector.name};
   const auto start = Clock::now();
   try {
-    outcome.profile = supervise(collector, collection, window);
+    outcome.profile =
+        supervise(start_detached("collect-" + std::string{collector.name},
+                                 [collector, collection] { return collector.collect(collection); }),
+                  collection.stop, window);
   } catch (const Unavailable& error) {
     outcome.why_not = error.obstacle();
   } catch (const std::exception& error) {
@@ -73,6 +82,48 @@ Outcome run_collector(const Collector& collector, const Collection& collection, 
   outcome.elapsed = Clock::now() - start;
   outcome.end = std::chrono::system_clock::now();
   return outcome;
+}
+
+// The probes that a capture injects, or wakes, sample for as long as this lives.
+class InjectedProbes {
+ public:
+  InjectedProbes(const InjectSettings& settings, Collection& collection) {
+    const std::shared_ptr<ProcessTree> tree{collection.session, &collection.tree()};
+    const auto injection = std::make_shared<Injection>(tree, settings);
+    keeper_ = start_detached("keep-leases", [injection, done = done_.get_token()] {
+      injection->keep_until(done);
+    });
+    const auto reach = [tree, injection, stopper = collection.stopper, stop = collection.stop] {
+      tree->refresh();
+      return injection->reach(tree->live_members(), *stopper, stop);
+    };
+    try {
+      collection.not_injected = supervise(start_detached("inject", reach), collection.stop, {});
+    } catch (const std::exception& error) {
+      collection.not_injected[tree->root().pid()] = {
+          std::string{"not injected: "} + error.what(), "capture again"};
+    }
+  }
+  InjectedProbes(const InjectedProbes&) = delete;
+  InjectedProbes& operator=(const InjectedProbes&) = delete;
+  ~InjectedProbes() {
+    done_.request_stop();
+    keeper_.wait_for(kGrace);
+  }
+
+ private:
+  std::stop_source done_;
+  std::future<void> keeper_;
+};
+
+std::unique_ptr<InjectedProbes> inject_if_asked(const Request& request, Collection& collection) {
+  if (!request.injection) return nullptr;
+  auto probes = std::make_unique<InjectedProbes>(*request.injection, collection);
+  const auto refusal = collection.not_injected.find(collection.tree().root().pid());
+  if (refusal != collection.not_injected.end() && request.on_not_injected) {
+    request.on_not_injected(refusal->second);
+  }
+  return probes;
 }
 
 // A process may have gained privileges while it was being read.
@@ -106,17 +157,11 @@ void start_estimating_waits(const Request& request, const Collection& collection
       std::ranges::none_of(request.collectors, needs_them)) {
     return;
   }
-  std::promise<WaitEstimates> result;
-  collection.shared->waits = result.get_future().share();
-  std::thread{[result = std::move(result), session = collection.session,
-               stopper = collection.stopper, window = request.cpu_window,
-               stop = collection.stop]() mutable {
-    try {
-      result.set_value(estimate_waits(session->tree(), *stopper, window, stop));
-    } catch (const std::exception&) {
-      result.set_exception(std::current_exception());
-    }
-  }}.detach();
+  collection.shared->waits =
+      start_detached("estimate-waits", [session = collection.session, stopper = collection.stopper,
+                                        window = request.cpu_window, stop = collection.stop] {
+        return estimate_waits(session->tree(), *stopper, window, stop);
+      });
 }
 
 RawProfile wait_for_exit(const Collection& collection) {
@@ -192,6 +237,7 @@ Capture run_pipeline(std::shared_ptr<Session> session, const Request& request, s
     };
   }
 
+  const auto injected = inject_if_asked(request, collection);
   std::vector<Outcome> early_heap;
   if (request.reads_heap_first && request.cpu_window > 0ns) {
     early_heap = read_heap_early(request, collection);
@@ -211,6 +257,8 @@ Capture run_pipeline(std::shared_ptr<Session> session, const Request& request, s
   if (!collectors.empty() && collectors.front()->name == "cpu") {
     capture.outcomes.push_back(run_collector(*collectors.front(), collection, window));
     collectors = collectors.subspan(1);
+  } else if (injected) {
+    sleep_for(collection.stop, request.cpu_window);  // or the probe would have seen nothing yet
   }
   if (collection.release_command) run_collector({"exit", wait_for_exit}, collection, kUntilExit);
   for (const Collector* collector : collectors) {

@@ -56,6 +56,21 @@ std::string checked_source(const std::string& source) {
                              kBestCpuSource, fmt::join(kCpuSources, ", "))};
 }
 
+std::optional<InjectSettings> injection_of(const RequestOptions& options) {
+  const std::string mode = options.inject.value_or("false");
+  if (mode == "false" || mode == "no" || mode == "0") {
+    if (options.stay) throw BadInput{"--stay keeps an injected probe sampling; add --inject"};
+    return std::nullopt;
+  }
+  if (!mode.empty() && mode != "true" && mode != "yes" && mode != "1" && mode != "force") {
+    throw BadInput{fmt::format("--inject: unknown value '{}'; write --inject or --inject=force", mode)};
+  }
+  if (options.no_stop) {
+    throw BadInput{"--inject has to stop one thread, which --no-stop forbids; give one of them"};
+  }
+  return InjectSettings{mode == "force", options.stay, options.inject_rates.applied_to({})};
+}
+
 }  // namespace
 
 Request make_request(const RequestOptions& options, Duration default_cpu_window,
@@ -80,6 +95,7 @@ Request make_request(const RequestOptions& options, Duration default_cpu_window,
   if (options.trace) {
     request.trace_window = parse_duration(*options.trace, "--trace", kLongestTrace);
   }
+  request.injection = injection_of(options);
   request.collectors = select_collectors(options, request);
   for (const std::string& tag : options.tags) {
     const std::size_t equals = tag.find('=');

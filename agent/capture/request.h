@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -8,6 +9,8 @@
 
 #include "clock.h"
 #include "collector.h"
+#include "inject_settings.h"
+#include "rates.h"
 
 namespace profpack {
 
@@ -28,6 +31,8 @@ struct Request {
   bool names_collectors = false;
   bool observes = true;  // for findings and system/, which only a bundle has room for
   std::map<std::string, std::string> tags;
+  std::optional<InjectSettings> injection;
+  std::function<void(const Obstacle&)> on_not_injected;  // for the root, before any window
 };
 
 // The same as it was typed. Every way in fills one of these, so all take the same values.
@@ -45,6 +50,9 @@ struct RequestOptions {
   bool signal_threads = false;
   bool with_args = false;
   bool anonymize = false;
+  std::optional<std::string> inject;
+  bool stay = false;
+  RateOptions inject_rates;
 };
 
 inline constexpr Duration kDefaultCpuWindow = 10s;

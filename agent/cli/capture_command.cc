@@ -18,12 +18,14 @@ namespace {
 constexpr auto kExamples = R"(Examples:
   profpack capture redis-server
   profpack capture 812 --cpu 30s --tag ticket=4711 -o slow.tar.gz
+  profpack capture 4711 --inject --cpu 60s
   profpack capture nginx --only heap,thread -o - | tar t
   profpack capture --unit redis --dir /var/lib/profpack --keep 96 --quiet
   profpack capture http://localhost:6060
 
 Ctrl-C ends the CPU window and still writes the bundle. A second Ctrl-C aborts.
-Without the probe, a process gives no heap or allocs, and only estimates of block and mutex.)";
+Without the probe, a process gives no heap or allocs, and only estimates of block and mutex.
+--inject adds the probe with no restart; it stays loaded, but samples only during the window.)";
 
 struct CaptureOptions {
   Jobs jobs;
@@ -42,6 +44,7 @@ class Errand {
         remote_(job_.url_target()),
         statsd_(job_.statsd, request_.tags) {
     check_target(job_.target, !options.agent);
+    request_.on_not_injected = [](const Obstacle& why) { print_error(Unavailable{why}.what()); };
     if (remote_ && options.agent) {
       throw BadInput{"--agent: an agent captures only processes; leave it out for a URL"};
     }
@@ -137,7 +140,10 @@ int capture(const CaptureOptions& options) {
 Command capture_command() {
   const auto options = std::make_shared<CaptureOptions>();
   const auto options_for = [](Job& job) {
-    return target_options(job) + options_of(job.request, "10s") + folder_options(job);
+    return target_options(job) + options_of(job.request, "10s") +
+           inject_options(job.request, "Load the probe into the running process") +
+           Options{{"stay", &job.request.stay, "", "With --inject: go on sampling after the window"}} +
+           folder_options(job);
   };
   return {.name = "capture",
           .summary = "Write one bundle of a running process",

@@ -34,6 +34,10 @@ struct Option {
 
   [[nodiscard]] bool is_positional() const { return name.front() >= 'A' && name.front() <= 'Z'; }
   [[nodiscard]] bool is_flag() const { return std::holds_alternative<bool*>(value); }
+  // As --inject and --inject=force. Alone, its value is "true".
+  [[nodiscard]] bool has_optional_value() const {
+    return !is_flag() && !is_positional() && value_name.empty();
+  }
   [[nodiscard]] bool is_list() const {
     return std::holds_alternative<std::vector<std::string>*>(value);
   }

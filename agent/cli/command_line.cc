@@ -34,6 +34,10 @@ void add_option(CLI::App& parser, const Option& option) {
     parser.add_flag(names, **flag, option.help);
     return;
   }
+  if (option.has_optional_value()) {
+    parser.add_flag(names, *std::get<std::optional<std::string>*>(option.value), option.help);
+    return;
+  }
   const auto* list = std::get_if<std::vector<std::string>*>(&option.value);
   CLI::Option* added =
       list != nullptr

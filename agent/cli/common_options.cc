@@ -82,6 +82,14 @@ Options options_of(ListenOptions& listen, std::string socket_help) {
       {"no-token", &listen.no_token, "", "Listen beyond loopback without one", 0, "token"}};
 }
 
+Options inject_options(RequestOptions& request, std::string help) {
+  Options rates = options_of(request.inject_rates);
+  for (Option& rate : rates) rate.help = "With --inject: " + rate.help;
+  return Options{{"inject", &request.inject, "",
+                  std::move(help) + "; --inject=force does so under a seccomp filter too"}} +
+         rates;
+}
+
 Option quiet_option(bool& quiet) { return {"quiet", &quiet, "", "Print nothing but errors", 'q'}; }
 
 Option config_option(std::optional<std::string>& file) {

@@ -23,6 +23,7 @@ Options options_of(Reporting& reporting);
 Options options_of(ScheduleOptions& schedule);
 Options options_of(RateOptions& rates);
 Options options_of(ListenOptions& listen, std::string socket_help);
+Options inject_options(RequestOptions& request, std::string help);
 Option quiet_option(bool& quiet);
 Option config_option(std::optional<std::string>& file);
 Option agent_option(std::optional<std::string>& agent);

@@ -98,6 +98,9 @@ class Reader {
       if (!node.is_boolean()) refuse(node, option, "write true or false, without quotes");
       return {node.value_or(false) ? "1" : "0"};
     }
+    if (option.has_optional_value() && node.is_boolean()) {
+      return {node.value_or(false) ? "true" : "false"};
+    }
     std::vector<std::string> values;
     if (node.is_array() && option.is_list()) {
       for (const toml::node& item : *node.as_array()) values.push_back(text_of(item, option));

@@ -5,6 +5,7 @@
 #include "common_options.h"
 #include "engine_link.h"
 #include "interrupts.h"
+#include "loading.h"
 #include "perf_event.h"
 #include "symbol_cache.h"
 #include "tcmalloc_preload.h"
@@ -138,6 +139,16 @@ void print_engine(Member& member, const Abilities& can) {
             cpu ? Obstacle{"no --cpu-source gperftools, as " + cpu->reason, cpu->remedy} : cpu);
 }
 
+// A process that has a probe at work has no use for it.
+void print_injection(const ProcessTree& tree, const Abilities& can) {
+  const auto live = tree.live_members();
+  if (!can.probe || live.empty()) return;
+  const Verdict verdict = verdict_of([&] {
+    if (!ProbeRegion::find_if_any(*live.front().process)) check_injectable(live.front(), false);
+  });
+  print_row("--inject", verdict ? "refused" : "would work", verdict);
+}
+
 void print_names(Member& member, const Process& process) {
   const std::string program{
       without_deleted_suffix(read_link_at(process.folder(), process.path_of("exe")).value_or(""))};
@@ -183,11 +194,14 @@ int examine(const TargetSpec& target) {
       fmt::print("pid {} ({})\n", root.pid(), printable(root.label().name));
       const Abilities can = try_target(root, *selection.root);
       print_profiles(can);
+      print_injection(session.tree(), can);
       print_engine(root, can);
       print_names(root, *selection.root);
     } else {
       fmt::print("a process of this user's, started without the probe\n");
-      print_profiles(try_host());
+      const Abilities can = try_host();
+      print_profiles(can);
+      print_row("--inject", can.ptrace ? "refused" : "may work", can.ptrace);
       print_engine_offer();
     }
   } catch (const Unavailable&) {

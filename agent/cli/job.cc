@@ -48,6 +48,12 @@ void refuse_idle_flags(const Job& job) {
     throw BadInput{"--keep, --max-age and --max-size prune a folder; give --dir instead of -o"};
   }
   const bool is_local = job.target.is_given() && !is_url(job.target.pid_or_name.value_or(""));
+  if (job.request.inject && job.url_target()) {
+    throw BadInput{"--inject needs a process on this host; give its pid or name instead of a URL"};
+  }
+  if (!job.request.inject && job.request.inject_rates.changes_any()) {
+    throw BadInput{"the rates are for --inject; change a running probe's with profpack rates"};
+  }
   if (is_local && (job.url_socket || job.url_token_file || job.url_ca_file)) {
     throw BadInput{"the --url- options need a TARGET that starts with http:// or https://"};
   }

@@ -4,41 +4,25 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "engine_layout.h"
+#include "probe_file.h"
 #include "tcmalloc_preload.h"
 
 namespace profpack {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr std::string_view kPreload = "LD_PRELOAD=";
 constexpr std::string_view kPreloadSeparators = ": ";
-
-std::string find_probe() {
-  const fs::path folder = fs::read_symlink("/proc/self/exe").parent_path();
-  const fs::path installed =
-      (folder / PROFPACK_PROBE_DIR / region::kProbeLibrary).lexically_normal();
-  const fs::path built =
-      (folder / "../collectors/probe" / region::kProbeLibrary).lexically_normal();
-  for (const fs::path& path : {installed, built}) {
-    if (access(path.c_str(), R_OK) != 0) continue;
-    if (path.string().find_first_of(kPreloadSeparators) != std::string::npos) {
-      throw std::runtime_error{fmt::format(
-          "the loader cannot preload {}, whose path has a space or a colon; move profpack's folder",
-          path.string())};
-    }
-    return path;
-  }
-  throw std::runtime_error{
-      fmt::format("the probe is not at {}; install profpack again", installed.string())};
-}
 
 // The probe goes first, to stand before a preloaded allocator, and there must be only one.
 std::string preload_list(std::string_view others) {
   std::string list = find_probe();
+  if (list.find_first_of(kPreloadSeparators) != std::string::npos) {
+    throw std::runtime_error{fmt::format(
+        "the loader cannot preload {}, whose path has a space or a colon; move profpack's folder",
+        list)};
+  }
   while (!others.empty()) {
     const std::string_view library = take_word(others, kPreloadSeparators);
     if (!library.empty() && file_name_of(library) != region::kProbeLibrary) {

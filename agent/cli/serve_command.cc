@@ -6,6 +6,7 @@
 #include "console.h"
 #include "interrupts.h"
 #include "job.h"
+#include "probe_keeper.h"
 #include "server.h"
 #include "watch.h"
 
@@ -51,6 +52,7 @@ class Ward {
     if (remote_ && !schedule_.triggers.empty()) {
       throw BadInput{"--when watches a process, and cannot see one behind a URL; use --every"};
     }
+    request_.injection.reset();  // a ProbeKeeper sees to that
   }
 
   // With `is_served`, the agent's own target is this one, and their captures share a sampler.
@@ -122,6 +124,17 @@ std::unique_ptr<Server> open_server(const ServeOptions& options, const Job& serv
   }
 }
 
+std::list<ProbeKeeper> keep_injected(const std::list<Job>& jobs, const Log& log) {
+  std::list<ProbeKeeper> keepers;
+  for (const Job& job : jobs) {
+    const Request request = make_request(job.request);
+    if (!request.injection || !job.target.is_given() || job.url_target()) continue;
+    keepers.emplace_back(std::make_unique<Targets>(job.target, request.with_children, user_of(job)),
+                         *request.injection, job.name(), log);
+  }
+  return keepers;
+}
+
 int serve(const ServeOptions& options) {
   prepare_agent_process();
   const Log log = console_log(options.quiet);
@@ -146,6 +159,7 @@ int serve(const ServeOptions& options) {
   // The first look also pins the target's user, so it is taken even when nothing is printed.
   for (const std::string& line : server ? server->describe() : std::vector<std::string>{})
     log.event(line);
+  const std::list<ProbeKeeper> keepers = keep_injected(jobs, log);
   for (Ward& ward : wards) ward.start(server ? &server->agent() : nullptr, serves_one);
 
   const auto abandon = [&] {
@@ -178,7 +192,9 @@ Command serve_command() {
            Options{
                {"user", &job.user, "USER", "Follow the target only among this user's processes"}} +
            options_of(job.schedule) + folder_options(job) +
-           options_of(job.request, "10s, or half of --every");
+           options_of(job.request, "10s, or half of --every") +
+           inject_options(job.request,
+                          "Keep the probe in the target, and let callers ask for it in theirs");
   };
   return {.name = "serve",
           .summary = "Answer requests as a Go service does, and take bundles unattended",

@@ -15,12 +15,23 @@ constexpr std::array kProfilesInRegion{"block", "mutex", "heap", "allocs", "thre
 constexpr std::size_t kEndedProcessesKept = 16;
 constexpr Duration kShortestSearchPause = 50ms;
 constexpr Duration kLongestSearchPause = 1s;
+constexpr Duration kProbeSearchPause = 2s;
 
 // A cache would hold symbols for the quarter of an hour until the next bundle.
 Contents capture_contents(std::shared_ptr<Session> session, const Request& request,
                           std::stop_token stop) {
   SymbolCache symbols;
   return contents_of(run_pipeline(std::move(session), request, std::move(stop)), symbols);
+}
+
+// A region must be in hand before the death, and a probe may come at any time.
+void look_for_injected_probes(const std::vector<std::shared_ptr<Member>>& members) {
+  for (const auto& member : members) {
+    try {
+      if (!member->has_region()) member->current_region();
+    } catch (const Unavailable&) {  // NOLINT(bugprone-empty-catch): none yet
+    }
+  }
 }
 
 bool had_probe(const ProcessTree& tree) {
@@ -69,6 +80,7 @@ std::optional<manifest::Death> Watch::attend(Vigil& vigil, const std::stop_token
   check_triggers({}, tree.root());  // nothing that held in the last life still does
 
   living_.clear();
+  Clock::time_point probes_sought_at = Clock::now();
   return vigil.keep(stop, [&] {
     if (on_look) on_look();
     recorder_.retry_unsaved();
@@ -89,6 +101,10 @@ std::optional<manifest::Death> Watch::attend(Vigil& vigil, const std::stop_token
     tree.forget_ended(kEndedProcessesKept);
     living_ = tree.members();
     std::erase_if(living_, [](const auto& member) { return member->has_ended(); });
+    if (Clock::now() >= probes_sought_at + kProbeSearchPause) {
+      probes_sought_at = Clock::now();
+      look_for_injected_probes(living_);
+    }
   });
 }
 

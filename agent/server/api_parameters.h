@@ -29,6 +29,11 @@ void for_each_parameter(RequestOptions& options, auto visit) {
   visit("no_children", options.no_children);
   visit("with_args", options.with_args);
   visit("anonymize", options.anonymize);
+  visit("inject", options.inject);
+  visit("stay", options.stay);
+  visit("heap_rate", options.inject_rates.heap);
+  visit("block_rate", options.inject_rates.block);
+  visit("mutex_fraction", options.inject_rates.mutex);
 }
 
 void for_each_parameter(RateOptions& options, auto visit) {

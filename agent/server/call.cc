@@ -55,6 +55,17 @@ void check_may_see_arguments(const Call& call, Session& session) {
       403, "--with-args is for the process's own user, unless the agent is started with it too"};
 }
 
+void check_may_inject(const Call& call, const InjectSettings& wanted) {
+  const std::optional<InjectSettings>& allowed = call.agent.policy.injection;
+  if (!allowed || (wanted.despite_seccomp && !allowed->despite_seccomp)) {
+    throw HttpError{403, fmt::format("--inject{} changes a process, so the agent must be started with it too",
+                                     wanted.despite_seccomp ? "=force" : "")};
+  }
+  if (!call.request.caller.user && !call.agent.token) {
+    throw HttpError{403, "injecting over TCP needs an agent with --token-file; or use its socket"};
+  }
+}
+
 }  // namespace
 
 Capture Call::capture(std::shared_ptr<Session> session, Request request_to_run,
@@ -66,6 +77,7 @@ Capture Call::capture(std::shared_ptr<Session> session, Request request_to_run,
 HttpResponse Call::bundle(const TargetSpec& spec, const Request& request_to_run,
                           const std::string& id) const {
   const Format format = format_named(query.last("format").value_or("tar"));
+  if (request_to_run.injection) check_may_inject(*this, *request_to_run.injection);
   const CaptureSlots::Slot slot{agent.slots, request.caller, id, stop};
   auto session = agent.targets.open(request.caller, spec, request_to_run.with_children);
   if (request_to_run.with_args) check_may_see_arguments(*this, *session);

@@ -22,6 +22,7 @@ struct AgentPolicy {
   bool allows_signals = false;
   std::optional<uid_t> user;  // of the target
   bool anonymizes = false;
+  std::optional<InjectSettings> injection;
 
   // What the options of the agent's own command allow its callers.
   static AgentPolicy allowing(const Request& request, std::optional<uid_t> user = {}) {
@@ -30,7 +31,8 @@ struct AgentPolicy {
             request.allows_stops,
             request.may_signal_threads,
             user,
-            request.anonymizes};
+            request.anonymizes,
+            request.injection};
   }
 };
 

@@ -5,6 +5,7 @@
 #include "loaded_modules.h"
 #include "machine_state.h"
 #include "step.h"
+#include "thread_stack.h"
 
 namespace profpack::probe {
 namespace {
@@ -18,7 +19,7 @@ using unwind::Step;
 
 MemoryView known_stack(std::uint64_t sp, std::uint64_t bytes_below) {
   const std::uint64_t page = sp & ~(page_bytes() - 1);
-  const unwind::AddressRange stack = this_thread.stack;
+  const unwind::AddressRange stack = own_stack(sp);
   if (stack.contains(sp)) return MemoryView::in_place(sp - bytes_below, stack.end);
   return MemoryView::in_place(page, page + page_bytes());
 }
@@ -51,7 +52,7 @@ class Walker {
       last_step_ = step_from(address, stack);
       // A handler on an alternate stack leads back to the thread's own. Only memory at or above
       // a frame that is really in use is sure to be mapped, and the kernel wrote this one.
-      if (last_step_ == Step::kToInterrupted && this_thread.stack.contains(registers_.sp())) {
+      if (last_step_ == Step::kToInterrupted && own_stack(registers_.sp()).contains(registers_.sp())) {
         stack = known_stack(registers_.sp(), 0);
       }
     }

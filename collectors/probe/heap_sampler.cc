@@ -81,7 +81,10 @@ std::uint32_t size_class(std::uint64_t size) {
   return static_cast<std::uint32_t>(shift << kKeptBits | size >> shift);
 }
 
-void learn_allocator() { next_definition<"nallocx">(); }
+void learn_allocator() {
+  next_definition<"nallocx">();
+  next_definition<"sallocx">();
+}
 
 void heap_checkpoint(void* block, std::size_t size, void* allocator) {
   const Visit visit;

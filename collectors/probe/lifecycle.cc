@@ -1,7 +1,8 @@
-// The probe's start, and its fresh start in a forked child. Whatever fails here, the host runs on,
-// unprofiled.
+// The probe's start, with the program or by injection, and its fresh start in a forked child.
+// Whatever fails here, the host runs on, unprofiled.
 #include "lifecycle.h"
 
+#include <link.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -9,6 +10,7 @@
 
 #include <cstring>
 #include <ctime>
+#include <optional>
 
 #include "arena.h"
 #include "borrowed_signal.h"
@@ -17,10 +19,12 @@
 #include "heap_sampler.h"
 #include "hook.h"
 #include "loaded_modules.h"
+#include "redirection.h"
 #include "region_handover.h"
 #include "seccomp_filter.h"
 #include "settings.h"
 #include "thread_hooks.h"
+#include "thread_stack.h"
 
 namespace profpack::probe {
 namespace {
@@ -75,7 +79,7 @@ void hand_over_region() {
 }
 
 void open_region(const region::Rates& rates, const region::Rates& rates_when_on,
-                 std::uint32_t flags) {
+                 std::uint32_t flags, const std::optional<region::Injection>& lease = {}) {
   region::Header* header = arena::create();
   if (header == nullptr) return;
   timespec now{};
@@ -88,6 +92,12 @@ void open_region(const region::Rates& rates, const region::Rates& rates_when_on,
   header->control.rates = rates;
   header->control.lowest_rates = rates;
   header->control.rates_when_on = rates_when_on;
+  if (lease) {
+    header->injection = arena::allocate_from_reserve(sizeof *lease);
+    process.injection = &arena::at<region::Injection>(header->injection);
+    *process.injection = *lease;
+    process.injection->lapse_unix_ns = std::max(lease->lapse_unix_ns, header->start_unix_ns);
+  }
   store(header->magic, region::kMagic);
 
   // Only the thread's stack still holds. Its sampling starts afresh, with a seed of its own.
@@ -101,23 +111,54 @@ void restart_in_child() {
   this_thread.lock_owner = 0;
   const region::Header* parent = arena::latest_header();
   // A fork from a signal handler may return into a hook that is using the parent's region.
-  if (parent == nullptr || sandboxed || this_thread.visits != 0) return;
+  if (parent == nullptr || load(parent->magic) == 0 || sandboxed || this_thread.visits != 0) return;
   const int saved_errno = errno;
   const region::Rates rates = parent->control.rates;
   const region::Rates rates_when_on = parent->control.rates_when_on;
   const std::uint32_t flags = parent->flags;
+  std::optional<region::Injection> lease;
+  if (parent->injection != 0) {
+    const auto& inherited = arena::at<region::Injection>(parent->injection);
+    lease = {.lapse_unix_ns = inherited.lapse_unix_ns, .stays = inherited.stays};
+  }
   arena::abandon();
   forget_starting_threads();
-  open_region(rates, rates_when_on, flags);
+  open_region(rates, rates_when_on, flags, lease);
   errno = saved_errno;
 }
 
-void start_profiling() {
-  if (system_call(SYS_madvise, &process, sizeof process, MADV_WIPEONFORK) != 0) return;
+bool prepare_process() {
+  static constinit bool is_prepared = false;
+  if (is_prepared) return true;
+  if (system_call(SYS_madvise, &process, sizeof process, MADV_WIPEONFORK) != 0) return false;
   arena::learn_overcommit_policy();
+  learn_main_stack();
   start_watching_threads();
   pthread_atfork(nullptr, nullptr, restart_in_child);
+  return is_prepared = true;
+}
 
+// The signal is left alone: the program may have a use for it that only a hook could have seen.
+const char* attach(const region::Rates& rates, const region::Injection& lease) {
+  if (load(process.header) != nullptr) return nullptr;
+  if (!is_behind_libc() || sandboxed || has_sanitizer() || arena::latest_header() != nullptr) {
+    return "it has a probe already, which stands back";
+  }
+  if (!prepare_process()) return "the kernel refuses MADV_WIPEONFORK";
+
+  // Until there is a region the hooks only forward, so no block is sampled whose free is unseen.
+  std::uint32_t flags = region::kSignalTaken;
+  if (!redirect_calls_to_hooks()) flags |= region::kPartlyRedirected;
+  if (in_same_module(find_first_definition("malloc"), _r_debug.r_map->l_ld)) {
+    flags |= region::kAllocatorBypassed;
+  }
+  open_region(rates, rates.or_else({}), flags, lease);
+  this_thread.tid = own_tid(Permit{});
+  return load(process.header) != nullptr ? nullptr : "it may not make the probe's shared memory";
+}
+
+void start_profiling() {
+  if (!prepare_process()) return;
   std::uint32_t flags = 0;
   if (is_defined_earlier("malloc")) flags |= region::kAllocatorBypassed;
   if (!borrow_signal(Permit{})) flags |= region::kSignalTaken;
@@ -128,8 +169,11 @@ void start_profiling() {
 // Runs before libc's own constructor, so `environ` is not set yet.
 [[gnu::constructor]] void start(int /*argc*/, char** argv, char** environment) {
   const int saved_errno = errno;
-  settings = read_settings(environment);
-  if (!is_behind_libc()) engine::prepare(settings, argv, environment);
+  // Loaded any later, it might meet another thread's change to the environment.
+  if (!is_behind_libc()) {
+    settings = read_settings(environment);
+    engine::prepare(settings, argv, environment);
+  }
   if (!has_sanitizer()) {
     sandboxed = settings.is_sandboxed;
     learn_main_program();
@@ -141,6 +185,11 @@ void start_profiling() {
 }
 
 }  // namespace
+
+PROFPACK_HOOK region::Attach profpack_probe_attach;
+const char* profpack_probe_attach(const region::Rates* rates, const region::Injection* lease) {
+  return attach(*rates, *lease);
+}
 
 bool has_sanitizer() { return find_first_definition("__sanitizer_set_report_path") != nullptr; }
 

@@ -11,6 +11,11 @@ bool is_on(const Visit& visit) {
   return deadline != 0 && monotonic_ns() < deadline;
 }
 
+// A thread that is older than the probe has left its id in the first mutex that it took.
+std::int32_t known_tid() {
+  return this_thread.tid != 0 ? this_thread.tid : std::max(this_thread.lock_owner, 0);
+}
+
 LockRelease& release_of(const void* lock) {
   return slot_for(process.lock_releases, scatter(address_of(lock)));
 }
@@ -24,7 +29,7 @@ void note_release(const void* lock) {
   LockRelease& release = release_of(lock);
   store(release.lock, 0);
   store(release.time_ns, monotonic_ns());
-  store(release.tid, this_thread.tid);
+  store(release.tid, known_tid());
   store(release.lock, address_of(lock));
 }
 
@@ -42,7 +47,7 @@ void note_wait(const void* lock, std::uint64_t start_ns, std::uint64_t end_ns) {
             start_ns,
             end_ns,
             released_ns,
-            this_thread.tid,
+            known_tid(),
             is_linked ? releaser : 0};
   });
 }

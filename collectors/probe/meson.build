@@ -12,7 +12,7 @@ probe = shared_library(
   'arena.cc', 'backtrace.cc', 'borrowed_signal.cc', 'cpu_timer.cc', 'heap_sampler.cc',
   'lifecycle.cc', 'live_blocks.cc',
   'loaded_modules.cc', 'lock_debt.cc', 'lock_trace.cc', 'probe_state.cc', 'seccomp_filter.cc',
-  'settings.cc', 'sites.cc',
+  'redirection.cc', 'settings.cc', 'sites.cc', 'thread_stack.cc', 'word_patcher.cc',
   'library_calls.cc', 'symbol_lookup.cc', 'wait_sampler.cc',
   'lock_hooks.cc', 'malloc_hooks.cc', 'new_hooks.cc', 'old_condition_hooks.cc', 'signal_hooks.cc',
   'signal_wait_hooks.cc', 'syscall_hooks.cc', 'thread_hooks.cc', 'wait_hooks.cc',
@@ -25,6 +25,7 @@ probe = shared_library(
     '-Wl,-z,initfirst',  # so that other libraries' constructors are profiled too
     '-Wl,-z,now',        # a hook must never enter the loader
     '-Wl,-z,nodelete',
+    '-Wl,--hash-style=gnu',  # by which it lists its own hooks
     '-Wl,-z,separate-code',  # the probe writes to its symbols, which must not be executable
   ] + probe_versions,
   link_depends: 'versions.map',

@@ -10,6 +10,12 @@ namespace {
 
 constinit clockid_t own_clock = CLOCK_MONOTONIC;
 
+std::uint64_t read_ns(clockid_t clock) {
+  timespec now{};
+  call_libc<"clock_gettime">(clock, &now);
+  return now.tv_sec * std::uint64_t{1'000'000'000} + now.tv_nsec;
+}
+
 }  // namespace
 
 constinit ProcessState process{};
@@ -17,9 +23,11 @@ constinit thread_local ThreadState this_thread{};
 constinit bool sandboxed = false;
 
 std::uint64_t monotonic_ns(std::uint64_t earliest_ns) {
-  timespec now{};
-  call_libc<"clock_gettime">(load(own_clock), &now);
-  return std::max(now.tv_sec * std::uint64_t{1'000'000'000} + now.tv_nsec, earliest_ns);
+  return std::max(read_ns(load(own_clock)), earliest_ns);
+}
+
+bool has_lapsed(const region::Injection& lease) {
+  return load(lease.stays) == 0 && read_ns(CLOCK_REALTIME_COARSE) >= load(lease.lapse_unix_ns);
 }
 
 void use_coarse_clock() {

@@ -48,6 +48,7 @@ struct alignas(unwind::kLargestPageBytes) ProcessState {
   std::int32_t permits;
   region::Header* header;
   region::Engine* engine;
+  region::Injection* injection;
   bool has_engine_thread;
 };
 
@@ -57,8 +58,8 @@ struct ThreadState {
   std::uint64_t heap_checkpoints;
   std::uint64_t heap_rate;  // that the distance was drawn with
   std::uint64_t random;
-  unwind::AddressRange stack;  // empty for a thread that the probe did not see start
-  std::int32_t tid;            // likewise 0
+  unwind::AddressRange stack;  // see thread_stack.h
+  std::int32_t tid;            // 0 for a thread that the probe did not see start
   region::Offset creator;
   std::uint32_t visits;
   std::int32_t permits;
@@ -67,6 +68,8 @@ struct ThreadState {
 
 extern constinit ProcessState process;
 extern constinit thread_local ThreadState this_thread;
+
+bool has_lapsed(const region::Injection& lease);
 
 // Held around all work on the region, and never across a call that waits. It keeps `errno`, and
 // tells a fork from a signal handler that the region is in use. Everything done under it is
@@ -89,7 +92,10 @@ class Visit {
   // False in a process that has no region.
   explicit operator bool() const { return header_ != nullptr; }
   [[nodiscard]] region::Header& header() const { return *header_; }
-  [[nodiscard]] const region::Rates& rates() const { return header_->control.rates; }
+  [[nodiscard]] const region::Rates& rates() const {
+    const bool is_idle = process.injection != nullptr && has_lapsed(*process.injection);
+    return is_idle ? region::kRatesOff : header_->control.rates;
+  }
 
   // False if it was set already.
   bool set_flag(region::Flag flag) const {

@@ -2,8 +2,6 @@
 #include "thread_hooks.h"
 
 #include <pthread.h>
-#include <sys/auxv.h>
-#include <sys/resource.h>
 #include <threads.h>
 
 #include <algorithm>
@@ -141,14 +139,7 @@ bool create_exit_key() {
 
 }  // namespace
 
-void start_watching_threads() {
-  // The kernel puts these random bytes above the first frame. Below, it keeps other mappings out
-  // of the stack's limit, and out of 128 MiB where there is none.
-  constexpr std::uint64_t kLeastGap = std::uint64_t{128} << 20;
-  const std::uint64_t top = getauxval(AT_RANDOM);
-  this_thread.stack = {top - std::min(soft_limit(RLIMIT_STACK), kLeastGap), top};
-  watching = create_exit_key();
-}
+void start_watching_threads() { watching = create_exit_key(); }
 
 void watch_main_thread() {
   if (watching) pthread_setspecific(exit_key, &this_thread);

@@ -2,7 +2,7 @@
 
 namespace profpack::probe {
 
-// Learns the main thread's stack, and arranges to hear of threads' ends. Call once, at start-up.
+// Arranges to hear of threads' ends. Call once, at start-up.
 void start_watching_threads();
 
 // In a forked child: the threads that were about to start are not there.

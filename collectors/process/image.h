@@ -53,6 +53,9 @@ class Image {
   // Fewer bytes, or none, where the file does not have them all.
   [[nodiscard]] std::vector<std::byte> read(unwind::AddressRange range) const;
 
+  // Empty unless there is such a section, and it is loaded.
+  [[nodiscard]] unwind::AddressRange section_named(std::string_view name) const;
+
   [[nodiscard]] unwind::MemoryView unwind_tables() const { return tables().view; }
   [[nodiscard]] std::optional<unwind::Fde> find_fde(std::uint64_t address) const;
   [[nodiscard]] std::optional<unwind::Row> find_row(std::uint64_t address) const;
@@ -83,7 +86,6 @@ class Image {
   [[nodiscard]] std::vector<std::byte> read_table(unwind::AddressRange range) const;
   [[nodiscard]] const Tables& tables() const;
   [[nodiscard]] unwind::AddressRange indexed_tables(std::uint64_t header) const;
-  [[nodiscard]] unwind::AddressRange section_named(std::string_view name) const;
 
   UniqueFd file_;
   std::shared_ptr<const FileRoot> root_;

@@ -120,6 +120,11 @@ std::size_t read_at(int fd, std::uint64_t offset, std::span<std::byte> out) {
   return done;
 }
 
+bool write_at(int fd, std::uint64_t offset, std::span<const std::byte> bytes) {
+  return std::cmp_equal(pwrite(fd, bytes.data(), bytes.size(), static_cast<off_t>(offset)),
+                        bytes.size());
+}
+
 std::string to_hex(std::span<const std::byte> bytes) {
   std::string text;
   for (const std::byte byte : bytes) text += fmt::format("{:02x}", std::to_integer<int>(byte));

@@ -65,6 +65,9 @@ std::vector<int> list_numbers_at(int directory, const std::string& path);
 // Returns how much could be read.
 std::size_t read_at(int fd, std::uint64_t offset, std::span<std::byte> out);
 
+// False unless all of it was written.
+bool write_at(int fd, std::uint64_t offset, std::span<const std::byte> bytes);
+
 template <typename T>
 std::span<std::byte> bytes_of(T& value) {
   return std::as_writable_bytes(std::span{&value, 1});

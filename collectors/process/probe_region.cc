@@ -43,10 +43,33 @@ std::shared_ptr<const ProbeRegion> open_by_memory(const Process& process, ino_t 
   return std::make_shared<const ProbeRegion>(std::move(memory), std::move(pinned), inode);
 }
 
+std::vector<Mapping> inspectable_mappings(const Process& process) {
+  if (!process.open_file("maps", O_RDONLY)) throw Unavailable{not_inspectable()};
+  return process.mappings();
+}
+
+std::shared_ptr<const ProbeRegion> open_among(const Process& process,
+                                              std::span<const Mapping> mappings) {
+  const auto first = std::ranges::find_if(mappings, [](const Mapping& mapping) {
+    return mapping.file_offset == 0 && is_region_path(mapping.path);
+  });
+  if (first == mappings.end()) return nullptr;
+  auto found = open_by_descriptor(process, first->inode);
+  if (!found) found = open_by_memory(process, first->inode);
+  if (found->header().pid != process.status().value_or(TaskStatus{}).inner_id) {
+    throw Unavailable{
+        "this child runs unprofiled: it was made by a raw clone, or under a seccomp filter that "
+        "its parent added",
+        "have it exec, which starts the probe afresh"};
+  }
+  return found;
+}
+
 }  // namespace
 
 Obstacle no_probe() {
-  return {"no probe in this process", "start it with: profpack run --exec -- COMMAND"};
+  return {"no probe in this process",
+          "start it with: profpack run --exec -- COMMAND; or, with no restart, use --inject"};
 }
 
 Obstacle not_inspectable() {
@@ -65,32 +88,24 @@ bool maps_probe(std::span<const Mapping> mappings) {
 }
 
 std::shared_ptr<const ProbeRegion> ProbeRegion::find(const Process& process) {
-  if (!process.open_file("maps", O_RDONLY)) {
-    throw Unavailable{not_inspectable()};
-  }
-  const auto mappings = process.mappings();
-  const auto first = std::ranges::find_if(mappings, [](const Mapping& mapping) {
-    return mapping.file_offset == 0 && is_region_path(mapping.path);
-  });
-  if (first == mappings.end()) {
-    if (!maps_probe(mappings)) throw Unavailable{no_probe()};
+  const auto mappings = inspectable_mappings(process);
+  auto found = open_among(process, mappings);
+  if (!found && !maps_probe(mappings)) throw Unavailable{no_probe()};
+  if (!found) {
     throw Unavailable{
         "the probe is loaded but could not make its region, or stands back from a sanitizer or a "
         "seccomp filter",
         "allow the process memfd_create, a spare descriptor, and 1 MiB under its "
         "limits on file size and address space"};
   }
-
-  auto found = open_by_descriptor(process, first->inode);
-  if (!found) found = open_by_memory(process, first->inode);
-  const Header header = found->header();
-  if (header.pid != process.status().value_or(TaskStatus{}).inner_id) {
-    throw Unavailable{
-        "this child runs unprofiled: it was made by a raw clone, or under a seccomp filter that "
-        "its parent added",
-        "have it exec, which starts the probe afresh"};
+  if (const auto lease = found->injection(); lease && lease->has_lapsed(unix_ns())) {
+    throw Unavailable{"its injected probe is idle", "capture with --inject, which wakes it"};
   }
   return found;
+}
+
+std::shared_ptr<const ProbeRegion> ProbeRegion::find_if_any(const Process& process) {
+  return open_among(process, inspectable_mappings(process));
 }
 
 std::shared_ptr<const ProbeRegion> ProbeRegion::from_file(UniqueFd file) {
@@ -131,8 +146,7 @@ bool ProbeRegion::read(std::uint64_t offset, std::span<std::byte> out) const {
 bool ProbeRegion::write(std::uint64_t offset, std::span<const std::byte> bytes) const {
   return for_each_piece(offset, bytes.size(),
                         [&](std::uint64_t at, std::size_t done, std::size_t count) {
-                          return pwrite(file_.get(), &bytes[done], count, static_cast<off_t>(at)) ==
-                                 static_cast<ssize_t>(count);
+                          return write_at(file_.get(), at, bytes.subspan(done, count));
                         });
 }
 
@@ -146,6 +160,11 @@ Header ProbeRegion::header() const {
                       "use a profpack at least as new as the probe"};
   }
   return *header;
+}
+
+std::optional<region::Injection> ProbeRegion::injection() const {
+  const region::Offset offset = header().injection;
+  return offset != 0 ? read<region::Injection>(offset) : std::nullopt;
 }
 
 void ProbeRegion::set_rates(const Rates& rates) const {

@@ -18,8 +18,11 @@ namespace profpack {
 class ProbeRegion {
  public:
   // Through the process's descriptor or, if the program closed that, its memory.
-  // Throws Unavailable, with the reason why there is no region.
+  // Throws Unavailable, with the reason why there is no region or its injected probe is idle.
   static std::shared_ptr<const ProbeRegion> find(const Process& process);
+
+  // The same, but gives an idle one too, and null where the process has none.
+  static std::shared_ptr<const ProbeRegion> find_if_any(const Process& process);
 
   // Null unless the file is a region.
   static std::shared_ptr<const ProbeRegion> from_file(UniqueFd file);
@@ -45,6 +48,9 @@ class ProbeRegion {
 
   // Throws Unavailable if the region is gone.
   [[nodiscard]] region::Header header() const;
+
+  // Empty in a process that started with the probe.
+  [[nodiscard]] std::optional<region::Injection> injection() const;
 
   // Changes the rates, and notes that a profile has a gap if one of them is 0.
   void set_rates(const region::Rates& rates) const;

@@ -212,6 +212,8 @@ ProbeSnapshot take_snapshot(const std::shared_ptr<const ProbeRegion>& region, Ad
   ProbeSnapshot snapshot{header.flags, header.control.rates, header.control.lowest_rates,
                          header.untracked_blocks};
   if (main_thread) snapshot.thread_count = main_thread->thread_count;
+  snapshot.start_unix_ns = header.start_unix_ns;
+  if (header.injection != 0) snapshot.injection = region->read<region::Injection>(header.injection);
   if (header.engine != 0) snapshot.engine = region->read<region::Engine>(header.engine);
 
   std::map<Offset, std::vector<pid_t>> created_at;

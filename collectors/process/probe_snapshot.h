@@ -33,6 +33,8 @@ struct ProbeSnapshot {
   std::vector<ProbeSite> sites;           // past the limits, the lightest are summed as lost
   std::map<pid_t, std::size_t> creators;  // places in `sites`, by a live thread's own id
   std::optional<region::Engine> engine;
+  std::optional<region::Injection> injection;
+  std::uint64_t start_unix_ns = 0;
 };
 
 // The modules that a region's frames refer to by number.

@@ -149,6 +149,11 @@ StopOutcome ThreadReader::read_by_stopping(DumpedThread& thread, ThreadStopper& 
   return outcome;
 }
 
+Stack ThreadReader::stack_of(const StoppedThread& stopped) {
+  return walker_.walk(space_, stopped.registers,
+                      copy_stack(stopped.registers.sp(), kMaxStoppedStackBytes));
+}
+
 void ThreadReader::unwind_into(DumpedThread& thread, Method method,
                                const unwind::Registers& registers,
                                const unwind::MemoryView& stack) {

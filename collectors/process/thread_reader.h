@@ -42,6 +42,9 @@ class ThreadReader {
 
   StopOutcome read_by_stopping(DumpedThread& thread, ThreadStopper& stopper);
 
+  // Unwinds while it stands still, for a caller that will act on the answer.
+  Stack stack_of(const StoppedThread& stopped);
+
   void unwind_into(DumpedThread& thread, DumpedThread::Method method,
                    const unwind::Registers& registers, const unwind::MemoryView& stack);
 

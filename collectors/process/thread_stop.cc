@@ -31,10 +31,7 @@ constexpr Duration kPatience = 200ms;
 constexpr Duration kFirstMoments = 5ms;  // of CPU time
 constexpr int kPollsPerLook = 32;
 
-// The kernel's own results for a call that it will restart, which user space never sees.
-constexpr long kRestartFirst = -516;
 constexpr long kRestartUnlessHandler = -514;
-constexpr long kRestartLast = -512;
 
 // These fail with EINTR after a mere stop, and have done nothing when they do.
 constexpr std::array<long, 21> kFailOnStop{
@@ -57,8 +54,7 @@ void hide_interruption(pid_t tid, user_regs_struct& state) {
 
 StoppedThread describe(const user_regs_struct& s) {
   const auto result = static_cast<long>(s.rax);
-  const bool is_interrupted =
-      (result >= kRestartFirst && result <= kRestartLast) || result == -EINTR;
+  const bool is_interrupted = will_restart(result) || result == -EINTR;
   return {unwind::Registers{{s.rax, s.rdx, s.rcx, s.rbx, s.rsi, s.rdi, s.rbp, s.rsp, s.r8, s.r9,
                              s.r10, s.r11, s.r12, s.r13, s.r14, s.r15, s.rip}},
           is_interrupted ? static_cast<long>(s.orig_rax) : -1};
@@ -68,7 +64,7 @@ StoppedThread describe(const user_regs_struct& s) {
 long signal_to_pass_on(pid_t tid) {
   siginfo_t info{};
   if (ptrace(PTRACE_GETSIGINFO, tid, nullptr, &info) != 0) return 0;
-  return info.si_code >> 8 == PTRACE_EVENT_STOP ? 0 : info.si_signo;
+  return info.si_code >> 8 == PTRACE_EVENT_STOP || is_syscall_stop(info) ? 0 : info.si_signo;
 }
 
 // The kernel gives a setuid program no privileges if an unprivileged tracer has it during its exec.
@@ -168,6 +164,11 @@ std::optional<Obstacle> check_ptrace(const Process& process) {
   if (unwind::kIsAarch64 || process.open_file("mem", O_RDONLY)) return check_ptrace_call();
   return Obstacle{"ptrace is not permitted",
                   "run as root with CAP_SYS_PTRACE, or set kernel.yama.ptrace_scope=0"};
+}
+
+void ThreadStopper::lengthen_pause(Duration pause) {
+  const std::scoped_lock lock{mutex_};
+  tally_.longest = std::max(tally_.longest, pause);
 }
 
 ThreadStopper::Tally ThreadStopper::tally() const {

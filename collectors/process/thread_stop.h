@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include <csignal>
 #include <cstdint>
 #include <functional>
 #include <mutex>
@@ -20,6 +21,16 @@ struct StoppedThread {
   long interrupted_syscall;  // that it will resume; -1 if it is about to run its own code
 };
 
+// The kernel's own results for a call that it will restart, which user space never sees. After a
+// signal's handler the call fails instead; with this one, only if the handler lacks SA_RESTART.
+inline constexpr long kRestartByAction = -512;
+inline bool will_restart(long result) { return result >= -516 && result <= kRestartByAction; }
+
+// For a tracer that has set PTRACE_O_TRACESYSGOOD.
+inline bool is_syscall_stop(const siginfo_t& info) {
+  return info.si_signo == SIGTRAP && info.si_code == (SIGTRAP | 0x80);
+}
+
 enum class StopOutcome : std::uint8_t { kStopped, kForbidden, kRefused, kTimedOut, kNotNow };
 
 // Makes the stops of one capture, and counts them. Thread-safe.
@@ -34,6 +45,9 @@ class ThreadStopper {
 
   // Calls `inspect` while the thread stands still. If profpack dies meanwhile, the thread runs on.
   StopOutcome while_stopped(pid_t tid, const std::function<void(const StoppedThread&)>& inspect);
+
+  // For a thread that was kept from its work beyond its stop, for this long in all.
+  void lengthen_pause(Duration pause);
 
   [[nodiscard]] bool is_allowed() const { return is_allowed_; }
   [[nodiscard]] Tally tally() const;

@@ -318,6 +318,7 @@ void check_signal_is_usable(const Header& header, const Process& process) {
   if ((header.flags & region::kSandboxed) != 0) {
     throw Unavailable{"the program added a seccomp filter, so the probe starts no timers", kRemedy};
   }
+  if (header.injection != 0) throw Unavailable{"an injected probe handles no signal", kRemedy};
   const auto status = process.status();
   if ((header.flags & region::kSignalTaken) != 0 ||
       (status && !has_signal(status->caught_signals, region::kSignal))) {

@@ -66,7 +66,8 @@ const Names kExports = words_of(R"(
   signalfd sigwait sigwaitinfo sigtimedwait sigsuspend ppoll __ppoll_chk pselect epoll_pwait
   epoll_pwait2
 
-  syscall prctl __libc_start_main unshare setns __asan_default_options profpack_probe_rates)");
+  syscall prctl __libc_start_main unshare setns __asan_default_options
+  profpack_probe_rates profpack_probe_attach)");
 
 // Where the vDSO cannot tell the time, the clock is a system call.
 const Names kCallsOfHooks = words_of("clock_gettime");

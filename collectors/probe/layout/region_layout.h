@@ -1,7 +1,8 @@
 // The region: shared memory in which the probe keeps its figures, for an agent to read.
 //
 // The probe's threads write it, without locks. An agent copies it at any moment, even when the
-// target is stopped or dead, and writes only `Control`. Neither side trusts the other's values.
+// target is stopped or dead, and writes only `Control` and `Injection`. Neither side trusts the
+// other's values.
 //
 // Records are appended and never moved or removed. They refer to each other by offset in the file,
 // where 0 means none. A record is complete before it is linked into a list, and from then on only
@@ -22,6 +23,7 @@
 namespace profpack::region {
 
 inline constexpr const char* kProbeLibrary = "libprofpack-probe.so";
+inline constexpr const char* kAttachFunction = "profpack_probe_attach";
 inline constexpr const char* kFileName = "profpack-region";
 inline constexpr const char* kSettingsVariable = "PROFPACK_PROBE";
 inline constexpr int kSignal = 23;  // SIGURG: ignored by default, so a stray one kills nothing
@@ -83,11 +85,29 @@ struct Control {
   }
 };
 
+// An injected probe samples on a lease, which agents renew. Times are the wall clock's, since the
+// target may be in another time namespace.
+struct Injection {
+  std::uint64_t lapse_unix_ns;
+  std::uint64_t paused_ns;    // in sum, from each lapse to the next renewal
+  std::uint64_t stays;        // unless 0, the lease never lapses
+  std::uint64_t older_bytes;  // of anonymous memory, resident when the probe came
+
+  [[nodiscard]] constexpr bool has_lapsed(std::uint64_t now_unix_ns) const {
+    return stays == 0 && now_unix_ns >= lapse_unix_ns;
+  }
+};
+
+// What the probe exports under the name kAttachFunction, for the code that has just loaded it to
+// call with the loader's lock held. Returns null, or why it cannot start.
+using Attach = const char*(const Rates* rates, const Injection* lease);
+
 enum Flag : std::uint8_t {
   kAllocatorBypassed = 1,  // the program's malloc comes before the probe's
   kSignalTaken = 2,        // the program uses kSignal itself
   kSandboxed = 4,          // it added a seccomp filter, so the probe makes no more system calls
   kEngineWanted = 8,       // the gperftools engine is on, and Header::engine is or will be set
+  kPartlyRedirected = 32,  // some calls of the process that it was injected into go past the hooks
 };
 
 // Entry n is in slot n % kSlots. Its hash covers n too, which tells torn and stale slots.
@@ -109,7 +129,7 @@ struct Header {
   Offset newest_site;
   Offset newest_module;
   Offset engine;
-  std::uint32_t reserved;
+  Offset injection;  // 0 in a process that started with the probe
   Ring cpu_samples;
   Ring lock_waits;
   std::uint64_t untracked_blocks;  // sampled, but with no room to follow them until their free
@@ -265,6 +285,7 @@ inline std::uint64_t hash_of(const CpuSample& sample, std::uint64_t number) {
 }
 
 static_assert(sizeof(Header) == 16'592 && offsetof(Header, control) == 104);
+static_assert(sizeof(Injection) == 32);
 static_assert(sizeof(Module) == 120 && sizeof(Site) == 88 && sizeof(CpuSample) == 1064);
 static_assert(sizeof(CpuSample) * CpuSample::kSlots <= kChunkBytes);
 static_assert(sizeof(LockWait) == 48 && sizeof(LockWait) * LockWait::kSlots <= kChunkBytes);

@@ -1,6 +1,7 @@
 structure_sources = []
 foreach name : ['arena', 'backtrace', 'live_blocks', 'loaded_modules', 'lock_debt', 'lock_trace',
-                'probe_state', 'sites', 'symbol_lookup']
+                'probe_state', 'redirection', 'sites', 'symbol_lookup', 'thread_stack',
+                'word_patcher']
   structure_sources += meson.project_source_root() / 'collectors/probe' / name + '.cc'
 endforeach
 

@@ -1,0 +1,73 @@
+#include "probe_keeper.h"
+
+#include <fmt/format.h>
+
+#include "injection.h"
+
+namespace profpack {
+namespace {
+
+constexpr Duration kRoundPause = 500ms;
+constexpr Duration kRetryPause = 1min;
+constexpr Duration kChildGrace = 2s;  // most children are gone by then
+
+bool has_lasting_probe(Member& member) {
+  try {
+    const auto lease = (member.has_region() ? member.region() : member.current_region())->injection();
+    return !lease || lease->stays != 0;
+  } catch (const Unavailable&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+ProbeKeeper::ProbeKeeper(std::unique_ptr<Targets> targets, InjectSettings settings,
+                         std::string name, Log log)
+    : targets_(std::move(targets)),
+      settings_(settings),
+      name_(std::move(name)),
+      log_(std::move(log)) {
+  settings_.stays = true;
+  make_round({}, 0s);
+  thread_ = std::jthread{[this](const std::stop_token& stop) {
+    while (sleep_for(stop, kRoundPause)) make_round(stop, kChildGrace);
+  }};
+}
+
+void ProbeKeeper::make_round(const std::stop_token& stop, Duration grace) try {
+  const auto root = targets_->served().root;
+  if (!session_ || session_->tree().root().has_ended() ||
+      session_->tree().root().pid() != root->pid()) {
+    visits_.clear();
+    session_ = targets_->open_served_alone();
+  }
+  const std::shared_ptr<ProcessTree> tree{session_, &session_->tree()};
+  tree->refresh();
+  tree->forget_ended(0);
+  std::erase_if(visits_, [](const auto& visit) { return visit.first->has_ended(); });
+
+  ThreadStopper stopper{true};
+  for (const ProcessTree::LiveMember& live : tree->live_members()) {
+    const pid_t pid = live.member->pid();
+    const auto first_due = Clock::now() + (pid == root->pid() ? 0s : grace);
+    Visit& visit = visits_.try_emplace(live.member, Visit{first_due}).first->second;
+    if (Clock::now() < visit.due || has_lasting_probe(*live.member)) continue;
+    const Refusals refusals = Injection{tree, settings_}.reach({&live, 1}, stopper, stop);
+    if (refusals.empty()) {
+      log_.event(fmt::format("{}: injected the probe into pid {}", name_, pid));
+      continue;
+    }
+    visit.due = Clock::now() + kRetryPause;
+    const std::string complaint = Unavailable{refusals.at(pid)}.what();
+    if (std::exchange(visit.complaint, complaint) != complaint && !stop.stop_requested()) {
+      log_.error(fmt::format("{}: pid {} is {}", name_, pid, complaint));
+    }
+  }
+} catch (const HttpError&) {  // NOLINT(bugprone-empty-catch): the target is not running
+} catch (const std::exception& error) {
+  log_.error(fmt::format("{}: cannot inject: {}", name_, error.what()));
+  if (stop.stop_possible()) sleep_for(stop, kRetryPause);
+}
+
+}  // namespace profpack

@@ -1,0 +1,59 @@
+// Makes a stopped thread run other code, in such a way that it needs no tracer to get back.
+//
+// Its whole state goes into a signal frame on its own stack, as if a handler were about to run.
+// Every later change is one atomic write of its registers, and leads to code that ends in a
+// sigreturn from that frame. So profpack may die between any two steps.
+#pragma once
+
+#include <sys/user.h>
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "errand.h"
+#include "process.h"
+#include "runtime.h"
+
+namespace profpack {
+
+// For use within ThreadStopper::while_stopped.
+class BorrowedThread {
+ public:
+  // `memory` is open for writing.
+  BorrowedThread(const Process& process, pid_t tid, const UniqueFd& memory, const Runtime& runtime);
+
+  // The call that the stop interrupted, and that the thread will make again.
+  [[nodiscard]] const std::optional<BlockedAt>& interrupted_call() const { return call_; }
+
+  // False if it cannot be done here. The thread is then as it was.
+  bool save(std::span<const Mapping> mappings);
+
+  // Tells the loader how to end the interrupted call for a signal.
+  void describe_wait(loader::Errand& errand) const;
+
+  // Returns minus the error number on failure, and nothing if the thread has got away.
+  std::optional<long> system_call(long number, const std::array<std::uint64_t, 6>& arguments);
+
+  // The thread goes there when it is let go.
+  bool enter_loader(std::uint64_t workshop, std::uint64_t bytes);
+
+ private:
+  [[nodiscard]] bool is_in_plain_stop() const;
+  [[nodiscard]] bool may_be_in_restartable_sequence() const;
+  [[nodiscard]] ucontext_t context(std::uint64_t vector_state) const;
+  [[nodiscard]] user_regs_struct registers_for(std::uint64_t code) const;
+  bool run_to_next_syscall_stop(user_regs_struct& registers) const;
+
+  const Process& process_;
+  pid_t tid_;
+  const UniqueFd& memory_;
+  const Runtime& runtime_;
+  user_regs_struct registers_{};
+  std::optional<BlockedAt> call_;
+  std::uint64_t mask_ = 0;
+  std::uint64_t waking_signals_ = 0;
+  std::uint64_t frame_ = 0;
+};
+
+}  // namespace profpack

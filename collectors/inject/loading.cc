@@ -1,0 +1,209 @@
+#include "loading.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <linux/kcmp.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <thread>
+
+#include "lease.h"
+#include "safe_point.h"
+#include "thread_reader.h"
+#include "workshop.h"
+
+namespace profpack {
+namespace {
+
+constexpr auto kRestart = "start it with: profpack run --exec -- COMMAND";
+constexpr Duration kLookPause = 1ms;
+constexpr Duration kBusyPause = 5ms;
+// A stop can cut a transfer short. So a thread that runs is watched for one first, and one that has
+// been seen in one is left alone for a while.
+constexpr Duration kWatchTime = 30ms;
+constexpr Duration kTransferMemory = 300ms;
+
+void check_thread(std::string_view status, bool despite_seccomp) {
+  if (status.find("\nState:\tT") != std::string_view::npos) {
+    throw Unavailable{"it is stopped", "continue it with kill -CONT"};
+  }
+  if (status.find("\nx86_Thread_features:\tshstk") != std::string_view::npos) {
+    throw Unavailable{"it has a shadow stack, which forbids borrowing a thread", kRestart};
+  }
+  const std::uint64_t seccomp = number_after(status, "Seccomp:").value_or(0);
+  if (seccomp == 1) throw Unavailable{"it is in seccomp's strict mode", kRestart};
+  if (seccomp != 0 && !despite_seccomp) {
+    throw Unavailable{
+        "it has a seccomp filter, which might kill it for a call that loading makes",
+        "if the filter only fails calls, as Docker's default one does, give --inject=force"};
+  }
+}
+
+void check_process(const Process& process, bool despite_seccomp) {
+  // Before that, ptrace gave the wrong signal mask of a thread in ppoll.
+  if (utsname kernel{}; uname(&kernel) != 0 || strverscmp(kernel.release, "5.1") < 0) {
+    throw Unavailable{"injection needs Linux 5.1 or later", kRestart};
+  }
+  if (auto obstacle = check_ptrace(process)) throw Unavailable{*std::move(obstacle)};
+  for (const pid_t tid : process.threads()) {
+    check_thread(process.read_thread(tid, "status").value_or(""), despite_seccomp);
+  }
+  const pid_t parent = process.stat().value_or(TaskStat{}).parent;
+  if (syscall(SYS_kcmp, process.pid(), parent, KCMP_VM, 0, 0) == 0) {
+    throw Unavailable{"it still shares its parent's memory", "capture again"};
+  }
+  // Writing past this limit would kill it.
+  const std::string limits = process.read_thread(process.pid(), "limits").value_or("");
+  if (number_after(limits, "Max file size").value_or(UINT64_MAX) < region::kChunkBytes) {
+    throw Unavailable{"its limit on file size is below 1 MiB", "raise that with prlimit --fsize"};
+  }
+}
+
+// The descriptor stays with this image. So after an exec, all that is learned here is of no effect.
+UniqueFd checked_memory(const ProcessTree::LiveMember& live, bool despite_seccomp) {
+  UniqueFd memory = live.process->open_file("mem", O_RDWR);
+  if (live.process->has_ended()) throw Unavailable{"it has ended", "give a running process"};
+  check_process(*live.process, despite_seccomp);
+  if (!live.member->is_still_admitted()) throw Unavailable{gained_privileges()};
+  return memory;
+}
+
+// No stop disturbs these, so a thread that often makes them need not be avoided.
+bool is_uninterruptible(const std::optional<BlockedAt>& call) {
+  constexpr std::array<long, 10> kCalls{SYS_brk,  SYS_clone, SYS_clone3, SYS_fdatasync, SYS_fsync, SYS_madvise, SYS_mmap, SYS_mprotect, SYS_munmap, SYS_vfork};
+  return call && std::ranges::count(kCalls, call->syscall) > 0;
+}
+
+class Loading {
+ public:
+  Loading(const ProcessTree::LiveMember& live, const InjectSettings& settings)
+      : process_(*live.process),
+        stays_(settings.stays),
+        memory_(checked_memory(live, settings.despite_seccomp)),
+        runtime_(process_, live.member->address_space(), memory_),
+        workshop_(process_, memory_, runtime_, settings.rates),
+        reader_(live, walker_) {}
+
+  // False if no thread was at a safe point just now.
+  bool attempt(ThreadStopper& stopper) {
+    if (!reader_.refresh(50ms)) throw Unavailable{gained_privileges()};
+    if (process_.has_ended()) throw Unavailable{"it has ended", "give a running process"};
+    if (char byte = 0; read_at(memory_.get(), runtime_.system_call, bytes_of(byte)) == 0) {
+      throw Unavailable{"it has called exec meanwhile", "capture again"};
+    }
+    const std::optional<pid_t> tid = choose_thread();
+    return tid && borrow(*tid, stopper);
+  }
+
+ private:
+  struct Sighting {
+    BlockedAt call;
+    bool is_safe = false;
+    Clock::time_point free_at;  // when it may next be stopped
+  };
+
+  // From outside, so that threads which are of no use are not even stopped.
+  std::optional<Activity> look_at(pid_t tid) {
+    const auto now = Clock::now();
+    Sighting& seen = sightings_[tid];
+    const auto blocked = parse_syscall(process_.read_thread(tid, "syscall").value_or(""));
+    const Activity activity = blocked && blocked->syscall >= 0
+                                  ? activity_in(original_call(*blocked, memory_))
+                                  : Activity::kRuns;
+    if (activity == Activity::kTransfers) {
+      if (!is_uninterruptible(blocked)) seen.free_at = now + kTransferMemory;
+      return std::nullopt;
+    }
+    if (now < seen.free_at) return std::nullopt;
+    if (activity == Activity::kRuns) {
+      return now - start_ >= kWatchTime ? std::optional{activity} : std::nullopt;
+    }
+    if (blocked && *blocked != seen.call) {
+      DumpedThread thread{.label = {.tid = tid}};
+      if (!reader_.read_if_asleep(thread) || thread.state != "sleeping") return std::nullopt;
+      // Without its registers, a sleeper's stack may be cut short where a stop shows it whole.
+      const bool needs_stop = thread.stack.root != StackRoot::kFirstFrame;
+      seen = {*blocked, needs_stop || is_safe_point(runtime_, thread.stack, activity)};
+      if (needs_stop) return Activity::kRuns;
+    }
+    return seen.is_safe ? std::optional{activity} : std::nullopt;
+  }
+
+  std::optional<pid_t> choose_thread() {
+    std::vector<pid_t> threads = process_.threads();
+    if (threads.empty()) return std::nullopt;
+    // Threads that run take turns, since some never leave the allocator.
+    std::ranges::rotate(threads, threads.begin() + static_cast<long>(turn_++ % threads.size()));
+    std::optional<std::pair<Activity, pid_t>> best;
+    for (const pid_t tid : threads) {
+      const auto activity = look_at(tid);
+      if (activity && (!best || *activity < best->first)) best = {*activity, tid};
+      if (activity == Activity::kSleeps) break;
+    }
+    return best ? std::optional{best->second} : std::nullopt;
+  }
+
+  bool borrow(pid_t tid, ThreadStopper& stopper) {
+    const std::vector<Mapping> mappings = process_.mappings();
+    const region::Injection lease = first_lease(process_, stays_);
+    Clock::time_point stopped_at;
+    bool is_sent = false;
+    const StopOutcome outcome = stopper.while_stopped(tid, [&](const StoppedThread& stopped) {
+      stopped_at = Clock::now();
+      BorrowedThread thread{process_, tid, memory_, runtime_};
+      const auto& call = thread.interrupted_call();
+      const bool is_safe = is_safe_point(runtime_, reader_.stack_of(stopped),
+                                         call ? activity_in(*call) : Activity::kRuns);
+      is_sent = is_safe && thread.save(mappings) && workshop_.open_for(thread, lease);
+      // Each further stop of a sleeper would start its timeout again.
+      if (!is_sent && call) sightings_[tid] = {*call, false};
+    });
+    if (outcome == StopOutcome::kRefused) {
+      if (auto obstacle = check_ptrace(process_)) throw Unavailable{*std::move(obstacle)};
+    }
+    if (!is_sent) return false;
+    const bool is_loaded = workshop_.await_outcome();
+    stopper.lengthen_pause(Clock::now() - stopped_at);
+    if (!is_loaded) sightings_[tid].free_at = Clock::now() + kBusyPause;
+    return is_loaded;
+  }
+
+  const Process& process_;
+  bool stays_;
+  UniqueFd memory_;
+  Runtime runtime_;
+  Workshop workshop_;
+  StackWalker walker_;
+  ThreadReader reader_;
+  std::map<pid_t, Sighting> sightings_;
+  std::size_t turn_ = 0;
+  Clock::time_point start_ = Clock::now();
+};
+
+}  // namespace
+
+void check_injectable(const ProcessTree::LiveMember& live, bool despite_seccomp) {
+  const UniqueFd memory = checked_memory(live, despite_seccomp);
+  const Runtime runtime{*live.process, live.member->address_space(), memory};
+}
+
+void load_probe(const ProcessTree::LiveMember& live, const InjectSettings& settings,
+                ThreadStopper& stopper, const std::function<bool()>& give_up) {
+  Loading loading{live, settings};
+  while (!loading.attempt(stopper)) {
+    if (give_up()) {
+      throw Unavailable{
+          "no thread came to a point where loading is safe, so nothing was loaded",
+          fmt::format("try again; if its threads never leave the allocator, the loader, a transfer "
+                      "or code without unwind tables, {}",
+                      kRestart)};
+    }
+    std::this_thread::sleep_for(kLookPause);
+  }
+}
+
+}  // namespace profpack

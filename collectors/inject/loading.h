@@ -1,0 +1,20 @@
+// Loads the probe into one running process. docs/injection.md explains each step.
+#pragma once
+
+#include <functional>
+#include <stop_token>
+
+#include "inject_settings.h"
+#include "process_tree.h"
+#include "thread_stop.h"
+
+namespace profpack {
+
+// Only reads. Throws Unavailable with the reason why `load_probe` would refuse.
+void check_injectable(const ProcessTree::LiveMember& live, bool despite_seccomp);
+
+// Waits for a safe point until `give_up`. Throws Unavailable.
+void load_probe(const ProcessTree::LiveMember& live, const InjectSettings& settings,
+                ThreadStopper& stopper, const std::function<bool()>& give_up);
+
+}  // namespace profpack

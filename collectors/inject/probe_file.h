@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+namespace profpack {
+
+// The path of this installation's probe. Throws if it is not where it belongs.
+std::string find_probe();
+
+// As much of that file as the loader reads, without symbols and debug data.
+std::string loadable_probe();
+
+}  // namespace profpack

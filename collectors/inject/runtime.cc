@@ -1,0 +1,189 @@
+#include "runtime.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+
+#include "exports.h"
+#include "obstacle.h"
+
+namespace profpack {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr auto kRestart = "start it with: profpack run --exec -- COMMAND";
+constexpr auto kFromOutside = "capture without --inject, for every profile but heap and allocs";
+constexpr std::uint64_t kMaxLoaderStateBytes = 1 << 16;
+
+constexpr std::string_view kHarmlessFunctions = R"(
+  accept accept4 clock_gettime clock_nanosleep epoll_pwait epoll_pwait2 epoll_wait gettimeofday kill
+  nanosleep pause poll ppoll pselect pthread_mutex_lock pthread_mutex_unlock pthread_sigmask read
+  readv recv recvfrom recvmsg sched_yield select send sendmsg sendto sigprocmask sigsuspend sleep
+  syscall usleep write writev)";
+
+struct Library {
+  const Module* module;
+  Exports exports;
+};
+
+void check_architecture(const Process& process) {
+  Elf64_Ehdr header{};
+  const UniqueFd program = reopen_regular(process.open_file("exe", O_PATH), O_RDONLY);
+  if (read_at(program.get(), 0, bytes_of(header)) == 0) {
+    throw Unavailable{"its program may not be read", "run profpack as root"};
+  }
+  if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != EM_X86_64) {
+    throw Unavailable{"it is a program for another architecture than x86-64", kFromOutside};
+  }
+}
+
+bool has_interpreter(const Process& process) {
+  std::array<Elf64_auxv_t, 64> entries{};
+  read_at(process.open_file("auxv", O_RDONLY).get(), 0, bytes_of(entries));
+  return std::ranges::any_of(entries, [](const Elf64_auxv_t& entry) {
+    return entry.a_type == AT_BASE && entry.a_un.a_val != 0;
+  });
+}
+
+std::vector<Library> libraries_of(const Process& process, const AddressSpace& space) {
+  std::vector<Library> libraries;
+  std::set<std::uint64_t> biases;
+  for (const Mapping& mapping : process.mappings()) {
+    const Module* module = mapping.is_executable ? space.find(mapping.start) : nullptr;
+    if (module == nullptr || !module->image || !biases.insert(module->bias).second) continue;
+    std::ignore = module->image->unwind_tables();  // now, and not while a thread stands still
+    libraries.push_back({module, Exports{*module->image}});
+  }
+  return libraries;
+}
+
+std::vector<const Library*> defining(const std::vector<Library>& libraries, std::string_view name) {
+  std::vector<const Library*> found;
+  for (const Library& library : libraries) {
+    if (library.exports.find(name)) found.push_back(&library);
+  }
+  return found;
+}
+
+const Library& find_glibc(const std::vector<Library>& libraries) {
+  const auto found = defining(libraries, "gnu_get_libc_version");
+  if (found.size() > 1) throw Unavailable{"it has loaded several copies of glibc", kRestart};
+  if (found.empty()) {
+    if (std::ranges::any_of(libraries, [](const Library& library) {
+          return file_name_of(library.module->path) == "libc.so.6" && !library.exports.are_known();
+        })) {
+      throw Unavailable{"its libc has been replaced on disk", "run profpack as root"};
+    }
+    throw Unavailable{"it uses another libc than glibc", kFromOutside};
+  }
+  if (!found.front()->exports.find("_dl_find_object")) {
+    throw Unavailable{"its glibc is older than 2.35, which the probe needs", kFromOutside};
+  }
+  return *found.front();
+}
+
+[[noreturn]] void throw_unfamiliar(std::string_view what) {
+  throw Unavailable{fmt::format("its glibc is unfamiliar, as {} cannot be found", what), kRestart};
+}
+
+template <typename Function>
+void locate(Function*& function, const Library& library, std::string_view name) {
+  const auto symbol = library.exports.find(name);
+  if (!symbol) throw_unfamiliar(name);
+  function = reinterpret_cast<Function*>(library.module->bias + symbol->st_value);
+}
+
+loader::Libc functions_of(const Library& libc) {
+  loader::Libc functions{};
+  locate(functions.dlopen, libc, "dlopen");
+  locate(functions.dlsym, libc, "dlsym");
+  locate(functions.dlerror, libc, "dlerror");
+  locate(functions.errno_location, libc, "__errno_location");
+  locate(functions.try_lock, libc, "pthread_mutex_trylock");
+  locate(functions.unlock, libc, "pthread_mutex_unlock");
+  locate(functions.register_atfork, libc, "__register_atfork");
+  const auto error_number = libc.exports.find("errno");
+  const auto message = libc.exports.find("__libc_dlerror_result");
+  if (error_number && message) {
+    functions.dlerror_from_errno =
+        static_cast<std::int64_t>(message->st_value - error_number->st_value);
+  }
+  return functions;
+}
+
+// Their place in the loader's state differs between builds, but only they are three in a row.
+pthread_mutex_t* find_loader_locks(const Library& loader, const UniqueFd& memory) {
+  const Elf64_Sym symbol = loader.exports.find("_rtld_global").value_or(Elf64_Sym{});
+  const std::uint64_t start = loader.module->bias + symbol.st_value;
+  std::vector<std::byte> state(std::min(symbol.st_size, kMaxLoaderStateBytes));
+  state.resize(read_at(memory.get(), start, state));
+
+  std::vector<std::uint64_t> found;
+  std::array<pthread_mutex_t, 3> locks{};
+  for (std::size_t at = 0; at + sizeof locks <= state.size(); at += alignof(pthread_mutex_t)) {
+    std::memcpy(&locks, &state[at], sizeof locks);
+    if (std::ranges::all_of(locks, [](const pthread_mutex_t& lock) {
+          return lock.__data.__kind == PTHREAD_MUTEX_RECURSIVE && lock.__data.__spins == 0 &&
+                 lock.__data.__list.__prev == nullptr && lock.__data.__list.__next == nullptr;
+        })) {
+      found.push_back(start + at);
+    }
+  }
+  if (found.size() != 1) throw_unfamiliar("the loader's locks");
+  return reinterpret_cast<pthread_mutex_t*>(found.front());
+}
+
+std::uint64_t find_code(const Module& module, std::span<const std::byte> text,
+                        std::string_view code) {
+  const auto* at =
+      static_cast<const std::byte*>(memmem(text.data(), text.size(), code.data(), code.size()));
+  if (at == nullptr) throw_unfamiliar("its code for system calls");
+  return module.start + (at - text.data());
+}
+
+}  // namespace
+
+Runtime::Runtime(const Process& process, const AddressSpace& space, const UniqueFd& memory) {
+  check_architecture(process);
+  const std::vector<Library> libraries = libraries_of(process, space);
+  const std::string path{
+      without_deleted_suffix(read_link_at(process.folder(), process.path_of("exe")).value_or(""))};
+  const auto own = std::ranges::find(libraries, path,
+                                     [](const Library& library) { return library.module->path; });
+  if (own != libraries.end()) program = own->module->image.get();
+  const auto loaders = defining(libraries, "_rtld_global");
+  const bool is_run_by_loader = !loaders.empty() && loaders.front()->module->image.get() == program;
+  if (!has_interpreter(process) && !is_run_by_loader) {
+    throw Unavailable{"it is statically linked", "link it dynamically"};
+  }
+  const Library& glibc = find_glibc(libraries);
+  if (loaders.size() != 1) throw_unfamiliar("its loader");
+  if (!defining(libraries, "__sanitizer_set_report_path").empty()) {
+    throw Unavailable{"it has a sanitizer", "build it without one"};
+  }
+
+  const Module& module = *glibc.module;
+  libc = module.image.get();
+  loader = loaders.front()->module->image.get();
+  for (const Library& library : libraries) {
+    const bool may_allocate = !library.exports.are_known() || library.exports.find("malloc");
+    if (may_allocate && &library != &glibc) allocators.insert(library.module->image.get());
+  }
+  for (std::string_view names = kHarmlessFunctions; !names.empty();) {
+    if (const auto symbol = glibc.exports.find(take_word(names))) {
+      const std::uint64_t start = module.bias + symbol->st_value;
+      harmless_functions.push_back({start, start + symbol->st_size});
+    }
+  }
+  const auto text = module.image->read({module.start - module.bias, module.end - module.bias});
+  system_call = find_code(module, text, "\x0f\x05\xc3"sv);
+  signal_return = find_code(module, text, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05"sv);
+  functions = functions_of(glibc);
+  functions.loader_locks = find_loader_locks(*loaders.front(), memory);
+}
+
+}  // namespace profpack

@@ -1,0 +1,31 @@
+// What injection needs to know of a process's libc, loader and allocator.
+#pragma once
+
+#include <memory>
+#include <set>
+#include <vector>
+
+#include "address_space.h"
+#include "errand.h"
+#include "image.h"
+#include "process.h"
+
+namespace profpack {
+
+struct Runtime {
+  // Only reads. Throws Unavailable for a process that cannot take the probe.
+  Runtime(const Process& process, const AddressSpace& space, const UniqueFd& memory);
+
+  const Image* libc = nullptr;
+  const Image* loader = nullptr;
+  const Image* program = nullptr;
+  std::set<const Image*> allocators;  // other than libc
+
+  // libc's functions that hold no lock which dlopen needs, and call nothing back.
+  std::vector<unwind::AddressRange> harmless_functions;
+  std::uint64_t system_call = 0;    // the instructions `syscall; ret`
+  std::uint64_t signal_return = 0;  // where a signal handler returns to
+  loader::Libc functions{};
+};
+
+}  // namespace profpack
