@@ -76,15 +76,16 @@ class LateStart {
   void tell(RawProfile& profile) const {
     if (since_ns_ == UINT64_MAX) return;
     constexpr std::uint64_t kSecondNs = 1'000'000'000;
-    std::string reason =
-        fmt::format("it counts only what was allocated since the probe was injected, at {:%F %T} UTC",
-                    fmt::gmtime(static_cast<std::time_t>(since_ns_ / kSecondNs)));
+    std::string reason = fmt::format(
+        "it counts only what was allocated since the probe was injected, at {:%F %T} UTC",
+        fmt::gmtime(static_cast<std::time_t>(since_ns_ / kSecondNs)));
     if (paused_ns_ > 0) {
       reason += fmt::format(", and not during {:.1f}s between captures",
                             static_cast<double>(paused_ns_) / kSecondNs);
     }
     reason += fmt::format("; {:.1f} MiB of resident memory is older", older_bytes_ / kMib);
-    add_gap(profile, {reason, "for all of the heap, start it with: profpack run --exec -- COMMAND"});
+    add_gap(profile,
+            {reason, "for all of the heap, start it with: profpack run --exec -- COMMAND"});
   }
 
  private:

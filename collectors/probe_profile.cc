@@ -43,9 +43,10 @@ Obstacle why_no_probe(const Collection& collection, const Member& member, Obstac
   if (refusal != collection.not_injected.end()) return refusal->second;
   // Under `run`, a probe hands its region over, whatever the permissions.
   if (collection.release_command && (obstacle == no_probe() || obstacle == not_inspectable())) {
-    return {"no probe ran in this process: it is static or setuid, lost LD_PRELOAD, or has a "
-            "sanitizer or a deadly seccomp filter",
-            "link it dynamically, and run it without those"};
+    return {
+        "no probe ran in this process: it is static or setuid, lost LD_PRELOAD, or has a "
+        "sanitizer or a deadly seccomp filter",
+        "link it dynamically, and run it without those"};
   }
   return obstacle;
 }

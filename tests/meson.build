@@ -3,10 +3,14 @@ subdir('bench')
 
 # Each of these adds its suites to test_sources, and builds the programs that they profile.
 test_sources = []
-foreach area : ['analysis', 'faults', 'findings', 'fuzz', 'gperftools', 'harmless', 'library',
-                'packaging', 'programs', 'properties', 'reading', 'report', 'schedule', 'truthful']
+foreach area : ['analysis', 'faults', 'findings', 'fleet', 'fuzz', 'gperftools', 'harmless',
+                'library', 'packaging', 'programs', 'properties', 'reading', 'report', 'schedule',
+                'truthful']
   subdir(area)
 endforeach
+if host_machine.cpu_family() == 'x86_64'
+  subdir('inject')
+endif
 
 cpp.has_header('doctest/doctest.h', required: true)
 

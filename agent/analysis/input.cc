@@ -11,7 +11,11 @@
 namespace profpack {
 
 Input read_input(const std::string& path) {
-  Input input{read_contents(path), path == "-" ? "standard input" : printable(path)};
+  return as_input(read_contents(path), path == "-" ? "standard input" : printable(path));
+}
+
+Input as_input(Reading reading, std::string name) {
+  Input input{std::move(reading), std::move(name)};
   manifest::Manifest& manifest = input.contents.manifest;
   if (manifest.findings().empty()) add_profile_findings(input.contents);
   if (!input.damage.empty()) {

@@ -14,6 +14,7 @@ struct Input : Reading {
 
 // As read_contents. Where the input brings no findings, it gets those that its profiles give.
 Input read_input(const std::string& path);
+Input as_input(Reading reading, std::string name);
 
 std::string damage_text(const Input& input);
 

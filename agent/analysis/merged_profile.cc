@@ -18,7 +18,7 @@ void MergedProfile::Gap::add(const std::string& its_reason, const std::string& i
 }
 
 bool MergedProfile::add(const std::string& source, const manifest::Manifest& manifest,
-                        const manifest::Profile& entry, pprof::Profile message) {
+                        const manifest::Profile& entry, pprof::Profile message, bool is_sifted) {
   const double weight = std::abs(total_of(message, 0));
   try {
     sum_.add(std::move(message), manifest.host());
@@ -33,7 +33,14 @@ bool MergedProfile::add(const std::string& source, const manifest::Manifest& man
     if (process.pid() == 0) continue;
     if (!processes_.insert(identity_of(manifest, process)).second) repeats_process_ = true;
   }
+  // An earlier merge cannot be sifted.
+  has_unsifted_ = has_unsifted_ || !is_sifted || !manifest.sources().empty();
   return true;
+}
+
+void MergedProfile::add_baseline(const std::string& host, pprof::Profile message) {
+  sum_.add(std::move(message), host);
+  has_baseline_ = true;
 }
 
 void MergedProfile::add_absence(const manifest::Profile& entry) {
@@ -94,7 +101,7 @@ void MergedProfile::add_notes(manifest::Manifest& manifest, const std::string& n
   if (spans_.size() > 1) {
     note(fmt::format("the inputs cover different spans: {}", fmt::join(spans_, " and ")));
   }
-  if (repeats_process_) {
+  if (repeats_process_ && has_unsifted_) {
     note("a process is in several inputs, and is counted in each; diff shows its change");
   }
 }
@@ -108,6 +115,7 @@ void MergedProfile::write_to(Contents& contents, const std::string& name) && {
   if (!sources_.empty()) entry.set_source(fmt::format("{}", fmt::join(sources_, "+")));
   // As in a capture, a mix is not called a window, which sorts last.
   if (!spans_.empty()) entry.set_covers(*spans_.begin());
+  if (has_baseline_ && name != "heap") entry.set_covers("between_bundles");
   if (rooted_.weight > 0) entry.set_rooted(rounded_share(rooted_.sum, rooted_.weight));
   if (named_.weight > 0) entry.set_named(rounded_share(named_.sum, named_.weight));
 

@@ -14,7 +14,9 @@ class MergedProfile {
  public:
   // False if it does not match those before it, and is left out.
   bool add(const std::string& source, const manifest::Manifest& manifest,
-           const manifest::Profile& entry, pprof::Profile message);
+           const manifest::Profile& entry, pprof::Profile message, bool is_sifted);
+  // Running totals with their sign turned.
+  void add_baseline(const std::string& host, pprof::Profile message);
   void add_absence(const manifest::Profile& entry);
   void add_trace();
 
@@ -54,6 +56,8 @@ class MergedProfile {
   std::set<std::string> spans_;          // each `covers`
   std::set<ProcessIdentity> processes_;  // whose figures are not those of a window
   bool repeats_process_ = false;
+  bool has_unsifted_ = false;
+  bool has_baseline_ = false;
 };
 
 }  // namespace profpack

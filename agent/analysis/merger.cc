@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "finding.h"
 #include "profile_findings.h"
 #include "text.h"
 
@@ -38,9 +39,28 @@ void remove_profile(manifest::Source& source, const std::string& name) {
   names.erase(std::remove(names.begin(), names.end(), name), names.end());
 }
 
+// A manifest must stay within what a reader takes, however large the fleet.
+void keep_readable(manifest::Manifest& manifest) {
+  constexpr std::size_t kMostBytes = 4 << 20;
+  constexpr int kKept = 1000;
+  if (manifest.ByteSizeLong() <= kMostBytes) return;
+  auto& findings = *manifest.mutable_findings();
+  for (int at = kKept; at < findings.size(); ++at) findings[at].clear_evidence();
+  auto& processes = *manifest.mutable_processes();
+  processes.erase(processes.begin() + std::min(processes.size(), kKept), processes.end());
+  for (manifest::Source& source : *manifest.mutable_sources()) {
+    source.mutable_pids()->Truncate(std::min(source.pids_size(), 1));
+    source.clear_tags();
+  }
+  manifest.add_notes(fmt::format(
+      "to keep the manifest small, it has only {0} processes, evidence for only {0} findings, and "
+      "no tags of the sources",
+      kKept));
+}
+
 }  // namespace
 
-void Merger::add(Input input) {
+void Merger::add(Input input, bool is_sifted) {
   Contents& contents = input.contents;
   const manifest::Manifest& manifest = contents.manifest;
   manifest::Source source = source_of(input);
@@ -57,7 +77,10 @@ void Merger::add(Input input) {
       merged.add_trace();
       continue;
     }
-    if (merged.add(source.name(), manifest, entry, std::move(*message))) {
+    const double weight =
+        entry.name() == "cpu" ? static_cast<double>(message->duration_nanos()) : 1;
+    if (merged.add(source.name(), manifest, entry, std::move(*message), is_sifted)) {
+      weigh_hosts(manifest, entry.name(), weight);
       source.add_profiles(entry.name());
     } else {
       for (manifest::Source& each : inner) remove_profile(each, entry.name());
@@ -73,6 +96,28 @@ void Merger::add(Input input) {
 
   has_rest_ = has_rest_ || !contents.files.empty();
   first_rest_ = ++added_ == 1 ? std::optional{std::move(contents)} : std::nullopt;
+}
+
+void Merger::add_baseline(Contents contents) {
+  first_rest_.reset();
+  for (auto& [name, stored] : contents.profiles) {
+    if (auto& message = stored.message) {
+      profile_named(name).add_baseline(contents.manifest.host(), std::move(*message));
+    }
+  }
+}
+
+// An earlier merge does not say how long each host's windows were, so they count as equal.
+void Merger::weigh_hosts(const manifest::Manifest& manifest, const std::string& name,
+                         double weight) {
+  if (manifest.sources().empty()) weights_[name][manifest.host()] += weight;
+  std::vector<std::string> hosts;
+  for (const manifest::Source& source : manifest.sources()) {
+    if (std::ranges::count(source.profiles(), name) > 0) hosts.push_back(source.host());
+  }
+  for (const std::string& host : hosts) {
+    weights_[name][host] += name == "cpu" ? weight / static_cast<double>(hosts.size()) : 1;
+  }
 }
 
 void Merger::skip(const std::string& name, const std::string& reason) {
@@ -121,7 +166,15 @@ Contents Merger::finish() && {
     }
   }
   manifest.mutable_notes()->Add(notes_.begin(), notes_.end());
+  for (manifest::Finding& finding : host_findings_) {
+    // With one host, those of the sums say the same.
+    if (is_profile_finding(finding.kind()) && (!finding.has_host() || !manifest.host().empty()))
+      continue;
+    *manifest.add_findings() = std::move(finding);
+  }
+  add_odd_hosts(contents, weights_);
   add_profile_findings(contents);
+  keep_readable(manifest);
   return contents;
 }
 
@@ -164,14 +217,22 @@ void Merger::add_processes(const manifest::Manifest& manifest) {
   }
 }
 
+// A process that keeps a kind of finding, bundle after bundle, has it once.
 void Merger::add_findings(const manifest::Manifest& manifest) {
+  decltype(findings_) own;
   for (manifest::Finding finding : manifest.findings()) {
-    if (is_profile_finding(finding.kind())) continue;  // these are drawn from the sums
+    const bool is_of_sums = !manifest.sources().empty() && !finding.has_host();
+    if (finding.kind() == kOddHostKind || (is_of_sums && is_profile_finding(finding.kind())))
+      continue;
     if (!finding.has_host() && !manifest.host().empty()) finding.set_host(manifest.host());
-    if (findings_.insert(finding.SerializeAsString()).second) {
-      *manifest_.add_findings() = std::move(finding);
-    }
+    const int root = manifest.processes().empty() ? 0 : manifest.processes(0).pid();
+    const std::tuple key{finding.host(), finding.has_pid() ? finding.pid() : root, finding.kind(),
+                         finding.severity()};
+    if (findings_.contains(key)) continue;
+    own.insert(key);
+    host_findings_.push_back(std::move(finding));
   }
+  findings_.merge(own);
 }
 
 void Merger::add_note(const std::string& note) {

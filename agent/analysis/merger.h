@@ -8,14 +8,17 @@
 
 #include "input.h"
 #include "merged_profile.h"
+#include "odd_hosts.h"
 
 namespace profpack {
 
 // Many bundles into one. It takes them one at a time, and keeps none of them.
 class Merger {
  public:
-  // Only for an input that is whole.
-  void add(Input input);
+  // Only for an input that is whole. `is_sifted`: it has been through Sightings.
+  void add(Input input, bool is_sifted = false);
+  // What Sightings has negated.
+  void add_baseline(Contents contents);
   void skip(const std::string& name, const std::string& reason);
 
   [[nodiscard]] int added() const { return added_; }
@@ -29,6 +32,7 @@ class Merger {
   void add_header(const manifest::Manifest& manifest);
   void add_processes(const manifest::Manifest& manifest);
   void add_findings(const manifest::Manifest& manifest);
+  void weigh_hosts(const manifest::Manifest& manifest, const std::string& name, double weight);
   void add_note(const std::string& note);
   MergedProfile& profile_named(const std::string& name);
 
@@ -36,7 +40,9 @@ class Merger {
   std::vector<std::string> order_;
   std::map<std::string, MergedProfile> profiles_;
   std::set<ProcessIdentity> processes_;
-  std::set<std::string> findings_;  // encoded
+  std::set<std::tuple<std::string, int, std::string, std::string>> findings_;
+  std::vector<manifest::Finding> host_findings_;
+  HostWeights weights_;
   std::vector<std::string> notes_;  // of the inputs
   // What cannot be added up, such as the thread dump. It is kept if no other input comes.
   std::optional<Contents> first_rest_;

@@ -55,11 +55,6 @@ bool is_clutter(std::string_view path) {
          path.starts_with("__MACOSX/");
 }
 
-bool is_named_as_archive(std::string_view path) {
-  return std::ranges::any_of(std::array{".tar", ".tar.gz", ".tgz", ".tar.zst"},
-                             [&](const char* ending) { return path.ends_with(ending); });
-}
-
 // Its files are read only when they are wanted: a core dump may lie beside an unpacked bundle.
 InputFiles list_folder(const fs::path& folder) {
   InputFiles input;
@@ -112,20 +107,30 @@ InputFiles unwrapped(InputFiles outer) {
 
 }  // namespace
 
+bool is_named_as_archive(std::string_view path) {
+  return std::ranges::any_of(std::array{".tar", ".tar.gz", ".tgz", ".tar.zst"},
+                             [&](const char* ending) { return path.ends_with(ending); });
+}
+
+std::string read_whole_file(const std::string& path) {
+  Quota quota = kArchiveBytes;
+  const UniqueFd fd = open_at(AT_FDCWD, path, O_RDONLY);
+  if (!fd) refuse(errno);
+  return read_all(fd.get(), quota);
+}
+
 InputFiles list_bytes(std::string bytes, const std::string& name) {
   return unwrapped(list_unpacked(read_archive(std::move(bytes)), name));
 }
 
 InputFiles list_input(const std::string& path) {
-  Quota quota = kArchiveBytes;
   if (path == "-") {
+    Quota quota = kArchiveBytes;
     if (isatty(STDIN_FILENO) != 0) throw Malformed{"it is a terminal; pipe a file in, or name one"};
     return list_bytes(read_all(STDIN_FILENO, quota), "profile");
   }
   if (std::error_code error; fs::is_directory(path, error)) return unwrapped(list_folder(path));
-  const UniqueFd fd = open_at(AT_FDCWD, path, O_RDONLY);
-  if (!fd) refuse(errno);
-  return list_bytes(read_all(fd.get(), quota), std::string{file_name_of(path)});
+  return list_bytes(read_whole_file(path), std::string{file_name_of(path)});
 }
 
 }  // namespace profpack

@@ -26,7 +26,12 @@ struct InputFiles {
 // Throws std::runtime_error.
 InputFiles list_input(const std::string& path);
 
-// The same of a file's bytes.
+// Within the same limit. Throws Malformed and TooLarge.
+std::string read_whole_file(const std::string& path);
+
+bool is_named_as_archive(std::string_view path);
+
+// As list_input, of a file's bytes.
 InputFiles list_bytes(std::string bytes, const std::string& name);
 
 }  // namespace profpack

@@ -10,8 +10,7 @@
 namespace profpack {
 namespace {
 
-Reading read_input(const std::string& path) {
-  InputFiles input = list_input(path);
+Reading read_files(InputFiles input) {
   std::optional<Reading> own = read_own_bundle(input);
   if (!own) return read_foreign_bundle(input);
   if (own->contents.manifest.processes().empty()) {
@@ -20,12 +19,9 @@ Reading read_input(const std::string& path) {
   return std::move(*own);
 }
 
-}  // namespace
-
-Reading read_contents(const std::string& path) {
-  const std::string name = path == "-" ? "standard input" : printable(path);
+Reading read_listed(const std::string& name, const std::function<InputFiles()>& list) {
   try {
-    return read_input(path);
+    return read_files(list());
   } catch (const TooLarge& error) {
     throw std::runtime_error{
         fmt::format("cannot read {}: {}; if you trust it, unpack it and give one profile at a time",
@@ -33,6 +29,17 @@ Reading read_contents(const std::string& path) {
   } catch (const std::runtime_error& error) {
     throw std::runtime_error{fmt::format("cannot read {}: {}", name, error.what())};
   }
+}
+
+}  // namespace
+
+Reading read_contents(const std::string& path) {
+  return read_listed(path == "-" ? "standard input" : printable(path),
+                     [&] { return list_input(path); });
+}
+
+Reading read_contents(std::string bytes, const std::string& name) {
+  return read_listed(printable(name), [&] { return list_bytes(std::move(bytes), name); });
 }
 
 }  // namespace profpack

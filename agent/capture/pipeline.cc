@@ -90,9 +90,8 @@ class InjectedProbes {
   InjectedProbes(const InjectSettings& settings, Collection& collection) {
     const std::shared_ptr<ProcessTree> tree{collection.session, &collection.tree()};
     const auto injection = std::make_shared<Injection>(tree, settings);
-    keeper_ = start_detached("keep-leases", [injection, done = done_.get_token()] {
-      injection->keep_until(done);
-    });
+    keeper_ = start_detached(
+        "keep-leases", [injection, done = done_.get_token()] { injection->keep_until(done); });
     const auto reach = [tree, injection, stopper = collection.stopper, stop = collection.stop] {
       tree->refresh();
       return injection->reach(tree->live_members(), *stopper, stop);
@@ -100,8 +99,8 @@ class InjectedProbes {
     try {
       collection.not_injected = supervise(start_detached("inject", reach), collection.stop, {});
     } catch (const std::exception& error) {
-      collection.not_injected[tree->root().pid()] = {
-          std::string{"not injected: "} + error.what(), "capture again"};
+      collection.not_injected[tree->root().pid()] = {std::string{"not injected: "} + error.what(),
+                                                     "capture again"};
     }
   }
   InjectedProbes(const InjectedProbes&) = delete;
@@ -157,11 +156,10 @@ void start_estimating_waits(const Request& request, const Collection& collection
       std::ranges::none_of(request.collectors, needs_them)) {
     return;
   }
-  collection.shared->waits =
-      start_detached("estimate-waits", [session = collection.session, stopper = collection.stopper,
-                                        window = request.cpu_window, stop = collection.stop] {
-        return estimate_waits(session->tree(), *stopper, window, stop);
-      });
+  collection.shared->waits = start_detached(
+      "estimate-waits",
+      [session = collection.session, stopper = collection.stopper, window = request.cpu_window,
+       stop = collection.stop] { return estimate_waits(session->tree(), *stopper, window, stop); });
 }
 
 RawProfile wait_for_exit(const Collection& collection) {

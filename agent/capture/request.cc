@@ -63,7 +63,8 @@ std::optional<InjectSettings> injection_of(const RequestOptions& options) {
     return std::nullopt;
   }
   if (!mode.empty() && mode != "true" && mode != "yes" && mode != "1" && mode != "force") {
-    throw BadInput{fmt::format("--inject: unknown value '{}'; write --inject or --inject=force", mode)};
+    throw BadInput{
+        fmt::format("--inject: unknown value '{}'; write --inject or --inject=force", mode)};
   }
   if (options.no_stop) {
     throw BadInput{"--inject has to stop one thread, which --no-stop forbids; give one of them"};

@@ -10,7 +10,10 @@
 #include "console.h"
 #include "interrupts.h"
 #include "job.h"
+#include "outbox.h"
 #include "pack.h"
+#include "times.h"
+#include "units.h"
 
 namespace profpack {
 namespace {
@@ -21,6 +24,7 @@ constexpr auto kExamples = R"(Examples:
   profpack capture 4711 --inject --cpu 60s
   profpack capture nginx --only heap,thread -o - | tar t
   profpack capture --unit redis --dir /var/lib/profpack --keep 96 --quiet
+  profpack capture nginx --dir /var/lib/profpack --upload s3://profiles/prod
   profpack capture http://localhost:6060
 
 Ctrl-C ends the CPU window and still writes the bundle. A second Ctrl-C aborts.
@@ -30,6 +34,7 @@ Without the probe, a process gives no heap or allocs, and only estimates of bloc
 struct CaptureOptions {
   Jobs jobs;
   std::optional<std::string> agent;
+  std::optional<std::string> at;
   Reporting reporting;
   std::optional<std::string> config;
 };
@@ -66,6 +71,7 @@ class Errand {
       saved = store().save(bundle);
     });
     statsd_.count_bundle(bundle.manifest);
+    path_ = saved.path;
 
     const bool is_whole = std::ranges::all_of(
         bundle.manifest.profiles(),
@@ -75,6 +81,13 @@ class Errand {
     if (!saved.pruned.trouble.empty()) print_error(saved.pruned.trouble);
     if (!options_.reporting.quiet && saved.path) std::puts(saved.path->c_str());
     return fails ? kIncomplete : kSuccess;
+  }
+
+  // False if there is a bundle to upload, and that fails.
+  bool upload(const std::stop_token& cancel) {
+    if (store().outbox() == nullptr || !path_) return true;
+    std::fflush(stdout);
+    return store().outbox()->send_now(*path_, cancel, console_log(options_.reporting.quiet));
   }
 
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the constructor fills it or throws
@@ -106,7 +119,35 @@ class Errand {
   std::optional<UrlTarget> remote_;
   Statsd statsd_;
   std::optional<BundleStore> store_;
+  std::optional<std::string> path_;
 };
+
+Moment start_time(const std::string& text) {
+  constexpr Duration kFarthest = 24h;
+  const Moment start = parse_moment(text, "--at");
+  const bool is_relative = !parse_stamp(trimmed(text)) && text.find_first_of("hmsdw") < text.size();
+  if (is_relative || std::chrono::abs(start - std::chrono::system_clock::now()) > kFarthest) {
+    throw BadInput{fmt::format("--at: '{}' is not a time of day within 24h of now, which is {}",
+                               text, utc_text(std::chrono::system_clock::now()))};
+  }
+  return start;
+}
+
+void wait_for(Moment start, const std::stop_token& cancel, bool is_quiet) {
+  const auto left = [&] { return start - std::chrono::system_clock::now(); };
+  if (left() < -1s) {
+    print_error(fmt::format("--at {} was {} ago, so the window starts late; allow more time",
+                            utc_text(start), about_duration(-left())));
+  } else if (!is_quiet) {
+    print_message("waiting until " + utc_text(start));
+  }
+  // In steps, since the clock may be set meanwhile.
+  while (left() > 0s) {
+    if (!sleep_for(cancel, std::min<Duration>(left(), 1s))) {
+      throw std::runtime_error{"cancelled before the time of --at, so there is no bundle"};
+    }
+  }
+}
 
 int capture(const CaptureOptions& options) {
   if (options.jobs.listed.size() > 1 && options.jobs.typed.store.file) {
@@ -114,12 +155,21 @@ int capture(const CaptureOptions& options) {
   }
   prepare_agent_process();
   std::list<Errand> errands;
-  for (const Job& job : options.jobs.all()) errands.emplace_back(job, options);
+  const auto start = options.at ? std::optional{start_time(*options.at)} : std::nullopt;
+  for (Job& job : options.jobs.all()) {
+    if (start) job.request.tags.insert(job.request.tags.begin(), "at=" + utc_text(*start));
+    const Outbox* outbox = errands.emplace_back(job, options).store().outbox();
+    if (outbox != nullptr && outbox->takes_one_bundle() && options.jobs.listed.size() > 1) {
+      throw BadInput{
+          "--upload: a link takes one bundle, but there are several targets; give an s3:// URL"};
+    }
+  }
   const Interrupts interrupts{[&] {
     return std::ranges::count_if(errands, [](Errand& errand) { return errand.store().abandon(); }) >
            0;
   }};
 
+  if (start) wait_for(*start, interrupts.cancel(), options.reporting.quiet);
   int status = kSuccess;
   for (Errand& errand : errands) {
     try {
@@ -132,6 +182,10 @@ int capture(const CaptureOptions& options) {
       status = kFailure;
     }
   }
+  // Last, so that a slow store delays no capture.
+  for (Errand& errand : errands) {
+    if (!errand.upload(interrupts.cancel()) && status != kFailure) status = kNotUploaded;
+  }
   return status;
 }
 
@@ -142,17 +196,22 @@ Command capture_command() {
   const auto options_for = [](Job& job) {
     return target_options(job) + options_of(job.request, "10s") +
            inject_options(job.request, "Load the probe into the running process") +
-           Options{{"stay", &job.request.stay, "", "With --inject: go on sampling after the window"}} +
+           Options{
+               {"stay", &job.request.stay, "", "With --inject: go on sampling after the window"}} +
            folder_options(job);
   };
   return {.name = "capture",
           .summary = "Write one bundle of a running process",
           .examples = kExamples,
-          .options = options_for(options->jobs.typed) +
-                     options_of(options->jobs.typed.store,
-                                "A .tar, .tar.gz, .tgz or .tar.zst file, or - for stdout") +
-                     options_of(options->reporting) +
-                     Options{agent_option(options->agent), config_option(options->config)},
+          .options =
+              options_for(options->jobs.typed) +
+              options_of(options->jobs.typed.store,
+                         "A .tar, .tar.gz, .tgz or .tar.zst file, or - for stdout") +
+              options_of(options->reporting) +
+              Options{{"at", &options->at, "TIME",
+                       "Start then, as in 2026-01-02T15:04:05Z, so that hosts' windows coincide"},
+                      agent_option(options->agent),
+                      config_option(options->config)},
           .run = [options] { return capture(*options); },
           .check_flags = [options] { refuse_idle_flags(options->jobs.typed); },
           .add_target =

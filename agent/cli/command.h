@@ -16,6 +16,7 @@ enum ExitStatus : std::uint8_t {
   kFailure = 1,
   kWrongUsage = 2,
   kIncomplete = 3,  // with --strict
+  kNotUploaded = 4,
 };
 
 inline constexpr std::string_view kTargetChoice = "target";
@@ -92,6 +93,7 @@ Command show_command();
 Command diff_command();
 Command merge_command();
 Command symbolize_command();
+Command upload_command();
 Command sidecar_command();
 Command manual_command();
 

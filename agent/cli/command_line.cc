@@ -25,7 +25,8 @@ constexpr auto kExamples = R"(Examples:
 To view a profile:
   tar xf profpack-*.tar.gz && go tool pprof -top profiles/cpu.pb.gz
 
-Exit status: 0 a bundle was written, 1 none was, 2 wrong usage, 3 incomplete under --strict.)";
+Exit status: 0 a bundle was written, 1 none was, 2 wrong usage, 3 incomplete under --strict,
+4 written but not uploaded.)";
 
 void add_option(CLI::App& parser, const Option& option) {
   const std::string names =
@@ -58,6 +59,20 @@ int configure_and_run(const Command& command, const CLI::App& parser) {
     return command.run();
   } catch (const BadInput& error) {
     throw BadInput{configuration.locate(error.what())};
+  }
+}
+
+// A signed link is as good as a password, and anyone can read a process's arguments.
+void hide_links(std::span<char*> arguments) {
+  std::string_view previous;
+  for (char* argument : arguments) {
+    const std::string_view text = argument;
+    if (text == "--") return;
+    const bool is_url =
+        std::exchange(previous, text) == "--upload" || text.starts_with("--upload=");
+    if (!is_url || text.find("s3://") != std::string_view::npos) continue;
+    std::fill(argument + (text.starts_with("--") ? text.find('=') + 1 : 0), argument + text.size(),
+              '*');
   }
 }
 
@@ -107,7 +122,12 @@ int parse_and_run(std::span<char*> arguments) {
 
 int run_command_line(int argc, char** argv) {
   try {
-    return parse_and_run({argv, static_cast<std::size_t>(argc)});
+    std::vector<std::string> copies{argv, argv + argc};
+    hide_links({argv, copies.size()});
+    std::vector<char*> arguments(copies.size());
+    std::ranges::transform(copies, arguments.begin(),
+                           [](std::string& copy) { return copy.data(); });
+    return parse_and_run(arguments);
   } catch (const BadInput& error) {
     print_error(error.what());
     return kWrongUsage;

@@ -4,6 +4,7 @@
 #include "html.h"
 #include "json.h"
 #include "reading_options.h"
+#include "selection.h"
 
 namespace profpack {
 namespace {
@@ -12,6 +13,7 @@ constexpr auto kExamples = R"(Examples:
   profpack diff monday.tar.gz tuesday.tar.gz
   profpack diff monday.tar.gz tuesday.tar.gz --profile heap --cumulative
   profpack diff v1.tar.gz v2.tar.gz --html change.html
+  profpack diff bundles bundles --old-tag version=1 --tag version=2
 
 Functions are matched by name, and the old CPU profile is scaled to the new one's length.
 Exit status: 0 compared, 1 not, 2 wrong usage, 3 compared, but an input is cut short or altered.)";
@@ -22,8 +24,28 @@ constexpr std::size_t kTopOfOne = 20;
 struct DiffOptions {
   std::optional<std::string> before;
   std::optional<std::string> after;
+  SelectionOptions selection;
+  SelectionOptions of_old;
   ViewOptions view;
 };
+
+SelectionOptions selection_of_old(const DiffOptions& options) {
+  SelectionOptions selection = options.selection;
+  if (options.of_old.since || options.of_old.until) {
+    selection.since = options.of_old.since;
+    selection.until = options.of_old.until;
+  }
+  // A later tag replaces an earlier one with its key.
+  selection.tags.insert(selection.tags.end(), options.of_old.tags.begin(),
+                        options.of_old.tags.end());
+  return selection;
+}
+
+Options old_side_options(SelectionOptions& old) {
+  return {{"old-since", &old.since, "TIME", "For OLD, instead of --since and --until"},
+          {"old-until", &old.until, "TIME", "Likewise"},
+          {"old-tag", &old.tags, "KEY=VALUE", "For OLD, instead of the --tag with that key"}};
+}
 
 [[noreturn]] void refuse(const views::Diff& diff) {
   std::string reasons;
@@ -52,8 +74,8 @@ int diff(const DiffOptions& options) {
   std::optional<Destination> page;
   if (view.html) page.emplace(view.html, view.force, Destination::Form::kPage);
 
-  Input before = read_input(*options.before);
-  Input after = read_input(*options.after);
+  Input before = read_selected(*options.before, selection_of_old(options));
+  Input after = read_selected(*options.after, options.selection);
   const bool is_old_damaged = tell_damage(before);
   const bool is_new_damaged = tell_damage(after);
   const views::Diff changes = compare(before, after, view.profile, listing);
@@ -78,15 +100,17 @@ Command diff_command() {
   const std::string top_help = fmt::format(
       "How many that grew, and that shrank; 0 for all [{}; with --profile or --json {}]",
       kTopOfEach, kTopOfOne);
-  return {.name = "diff",
-          .summary = "Say what grew and shrank between two bundles",
-          .examples = kExamples,
-          .options = Options{{"OLD", &options->before, "", "A bundle, a folder or a profile"},
-                             {"NEW", &options->after, "", "The one to compare with it"},
-                             {"profile", &options->view.profile, "NAME", "Only this profile"}} +
-                     listing_options(options->view, top_help) + formats +
-                     Options{force_option(options->view)},
-          .run = [options] { return diff(*options); }};
+  return {
+      .name = "diff",
+      .summary = "Say what grew and shrank between two bundles",
+      .examples = kExamples,
+      .options =
+          Options{{"OLD", &options->before, "", "A bundle, a profile, a folder or an s3:// prefix"},
+                  {"NEW", &options->after, "", "The one to compare with it"},
+                  {"profile", &options->view.profile, "NAME", "Only this profile"}} +
+          options_of(options->selection) + old_side_options(options->of_old) +
+          listing_options(options->view, top_help) + formats + Options{force_option(options->view)},
+      .run = [options] { return diff(*options); }};
 }
 
 }  // namespace profpack

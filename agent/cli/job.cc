@@ -33,14 +33,23 @@ Options target_options(Job& job) {
                   "Trust these certificates instead of the system's"}};
 }
 
+Options upload_options(StoreOptions& store) {
+  return {{"upload", &store.upload, "URL",
+           "Send each bundle to s3://bucket/prefix, or one to a signed https:// link", 0, "upload"},
+          {"upload-from", &store.upload_file, "FILE", "The same, with the URL in this file", 0,
+           "upload"}};
+}
+
 Options folder_options(Job& job) {
-  return {
-      {"dir", &job.store.dir, "DIR", "Write bundles into this folder, which is made if need be", 0,
-       kPlaceChoice},
-      {"keep", &job.store.keep, "N", "Keep at most this many of the target's bundles there"},
-      {"max-age", &job.store.max_age, "DURATION", "Remove those that are older, as in 7d"},
-      {"max-size", &job.store.max_size, "SIZE", "Keep them within this size in all"},
-      {"statsd", &job.statsd, "ADDRESS", "Send timings and counts to HOST:PORT or a Unix socket"}};
+  return upload_options(job.store) +
+         Options{
+             {"dir", &job.store.dir, "DIR",
+              "Write bundles into this folder, which is made if need be", 0, kPlaceChoice},
+             {"keep", &job.store.keep, "N", "Keep at most this many of the target's bundles there"},
+             {"max-age", &job.store.max_age, "DURATION", "Remove those that are older, as in 7d"},
+             {"max-size", &job.store.max_size, "SIZE", "Keep them within this size in all"},
+             {"statsd", &job.statsd, "ADDRESS",
+              "Send timings and counts to HOST:PORT or a Unix socket"}};
 }
 
 void refuse_idle_flags(const Job& job) {

@@ -38,6 +38,7 @@ struct Jobs {
 // For a job's target, which may be a URL.
 Options target_options(Job& job);
 Options folder_options(Job& job);
+Options upload_options(StoreOptions& store);
 
 // Throws BadInput for flags that the others make pointless.
 void refuse_idle_flags(const Job& job);

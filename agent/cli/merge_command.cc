@@ -1,38 +1,24 @@
 #include <fmt/format.h>
 
-#include "merger.h"
 #include "reading_options.h"
+#include "selection.h"
 
 namespace profpack {
 namespace {
 
 constexpr auto kExamples = R"(Examples:
   profpack merge web-*.tar.gz -o all.tar.gz
+  profpack merge s3://profiles/prod/redis-server --since 1h --tag zone=a -o hour.tar.gz
   profpack merge cpu.1.pb.gz cpu.2.pb.gz heap.pb.gz -o bundle.tar
 
-Each profile is the exact sum of the inputs. One that is damaged is skipped and named.)";
+Each profile is the exact sum over processes, and hosts that stand out are named.
+A damaged input is skipped and named.)";
 
 struct MergeOptions {
   std::vector<std::string> bundles;
+  SelectionOptions selection;
   OutputOptions output;
 };
-
-void add_or_skip(Merger& merger, const std::string& path) {
-  Input input;
-  std::string problem;
-  try {
-    input = read_input(path);
-    if (!input.damage.empty()) problem = "it is damaged: " + damage_text(input);
-  } catch (const std::runtime_error& error) {
-    problem = error.what();
-  }
-  if (problem.empty()) {
-    merger.add(std::move(input));
-    return;
-  }
-  print_message(fmt::format("skipped {}: {}", path, problem));
-  merger.skip(path, problem);
-}
 
 void print_outcome(const manifest::Manifest& manifest) {
   for (const manifest::Profile& profile : manifest.profiles()) {
@@ -47,13 +33,9 @@ void print_outcome(const manifest::Manifest& manifest) {
 int merge(const MergeOptions& options) {
   if (options.bundles.empty()) throw BadInput{"give the bundles to merge, and -o FILE"};
   Destination destination{options.output.store.file, options.output.store.force};
-  Merger merger;
-  for (const std::string& path : options.bundles) add_or_skip(merger, path);
-  if (merger.added() == 0) {
-    throw std::runtime_error{"no input is whole; profpack show yields what there is in each"};
-  }
-  const bool is_complete = merger.is_complete();
-  const Bundle bundle = pack(std::move(merger).finish());
+  auto [contents, is_complete] =
+      merge_selected(options.bundles, options.selection, options.output.quiet);
+  const Bundle bundle = pack(std::move(contents));
   if (!options.output.quiet || !is_complete) print_outcome(bundle.manifest);
   write_bundle(bundle, destination, "merged-", options.output);
   return options.output.strict && !is_complete ? kIncomplete : kSuccess;
@@ -66,7 +48,9 @@ Command merge_command() {
   return {.name = "merge",
           .summary = "Add up bundles or profiles into one bundle",
           .examples = kExamples,
-          .options = Options{{"BUNDLE", &options->bundles, "", "Bundles or profiles"}} +
+          .options = Options{{"BUNDLE", &options->bundles, "",
+                              "Bundles, profiles, folders or s3:// prefixes"}} +
+                     options_of(options->selection) +
                      bundle_options(options->output,
                                     "Exit with 3 if an input or one of its profiles is left out"),
           .run = [options] { return merge(*options); }};

@@ -12,6 +12,7 @@
 #include "console.h"
 #include "interrupts.h"
 #include "job.h"
+#include "outbox.h"
 #include "pack.h"
 #include "probe_environment.h"
 #include "server.h"
@@ -135,9 +136,11 @@ class Run {
 
   void start_scheduler(const std::string& name) {
     StoreOptions folder = options_.job.store;
-    if (folder.file) folder = {};  // -o names the last bundle only
+    // -o names the last bundle only.
+    if (folder.file) folder = {.upload = folder.upload, .upload_file = folder.upload_file};
     recorder_ = std::make_unique<Recorder>(folder, name, log_, statsd_);
     if (server_) recorder_->count_in(server_->agent().metrics);
+    recorder_->start_uploading();
     if (!server_)
       targets_ = std::make_unique<Targets>(target(), request_.with_children, std::nullopt);
     child_->release();
@@ -210,6 +213,9 @@ class Run {
       print_closing_lines(bundle.manifest);
       print_status(saved.path.value_or("") + "\n");
     }
+    Outbox* outbox = store_->outbox();
+    if (outbox != nullptr && !outbox->send_now(saved.path.value_or(""), {}, log_))
+      return kNotUploaded;
     return fails ? kIncomplete : kSuccess;
   }
 

@@ -58,6 +58,7 @@ class Ward {
   // With `is_served`, the agent's own target is this one, and their captures share a sampler.
   void start(Agent* agent, bool is_served) {
     if (agent != nullptr) recorder_.count_in(agent->metrics);
+    recorder_.start_uploading();
     Targets& targets = agent != nullptr && is_served ? agent->targets : own_targets_;
     if (!schedule_.is_empty()) recorder_.tell("takes a bundle " + schedule_.describe());
     if (remote_) {
@@ -98,8 +99,8 @@ class Ward {
 
 bool takes_own_bundles(const Job& job) {
   const bool has_schedule = !Schedule{job.schedule}.is_empty();
-  const bool does =
-      has_schedule || job.store.dir || job.store.keep || job.store.max_age || job.store.max_size;
+  const bool does = has_schedule || job.store.dir || job.store.keep || job.store.max_age ||
+                    job.store.max_size || job.store.upload || job.store.upload_file;
   check_target(job.target, does);
   if (job.url_target() && !has_schedule) {
     throw BadInput{"a URL has its own routes, so serve only takes its bundles; add --every"};

@@ -3,6 +3,7 @@
 #include "html.h"
 #include "json.h"
 #include "reading_options.h"
+#include "selection.h"
 
 namespace profpack {
 namespace {
@@ -11,8 +12,10 @@ constexpr auto kExamples = R"(Examples:
   profpack show bundle.tar.gz
   profpack show bundle.tar.gz --profile heap --sample-type inuse_objects
   profpack show bundle.tar.gz --profile cpu --folded | flamegraph.pl > cpu.svg
+  profpack show s3://profiles/prod/redis-server --since 10m
   profpack show influxdb-profiles.tar --html report.html
 
+Several bundles are shown as their merge.
 It also reads unpacked bundles, InfluxDB's bundles, and loose pprof, Go and gperftools profiles.
 Exit status: 0 shown, 1 unreadable, 2 wrong usage, 3 shown, but cut short or altered.)";
 
@@ -20,6 +23,7 @@ constexpr std::size_t kUsualTop = 20;
 
 struct ShowOptions {
   std::optional<std::string> bundle;
+  SelectionOptions selection;
   ViewOptions view;
   bool folded = false;
 };
@@ -82,7 +86,7 @@ int show(const ShowOptions& options, bool asks_for_listing) {
   std::optional<Destination> page;
   if (view.html) page.emplace(view.html, view.force, Destination::Form::kPage);
 
-  const Input input = read_input(*options.bundle);
+  const Input input = read_selected(*options.bundle, options.selection);
   try {
     if (page) {
       if (const auto path = page->write(report_html(input.contents), ""))
@@ -116,8 +120,10 @@ Command show_command() {
   return {.name = "show",
           .summary = "Check a bundle or a profile, and say what is in it",
           .examples = kExamples,
-          .options = Options{{"BUNDLE", &options->bundle, "", "A file, a folder, or - for stdin"}} +
-                     listing + formats + Options{force_option(options->view)},
+          .options = Options{{"BUNDLE", &options->bundle, "",
+                              "A file, a folder, an s3:// prefix, or - for stdin"}} +
+                     options_of(options->selection) + listing + formats +
+                     Options{force_option(options->view)},
           .run = [options, listing] {
             return show(*options, std::ranges::any_of(listing, &Option::is_given));
           }};

@@ -5,12 +5,11 @@
 #include <sys/socket.h>
 
 #include <algorithm>
-#include <array>
 #include <set>
 
 #include "bad_input.h"
+#include "exchange.h"
 #include "io.h"
-#include "libcurl.h"
 #include "pipeline.h"
 #include "proc_text.h"
 #include "text.h"
@@ -19,55 +18,31 @@
 namespace profpack {
 namespace {
 
-constexpr Duration kConnectLimit = 10s;
-constexpr int kPollMs = 20;
 constexpr int kMostRedirects = 3;
 constexpr int kMostGivenUp = 2;
-
-// libcurl knows only the path on the distribution that built it, which the archive's copy has left.
-std::optional<std::string> system_certificates() {
-  if (const char* chosen = secure_getenv("SSL_CERT_FILE")) return chosen;
-  if (access("/etc/ssl/certs/ca-certificates.crt", F_OK) == 0) return std::nullopt;
-  for (const char* path :
-       {"/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
-    if (access(path, R_OK) == 0) return path;
-  }
-  return std::nullopt;
-}
 
 // One request on a connection of its own.
 class Transfer {
  public:
   Transfer(const UrlTarget& target, const ServerUrl& server, const std::string& url,
            const RemoteRequest& request)
-      : request_(request), limit_(request.window + target.reply_limit) {
-    set(CURLOPT_URL, url.c_str());
-    set(CURLOPT_PROXY, "");
-    set(CURLOPT_NOSIGNAL, 1L);
-    set(CURLOPT_HTTP_VERSION, long{CURL_HTTP_VERSION_1_1});  // see end_window
-    set(CURLOPT_USERAGENT, fmt::format("profpack/{}", profpack_version()).c_str());
-    set(CURLOPT_CONNECTTIMEOUT_MS, long{kConnectLimit / 1ms});
-    set(CURLOPT_ERRORBUFFER, error_.data());
-    if (target.unix_socket) set(CURLOPT_UNIX_SOCKET_PATH, target.unix_socket->c_str());
-    if (const auto authorities = target.ca_file ? target.ca_file : system_certificates()) {
-      set(CURLOPT_CAINFO, authorities->c_str());
-      curl_.easy_setopt(easy_.get(), CURLOPT_CAPATH, nullptr);  // not every TLS library has one
-    }
+      : request_(request),
+        limit_(request.window + target.reply_limit),
+        exchange_(connections_, url, request.most_bytes, target.ca_file) {
+    exchange_.set(CURLOPT_PROXY, "");
+    if (target.unix_socket) exchange_.set(CURLOPT_UNIX_SOCKET_PATH, target.unix_socket->c_str());
     if (target.token) {
-      set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-      set(CURLOPT_XOAUTH2_BEARER, target.token->c_str());
+      exchange_.set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+      exchange_.set(CURLOPT_XOAUTH2_BEARER, target.token->c_str());
     } else if (server.user) {
-      set(CURLOPT_USERNAME, server.user->c_str());
-      set(CURLOPT_PASSWORD, server.password.c_str());
+      exchange_.set(CURLOPT_USERNAME, server.user->c_str());
+      exchange_.set(CURLOPT_PASSWORD, server.password.c_str());
     }
-    if (request.body) set(CURLOPT_POSTFIELDS, request.body->c_str());
-    set(CURLOPT_WRITEFUNCTION, &receive);
-    set(CURLOPT_WRITEDATA, this);
-    set(CURLOPT_SOCKOPTFUNCTION, &note_socket);
-    set(CURLOPT_SOCKOPTDATA, this);
-    set(CURLOPT_CLOSESOCKETFUNCTION, &close_socket);
-    set(CURLOPT_CLOSESOCKETDATA, this);
-    curl_.multi_add_handle(multi_.get(), easy_.get());
+    if (request.body) exchange_.set(CURLOPT_POSTFIELDS, request.body->c_str());
+    exchange_.set(CURLOPT_SOCKOPTFUNCTION, &note_socket);
+    exchange_.set(CURLOPT_SOCKOPTDATA, this);
+    exchange_.set(CURLOPT_CLOSESOCKETFUNCTION, &close_socket);
+    exchange_.set(CURLOPT_CLOSESOCKETDATA, this);
   }
   Transfer(const Transfer&) = delete;
   Transfer& operator=(const Transfer&) = delete;
@@ -76,7 +51,7 @@ class Transfer {
   std::optional<RemoteReply> run(const std::function<bool()>& is_cancelled) {
     const auto start = Clock::now();
     auto last_uncancelled = start;
-    while (step()) {
+    while (exchange_.step()) {
       const auto now = Clock::now();
       if (!is_cancelled()) {
         last_uncancelled = now;
@@ -91,41 +66,21 @@ class Transfer {
             "check that the server is not stuck, and capture again");
       }
     }
-    int queued = 0;
-    const CURLMsg* end = curl_.multi_info_read(multi_.get(), &queued);
-    check(end != nullptr ? end->data.result : CURLE_OUT_OF_MEMORY);
-    return RemoteReply{info<long>(CURLINFO_RESPONSE_CODE), std::move(body_)};
+    check_result();
+    return RemoteReply{exchange_.status(), exchange_.take_body()};
   }
 
-  [[nodiscard]] const char* redirect() const { return info<char*>(CURLINFO_REDIRECT_URL); }
+  [[nodiscard]] const char* redirect() const {
+    return exchange_.info<char*>(CURLINFO_REDIRECT_URL);
+  }
 
  private:
-  template <typename Value>
-  void set(CURLoption option, Value value) {
-    check(curl_.easy_setopt(easy_.get(), option, value));
-  }
-
-  template <typename Value>
-  [[nodiscard]] Value info(CURLINFO which) const {
-    Value value{};
-    curl_.easy_getinfo(easy_.get(), which, &value);
-    return value;
-  }
-
-  [[nodiscard]] bool has_begun() const { return info<long>(CURLINFO_RESPONSE_CODE) != 0; }
-
-  // Returns whether it goes on.
-  bool step() {
-    int running = 0;
-    if (curl_.multi_perform(multi_.get(), &running) != CURLM_OK || running == 0) return false;
-    curl_.multi_poll(multi_.get(), nullptr, 0, kPollMs, nullptr);
-    return true;
-  }
+  [[nodiscard]] bool has_begun() const { return exchange_.status() != 0; }
 
   // Go stops recording when its client seems to have left, and then sends what it has. Closing
-  // only our half of the connection lets that arrive.
+  // only our half of the connection, as HTTP/1.1 allows, lets that arrive.
   void end_window() {
-    if (info<long>(CURLINFO_REQUEST_SIZE) == 0) return;
+    if (exchange_.info<long>(CURLINFO_REQUEST_SIZE) == 0) return;
     for (const int socket : std::exchange(sockets_, {})) shutdown(socket, SHUT_WR);
   }
 
@@ -133,38 +88,26 @@ class Transfer {
     throw NoReply{{std::move(reason), std::move(remedy)}, has_begun()};
   }
 
-  void check(CURLcode result) const {
-    const std::string detail =
-        printable(error_.front() != '\0' ? error_.data() : curl_.easy_strerror(result));
-    switch (result) {
+  void check_result() const {
+    const std::string detail = exchange_.error();
+    switch (exchange_.result()) {
       case CURLE_OK: return;
       case CURLE_WRITE_ERROR:
         fail("the reply went on past " + exact_size(request_.most_bytes),
              "check that the URL is a profiling server's");
       case CURLE_COULDNT_RESOLVE_HOST: fail("the host's name is unknown", "check the URL");
       case CURLE_COULDNT_CONNECT:
-        fail("cannot connect: " + error_text(static_cast<int>(info<long>(CURLINFO_OS_ERRNO))),
+        fail("cannot connect: " +
+                 error_text(static_cast<int>(exchange_.info<long>(CURLINFO_OS_ERRNO))),
              "check that the server is running, and listens there");
       case CURLE_OPERATION_TIMEDOUT:
-        fail("no connection after " + exact_duration(kConnectLimit),
+        fail("no connection after " + exact_duration(Exchange::kConnectLimit),
              "check the address, and any firewall; no proxy is used");
       case CURLE_PEER_FAILED_VERIFICATION:
       case CURLE_SSL_CACERT_BADFILE:
         fail(detail, "give the certificate of its authority, as PEM, with --url-ca-file");
       case CURLE_SSL_CONNECT_ERROR: fail(detail, "if the server has no TLS, use http://");
       default: fail("the reply broke off: " + detail, "see the server's log, and capture again");
-    }
-  }
-
-  static std::size_t receive(char* bytes, std::size_t /*one*/, std::size_t size,
-                             void* transfer) noexcept {
-    Transfer& self = *static_cast<Transfer*>(transfer);
-    if (self.body_.size() + size > self.request_.most_bytes) return 0;
-    try {
-      self.body_.append(bytes, size);
-      return size;
-    } catch (const std::exception&) {
-      return 0;
     }
   }
 
@@ -179,17 +122,12 @@ class Transfer {
     return close(socket);
   }
 
-  const Libcurl& curl_ = libcurl();
   const RemoteRequest& request_;
   Duration limit_;
-  std::string body_;
   std::set<int> sockets_;
-  std::array<char, CURL_ERROR_SIZE> error_{};
   // Last, since their cleanup calls back.
-  std::unique_ptr<CURLM, decltype(Libcurl::multi_cleanup)> multi_ =
-      own(curl_.multi_init(), curl_.multi_cleanup);
-  std::unique_ptr<CURL, decltype(Libcurl::easy_cleanup)> easy_ =
-      own(curl_.easy_init(), curl_.easy_cleanup);
+  Connections connections_ = new_connections();
+  Exchange exchange_;
 };
 
 // The URL is not quoted, since a password in a malformed one cannot be found.

@@ -14,7 +14,7 @@ Libcurl load() {
     function = library != nullptr ? reinterpret_cast<Function>(dlsym(library, name)) : nullptr;
     if (function != nullptr) return;
     throw std::runtime_error{
-        "a URL target needs libcurl 7.66 or later; install the package libcurl4, or libcurl"};
+        "a URL needs libcurl 7.66 or later; install the package libcurl4, or libcurl"};
   };
   Libcurl curl{};
   bind(curl.easy_cleanup, "curl_easy_cleanup");
@@ -29,6 +29,9 @@ Libcurl load() {
   bind(curl.multi_init, "curl_multi_init");
   bind(curl.multi_perform, "curl_multi_perform");
   bind(curl.multi_poll, "curl_multi_poll");
+  bind(curl.multi_remove_handle, "curl_multi_remove_handle");
+  bind(curl.slist_append, "curl_slist_append");
+  bind(curl.slist_free_all, "curl_slist_free_all");
   bind(curl.url, "curl_url");
   bind(curl.url_cleanup, "curl_url_cleanup");
   bind(curl.url_get, "curl_url_get");

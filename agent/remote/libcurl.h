@@ -20,6 +20,9 @@ struct Libcurl {
   decltype(&curl_multi_init) multi_init;
   decltype(&curl_multi_perform) multi_perform;
   decltype(&curl_multi_poll) multi_poll;
+  decltype(&curl_multi_remove_handle) multi_remove_handle;
+  decltype(&curl_slist_append) slist_append;
+  decltype(&curl_slist_free_all) slist_free_all;
   decltype(&curl_url) url;
   decltype(&curl_url_cleanup) url_cleanup;
   decltype(&curl_url_get) url_get;

@@ -157,7 +157,7 @@ class Namer {
 
 std::string with_commas(double count) {
   std::string digits = fmt::format("{:.0f}", count);
-  for (std::size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, ",");
+  for (std::size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, 1, ',');
   return digits;
 }
 

@@ -5,6 +5,7 @@
 
 #include "bad_input.h"
 #include "gzip.h"
+#include "outbox.h"
 #include "units.h"
 
 namespace profpack {
@@ -81,7 +82,15 @@ BundleStore::BundleStore(const StoreOptions& options, std::string_view target_na
     : key_(key_of(target_name)),
       retention_(retention_of(options)),
       folder_(prepared_folder(options)),
-      destination_(options.dir ? Destination{folder_} : Destination{options.file, options.force}) {}
+      destination_(options.dir ? Destination{folder_} : Destination{options.file, options.force}) {
+  const auto url = upload_url(options);
+  if (!url) return;
+  if (options.file == "-") throw BadInput{"--upload sends a file; give -o a name instead of -"};
+  // Bundles with their default names wait in the current folder too.
+  const fs::path queue = options.dir ? folder_ : fs::path{options.file ? "" : "."};
+  outbox_ = std::make_shared<Outbox>(*url, queue, key_);
+  is_queue_ = !queue.empty() && !outbox_->takes_one_bundle();
+}
 
 std::unique_ptr<LockFile> BundleStore::claim(std::string_view instance) const {
   if (folder_.empty()) return nullptr;
@@ -97,10 +106,11 @@ std::unique_ptr<LockFile> BundleStore::claim(std::string_view instance) const {
 }
 
 BundleStore::Saved BundleStore::save(const Bundle& bundle) {
-  const std::string archive = destination_.compression() == Compression::kGzip
-                                  ? gzip(write_archive(bundle.entries, Compression::kNone),
-                                         retention_mark(key_, bundle.manifest.cause().kind()))
-                                  : write_archive(bundle.entries, destination_.compression());
+  const std::string archive =
+      destination_.compression() == Compression::kGzip
+          ? gzip(write_archive(bundle.entries, Compression::kNone),
+                 retention_mark(key_, bundle.manifest.cause().kind(), is_queue_))
+          : write_archive(bundle.entries, destination_.compression());
   const std::scoped_lock lock{saving_};
   if (folder_.empty()) return {destination_.write(archive, default_file_name(bundle.manifest))};
 

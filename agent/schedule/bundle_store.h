@@ -13,6 +13,8 @@
 
 namespace profpack {
 
+class Outbox;
+
 // As they were typed.
 struct StoreOptions {
   std::optional<std::string> file;
@@ -21,6 +23,8 @@ struct StoreOptions {
   std::optional<std::string> keep;
   std::optional<std::string> max_age;
   std::optional<std::string> max_size;
+  std::optional<std::string> upload;
+  std::optional<std::string> upload_file;  // that holds the same
 };
 
 // What a target is called across its restarts.
@@ -42,6 +46,9 @@ class BundleStore {
   };
   Saved save(const Bundle& bundle);
 
+  // Where saved bundles wait for their upload. Null without --upload.
+  [[nodiscard]] Outbox* outbox() const { return outbox_.get(); }
+
   // As Destination::abandon.
   bool abandon() { return destination_.abandon(); }
 
@@ -50,6 +57,8 @@ class BundleStore {
   Retention retention_;
   std::filesystem::path folder_;  // empty without --dir
   Destination destination_;
+  std::shared_ptr<Outbox> outbox_;
+  bool is_queue_ = false;
   std::mutex saving_;
 };
 

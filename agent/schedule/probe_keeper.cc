@@ -13,7 +13,8 @@ constexpr Duration kChildGrace = 2s;  // most children are gone by then
 
 bool has_lasting_probe(Member& member) {
   try {
-    const auto lease = (member.has_region() ? member.region() : member.current_region())->injection();
+    const auto lease =
+        (member.has_region() ? member.region() : member.current_region())->injection();
     return !lease || lease->stays != 0;
   } catch (const Unavailable&) {
     return false;

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <malloc.h>
 
+#include "bad_input.h"
+#include "outbox.h"
 #include "pack.h"
 
 namespace profpack {
@@ -13,6 +15,27 @@ constexpr Duration kRetryPause = 2s;
 std::string text_of(const manifest::Cause& cause) { return cause.kind() + ", " + cause.text(); }
 
 }  // namespace
+
+Recorder::Recorder(const StoreOptions& store, std::string target_name, Log log, Statsd statsd)
+    : name_(std::move(target_name)),
+      store_(store, name_),
+      log_(std::move(log)),
+      statsd_(std::move(statsd)) {
+  if (store_.outbox() != nullptr && store_.outbox()->takes_one_bundle()) {
+    throw BadInput{
+        "--upload: a link takes one bundle, and a schedule makes many; give an s3:// URL"};
+  }
+}
+
+void Recorder::start_uploading() {
+  if (store_.outbox() == nullptr) return;
+  uploader_ = std::jthread{[this](const std::stop_token& stop) {
+    const auto complain = [this](std::string_view text) {
+      log_.error(fmt::format("{}: {}", name_, text));
+    };
+    store_.outbox()->keep_sending(stop, {std::bind_front(&Recorder::tell, this), complain});
+  }};
+}
 
 void Recorder::record(const manifest::Cause& cause, const std::function<Contents()>& take) {
   std::optional<Bundle> bundle;
@@ -63,6 +86,7 @@ void Recorder::save(const Bundle& bundle) {
   if (!lacking.empty()) line += fmt::format(" without {}", fmt::join(lacking, ", "));
   if (saved.pruned.removed > 0) line += fmt::format("; removed {} older", saved.pruned.removed);
   tell(line);
+  if (store_.outbox() != nullptr) store_.outbox()->announce_bundle();
 }
 
 void Recorder::tell(std::string_view event) const {

@@ -3,6 +3,7 @@
 #include <functional>
 #include <mutex>
 #include <string>
+#include <thread>
 
 #include "bundle_store.h"
 #include "contents.h"
@@ -20,11 +21,10 @@ struct Log {
 // that says why not. Thread-safe.
 class Recorder {
  public:
-  Recorder(const StoreOptions& store, std::string target_name, Log log, Statsd statsd)
-      : name_(std::move(target_name)),
-        store_(store, name_),
-        log_(std::move(log)),
-        statsd_(std::move(statsd)) {}
+  Recorder(const StoreOptions& store, std::string target_name, Log log, Statsd statsd);
+
+  // Uploads in the background what is saved, and what earlier runs left, for as long as this lives.
+  void start_uploading();
 
   // Before the first bundle.
   void count_in(Metrics& metrics) { metrics_ = &metrics; }
@@ -50,6 +50,7 @@ class Recorder {
   std::string last_failure_;
   std::optional<Bundle> unsaved_;
   Clock::time_point retry_at_;
+  std::jthread uploader_;
 };
 
 }  // namespace profpack

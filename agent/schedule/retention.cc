@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <ctime>
+#include <map>
 #include <vector>
 
 #include "process.h"
@@ -17,6 +18,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kSuffix = ".tar.gz";
+constexpr std::string_view kUploadMark = " upload";
+constexpr std::string_view kReceiptPrefix = ".uploaded-";
 
 enum class Worth : std::uint8_t { kExpired, kRoutine, kAlarm, kDeath };
 
@@ -27,6 +30,7 @@ struct StoredBundle {
   Worth worth = Worth::kRoutine;
   std::uint64_t bytes = 0;
   Duration modified{};
+  bool is_unsent = false;
 };
 
 // profpack-<name>-<UTC time>-<pid>[.<number>].tar.gz
@@ -63,7 +67,9 @@ std::optional<StoredBundle> own_bundle(const fs::path& path, std::string_view ta
   const std::string mark = gzip_comment(file);
   const std::string own_prefix = retention_mark(target_key, "");
   if (!mark.starts_with(own_prefix)) return std::nullopt;
-  const std::string cause = mark.substr(own_prefix.size());
+  const std::string cause =
+      mark.substr(own_prefix.size(), mark.find(' ', own_prefix.size()) - own_prefix.size());
+  bundle->is_unsent = mark.ends_with(kUploadMark) && access(receipt_of(path).c_str(), F_OK) != 0;
   if (cause == "trigger" || cause == "signal") bundle->worth = Worth::kAlarm;
   if (cause == "death") bundle->worth = Worth::kDeath;
   bundle->bytes = status.st_size;
@@ -94,15 +100,44 @@ std::vector<StoredBundle> older_bundles(const StoredBundle& newest, std::string_
     bundles.push_back(std::move(*bundle));
   }
   std::ranges::sort(bundles, {}, [](const StoredBundle& bundle) {
-    return std::tie(bundle.worth, bundle.taken, bundle.modified, bundle.path);
+    return std::tuple{bundle.worth != Worth::kExpired,
+                      bundle.is_unsent,
+                      bundle.worth,
+                      bundle.taken,
+                      bundle.modified,
+                      std::string_view{bundle.path.native()}};
   });
   return bundles;
 }
 
 }  // namespace
 
-std::string retention_mark(std::string_view target_key, std::string_view cause_kind) {
-  return fmt::format("profpack {} {}", target_key, cause_kind);
+std::string retention_mark(std::string_view target_key, std::string_view cause_kind,
+                           bool is_for_upload) {
+  return fmt::format("profpack {} {}{}", target_key, cause_kind, is_for_upload ? kUploadMark : "");
+}
+
+fs::path receipt_of(const fs::path& bundle) {
+  return bundle.parent_path() / fmt::format("{}{}", kReceiptPrefix, bundle.filename().string());
+}
+
+std::vector<fs::path> unsent_bundles(const fs::path& folder, std::string_view target_key) {
+  std::multimap<Duration, fs::path, std::greater<>> unsent;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator{folder, ignored}) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with(kReceiptPrefix)) {
+      const bool is_orphan = !fs::exists(folder / name.substr(kReceiptPrefix.size()), ignored);
+      if (is_orphan) unlink(entry.path().c_str());
+    } else if (const auto bundle = own_bundle(entry.path(), target_key);
+               bundle && bundle->is_unsent) {
+      unsent.emplace(bundle->modified, bundle->path);
+    }
+  }
+  std::vector<fs::path> paths;
+  paths.reserve(unsent.size());
+  for (const auto& [time, path] : unsent) paths.push_back(path);
+  return paths;
 }
 
 Pruned prune(const fs::path& newest, std::string_view target_key, std::string_view process_name,
@@ -115,6 +150,7 @@ Pruned prune(const fs::path& newest, std::string_view target_key, std::string_vi
   std::uint64_t bytes = written->bytes;
   for (const StoredBundle& bundle : bundles) bytes += bundle.bytes;
   Pruned pruned;
+  std::vector<std::string> lost;
   for (const StoredBundle& bundle : bundles) {
     const bool is_over =
         count > limits.keep.value_or(count) || bytes > limits.max_bytes.value_or(bytes);
@@ -124,10 +160,17 @@ Pruned prune(const fs::path& newest, std::string_view target_key, std::string_vi
     bytes -= bundle.bytes;
     if (unlink(bundle.path.c_str()) == 0) {
       ++pruned.removed;
+      unlink(receipt_of(bundle.path).c_str());
+      if (bundle.is_unsent) lost.push_back(bundle.path);
     } else if (errno != ENOENT) {
       pruned.trouble = fmt::format("cannot remove {}: {}; check the folder's permissions",
                                    bundle.path.string(), error_text(errno));
     }
+  }
+  if (!lost.empty()) {
+    pruned.trouble += fmt::format(
+        "{}removed {}, which had not been uploaded; mend the upload, or raise the folder's limits",
+        pruned.trouble.empty() ? "" : ". ", fmt::join(lost, ", "));
   }
   return pruned;
 }

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "clock.h"
 
@@ -20,11 +21,20 @@ struct Retention {
   [[nodiscard]] bool has_limit() const { return keep || max_age || max_bytes; }
 };
 
-std::string retention_mark(std::string_view target_key, std::string_view cause_kind);
+std::string retention_mark(std::string_view target_key, std::string_view cause_kind,
+                           bool is_for_upload = false);
+
+// The hidden file whose being there says that a bundle has been uploaded.
+std::filesystem::path receipt_of(const std::filesystem::path& bundle);
+
+// That target's, newest first. Also clears the receipts of bundles that have gone.
+std::vector<std::filesystem::path> unsent_bundles(const std::filesystem::path& folder,
+                                                  std::string_view target_key);
 
 struct Pruned {
   std::size_t removed = 0;
-  std::string trouble;  // empty unless a limit could not be met
+  std::string
+      trouble;  // empty unless a limit could not be met, or cost a bundle that was not uploaded
 };
 
 // Removes that target's bundles beside `newest` until the limits hold, but never `newest` itself.

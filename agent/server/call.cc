@@ -58,8 +58,9 @@ void check_may_see_arguments(const Call& call, Session& session) {
 void check_may_inject(const Call& call, const InjectSettings& wanted) {
   const std::optional<InjectSettings>& allowed = call.agent.policy.injection;
   if (!allowed || (wanted.despite_seccomp && !allowed->despite_seccomp)) {
-    throw HttpError{403, fmt::format("--inject{} changes a process, so the agent must be started with it too",
-                                     wanted.despite_seccomp ? "=force" : "")};
+    throw HttpError{
+        403, fmt::format("--inject{} changes a process, so the agent must be started with it too",
+                         wanted.despite_seccomp ? "=force" : "")};
   }
   if (!call.request.caller.user && !call.agent.token) {
     throw HttpError{403, "injecting over TCP needs an agent with --token-file; or use its socket"};

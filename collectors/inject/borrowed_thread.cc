@@ -124,9 +124,25 @@ ucontext_t BorrowedThread::context(std::uint64_t vector_state) const {
   const user_regs_struct& r = registers_;
   const std::uint64_t result = call_ ? call_->syscall : r.rax;
   const std::uint64_t pc = call_ ? r.rip - kSyscallBytes : r.rip;
-  const std::array<std::uint64_t, REG_CSGSFS + 1> words{
-      r.r8,  r.r9,  r.r10, r.r11,  r.r12, r.r13, r.r14, r.r15,    r.rdi,            r.rsi,
-      r.rbp, r.rbx, r.rdx, result, r.rcx, r.rsp, pc,    r.eflags, r.cs | r.ss << 48};
+  const std::array<std::uint64_t, REG_CSGSFS + 1> words{r.r8,
+                                                        r.r9,
+                                                        r.r10,
+                                                        r.r11,
+                                                        r.r12,
+                                                        r.r13,
+                                                        r.r14,
+                                                        r.r15,
+                                                        r.rdi,
+                                                        r.rsi,
+                                                        r.rbp,
+                                                        r.rbx,
+                                                        r.rdx,
+                                                        result,
+                                                        r.rcx,
+                                                        r.rsp,
+                                                        pc,
+                                                        r.eflags,
+                                                        r.cs | r.ss << 48};
   ucontext_t saved{.uc_flags = kHasVectorStateAndStackSegment};
   saved.uc_stack.ss_flags = kInvalidFlags;
   std::memcpy(saved.uc_mcontext.gregs, words.data(), sizeof words);

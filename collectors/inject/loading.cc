@@ -74,7 +74,9 @@ UniqueFd checked_memory(const ProcessTree::LiveMember& live, bool despite_seccom
 
 // No stop disturbs these, so a thread that often makes them need not be avoided.
 bool is_uninterruptible(const std::optional<BlockedAt>& call) {
-  constexpr std::array<long, 10> kCalls{SYS_brk,  SYS_clone, SYS_clone3, SYS_fdatasync, SYS_fsync, SYS_madvise, SYS_mmap, SYS_mprotect, SYS_munmap, SYS_vfork};
+  constexpr std::array<long, 10> kCalls{SYS_brk,    SYS_clone,   SYS_clone3, SYS_fdatasync,
+                                        SYS_fsync,  SYS_madvise, SYS_mmap,   SYS_mprotect,
+                                        SYS_munmap, SYS_vfork};
   return call && std::ranges::count(kCalls, call->syscall) > 0;
 }
 

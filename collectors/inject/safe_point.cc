@@ -28,7 +28,9 @@ Activity activity_in_receive(std::uint64_t flags) {
 // fiber has, or is still starting.
 std::optional<Frames> above_start(const Runtime& runtime, const Stack& stack) {
   constexpr std::size_t kStartFrames = 2;
-  const auto in_libc = [&](const Frame& frame) { return frame.module->image.get() == runtime.libc; };
+  const auto in_libc = [&](const Frame& frame) {
+    return frame.module->image.get() == runtime.libc;
+  };
   Frames frames{stack.frames};
   if (stack.root != StackRoot::kFirstFrame || frames.size() <= kStartFrames) return std::nullopt;
   if (!in_libc(frames.back())) frames = frames.first(frames.size() - 1);  // the program's _start

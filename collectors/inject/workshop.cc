@@ -82,11 +82,11 @@ bool Workshop::await_outcome() const {
     if (seen.outcome == Outcome::kAttached) return true;
     if (seen.outcome == Outcome::kFailed) {
       seen.error.back() = '\0';
-      throw Unavailable{
-          fmt::format("the probe did not load: {}", seen.error[0] != '\0'
-                                                        ? seen.error.data()
-                                                        : "it has no place for the probe's file"),
-          "mount /proc or a writable /tmp for it, or start it with: profpack run --exec -- COMMAND"};
+      throw Unavailable{fmt::format("the probe did not load: {}",
+                                    seen.error[0] != '\0' ? seen.error.data()
+                                                          : "it has no place for the probe's file"),
+                        "mount /proc or a writable /tmp for it, or start it with: profpack run "
+                        "--exec -- COMMAND"};
     }
     std::this_thread::sleep_for(Clock::now() - start < 20ms ? 100us : 5ms);
   }

@@ -52,7 +52,8 @@ class Walker {
       last_step_ = step_from(address, stack);
       // A handler on an alternate stack leads back to the thread's own. Only memory at or above
       // a frame that is really in use is sure to be mapped, and the kernel wrote this one.
-      if (last_step_ == Step::kToInterrupted && own_stack(registers_.sp()).contains(registers_.sp())) {
+      if (last_step_ == Step::kToInterrupted &&
+          own_stack(registers_.sp()).contains(registers_.sp())) {
         stack = known_stack(registers_.sp(), 0);
       }
     }

@@ -42,13 +42,8 @@ void note_wait(const void* lock, std::uint64_t start_ns, std::uint64_t end_ns) {
   const bool is_linked =
       load(release.lock) == address_of(lock) && released_ns >= start_ns && released_ns <= end_ns;
   append_to_ring<region::LockWait>(visit, [&](region::LockWait& wait) {
-    wait = {0,
-            address_of(lock),
-            start_ns,
-            end_ns,
-            released_ns,
-            known_tid(),
-            is_linked ? releaser : 0};
+    wait = {0,           address_of(lock),        start_ns, end_ns, released_ns,
+            known_tid(), is_linked ? releaser : 0};
   });
 }
 

@@ -14,12 +14,12 @@ namespace {
 constexpr std::size_t kMostFramesShown = 32;
 
 // Within one severity, causes come before their effects.
-constexpr std::array<std::string_view, 19> kKinds{
-    "deadlock",        "abandoned_lock",      "stopped",       "stuck_in_kernel",
-    "memory_limit",    "descriptor_limit",    "thread_limit",  "spinning_thread",
-    "threads_growing", "descriptors_growing", "cpu_throttled", "held_lock",
-    "busy_loop",       "heap_growth",         "memory_growth", "lock_contention",
-    "hot_path",        "heap_sites",          "many_threads"};
+constexpr std::array<std::string_view, 20> kKinds{
+    "odd_host",        "deadlock",        "abandoned_lock",      "stopped",
+    "stuck_in_kernel", "memory_limit",    "descriptor_limit",    "thread_limit",
+    "spinning_thread", "threads_growing", "descriptors_growing", "cpu_throttled",
+    "held_lock",       "busy_loop",       "heap_growth",         "memory_growth",
+    "lock_contention", "hot_path",        "heap_sites",          "many_threads"};
 
 }  // namespace
 
@@ -63,7 +63,10 @@ void survive(manifest::Manifest& manifest, std::string_view what,
 
 void sort_findings(manifest::Manifest& manifest) {
   const auto rank = [](const manifest::Finding* finding) {
-    return std::pair{severity_of(*finding), std::ranges::find(kKinds, finding->kind())};
+    // In a merge, what holds for all comes before what one host had.
+    const bool is_of_all = !finding->has_host() || finding->kind() == kKinds.front();
+    return std::tuple{severity_of(*finding), !is_of_all,
+                      std::ranges::find(kKinds, finding->kind())};
   };
   auto& findings = *manifest.mutable_findings();
   std::stable_sort(findings.pointer_begin(), findings.pointer_end(),

@@ -157,7 +157,8 @@ class Split {
     other_ += elsewhere;
     (knows_all ? slack_ : unexplained_) += in_arenas;
     if (!knows_all)
-      doubts_.insert("slack, or blocks from before a fork or an injection, or from while sampling was off");
+      doubts_.insert(
+          "slack, or blocks from before a fork or an injection, or from while sampling was off");
   }
 
   // From outside, these allocators' mappings look like any that the program makes itself.

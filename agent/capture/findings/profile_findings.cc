@@ -194,10 +194,11 @@ void find_crowd(Contents& contents) {
 
 void add_profile_findings(Contents& contents) {
   auto& findings = *contents.manifest.mutable_findings();
-  findings.erase(
-      std::remove_if(findings.begin(), findings.end(),
-                     [](const auto& finding) { return is_profile_finding(finding.kind()); }),
-      findings.end());
+  findings.erase(std::remove_if(findings.begin(), findings.end(),
+                                [](const auto& finding) {
+                                  return is_profile_finding(finding.kind()) && !finding.has_host();
+                                }),
+                 findings.end());
   for (const auto find : {find_hot_path, find_contention, find_heap_sites, find_crowd}) {
     survive(contents.manifest, "a finding", [&] { find(contents); });
   }

@@ -43,12 +43,13 @@ std::vector<ProcessFacts> process_facts(const ProcessTree& tree, Clock::time_poi
       return read_file_at(process.folder(), path).value_or("");
     };
     const auto stat = process.thread_stat(process.pid());
-    ProcessFacts facts{.label = live.member->label(),
-                       .executable = read_link_at(process.folder(), process.path_of("exe")),
-                       .descriptors = count_descriptors(process),
-                       .status = read(process.path_of("status")),
-                       .limits = read("limits"),
-                       .io = read("io")};
+    ProcessFacts facts{};
+    facts.label = live.member->label();
+    facts.executable = read_link_at(process.folder(), process.path_of("exe"));
+    facts.descriptors = count_descriptors(process);
+    facts.status = read(process.path_of("status"));
+    facts.limits = read("limits");
+    facts.io = read("io");
     if (facts.descriptors && Clock::now() < deadline)
       facts.descriptor_kinds = descriptor_kinds(process);
     if (!stat || process.has_ended() || !live.member->is_still_admitted()) continue;

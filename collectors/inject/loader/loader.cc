@@ -79,7 +79,8 @@ link_map* open_library(const char* path) {
 
 link_map* fill_and_open(long fd, const Path& path) {
   const long written = system_call(SYS_write, fd, &probe_file, errand.probe_bytes);
-  link_map* probe = std::cmp_equal(written, errand.probe_bytes) ? open_library(path.text()) : nullptr;
+  link_map* probe =
+      std::cmp_equal(written, errand.probe_bytes) ? open_library(path.text()) : nullptr;
   system_call(SYS_close, fd);
   return probe;
 }
@@ -102,8 +103,8 @@ link_map* load_from_copy_in(const char* parent) {
   folder << parent << errand.folder_name.data();
   file << folder.text() << "/" << region::kProbeLibrary;
   if (system_call(SYS_mkdir, folder.text(), 0700) != 0) return nullptr;
-  const long fd = system_call(SYS_openat, AT_FDCWD, file.text(),
-                              O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0500);
+  const long fd =
+      system_call(SYS_openat, AT_FDCWD, file.text(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0500);
   link_map* probe = fd >= 0 ? fill_and_open(fd, file) : nullptr;
   system_call(SYS_unlink, file.text());
   system_call(SYS_rmdir, folder.text());
@@ -140,9 +141,10 @@ Outcome load_and_attach() {
   if (probe == nullptr) return Outcome::kFailed;
 
   errand.error[0] = '\0';
-  auto* attach = reinterpret_cast<region::Attach*>(errand.libc.dlsym(probe, region::kAttachFunction));
-  const char* error = attach != nullptr ? attach(&errand.rates, &errand.lease)
-                                        : "it has an older probe already";
+  auto* attach =
+      reinterpret_cast<region::Attach*>(errand.libc.dlsym(probe, region::kAttachFunction));
+  const char* error =
+      attach != nullptr ? attach(&errand.rates, &errand.lease) : "it has an older probe already";
   note_first_error(error);
   return error == nullptr ? Outcome::kAttached : Outcome::kFailed;
 }
@@ -200,10 +202,10 @@ extern "C" std::uint64_t run_errand() {
   int& error_number = *libc.errno_location();
   const int saved_errno = error_number;
   void* unknown = nullptr;
-  void*& message =
-      libc.dlerror_from_errno == 0
-          ? unknown
-          : *reinterpret_cast<void**>(reinterpret_cast<char*>(&error_number) + libc.dlerror_from_errno);
+  void*& message = libc.dlerror_from_errno == 0
+                       ? unknown
+                       : *reinterpret_cast<void**>(reinterpret_cast<char*>(&error_number) +
+                                                   libc.dlerror_from_errno);
 
   Outcome outcome = Outcome::kUnderWay;
   if (lock_loader()) {

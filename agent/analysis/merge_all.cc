@@ -1,0 +1,182 @@
+#include "merge_all.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <deque>
+#include <future>
+#include <numeric>
+
+#include "facts.h"
+#include "merger.h"
+#include "sightings.h"
+
+namespace profpack {
+namespace {
+
+struct Arrival {
+  Input input;
+  std::string problem;  // empty if it is whole
+};
+
+Arrival read_whole(const ListedBundle& bundle) {
+  try {
+    Input input = bundle.read();
+    if (input.damage.empty()) return {std::move(input)};
+    return {.problem = "it is damaged: " + damage_text(input)};
+  } catch (const std::runtime_error& error) {
+    return {.problem = error.what()};
+  }
+}
+
+// Reading runs a few bundles ahead, and `take` gets them in order.
+void read_each(const std::vector<ListedBundle>& bundles, const std::vector<std::size_t>& numbers,
+               const std::function<void(std::size_t, Arrival)>& take) {
+  const std::size_t ahead = std::clamp(std::thread::hardware_concurrency(), 4U, 16U);
+  std::deque<std::future<Arrival>> coming;
+  std::size_t started = 0;
+  for (const std::size_t number : numbers) {
+    for (; started < numbers.size() && coming.size() < ahead; ++started) {
+      coming.push_back(
+          std::async(std::launch::async, read_whole, std::cref(bundles[numbers[started]])));
+    }
+    Arrival arrival = coming.front().get();
+    coming.pop_front();
+    take(number, std::move(arrival));
+  }
+}
+
+std::int64_t time_of(const Contents& contents) {
+  std::int64_t latest = 0;
+  for (const auto& [name, stored] : contents.profiles) {
+    if (stored.message) latest = std::max(latest, stored.message->time_nanos());
+  }
+  return latest;
+}
+
+// One go through all the bundles.
+class Pass {
+ public:
+  Pass(const std::vector<ListedBundle>& bundles, const Selector& selector, Repeats repeats)
+      : bundles_(bundles), selector_(selector), repeats_(repeats) {}
+
+  // `times` holds guesses, and then the truth. False if the guesses gave a wrong order.
+  bool run(std::vector<std::int64_t>& times, const MergeListener& listener) {
+    std::vector<std::size_t> numbers(bundles_.size());
+    std::iota(numbers.begin(), numbers.end(), 0);
+    if (repeats_ != Repeats::kSum) {
+      std::ranges::stable_sort(numbers, std::greater{},
+                               [&](std::size_t one) { return times[one]; });
+    }
+    std::size_t read = 0;
+    read_each(bundles_, numbers, [&](std::size_t number, Arrival arrival) {
+      listener.on_progress(++read, numbers.size());
+      if (arrival.problem.empty()) {
+        times[number] = time_of(arrival.input.contents);
+        take(number, std::move(arrival.input));
+      } else {
+        listener.on_skip(bundles_[number].name, arrival.problem);
+        merger_.skip(bundles_[number].name, arrival.problem);
+        has_skipped_ = true;
+      }
+    });
+    return is_in_order_;
+  }
+
+  Merged finish() && {
+    if (merger_.added() == 0) {
+      throw std::runtime_error{
+          has_skipped_ ? "no input is whole; profpack show yields what there is in each"
+                       : "no bundle is selected; check the place, and --since, --until and --tag"};
+    }
+    const std::size_t repeated = sightings_.repeated();
+    const bool is_span = repeats_ == Repeats::kSpan && repeated > 0;
+    if (is_span) subtract_baselines();
+    const bool is_complete = merger_.is_complete();
+    Merged merged{std::move(merger_).finish(), is_complete};
+    manifest::Manifest& manifest = merged.contents.manifest;
+    if (repeated > 0) {
+      manifest.add_notes(fmt::format(
+          "for {} in several bundles, windows are added up, and {}", counted(repeated, "process"),
+          is_span ? "allocations and waits count from each process's first bundle to its last; the "
+                    "live heap and the threads are its last bundle's"
+                  : "every other profile is the last bundle's"));
+    }
+    if (copies_ > 0) {
+      manifest.add_notes(
+          fmt::format("left out as a copy or an earlier merge: {}", counted(copies_, "file")));
+    }
+    return merged;
+  }
+
+ private:
+  // What only happens to lie in a folder must not make its other bundles count twice.
+  bool is_copy(const manifest::Manifest& manifest) {
+    std::string checksums;
+    for (const manifest::Profile& entry : manifest.profiles()) checksums += entry.sha256();
+    return !manifest.sources().empty() ||
+           (!checksums.empty() && !checksums_.insert(sha256(checksums)).second);
+  }
+
+  void take(std::size_t number, Input input) {
+    if (!selector_.admits(input.contents.manifest)) return;
+    if (bundles_[number].is_found && bundles_.size() > 1 && is_copy(input.contents.manifest)) {
+      ++copies_;
+      return;
+    }
+    const bool is_sifted = repeats_ != Repeats::kSum;
+    if (is_sifted) is_in_order_ &= sightings_.keep_news(number, input.contents);
+    merger_.add(std::move(input), is_sifted);
+  }
+
+  void subtract_baselines() {
+    const auto baselines = sightings_.baselines(selector_.since);
+    std::vector<std::size_t> numbers;
+    numbers.reserve(baselines.size());
+    for (const auto& [number, parts] : baselines) numbers.push_back(number);
+    read_each(bundles_, numbers, [&](std::size_t number, Arrival arrival) {
+      if (!arrival.problem.empty()) {
+        throw std::runtime_error{fmt::format("{} could be read once, but not again: {}",
+                                             bundles_[number].name, arrival.problem)};
+      }
+      Sightings::negate(arrival.input.contents, baselines.at(number));
+      merger_.add_baseline(std::move(arrival.input.contents));
+    });
+  }
+
+  const std::vector<ListedBundle>& bundles_;
+  const Selector& selector_;
+  Repeats repeats_;
+  Merger merger_;
+  Sightings sightings_;
+  std::set<std::string> checksums_;
+  std::size_t copies_ = 0;
+  bool is_in_order_ = true;
+  bool has_skipped_ = false;
+};
+
+}  // namespace
+
+Merged merge_all(std::vector<ListedBundle> bundles, const Selector& selector, Repeats repeats,
+                 const MergeListener& listener) {
+  std::vector<std::int64_t> times;
+  times.reserve(bundles.size());
+  for (ListedBundle& bundle : bundles) {
+    times.push_back(
+        std::chrono::nanoseconds{bundle.time.value_or(Moment{}).time_since_epoch()}.count());
+    // A pipe can be read only once.
+    if (bundle.is_stream) {
+      bundle.read = [kept = std::async(std::launch::deferred, bundle.read).share()] {
+        return kept.get();
+      };
+    }
+  }
+  if (Pass first{bundles, selector, repeats}; first.run(times, listener)) {
+    return std::move(first).finish();
+  }
+  Pass second{bundles, selector, repeats};
+  second.run(times, {[](const std::string&, const std::string&) {}, listener.on_progress});
+  return std::move(second).finish();
+}
+
+}  // namespace profpack

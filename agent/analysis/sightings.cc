@@ -1,0 +1,152 @@
+#include "sightings.h"
+
+#include <algorithm>
+
+#include "profile_totals.h"
+
+namespace profpack {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kStartTolerance = 2s;  // it is worked out from the time of boot, which drifts
+
+std::string_view label_of(const pprof::Profile& profile, const pprof::Sample& sample,
+                          std::string_view key) {
+  for (const pprof::Label& label : sample.label()) {
+    if (text_at(profile, label.key()) == key) return text_at(profile, label.str());
+  }
+  return {};
+}
+
+// Waits that were estimated from outside cover only the window, even in a mixed profile.
+bool is_of_window(const pprof::Profile& profile, const pprof::Sample& sample) {
+  return profile.sample_type_size() > 1 && label_of(profile, sample, "source") == "sampled";
+}
+
+// A sample without a pid is the first process's.
+void keep_samples(pprof::Profile& profile, const std::set<std::string>& pids,
+                  const std::string& root, bool keeps_windows) {
+  auto& samples = *profile.mutable_sample();
+  const auto is_unwanted = [&](const pprof::Sample& sample) {
+    if (is_of_window(profile, sample)) return !keeps_windows;
+    const std::string_view pid = label_of(profile, sample, "pid");
+    return !pids.contains(pid.empty() ? root : std::string{pid});
+  };
+  samples.erase(std::remove_if(samples.begin(), samples.end(), is_unwanted), samples.end());
+}
+
+void remove_entries_if(Contents& contents, const auto& is_unwanted) {
+  auto& entries = *contents.manifest.mutable_profiles();
+  for (auto entry = entries.begin(); entry != entries.end();) {
+    const bool goes = is_unwanted(*entry);
+    if (goes) contents.profiles.erase(entry->name());
+    entry = goes ? entries.erase(entry) : std::next(entry);
+  }
+}
+
+pprof::Profile* message_of(Contents& contents, const std::string& name) {
+  const auto found = contents.profiles.find(name);
+  if (found == contents.profiles.end()) return nullptr;
+  std::optional<pprof::Profile>& message = found->second.message;
+  return message ? &*message : nullptr;
+}
+
+}  // namespace
+
+// A process that has ended has no start in its bundle. It is the one that had started by then.
+Sightings::Life& Sightings::life_of(const manifest::Manifest& manifest,
+                                    const manifest::Process& process) {
+  const auto started = parse_stamp(process.started());
+  const Moment end = parse_stamp(manifest.end()).value_or(Moment{});
+  const bool is_death = manifest.has_death() && process.ended();
+  std::vector<Life>& lives = lives_[{manifest.host(), process.pid(), process.name()}];
+  const auto is_same = [&](const Life& life) {
+    if (started && life.started)
+      return std::chrono::abs(*started - *life.started) <= kStartTolerance;
+    // Nothing of a life is later than its death.
+    if (is_death) return life.died ? life.died == end : life.last_seen <= end;
+    return !life.started || *life.started <= end;
+  };
+  const auto known = std::find_if(lives.rbegin(), lives.rend(), is_same);
+  Life& life = known != lives.rend() ? *known : lives.emplace_back();
+  if (started) life.started = started;
+  if (is_death) life.died = end;
+  life.last_seen = std::max(life.last_seen, end);
+  return life;
+}
+
+bool Sightings::keep_news(std::size_t number, Contents& contents) {
+  const manifest::Manifest& manifest = contents.manifest;
+  // Neither a loose profile nor a merge says whose figures it has.
+  if (manifest.format() == 0 || !manifest.sources().empty()) return true;
+
+  std::map<std::string, Life*> lives;
+  for (const manifest::Process& process : manifest.processes()) {
+    const std::string pid = std::to_string(process.pid());
+    if (!lives.contains(pid)) lives[pid] = &life_of(manifest, process);
+  }
+  const std::string root = std::to_string(manifest.processes(0).pid());
+  bool is_in_order = true;
+  remove_entries_if(contents, [&](const manifest::Profile& entry) {
+    pprof::Profile* message = message_of(contents, entry.name());
+    if (message == nullptr || entry.covers() == "window") return false;
+    const std::int64_t taken = message->time_nanos();
+    std::set<std::string> news;
+    for (const auto& [pid, life] : lives) {
+      const bool is_total = entry.covers().starts_with("since_") && entry.name() != "threadcreate";
+      const auto [known, is_new] =
+          life->profiles.try_emplace(entry.name(), Span{taken, taken, number, is_total});
+      Span& span = known->second;
+      if (is_new) news.insert(pid);
+      life->is_repeated |= !is_new;
+      is_in_order &= taken <= span.newest_ns;
+      if (taken < span.oldest_ns)
+        span = {span.newest_ns, taken, number, span.is_running_total && is_total};
+    }
+    if (news.size() < lives.size()) keep_samples(*message, news, root, true);
+    return news.empty() && message->sample().empty();
+  });
+  return is_in_order;
+}
+
+std::size_t Sightings::repeated() const {
+  std::size_t count = 0;
+  for (const auto& [key, lives] : lives_)
+    count += std::ranges::count(lives, true, &Life::is_repeated);
+  return count;
+}
+
+std::map<std::size_t, Sightings::Parts> Sightings::baselines(std::optional<Moment> since) const {
+  std::map<std::size_t, Parts> baselines;
+  for (const auto& [key, lives] : lives_) {
+    for (const Life& life : lives) {
+      if (since && life.started && *life.started >= *since) continue;
+      for (const auto& [name, span] : life.profiles) {
+        if (!span.is_running_total) continue;
+        baselines[span.oldest_number][name].insert(std::to_string(std::get<int>(key)));
+      }
+    }
+  }
+  return baselines;
+}
+
+void Sightings::negate(Contents& contents, const Parts& parts) {
+  const std::string root = std::to_string(contents.manifest.processes(0).pid());
+  remove_entries_if(contents, [&](const manifest::Profile& entry) {
+    pprof::Profile* message = message_of(contents, entry.name());
+    if (message == nullptr || !parts.contains(entry.name())) return true;
+    keep_samples(*message, parts.at(entry.name()), root, false);
+    for (int column = 0; column < message->sample_type_size(); ++column) {
+      // What is in use is of an instant, whichever profile it is in.
+      const bool is_total =
+          !text_at(*message, message->sample_type(column).type()).starts_with("inuse");
+      for (pprof::Sample& sample : *message->mutable_sample()) {
+        sample.set_value(column, is_total ? -std::max(sample.value(column), -INT64_MAX) : 0);
+      }
+    }
+    return false;
+  });
+}
+
+}  // namespace profpack

@@ -1,0 +1,48 @@
+// A folder's bundles are their own queue. One that was taken for upload says so in its mark, from
+// the moment that it exists, and a hidden receipt beside it says that the store has it.
+#pragma once
+
+#include <condition_variable>
+#include <filesystem>
+#include <mutex>
+#include <set>
+#include <string>
+
+#include "recorder.h"
+#include "uploader.h"
+
+namespace profpack {
+
+// Thread-safe.
+class Outbox {
+ public:
+  // Without a folder, nothing waits in it. Throws BadInput.
+  Outbox(const std::string& url, std::filesystem::path folder, std::string target_key);
+
+  [[nodiscard]] bool takes_one_bundle() const { return uploader_.takes_one_bundle(); }
+
+  // Sends that bundle, and then those that earlier runs left. False if that one was not sent.
+  bool send_now(const std::string& path, const std::stop_token& cancel, const Log& log);
+
+  // Sends whatever is or comes to be in the folder, and backs off while the store fails.
+  void keep_sending(const std::stop_token& stop, const Log& log);
+  void announce_bundle();
+
+ private:
+  void send(const std::filesystem::path& path, const IsCancelled& is_cancelled, const Log& log);
+  // Newest first. Throws StoreError.
+  void send_backlog(const IsCancelled& is_cancelled, const Log& log);
+
+  Uploader uploader_;
+  std::filesystem::path folder_;
+  std::string target_key_;
+  std::mutex mutex_;
+  std::condition_variable_any has_news_;
+  bool is_announced_ = false;
+  std::set<std::filesystem::path> given_up_;
+};
+
+// The URL of --upload or --upload-from, if either is given.
+std::optional<std::string> upload_url(const StoreOptions& options);
+
+}  // namespace profpack

@@ -1,0 +1,133 @@
+#include "aws_settings.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <pwd.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "io.h"
+#include "proc_text.h"
+#include "text.h"
+#include "units.h"
+
+namespace profpack {
+namespace {
+
+using Section = std::map<std::string, std::string>;
+
+std::string variable(const char* name) {
+  const char* value = secure_getenv(name);
+  return std::string{trimmed(value != nullptr ? value : "")};
+}
+
+std::string first_given(std::initializer_list<std::string> values) {
+  const auto* found = std::ranges::find_if_not(values, &std::string::empty);
+  return found != values.end() ? *found : "";
+}
+
+// systemd sets no HOME for root's services.
+std::string home() {
+  passwd entry{};
+  passwd* found = nullptr;
+  std::array<char, 4096> text{};
+  if (std::string set = variable("HOME"); !set.empty()) return set;
+  getpwuid_r(geteuid(), &entry, text.data(), text.size(), &found);
+  return found != nullptr ? found->pw_dir : "";
+}
+
+std::string path_of(const char* name, const char* usual) {
+  const std::string path = first_given({variable(name), usual});
+  return path.starts_with("~/") ? home() + path.substr(1) : path;
+}
+
+std::string_view without_comment(std::string_view line) {
+  return trimmed(line.substr(0, std::min(line.find(" #"), line.find(" ;"))));
+}
+
+Section read_section(const std::string& path, const std::string& profile) {
+  const auto file = read_file_at(AT_FDCWD, path);
+  if (!file && errno != ENOENT && errno != ENOTDIR) {
+    throw std::runtime_error{
+        fmt::format("cannot read {}: {}; check its permissions", path, error_text(errno))};
+  }
+  if (!file) return {};
+  if (file->find('\0') != std::string::npos) {
+    throw std::runtime_error{fmt::format("{} is UTF-16 or binary; save it as UTF-8", path)};
+  }
+  Section section;
+  bool is_inside = false;
+  for (std::string_view text = without_byte_order_mark(*file); !text.empty();) {
+    const std::string_view line = without_comment(take_word(text, "\r\n"));
+    if (line.starts_with('[') && line.ends_with(']')) {
+      std::string_view name = trimmed(line.substr(1, line.size() - 2));
+      if (name.starts_with("profile ")) name = trimmed(name.substr(name.find(' ')));
+      is_inside = name == profile;
+    } else if (const std::size_t equals = line.find('='); is_inside && equals < line.size()) {
+      std::string key{trimmed(line.substr(0, equals))};
+      for (char& letter : key) letter = static_cast<char>(std::tolower(letter));
+      std::string_view value = trimmed(line.substr(equals + 1));
+      if (value.size() > 1 && value.front() == value.back() &&
+          (value[0] == '"' || value[0] == '\'')) {
+        value = value.substr(1, value.size() - 2);
+      }
+      section[key] = value;
+    }
+  }
+  return section;
+}
+
+// They go into headers.
+void check_is_one_word(const std::string& value, std::string_view what) {
+  if (std::ranges::all_of(value, [](unsigned char c) { return c > ' ' && c < 0x7f; })) return;
+  throw std::runtime_error{fmt::format("the {} is not one word of ASCII; copy it again", what)};
+}
+
+}  // namespace
+
+AwsSettings AwsSettings::read() {
+  const std::string profile = first_given({variable("AWS_PROFILE"), "default"});
+  const std::string path = path_of("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials");
+  Section config = read_section(path_of("AWS_CONFIG_FILE", "~/.aws/config"), profile);
+  AwsSettings settings{
+      variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY"),
+      variable("AWS_SESSION_TOKEN"),
+      first_given({variable("AWS_REGION"), variable("AWS_DEFAULT_REGION"), config["region"]}),
+      first_given(
+          {variable("AWS_ENDPOINT_URL_S3"), variable("AWS_ENDPOINT_URL"), config["endpoint_url"]})};
+  if (settings.key_id.empty() != settings.secret.empty()) {
+    throw std::runtime_error{
+        "only one of AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY is set; set both"};
+  }
+  if (settings.key_id.empty()) {
+    Section keys = read_section(path, profile);
+    keys.merge(config);
+    settings.key_id = keys["aws_access_key_id"];
+    settings.secret = keys["aws_secret_access_key"];
+    settings.session_token = keys["aws_session_token"];
+    settings.region = first_given({settings.region, keys["region"]});
+  }
+  if (settings.key_id.empty() || settings.secret.empty()) {
+    throw std::runtime_error{fmt::format(
+        "there are no credentials for the store; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "
+        "or put aws_access_key_id and aws_secret_access_key under [{}] in {}",
+        profile, path)};
+  }
+  settings.region = first_given({settings.region, "us-east-1"});
+  check_is_one_word(settings.key_id, "access key's id");
+  check_is_one_word(settings.session_token, "session token");
+  if (!std::ranges::all_of(settings.region,
+                           [](unsigned char c) { return std::isalnum(c) != 0 || c == '-'; })) {
+    throw std::runtime_error{"the store's region is malformed; write one like eu-west-1"};
+  }
+  return settings;
+}
+
+std::optional<std::string> store_certificates() {
+  const std::string path = variable("AWS_CA_BUNDLE");
+  return path.empty() ? std::nullopt : std::optional{path};
+}
+
+}  // namespace profpack

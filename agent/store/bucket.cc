@@ -1,0 +1,143 @@
+#include "bucket.h"
+
+#include <fmt/format.h>
+#include <nettle/base64.h>
+#include <nettle/md5.h>
+
+#include <algorithm>
+#include <array>
+
+#include "bad_input.h"
+#include "proc_text.h"
+#include "server_url.h"
+
+namespace profpack {
+namespace {
+
+bool never() { return false; }
+
+// Exactly as the store will encode it to check the signature.
+std::string encoded(std::string_view text, std::string_view kept = "") {
+  std::string result;
+  for (const char letter : text) {
+    const auto byte = static_cast<unsigned char>(letter);
+    const bool is_plain = std::isalnum(byte) != 0 || letter == '-' || letter == '.' ||
+                          letter == '_' || letter == '~' || kept.find(letter) < kept.size();
+    result += is_plain ? std::string{letter} : fmt::format("%{:02X}", byte);
+  }
+  return result;
+}
+
+// A listing writes a space as a plus.
+std::string decoded(std::string_view text) {
+  std::string result;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const auto byte =
+        text[at] == '%' ? parse_number<std::uint8_t>(text.substr(at + 1, 2), 16) : std::nullopt;
+    const char plain = text[at] == '+' ? ' ' : text[at];
+    result += byte ? static_cast<char>(*byte) : plain;
+    if (byte) at += 2;
+  }
+  return result;
+}
+
+// A bucket with Object Lock refuses an upload without it.
+std::string md5_header(std::string_view bytes) {
+  md5_ctx context{};
+  md5_init(&context);
+  md5_update(&context, bytes.size(), reinterpret_cast<const std::uint8_t*>(bytes.data()));
+  std::array<std::uint8_t, MD5_DIGEST_SIZE> digest{};
+  md5_digest(&context, digest.size(), digest.data());
+  std::string text(BASE64_ENCODE_RAW_LENGTH(digest.size()), '\0');
+  base64_encode_raw(text.data(), digest.size(), digest.data());
+  return "Content-MD5: " + text;
+}
+
+std::string bucket_url(const std::string& name, const AwsSettings& settings) {
+  if (settings.endpoint.empty()) {
+    const std::string host = fmt::format("s3.{}.amazonaws.com{}", settings.region,
+                                         settings.region.starts_with("cn-") ? ".cn" : "");
+    // Amazon's certificate covers no name with a dot in it.
+    return name.find('.') == std::string::npos ? fmt::format("https://{}.{}", name, host)
+                                               : fmt::format("https://{}/{}", host, name);
+  }
+  const auto endpoint = ServerUrl::parse(settings.endpoint);
+  if (!endpoint || endpoint->user || !endpoint->query.empty()) {
+    throw std::runtime_error{
+        "the store's endpoint is malformed; set AWS_ENDPOINT_URL to one like https://minio:9000"};
+  }
+  const std::string& path = endpoint->path;
+  return fmt::format("{}{}/{}", endpoint->origin(), path.substr(0, path.find_last_not_of('/') + 1),
+                     name);
+}
+
+}  // namespace
+
+Bucket::Bucket(std::string_view url) {
+  url.remove_prefix(url.find("//") + 2);
+  name_ = url.substr(0, url.find('/'));
+  url.remove_prefix(name_.size());
+  url.remove_prefix(std::min(url.find_first_not_of('/'), url.size()));
+  prefix_ = url.substr(0, url.find_last_not_of('/') + 1);
+  // It is not quoted, since people put their keys before the bucket.
+  if (name_.empty() || encoded(name_) != name_) {
+    throw BadInput{
+        "the bucket's name is malformed; write s3://bucket/prefix, with the store's address in "
+        "AWS_ENDPOINT_URL and its keys in the other AWS_* variables"};
+  }
+}
+
+std::string Bucket::url_of(std::string_view key) const {
+  return fmt::format("s3://{}/{}", name_, key);
+}
+
+StoreRequest Bucket::request_for(const std::string& key) const {
+  AwsSettings settings = AwsSettings::read();
+  std::string url = fmt::format("{}/{}", bucket_url(name_, settings), encoded(key, "/"));
+  return {.url = std::move(url), .signer = std::move(settings)};
+}
+
+void Bucket::put(const std::string& key, std::string_view bytes,
+                 const IsCancelled& is_cancelled) const {
+  constexpr long kExists = 412;
+  constexpr long kNotImplemented = 501;
+  StoreRequest request = request_for(key);
+  request.body = bytes;
+  // After a lost reply, a bucket with versions would otherwise keep it twice.
+  request.headers = {md5_header(bytes), "If-None-Match: *"};
+  try {
+    ask_store(request, is_cancelled);
+  } catch (const StoreError& error) {
+    if (error.status == kExists) return;
+    if (error.status != kNotImplemented) throw;
+    request.headers.pop_back();
+    ask_store(request, is_cancelled);
+  }
+}
+
+std::string Bucket::get(const std::string& key) const { return ask_store(request_for(key), never); }
+
+void Bucket::list(const std::string& start,
+                  const std::function<void(const std::string&)>& visit) const {
+  for (std::string token;;) {
+    StoreRequest request = request_for("");
+    request.url += fmt::format(
+        "?{}encoding-type=url&list-type=2&prefix={}",
+        token.empty() ? "" : fmt::format("continuation-token={}&", encoded(token)), encoded(start));
+    const std::string page = ask_store(request, never);
+    // Even a 200 may break off, or hold an error.
+    if (page.find("</ListBucketResult>") == std::string::npos) {
+      throw std::runtime_error{"the store's reply is no list of objects; check its endpoint"};
+    }
+    const bool is_encoded = !texts_of(page, "EncodingType").empty();
+    for (const std::string& key : texts_of(page, "Key")) visit(is_encoded ? decoded(key) : key);
+    if (texts_of(page, "IsTruncated") != std::vector<std::string>{"true"}) return;
+    const auto next = texts_of(page, "NextContinuationToken");
+    if (next.empty() || next.front() == token) {
+      throw std::runtime_error{"the store cut its list short; it must support ListObjectsV2"};
+    }
+    token = next.front();
+  }
+}
+
+}  // namespace profpack

@@ -1,0 +1,37 @@
+// A place in an S3-compatible store. Credentials are read anew for each request, since they may
+// have been rotated. Thread-safe.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "store_request.h"
+
+namespace profpack {
+
+inline bool is_s3_url(std::string_view text) { return text.starts_with("s3://"); }
+
+// Its methods throw std::runtime_error.
+class Bucket {
+ public:
+  // s3://bucket/prefix. Throws BadInput.
+  explicit Bucket(std::string_view url);
+
+  [[nodiscard]] const std::string& prefix() const { return prefix_; }  // with no slash at its end
+  [[nodiscard]] std::string url_of(std::string_view key) const;
+
+  // An object that is there already stays, so the key must tell its bytes.
+  void put(const std::string& key, std::string_view bytes, const IsCancelled& is_cancelled) const;
+  [[nodiscard]] std::string get(const std::string& key) const;
+
+  // Each key that starts so, in order, however many there are.
+  void list(const std::string& start, const std::function<void(const std::string&)>& visit) const;
+
+ private:
+  [[nodiscard]] StoreRequest request_for(const std::string& key) const;
+
+  std::string name_;
+  std::string prefix_;
+};
+
+}  // namespace profpack

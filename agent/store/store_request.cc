@@ -1,0 +1,201 @@
+#include "store_request.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <random>
+#include <thread>
+
+#include "bundle.h"
+#include "exchange.h"
+#include "read_limits.h"
+#include "units.h"
+
+namespace profpack {
+namespace {
+
+constexpr int kTries = 4;
+constexpr Duration kFirstPause = 400ms;
+constexpr Duration kStallLimit = 20s;
+constexpr long kStalledBytesPerSecond = 100;
+
+// A thousand small objects should not each pay for a handshake.
+class BorrowedConnections {
+ public:
+  BorrowedConnections() {
+    const std::scoped_lock lock{pool().mutex};
+    if (pool().idle.empty()) return;
+    connections_ = std::move(pool().idle.back());
+    pool().idle.pop_back();
+  }
+  BorrowedConnections(const BorrowedConnections&) = delete;
+  BorrowedConnections& operator=(const BorrowedConnections&) = delete;
+  ~BorrowedConnections() {
+    const std::scoped_lock lock{pool().mutex};
+    pool().idle.push_back(std::move(connections_));
+  }
+
+  [[nodiscard]] const Connections& get() const { return connections_; }
+
+ private:
+  struct Pool {
+    std::mutex mutex;
+    std::vector<Connections> idle;
+  };
+  // Never destroyed, since the TLS library may be gone by then.
+  static Pool& pool() {
+    static auto* const shared = new Pool;
+    return *shared;
+  }
+
+  Connections connections_ = new_connections();
+};
+
+std::size_t send_part(char* to, std::size_t /*one*/, std::size_t room, void* rest) noexcept {
+  auto& left = *static_cast<std::string_view*>(rest);
+  const std::size_t count = left.copy(to, room);
+  left.remove_prefix(count);
+  return count;
+}
+
+// libcurl 7.88 signs the path and the query just as they are, and every header of ours. It does not
+// hash an upload, so the header that S3 demands is made here.
+std::vector<std::string> headers_of(const StoreRequest& request) {
+  std::vector<std::string> headers = request.headers;
+  if (!request.signer) return headers;
+  headers.push_back("x-amz-content-sha256: " + sha256(request.body.value_or("")));
+  if (!request.signer->session_token.empty()) {
+    headers.push_back("x-amz-security-token: " + request.signer->session_token);
+  }
+  return headers;
+}
+
+std::string plain_word(std::string_view xml, std::string_view element) {
+  constexpr std::size_t kLongest = 40;
+  const auto texts = texts_of(xml, element);
+  const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-'; };
+  const bool fits =
+      !texts.empty() && texts[0].size() <= kLongest && std::ranges::all_of(texts[0], is_plain);
+  return fits ? texts[0] : "";
+}
+
+// Only the code is quoted: the rest of an error repeats the request, with its key and signature.
+StoreError refusal(long status, std::string_view body, bool is_signed) {
+  static const std::map<std::string_view, std::string_view> kRemedies{
+      {"NoSuchBucket", "create the bucket, or check its name"},
+      {"NoSuchKey", "check the key"},
+      {"InvalidAccessKeyId", "check the credentials and the endpoint"},
+      {"SignatureDoesNotMatch", "check the secret key"},
+      {"ExpiredToken", "renew the credentials"},
+      {"RequestTimeTooSkewed", "set this host's clock"}};
+  const std::string code = plain_word(body, "Code");
+  std::string remedy = "see the store's log, or try later";
+  if (!is_signed && status < 500) {
+    remedy = "the link may have expired; ask for a new one";
+  } else if (const auto known = kRemedies.find(code); known != kRemedies.end()) {
+    remedy = known->second;
+  } else if (status / 100 == 3 || code == "AuthorizationHeaderMalformed") {
+    remedy = "set AWS_REGION to the bucket's region " + plain_word(body, "Region");
+  } else if (status == 403) {
+    remedy =
+        "allow these credentials s3:PutObject to upload, s3:ListBucket and s3:GetObject to read";
+  }
+  return {fmt::format("the store answered {}; {}", trimmed(fmt::format("{} {}", status, code)),
+                      trimmed(remedy)),
+          status};
+}
+
+StoreError breakdown(const Exchange& exchange) {
+  switch (exchange.result()) {
+    case CURLE_UNKNOWN_OPTION: return {"signing needs libcurl 7.86 or later; upgrade it", 400};
+    case CURLE_WRITE_ERROR: return {"it is over the limit of 1 GiB; unpack it yourself", 413};
+    case CURLE_PEER_FAILED_VERIFICATION:
+    case CURLE_SSL_CACERT_BADFILE:
+      return {exchange.error() + "; name the certificate of its authority in AWS_CA_BUNDLE", 400};
+    default: return {exchange.error() + "; check that the store is up, and its address", 0};
+  }
+}
+
+bool may_pass(long status, std::string_view body) {
+  return status == 0 || status == 408 || status == 409 || status == 429 ||
+         (status >= 500 && status != 501) || plain_word(body, "Code") == "RequestTimeout";
+}
+
+// On a refusal, `body` has the reply.
+void ask_once(const StoreRequest& request, const IsCancelled& is_cancelled, std::string& body) {
+  const Libcurl& curl = libcurl();
+  std::unique_ptr<curl_slist, decltype(curl.slist_free_all)> headers{nullptr, curl.slist_free_all};
+  for (const std::string& line : headers_of(request)) {
+    headers = own(curl.slist_append(headers.release(), line.c_str()), curl.slist_free_all);
+  }
+  std::string_view unsent = request.body.value_or("");
+  const BorrowedConnections connections;
+  Exchange exchange{connections.get(), request.url, kArchiveBytes.left(), store_certificates()};
+  exchange.set(CURLOPT_HTTPHEADER, headers.get());
+  exchange.set(CURLOPT_PATH_AS_IS, 1L);
+  exchange.set(CURLOPT_LOW_SPEED_LIMIT, kStalledBytesPerSecond);
+  exchange.set(CURLOPT_LOW_SPEED_TIME, long{kStallLimit / 1s});
+  if (request.body) {
+    exchange.set(CURLOPT_UPLOAD, 1L);
+    exchange.set(CURLOPT_INFILESIZE_LARGE, static_cast<curl_off_t>(unsent.size()));
+    exchange.set(CURLOPT_READFUNCTION, &send_part);
+    exchange.set(CURLOPT_READDATA, &unsent);
+  }
+  if (const auto& signer = request.signer) {
+    exchange.set(CURLOPT_AWS_SIGV4, fmt::format("aws:amz:{}:s3", signer->region).c_str());
+    exchange.set(CURLOPT_USERNAME, signer->key_id.c_str());
+    exchange.set(CURLOPT_PASSWORD, signer->secret.c_str());
+  }
+  while (exchange.step()) {
+    if (is_cancelled()) throw StoreError{"it was cancelled; try again", 0};
+  }
+  body = exchange.take_body();
+  if (exchange.status() >= 300) throw refusal(exchange.status(), body, request.signer.has_value());
+  if (exchange.result() != CURLE_OK) throw breakdown(exchange);
+}
+
+}  // namespace
+
+std::string ask_store(const StoreRequest& request, const IsCancelled& is_cancelled) {
+  std::random_device random;
+  for (int tries = 1;; ++tries) {
+    const auto start = Clock::now();
+    std::string body;
+    try {
+      ask_once(request, is_cancelled, body);
+      return body;
+    } catch (const StoreError& error) {
+      // A try that has run into a time limit has kept its caller waiting long enough.
+      const bool was_slow = Clock::now() - start >= Exchange::kConnectLimit;
+      if (tries == kTries || was_slow || !may_pass(error.status, body)) throw;
+      // At random, so that a fleet does not come back in step.
+      const double share = std::uniform_real_distribution{0.5, 1.0}(random);
+      for (const auto end = Clock::now() + share * kFirstPause * (1 << (tries - 1));
+           Clock::now() < end; std::this_thread::sleep_for(10ms)) {
+        if (is_cancelled()) throw;
+      }
+    }
+  }
+}
+
+std::vector<std::string> texts_of(std::string_view xml, std::string_view element) {
+  const std::string open = fmt::format("<{}>", element);
+  std::vector<std::string> texts;
+  for (std::size_t at = 0; (at = xml.find(open, at)) != std::string_view::npos;) {
+    at += open.size();
+    std::string_view rest = xml.substr(at, xml.find('<', at) - at);
+    for (std::string& text = texts.emplace_back(); !rest.empty();) {
+      constexpr std::array<std::pair<std::string_view, char>, 5> kEntities{
+          {{"&amp;", '&'}, {"&lt;", '<'}, {"&gt;", '>'}, {"&quot;", '"'}, {"&apos;", '\''}}};
+      const auto* entity = std::ranges::find_if(
+          kEntities, [&](const auto& each) { return rest.starts_with(each.first); });
+      text += entity != kEntities.end() ? entity->second : rest.front();
+      rest.remove_prefix(entity != kEntities.end() ? entity->first.size() : 1);
+    }
+  }
+  return texts;
+}
+
+}  // namespace profpack

@@ -1,0 +1,39 @@
+// A GET or a PUT to an object store, and what its failures mean.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "aws_settings.h"
+
+namespace profpack {
+
+using IsCancelled = std::function<bool()>;
+
+// Its text holds no credentials, and no link.
+class StoreError : public std::runtime_error {
+ public:
+  StoreError(const std::string& text, long reply_status)
+      : std::runtime_error(text), status(reply_status) {}
+
+  long status;  // 0 if there was no whole reply
+};
+
+struct StoreRequest {
+  std::string url;                       // encoded, and with its parameters sorted
+  std::optional<std::string_view> body;  // makes it a PUT
+  std::vector<std::string> headers;
+  std::optional<AwsSettings> signer;
+};
+
+// Returns the reply's body. What may pass by itself, such as a 503, is tried a few times more.
+// Throws StoreError.
+std::string ask_store(const StoreRequest& request, const IsCancelled& is_cancelled);
+
+// The text of each such element, in the flat XML that stores answer with.
+std::vector<std::string> texts_of(std::string_view xml, std::string_view element);
+
+}  // namespace profpack

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "testing.h"
+
+namespace profpack::test::fleet {
+
+struct Store : Target {
+  Store();
+
+  [[nodiscard]] std::string url() const;
+
+  // profpack, with the credentials and the address of this store and of no other.
+  [[nodiscard]] Arguments client(const Arguments& arguments, const Arguments& variables = {}) const;
+
+  // Each as often as it was written.
+  static std::vector<std::string> writes();
+};
+
+std::string contents_of(const std::string& path);
+
+}  // namespace profpack::test::fleet

@@ -1,0 +1,184 @@
+#include <fnmatch.h>
+
+#include <set>
+
+#include "../schedule/unattended.h"
+#include "bundle.h"
+#include "fixtures.h"
+
+namespace profpack::test::fleet {
+namespace {
+
+using namespace std::chrono_literals;
+
+struct Uploading {
+  [[nodiscard]] Arguments capture(const Arguments& options) const {
+    return Arguments{"capture", program.id(), "--cpu", "0", "--only", "thread"} + options;
+  }
+
+  [[nodiscard]] Result capture_into_folder(const Arguments& options = {}) const {
+    return run(store.client(capture(Arguments{"--dir", "kept", "--upload", "s3://bucket/prod"} + options)));
+  }
+
+  // The store has each bundle of the folder, whole and once, and no other.
+  static void check_all_stored_once(std::size_t count) {
+    std::multiset<std::string> stored;
+    for (const std::string& path : Store::writes()) stored.insert(sha256(contents_of(path)));
+    std::multiset<std::string> kept;
+    for (const std::string& name : names_in("kept")) {
+      if (!name.starts_with('.')) kept.insert(sha256(contents_of("kept/" + name)));
+    }
+    CHECK(kept.size() == count);
+    CHECK(stored == kept);
+  }
+
+  Store store;
+  Target program{{target("grower")}};
+};
+
+std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
+
+}  // namespace
+
+TEST_SUITE_BEGIN("upload");
+
+TEST_CASE_FIXTURE(Uploading, "a key tells service, time and host, whatever is in the prefix and tags") {
+  const Result result = run(store.client(
+      capture({"-o", "b.tar.zst", "--upload", "s3://bucket/a b+c/é/", "--tag", "service=../web shop"})));
+  REQUIRE_MESSAGE(result.status == 0, result.err);
+  const std::string key = Store::writes().at(0);
+  const std::string form = "objects/bucket/a b+c/é/_._web_shop/20??????T??????Z-*-" + program.id() + "-*.tar.zst";
+  CHECK_MESSAGE(fnmatch(form.c_str(), key.c_str(), FNM_PATHNAME) == 0, key);
+  CHECK(contents_of(key) == contents_of("b.tar.zst"));
+  CHECK(run(store.client({"upload", "b.tar.zst", "--upload", "s3://bucket/a b+c/é"})).status == 0);
+  CHECK(Store::writes().size() == 1);
+  CHECK_CONTAINS(run(store.client({"show", "s3://bucket/a b+c"})).out, "grower");
+}
+
+TEST_CASE_FIXTURE(Uploading, "credentials come from the variables or the file, and are never shown") {
+  const Arguments upload = capture({"--dir", "kept", "--upload", "s3://bucket"});
+  const Result without = run(store.client(upload, {"AWS_PROFILE=support"}));
+  CHECK(without.status == 4);
+  CHECK_CONTAINS(without.err, "under [support] in ");
+
+  fs::create_directory(".aws");
+  write_file(".aws/credentials",
+             "\xef\xbb\xbf[default]\r\naws_access_key_id=other\r\n\r\n[support] # for tickets\r\n"
+             "aws_access_key_id = temporary\r\naws_secret_access_key = short-lived\r\n"
+             "aws_session_token = session-token\r\n");
+  store.command("403");
+  const Result refused = run(store.client(upload, {"AWS_PROFILE=support"}));
+  CHECK_CONTAINS(refused.err, "403 AccessDenied");
+  store.command("well");
+  const Result result = run(store.client(upload, {"AWS_PROFILE=support"}));
+  CHECK(result.status == 0);
+  check_all_stored_once(3);
+  const std::string seen = refused.err + result.err + gunzip(contents_of(first_line(result.out)));
+  for (const char* secret : {"short-lived", "session-token", "temporary", "Signature"}) {
+    CHECK(!contains(seen, secret));
+  }
+}
+
+TEST_CASE_FIXTURE(Uploading, "a signed link gets one bundle, and is in no message or process list") {
+  const std::string link = store.url() + "/desk/ticket?Signature=link-secret";
+  store.command("stuck");
+  Child agent{store.client(capture({"--dir", "kept", "--upload", link}), {"NO_KEYS=1"})};
+  store.read_until("holding");
+  const std::string arguments = contents_of("/proc/" + agent.id() + "/cmdline");
+  CHECK_CONTAINS(arguments, "--upload");
+  store.command("well");
+  const Result result = agent.finish();
+  CHECK(result.status == 0);
+  check_all_stored_once(1);
+
+  store.command("403");
+  write_file("link", link + "\r\n");
+  const Result refused = run(store.client(capture({"-o", "b.tar", "--upload-from", "link"})));
+  CHECK(refused.status == 4);
+  CHECK_CONTAINS(refused.err, "may have expired");
+  CHECK(!contains(arguments + result.err + refused.err + contents_of("b.tar"), "link-secret"));
+  CHECK(run(store.client({"serve", program.id(), "--every", "1s", "--upload", link})).status == 2);
+}
+
+TEST_CASE_FIXTURE(Uploading, "whatever ails the store, the file stays, and the next run stores it once") {
+  const std::string mood = each_of({"403", "503", "mute", "cut", "stopped"});
+  Result failed;
+  if (mood == "stopped") {
+    Store gone;
+    gone.finish();
+    failed = run(gone.client(capture({"--dir", "kept", "--upload", "s3://bucket/prod"})));
+  } else {
+    store.command(mood);
+    failed = capture_into_folder();
+  }
+  // After a lost reply, the second try hears that the object is there.
+  CHECK(failed.status == (mood == "mute" ? 0 : 4));
+  CHECK(fs::exists(first_line(failed.out)));
+  store.command(mood == "403" ? "old" : "well");
+  CHECK(capture_into_folder().status == 0);
+  CHECK(capture_into_folder().status == 0);
+  check_all_stored_once(3);
+}
+
+TEST_CASE_FIXTURE(Uploading, "a stuck store delays no capture, and a restarted agent sends the rest") {
+  const Arguments serve = with_messages(
+      store.client({"serve", program.id(), "--socket", "agent.sock", "--dir", "kept", "--on-signal", "USR2", "--cpu", "0", "--upload", "s3://bucket"}));
+  store.command("stuck");
+  {
+    Child agent{serve};
+    agent.read_until("watching pid");
+    for (int count = 0; count < 3; ++count) {
+      agent.signal(SIGUSR2);
+      agent.read_until("wrote");
+    }
+    store.read_until("holding");
+  }
+  store.command("403");
+  Child agent{serve};
+  agent.read_until("bundles wait for their upload: the store answered 403");
+  store.command("well");
+  for (int count = 0; count < 3; ++count) agent.read_until("uploaded kept/");
+  check_all_stored_once(3);
+}
+
+TEST_CASE_FIXTURE(Uploading, "retention drops uploaded bundles first, and tells of any other") {
+  store.command("403");
+  const std::string waiting = first_line(capture_into_folder().out);
+  // As if the store had taken this later one only.
+  const fs::path sent = first_line(capture_into_folder().out);
+  write_file("kept/.uploaded-" + sent.filename().string(), "");
+  const Result third = capture_into_folder({"--keep", "2"});
+  CHECK(!contains(third.err, "removed"));
+  CHECK(fs::exists(waiting));
+  CHECK(names_in("kept").size() == 2);
+  CHECK_CONTAINS(capture_into_folder({"--keep", "2", "--quiet"}).err,
+                 "removed " + waiting + ", which had not been uploaded");
+}
+
+TEST_CASE_FIXTURE(Uploading, "a bundle that was taken without --upload is never sent") {
+  REQUIRE(run(store.client(capture({"--dir", "kept"}))).status == 0);
+  CHECK(capture_into_folder().status == 0);
+  CHECK(Store::writes().size() == 1);
+}
+
+TEST_CASE_FIXTURE(Uploading, "run uploads its last bundle, and exits as its command did") {
+  CHECK(run(store.client({"run", "--dir", "kept", "--upload", "s3://bucket", "--", "/bin/false"})).status == 1);
+  check_all_stored_once(1);
+}
+
+TEST_CASE_FIXTURE(Uploading, "--at starts at that time, and says so if it is past") {
+  const auto now = std::chrono::system_clock::now();
+  const std::string soon = utc_text(now + 2s);
+  REQUIRE(run(store.client(capture({"--at", soon, "-o", "b.tar"}))).status == 0);
+  const WrittenBundle bundle{"b.tar"};
+  CHECK(bundle.manifest.start() >= soon);
+  CHECK(bundle.tags.at("at") == soon);
+  CHECK_CONTAINS(run(store.client(capture({"--at", utc_text(now - 1min), "-qo", "-"}))).err, "starts late");
+  for (const char* wrong : {"15:04", "5m", "2026-01-02T15:04:05", "2001-01-01T00:00:00Z"}) {
+    CHECK(run(store.client(capture({"--at", wrong}))).status == 2);
+  }
+}
+
+TEST_SUITE_END();
+
+}  // namespace profpack::test::fleet
