@@ -59,7 +59,7 @@ std::vector<std::byte> read_vector_state(pid_t tid) {
   constexpr std::size_t kFeaturesInUse = 512;
   constexpr std::uint64_t kTiles = 1 << 18;  // only the frames of threads that asked have room
   std::vector<std::byte> state(1 << 15);
-  iovec extent{state.data(), state.size() - FP_XSTATE_MAGIC2_SIZE};
+  iovec extent{state.data(), state.size() - sizeof(std::uint64_t)};  // in whole words
   if (ptrace(PTRACE_GETREGSET, tid, NT_X86_XSTATE, &extent) != 0 ||
       (word_at<std::uint64_t>(state, kFeaturesInUse) & kTiles) != 0) {
     return {};

@@ -112,10 +112,10 @@ class Loading {
   std::optional<Activity> look_at(pid_t tid) {
     const auto now = Clock::now();
     Sighting& seen = sightings_[tid];
-    const auto blocked = parse_syscall(process_.read_thread(tid, "syscall").value_or(""));
-    const Activity activity = blocked && blocked->syscall >= 0
-                                  ? activity_in(original_call(*blocked, memory_))
-                                  : Activity::kRuns;
+    auto blocked = parse_syscall(process_.read_thread(tid, "syscall").value_or(""));
+    if (blocked) blocked = original_call(*blocked, memory_);
+    const Activity activity =
+        blocked && blocked->syscall >= 0 ? activity_in(*blocked) : Activity::kRuns;
     if (activity == Activity::kTransfers) {
       if (!is_uninterruptible(blocked)) seen.free_at = now + kTransferMemory;
       return std::nullopt;

@@ -69,9 +69,9 @@ void release(int /*signal*/) {
     cld)"
                : "=&a"(flags)
                : "S"(&before), "D"(&after), "d"(&is_released)
-               : "rcx", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15", "xmm0", "xmm1", "xmm2",
-                 "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", "xmm11", "xmm12",
-                 "xmm13", "xmm14", "xmm15", "memory");
+               : "rcx", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15", "xmm0", "xmm1",
+                 "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", "xmm11",
+                 "xmm12", "xmm13", "xmm14", "xmm15", "memory");
   constexpr unsigned long kDirectionFlag = 0x400;
   EXPECT((flags & kDirectionFlag) != 0);
   EXPECT(std::memcmp(&before, &after, sizeof before) == 0);
@@ -98,7 +98,8 @@ void wait_for_events() {
 }
 
 void wait_in_handler() {
-  signal(SIGUSR2, [](int) { keep((wait_in(poll(nullptr, 0, -1)), 0)); });  // NOLINT(*-signal-handler)
+  signal(SIGUSR2,
+         [](int) { keep((wait_in(poll(nullptr, 0, -1)), 0)); });  // NOLINT(*-signal-handler)
   kill(getpid(), SIGUSR2);
 }
 

@@ -8,9 +8,10 @@
 
 namespace profpack::test::inject {
 
-OpenedBundle inject(const Child& program, const Arguments& options, const Confinement& confinement) {
-  OpenedBundle bundle =
-      capture(program, Arguments{"--inject", "--cpu", "0", "--only", "heap"} + options, confinement);
+OpenedBundle inject(const Child& program, const Arguments& options,
+                    const Confinement& confinement) {
+  OpenedBundle bundle = capture(
+      program, Arguments{"--inject", "--cpu", "0", "--only", "heap"} + options, confinement);
   REQUIRE_MESSAGE(bundle["heap"].covers == "since_attach", bundle["heap"].reason);
   return bundle;
 }
@@ -18,7 +19,8 @@ OpenedBundle inject(const Child& program, const Arguments& options, const Confin
 std::string refusal(const Child& program, const Arguments& options) {
   const std::string before = maps_of(program);
   const Result result = run(
-      Arguments{profpack(), "capture", program.id(), "--cpu", "0", "--only", "heap", "-qo", "-"} + options);
+      Arguments{profpack(), "capture", program.id(), "--cpu", "0", "--only", "heap", "-qo", "-"} +
+      options);
   REQUIRE_MESSAGE(result.status == 0, result.err);
   const ManifestEntry heap = OpenedBundle{result.out}["heap"];
   CHECK(heap.status == "unavailable");

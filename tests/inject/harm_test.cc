@@ -15,10 +15,13 @@ void check_ends_well(Child& program, int signal) {
   REQUIRE_MESSAGE(result.status == 0, result.err);
 }
 
-Arguments restless(const std::string& mode) { return {target("restless"), target("plugin-a.so"), mode}; }
+Arguments restless(const std::string& mode) {
+  return {target("restless"), target("plugin-a.so"), mode};
+}
 
 Arguments injector(const Child& program) {
-  return {profpack(), "capture", program.id(), "--inject", "--no-children", "--cpu", "0", "--only", "heap", "-qo", "-"};
+  return {profpack(), "capture", program.id(), "--inject", "--no-children", "--cpu",
+          "0",        "--only",  "heap",       "--force",  "-qo",           "b.tar"};
 }
 
 // Spins, since a borrowing is over in a millisecond. False if the agent ends first.
@@ -101,7 +104,8 @@ TEST_CASE("at whichever step profpack is killed, the target is whole, and can be
     if (is_exacting && round % 3 == 2) await_all_asleep(program);
     const std::string after = maps_of(program);
     const char* early = after == before ? "before any change" : "in between";
-    if (was_killed && is_exacting) ++outcomes[contains(after, "libprofpack-probe") ? "after the hand-over" : early];
+    if (was_killed && is_exacting)
+      ++outcomes[contains(after, "libprofpack-probe") ? "after the hand-over" : early];
     inject(program, {"--no-children"});
     check_ends_well(program, is_exacting ? SIGUSR1 : SIGTERM);
   }

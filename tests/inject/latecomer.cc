@@ -7,7 +7,12 @@ void* volatile kept;
 
 }  // namespace
 
-extern "C" [[gnu::constructor, gnu::noinline]] void leak_while_loading() { kept = malloc(3'000'003); }
+extern "C" [[gnu::constructor, gnu::noinline]] void leak_while_loading() {
+  kept = malloc(3'000'003);
+}
 
-extern "C" void* allocate_in_library(std::size_t bytes) { return kept = malloc(bytes); }
+extern "C" void* allocate_in_library(std::size_t bytes) {
+  kept = malloc(bytes);
+  return kept;
+}
 extern "C" void free_in_library(void* block) { free(block); }

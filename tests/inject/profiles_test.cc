@@ -55,7 +55,8 @@ TEST_CASE("an injected process has the probe's other profiles, and so have its n
   CHECK(bundle.profile("block").under("wait_for_lock").total() > 45e6);
   CHECK(bundle.profile("threadcreate").under("hold_lock").total() == 1);
   REQUIRE(bundle.pids.size() == 2);
-  check_leak(bundle.profile("heap").where("pid", std::to_string(bundle.pids[1])), "leak_by_new", 32e6);
+  check_leak(bundle.profile("heap").where("pid", std::to_string(bundle.pids[1])), "leak_by_new",
+             32e6);
 }
 
 TEST_CASE("a library that is loaded later is redirected too, from its constructor on") {
@@ -99,7 +100,8 @@ TEST_CASE("sampling ends with the window, and a later capture wakes the same pro
   CHECK(!is_sampling(program));
 }
 
-TEST_CASE("sampling goes on for as long as any capture wants it, and lapses if the last is killed") {
+TEST_CASE(
+    "sampling goes on for as long as any capture wants it, and lapses if the last is killed") {
   Target program{{target("leaker")}};
   InjectingCapture open{program};
   inject(program);
@@ -124,12 +126,13 @@ TEST_CASE("the probe gets into namespaces that lack its file, and leaves none be
   const bool has_proc = each_of({"with /proc", "in a bare root"}) == "with /proc";
   shell("mkdir -p jail/tmp");
   Child outer{{"unshare", "--mount-proc", "--pid", "--kill-child", "sh", "-c",
-               R"(mount -t tmpfs tmpfs "$0" && exec "$1")",
-               fs::path{probe_library()}.parent_path(), target("leaker")}};
+               R"(mount -t tmpfs tmpfs "$0" && exec "$1")", fs::path{probe_library()}.parent_path(),
+               target("leaker")}};
   outer.await_ready();
   if (!has_proc) outer.command("chroot jail");
   const std::string pid = std::to_string(std::stoi(shell("pgrep -P " + outer.id())));
-  const Arguments capture{profpack(), "capture", pid, "--inject", "--stay", "--cpu", "0", "-o", "-"};
+  const Arguments capture{profpack(), "capture", pid,  "--inject", "--stay",
+                          "--cpu",    "0",       "-o", "-"};
   REQUIRE(run(capture).status == 0);
   outer.command("leak");
   const OpenedBundle bundle{run(capture).out};
@@ -158,7 +161,8 @@ TEST_CASE("serve --inject keeps the probe in its target, across a restart") {
 TEST_CASE("an agent injects for a caller only as far as it was itself told to") {
   const Target program{{target("leaker")}};
   const auto ask = [&](const std::string& flag) {
-    return run({profpack(), "capture", program.id(), "--agent", "agent.sock", flag, "--cpu", "0", "-o", "-"});
+    return run({profpack(), "capture", program.id(), "--agent", "agent.sock", flag, "--cpu", "0",
+                "-o", "-"});
   };
   const std::string before = maps_of(program);
   {

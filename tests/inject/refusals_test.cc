@@ -17,7 +17,8 @@ text: .ascii "ready\n"
 )";
 
 void build_bare(const std::string& flags) {
-  shell(std::string{"cat >bare.s <<'END'"} + kBareProgram + "END\ncc -nostdlib -no-pie bare.s -o bare " + flags);
+  shell(std::string{"cat >bare.s <<'END'"} + kBareProgram +
+        "END\ncc -nostdlib -no-pie bare.s -o bare " + flags);
 }
 
 }  // namespace
@@ -29,8 +30,8 @@ TEST_CASE("nothing is injected without the flag, but the remedy and doctor tell 
   const std::string before = maps_of(program);
   CHECK_CONTAINS(capture(program)["heap"].remedy, "--inject");
   CHECK_CONTAINS(run({profpack(), "doctor", program.id()}).out, "--inject      would work");
-  for (const Arguments& wrong : {Arguments{"--stay"}, {"--inject=maybe"}, {"--inject", "--no-stop"},
-                                 {"--heap-rate", "1"}}) {
+  for (const Arguments& wrong :
+       {Arguments{"--stay"}, {"--inject=maybe"}, {"--inject", "--no-stop"}, {"--heap-rate", "1"}}) {
     CHECK(run(Arguments{profpack(), "capture", program.id()} + wrong).status == 2);
   }
   CHECK(maps_of(program) == before);
@@ -41,7 +42,8 @@ TEST_CASE("a program that cannot take the probe is refused, with the reason") {
     build_bare("-static");
     const Target bare{{"./bare"}};
     CHECK_CONTAINS(refusal(bare), "statically linked");
-    CHECK_CONTAINS(run({profpack(), "doctor", bare.id()}).out, "refused    it is statically linked");
+    CHECK_CONTAINS(run({profpack(), "doctor", bare.id()}).out,
+                   "refused    it is statically linked");
   }
   SUBCASE("32-bit") {
     build_bare("-m32 -static");
@@ -58,7 +60,8 @@ TEST_CASE("a program that cannot take the probe is refused, with the reason") {
     CHECK_CONTAINS(refusal(Target{{"./bare"}}), "older than 2.35");
   }
   SUBCASE("a small limit on file size") {
-    CHECK_CONTAINS(refusal(Target{{target("leaker")}, {.limits = {{RLIMIT_FSIZE, 4096}}}}), "file size");
+    CHECK_CONTAINS(refusal(Target{{target("leaker")}, {.limits = {{RLIMIT_FSIZE, 4096}}}}),
+                   "file size");
   }
 }
 

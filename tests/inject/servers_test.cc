@@ -36,7 +36,9 @@ Server nginx() {
 
 Server postgresql() {
   const std::string bin = shell("printf %s /usr/lib/postgresql/*/bin");
-  REQUIRE(run({bin + "/initdb", "--no-sync", "--no-locale", "-U", "u", "-A", "trust", "data"}, kUser).status == 0);
+  REQUIRE(
+      run({bin + "/initdb", "--no-sync", "--no-locale", "-U", "u", "-A", "trust", "data"}, kUser)
+          .status == 0);
   const std::string query = "select md5(string_agg(n::text, '')) from generate_series(1, 99) n\0"s;
   const std::string login = "\0\3\0\0user\0u\0database\0postgres\0\0"s;
   const auto with_length = [](const std::string& text) {
@@ -54,10 +56,13 @@ Server server_named(const std::string& name) {
   if (name == "postgresql") return postgresql();
   if (name == "python") return {{"/usr/bin/python3", "server.py"}, "go\n", "1200\n"};
   if (name == "memcached") {
-    return {{"memcached", "-s", "server.sock", "-t", "4"}, "set k 0 0 2\r\nok\r\nget k\r\n", "ok\r\nEND\r\n"};
+    return {{"memcached", "-s", "server.sock", "-t", "4"},
+            "set k 0 0 2\r\nok\r\nget k\r\n",
+            "ok\r\nEND\r\n"};
   }
   return {{"redis-server", "--port", "0", "--unixsocket", "server.sock", "--save", ""},
-          "RPUSH list value\r\nLPOP list\r\n", "value\r\n"};
+          "RPUSH list value\r\nLPOP list\r\n",
+          "value\r\n"};
 }
 
 bool ask(const UniqueFd& connection, const std::string& request, const std::string& reply_end) {
@@ -97,7 +102,8 @@ void inject_under_load(const Server& server) {
     wait_until("answers", [&, goal = answers + 20] { return answers >= goal || has_failed; });
   };
   await_answers();
-  const OpenedBundle bundle = inject(running, {"--stay", "--heap-rate", "1", "--block-rate", "1ns"});
+  const OpenedBundle bundle =
+      inject(running, {"--stay", "--heap-rate", "1", "--block-rate", "1ns"});
   CHECK_MESSAGE(!contains(bundle["heap"].reason, "not injected: no thread"), bundle["heap"].reason);
   await_answers();
   CHECK(ask(log_in(server), server.request, server.reply_end));
@@ -116,7 +122,8 @@ TEST_SUITE_BEGIN("inject-servers");
 
 TEST_CASE("a loaded server answers every request, before, during and after its injection") {
   fs::copy_file(source_file("tests/inject/server.py"), "server.py");
-  const Server server = server_named(each_of({"redis", "memcached", "nginx", "postgresql", "python"}));
+  const Server server =
+      server_named(each_of({"redis", "memcached", "nginx", "postgresql", "python"}));
   for (int instance = 0; instance < repeats(1, 100); ++instance) {
     CAPTURE(instance);
     inject_under_load(server);
