@@ -48,6 +48,10 @@ class Walker {
         if (depth == 0) buffer[depth++] = Frame::at(0, address);  // generated code
         break;
       }
+      if (const std::size_t steps = follow_cached_rows(std::span{buffer}.subspan(depth), stack)) {
+        depth += steps;
+        continue;
+      }
       buffer[depth++] = Frame::at(module_.number, address);
       last_step_ = step_from(address, stack);
       // A handler on an alternate stack leads back to the thread's own. Only memory at or above
@@ -62,12 +66,41 @@ class Walker {
   }
 
  private:
+  // The common steps, for as long as the frames stay in this module. It works on copies, which the
+  // compiler can keep in registers.
+  [[gnu::noinline]] std::size_t follow_cached_rows(std::span<Frame> frames,
+                                                   const MemoryView& view) {
+    const MemoryView stack = MemoryView::in_place(view.start, view.end);
+    const unwind::AddressRange code = module_.range;
+    const std::uint64_t module_bits = Frame::at(module_.number, 0).bits;
+    unwind::SimpleFrame frame{registers_};
+    std::uint64_t address = unwind::code_address(registers_, last_step_);
+    std::size_t depth = 0;
+    for (; depth < frames.size() && code.contains(address); address = frame.pc - 1) {
+      const CachedRow& cached = cache_for(address);
+      const std::uint64_t row = load(cached.row);
+      if ((load(cached.frame_xor_row) ^ row) != (module_bits | address) ||
+          unwind::step(std::bit_cast<SimpleRow>(row), stack, frame) != Step::kToCaller) {
+        break;
+      }
+      frames[depth++] = {module_bits | address};
+    }
+    if (depth == 0) return 0;
+    frame.store_in(registers_);
+    last_step_ = Step::kToCaller;
+    return depth;
+  }
+
+  // Calls lie some bytes apart and modules at random, so the low bits need no hashing.
+  static CachedRow& cache_for(std::uint64_t address) {
+    return process.rows[(address ^ address >> 12) % process.rows.size()];
+  }
+
   // Rows are cached by module number and address, so an unloaded module's are never reused.
   Step step_from(std::uint64_t address, const MemoryView& stack) {
-    const std::uint64_t key = Frame::at(module_.number, address).bits;
-    CachedRow& cached = slot_for(process.rows, scatter(key));
+    CachedRow& cached = cache_for(address);
     const std::uint64_t row = load(cached.row);
-    if ((load(cached.frame_xor_row) ^ row) == key) [[likely]] {
+    if ((load(cached.frame_xor_row) ^ row) == Frame::at(module_.number, address).bits) {
       return unwind::step(std::bit_cast<SimpleRow>(row), stack, registers_);
     }
     return step_by_tables(address, stack, cached);

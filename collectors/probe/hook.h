@@ -41,19 +41,24 @@ void* definition() {
   return address;
 }
 
+// As in a linkage table, the first call finds the function and puts it in its own place. So a hook
+// that only forwards is one jump, with no test and no frame.
 template <Symbol kName, Finder kFind, typename Result, typename... Arguments>
-[[gnu::cold, gnu::noinline]] Result find_and_call(Arguments... arguments) {
-  return reinterpret_cast<Result (*)(Arguments...)>(definition<kName, kFind>())(arguments...);
-}
+struct Link {
+  using Function = Result (*)(Arguments...);
 
-// Both paths are tail calls, so a hook that only forwards needs no frame.
+  [[gnu::cold]] static Result find_and_call(Arguments... arguments) {
+    const auto found = reinterpret_cast<Function>(definition<kName, kFind>());
+    store(function, found);
+    return found(arguments...);
+  }
+
+  static constinit inline Function function = find_and_call;
+};
+
 template <Symbol kName, Finder kFind, typename Result, typename... Arguments>
 [[gnu::always_inline]] inline Result call_definition(Arguments... arguments) {
-  void* address = load(cached_definition<kName, kFind>);
-  if (address == nullptr) [[unlikely]] {
-    return find_and_call<kName, kFind, Result>(arguments...);
-  }
-  return reinterpret_cast<Result (*)(Arguments...)>(address)(arguments...);
+  return load(Link<kName, kFind, Result, Arguments...>::function)(arguments...);
 }
 
 // The function that the program would have reached without the probe.

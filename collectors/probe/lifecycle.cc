@@ -178,7 +178,7 @@ void start_profiling() {
     sandboxed = settings.is_sandboxed;
     learn_main_program();
     learn_allocator();
-    withdraw_hooks_without_target(kOptionalHooks);
+    withdraw_needless_hooks(kOptionalHooks);
     if (!sandboxed && !is_behind_libc()) start_profiling();
   }
   errno = saved_errno;

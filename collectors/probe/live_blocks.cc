@@ -42,7 +42,7 @@ Node* claim_node(const Visit& visit, std::uint64_t address) {
 
 // `change` is 1 or -1. A filter count that reaches its top stays there, which is slow but safe.
 void count(std::uint64_t address, const SampledBlock& sample, int change) {
-  std::uint8_t& filter = slot_for(process.live_filter, scatter(address));
+  std::uint8_t& filter = filter_count_of(address);
   std::uint8_t before = load(filter);
   while (before != UINT8_MAX &&
          !replace(filter, before, static_cast<std::uint8_t>(before + change))) {

@@ -17,8 +17,14 @@ struct SampledBlock {
   region::Offset site;
 };
 
+// Half of the address is enough for a filter, and makes `free` an instruction shorter.
+inline std::uint8_t& filter_count_of(std::uint64_t address) {
+  const std::uint32_t scattered = static_cast<std::uint32_t>(address) * 0x9e3779b1;
+  return process.live_filter[scattered / ((std::uint64_t{1} << 32) / process.live_filter.size())];
+}
+
 inline bool may_be_sampled(const void* block) {
-  return load(slot_for(process.live_filter, scatter(address_of(block)))) != 0;
+  return load(filter_count_of(address_of(block))) != 0;
 }
 
 // Counts the block as live at its site, until it is removed.

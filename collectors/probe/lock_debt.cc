@@ -36,6 +36,23 @@ bool update(const void* lock, Change change) {
   }
 }
 
+// Returns the debt, of which `leavers` of the waiters run up no more.
+std::uint64_t settle(const void* lock, std::uint64_t now_ns, std::uint64_t leavers) {
+  const std::uint64_t now = now_ns >> kTickShift;
+  std::uint64_t ticks = 0;
+  const bool is_settled = update(lock, [&](Account& account) {
+    if (account.is_vacant() || account.waiters < leavers) return false;
+    ticks = (account.waiters * now - account.tick_sum) & kTickMask;
+    // Negative if another thread has read the clock later, yet come first.
+    if (ticks > kTickMask / 2) ticks = 0;
+    account.waiters = (account.waiters - leavers) & kMaxWaiters;
+    account.tick_sum =
+        (account.waiters == 0 ? 0 : account.tick_sum + ticks - leavers * now) & kTickMask;
+    return true;
+  });
+  return is_settled ? ticks << kTickShift : 0;
+}
+
 }  // namespace
 
 bool start_waiting(const void* lock, std::uint64_t now_ns) {
@@ -52,17 +69,12 @@ void stop_waiting(const void* lock, std::uint64_t now_ns) {
   });
 }
 
+std::uint64_t stop_and_collect(const void* lock, std::uint64_t now_ns) {
+  return settle(lock, now_ns, 1);
+}
+
 std::uint64_t collect(const void* lock) {
-  std::uint64_t ticks = 0;
-  const bool collected = update(lock, [&](Account& account) {
-    if (account.is_vacant()) return false;
-    const std::uint64_t settled = account.waiters * (monotonic_ns() >> kTickShift);
-    ticks = (settled - account.tick_sum) & kTickMask;
-    account.tick_sum = settled & kTickMask;
-    return true;
-  });
-  // A waiter that read the clock before the last collection leaves a slightly negative debt.
-  return collected && ticks <= kTickMask / 2 ? ticks << kTickShift : 0;
+  return may_exist(lock) ? settle(lock, monotonic_ns(), 0) : 0;
 }
 
 }  // namespace profpack::probe::lock_debt

@@ -17,6 +17,9 @@ bool start_waiting(const void* lock, std::uint64_t now_ns);
 // Leaves what this waiter ran up for the next to collect.
 void stop_waiting(const void* lock, std::uint64_t now_ns);
 
+// The same, but collects the debt in that one step, since the caller now holds the lock.
+std::uint64_t stop_and_collect(const void* lock, std::uint64_t now_ns);
+
 inline bool may_exist(const void* lock) {
   return load(slot_for(process.lock_debts, scatter(address_of(lock)))) != 0;
 }

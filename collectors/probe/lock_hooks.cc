@@ -36,10 +36,12 @@ template <typename Lock, typename Call>
   const bool has_account = charges_holder && lock_debt::start_waiting(lock, start);
   const int error = call();
   const std::uint64_t end = monotonic_ns(start);
-  if (has_account) lock_debt::stop_waiting(lock, end);
   // Since the last unlock nobody has held it. After a timeout the holder still does, and will pay.
   if (has_account && (is_shared || error != ETIMEDOUT)) {
-    charge_nobody(is_shared ? StackEnd::kSharedLock : StackEnd::kHandoff, lock_debt::collect(lock));
+    charge_nobody(is_shared ? StackEnd::kSharedLock : StackEnd::kHandoff,
+                  lock_debt::stop_and_collect(lock, end));
+  } else if (has_account) {
+    lock_debt::stop_waiting(lock, end);
   }
   if (succeeded_or_timed_out(error)) {
     if (charges_holder && !has_account) charge_nobody(StackEnd::kLost, end - start);

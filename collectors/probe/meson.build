@@ -6,6 +6,10 @@ if host_machine.cpu_family() == 'x86_64'
   probe_versions = ['-Wl,--version-script=' + meson.current_source_dir() / 'versions.map']
 endif
 
+# Many of Intel's processors decode a jump afresh each time if it touches a 32-byte boundary.
+aligned_jumps = cpp.get_supported_arguments('-Wa,-mbranches-within-32B-boundaries',
+                                            '-falign-functions=32')
+
 probe_dir = get_option('libdir') / 'profpack'
 probe = shared_library(
   'profpack-probe',
@@ -17,8 +21,10 @@ probe = shared_library(
   'lock_hooks.cc', 'malloc_hooks.cc', 'new_hooks.cc', 'old_condition_hooks.cc', 'signal_hooks.cc',
   'signal_wait_hooks.cc', 'syscall_hooks.cc', 'thread_hooks.cc', 'wait_hooks.cc',
   dependencies: [unwind_dep, region_layout_dep, engine_dep],
-  cpp_args: in_target_args + ['-ftls-model=initial-exec', '-fno-builtin', '-fno-plt',
-                              '-U_FORTIFY_SOURCE'],  # which defines some of the hooks inline
+  cpp_args: in_target_args + aligned_jumps + [
+    '-ftls-model=initial-exec', '-fno-builtin', '-fno-plt',
+    '-U_FORTIFY_SOURCE',  # which defines some of the hooks inline
+  ],
   override_options: in_target_options,
   gnu_symbol_visibility: 'inlineshidden',
   link_args: [

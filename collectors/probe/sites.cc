@@ -1,6 +1,9 @@
 #include "sites.h"
 
 #include <algorithm>
+#include <cstring>
+
+#include "symbol_lookup.h"
 
 namespace profpack::probe {
 namespace {
@@ -11,13 +14,19 @@ using region::Site;
 
 Frame* frames_of(Site& site) { return reinterpret_cast<Frame*>(&site + 1); }
 
+// A site's own hash takes three times as long, and is needed only for a new one.
+Offset& bucket_for(const region::SiteKey& key, std::span<const Frame> frames) {
+  std::uint64_t sum = 0;
+  for (const Frame frame : frames) sum = sum * 9 + frame.bits;
+  return slot_for(process.site_buckets, scatter(region::hash_of(key, {}) + sum));
+}
+
 Offset find_or_add(const Visit& visit, const region::SiteKey& key, std::span<const Frame> frames) {
-  const std::uint64_t hash = region::hash_of(key, frames);
-  Offset& bucket = slot_for(process.site_buckets, hash);
+  Offset& bucket = bucket_for(key, frames);
   for (Offset offset = load(bucket); offset != 0;) {
     auto& site = arena::at<Site>(offset);
-    if (site.hash == hash && site.key == key &&
-        std::equal(frames.begin(), frames.end(), frames_of(site))) {
+    if (site.key == key &&
+        (frames.empty() || std::memcmp(frames.data(), frames_of(site), frames.size_bytes()) == 0)) {
       return offset;
     }
     offset = site.next_in_bucket;
@@ -28,7 +37,7 @@ Offset find_or_add(const Visit& visit, const region::SiteKey& key, std::span<con
   if (offset == 0 && frames.empty()) offset = arena::allocate_from_reserve(bytes);
   if (offset == 0) return 0;
   auto& site = arena::at<Site>(offset);
-  site.hash = hash;
+  site.hash = region::hash_of(key, frames);
   site.key = key;
   std::ranges::copy(frames, frames_of(site));
   push_front(visit.header().newest_site, site.older, offset);
@@ -40,7 +49,12 @@ Offset find_or_add(const Visit& visit, const region::SiteKey& key, std::span<con
 
 Offset site_of_caller(const Visit& visit, region::SiteKey key) {
   FrameBuffer buffer;
-  return site_of(visit, key, trace_caller(visit, buffer));
+  Backtrace trace = trace_caller(visit, buffer);
+  while (key.kind == region::SiteKind::kHeap && trace.frames.size() > 1 &&
+         is_in_unhooked_wrapper(trace.frames.front().address())) {
+    trace.frames = trace.frames.subspan(1);
+  }
+  return site_of(visit, key, trace);
 }
 
 Offset site_of(const Visit& visit, region::SiteKey key, const Backtrace& trace) {

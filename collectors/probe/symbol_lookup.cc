@@ -1,5 +1,9 @@
 #include "symbol_lookup.h"
 
+#include <dlfcn.h>
+
+#include <string_view>
+
 #include "dynamic_section.h"
 #include "hook.h"
 #include "loaded_modules.h"
@@ -21,6 +25,26 @@ void* find_definition_from(const link_map* module, const char* name,
     return behind_redirection(section.function_of(*symbol));
   }
   return nullptr;
+}
+
+struct Withdrawn {
+  std::uint64_t hook;
+  unwind::AddressRange next;  // empty if there is no function behind it
+};
+constinit std::array<Withdrawn, 32> withdrawn_hooks{};
+constinit std::size_t withdrawn_count = 0;
+
+std::span<const Withdrawn> withdrawn() { return std::span{withdrawn_hooks}.first(withdrawn_count); }
+
+// Empty unless the function is libstdc++'s.
+unwind::AddressRange code_in_libstdcxx(void* function, const char* name) {
+  dl_find_object found{};
+  if (_dl_find_object(function, &found) != 0 ||
+      !std::string_view{found.dlfo_link_map->l_name}.ends_with("/libstdc++.so.6")) {
+    return {};
+  }
+  const Elf64_Sym* symbol = DynamicSection{*found.dlfo_link_map}.find_definition(name);
+  return {address_of(function), address_of(function) + (symbol != nullptr ? symbol->st_size : 0)};
 }
 
 }  // namespace
@@ -82,31 +106,38 @@ bool is_defined_earlier(const char* name) {
   return false;
 }
 
-void withdraw_hooks_without_target(std::span<const char* const> names) {
+void withdraw_needless_hooks(std::span<const char* const> names) {
   const link_map& self = own_module();
-  std::array<Elf64_Addr, 32> withdrawn{};
-  std::size_t count = 0;
   WordPatcher patcher;
   for (const char* name : names) {
     const Elf64_Sym* hook = DynamicSection{self}.find_definition(name);
-    if (hook == nullptr || count == withdrawn.size() || find_next_definition(name) != nullptr) {
-      continue;
-    }
-    withdrawn[count++] = self.l_addr + hook->st_value;
+    void* next = find_next_definition(name);
+    const unwind::AddressRange wrapper = code_in_libstdcxx(next, name);
+    const bool is_needed = address_of(next) != wrapper.start;
+    if (hook == nullptr || is_needed || withdrawn_count == withdrawn_hooks.size()) continue;
+    withdrawn_hooks[withdrawn_count++] = {self.l_addr + hook->st_value, wrapper};
     // The loader passes over a symbol without a value.
     patcher.replace(hook->st_value, hook->st_value, 0);
   }
 
-  // Programs test for an optional function by a weak reference, and those are bound already.
+  // Some references are bound already, such as the weak ones by which programs test for a function.
   for (const link_map* module = _r_debug.r_map; module != nullptr; module = module->l_next) {
     DynamicSection{*module}.for_each_slot(
         [&](const Elf64_Addr& slot, const Elf64_Sym& symbol, std::uint32_t type) {
-          if (type == kCallSlot || ELF64_ST_BIND(symbol.st_info) != STB_WEAK) return;
-          for (const Elf64_Addr hook : std::span{withdrawn}.first(count)) {
-            if (slot == hook) patcher.replace(slot, hook, 0);
+          // Relocations number tens of thousands, and nearly all lead elsewhere.
+          if (slot - self.l_addr >= address_of(_DYNAMIC) - self.l_addr) return;
+          const bool is_weak = type != kCallSlot && ELF64_ST_BIND(symbol.st_info) == STB_WEAK;
+          for (const auto& [hook, next] : withdrawn()) {
+            if (slot == hook && (next.start != 0 || is_weak))
+              patcher.replace(slot, hook, next.start);
           }
         });
   }
+}
+
+bool is_in_unhooked_wrapper(std::uint64_t address) {
+  return std::ranges::any_of(withdrawn(),
+                             [&](const Withdrawn& entry) { return entry.next.contains(address); });
 }
 
 }  // namespace profpack::probe

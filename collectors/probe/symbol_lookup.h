@@ -2,6 +2,7 @@
 // loader's lock and may allocate, which is how hooks come to deadlock or recurse.
 #pragma once
 
+#include <cstdint>
 #include <span>
 
 namespace profpack::probe {
@@ -37,8 +38,11 @@ bool is_behind_libc();
 bool is_defined_earlier(const char* name);
 
 // Hides each of these hooks that has no function behind it. A C program must not seem to have
-// `operator new`, which would shadow a later plugin's, nor a glibc program `mallocx`.
-// Call it at start-up, while there is one thread.
-void withdraw_hooks_without_target(std::span<const char* const> names);
+// `operator new`, which would shadow a later plugin's, nor a glibc program `mallocx`. Also hides
+// those with libstdc++ behind them, which only calls other hooks. Call it at start-up.
+void withdraw_needless_hooks(std::span<const char* const> names);
+
+// Whether the code is libstdc++'s, of a function whose hook was withdrawn.
+bool is_in_unhooked_wrapper(std::uint64_t address);
 
 }  // namespace profpack::probe

@@ -33,18 +33,47 @@ struct SimpleRow {
   static std::optional<SimpleRow> from(const Row& row);
 };
 
-inline Step step(SimpleRow row, const MemoryView& stack, Registers& registers) {
+struct SimpleFrame {
+  explicit SimpleFrame(const Registers& registers)
+      : pc(registers.pc()),
+        sp(registers.sp()),
+        fp(registers.get(kFp).value_or(0)),
+        has_fp(registers.get(kFp).has_value()) {}
+
+  void store_in(Registers& registers) const {
+    registers.reset(pc, sp);
+    if (has_fp) registers.set(kFp, fp);
+  }
+
+  std::uint64_t pc;
+  std::uint64_t sp;
+  std::uint64_t fp;
+  bool has_fp;
+};
+
+// The frame changes only in a step to its caller.
+[[gnu::always_inline]] inline Step step(SimpleRow row, const MemoryView& stack,
+                                        SimpleFrame& frame) {
   if (row.is_outermost) return Step::kOutermost;
-  auto fp = registers.get(kFp);
-  const auto base = row.cfa_from_fp ? fp : registers.sp();
-  if (!base) return Step::kFailed;
-  const std::uint64_t cfa = *base + row.cfa_offset;
+  if (row.cfa_from_fp && !frame.has_fp) return Step::kFailed;
+  const std::uint64_t cfa = (row.cfa_from_fp ? frame.fp : frame.sp) + row.cfa_offset;
   const auto pc = stack.read<std::uint64_t>(cfa - (kIsAarch64 ? row.pc_below_cfa : 8));
-  if (!pc || cfa <= registers.sp()) return Step::kFailed;
-  if (row.saved_fp_offset != 0) fp = stack.read<std::uint64_t>(cfa + row.saved_fp_offset);
-  registers.reset(without_signature(*pc), cfa);
-  if (fp) registers.set(kFp, *fp);
+  if (!pc || cfa <= frame.sp) return Step::kFailed;
+  if (row.saved_fp_offset != 0) {
+    const auto fp = stack.read<std::uint64_t>(cfa + row.saved_fp_offset);
+    frame.fp = fp.value_or(0);
+    frame.has_fp = fp.has_value();
+  }
+  frame.pc = without_signature(*pc);
+  frame.sp = cfa;
   return Step::kToCaller;
+}
+
+inline Step step(SimpleRow row, const MemoryView& stack, Registers& registers) {
+  SimpleFrame frame{registers};
+  const Step result = step(row, stack, frame);
+  frame.store_in(registers);
+  return result;
 }
 
 // The address to look up for a frame: one byte back from a return address lies inside the call,

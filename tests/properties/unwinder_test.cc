@@ -96,7 +96,8 @@ class Libdw {
   static bool set_registers(Dwfl_Thread* thread, void* self) {
     const auto& values = static_cast<Libdw*>(self)->machine_.values;
     dwfl_thread_state_register_pc(thread, values[kPc]);
-    return dwfl_thread_state_registers(thread, 0, kPc, values.data());
+    // On x86-64 the program counter has a number too, which the rows of linkage stubs use.
+    return dwfl_thread_state_registers(thread, 0, kIsAarch64 ? kPc : kPc + 1, values.data());
   }
 
   static constexpr Dwfl_Callbacks kNoOtherFiles{.find_debuginfo = [](auto...) { return -1; }};

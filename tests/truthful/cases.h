@@ -14,8 +14,13 @@
 inline long ms_for_each_case = 0;
 
 [[gnu::always_inline]] inline void for_a_while(auto work) {
-  const long end = now_ns(CLOCK_THREAD_CPUTIME_ID) + ms_for_each_case * 1'000'000;
-  while (now_ns(CLOCK_THREAD_CPUTIME_ID) < end) work();
+  // Not by now_ns, which is one case's work.
+  const auto cpu_ms = [] [[gnu::always_inline]] () {
+    timespec used{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return used.tv_sec * 1000 + used.tv_nsec / 1'000'000;
+  };
+  for (const long end = cpu_ms() + ms_for_each_case; cpu_ms() < end;) work();
 }
 
 namespace known {
