@@ -46,7 +46,11 @@ std::string frames_text(std::span<const SourceFrame> frames) {
 // std::thread's own frames say nothing about who wanted the thread.
 std::string creator_text(std::span<const SourceFrame> creator) {
   for (const SourceFrame& frame : creator) {
-    if (frame.name.starts_with("std::") || frame.name.starts_with("libstdc++")) continue;
+    // Inlined for a lambda, its constructor has no qualified name.
+    if (frame.name.starts_with("std::") || frame.name.starts_with("libstdc++") ||
+        frame.file.find("/include/c++/") != std::string::npos) {
+      continue;
+    }
     return fmt::format("created by {}\n{}", frame.name, place_of(frame));
   }
   return {};

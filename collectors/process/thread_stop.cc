@@ -89,6 +89,19 @@ bool has_exited(const Process& thread) {
   return !stat || stat->is_zombie();
 }
 
+// Another profpack's stop is over in a moment, and so is waited for.
+bool seize(const Process& thread) {
+  const auto deadline = Clock::now() + kPatience;
+  for (int refusals = 0; ptrace(PTRACE_SEIZE, thread.pid(), nullptr, nullptr) != 0;) {
+    const pid_t tracer = thread.thread_status(thread.pid()).value_or(TaskStatus{}).tracer;
+    // With no tracer, one may have let go just now.
+    const bool is_final = tracer == 0 ? ++refusals == 3 : is_debugger(tracer);
+    if (is_final || Clock::now() > deadline) return false;
+    std::this_thread::sleep_for(20us);
+  }
+  return true;
+}
+
 // Polls instead of waiting: under `run`, a wait could take the command's exit status.
 StopOutcome trace(pid_t tid, const std::function<void(const StoppedThread&)>& inspect,
                   Duration& pause) {
@@ -96,7 +109,7 @@ StopOutcome trace(pid_t tid, const std::function<void(const StoppedThread&)>& in
   prctl(PR_SET_TIMERSLACK, 1);
   const auto thread = Process::open(tid);
   if (!thread || may_lose_privileges(*thread)) return StopOutcome::kNotNow;
-  if (ptrace(PTRACE_SEIZE, tid, nullptr, nullptr) != 0) return StopOutcome::kRefused;
+  if (!seize(*thread)) return StopOutcome::kRefused;
   const auto deadline = Clock::now() + kPatience;
   auto last_seen_running = Clock::now();
   ptrace(PTRACE_INTERRUPT, tid, nullptr, nullptr);
