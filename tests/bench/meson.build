@@ -1,1 +1,3 @@
-executable('hook_cost', 'hook_cost.cc', dependencies: threads_dep)
+foreach program : ['rounds', 'subject']
+  executable(program, program + '.cc', dependencies: threads_dep)
+endforeach
