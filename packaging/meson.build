@@ -33,6 +33,9 @@ foreach example : ['probe.conf', 'profpack.cron', 'profpack.toml']
                  configuration: paths, install_dir: doc_dir / 'examples')
 endforeach
 
+install_subdir('kubernetes', install_dir: doc_dir / 'examples')
+install_subdir('nomad', install_dir: doc_dir / 'examples')
+
 # install_data would overwrite what the administrator has written there.
 meson.add_install_script(
   'install-if-absent',

@@ -155,9 +155,9 @@ int capture(const CaptureOptions& options) {
   }
   prepare_agent_process();
   std::list<Errand> errands;
-  const auto start = options.at ? std::optional{start_time(*options.at)} : std::nullopt;
+  const Moment start = options.at ? start_time(*options.at) : Moment{};
   for (Job& job : options.jobs.all()) {
-    if (start) job.request.tags.insert(job.request.tags.begin(), "at=" + utc_text(*start));
+    if (options.at) job.request.tags.insert(job.request.tags.begin(), "at=" + utc_text(start));
     const Outbox* outbox = errands.emplace_back(job, options).store().outbox();
     if (outbox != nullptr && outbox->takes_one_bundle() && options.jobs.listed.size() > 1) {
       throw BadInput{
@@ -169,7 +169,7 @@ int capture(const CaptureOptions& options) {
            0;
   }};
 
-  if (start) wait_for(*start, interrupts.cancel(), options.reporting.quiet);
+  if (options.at) wait_for(start, interrupts.cancel(), options.reporting.quiet);
   int status = kSuccess;
   for (Errand& errand : errands) {
     try {

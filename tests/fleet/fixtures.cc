@@ -14,7 +14,8 @@ std::string Store::url() const {
 
 Arguments Store::client(const Arguments& arguments, const Arguments& variables) const {
   const Arguments usual{"AWS_ACCESS_KEY_ID=key-id", "AWS_SECRET_ACCESS_KEY=very/secret+key"};
-  return Arguments{"env", "-i", "HOME=" + fs::current_path().string(), "AWS_ENDPOINT_URL=" + url()} +
+  return Arguments{"env", "-i", "HOME=" + fs::current_path().string(),
+                   "AWS_ENDPOINT_URL=" + url()} +
          (variables.empty() ? usual : variables) + Arguments{profpack()} + arguments;
 }
 
@@ -25,6 +26,8 @@ std::vector<std::string> Store::writes() {
   return paths;
 }
 
-std::string contents_of(const std::string& path) { return read_file_at(AT_FDCWD, path).value_or(""); }
+std::string contents_of(const std::string& path) {
+  return read_file_at(AT_FDCWD, path).value_or("");
+}
 
 }  // namespace profpack::test::fleet

@@ -21,12 +21,14 @@ constexpr std::int64_t kPeriod = 10'000'000;
 
 // Ten seconds of CPU samples, by function.
 std::string bundle_of(const std::string& host, const std::map<std::string, std::int64_t>& samples,
-                      const std::string& start = "2026-01-02T03:00:00Z", const std::string& zone = "a") {
+                      const std::string& start = "2026-01-02T03:00:00Z",
+                      const std::string& zone = "a") {
   std::vector<Row> rows;
   rows.reserve(samples.size());
-  for (const auto& [name, count] : samples) rows.push_back({{name, "main"}, {count, count * kPeriod}});
+  for (const auto& [name, count] : samples)
+    rows.push_back({{name, "main"}, {count, count * kPeriod}});
   analysis::write_profile("cpu.pb", analysis::cpu_shape(), rows);
-  Contents contents = read_contents("cpu.pb");
+  Contents contents = read_contents("cpu.pb").contents;
   contents.manifest.set_host(host);
   contents.manifest.set_start(start);
   contents.manifest.set_end(start);
@@ -58,9 +60,12 @@ TEST_SUITE_BEGIN("fleet");
 TEST_CASE("the hosts that stand out are named with their functions, and chance names none") {
   fs::create_directories("all/odd");
   std::mt19937 random;
-  const auto about = [&](double mean) { return std::poisson_distribution<std::int64_t>{mean}(random); };
+  const auto about = [&](double mean) {
+    return std::poisson_distribution<std::int64_t>{mean}(random);
+  };
   const auto usual = [&] {
-    return std::map<std::string, std::int64_t>{{"parse", about(200)}, {"reply", about(100)}, {"log", about(3)}};
+    return std::map<std::string, std::int64_t>{
+        {"parse", about(200)}, {"reply", about(100)}, {"log", about(3)}};
   };
   for (int number = 0; number < 30; ++number) {
     // Some hosts have more bundles, which is not more load.
@@ -105,7 +110,8 @@ TEST_CASE("times and tags select, and what is damaged, a copy or a merge is left
   CHECK_CONTAINS(merged({"all"}).notes, "a copy or an earlier merge: 2 files");
   CHECK(command({"merge", "all", "--tag", "zone=c", "-o", "-"}).status == 1);
   CHECK(command({"merge", "all", "--since", "01/02/2026", "-o", "-"}).status == 2);
-  CHECK_CONTAINS(output_of({"diff", "all", "all", "--old-tag", "zone=a", "--tag", "zone=b"}), "work");
+  CHECK_CONTAINS(output_of({"diff", "all", "all", "--old-tag", "zone=a", "--tag", "zone=b"}),
+                 "work");
 
   write_file("all/4.tar.gz", contents_of("all/3.tar.gz").substr(0, 500));
   CHECK(samples({}) == 321);
@@ -139,7 +145,7 @@ TEST_CASE("successive bundles of one process are not added up as if they were in
   CHECK(orders(merged({"all", "--since", "1h"}), "allocs") == 5);
 
   for (const char* name : {"all/a.tar", "all/b.tar", "all/c.tar"}) {
-    Contents contents = read_contents(name);
+    Contents contents = read_contents(name).contents;
     contents.manifest.mutable_processes(0)->set_started("2026-01-01T00:00:00Z");
     write_file(name, write_archive(pack(std::move(contents)).entries, Compression::kNone));
   }
@@ -168,14 +174,17 @@ TEST_CASE("a prefix of more than a page of objects is read whole, and its namesa
   for (int number = 1; number <= kObjects; ++number) {
     const bool is_wanted = is_long_form() || number % 50 == 0 || number > 998;
     const std::string host = "h" + std::to_string(10'000 + number);
-    write_file("objects/bucket/prod/web/" + host + (is_wanted ? "-20260102T030000Z-" : "-20250102T030000Z-") + "1.tar.gz",
+    write_file("objects/bucket/prod/web/" + host +
+                   (is_wanted ? "-20260102T030000Z-" : "-20250102T030000Z-") + "1.tar.gz",
                is_wanted ? bundle_of(host, {{"work", number}}) : "not a bundle");
   }
-  const Result result = run(store.client({"merge", "s3://bucket/prod", "--since", "2026-01-01", "--strict", "-o", "all.tar"}));
+  const Result result = run(store.client(
+      {"merge", "s3://bucket/prod", "--since", "2026-01-01", "--strict", "-o", "all.tar"}));
   REQUIRE_MESSAGE(result.status == 0, result.err);
   const WrittenBundle all{"all.tar"};
   CHECK(all.manifest.sources_size() == repeats(19 + 5, kObjects));
-  CHECK(all.profile("cpu").total("samples") == repeats(50 * 190 + 5005, kObjects * (kObjects + 1) / 2));
+  CHECK(all.profile("cpu").total("samples") ==
+        repeats(50 * 190 + 5005, kObjects * (kObjects + 1) / 2));
 }
 
 TEST_SUITE_END();

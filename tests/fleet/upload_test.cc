@@ -17,7 +17,8 @@ struct Uploading {
   }
 
   [[nodiscard]] Result capture_into_folder(const Arguments& options = {}) const {
-    return run(store.client(capture(Arguments{"--dir", "kept", "--upload", "s3://bucket/prod"} + options)));
+    return run(store.client(
+        capture(Arguments{"--dir", "kept", "--upload", "s3://bucket/prod"} + options)));
   }
 
   // The store has each bundle of the folder, whole and once, and no other.
@@ -42,12 +43,14 @@ std::string first_line(const std::string& text) { return text.substr(0, text.fin
 
 TEST_SUITE_BEGIN("upload");
 
-TEST_CASE_FIXTURE(Uploading, "a key tells service, time and host, whatever is in the prefix and tags") {
-  const Result result = run(store.client(
-      capture({"-o", "b.tar.zst", "--upload", "s3://bucket/a b+c/é/", "--tag", "service=../web shop"})));
+TEST_CASE_FIXTURE(Uploading,
+                  "a key tells service, time and host, whatever is in the prefix and tags") {
+  const Result result = run(store.client(capture(
+      {"-o", "b.tar.zst", "--upload", "s3://bucket/a b+c/é/", "--tag", "service=../web shop"})));
   REQUIRE_MESSAGE(result.status == 0, result.err);
   const std::string key = Store::writes().at(0);
-  const std::string form = "objects/bucket/a b+c/é/_._web_shop/20??????T??????Z-*-" + program.id() + "-*.tar.zst";
+  const std::string form =
+      "objects/bucket/a b+c/é/_._web_shop/20??????T??????Z-*-" + program.id() + "-*.tar.zst";
   CHECK_MESSAGE(fnmatch(form.c_str(), key.c_str(), FNM_PATHNAME) == 0, key);
   CHECK(contents_of(key) == contents_of("b.tar.zst"));
   CHECK(run(store.client({"upload", "b.tar.zst", "--upload", "s3://bucket/a b+c/é"})).status == 0);
@@ -55,7 +58,8 @@ TEST_CASE_FIXTURE(Uploading, "a key tells service, time and host, whatever is in
   CHECK_CONTAINS(run(store.client({"show", "s3://bucket/a b+c"})).out, "grower");
 }
 
-TEST_CASE_FIXTURE(Uploading, "credentials come from the variables or the file, and are never shown") {
+TEST_CASE_FIXTURE(Uploading,
+                  "credentials come from the variables or the file, and are never shown") {
   const Arguments upload = capture({"--dir", "kept", "--upload", "s3://bucket"});
   const Result without = run(store.client(upload, {"AWS_PROFILE=support"}));
   CHECK(without.status == 4);
@@ -79,7 +83,8 @@ TEST_CASE_FIXTURE(Uploading, "credentials come from the variables or the file, a
   }
 }
 
-TEST_CASE_FIXTURE(Uploading, "a signed link gets one bundle, and is in no message or process list") {
+TEST_CASE_FIXTURE(Uploading,
+                  "a signed link gets one bundle, and is in no message or process list") {
   const std::string link = store.url() + "/desk/ticket?Signature=link-secret";
   store.command("stuck");
   Child agent{store.client(capture({"--dir", "kept", "--upload", link}), {"NO_KEYS=1"})};
@@ -100,7 +105,8 @@ TEST_CASE_FIXTURE(Uploading, "a signed link gets one bundle, and is in no messag
   CHECK(run(store.client({"serve", program.id(), "--every", "1s", "--upload", link})).status == 2);
 }
 
-TEST_CASE_FIXTURE(Uploading, "whatever ails the store, the file stays, and the next run stores it once") {
+TEST_CASE_FIXTURE(Uploading,
+                  "whatever ails the store, the file stays, and the next run stores it once") {
   const std::string mood = each_of({"403", "503", "mute", "cut", "stopped"});
   Result failed;
   if (mood == "stopped") {
@@ -120,9 +126,11 @@ TEST_CASE_FIXTURE(Uploading, "whatever ails the store, the file stays, and the n
   check_all_stored_once(3);
 }
 
-TEST_CASE_FIXTURE(Uploading, "a stuck store delays no capture, and a restarted agent sends the rest") {
-  const Arguments serve = with_messages(
-      store.client({"serve", program.id(), "--socket", "agent.sock", "--dir", "kept", "--on-signal", "USR2", "--cpu", "0", "--upload", "s3://bucket"}));
+TEST_CASE_FIXTURE(Uploading,
+                  "a stuck store delays no capture, and a restarted agent sends the rest") {
+  const Arguments serve =
+      with_messages(store.client({"serve", program.id(), "--socket", "agent.sock", "--dir", "kept",
+                                  "--on-signal", "USR2", "--cpu", "0", "--upload", "s3://bucket"}));
   store.command("stuck");
   {
     Child agent{serve};
@@ -162,7 +170,8 @@ TEST_CASE_FIXTURE(Uploading, "a bundle that was taken without --upload is never 
 }
 
 TEST_CASE_FIXTURE(Uploading, "run uploads its last bundle, and exits as its command did") {
-  CHECK(run(store.client({"run", "--dir", "kept", "--upload", "s3://bucket", "--", "/bin/false"})).status == 1);
+  CHECK(run(store.client({"run", "--dir", "kept", "--upload", "s3://bucket", "--", "/bin/false"}))
+            .status == 1);
   check_all_stored_once(1);
 }
 
@@ -173,7 +182,8 @@ TEST_CASE_FIXTURE(Uploading, "--at starts at that time, and says so if it is pas
   const WrittenBundle bundle{"b.tar"};
   CHECK(bundle.manifest.start() >= soon);
   CHECK(bundle.tags.at("at") == soon);
-  CHECK_CONTAINS(run(store.client(capture({"--at", utc_text(now - 1min), "-qo", "-"}))).err, "starts late");
+  CHECK_CONTAINS(run(store.client(capture({"--at", utc_text(now - 1min), "-qo", "-"}))).err,
+                 "starts late");
   for (const char* wrong : {"15:04", "5m", "2026-01-02T15:04:05", "2001-01-01T00:00:00Z"}) {
     CHECK(run(store.client(capture({"--at", wrong}))).status == 2);
   }

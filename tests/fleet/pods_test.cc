@@ -1,5 +1,4 @@
-// The pod of packaging/kubernetes/sidecar.yaml, imitated: two containers that share a pid namespace
-// and a user, but no files except the probe's volume, with no capabilities and no perf events.
+// The pods of packaging/kubernetes, imitated with namespaces and capabilities.
 #include "agent.h"
 #include "fixtures.h"
 #include "shell.h"
@@ -7,7 +6,8 @@
 namespace profpack::test::fleet {
 namespace {
 
-// Takes profpack, the probe and the program. Only the application's container has /mnt/app.
+// Two containers share a pid namespace and a user, but only the application's has /mnt/app.
+// Takes profpack, the probe and the program.
 constexpr auto kPod = R"sh(
 confined='setpriv --reuid 65532 --regid 65532 --clear-groups --bounding-set -all --no-new-privs'
 install -D -m 644 "$1" -t volume
@@ -34,10 +34,28 @@ TEST_CASE("a sidecar with no privileges gets every profile of the container besi
   REQUIRE_MESSAGE(reply.status == 200, reply.body);
   const OpenedBundle bundle{reply.body};
   CHECK(bundle.entries.size() == 7);
-  for (const auto& entry : bundle.entries) CHECK_MESSAGE(entry.second.status == "ok", entry.second.reason);
+  for (const auto& entry : bundle.entries)
+    CHECK_MESSAGE(entry.second.status == "ok", entry.second.reason);
   CHECK(bundle["cpu"].source == "timer");
   CHECK(bundle.profile("heap").under("leak_by_malloc").total() > 30e6);
   CHECK(bundle.profile("goroutine").under("old_worker").total() == 1);
+}
+
+TEST_CASE("the capabilities that a node's agent asks for give every profile, and fewer do not" *
+          doctest::skip(!is_root())) {
+  const std::string file = source_file("packaging/kubernetes/" + each_of({"daemonset", "debug"}));
+  const std::string granted = shell(R"(sed -n 's/.*add: \[\(.*\)\]/-all,+\L\1/p' )" + file +
+                                    R"(.yaml | sed 's/, /,+/g' | tr -d '\n')");
+  const Target program{with_probe({target("leaker")}), {.as_ordinary_user = true}};
+  const auto is_complete_with = [&](const std::string& capabilities) {
+    const Result result =
+        run({"unshare", "--mount", "setpriv", "--no-new-privs", "--bounding-set", capabilities,
+             profpack(), "capture", program.id(), "--cpu", "100ms", "--strict", "-o", "-"});
+    return result.status == 0 && OpenedBundle{result.out}["cpu"].source == "perf";
+  };
+  CHECK(is_complete_with(granted));
+  CHECK(!is_complete_with(granted + ",-sys_ptrace"));
+  CHECK(!is_complete_with(granted + ",-dac_override"));
 }
 
 TEST_SUITE_END();
