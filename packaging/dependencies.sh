@@ -18,7 +18,10 @@ long_test_packages=(
   apache2-utils clang-19 debootstrap default-jdk-headless libclang-rt-19-dev libmemcached-tools
   lintian make nodejs perl
 )
-lint_packages=(clang-format-19 clang-tidy-19 eslint git node-css-tree node-typescript shellcheck)
+peer_packages=(elfutils gdb heaptrack libunwind8 linux-perf)
+lint_packages=(
+  clang-format-19 clang-tidy-22 eslint flake8 git node-css-tree node-typescript shellcheck
+)
 
 # The tests start servers of their own, and need none of these to run.
 declare -A service_of=(
