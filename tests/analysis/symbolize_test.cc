@@ -115,7 +115,7 @@ TEST_CASE("symbolize names CPU samples and the trace, also in a merge of two pro
     }
   }
   CHECK_CONTAINS(stacks, "shapes::Mill<long>::grind;shapes::Mill<long>::inlined_step;spin;");
-  CHECK(!contains(stacks, "app+0x"));
+  CHECK_MESSAGE(!contains(stacks, "app+0x"), stacks);
 }
 
 TEST_CASE("symbolize refuses a debug file of another build, by whatever name it comes") {

@@ -33,7 +33,8 @@ def main(scale: int) -> None:
         print([status_of_fork(status) for status in range(5 * min(scale, 40))])
         print(sum(digests))
     signal.setitimer(signal.ITIMER_REAL, 0)
-    print(subprocess.run(["sort"], input="b\na\n", capture_output=True, text=True, check=True).stdout)
+    done = subprocess.run(["sort"], input="b\na\n", capture_output=True, text=True, check=True)
+    print(done.stdout)
 
 
 if __name__ == "__main__":
