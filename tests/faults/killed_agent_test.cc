@@ -97,7 +97,7 @@ TEST_CASE("whenever profpack is killed, the target runs on, and what was turned 
     if (fs::exists("b.tar")) CHECK(!OpenedBundle::from_file("b.tar").entries.empty());
     fs::remove("b.tar");
   }
-  // Only a stop or a signal can touch a wait. docs/safety.md gives the odds.
+  // Only a stop or a signal can touch a wait. docs/safety.md says when.
   const double cut_short = program.fact("waits_cut_short");
   CHECK(cut_short <= (way.name.starts_with("perf") || way.name == "trace" ? 0 : kills));
   if (is_long_form()) {
