@@ -21,6 +21,7 @@ collectors_lib = static_library(
   'collector.cc', 'cpu_source.cc', 'probe_profile.cc', 'profile_encoder.cc', 'session.cc',
   'symbol_cache.cc', 'symbolizer.cc', 'thread_text.cc', 'trace_encoder.cc',
   dependencies: [proto_dep, inject_dep, symbols_dep],
+  cpp_pch: library_headers,
 )
 collectors_dep = declare_dependency(link_with: collectors_lib, include_directories: '.',
                                     dependencies: [proto_dep, inject_dep, symbols_dep])

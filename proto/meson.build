@@ -1,5 +1,7 @@
 protobuf_dep = dependency('protobuf')
 protoc = find_program('protoc')
+# gcc forgets the pragmas in what it precompiles, so it may warn falsely about char_traits.h.
+library_headers = meson.current_source_dir() / 'precompiled/libraries.h'
 
 schemas = ['api', 'findings', 'manifest', 'origin', 'profile', 'sources', 'trace', 'views']
 message_sources = []

@@ -34,6 +34,7 @@ executable(
   # They mostly wait for other processes, so a quick build matters more than quick code.
   override_options: ['optimization=0'],
   cpp_args: '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS',
+  cpp_pch: library_headers,
   dependencies: [analysis_dep, capture_dep, report_dep, remote_dep, schedule_dep,
                  dependency('libarchive'), dependency('nettle'), dependency('libdw'), zlib_dep],
 )

@@ -6,6 +6,7 @@ analysis_lib = static_library(
   # Only libdebuginfod's header: the library is loaded when it is asked for.
   dependencies: [capture_dep, report_dep, store_dep,
                  dependency('libdebuginfod').partial_dependency(compile_args: true)],
+  cpp_pch: library_headers,
 )
 analysis_dep = declare_dependency(link_with: analysis_lib, include_directories: '.',
                                   dependencies: [capture_dep, report_dep])

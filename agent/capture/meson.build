@@ -14,6 +14,7 @@ capture_lib = static_library(
   'privacy/secret_shapes.cc',
   include_directories: capture_includes,
   dependencies: capture_needs,
+  cpp_pch: library_headers,
 )
 capture_dep = declare_dependency(link_with: capture_lib, include_directories: capture_includes,
                                  dependencies: capture_needs)

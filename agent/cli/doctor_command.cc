@@ -2,6 +2,8 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "common_options.h"
 #include "engine_link.h"
 #include "interrupts.h"
@@ -34,7 +36,7 @@ struct Abilities {
 
 std::string setting(const std::string& path) {
   const std::string text = read_file_at(AT_FDCWD, path).value_or("");
-  return text.empty() ? "absent" : text.substr(0, text.find('\n'));
+  return text.empty() ? "absent" : std::string{text.begin(), std::ranges::find(text, '\n')};
 }
 
 std::string field_after(const std::string& path, std::string_view key, std::string_view otherwise) {

@@ -8,5 +8,6 @@ cli_lib = static_library(
   'upload_command.cc',
   dependencies: [server_dep, analysis_dep, manual_dep, remote_dep, schedule_dep, sidecar_dep,
                  dependency('CLI11'), dependency('tomlplusplus')],
+  cpp_pch: library_headers,
 )
 cli_dep = declare_dependency(link_with: cli_lib, include_directories: '.')

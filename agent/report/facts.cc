@@ -145,7 +145,7 @@ std::string period_text(const std::string& start, const std::string& end) {
   const auto day = [](const std::string& time) { return time.substr(0, 10); };
   const auto hour = [](const std::string& time) { return time.substr(11, 8); };
   if (!is_utc_text(start)) return joined({start, end}, " to ");
-  std::string text = day(start) + " " + hour(start);
+  std::string text = joined({day(start), hour(start)}, " ");
   if (is_utc_text(end) && end != start) {
     text += " to " + joined({day(end) == day(start) ? "" : day(end), hour(end)}, " ");
   }

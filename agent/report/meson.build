@@ -14,6 +14,7 @@ report_lib = static_library(
   'pack.cc', 'page.cc', 'page_data.cc', 'screen.cc', 'sections.cc', 'short_name.cc', 'stacks.cc',
   'summary.cc', web_assets,
   dependencies: bundle_dep,
+  cpp_pch: library_headers,
 )
 report_dep = declare_dependency(link_with: report_lib, include_directories: '.',
                                 dependencies: bundle_dep)

@@ -5,6 +5,7 @@ server_lib = static_library(
   'http_server.cc', 'index_page.cc', 'listeners.cc', 'metrics.cc', 'pprof_routes.cc', 'router.cc',
   'server.cc', 'statsd.cc', 'symbol_route.cc', 'targets.cc',
   dependencies: [capture_dep, report_dep, dependency('boost', version: '>=1.81')],
+  cpp_pch: library_headers,
 )
 server_dep = declare_dependency(link_with: server_lib, include_directories: '.',
                                 dependencies: [capture_dep, report_dep])
