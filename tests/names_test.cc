@@ -1,5 +1,10 @@
-#include <algorithm>
+#include <fcntl.h>
 
+#include <algorithm>
+#include <sstream>
+
+#include "io.h"
+#include "module_symbols.h"
 #include "shell.h"
 #include "testing.h"
 
@@ -59,6 +64,24 @@ TEST_CASE("frames have demangled names, lines and inlined calls, however the pro
   CHECK(bundle.profile("cpu").build_ids.at(0).size() == 40);
   check_has_source(hot_loop(bundle));
 }
+
+#if defined(__x86_64__)
+TEST_CASE("the stubs that lead to other modules have the names that objdump gives them") {
+  const std::string flags = each_of({"-fuse-ld=bfd", "-fuse-ld=gold", "-no-pie", "-Wl,-z,ibtplt"});
+  std::istringstream labels{
+      shell("echo 'int main(int n, char** a) { puts(*a); sleep(n); }' | c++ -s -o app " + flags +
+            " -include stdio.h -include unistd.h -xc++ -; "
+            R"(objdump -d app | sed -nE 's/^(\w+) <(\w+@plt)>:/\1 \2/p')")};
+  const UniqueFd file = open_at(AT_FDCWD, "app", O_RDONLY);
+  ModuleSymbols symbols{file.get(), "app", [](const std::string&, const auto&) {}};
+  std::size_t stubs = 0;
+  std::uint64_t address = 0;
+  for (std::string name; labels >> std::hex >> address >> name; ++stubs) {
+    CHECK(symbols.lookup(address + 4).at(0).name == name);
+  }
+  CHECK(stubs >= 2);
+}
+#endif
 
 TEST_CASE("a stripped program takes names only from a debug file of its own build") {
   fs::copy_file(target("busy"), "app");

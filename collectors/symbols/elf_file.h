@@ -25,14 +25,13 @@ class ElfFile {
   [[nodiscard]] std::string_view bytes() const;
   [[nodiscard]] std::size_t table_bytes() const;  // of symbols and DWARF, as unpacked so far
   [[nodiscard]] std::string build_id() const;     // in hex
+  [[nodiscard]] Elf_Scn* section(std::string_view name) const;  // or null
   [[nodiscard]] bool has_section(std::string_view name) const { return section(name) != nullptr; }
 
   // The symbols that a stripped file may keep, compressed, in .gnu_debugdata; or null.
   [[nodiscard]] std::unique_ptr<ElfFile> mini_debug_info() const;
 
  private:
-  [[nodiscard]] Elf_Scn* section(std::string_view name) const;
-
   std::unique_ptr<std::string> storage_;
   std::unique_ptr<Elf, decltype(&elf_end)> elf_;
   std::uint64_t room_ = 0;  // if it is a copy

@@ -1,6 +1,6 @@
 symbols_lib = static_library(
   'symbols',
-  'debug_files.cc', 'debug_info.cc', 'demangle.cc', 'elf_file.cc', 'elf_summary.cc',
+  'call_stubs.cc', 'debug_files.cc', 'debug_info.cc', 'demangle.cc', 'elf_file.cc', 'elf_summary.cc',
   'kernel_symbols.cc', 'module_symbols.cc', 'perf_map.cc', 'symbol_table.cc',
   include_directories: 'api',
   dependencies: [dependency('libdw'), dependency('libelf'), dependency('liblzma'), zlib_dep, fmt_dep,

@@ -54,10 +54,11 @@ std::vector<SourceFrame> ModuleSymbols::lookup(std::uint64_t address) {
     sources_->with_dwarf([&] { frames = sources_->debug_info->lookup(address); });
   }
   // The symbol names the real function best: it is qualified, and reads the same without DWARF.
-  if (const auto [symbol, start] = sources_->symbols->find(address); !symbol.empty()) {
+  if (const auto [symbol, start, is_stub] = sources_->symbols->find(address); !symbol.empty()) {
     if (frames.empty()) frames.emplace_back();
-    frames.back().name = display_name(symbol);
-    frames.back().system_name = symbol;
+    const char* suffix = is_stub ? "@plt" : "";
+    frames.back().name = display_name(symbol) + suffix;
+    frames.back().system_name = std::string{symbol} + suffix;
     frames.back().offset = address - start;
   }
   if (!frames.empty() && frames.back().name.empty()) frames.clear();

@@ -2,6 +2,8 @@
 
 #include <tuple>
 
+#include "call_stubs.h"
+
 namespace profpack {
 namespace {
 
@@ -19,6 +21,10 @@ SymbolTable::SymbolTable(std::span<const ElfFile* const> files) {
           (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM)) {
         add_section(elf, at, header);
       }
+    }
+    for (const CallStub& stub : call_stubs(*file)) {
+      symbols_.add(stub.start, stub.end,
+                   {.name = stub.callee, .start = stub.start, .is_stub = true});
     }
   }
   symbols_.seal();
@@ -47,7 +53,8 @@ SymbolTable::Match SymbolTable::find(std::uint64_t address) const {
   };
   const Symbol* symbol = symbols_.find(
       address, [&](const Symbol& left, const Symbol& right) { return rank(left) < rank(right); });
-  return symbol != nullptr ? Match{without_version(symbol->name), symbol->start} : Match{};
+  if (symbol == nullptr) return {};
+  return {without_version(symbol->name), symbol->start, symbol->is_stub};
 }
 
 }  // namespace profpack

@@ -19,6 +19,7 @@ class SymbolTable {
   struct Match {
     std::string_view name;
     std::uint64_t start = 0;
+    bool is_stub = false;  // that leads to the function of this name
   };
   [[nodiscard]] Match find(std::uint64_t address) const;
 
@@ -26,7 +27,8 @@ class SymbolTable {
   struct Symbol {
     const char* name;
     std::uint64_t start;
-    bool is_local;
+    bool is_local = false;
+    bool is_stub = false;
   };
 
   void add_section(Elf* elf, Elf_Scn* section, const GElf_Shdr& header);

@@ -1,0 +1,20 @@
+// The stubs through which a module calls other modules' functions. They have no symbols.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "elf_file.h"
+
+namespace profpack {
+
+struct CallStub {
+  std::uint64_t start;
+  std::uint64_t end;
+  const char* callee;  // lives as long as the file
+};
+
+// Each is matched by the slot that it jumps through, never by its order. Only x86-64's are known.
+std::vector<CallStub> call_stubs(const ElfFile& file);
+
+}  // namespace profpack
