@@ -82,8 +82,9 @@ void open_region(const region::Rates& rates, const region::Rates& rates_when_on,
                  std::uint32_t flags, const std::optional<region::Injection>& lease = {}) {
   region::Header* header = arena::create();
   if (header == nullptr) return;
+  // The clock that stamps files, so that no later change to a module can seem earlier.
   timespec now{};
-  system_call(SYS_clock_gettime, CLOCK_REALTIME, &now);
+  system_call(SYS_clock_gettime, CLOCK_REALTIME_COARSE, &now);
   header->version = region::kVersion;
   header->pid = static_cast<pid_t>(system_call(SYS_getpid));
   system_call(SYS_prctl, PR_GET_NAME, header->name.data());
