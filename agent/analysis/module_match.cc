@@ -69,6 +69,10 @@ std::vector<SourceFrame> ModuleMatch::look_up(const Placement& placement, std::u
   return symbols_->lookup(address - bias->second);
 }
 
+std::vector<SourceFrame> ModuleMatch::look_up_linked(std::uint64_t address) {
+  return symbols_ ? symbols_->lookup(address) : std::vector<SourceFrame>{};
+}
+
 void ModuleMatch::match_by_build_id(const WantedModule& module, DebugStore& store) {
   const std::vector<StoredElf> files = store.files_of(module.build_id);
   if (!files.empty()) {

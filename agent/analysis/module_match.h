@@ -36,6 +36,9 @@ class ModuleMatch {
   // Empty unless the file is proved to be the one that ran, and has a name for the address.
   std::vector<SourceFrame> look_up(const Placement& placement, std::uint64_t address);
 
+  // The same for a link-time address that no profile has. Only for a module with a build ID.
+  std::vector<SourceFrame> look_up_linked(std::uint64_t address);
+
   [[nodiscard]] bool is_found() const { return symbols_ != nullptr; }
   [[nodiscard]] bool has_refused() const { return has_refused_; }
   // Where the names come from, or why there are none.

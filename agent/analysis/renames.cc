@@ -41,7 +41,26 @@ void replace_frame(std::string& text, const std::string& unnamed, const std::str
   if (std::isxdigit(next) == 0) text.replace(at, unnamed.size(), name);
 }
 
+// Empty unless it is profpack's own, and whole.
+std::optional<std::string> unpack_and_rename(const std::string& packed,
+                                             const FrameRenamer& rename) {
+  Quota quota = ProfileQuotas{}.bytes;
+  const Gunzipped trace = gunzip(packed, quota);
+  return trace.is_whole ? rename_trace_frames(trace.bytes, rename) : std::nullopt;
+}
+
 }  // namespace
+
+std::set<std::string> unnamed_frames_in_trace(const Contents& contents) {
+  std::set<std::string> names;
+  const auto trace = contents.profiles.find("trace");
+  if (trace == contents.profiles.end() || !is_gzip(trace->second.opaque)) return names;
+  unpack_and_rename(trace->second.opaque, [&](const std::string& name) {
+    if (module_of_unnamed(name)) names.insert(name);
+    return Renames::Frames{{name}};
+  });
+  return names;
+}
 
 Renames::Key Renames::key_of(const std::string& old_name, const Frames& frames) {
   return {old_name, module_of_unnamed(old_name) ? 0 : frames.back().offset};
@@ -144,10 +163,7 @@ void Renames::rename_evidence(manifest::Finding::Evidence& evidence) const {
 }
 
 std::optional<std::string> Renames::rename_trace(const std::string& packed) const {
-  Quota quota = ProfileQuotas{}.bytes;
-  const Gunzipped trace = gunzip(packed, quota);
-  if (!trace.is_whole) return std::nullopt;
-  const auto renamed = rename_trace_frames(trace.bytes, [&](const std::string& name) {
+  const auto renamed = unpack_and_rename(packed, [&](const std::string& name) {
     const Frames* frames = find_unnamed(name);
     return frames != nullptr ? *frames : Frames{{name}};
   });

@@ -16,6 +16,8 @@
 
 namespace profpack {
 
+std::set<std::string> unnamed_frames_in_trace(const Contents& contents);
+
 // Text that could mean two different frames, as in two builds of one program, is left as it is.
 class Renames {
  public:

@@ -53,6 +53,7 @@ struct Site {
 struct Job {
   WantedModule module;
   std::map<std::pair<Placement, std::uint64_t>, Site> sites;
+  std::map<std::uint64_t, Site> trace_sites;  // by link-time address
 };
 using Jobs = std::map<std::pair<std::string, std::string>, Job>;  // by path and build ID
 
@@ -84,6 +85,18 @@ Sites add_jobs(const pprof::Profile& profile, Jobs& jobs) {
   return sites;
 }
 
+// A trace has samples of its own, and tells their modules only by file name.
+void add_trace_sites(const Contents& contents, Jobs& jobs) {
+  for (const std::string& name : unnamed_frames_in_trace(contents)) {
+    const std::string_view module = module_of_unnamed(name).value_or("");
+    const auto address = parse_number<std::uint64_t>(name.substr(module.size() + 1), 16);
+    for (auto& [key, job] : jobs) {
+      if (file_name_of(job.module.path) != module || job.module.build_id.empty()) continue;
+      if (address) job.trace_sites[*address].old_name = name;
+    }
+  }
+}
+
 Frames if_better(Frames frames, const std::string& old_name) {
   if (frames.empty() || (!is_unnamed(old_name) && frames.front().file.empty())) return {};
   for (SourceFrame& frame : frames) {
@@ -96,6 +109,9 @@ Frames if_better(Frames frames, const std::string& old_name) {
 
 void run_job(Job& job, DebugStore& store, Symbolized& result, manifest::Manifest& manifest) {
   ModuleMatch match{job.module, store};
+  for (auto& [address, site] : job.trace_sites) {
+    site.frames = if_better(match.look_up_linked(address), site.old_name);
+  }
   std::size_t named = 0;
   std::size_t unnamed = 0;
   for (auto& [place, site] : job.sites) {
@@ -195,12 +211,14 @@ Symbolized symbolize(Contents& contents, DebugStore& store) {
   for (const auto& [name, stored] : contents.profiles) {
     if (stored.message) sites[name] = add_jobs(*stored.message, jobs);
   }
+  add_trace_sites(contents, jobs);
 
   Symbolized result;
   Renames renames;
   for (auto& [key, job] : jobs) {
     run_job(job, store, result, contents.manifest);
     for (const auto& [place, site] : job.sites) renames.add(site.old_name, site.frames);
+    for (const auto& [place, site] : job.trace_sites) renames.add(site.old_name, site.frames);
   }
 
   for (manifest::Profile& entry : *contents.manifest.mutable_profiles()) {

@@ -52,6 +52,20 @@ std::multiset<std::string> deadlock_in(const OpenedBundle& bundle) {
   return stacks;
 }
 
+std::string stacks_in_trace(const OpenedBundle& bundle) {
+  perfetto::protos::Trace trace;
+  REQUIRE(trace.ParseFromString(gunzip(bundle.files.at("profiles/trace.pb.gz"))));
+  std::map<std::uint64_t, std::string> names;
+  std::string stacks;
+  for (const auto& packet : trace.packet()) {
+    for (const auto& name : packet.interned_data().function_names()) names[name.iid()] = name.str();
+    for (const auto& stack : packet.interned_data().callstacks()) {
+      for (const std::uint64_t frame : stack.frame_ids()) stacks += names.at(frame) + ";";
+    }
+  }
+  return stacks;
+}
+
 bool has_inlined_frames(const OpenedBundle& bundle) {
   const OpenedProfile stock = bundle.profile("heap").under(kStock);
   return !stock.samples.empty() && stock.samples[0].has_chain({kReserve, kStock, "open_shop"});
@@ -104,16 +118,17 @@ TEST_CASE("symbolize names CPU samples and the trace, also in a merge of two pro
   }
   CHECK(pids.size() == 2);
 
-  perfetto::protos::Trace trace;
-  REQUIRE(trace.ParseFromString(gunzip(named("1.tar").files.at("profiles/trace.pb.gz"))));
-  std::map<std::uint64_t, std::string> names;
-  std::string stacks;
-  for (const auto& packet : trace.packet()) {
-    for (const auto& name : packet.interned_data().function_names()) names[name.iid()] = name.str();
-    for (const auto& stack : packet.interned_data().callstacks()) {
-      for (const std::uint64_t frame : stack.frame_ids()) stacks += names.at(frame) + ";";
-    }
-  }
+  const std::string stacks = stacks_in_trace(named("1.tar"));
+  CHECK_CONTAINS(stacks, "shapes::Mill<long>::grind;shapes::Mill<long>::inlined_step;spin;");
+  CHECK_MESSAGE(!contains(stacks, "app+0x"), stacks);
+}
+
+TEST_CASE("symbolize names the frames that only the trace has") {
+  release("busy");
+  const Target busy{with_probe({"bare/app"})};
+  capture_to("1.tar", busy, {"--trace", "400ms", "--only", "threadcreate,trace"});
+  const OpenedBundle named{output_of({"symbolize", "1.tar", "--debug-dir", "vendor", "-o", "-"})};
+  const std::string stacks = stacks_in_trace(named);
   CHECK_CONTAINS(stacks, "shapes::Mill<long>::grind;shapes::Mill<long>::inlined_step;spin;");
   CHECK_MESSAGE(!contains(stacks, "app+0x"), stacks);
 }
