@@ -85,9 +85,10 @@ class Errand {
 
   // False if there is a bundle to upload, and that fails.
   bool upload(const std::stop_token& cancel) {
-    if (store().outbox() == nullptr || !path_) return true;
+    Outbox* outbox = store().outbox();
+    if (outbox == nullptr || !path_) return true;
     std::fflush(stdout);
-    return store().outbox()->send_now(*path_, cancel, console_log(options_.reporting.quiet));
+    return outbox->send_now(*path_, cancel, console_log(options_.reporting.quiet));
   }
 
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the constructor fills it or throws

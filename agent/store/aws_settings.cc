@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <pwd.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -47,7 +48,14 @@ std::string_view without_comment(std::string_view line) {
   return trimmed(line.substr(0, std::min(line.find(" #"), line.find(" ;"))));
 }
 
+// A scheduler that starts a task as another user may leave it root's HOME.
+bool is_in_anothers_home(const std::string& path) {
+  const std::string folder = home() + "/";
+  return path.starts_with(folder + ".aws/") && access(folder.c_str(), X_OK) != 0;
+}
+
 Section read_section(const std::string& path, const std::string& profile) {
+  if (is_in_anothers_home(path)) return {};
   const auto file = read_file_at(AT_FDCWD, path);
   if (!file && errno != ENOENT && errno != ENOTDIR) {
     throw std::runtime_error{

@@ -83,6 +83,19 @@ TEST_CASE_FIXTURE(Uploading,
   }
 }
 
+TEST_CASE_FIXTURE(Uploading, "a home that the user may not enter holds no settings") {
+  REQUIRE(run(store.client(capture({"-o", "b.tar"}))).status == 0);
+  fs::permissions("b.tar", fs::perms::others_read, fs::perm_options::add);
+  fs::create_directory("locked");
+  fs::permissions("locked", fs::perms::none);
+  const Result result = run(store.client({"upload", "b.tar", "--upload", "s3://bucket"},
+                                         {"HOME=locked", "AWS_ACCESS_KEY_ID=key-id",
+                                          "AWS_SECRET_ACCESS_KEY=very/secret+key"}),
+                            {.as_ordinary_user = true});
+  CHECK_MESSAGE(result.status == 0, result.err);
+  CHECK(Store::writes().size() == 1);
+}
+
 TEST_CASE_FIXTURE(Uploading,
                   "a signed link gets one bundle, and is in no message or process list") {
   const std::string link = store.url() + "/desk/ticket?Signature=link-secret";
