@@ -174,7 +174,7 @@ void Watch::record_remains(const std::shared_ptr<Session>& session, const manife
 
 // A service that comes back at all usually does so soon, so the search slows down with time.
 std::shared_ptr<Session> Watch::await_return(Targets& targets, const std::stop_token& stop) {
-  const auto start = Clock::now();
+  const auto start = Clock::now();  // NOLINT(*.DeadStores): it is read after an exception
   for (bool has_told = false; !stop.stop_requested(); has_told = true) {
     recorder_.retry_unsaved();
     try {

@@ -31,7 +31,7 @@ struct Address {
 Address look_up(const std::string& host, const std::string& port) {
   const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_DGRAM};
   addrinfo* found = nullptr;
-  if (getaddrinfo(host.c_str(), port.c_str(), &hints, &found) != 0) return {};
+  if (getaddrinfo(host.c_str(), port.c_str(), &hints, &found) != 0 || found == nullptr) return {};
   const addrinfo* best = found;
   while (best != nullptr && best->ai_family != AF_INET) best = best->ai_next;
   if (best == nullptr) best = found;
