@@ -62,12 +62,23 @@ void check_coverage(const Member& member, const ProbeSnapshot& snapshot,
            "a runtime's heap, a pool from mmap or a built-in allocator needs its own profiler"});
 }
 
+// Only an injected probe has this trouble often: the program may have saved the address of `free`.
+void check_frees(const ProbeSnapshot& snapshot, RawProfile& profile) {
+  if (!snapshot.injection || (snapshot.flags & region::kMissedFree) == 0) return;
+  profile.misses_frees = true;
+  add_gap(profile, {"some frees go past the injected probe, as through a pointer to free that was "
+                    "saved earlier, so freed blocks seem live",
+                    "start it with: profpack run --exec -- COMMAND"});
+}
+
 // What injected probes came too late for, in all processes together.
 class LateStart {
  public:
-  void add(const ProbeSnapshot& snapshot) {
+  void add(const Member& member, const ProbeSnapshot& snapshot) {
     if (!snapshot.injection) return;
-    older_bytes_ += static_cast<double>(snapshot.injection->older_bytes);
+    const auto older = static_cast<double>(snapshot.injection->older_bytes);
+    older_bytes_ += older;
+    newer_bytes_ += std::max(static_cast<double>(member.peak().anonymous_bytes) - older, 0.0);
     if (snapshot.start_unix_ns >= since_ns_) return;
     since_ns_ = snapshot.start_unix_ns;
     paused_ns_ = snapshot.injection->paused_ns;
@@ -84,6 +95,8 @@ class LateStart {
                             static_cast<double>(paused_ns_) / kSecondNs);
     }
     reason += fmt::format("; {:.1f} MiB of resident memory is older", older_bytes_ / kMib);
+    // Beside the profile's total, this shows a leak that goes past the probe.
+    if (newer_bytes_ >= kMib) reason += fmt::format(", and {:.1f} MiB newer", newer_bytes_ / kMib);
     add_gap(profile,
             {reason, "for all of the heap, start it with: profpack run --exec -- COMMAND"});
   }
@@ -92,6 +105,7 @@ class LateStart {
   std::uint64_t since_ns_ = UINT64_MAX;
   std::uint64_t paused_ns_ = 0;
   double older_bytes_ = 0;
+  double newer_bytes_ = 0;
 };
 
 RawProfile collect_memory(const Collection& collection, std::string default_sample_type) {
@@ -124,7 +138,8 @@ RawProfile collect_memory(const Collection& collection, std::string default_samp
         const std::size_t first = profile.samples.size();
         add_process(member, snapshot, counts_live, profile);
         check_coverage(member, snapshot, std::span{profile.samples}.subspan(first), profile);
-        late_start.add(snapshot);
+        check_frees(snapshot, profile);
+        late_start.add(member, snapshot);
       });
   late_start.tell(result);
   return result;

@@ -36,6 +36,7 @@ struct RawProfile {
   std::vector<Obstacle> gaps;  // any makes the profile partial
   std::string note;            // for the manifest
   bool is_estimate = false;
+  bool misses_frees = false;
   std::shared_ptr<RawTrace> trace;                 // instead of samples
   std::map<std::string, std::string> attachments;  // more files for the bundle, by path
   std::optional<std::uint64_t> allocator_slack;    // resident but free, where the allocator says so

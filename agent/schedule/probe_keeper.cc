@@ -9,6 +9,7 @@ namespace {
 
 constexpr Duration kRoundPause = 500ms;
 constexpr Duration kRetryPause = 1min;
+constexpr int kLongestRetryMinutes = 24 * 60;
 constexpr Duration kChildGrace = 2s;  // most children are gone by then
 
 bool has_lasting_probe(Member& member) {
@@ -59,7 +60,8 @@ void ProbeKeeper::make_round(const std::stop_token& stop, Duration grace) try {
       log_.event(fmt::format("{}: injected the probe into pid {}", name_, pid));
       continue;
     }
-    visit.due = Clock::now() + kRetryPause;
+    // Ever less often, since each load that fails leaves two pages behind.
+    visit.due = Clock::now() + std::min(++visit.refusals, kLongestRetryMinutes) * kRetryPause;
     const std::string complaint = Unavailable{refusals.at(pid)}.what();
     if (std::exchange(visit.complaint, complaint) != complaint && !stop.stop_requested()) {
       log_.error(fmt::format("{}: pid {} is {}", name_, pid, complaint));

@@ -21,6 +21,7 @@ class ProbeKeeper {
   struct Visit {
     Clock::time_point due;
     std::string complaint;
+    int refusals = 0;
   };
 
   void make_round(const std::stop_token& stop, Duration grace);

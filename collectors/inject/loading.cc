@@ -10,6 +10,7 @@
 #include <cstring>
 #include <map>
 #include <thread>
+#include <utility>
 
 #include "lease.h"
 #include "safe_point.h"
@@ -43,6 +44,15 @@ void check_thread(std::string_view status, bool despite_seccomp) {
   }
 }
 
+void check_descriptors(const Process& process, std::uint64_t limit) {
+  constexpr std::uint64_t kNeeded = 3;  // a copy of the probe, the loader's own of it, and one more
+  const auto open = list_numbers_at(process.folder(), process.path_of("fd"));
+  const auto used = std::ranges::count_if(open, [&](auto fd) { return std::cmp_less(fd, limit); });
+  if (used + kNeeded <= limit) return;
+  throw Unavailable{"it has used up its descriptors, and loading needs some",
+                    fmt::format("raise its limit of {} with prlimit --nofile", limit)};
+}
+
 void check_process(const Process& process, bool despite_seccomp) {
   // Before that, ptrace gave the wrong signal mask of a thread in ppoll.
   if (utsname kernel{}; uname(&kernel) != 0 || strverscmp(kernel.release, "5.1") < 0) {
@@ -61,6 +71,7 @@ void check_process(const Process& process, bool despite_seccomp) {
   if (number_after(limits, "Max file size").value_or(UINT64_MAX) < region::kChunkBytes) {
     throw Unavailable{"its limit on file size is below 1 MiB", "raise that with prlimit --fsize"};
   }
+  check_descriptors(process, number_after(limits, "Max open files").value_or(UINT64_MAX));
 }
 
 // The descriptor stays with this image. So after an exec, all that is learned here is of no effect.
@@ -98,7 +109,20 @@ class Loading {
       throw Unavailable{"it has called exec meanwhile", "capture again"};
     }
     const std::optional<pid_t> tid = choose_thread();
-    return tid && borrow(*tid, stopper);
+    if (!tid) return false;
+    waits_for_fork_ = is_fork_held_up();
+    return !waits_for_fork_ && borrow(*tid, stopper);
+  }
+
+  [[nodiscard]] Obstacle why_not() const {
+    if (waits_for_fork_) {
+      return {"a thread is held up in fork, whose locks loading needs, so nothing was loaded",
+              "try again; --only thread shows what it waits for"};
+    }
+    return {"no thread came to a point where loading is safe, so nothing was loaded",
+            fmt::format("try again; if its threads never leave the allocator, the loader, a "
+                        "transfer, a fiber or code without unwind tables, {}",
+                        kRestart)};
   }
 
  private:
@@ -149,6 +173,18 @@ class Loading {
     return best ? std::optional{best->second} : std::nullopt;
   }
 
+  // It holds locks that loading needs, and may be waiting for one that the borrowed thread holds.
+  bool is_fork_held_up() {
+    return std::ranges::any_of(process_.threads(), [&](pid_t tid) {
+      const auto call = parse_syscall(process_.read_thread(tid, "syscall").value_or(""));
+      DumpedThread thread{.label = {.tid = tid}};
+      return call && call->syscall == SYS_futex && reader_.read_if_asleep(thread) &&
+             std::ranges::any_of(thread.stack.frames, [&](const Frame& frame) {
+               return runtime_.fork.contains(frame.address);
+             });
+    });
+  }
+
   bool borrow(pid_t tid, ThreadStopper& stopper) {
     const std::vector<Mapping> mappings = process_.mappings();
     const region::Injection lease = first_lease(process_, stays_);
@@ -183,6 +219,7 @@ class Loading {
   ThreadReader reader_;
   std::map<pid_t, Sighting> sightings_;
   std::size_t turn_ = 0;
+  bool waits_for_fork_ = false;
   Clock::time_point start_ = Clock::now();
 };
 
@@ -197,13 +234,7 @@ void load_probe(const ProcessTree::LiveMember& live, const InjectSettings& setti
                 ThreadStopper& stopper, const std::function<bool()>& give_up) {
   Loading loading{live, settings};
   while (!loading.attempt(stopper)) {
-    if (give_up()) {
-      throw Unavailable{
-          "no thread came to a point where loading is safe, so nothing was loaded",
-          fmt::format("try again; if its threads never leave the allocator, the loader, a transfer "
-                      "or code without unwind tables, {}",
-                      kRestart)};
-    }
+    if (give_up()) throw Unavailable{loading.why_not()};
     std::this_thread::sleep_for(kLookPause);
   }
 }

@@ -97,6 +97,13 @@ void locate(Function*& function, const Library& library, std::string_view name) 
   function = reinterpret_cast<Function*>(library.module->bias + symbol->st_value);
 }
 
+// Empty if there is no such function.
+unwind::AddressRange code_of(const Library& library, std::string_view name) {
+  const Elf64_Sym symbol = library.exports.find(name).value_or(Elf64_Sym{});
+  const std::uint64_t start = library.module->bias + symbol.st_value;
+  return {start, start + symbol.st_size};
+}
+
 loader::Libc functions_of(const Library& libc) {
   loader::Libc functions{};
   locate(functions.dlopen, libc, "dlopen");
@@ -174,11 +181,9 @@ Runtime::Runtime(const Process& process, const AddressSpace& space, const Unique
     if (may_allocate && &library != &glibc) allocators.insert(library.module->image.get());
   }
   for (std::string_view names = kHarmlessFunctions; !names.empty();) {
-    if (const auto symbol = glibc.exports.find(take_word(names))) {
-      const std::uint64_t start = module.bias + symbol->st_value;
-      harmless_functions.push_back({start, start + symbol->st_size});
-    }
+    harmless_functions.push_back(code_of(glibc, take_word(names)));
   }
+  fork = code_of(glibc, "fork");
   const auto text = module.image->read({module.start - module.bias, module.end - module.bias});
   system_call = find_code(module, text, "\x0f\x05\xc3"sv);
   signal_return = find_code(module, text, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05"sv);

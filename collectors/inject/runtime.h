@@ -23,6 +23,7 @@ struct Runtime {
 
   // libc's functions that hold no lock which dlopen needs, and call nothing back.
   std::vector<unwind::AddressRange> harmless_functions;
+  unwind::AddressRange fork;
   std::uint64_t system_call = 0;    // the instructions `syscall; ret`
   std::uint64_t signal_return = 0;  // where a signal handler returns to
   loader::Libc functions{};

@@ -90,8 +90,9 @@ bool Workshop::await_outcome() const {
     }
     std::this_thread::sleep_for(Clock::now() - start < 20ms ? 100us : 5ms);
   }
-  throw Unavailable{"a thread has begun to load the probe, and is not done after 5s",
-                    "look at it with --only thread; it returns to its work when it is done"};
+  throw Unavailable{
+      "a thread has begun to load the probe, and is not done after 5s",
+      "see with --only thread what it waits for; if that never comes, restart the process"};
 }
 
 }  // namespace profpack

@@ -120,7 +120,9 @@ void restart_in_child() {
   std::optional<region::Injection> lease;
   if (parent->injection != 0) {
     const auto& inherited = arena::at<region::Injection>(parent->injection);
-    lease = {.lapse_unix_ns = inherited.lapse_unix_ns, .stays = inherited.stays};
+    lease = {.lapse_unix_ns = inherited.lapse_unix_ns,
+             .stays = inherited.stays,
+             .older_bytes = inherited.older_bytes};
   }
   arena::abandon();
   forget_starting_threads();

@@ -57,8 +57,7 @@ void count(std::uint64_t address, const SampledBlock& sample, int change) {
 }  // namespace
 
 void add_live_block(const Visit& visit, const void* block, const SampledBlock& sample) {
-  // An older block at this address was freed by some way that has no hook.
-  if (may_be_sampled(block)) remove_live_block(visit, block);
+  if (may_be_sampled(block) && remove_live_block(visit, block)) visit.set_flag(region::kMissedFree);
 
   Node* node = claim_node(visit, address_of(block));
   if (node == nullptr) {

@@ -1,21 +1,25 @@
-// Has one thread, which must be the borrowed one, and checks that nothing about it changes.
+// Has one thread that can be borrowed, and checks that nothing about it changes.
 // Usage: exacting PLACE    It stays there until SIGUSR1, and then exits with 0 if all is well.
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <link.h>
 #include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 #include <xmmintrin.h>
 
 #include <array>
+#include <atomic>
 #include <csignal>
 #include <cstring>
 #include <functional>
 #include <map>
 #include <numeric>
+#include <thread>
 #include <vector>
 
 #include "target.h"
@@ -115,6 +119,38 @@ void receive_all() {
   EXPECT(recv(ends[0], bytes.data(), bytes.size(), MSG_WAITALL) == 1 && is_released != 0);
 }
 
+// The fork holds its locks, and waits for the flush, which waits for this thread's stream.
+void hold_fork_up() {
+  FILE* stream = fdopen(ends[0], "r");
+  flockfile(stream);
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, &before);
+  const auto start_until_stuck = [](void (*work)()) {
+    static std::atomic<pid_t> tid;
+    tid = 0;
+    std::jthread thread{[work] { tid = gettid(), work(); }};
+    // Not by a stream, which would wait for the flush.
+    for (std::array<char, 8> call{}; std::strtol(call.data(), nullptr, 10) != SYS_futex;
+         usleep(1000)) {
+      const int fd =
+          open(("/proc/self/task/" + std::to_string(tid) + "/syscall").c_str(), O_RDONLY);
+      keep(read(fd, call.data(), call.size() - 1));
+      close(fd);
+    }
+    return thread;
+  };
+  const std::jthread flusher = start_until_stuck([] { std::fflush(nullptr); });
+  const std::jthread forker = start_until_stuck([] {
+    if (fork() == 0) _exit(0);
+  });
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  EXPECT(write(STDOUT_FILENO, "held\n", 5) == 5);
+  wait_in(pause());
+  funlockfile(stream);
+}  // NOLINT(*.Stream): closing it would race with the flush
+
 void wait_in_loader() {
   dl_iterate_phdr([](dl_phdr_info*, std::size_t, void*) { return wait_in(pause()), 1; }, nullptr);
 }
@@ -135,6 +171,7 @@ int main(int /*argc*/, char** argv) {
       {"handler", wait_in_handler},
       {"write", send_much},
       {"waitall", receive_all},
+      {"fork", hold_fork_up},
       {"loader", wait_in_loader}};
   struct sigaction action{};
   action.sa_handler = release;

@@ -49,6 +49,10 @@ KNOWN void leak_by_pointer() {
   for (int count = 0; count < 8000; ++count) keep(saved_malloc(kBlockBytes));
 }
 
+KNOWN void free_by_copy(void (*copy)(void*)) {
+  for (int count = 0; count < 8000; ++count) copy(keep(malloc(kBlockBytes)));
+}
+
 KNOWN void churn() {
   for (int count = 0; count < 8000; ++count) {
     free(keep(realloc(keep(calloc(1, kBlockBytes)), 2 * kBlockBytes)));
@@ -87,6 +91,7 @@ KNOWN void use_library(const char* path, int flags) {
 int main(int /*argc*/, char** argv) {
   std::vector<void*> old(8000);
   for (void*& block : old) block = std::memset(malloc(kBlockBytes), 1, kBlockBytes);
+  void (*volatile early_free)(void*) = free;
   std::thread{old_worker}.detach();
   on_old_thread([] {});
   for (;;) {
@@ -96,6 +101,8 @@ int main(int /*argc*/, char** argv) {
       leak_by_new();
       leak_by_pointer();
       on_old_thread(churn);
+    } else if (command == "free_by_copy") {
+      free_by_copy(early_free);
     } else if (command == "free_old") {
       for (void*& block : old) free(std::exchange(block, nullptr));
     } else if (command == "contend") {

@@ -40,6 +40,15 @@ TEST_CASE("a leak in a process that was started with nothing is named, and is of
   CHECK(program.finish().status == 0);
 }
 
+TEST_CASE("frees that go past the probe are owned up to") {
+  Target program{{target("leaker")}};
+  inject(program, {"--stay"});
+  program.command("leak");
+  CHECK(!contains(capture(program)["heap"].reason, "some frees"));
+  program.command("free_by_copy");
+  CHECK_CONTAINS(capture(program)["heap"].reason, "some frees go past");
+}
+
 TEST_CASE("an injected process has the probe's other profiles, and so have its new children") {
   Target program{{target("leaker")}};
   InjectingCapture open{program};

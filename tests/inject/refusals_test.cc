@@ -59,6 +59,10 @@ TEST_CASE("a program that cannot take the probe is refused, with the reason") {
     build_bare("-Wl,--no-as-needed ./libold.so");
     CHECK_CONTAINS(refusal(Target{{"./bare"}}), "older than 2.35");
   }
+  SUBCASE("too few descriptors") {
+    CHECK_CONTAINS(refusal(Target{{target("leaker")}, {.limits = {{RLIMIT_NOFILE, 4}}}}),
+                   "prlimit --nofile");
+  }
   SUBCASE("a small limit on file size") {
     CHECK_CONTAINS(refusal(Target{{target("leaker")}, {.limits = {{RLIMIT_FSIZE, 4096}}}}),
                    "file size");
@@ -90,6 +94,16 @@ TEST_CASE("a thread in the loader, or in the middle of a transfer, is never borr
   Target program{{target("exacting"), each_of({"loader", "write", "waitall"})}};
   await_all_asleep(program);
   CHECK_CONTAINS(refusal(program, {"--inject", "--timeout", "500ms"}), "no thread came to a point");
+  program.signal(SIGUSR1);
+  const Result result = program.finish();
+  CHECK_MESSAGE(result.status == 0, result.err);
+}
+
+TEST_CASE("no thread is borrowed while a fork is held up") {
+  Target program{{target("exacting"), "fork"}};
+  program.read_until("held\n");
+  await_all_asleep(program);
+  CHECK_CONTAINS(refusal(program, {"--inject", "--timeout", "500ms"}), "held up in fork");
   program.signal(SIGUSR1);
   const Result result = program.finish();
   CHECK_MESSAGE(result.status == 0, result.err);

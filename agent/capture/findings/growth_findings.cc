@@ -151,7 +151,7 @@ std::vector<SiteChange> grown_sites(const Inquiry& inquiry, const StackChanges& 
 
 void find_heap_growth(const Inquiry& inquiry, const RawProfile& before, const RawProfile& after) {
   const Duration length = after.shape.time - before.shape.time;
-  if (length < 100ms) return;
+  if (length < 100ms || after.misses_frees) return;
   const StackChanges changes = changes_between(before, after);
   const auto grown = grown_sites(inquiry, changes, static_cast<double>(after.shape.period));
   if (grown.empty()) return;

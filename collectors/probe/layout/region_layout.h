@@ -108,6 +108,7 @@ enum Flag : std::uint8_t {
   kSandboxed = 4,          // it added a seccomp filter, so the probe makes no more system calls
   kEngineWanted = 8,       // the gperftools engine is on, and Header::engine is or will be set
   kPartlyRedirected = 32,  // some calls of the process that it was injected into go past the hooks
+  kMissedFree = 64,        // a sampled block was freed by some way that has no hook
 };
 
 // Entry n is in slot n % kSlots. Its hash covers n too, which tells torn and stale slots.
