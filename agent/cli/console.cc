@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 
 #include "manifest.pb.h"
 #include "text.h"
@@ -68,17 +69,29 @@ std::string progress_line(Duration elapsed, Duration window, bool is_cancelled) 
                      kBarWidth - done, elapsed / 1s, exact_duration(window));
 }
 
+// A signed link that was given in the wrong place is quoted back, and is a credential.
+std::string fit_for_log(std::string_view message) {
+  std::string text = printable(message);
+  for (std::size_t at = 0; (at = text.find("://", at)) != std::string::npos; ++at) {
+    const std::size_t end = std::min(text.find_first_of(" '", at), text.size());
+    const std::size_t query = std::min(text.find('?', at), end);
+    const std::string parameters = text.substr(query, end - query);
+    if (strcasestr(parameters.c_str(), "sig") != nullptr) text.replace(query, end - query, "?...");
+  }
+  return text;
+}
+
 }  // namespace
 
 void print_status(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
 void print_message(std::string_view message) {
-  print_status("profpack: " + printable(message) + "\n");
+  print_status("profpack: " + fit_for_log(message) + "\n");
 }
 
 void print_error(std::string_view message) {
   print_status(
-      fmt::format("{}profpack: {}\n", writes_to_journal() ? "<3>" : "", printable(message)));
+      fmt::format("{}profpack: {}\n", writes_to_journal() ? "<3>" : "", fit_for_log(message)));
 }
 
 void print_failure(const std::exception& error) {

@@ -37,10 +37,12 @@ int upload(const UploadOptions& options) {
     try {
       const std::string place = uploader.send(path, [] { return false; });
       if (!options.quiet) print_message(fmt::format("uploaded {} to {}", path, place));
+      note_as_sent(path);
     } catch (const std::runtime_error& error) {
       print_error(fmt::format("cannot upload {}: {}", path, error.what()));
       status = kNotUploaded;
-      if (dynamic_cast<const StoreError*>(&error) != nullptr) break;  // the rest would fail too
+      const auto* refusal = dynamic_cast<const StoreError*>(&error);
+      if (refusal != nullptr && !refusal->is_about_object()) break;  // the rest would fail too
     }
   }
   return status;

@@ -89,7 +89,6 @@ BundleStore::BundleStore(const StoreOptions& options, std::string_view target_na
   // Bundles with their default names wait in the current folder too.
   const fs::path queue = options.dir ? folder_ : fs::path{options.file ? "" : "."};
   outbox_ = std::make_shared<Outbox>(*url, queue, key_);
-  is_queue_ = !queue.empty() && !outbox_->takes_one_bundle();
 }
 
 std::unique_ptr<LockFile> BundleStore::claim(std::string_view instance) const {
@@ -106,11 +105,11 @@ std::unique_ptr<LockFile> BundleStore::claim(std::string_view instance) const {
 }
 
 BundleStore::Saved BundleStore::save(const Bundle& bundle) {
-  const std::string archive =
-      destination_.compression() == Compression::kGzip
-          ? gzip(write_archive(bundle.entries, Compression::kNone),
-                 retention_mark(key_, bundle.manifest.cause().kind(), is_queue_))
-          : write_archive(bundle.entries, destination_.compression());
+  const std::string archive = destination_.compression() == Compression::kGzip
+                                  ? gzip(write_archive(bundle.entries, Compression::kNone),
+                                         retention_mark(key_, bundle.manifest.cause().kind(),
+                                                        outbox_ ? outbox_->upload_key() : ""))
+                                  : write_archive(bundle.entries, destination_.compression());
   const std::scoped_lock lock{saving_};
   if (folder_.empty()) return {destination_.write(archive, default_file_name(bundle.manifest))};
 

@@ -58,7 +58,6 @@ class BundleStore {
   std::filesystem::path folder_;  // empty without --dir
   Destination destination_;
   std::shared_ptr<Outbox> outbox_;
-  bool is_queue_ = false;
   std::mutex saving_;
 };
 

@@ -1,10 +1,11 @@
 #include "outbox.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 
 #include <random>
 
+#include "bad_input.h"
+#include "facts.h"
 #include "units.h"
 
 namespace profpack {
@@ -28,37 +29,47 @@ IsCancelled after_last_chance(std::stop_token stop) {
 
 std::optional<std::string> upload_url(const StoreOptions& options) {
   if (!options.upload_file) return options.upload;
-  return read_first_word(*options.upload_file, "the file of --upload-from");
+  std::string url = read_first_word(*options.upload_file, "the file of --upload-from");
+  if (!url.empty()) return url;
+  throw BadInput{
+      fmt::format("--upload-from: {} is empty; put the link in it", *options.upload_file)};
 }
 
 Outbox::Outbox(const std::string& url, fs::path folder, std::string target_key)
     : uploader_(url), folder_(std::move(folder)), target_key_(std::move(target_key)) {
   if (takes_one_bundle()) folder_.clear();
+  if (!folder_.empty()) upload_key_ = sha256(uploader_.place()).substr(0, 16);
 }
 
 void Outbox::send(const fs::path& path, const IsCancelled& is_cancelled, const Log& log) {
   log.event(fmt::format("uploaded {} to {}", path.string(), uploader_.send(path, is_cancelled)));
-  if (folder_.empty()) return;
-  const UniqueFd receipt{
-      open(receipt_of(path).c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600)};
-  if (!receipt) throw_errno("cannot note that it is stored");
+  note_as_sent(path);
 }
 
 void Outbox::send_backlog(const IsCancelled& is_cancelled, const Log& log) {
   if (folder_.empty()) return;
-  for (const fs::path& path : unsent_bundles(folder_, target_key_)) {
+  std::size_t strays = 0;
+  for (const auto& [path, upload_key] : unsent_bundles(folder_, target_key_)) {
     if (given_up_.contains(path) || is_cancelled()) continue;
+    if (upload_key != upload_key_) {
+      given_up_.insert(path);
+      ++strays;
+      continue;
+    }
     try {
       send(path, is_cancelled, log);
-    } catch (const StoreError&) {
-      throw;
     } catch (const std::exception& error) {
+      const auto* refusal = dynamic_cast<const StoreError*>(&error);
+      if (refusal != nullptr && !refusal->is_about_object()) throw;
       // One bad file must not hold up the others. One that has gone was pruned, and told of.
       if (std::error_code ignored; !fs::exists(path, ignored)) continue;
       given_up_.insert(path);
       log.error(fmt::format("cannot upload {}: {}", path.string(), error.what()));
     }
   }
+  if (strays == 0) return;
+  log.error(fmt::format("{} has {} for another --upload, not sent here; use profpack upload",
+                        folder_.string(), counted(strays, "bundle")));
 }
 
 bool Outbox::send_now(const std::string& path, const std::stop_token& cancel, const Log& log) {
@@ -68,7 +79,7 @@ bool Outbox::send_now(const std::string& path, const std::stop_token& cancel, co
   } catch (const std::exception& error) {
     log.error(fmt::format("{} is kept, but not uploaded: {}. {}", path, error.what(),
                           folder_.empty() ? "profpack upload sends it later"
-                                          : "The next run with this --upload sends it"));
+                                          : "The next run with this target and --upload sends it"));
     return false;
   }
   try {

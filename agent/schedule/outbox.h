@@ -21,6 +21,9 @@ class Outbox {
 
   [[nodiscard]] bool takes_one_bundle() const { return uploader_.takes_one_bundle(); }
 
+  // For a bundle's mark, so that it goes nowhere else. Empty if bundles do not wait here.
+  [[nodiscard]] const std::string& upload_key() const { return upload_key_; }
+
   // Sends that bundle, and then those that earlier runs left. False if that one was not sent.
   bool send_now(const std::string& path, const std::stop_token& cancel, const Log& log);
 
@@ -36,6 +39,7 @@ class Outbox {
   Uploader uploader_;
   std::filesystem::path folder_;
   std::string target_key_;
+  std::string upload_key_;
   std::mutex mutex_;
   std::condition_variable_any has_news_;
   bool is_announced_ = false;

@@ -18,7 +18,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kSuffix = ".tar.gz";
-constexpr std::string_view kUploadMark = " upload";
+constexpr std::string_view kUploadMark = " upload ";
 constexpr std::string_view kReceiptPrefix = ".uploaded-";
 
 enum class Worth : std::uint8_t { kExpired, kRoutine, kAlarm, kDeath };
@@ -30,6 +30,7 @@ struct StoredBundle {
   Worth worth = Worth::kRoutine;
   std::uint64_t bytes = 0;
   Duration modified{};
+  std::string upload_key;
   bool is_unsent = false;
 };
 
@@ -58,6 +59,15 @@ std::string gzip_comment(const UniqueFd& file) {
   return std::string_view{header.data()}.starts_with(kHasOnlyComment) ? &header[kFixedBytes] : "";
 }
 
+std::string upload_key_in(const std::string& mark) {
+  const std::size_t at = mark.find(kUploadMark);
+  return at != std::string::npos ? mark.substr(at + kUploadMark.size()) : "";
+}
+
+fs::path receipt_of(const fs::path& bundle) {
+  return bundle.parent_path() / fmt::format("{}{}", kReceiptPrefix, bundle.filename().string());
+}
+
 std::optional<StoredBundle> own_bundle(const fs::path& path, std::string_view target_key) {
   auto bundle = parse_name(path);
   if (!bundle) return std::nullopt;
@@ -69,7 +79,8 @@ std::optional<StoredBundle> own_bundle(const fs::path& path, std::string_view ta
   if (!mark.starts_with(own_prefix)) return std::nullopt;
   const std::string cause =
       mark.substr(own_prefix.size(), mark.find(' ', own_prefix.size()) - own_prefix.size());
-  bundle->is_unsent = mark.ends_with(kUploadMark) && access(receipt_of(path).c_str(), F_OK) != 0;
+  bundle->upload_key = upload_key_in(mark);
+  bundle->is_unsent = !bundle->upload_key.empty() && access(receipt_of(path).c_str(), F_OK) != 0;
   if (cause == "trigger" || cause == "signal") bundle->worth = Worth::kAlarm;
   if (cause == "death") bundle->worth = Worth::kDeath;
   bundle->bytes = status.st_size;
@@ -113,16 +124,21 @@ std::vector<StoredBundle> older_bundles(const StoredBundle& newest, std::string_
 }  // namespace
 
 std::string retention_mark(std::string_view target_key, std::string_view cause_kind,
-                           bool is_for_upload) {
-  return fmt::format("profpack {} {}{}", target_key, cause_kind, is_for_upload ? kUploadMark : "");
+                           std::string_view upload_key) {
+  return fmt::format("profpack {} {}{}{}", target_key, cause_kind,
+                     upload_key.empty() ? "" : kUploadMark, upload_key);
 }
 
-fs::path receipt_of(const fs::path& bundle) {
-  return bundle.parent_path() / fmt::format("{}{}", kReceiptPrefix, bundle.filename().string());
+void note_as_sent(const fs::path& bundle) {
+  const UniqueFd file = reopen_regular(open_at(AT_FDCWD, bundle, O_PATH), O_RDONLY);
+  if (!parse_name(bundle) || upload_key_in(gzip_comment(file)).empty()) return;
+  const UniqueFd receipt{
+      open(receipt_of(bundle).c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600)};
+  if (!receipt) throw_errno("it is stored, but that cannot be noted beside it");
 }
 
-std::vector<fs::path> unsent_bundles(const fs::path& folder, std::string_view target_key) {
-  std::multimap<Duration, fs::path, std::greater<>> unsent;
+std::vector<UnsentBundle> unsent_bundles(const fs::path& folder, std::string_view target_key) {
+  std::multimap<Duration, UnsentBundle, std::greater<>> unsent;
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator{folder, ignored}) {
     const std::string name = entry.path().filename();
@@ -131,13 +147,13 @@ std::vector<fs::path> unsent_bundles(const fs::path& folder, std::string_view ta
       if (is_orphan) unlink(entry.path().c_str());
     } else if (const auto bundle = own_bundle(entry.path(), target_key);
                bundle && bundle->is_unsent) {
-      unsent.emplace(bundle->modified, bundle->path);
+      unsent.emplace(bundle->modified, UnsentBundle{bundle->path, bundle->upload_key});
     }
   }
-  std::vector<fs::path> paths;
-  paths.reserve(unsent.size());
-  for (const auto& [time, path] : unsent) paths.push_back(path);
-  return paths;
+  std::vector<UnsentBundle> bundles;
+  bundles.reserve(unsent.size());
+  for (const auto& [time, bundle] : unsent) bundles.push_back(bundle);
+  return bundles;
 }
 
 Pruned prune(const fs::path& newest, std::string_view target_key, std::string_view process_name,

@@ -21,15 +21,21 @@ struct Retention {
   [[nodiscard]] bool has_limit() const { return keep || max_age || max_bytes; }
 };
 
+// `upload_key` stands for the place that it is to be sent to, if there is one.
 std::string retention_mark(std::string_view target_key, std::string_view cause_kind,
-                           bool is_for_upload = false);
+                           std::string_view upload_key = "");
 
-// The hidden file whose being there says that a bundle has been uploaded.
-std::filesystem::path receipt_of(const std::filesystem::path& bundle);
+// If the bundle was waiting for its upload, a hidden receipt beside it now says that it is stored.
+void note_as_sent(const std::filesystem::path& bundle);
+
+struct UnsentBundle {
+  std::filesystem::path path;
+  std::string upload_key;
+};
 
 // That target's, newest first. Also clears the receipts of bundles that have gone.
-std::vector<std::filesystem::path> unsent_bundles(const std::filesystem::path& folder,
-                                                  std::string_view target_key);
+std::vector<UnsentBundle> unsent_bundles(const std::filesystem::path& folder,
+                                         std::string_view target_key);
 
 struct Pruned {
   std::size_t removed = 0;

@@ -67,8 +67,13 @@ Section read_section(const std::string& path, const std::string& profile) {
   }
   Section section;
   bool is_inside = false;
+  bool is_in_block = false;  // such as `s3 =`, whose indented keys are one service's
   for (std::string_view text = without_byte_order_mark(*file); !text.empty();) {
-    const std::string_view line = without_comment(take_word(text, "\r\n"));
+    const std::string_view whole = take_word(text, "\r\n");
+    const std::string_view line = without_comment(whole);
+    if (line.empty() || line.starts_with('#') || line.starts_with(';')) continue;
+    if (is_in_block && (whole.starts_with(' ') || whole.starts_with('\t'))) continue;
+    is_in_block = line.ends_with('=') && line.find('=') + 1 == line.size();
     if (line.starts_with('[') && line.ends_with(']')) {
       std::string_view name = trimmed(line.substr(1, line.size() - 2));
       if (name.starts_with("profile ")) name = trimmed(name.substr(name.find(' ')));
@@ -98,24 +103,32 @@ void check_is_one_word(const std::string& value, std::string_view what) {
 AwsSettings AwsSettings::read() {
   const std::string profile = first_given({variable("AWS_PROFILE"), "default"});
   const std::string path = path_of("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials");
-  Section config = read_section(path_of("AWS_CONFIG_FILE", "~/.aws/config"), profile);
-  AwsSettings settings{
-      variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY"),
-      variable("AWS_SESSION_TOKEN"),
-      first_given({variable("AWS_REGION"), variable("AWS_DEFAULT_REGION"), config["region"]}),
-      first_given(
-          {variable("AWS_ENDPOINT_URL_S3"), variable("AWS_ENDPOINT_URL"), config["endpoint_url"]})};
+  AwsSettings settings{variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY"),
+                       variable("AWS_SESSION_TOKEN")};
   if (settings.key_id.empty() != settings.secret.empty()) {
     throw std::runtime_error{
         "only one of AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY is set; set both"};
   }
+  const bool needs_file = settings.key_id.empty() || profile != "default";
+  Section keys = needs_file ? read_section(path, profile) : Section{};
+  keys.merge(read_section(path_of("AWS_CONFIG_FILE", "~/.aws/config"), profile));
+  // A setting that is passed over in silence could send a bundle to Amazon instead.
+  if (keys.empty() && profile != "default" && !settings.key_id.empty()) {
+    throw std::runtime_error{
+        fmt::format("AWS_PROFILE: the AWS files have no [{}]; correct or unset it", profile)};
+  }
+  settings.region =
+      first_given({variable("AWS_REGION"), variable("AWS_DEFAULT_REGION"), keys["region"]});
+  settings.endpoint = first_given(
+      {variable("AWS_ENDPOINT_URL_S3"), variable("AWS_ENDPOINT_URL"), keys["endpoint_url"]});
+  if (settings.endpoint.empty() && keys.contains("services")) {
+    throw std::runtime_error{
+        "profpack does not read the config file's [services]; set AWS_ENDPOINT_URL_S3"};
+  }
   if (settings.key_id.empty()) {
-    Section keys = read_section(path, profile);
-    keys.merge(config);
     settings.key_id = keys["aws_access_key_id"];
     settings.secret = keys["aws_secret_access_key"];
     settings.session_token = keys["aws_session_token"];
-    settings.region = first_given({settings.region, keys["region"]});
   }
   if (settings.key_id.empty() || settings.secret.empty()) {
     throw std::runtime_error{fmt::format(

@@ -1,6 +1,7 @@
 #include "store_request.h"
 
 #include <fmt/format.h>
+#include <strings.h>
 
 #include <algorithm>
 #include <map>
@@ -60,6 +61,14 @@ std::size_t send_part(char* to, std::size_t /*one*/, std::size_t room, void* res
   return count;
 }
 
+std::size_t look_for_etag(char* line, std::size_t /*one*/, std::size_t size, void* found) noexcept {
+  constexpr std::string_view kName = "etag:";
+  if (size > kName.size() && strncasecmp(line, kName.data(), kName.size()) == 0) {
+    *static_cast<bool*>(found) = true;
+  }
+  return size;
+}
+
 // libcurl 7.88 signs the path and the query just as they are, and every header of ours. It does not
 // hash an upload, so the header that S3 demands is made here.
 std::vector<std::string> headers_of(const StoreRequest& request) {
@@ -104,7 +113,7 @@ StoreError refusal(long status, std::string_view body, bool is_signed) {
   }
   return {fmt::format("the store answered {}; {}", trimmed(fmt::format("{} {}", status, code)),
                       trimmed(remedy)),
-          status};
+          status, code};
 }
 
 StoreError breakdown(const Exchange& exchange) {
@@ -131,6 +140,7 @@ void ask_once(const StoreRequest& request, const IsCancelled& is_cancelled, std:
     headers = own(curl.slist_append(headers.release(), line.c_str()), curl.slist_free_all);
   }
   std::string_view unsent = request.body.value_or("");
+  bool has_etag = false;
   const BorrowedConnections connections;
   Exchange exchange{connections.get(), request.url, kArchiveBytes.left(), store_certificates()};
   exchange.set(CURLOPT_HTTPHEADER, headers.get());
@@ -142,6 +152,8 @@ void ask_once(const StoreRequest& request, const IsCancelled& is_cancelled, std:
     exchange.set(CURLOPT_INFILESIZE_LARGE, static_cast<curl_off_t>(unsent.size()));
     exchange.set(CURLOPT_READFUNCTION, &send_part);
     exchange.set(CURLOPT_READDATA, &unsent);
+    exchange.set(CURLOPT_HEADERFUNCTION, &look_for_etag);
+    exchange.set(CURLOPT_HEADERDATA, &has_etag);
   }
   if (const auto& signer = request.signer) {
     exchange.set(CURLOPT_AWS_SIGV4, fmt::format("aws:amz:{}:s3", signer->region).c_str());
@@ -154,6 +166,12 @@ void ask_once(const StoreRequest& request, const IsCancelled& is_cancelled, std:
   body = exchange.take_body();
   if (exchange.status() >= 300) throw refusal(exchange.status(), body, request.signer.has_value());
   if (exchange.result() != CURLE_OK) throw breakdown(exchange);
+  // A proxy's sign-in page comes with 200 too, and retention would then drop the only copy.
+  if (request.body && request.signer && !has_etag) {
+    throw StoreError{
+        "the reply has no ETag, so it is not a store's; check the endpoint and any proxy",
+        exchange.status()};
+  }
 }
 
 }  // namespace

@@ -16,10 +16,16 @@ using IsCancelled = std::function<bool()>;
 // Its text holds no credentials, and no link.
 class StoreError : public std::runtime_error {
  public:
-  StoreError(const std::string& text, long reply_status)
-      : std::runtime_error(text), status(reply_status) {}
+  StoreError(const std::string& text, long reply_status, std::string reply_code = "")
+      : std::runtime_error(text), status(reply_status), code(std::move(reply_code)) {}
 
-  long status;  // 0 if there was no whole reply
+  // It is too large, or has gone. The store may do well with others.
+  [[nodiscard]] bool is_about_object() const {
+    return status == 413 || code == "EntityTooLarge" || code == "NoSuchKey";
+  }
+
+  long status;       // 0 if there was no whole reply
+  std::string code;  // S3's name for the error
 };
 
 struct StoreRequest {

@@ -14,6 +14,10 @@ class Uploader {
   explicit Uploader(const std::string& url);
 
   [[nodiscard]] bool takes_one_bundle() const { return !bucket_; }
+  // s3://bucket/prefix, however it was spelled. Empty for a link.
+  [[nodiscard]] std::string place() const {
+    return bucket_ ? bucket_->url_of(bucket_->prefix()) : "";
+  }
 
   // Returns where it is now, in a form that is fit for a log. Sending it again stores no second
   // copy. Throws StoreError for the store's trouble, and std::runtime_error for the file's.

@@ -2,7 +2,7 @@
 
 Objects are files under ./objects, and each write of one is a line in ./writes. A line on standard
 input sets the mood: well, 403, 503, mute (stores, and then hangs up), cut (hangs up in mid-body),
-stuck, or old (knows no If-None-Match).
+stuck, old (knows no If-None-Match), portal (answers with a web page), or lists (but gives nothing).
 """
 import base64
 import hashlib
@@ -33,6 +33,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
     def reply(self, status, body=b""):
         self.send_response(status)
+        if mood != "portal":
+            self.send_header("ETag", '"0"')
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
@@ -109,6 +111,10 @@ class Handler(http.server.BaseHTTPRequestHandler):
         file = pathlib.Path("objects" + path)
         if mood in ("403", "503"):
             return self.refuse(int(mood), "AccessDenied" if mood == "403" else "SlowDown")
+        if mood == "portal":
+            return self.reply(200, b"<html>Please sign in</html>")
+        if mood == "lists" and not query:
+            return self.refuse(403, "AccessDenied")
         if not self.is_signed(path, query, body):
             return self.refuse(403, "SignatureDoesNotMatch")
         if self.command == "PUT":

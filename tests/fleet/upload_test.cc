@@ -115,12 +115,13 @@ TEST_CASE_FIXTURE(Uploading,
   CHECK(refused.status == 4);
   CHECK_CONTAINS(refused.err, "may have expired");
   CHECK(!contains(arguments + result.err + refused.err + contents_of("b.tar"), "link-secret"));
+  CHECK(!contains(run(store.client(capture({"--upload-from", link}))).err, "link-secret"));
   CHECK(run(store.client({"serve", program.id(), "--every", "1s", "--upload", link})).status == 2);
 }
 
 TEST_CASE_FIXTURE(Uploading,
                   "whatever ails the store, the file stays, and the next run stores it once") {
-  const std::string mood = each_of({"403", "503", "mute", "cut", "stopped"});
+  const std::string mood = each_of({"403", "503", "mute", "cut", "portal", "stopped"});
   Result failed;
   if (mood == "stopped") {
     Store gone;
@@ -180,6 +181,44 @@ TEST_CASE_FIXTURE(Uploading, "a bundle that was taken without --upload is never 
   REQUIRE(run(store.client(capture({"--dir", "kept"}))).status == 0);
   CHECK(capture_into_folder().status == 0);
   CHECK(Store::writes().size() == 1);
+}
+
+TEST_CASE_FIXTURE(Uploading, "a bundle that waits for one place is sent to another only by hand") {
+  store.command("403");
+  const std::string waiting = first_line(capture_into_folder().out);
+  store.command("well");
+  const Arguments to_vendor = store.client(capture({"--dir", "kept", "--upload", "s3://vendor"}));
+  CHECK_CONTAINS(run(to_vendor).err, "1 bundle for another --upload");
+  CHECK(Store::writes().size() == 1);
+  CHECK(run(store.client({"upload", waiting, "--upload", "s3://vendor"})).status == 0);
+  CHECK(!contains(run(to_vendor).err, "another --upload"));
+  check_all_stored_once(3);
+}
+
+TEST_CASE_FIXTURE(Uploading, "a store that lists but gives nothing fails a merge") {
+  REQUIRE(capture_into_folder().status == 0);
+  store.command("lists");
+  const Result result = run(store.client({"merge", "s3://bucket", "kept", "-o", "all.tar"}));
+  CHECK(result.status == 1);
+  CHECK_CONTAINS(result.err, "s3:GetObject");
+}
+
+TEST_CASE_FIXTURE(Uploading, "no setting of the AWS files is passed over in silence") {
+  fs::create_directory(".aws");
+  write_file(".aws/config",
+             "[profile a]\nregion = eu-west-1\nsqs =\n  region = no region\n"
+             "[profile b]\nservices = mine\n");
+  const auto upload_as = [&](const std::string& profile, const Arguments& more = {}) {
+    return run(store.client(capture({"--dir", "kept", "--upload", "s3://bucket"}),
+                            Arguments{"AWS_PROFILE=" + profile, "AWS_ACCESS_KEY_ID=key-id",
+                                      "AWS_SECRET_ACCESS_KEY=very/secret+key"} +
+                                more));
+  };
+  CHECK(upload_as("a").status == 0);
+  CHECK_CONTAINS(upload_as("typo").err, "no [typo]");
+  // Should the guard fail, the proxy keeps the request on this machine.
+  CHECK_CONTAINS(upload_as("b", {"AWS_ENDPOINT_URL=", "https_proxy=" + store.url()}).err,
+                 "[services]");
 }
 
 TEST_CASE_FIXTURE(Uploading, "run uploads its last bundle, and exits as its command did") {
