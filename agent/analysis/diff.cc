@@ -10,6 +10,7 @@
 
 #include "call_site.h"
 #include "columns.h"
+#include "facts.h"
 #include "proc_text.h"
 #include "profile_encoder.h"
 
@@ -111,6 +112,7 @@ struct Side {
   std::string_view age;  // "old" or "new"
   const manifest::Profile& entry;
   pprof::Profile& message;
+  std::ptrdiff_t bundles;  // that it is the sum of
 
   [[nodiscard]] bool is_cpu() const { return entry.name() == "cpu"; }
 
@@ -149,7 +151,11 @@ Side side_of(Contents& contents, const std::string& name, std::string_view age) 
   }
   std::optional<pprof::Profile>& message = found->second.message;
   if (!message) throw Mismatch{"it is no pprof profile"};
-  return {age, *entry, *message};
+  const auto has_it = [&](const manifest::Source& source) {
+    return std::ranges::count(source.profiles(), name) > 0;
+  };
+  const auto bundles = std::ranges::count_if(contents.manifest.sources(), has_it);
+  return {age, *entry, *message, std::max<std::ptrdiff_t>(bundles, 1)};
 }
 
 void set_scale(Diff::Profile& out, const Side& before, const Side& after) {
@@ -158,7 +164,14 @@ void set_scale(Diff::Profile& out, const Side& before, const Side& after) {
     out.add_notes(fmt::format("only the {} one covers a window of time, so they differ in kind",
                               before.covers_window() ? before.age : after.age));
   }
-  if (!before.covers_window() || !after.covers_window()) return;
+  if (!before.covers_window() || !after.covers_window()) {
+    // Or three hosts against one would seem to have tripled.
+    if (before.bundles == after.bundles) return;
+    out.set_scale(static_cast<double>(after.bundles) / static_cast<double>(before.bundles));
+    out.add_notes(fmt::format("the old values are scaled from a sum of {} to one of {}",
+                              counted(before.bundles, "bundle"), after.bundles));
+    return;
+  }
   const auto old_ns = static_cast<double>(before.message.duration_nanos());
   const auto new_ns = static_cast<double>(after.message.duration_nanos());
   if (old_ns <= 0 || new_ns <= 0) {
@@ -202,6 +215,9 @@ void add_cautions(Diff::Profile& out, const Side& before, const Side& after, boo
                            !out.sample_type().starts_with("inuse_") && out.name() != "heap";
   if (accumulates && !is_one_process) {
     out.add_notes("each counts from its own process's start");
+  }
+  if ((before.entry.covers() == "between_bundles") != (after.entry.covers() == "between_bundles")) {
+    out.add_notes("only one counts between bundles, so they differ in kind; give --repeats last");
   }
   if (out.unit() == "count" && have_different_clocks(before.message, after.message)) {
     out.add_notes("they were sampled at different rates, so their counts are not comparable");

@@ -10,6 +10,7 @@
 #include "facts.h"
 #include "merger.h"
 #include "sightings.h"
+#include "store_request.h"
 
 namespace profpack {
 namespace {
@@ -24,6 +25,9 @@ Arrival read_whole(const ListedBundle& bundle) {
     Input input = bundle.read();
     if (input.damage.empty()) return {std::move(input)};
     return {.problem = "it is damaged: " + damage_text(input)};
+  } catch (const StoreError& error) {
+    if (!error.is_about_object()) throw;  // an outage is no damage, and may hide any host
+    return {.problem = error.what()};
   } catch (const std::runtime_error& error) {
     return {.problem = error.what()};
   }
@@ -89,27 +93,43 @@ class Pass {
           has_skipped_ ? "no input is whole; profpack show yields what there is in each"
                        : "no bundle is selected; check the place, and --since, --until and --tag"};
     }
-    const std::size_t repeated = sightings_.repeated();
-    const bool is_span = repeats_ == Repeats::kSpan && repeated > 0;
+    const Sightings::Census census = sightings_.census(selector_.since);
+    const bool is_span = repeats_ == Repeats::kSpan && census.repeated > 0;
     if (is_span) subtract_baselines();
     const bool is_complete = merger_.is_complete();
     Merged merged{std::move(merger_).finish(), is_complete};
-    manifest::Manifest& manifest = merged.contents.manifest;
-    if (repeated > 0) {
+    add_notes(census, is_span, merged.contents.manifest);
+    return merged;
+  }
+
+ private:
+  void add_notes(const Sightings::Census& census, bool is_span,
+                 manifest::Manifest& manifest) const {
+    if (census.repeated > 0) {
       manifest.add_notes(fmt::format(
-          "for {} in several bundles, windows are added up, and {}", counted(repeated, "process"),
+          "for {} in several bundles, windows are added up, and {}",
+          counted(census.repeated, "process"),
           is_span ? "allocations and waits count from each process's first bundle to its last; the "
                     "live heap and the threads are its last bundle's"
                   : "every other profile is the last bundle's"));
+    }
+    if (repeats_ == Repeats::kSpan && census.without_span > 0) {
+      manifest.add_notes(fmt::format("for {} in one bundle only, allocations and waits {}",
+                                     counted(census.without_span, "process"),
+                                     is_span ? "are left out; --repeats last has them"
+                                             : "count from the start, which is before the range"));
+    }
+    if (census.replaced > 0) {
+      manifest.add_notes(fmt::format(
+          "the live heap and the threads include {} that a namesake on the same host came after",
+          counted(census.replaced, "process")));
     }
     if (copies_ > 0) {
       manifest.add_notes(
           fmt::format("left out as a copy or an earlier merge: {}", counted(copies_, "file")));
     }
-    return merged;
   }
 
- private:
   // What only happens to lie in a folder must not make its other bundles count twice.
   bool is_copy(const manifest::Manifest& manifest) {
     std::string checksums;

@@ -141,10 +141,7 @@ bool Merger::is_complete() const {
 Contents Merger::finish() && {
   Contents contents{.manifest = std::move(manifest_)};
   manifest::Manifest& manifest = contents.manifest;
-  if (skipped_ > 0) {
-    manifest.add_notes(fmt::format("{} of {} inputs could not be read whole, and are left out",
-                                   skipped_, added_ + skipped_));
-  }
+  add_cautions(manifest);
   for (const std::string& name : order_) {
     if (first_rest_ && first_rest_->profiles.contains(name)) {
       const auto& entries = first_rest_->manifest.profiles();
@@ -176,6 +173,25 @@ Contents Merger::finish() && {
   add_profile_findings(contents);
   keep_readable(manifest);
   return contents;
+}
+
+void Merger::add_cautions(manifest::Manifest& manifest) const {
+  constexpr std::size_t kMostNames = 5;
+  if (skipped_ > 0) {
+    manifest.add_notes(fmt::format("{} of {} inputs could not be read whole, and are left out",
+                                   skipped_, added_ + skipped_));
+  }
+  if (programs_.size() > 1) {
+    const auto end = std::ranges::next(programs_.begin(), kMostNames, programs_.end());
+    manifest.add_notes(fmt::format("the inputs are of {} different programs: {}{}",
+                                   programs_.size(), fmt::join(programs_.begin(), end, ", "),
+                                   end != programs_.end() ? ", ..." : ""));
+  }
+  if (anonymized_ > 1) {
+    manifest.add_notes(
+        "anonymized bundles all name their host alike, so processes of different hosts with one "
+        "pid and start count as one");
+  }
 }
 
 // Keeps what all the inputs agree on, and the span of their times.
@@ -210,6 +226,10 @@ void Merger::add_header(const manifest::Manifest& manifest) {
 }
 
 void Merger::add_processes(const manifest::Manifest& manifest) {
+  if (manifest.anonymized()) ++anonymized_;
+  if (!manifest.processes().empty() && manifest.processes(0).pid() != 0) {
+    programs_.insert(manifest.processes(0).name());
+  }
   for (const manifest::Process& process : manifest.processes()) {
     if (processes_.insert(identity_of(manifest, process)).second) {
       *manifest_.add_processes() = process;

@@ -34,6 +34,7 @@ class Merger {
   void add_findings(const manifest::Manifest& manifest);
   void weigh_hosts(const manifest::Manifest& manifest, const std::string& name, double weight);
   void add_note(const std::string& note);
+  void add_cautions(manifest::Manifest& manifest) const;
   MergedProfile& profile_named(const std::string& name);
 
   manifest::Manifest manifest_;
@@ -46,7 +47,9 @@ class Merger {
   std::vector<std::string> notes_;  // of the inputs
   // What cannot be added up, such as the thread dump. It is kept if no other input comes.
   std::optional<Contents> first_rest_;
+  std::set<std::string> programs_;
   bool has_rest_ = false;
+  int anonymized_ = 0;
   int added_ = 0;
   int skipped_ = 0;
 };

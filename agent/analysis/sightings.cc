@@ -110,18 +110,33 @@ bool Sightings::keep_news(std::size_t number, Contents& contents) {
   return is_in_order;
 }
 
-std::size_t Sightings::repeated() const {
-  std::size_t count = 0;
-  for (const auto& [key, lives] : lives_)
-    count += std::ranges::count(lives, true, &Life::is_repeated);
-  return count;
+Sightings::Census Sightings::census(std::optional<Moment> since) const {
+  std::map<std::pair<std::string, std::string>, Moment> latest_starts;  // by host and name
+  for (const auto& [key, lives] : lives_) {
+    Moment& latest = latest_starts[{std::get<0>(key), std::get<2>(key)}];
+    for (const Life& life : lives) latest = std::max(latest, life.started.value_or(latest));
+  }
+  const auto is_total = [](const auto& profile) { return profile.second.is_running_total; };
+  Census census;
+  for (const auto& [key, lives] : lives_) {
+    const Moment latest = latest_starts.at({std::get<0>(key), std::get<2>(key)});
+    for (const Life& life : lives) {
+      if (life.is_repeated) {
+        ++census.repeated;
+      } else if (!life.lies_after(since) && std::ranges::any_of(life.profiles, is_total)) {
+        ++census.without_span;
+      }
+      if (life.last_seen < latest) ++census.replaced;
+    }
+  }
+  return census;
 }
 
 std::map<std::size_t, Sightings::Parts> Sightings::baselines(std::optional<Moment> since) const {
   std::map<std::size_t, Parts> baselines;
   for (const auto& [key, lives] : lives_) {
     for (const Life& life : lives) {
-      if (since && life.started && *life.started >= *since) continue;
+      if (life.lies_after(since)) continue;
       for (const auto& [name, span] : life.profiles) {
         if (!span.is_running_total) continue;
         baselines[span.oldest_number][name].insert(std::to_string(std::get<int>(key)));

@@ -23,8 +23,13 @@ class Sightings {
   // this one is later than one that has been kept in its place.
   bool keep_news(std::size_t number, Contents& contents);
 
-  // How many processes were in more than one bundle.
-  [[nodiscard]] std::size_t repeated() const;
+  // Of processes.
+  struct Census {
+    std::size_t repeated = 0;      // in more than one bundle
+    std::size_t without_span = 0;  // in only one, with running totals from before `since`
+    std::size_t replaced = 0;      // a namesake on its host started after its last bundle
+  };
+  [[nodiscard]] Census census(std::optional<Moment> since) const;
 
   // Each process's first bundle, by number: what must be subtracted to leave what happened after.
   // A process that started at `since` or later needs none.
@@ -46,6 +51,10 @@ class Sightings {
     Moment last_seen;
     std::map<std::string, Span> profiles;
     bool is_repeated = false;
+
+    [[nodiscard]] bool lies_after(std::optional<Moment> time) const {
+      return time && started && *started >= *time;
+    }
   };
 
   Life& life_of(const manifest::Manifest& manifest, const manifest::Process& process);

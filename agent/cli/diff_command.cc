@@ -74,8 +74,12 @@ int diff(const DiffOptions& options) {
   std::optional<Destination> page;
   if (view.html) page.emplace(view.html, view.force, Destination::Form::kPage);
 
-  Input before = read_selected(*options.before, selection_of_old(options));
-  Input after = read_selected(*options.after, options.selection);
+  SelectionOptions of_old = selection_of_old(options);
+  SelectionOptions of_new = options.selection;
+  // Both sides go by one rule, or a whole life would be set against a part of one.
+  if (!of_new.repeats && (of_old.since || of_new.since)) of_old.repeats = of_new.repeats = "span";
+  Input before = read_selected(*options.before, of_old);
+  Input after = read_selected(*options.after, of_new);
   const bool is_old_damaged = tell_damage(before);
   const bool is_new_damaged = tell_damage(after);
   const views::Diff changes = compare(before, after, view.profile, listing);

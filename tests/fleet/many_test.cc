@@ -1,4 +1,6 @@
 // Reading folders and prefixes.
+#include <fmt/format.h>
+
 #include <random>
 
 #include "../analysis/fixtures.h"
@@ -150,6 +152,34 @@ TEST_CASE("successive bundles of one process are not added up as if they were in
     write_file(name, write_archive(pack(std::move(contents)).entries, Compression::kNone));
   }
   CHECK(orders(merged({"all", "--since", "1h"}), "allocs") == 5 - 1);
+}
+
+TEST_CASE("fleets of different sizes are compared in proportion, and a merge says what it mixes") {
+  fs::create_directory("all");
+  Target shop{with_probe({target("shop")}, {"--heap-rate", "1"})};
+  shop.command("leak");
+  capture_to("one.tar", shop);
+  const auto copy_as = [](const std::string& host, const std::string& name, int year) {
+    Contents contents = read_contents("one.tar").contents;
+    const std::string time = std::to_string(year) + "-01-01T00:00:00Z";
+    contents.manifest.set_host(host);
+    contents.manifest.set_end(time);
+    contents.manifest.mutable_processes(0)->set_name(name);
+    contents.manifest.mutable_processes(0)->set_started(time);
+    const std::string path = fmt::format("all/{}{}{}.tar", host, name, year);
+    write_file(path, write_archive(pack(std::move(contents)).entries, Compression::kNone));
+    return path;
+  };
+  const Arguments three{copy_as("a", "shop", 2020), copy_as("a", "shop", 2021),
+                        copy_as("b", "till", 2020)};
+  const std::string notes = merged(three + Arguments{"--since", "1h"}).notes;
+  CHECK_CONTAINS(notes, "2 different programs: shop, till");
+  CHECK_CONTAINS(notes, "include 1 process that a namesake");
+  CHECK_CONTAINS(notes, "for 3 processes in one bundle only");
+
+  const std::string changes = output_of({"diff", "one.tar", "merged.tar", "--profile", "heap"});
+  CHECK_CONTAINS(changes, "scaled from a sum of 1 bundle to one of 3");
+  CHECK_CONTAINS(changes, "unchanged");
 }
 
 TEST_CASE("a process's last bundle, after its death, takes the place of its earlier ones") {
