@@ -15,7 +15,7 @@ namespace {
 constexpr int kMaxNesting = 256;
 
 // Left to itself, libdw would end the process.
-[[noreturn]] void throw_bad_alloc() { throw std::bad_alloc{}; }
+[[gnu::noreturn]] void throw_bad_alloc() { throw std::bad_alloc{}; }
 
 Dwarf* open_dwarf(const ElfFile& file) {
   Dwarf* dwarf = dwarf_begin_elf(file.get(), DWARF_C_READ, nullptr);

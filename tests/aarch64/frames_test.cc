@@ -2,6 +2,8 @@
 #include <fcntl.h>
 #include <ucontext.h>
 
+#include <algorithm>
+
 #include "stack_walker.h"
 #include "testing.h"
 

@@ -176,7 +176,7 @@ int main(int count, char** words) {
       {"thread", create_thread},     {"fork", fork_and_exit},
       {"start", start_process}};
   if (count < 3 || !works.contains(words[1])) return 2;
-  for (int word = 2; word < count; ++word) numbers.push_back(std::atol(words[word]));
+  for (int word = 2; word < count; ++word) numbers.push_back(std::stol(words[word]));
   std::thread{[] {}}.join();  // glibc takes short cuts until there has been a second thread
   for (std::string line; std::getline(std::cin, line);) {
     const double ns = below(kFrames, works.at(words[1]));

@@ -25,6 +25,7 @@ void* volatile latest = nullptr;
 [[gnu::noinline]] void allocate_along(long path, int turns) {
   if (turns == 0) {
     latest = std::malloc(64);
+    // NOLINTNEXTLINE(*-branch-clone): two calls make two stacks
   } else if (path % 2 == 0) {
     allocate_along(path / 2, turns - 1);
     asm volatile("nop");
@@ -71,7 +72,7 @@ Clock::duration spin_until_input() {
 int main(int count, char** words) {
   if (count != 3) return 2;
   const std::string shape = words[1];
-  const long number = std::atol(words[2]);
+  const long number = std::stol(words[2]);
   if (shape == "heap" || shape == "resident") hold(number, shape == "resident");
   for (long made = 0; made < number; ++made) {
     if (shape == "stacks") allocate_along(made, 17);

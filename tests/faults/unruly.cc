@@ -41,6 +41,7 @@ void make_region() {
   EXPECT(mapping != MAP_FAILED);
   region = static_cast<std::byte*>(mapping);
   header() = {.magic = kMagic, .version = kVersion, .pid = getpid(), .used = kRegionBytes};
+  // NOLINTNEXTLINE(*FixedAddress*): it is the mapping
   header().control.timer.armed = 1;
   std::signal(kSignal, [](int) {});
 }

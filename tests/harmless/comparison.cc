@@ -13,6 +13,7 @@ std::string first_difference(const std::string& expected, const std::string& got
     std::string with;
     std::getline(left, without);
     std::getline(right, with);
+    // NOLINTNEXTLINE(*-string-concatenation): it runs once
     if (without != with) return "line " + std::to_string(number) + ": " + without + " => " + with;
   }
   return "";

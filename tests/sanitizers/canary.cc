@@ -10,6 +10,7 @@ int main(int argc, char** argv) {
   volatile int number = INT_MAX;
   if (fault == "overflow") number = number + 1;
   if (fault == "use-after-free") {
+    // NOLINTNEXTLINE(*-dangling-gsl): it is the fault
     const int* volatile freed = std::make_unique<int>().get();
     number = *freed;
   }

@@ -102,7 +102,7 @@ TEST_SUITE("folder") {
                 .status != 0);
     const std::string crash = *names_in("kept").begin();
     const std::string routine = capture_into_folder(grower);
-    const std::string ancient_crash = copy_into_past(crash, 24h * 8);
+    copy_into_past(crash, 24h * 8);
     const std::string old_crash = copy_into_past(crash, 24h * 6);
     const std::string older = copy_into_past(routine, 2h);
     const std::string old = copy_into_past(routine, 1h);

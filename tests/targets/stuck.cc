@@ -104,6 +104,7 @@ void uninterruptible() {
 
 void generate(bool with_map) {
   void* code =
+      // NOLINTNEXTLINE(*MmapWriteExec): as a JIT does
       mmap(nullptr, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   constexpr std::array<unsigned char, 2> kSpin{0xeb, 0xfe};
   std::memcpy(code, kSpin.data(), kSpin.size());

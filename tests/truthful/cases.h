@@ -17,7 +17,7 @@ inline long ms_for_each_case = 0;
 // thread that keeps reading it may never run at a tick, which is when timers fire.
 [[gnu::always_inline]] inline void for_a_while(auto work) {
   // Not by now_ns, which is one case's work.
-  const auto ms_on = [] [[gnu::always_inline]] (clockid_t clock) {
+  const auto ms_on = [](clockid_t clock) __attribute__((always_inline)) {
     timespec now{};
     clock_gettime(clock, &now);
     return now.tv_sec * 1000 + now.tv_nsec / 1'000'000;

@@ -12,7 +12,7 @@ namespace SIDE {
 
 // A linker that drops this leaves its lines at address 0, from where they reach over live code.
 #define FOUR(work) work work work work
-void never_called(volatile long* counter) {
+void never_called(volatile long* counter) {  // NOLINT(*-function-size): it must be large
   FOUR(FOUR(FOUR(FOUR(FOUR(FOUR(*counter = *counter + 1;))))))
 }
 

@@ -49,5 +49,6 @@ void obey(const std::string& command) {
 
 int main(int argc, char** argv) {
   for (const char* command : std::span{argv + 1, argv + argc}) obey(command);
-  while (argc == 1) obey(await_command());
+  if (argc > 1) return 0;
+  for (;;) obey(await_command());
 }

@@ -1,4 +1,5 @@
 // A bundle arrives whole, or its failure is plain.
+#include <fmt/format.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -67,7 +68,7 @@ TEST_CASE("a bundle is what its name says, by socket, by cron and after an inter
     const std::string unpack = name.ends_with(".zst")  ? "zstd -dc --format=zstd"
                                : name.ends_with(".gz") ? "gzip -dc"
                                                        : "cat";
-    CHECK(shell(unpack + " <" + name + " | tar t").ends_with("\nmanifest.json\n"));
+    CHECK(shell(fmt::format("{} <{} | tar t", unpack, name)).ends_with("\nmanifest.json\n"));
   }
   const Result too_large =
       run(by_socket + Arguments{"c.tar"}, {.limits = {{RLIMIT_FSIZE, 20'000}}});

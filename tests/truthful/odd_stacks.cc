@@ -26,6 +26,7 @@ FRAME void vdso() { for_a_while(read_clock); }
 
 // The callee is so short that much of the time goes to its linkage stub.
 FRAME void call_through_stub() {
+  // NOLINTNEXTLINE(*-redundant-parentheses): they keep a macro out
   for (int round = 0; round < 50'000; ++round) keep((toascii)(round));
 }
 FRAME void stub() { for_a_while(call_through_stub); }

@@ -41,9 +41,10 @@ SCENE(allocation_results) {
     SHOW(misalignment(valloc(keep(size)), 4096));
     SHOW(pvalloc(keep(size)) == nullptr);  // jemalloc has none, and could not free it
     for (const std::size_t alignment : {1, 64, 8192}) {
-      void* untouched = &untouched;
+      char mark = 0;
+      void* untouched = &mark;
       SHOW(posix_memalign(&untouched, keep(alignment), keep(size)));
-      SHOW(untouched == &untouched);
+      SHOW(untouched == &mark);
       SHOW(misalignment(memalign(keep(alignment), keep(size)), alignment));
       SHOW(misalignment(aligned_alloc(keep(alignment), keep(size)), alignment));
     }

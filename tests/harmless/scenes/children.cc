@@ -36,6 +36,7 @@ int spawn_true() {
 
 // As a shell's does, the child sets the signals before its exec.
 [[gnu::noinline]] int vfork_true() {
+  // NOLINTNEXTLINE(*-unsafe-functions): it is the subject
   const pid_t child = vfork();
   if (child != 0) return status_of(child);
   std::signal(SIGURG, SIG_IGN);

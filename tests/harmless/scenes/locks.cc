@@ -273,6 +273,7 @@ SCENE(barriers_and_once) {
   pthread_barrier_t barrier;
   pthread_barrier_init(&barrier, nullptr, 2);
   auto first = asleep_in([&] { SHOW(pthread_barrier_wait(&barrier)); });
+  // NOLINTNEXTLINE(*-posix-return): this one does return -1
   EXPECT(pthread_barrier_wait(&barrier) == PTHREAD_BARRIER_SERIAL_THREAD);
   first.join();
 

@@ -83,7 +83,7 @@ SCENE(drops_its_user) {
   EXPECT(setgroups(0, nullptr) == 0 && setgid(kNobody) == 0 && setuid(kNobody) == 0);
   EXPECT(prctl(PR_SET_DUMPABLE, 0) == 0);
   keep_many_blocks(1000);
-  const auto busy = in_background([] { spin(100'000); });
+  [[maybe_unused]] const auto busy = in_background([] { spin(100'000); });
   for (;;) {
     tell("dumpable", prctl(PR_GET_DUMPABLE));
     await_command();

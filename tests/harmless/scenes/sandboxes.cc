@@ -99,7 +99,7 @@ SCENE(enters_a_sandbox_on_command) {
 // The argument is a system call's number.
 SCENE(forbids_one_call) {
   start_timers();
-  Filter::killing_for({static_cast<unsigned>(std::atoi(argument))}).install_in_thread();
+  Filter::killing_for({static_cast<unsigned>(std::stoi(argument))}).install_in_thread();
   spin(20'000'000);
   std::signal(SIGURG, SIG_DFL);
   allocate_in_sandbox(50'000);
@@ -139,6 +139,7 @@ SCENE(confines_running_threads) {
 SCENE(confines_a_vfork_child) {
   start_timers();
   Filter filter = Filter::killing_for({SYS_memfd_create});
+  // NOLINTNEXTLINE(*-unsafe-functions): it is the subject
   const pid_t child = vfork();
   if (child == 0) {
     filter.install_in_thread();

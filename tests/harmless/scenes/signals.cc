@@ -344,7 +344,7 @@ SCENE(execs_itself) {
     itimerval timer{};
     EXPECT(getitimer(clock, &timer) == 0 && !timerisset(&timer.it_value));
   }
-  const int left = std::atoi(argument);
+  const int left = std::stoi(argument);
   if (left == 0) return;
 
   // Every other image is without the probe.
