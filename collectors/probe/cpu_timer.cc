@@ -106,6 +106,11 @@ void take_sample(const Visit& visit, const Permit& permit, std::uint64_t cpu_ns,
   });
 }
 
+bool is_tick(const siginfo_t& info) {
+  return info.si_signo == region::kSignal && info.si_code == SI_TIMER &&
+         info.si_value.sival_int == region::kTimerTick;
+}
+
 }  // namespace
 
 bool blocks_probe_signal(const Permit& /*permit*/) {
@@ -114,9 +119,10 @@ bool blocks_probe_signal(const Permit& /*permit*/) {
   return (blocked & kSignalBit) != 0;
 }
 
-bool is_tick(const siginfo_t& info) {
-  return info.si_signo == region::kSignal && info.si_code == SI_TIMER &&
-         info.si_value.sival_int == region::kTimerTick;
+bool is_meant_for_probe(const siginfo_t& info) {
+  const int wish = info.si_value.sival_int;
+  return is_tick(info) || (info.si_signo == region::kSignal && info.si_code == SI_QUEUE &&
+                           (wish == region::kStackWanted || wish == region::kTimersWanted));
 }
 
 void on_probe_signal(int /*signal*/, siginfo_t* info, void* context) {

@@ -23,7 +23,8 @@ bool blocks_probe_signal(const Permit& permit);
 // Until then, no thread has a timer or one of its signals.
 inline bool timers_have_run() { return load(process.timer_period_ns) != 0; }
 
-bool is_tick(const siginfo_t& info);
+// From a timer of the probe's, or from an agent.
+bool is_meant_for_probe(const siginfo_t& info);
 
 // Handles region::kSignal: from a timer it takes a sample, from an agent it starts the timers.
 void on_probe_signal(int signal, siginfo_t* info, void* context);

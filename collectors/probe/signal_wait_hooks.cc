@@ -27,19 +27,19 @@ void before_masking_with(const sigset_t* mask) {
   if (timers_have_run() && !is_null(mask) && !includes_probe_signal(mask)) clear_blocked_timer();
 }
 
-bool may_take_a_tick(const sigset_t* signals) {
-  return timers_have_run() && includes_probe_signal(signals);
+bool may_take_probes_signal(const sigset_t* signals) {
+  return includes_probe_signal(signals) && (timers_have_run() || signal_is_borrowed());
 }
 
 // Before Linux 6.13, a deleted timer's signal stays pending.
-[[gnu::noinline]] int wait_past_ticks(const sigset_t* signals, siginfo_t* info,
-                                      const timespec* timeout) {
+[[gnu::noinline]] int wait_past_probes_signals(const sigset_t* signals, siginfo_t* info,
+                                               const timespec* timeout) {
   if (const Visit visit; visit) {
     if (const Permit permit; permit) stop_own_timer(visit, permit);
   }
   for (siginfo_t taken;;) {
     const int signal = call_next<"sigtimedwait">(signals, &taken, timeout);
-    if (signal > 0 && is_tick(taken)) continue;
+    if (signal > 0 && is_meant_for_probe(taken)) continue;
     if (signal > 0 && info != nullptr) *info = taken;
     return signal;
   }
@@ -48,20 +48,20 @@ bool may_take_a_tick(const sigset_t* signals) {
 }  // namespace
 
 PROFPACK_HOOK int sigtimedwait(const sigset_t* signals, siginfo_t* info, const timespec* timeout) {
-  if (may_take_a_tick(signals)) return wait_past_ticks(signals, info, timeout);
+  if (may_take_probes_signal(signals)) return wait_past_probes_signals(signals, info, timeout);
   return call_next<"sigtimedwait">(signals, info, timeout);
 }
 
 PROFPACK_HOOK int sigwaitinfo(const sigset_t* signals, siginfo_t* info) {
-  if (may_take_a_tick(signals)) return wait_past_ticks(signals, info, nullptr);
+  if (may_take_probes_signal(signals)) return wait_past_probes_signals(signals, info, nullptr);
   return call_next<"sigwaitinfo">(signals, info);
 }
 
 PROFPACK_HOOK int sigwait(const sigset_t* signals, int* signal) {
-  if (!may_take_a_tick(signals)) return call_next<"sigwait">(signals, signal);
+  if (!may_take_probes_signal(signals)) return call_next<"sigwait">(signals, signal);
   int taken = 0;
   do {
-    taken = wait_past_ticks(signals, nullptr, nullptr);
+    taken = wait_past_probes_signals(signals, nullptr, nullptr);
   } while (taken < 0 && errno == EINTR);
   if (taken < 0) return errno;
   *signal = taken;

@@ -15,8 +15,9 @@ class DeafThreads {
  public:
   explicit DeafThreads(std::shared_ptr<const Process> process) : process_(std::move(process)) {}
 
-  // For one that blocked it as the timers started. It stays deaf whatever it does later.
+  // For one that blocked it as the timers started. Without one, it stays deaf whatever it does.
   void leave_without_timer(pid_t tid) { without_timer_.insert(tid); }
+  void give_timer(pid_t tid) { without_timer_.erase(tid); }
 
   // Call it often; it looks only now and then. `exempt` is an id inside the process's namespace.
   void watch(pid_t exempt);

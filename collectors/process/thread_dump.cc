@@ -17,14 +17,6 @@ constexpr Duration kRunningThreadsBudget = 1500ms;
 constexpr Duration kSignalPatience = 250ms;
 constexpr std::size_t kSignalledAtOnce = region::CpuSample::kSlots / 4;
 
-bool ask_for_stack(pid_t pid, pid_t tid) {
-  siginfo_t info{};
-  info.si_signo = region::kSignal;
-  info.si_code = SI_QUEUE;
-  info.si_value.sival_int = region::kStackWanted;
-  return syscall(SYS_rt_tgsigqueueinfo, pid, tid, region::kSignal, &info) == 0;
-}
-
 // Throws Unavailable if this process has no probe that can answer.
 void read_by_signal(const ProcessTree::LiveMember& live, std::vector<DumpedThread*> wanted) {
   const auto region = live.member->current_region();
@@ -39,7 +31,7 @@ void read_by_signal(const ProcessTree::LiveMember& live, std::vector<DumpedThrea
       const pid_t tid = wanted.back()->label.tid;
       const auto status = live.process->thread_status(tid);
       if (!status || has_signal(status->blocked_signals, region::kSignal) ||
-          !ask_for_stack(live.process->pid(), tid)) {
+          !signal_probe(live.process->pid(), tid, region::kStackWanted)) {
         continue;
       }
       awaited[status->inner_id] = wanted.back();

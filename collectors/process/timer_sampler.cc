@@ -1,13 +1,16 @@
 #include "timer_sampler.h"
 
 #include <fmt/format.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 #include <csignal>
 #include <cstring>
 #include <map>
+#include <set>
 #include <thread>
 
+#include "clock_marks.h"
 #include "deaf_threads.h"
 #include "engine_link.h"
 #include "probe_ring.h"
@@ -86,6 +89,12 @@ class Timers {
     if (engine_) return keep_engine_running(*engine_, header.control.timer.armed != 0);
     renew_lease();
     is_starting_ = header.control.timer.armed == 0;
+    // A thread that was born as the timers started is neither on their list nor came to them.
+    if (!is_starting_ && !std::exchange(has_asked_again_, true) && has_unlisted_thread()) {
+      is_starting_ = true;
+      signalled_at_ = {};
+      request_good_until_ = {};
+    }
     if (is_starting_ && Clock::now() - signalled_at_ > kSignalPatience) start(stopper);
   }
 
@@ -142,8 +151,11 @@ class Timers {
     const auto send = [&] {
       // The program may have taken the signal since this round began.
       const auto flags = region_->read<std::uint32_t>(offsetof(Header, flags));
-      is_sent = flags && (*flags & (region::kSignalTaken | region::kSandboxed)) == 0 &&
-                tgkill(live_.process->pid(), tid, region::kSignal) == 0;
+      // One that blocks the signal seems not to while it is in sigwait.
+      const auto now = live_.process->thread_status(tid);
+      is_sent = flags && (*flags & (region::kSignalTaken | region::kSandboxed)) == 0 && now &&
+                !has_signal(now->blocked_signals, region::kSignal) &&
+                signal_probe(live_.process->pid(), tid, region::kTimersWanted);
     };
     const auto outcome = stopper.while_stopped(tid, [&](const StoppedThread& thread) {
       if (thread.interrupted_syscall < 0) send();
@@ -159,6 +171,13 @@ class Timers {
     return is_sent;
   }
 
+  [[nodiscard]] bool has_unlisted_thread() const {
+    return std::ranges::any_of(live_.process->threads(), [&](pid_t tid) {
+      const auto status = listed_.contains(tid) ? std::nullopt : live_.process->thread_status(tid);
+      return status && !has_signal(status->blocked_signals, region::kSignal);
+    });
+  }
+
   void write_request() {
     TimerRequest request{.period_ns = static_cast<std::uint64_t>(period_.count())};
     for (const pid_t tid : live_.process->threads()) {
@@ -169,6 +188,8 @@ class Timers {
         deaf_threads_.leave_without_timer(tid);
       } else if (request.thread_count < request.threads.size()) {
         request.threads[request.thread_count++] = status->inner_id;
+        listed_.insert(tid);
+        deaf_threads_.give_timer(tid);
       }
     }
     constexpr std::size_t kFrom = offsetof(TimerRequest, period_ns);
@@ -186,6 +207,7 @@ class Timers {
   Clock::time_point signalled_at_;
   Clock::time_point request_good_until_;
   std::map<pid_t, Look> looks_;
+  std::set<pid_t> listed_;
   std::optional<EngineLink> engine_;
   pid_t engine_tid_ = -1;
   bool has_asked_again_ = false;
@@ -218,7 +240,8 @@ class TimerSampler final : public CpuSampler {
     const bool is_starting = timers_.empty() || std::ranges::any_of(timers_, [](const auto& entry) {
                                return entry.second.is_starting();
                              });
-    const Duration own = is_starting ? std::max<Duration>(2ms, 10 * last_round_) : 25ms;
+    const Duration own =
+        is_starting ? std::clamp<Duration>(10 * last_round_, 2ms, kLease / 2) : 25ms;
     return fallback_ ? std::min(own, fallback_->patience()) : own;
   }
 
@@ -312,6 +335,14 @@ class TimerSampler final : public CpuSampler {
 };
 
 }  // namespace
+
+bool signal_probe(pid_t pid, pid_t tid, int wish) {
+  siginfo_t info{};
+  info.si_signo = region::kSignal;
+  info.si_code = SI_QUEUE;
+  info.si_value.sival_int = wish;
+  return syscall(SYS_rt_tgsigqueueinfo, pid, tid, region::kSignal, &info) == 0;
+}
 
 void check_signal_is_usable(const Header& header, const Process& process) {
   constexpr auto kRemedy = "allow perf events, which need no signal";

@@ -20,6 +20,9 @@ struct TimerSettings {
 std::unique_ptr<CpuSampler> start_timer_sampler(ProcessTree& tree, ThreadStopper& stopper,
                                                 const TimerSettings& settings);
 
+// By `wish`, the probe knows the signal as its own, and keeps it from a program that waits for any.
+bool signal_probe(pid_t pid, pid_t tid, int wish);
+
 // Throws Unavailable if the probe would not answer its signal.
 void check_signal_is_usable(const region::Header& header, const Process& process);
 

@@ -8,6 +8,9 @@ namespace profpack::region {
 // As the value of kSignal: it is from one of the probe's timers.
 inline constexpr int kTimerTick = 0x70726f66;
 
+// Likewise: "look at the request for timers". Any other value means that too.
+inline constexpr int kTimersWanted = 0x74696d65;
+
 // The program forbade the precise clock, so waits are timed by the kernel's tick.
 inline constexpr Flag kCoarseClock{16};
 
