@@ -28,9 +28,36 @@ inline long now_ns(clockid_t clock = CLOCK_MONOTONIC) {
   for (long round = 0; round < rounds; ++round) keep(round);
 }
 
+// Whether this thread's CPU time is below a mark. It seldom reads that clock, which lets the
+// scheduler end a time slice between ticks. On a busy machine, a thread that keeps reading it may
+// never run at a tick, which is when timers fire.
+class CpuBudget {
+ public:
+  [[gnu::always_inline]] static CpuBudget of_ms(long ms) {
+    return CpuBudget{read(CLOCK_THREAD_CPUTIME_ID) + ms * 1'000'000};
+  }
+  explicit CpuBudget(long end_ns) : end_ns_(end_ns) {}
+
+  [[gnu::always_inline]] bool lasts() {
+    const long now = read(CLOCK_MONOTONIC);
+    if (now >= next_look_ns_) next_look_ns_ = now + end_ns_ - read(CLOCK_THREAD_CPUTIME_ID);
+    return now < next_look_ns_;
+  }
+
+ private:
+  // With no frame of its own, as now_ns has.
+  [[gnu::always_inline]] static long read(clockid_t clock) {
+    timespec now{};
+    clock_gettime(clock, &now);
+    return now.tv_sec * 1'000'000'000 + now.tv_nsec;
+  }
+
+  long end_ns_;
+  long next_look_ns_ = 0;
+};
+
 [[gnu::always_inline]] inline void burn_ms(long ms) {
-  const long end = now_ns(CLOCK_THREAD_CPUTIME_ID) + ms * 1'000'000;
-  while (now_ns(CLOCK_THREAD_CPUTIME_ID) < end) spin(200'000);
+  for (auto budget = CpuBudget::of_ms(ms); budget.lasts();) spin(200'000);
 }
 
 inline void tell(const char* name, long value) {

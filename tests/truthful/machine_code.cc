@@ -88,8 +88,8 @@ Assembly no_tables, junk_frame, untold_pushes, own_caller;
 FRAME void allocate() { free(keep(malloc(1001))); }
 
 FRAME void call_assembly(Assembly* assembly) {
-  const long end = now_ns(CLOCK_THREAD_CPUTIME_ID) + ms_for_each_case * 1'000'000;
-  while (now_ns(CLOCK_THREAD_CPUTIME_ID) < end) assembly(300'000, allocate);
+  for (auto budget = CpuBudget::of_ms(ms_for_each_case); budget.lasts();)
+    assembly(300'000, allocate);
 }
 
 }  // namespace known

@@ -27,7 +27,7 @@ void series_and_parallel() {
 }
 
 [[gnu::always_inline]] inline void spin_until(long cpu_ns) {
-  while (now_ns(CLOCK_THREAD_CPUTIME_ID) < cpu_ns) spin(20'000);
+  for (CpuBudget budget{cpu_ns}; budget.lasts();) spin(20'000);
 }
 KNOWN void on_the_beat(long until) { spin_until(until); }
 KNOWN void off_the_beat(long until) { spin_until(until); }

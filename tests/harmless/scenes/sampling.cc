@@ -56,9 +56,9 @@ void start_timers() {
 void await_samples() {
   if (timed_region == nullptr) return;
   const std::atomic_ref count{timed_region->cpu_samples.count};
-  const long deadline = now_ns(CLOCK_THREAD_CPUTIME_ID) + 2'000'000'000;
+  auto budget = CpuBudget::of_ms(2000);
   for (const std::uint64_t before = count; count < before + 2; spin(10'000)) {
-    EXPECT(now_ns(CLOCK_THREAD_CPUTIME_ID) < deadline);
+    EXPECT(budget.lasts());
   }
 }
 
