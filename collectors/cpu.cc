@@ -49,6 +49,7 @@ class Window {
       totals_[{std::move(missing.thread), std::move(missing.stack)}] += missing.cpu;
     }
     hold_losses_to_ledger();
+    if (profile.source.starts_with("perf")) take_out_stolen_time(profile);
     note_early_end(profile);
     // A sample need not weigh a whole period. What rounding takes from one stack goes to the next.
     Duration carried = period_ / 2;
@@ -123,6 +124,18 @@ class Window {
       cpu -= taken;
       excess -= taken;
     }
+  }
+
+  void take_out_stolen_time(RawProfile& profile) {
+    Duration sampled{};
+    for (const auto& [key, cpu] : totals_) sampled += cpu;
+    const Duration stolen = ledger_.stolen_part(sampled);
+    if (stolen == 0ns) return;
+    const double kept = 1 - seconds(stolen) / seconds(sampled);
+    for (auto& [key, cpu] : totals_) cpu = std::chrono::duration_cast<Duration>(cpu * kept);
+    profile.note += fmt::format(
+        "{}cpu is scaled by {:.2f}, since the hypervisor took {:.2f}s of what perf sampled",
+        profile.note.empty() ? "" : ". ", kept, seconds(stolen));
   }
 
   void note_unsampled(Duration cpu, RawProfile& profile) const {

@@ -1,15 +1,31 @@
 #include "cpu_ledger.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <array>
 
 namespace profpack {
 namespace {
 
 constexpr Duration kCountResolution = 20ms;  // /proc rounds user and system time to 10 ms each
 
+// From all of this machine's processors, since it started.
+Duration stolen_time() {
+  constexpr int kWordsBefore = 8;
+  std::array<char, 256> line{};
+  std::string_view words{
+      line.data(), read_at(open_at(AT_FDCWD, "/proc/stat", O_RDONLY).get(), 0, bytes_of(line))};
+  for (int word = 0; word < kWordsBefore; ++word) take_word(words);
+  return parse_number<std::int64_t>(take_word(words)).value_or(0) *
+         (Duration{1s} / sysconf(_SC_CLK_TCK));
+}
+
 }  // namespace
 
-CpuLedger::CpuLedger(ProcessTree& tree, bool by_thread) : tree_(tree), by_thread_(by_thread) {
+CpuLedger::CpuLedger(ProcessTree& tree, bool by_thread)
+    : tree_(tree), by_thread_(by_thread), stolen_at_start_(stolen_time()) {
   read();
   is_open_ = true;
 }
@@ -60,6 +76,13 @@ void CpuLedger::credit(const CpuSample& sample) {
   if (!by_thread_) return;
   processes_[sample.thread.process.pid].sampled += sample.cpu;
   threads_[sample.thread.tid].sampled += sample.cpu;
+}
+
+Duration CpuLedger::stolen_part(Duration sampled) const {
+  const Duration excess = sampled - total_;
+  if (excess <= total_ / 20 || excess <= kCountResolution) return {};
+  const Duration part = std::min(excess, stolen_time() - stolen_at_start_);
+  return part > kCountResolution ? part : Duration{};
 }
 
 std::vector<CpuSample> CpuLedger::shortfall(Duration period) const {

@@ -26,6 +26,10 @@ class CpuLedger {
   // for a rest too large to be chance.
   [[nodiscard]] std::vector<CpuSample> shortfall(Duration period) const;
 
+  // Of `sampled`, what the kernel did not count and a hypervisor's theft explains. perf's clock
+  // runs on while the virtual processor stands still.
+  [[nodiscard]] Duration stolen_part(Duration sampled) const;
+
  private:
   struct Usage {
     Duration all{};
@@ -48,6 +52,7 @@ class CpuLedger {
   bool by_thread_;
   bool is_open_ = false;
   Duration at_start_{};
+  Duration stolen_at_start_;
   Duration total_{};
   Duration sampled_{};
   std::map<pid_t, Account> processes_;
