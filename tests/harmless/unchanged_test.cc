@@ -91,6 +91,8 @@ TEST_CASE("two copies of the probe are as harmless as one") {
 }
 
 TEST_CASE("exceptions, backtraces, the loader's list and unloading all go on under sampling") {
+  // By libunwind, tcmalloc takes the loader's lock under its own, and deadlocks with no probe too.
+  const Variable unwinder{"TCMALLOC_STACKTRACE_METHOD", "libgcc"};
   check_on_each_allocator("takes_loader_locks");
 }
 
