@@ -2,6 +2,8 @@
 
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 
 #include <cstdlib>
 #include <new>
@@ -17,7 +19,23 @@ constexpr int kMaxNesting = 256;
 // Left to itself, libdw would end the process.
 [[gnu::noreturn]] void throw_bad_alloc() { throw std::bad_alloc{}; }
 
+bool is_limited(int resource) {
+  rlimit limit{};
+  return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+}
+
+// Its hash tables abort even so, and must never be what meets a ulimit.
+void require_headroom() {
+  constexpr std::size_t kBytes = 8 << 20;
+  static const bool has_limit = is_limited(RLIMIT_DATA) || is_limited(RLIMIT_AS);
+  if (!has_limit) return;
+  void* room = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (room == MAP_FAILED) throw std::bad_alloc{};
+  munmap(room, kBytes);
+}
+
 Dwarf* open_dwarf(const ElfFile& file) {
+  require_headroom();
   Dwarf* dwarf = dwarf_begin_elf(file.get(), DWARF_C_READ, nullptr);
   if (dwarf != nullptr) dwarf_new_oom_handler(dwarf, throw_bad_alloc);
   return dwarf;
@@ -130,6 +148,7 @@ DebugInfo::DebugInfo(const ElfFile& file, DebugFileSearch& search)
   Dwarf_Die unit;
   for (Dwarf_CU* at = nullptr;
        dwarf_get_units(dwarf_.get(), at, &at, nullptr, nullptr, &unit, nullptr) == 0;) {
+    require_headroom();
     for_each_range(unit, [&](Dwarf_Addr start, Dwarf_Addr end) { units_.add(start, end, unit); });
   }
   units_.seal();
@@ -163,6 +182,7 @@ const DebugInfo::Functions& DebugInfo::functions_of(Dwarf_Die unit) {
 }
 
 std::vector<SourceFrame> DebugInfo::lookup(std::uint64_t address) {
+  require_headroom();
   const Dwarf_Die* found = units_.find(address);
   if (found == nullptr) return {};
   Dwarf_Die unit = *found;
