@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 namespace profpack {
 namespace {
@@ -78,6 +79,20 @@ void CpuLedger::credit(const CpuSample& sample) {
   threads_[sample.thread.tid].sampled += sample.cpu;
 }
 
+// The samples and the kernel's ticks each split the time by chance. Where they differ by no more
+// than that, all that has no sample was in the kernel.
+Duration CpuLedger::Account::unseen_in_kernel(Duration period) const {
+  constexpr int kFewSamples = 20;
+  constexpr Duration kLongestTick = 10ms;
+  const Duration missing = used() - sampled;
+  if (missing <= in_kernel() || sampled < kFewSamples * period)
+    return std::min(missing, in_kernel());
+  const auto ns = [](Duration time) { return static_cast<double>(time.count()); };
+  const double variance =
+      ns(in_kernel()) * (1 - ns(in_kernel()) / ns(used())) * ns(period + kLongestTick);
+  return ns(missing - in_kernel()) <= 4 * std::sqrt(variance) ? missing : in_kernel();
+}
+
 Duration CpuLedger::stolen_part(Duration sampled) const {
   const Duration excess = sampled - total_;
   if (excess <= total_ / 20 || excess <= kCountResolution) return {};
@@ -93,8 +108,8 @@ std::vector<CpuSample> CpuLedger::shortfall(Duration period) const {
   for (const auto* accounts : {&threads_, &processes_}) {
     for (const auto& [id, account] : *accounts) {
       Duration& so_far = explained[account.label.process.pid];
-      const Duration unseen = std::min(account.used() - account.sampled, account.in_kernel()) -
-                              (accounts == &processes_ ? so_far : 0ns);
+      const Duration unseen =
+          account.unseen_in_kernel(period) - (accounts == &processes_ ? so_far : 0ns);
       if (unseen < period) continue;
       samples.push_back({account.label, {.root = StackRoot::kKernel}, unseen});
       so_far += unseen;

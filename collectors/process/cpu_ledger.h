@@ -43,6 +43,7 @@ class CpuLedger {
 
     [[nodiscard]] Duration used() const { return last.all - first.all; }
     [[nodiscard]] Duration in_kernel() const { return last.system - first.system; }
+    [[nodiscard]] Duration unseen_in_kernel(Duration period) const;
   };
 
   void read_threads(const ProcessLabel& label, const Process& process, const TaskStat& stat);
