@@ -16,7 +16,7 @@ using region::Offset;
 using region::StackEnd;
 
 // What is kept of one region. Naming and drawing take a hundred times the room that it has there.
-constexpr std::size_t kMaxStacks = 100'000;
+constexpr std::size_t kMaxStacks = 125'000;
 constexpr std::size_t kMaxFrames = 4'000'000;
 constexpr std::size_t kMaxDistinctFrames = 150'000;
 constexpr std::size_t kMaxLostSites = 8192;

@@ -7,11 +7,12 @@ import subprocess
 import time
 from statistics import median
 
-from harness import (MIB, PROBED, PROFPACK, Cost, ask, capturing, check_near, children, cpu_ns,
-                     in_turn, profiles, ratios, row, shown, start, subject, wait_until)
-from hook_rows import PAIRS, allocated, compare
+from harness import (MIB, PROBED, PROFPACK, Cost, ask, capturing, check_bytes, check_near, children,
+                     cpu_ns, in_turn, profiles, ratios, row, shown, start, subject, wait_until)
+from hook_rows import PAIRS, compare
 from servers import Redis
 
+PERF_PATIENCE = 15  # seconds; with lines and inlines, perf script can take many minutes
 os.environ["DEBUGINFOD_URLS"] = ""  # or gdb, perf and eu-stack might ask a server
 
 
@@ -60,7 +61,8 @@ def beside_perf(target, seconds, *script_options):
     cpu = profiles()["cpu"]
     check_near(cpu["total"], used, 0.15)
     assert cpu["rooted"] > 0.95 and cpu["named"] > 0.8, cpu
-    return agent, record, Cost("perf", "script", *script_options, output="perf.txt").finish()
+    script = Cost("timeout", PERF_PATIENCE, "perf", "script", *script_options, output="perf.txt")
+    return agent, record, script.finish(statuses=(0, 124))
 
 
 def window():
@@ -81,8 +83,9 @@ def window():
                           *["redis.tar.gz"] * 20_000)
             wait_until(lambda: cpu_ns(large) > 2e8)
             runs.append(beside_perf(large, 3, "--inline", "-F", "+srcline"))
+    slowest = median(run[2].seconds for run in runs)
     row(f"from a window's end to the bundle, with {dwarf / 1e6:.0f} MB of DWARF",
-        f"`perf script`, {median(run[2].seconds for run in runs):.1f} s",
+        f"`perf script`, {'cut off at ' * (slowest >= PERF_PATIENCE)}{slowest:.1f} s",
         [agent.seconds / script.seconds for agent, _, script in runs], at_most=0.25)
 
 
@@ -106,7 +109,7 @@ def pauses():
 
 def injection():
     def inject(child):
-        capturing(child, "--inject", "--stay", "--only", "heap").finish()
+        capturing(child, "--inject", "--stay", "--only", "heap", "--cpu", 0).finish()
         assert profiles()["heap"]["covers"] == "since_attach"
 
     def pause_with_sleepers(count):
@@ -125,8 +128,12 @@ def injection():
         ask(workers[-1])
         inject(workers[-1])
 
+    def allocated_since(worker, truth):
+        capturing(worker, "--only", "allocs").finish()
+        check_bytes(profiles()["allocs"]["total"], truth)
+
     pair = ["malloc", PAIRS]
-    preloaded, injected = compare([(PROBED, pair), ([], pair)], allocated, prepare=prepare)
+    preloaded, injected = compare([(PROBED, pair), ([], pair)], allocated_since, prepare=prepare)
     row("`malloc` and `free` after `--inject`", "the preloaded probe", ratios(injected, preloaded))
 
 

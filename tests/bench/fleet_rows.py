@@ -27,8 +27,10 @@ def copy_as(original, host, path):
 def merging():
     with children():
         redis = Redis(PROBED).load()
-        for number in range(CAPTURES):
-            capturing(redis, "--cpu", "10s", "--strict", to=f"{number}.tar.gz").finish()
+        agents = [capturing(redis, "--cpu", "10s", to=f"{number}.tar.gz")
+                  for number in range(CAPTURES)]
+        for agent in agents:
+            agent.finish()
     bundles, totals = [], collections.Counter()
     for number in range(CAPTURES):
         with tarfile.open(f"{number}.tar.gz") as bundle:

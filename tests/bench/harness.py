@@ -102,8 +102,7 @@ def check_bytes(seen, truth):
 
 
 def cpu_ns(child):
-    tasks = pathlib.Path(f"/proc/{child.pid}/task").iterdir()
-    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks)
+    return time.clock_gettime_ns(~child.pid << 3 | 2)  # the kernel's id for a process's CPU clock
 
 
 def in_turn(sides, rounds):
@@ -126,7 +125,8 @@ def differences(ours, theirs):
 
 def row(work, against, values, unit="x", at_most=None, at_least=None):
     def text(value):
-        return f"{value:.3f}" if abs(value) < 2 else f"{value:.1f}"
+        places = 4 if 0 < abs(value) < 0.01 else 3 if abs(value) < 2 else 1
+        return f"{value:.{places}f}"
 
     middle = statistics.median(values)
     result = text(middle) + unit

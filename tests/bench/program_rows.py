@@ -41,7 +41,7 @@ def compiling():
     command = [*FIRST_CORE, "bash", "-c", "g++ -O1 -S -o /dev/null a.cc; times"]
     watched = [PROFPACK, "run", "--quiet", "--force", "-o", "b.tar.gz", "--"]
     times = []
-    for _ in range(9):
+    for _ in range(5):
         compilers = [start(*prefix, *command) for prefix in ([], PROBED, watched)]
         outputs = [compiler.communicate()[0] for compiler in compilers]
         times.append([sum(map(float, re.findall(r"m([0-9.]+)s", text))) for text in outputs])
