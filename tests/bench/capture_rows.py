@@ -7,8 +7,9 @@ import subprocess
 import time
 from statistics import median
 
-from harness import (MIB, PROBED, PROFPACK, Cost, ask, capturing, check_bytes, check_near, children,
-                     cpu_ns, in_turn, profiles, ratios, row, shown, start, subject, wait_until)
+from harness import (EVERY_BLOCK, MIB, PROBED, PROFPACK, Cost, ask, capturing, check_bytes,
+                     check_near, children, cpu_ns, in_turn, profiles, ratios, row, shown, start,
+                     subject, wait_until)
 from hook_rows import PAIRS, compare
 from servers import Redis
 
@@ -69,7 +70,8 @@ def window():
     with children():
         redis = Redis(PROBED).load()
         runs = [beside_perf(redis.child, 10) for _ in range(3)]
-        capturing(redis, "--cpu", "1s", to="redis.tar.gz").finish()
+        many_stacks = subject("stacks", 30_000, EVERY_BLOCK)
+        capturing(many_stacks, "--cpu", 0, to="large.tar.gz").finish()
     row("the agent's CPU time for 10 s of redis", "`perf record` and `perf script`",
         [agent.cpu / (record.cpu + script.cpu) for agent, record, script in runs], at_most=0.5)
 
@@ -79,8 +81,7 @@ def window():
     runs = []
     for _ in range(3):
         with children():
-            large = start(PROFPACK, "merge", "--quiet", "--repeats", "sum",
-                          *["redis.tar.gz"] * 20_000)
+            large = start(PROFPACK, "merge", "--quiet", "--repeats", "sum", *["large.tar.gz"] * 999)
             wait_until(lambda: cpu_ns(large) > 2e8)
             runs.append(beside_perf(large, 3, "--inline", "-F", "+srcline"))
     slowest = median(run[2].seconds for run in runs)

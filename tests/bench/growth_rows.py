@@ -1,8 +1,8 @@
 """Ten times the work may take ten times the time and memory, and must lose nothing."""
 from statistics import median
 
-from harness import (MIB, PROBED, PROFPACK, capturing, check_bytes, check_near, children, cpu_ns,
-                     in_turn, profiles, ratios, row, shown, subject)
+from harness import (EVERY_BLOCK, MIB, PROBED, capturing, check_bytes, check_near, children,
+                     cpu_ns, in_turn, profiles, ratios, row, shown, subject)
 from servers import Redis
 
 
@@ -31,10 +31,9 @@ def has_heap(mebibytes):
 
 
 def sizes():
-    every_block = [PROFPACK, "run", "--heap-rate", "1", "--exec", "--"]
     for shape, usual, unit, prefix, check in [("threads", 200, "threads", PROBED, has_threads),
                                               ("processes", 20, "processes", PROBED, has_processes),
-                                              ("stacks", 10_000, "stacks", every_block, has_stacks),
+                                              ("stacks", 10_000, "stacks", EVERY_BLOCK, has_stacks),
                                               ("heap", 1024, "MiB live", PROBED, has_heap)]:
         def side(size):
             child = subject(shape, size, prefix)

@@ -11,6 +11,7 @@ import time
 BUILD = pathlib.Path(__file__).resolve().parents[2] / "build"
 PROFPACK = BUILD / "agent/profpack"
 PROBED = [PROFPACK, "run", "--exec", "--"]
+EVERY_BLOCK = [PROFPACK, "run", "--heap-rate", "1", "--exec", "--"]
 MIB = 1 << 20
 FIRST_CORE = ["taskset", "-c", min(os.sched_getaffinity(0))]
 LAST_CORE = ["taskset", "-c", max(os.sched_getaffinity(0))]
@@ -73,7 +74,8 @@ class Cost:
         _, status, usage = os.wait4(self.child.pid, 0)
         self.seconds = time.monotonic() - self.began
         self.child.returncode = os.waitstatus_to_exitcode(status)
-        assert self.child.returncode in statuses, pathlib.Path(self.name + ".log").read_text()
+        log = pathlib.Path(self.name + ".log").read_text()
+        assert self.child.returncode in statuses, f"status {self.child.returncode}: {log}"
         self.cpu = usage.ru_utime + usage.ru_stime
         self.bytes = 1024 * int(pathlib.Path(self.name).read_text())
         return self

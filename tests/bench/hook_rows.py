@@ -2,8 +2,9 @@
 import subprocess
 from statistics import median
 
-from harness import (BUILD, FIRST_CORE, PROBED, PROFPACK, ask, capturing, check_bytes, check_near,
-                     children, differences, in_turn, profiles, ratios, row, shown, start)
+from harness import (BUILD, EVERY_BLOCK, FIRST_CORE, PROBED, ask, capturing, check_bytes,
+                     check_near, children, differences, in_turn, profiles, ratios, row, shown,
+                     start)
 
 PAIRS = 200_000
 JEMALLOC = ["env", "LD_PRELOAD=libjemalloc.so.2"]
@@ -102,8 +103,7 @@ def unwinding():
         allocated(worker, truth)
         assert profiles()["allocs"]["rooted"] > 0.99
 
-    every_block = [PROFPACK, "run", "--heap-rate", "1", "--exec", "--"]
-    theirs, ours = compare([([], ["libunwind", 1000]), (every_block, ["unwind", 1000])],
+    theirs, ours = compare([([], ["libunwind", 1000]), (EVERY_BLOCK, ["unwind", 1000])],
                            has_whole_stacks)
     row("unwinding a frame, and finding its stack's record",
         f"`unw_backtrace`, {median(theirs):.1f} ns", ratios(ours, theirs), at_most=0.7)
