@@ -6,7 +6,7 @@ namespace profpack {
 namespace {
 
 // For a safe point: in each process, and in all of them together.
-constexpr Duration kPatience = 3s;
+constexpr Duration kPatience = 6s;
 constexpr Duration kPatienceForAll = 10s;
 
 }  // namespace
