@@ -27,3 +27,8 @@ extern "C" long syscall(long number, long a, long b, long c, long d, long e, lon
   }
   return real_call(number, a, b, c, d, e, f);
 }
+
+// The probe passes over other libraries for its own calls. By this name it knows libc.
+extern "C" const char* gnu_get_libc_version() {
+  return reinterpret_cast<const char* (*)()>(dlsym(RTLD_NEXT, "gnu_get_libc_version"))();
+}
