@@ -27,7 +27,7 @@ def copy_as(original, host, path):
 def merging():
     with children():
         redis = Redis(PROBED).load()
-        agents = [capturing(redis, "--cpu", "10s", to=f"{number}.tar.gz")
+        agents = [capturing(redis, "--cpu", "10s", "--strict", to=f"{number}.tar.gz")
                   for number in range(CAPTURES)]
         for agent in agents:
             agent.finish()
