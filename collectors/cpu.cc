@@ -7,6 +7,7 @@
 
 #include "collector.h"
 #include "cpu_ledger.h"
+#include "thread_time_sampler.h"
 
 namespace profpack {
 namespace {
@@ -37,11 +38,8 @@ class Window {
     if (collection_.release_command) collection_.release_command();
     profile.shape.duration = sample_until_done();
     profile.gaps = sampler_->blind_spots();
-    if (const auto& why = sampler_->why_not_perf) {
-      profile.note =
-          fmt::format("cpu is from {} because {}; {}", profile.source, why->reason, why->remedy);
-    }
     if (totals_.empty() && !profile.gaps.empty()) throw Unavailable{profile.gaps.front()};
+    if (const auto& why = sampler_->why_not_perf) explain_source(*why, profile);
     sampler_.reset();
 
     for (CpuSample& missing : ledger_.shortfall(period_)) {
@@ -79,6 +77,15 @@ class Window {
 
     auto operator<=>(const Key&) const = default;
   };
+
+  static void explain_source(const Obstacle& why, RawProfile& profile) {
+    if (profile.source == kThreadTimeSource) {
+      profile.gaps.push_back({"each thread has its time but no stacks: " + why.reason, why.remedy});
+    } else {
+      profile.note =
+          fmt::format("cpu is from {} because {}; {}", profile.source, why.reason, why.remedy);
+    }
+  }
 
   // Returns the window's real length.
   Duration sample_until_done() {
@@ -148,7 +155,7 @@ class Window {
         {fmt::format("{:.2f}s of the {:.2f}s that the kernel counted is in no sample", seconds(cpu),
                      seconds(ledger_.total())),
          profile.source == "timer"
-             ? "allow perf events: timers start only once a thread is seen running"
+             ? "allow perf events: timers miss short lives, and threads that libc starts itself"
              : "if threads or processes are short-lived, try --cpu-hz 1000"});
   }
 

@@ -4,6 +4,7 @@
 
 #include "perf_sampler.h"
 #include "ptrace_sampler.h"
+#include "thread_time_sampler.h"
 #include "timer_sampler.h"
 
 namespace profpack {
@@ -37,11 +38,14 @@ std::unique_ptr<CpuSampler> start_cpu_sampler(ProcessTree& tree, ThreadStopper& 
       return sampler;
     } catch (const Unavailable& refusal) {
       // What stops perf-user stops perf too, so only the later of the two is worth telling.
-      const Obstacle& next = refusal.obstacle();
-      obstacle = obstacle && !is_perf ? Obstacle{obstacle->reason + ", and " + next.reason,
-                                                 obstacle->remedy + "; or " + next.remedy}
-                                      : next;
+      obstacle = obstacle && !is_perf ? either(*obstacle, refusal.obstacle()) : refusal.obstacle();
     }
+  }
+  // A trace has no use for samples without stacks.
+  if (picks_best && !settings.with_switches) {
+    auto sampler = start_thread_time_sampler(tree);
+    sampler->why_not_perf = obstacle;
+    return sampler;
   }
   throw Unavailable{obstacle.value_or(Obstacle{"unknown CPU source", "leave out --cpu-source"})};
 }

@@ -11,8 +11,7 @@
 
 namespace profpack {
 
-// Best first: those that leave the target alone come before those that signal or stop it.
-// The last is used only when it is named.
+// Best first. ptrace needs the right to stop threads, and the last is used only when it is named.
 inline constexpr std::string_view kGperftoolsSource = "gperftools";
 inline constexpr std::array<std::string_view, 5> kCpuSources{"perf", "perf-user", "timer", "ptrace",
                                                              kGperftoolsSource};
@@ -29,7 +28,8 @@ struct CpuSettings {
   bool operator==(const CpuSettings&) const = default;
 };
 
-// Starts the source asked for, or the best that works. Throws Unavailable with every cause.
+// Starts the source asked for, or throws Unavailable. Without one it starts the best that works,
+// down to one that has no stacks.
 std::unique_ptr<CpuSampler> start_cpu_sampler(ProcessTree& tree, ThreadStopper& stopper,
                                               const CpuSettings& settings);
 

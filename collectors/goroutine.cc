@@ -13,6 +13,7 @@ std::string source_of(const std::vector<DumpedThread>& threads) {
   switch (std::ranges::max(threads, {}, &DumpedThread::method).method) {
     case DumpedThread::Method::kSignal: return "signal";
     case DumpedThread::Method::kPtrace: return "ptrace";
+    case DumpedThread::Method::kTimer: return "timer";
     case DumpedThread::Method::kPerf: return "perf";
     default: return "proc";
   }

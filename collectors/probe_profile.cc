@@ -6,6 +6,8 @@
 #include <cmath>
 #include <set>
 
+#include "filter_cost.h"
+
 namespace profpack {
 namespace {
 
@@ -43,10 +45,13 @@ Obstacle why_no_probe(const Collection& collection, const Member& member, Obstac
   if (refusal != collection.not_injected.end()) return refusal->second;
   // Under `run`, a probe hands its region over, whatever the permissions.
   if (collection.release_command && (obstacle == no_probe() || obstacle == not_inspectable())) {
+    const auto& unfit = collection.session->why_command_is_unfit;
+    if (unfit && member.pid() == collection.tree().root().pid()) return *unfit;
     return {
-        "no probe ran in this process: it is static or setuid, lost LD_PRELOAD, or has a "
-        "sanitizer or a deadly seccomp filter",
-        "link it dynamically, and run it without those"};
+        "no probe ran in this process: it is static, setuid or 32-bit, uses musl or a glibc before "
+        "2.35, lost LD_PRELOAD, has a sanitizer, or ended under a seccomp filter before it was "
+        "seen",
+        "link it dynamically against a newer glibc, and run it without those"};
   }
   return obstacle;
 }
@@ -55,6 +60,18 @@ void note_doubts(const ProbeSnapshot& snapshot, RawProfile& profile) {
   if (snapshot.is_damaged) {
     add_gap(profile, {"something has overwritten part of the probe's region",
                       "look for a wild write in the program, and restart it"});
+  }
+  if ((snapshot.flags & region::kUnwiped) != 0) {
+    add_gap(profile, {"a seccomp filter forbids madvise, so events of children that were made "
+                      "without fork count as their parent's",
+                      "allow it madvise"});
+  }
+  if ((snapshot.flags & region::kDroppedEvents) != 0) {
+    add_gap(profile, {"the probe could map no more stacks of its own, so it dropped some events",
+                      "allow it mmap, and more address space"});
+  }
+  if (const auto cost = cost_of_filter(snapshot.flags)) {
+    profile.note = cost->reason + ": " + cost->remedy;
   }
   if (snapshot.injection) profile.covers = "since_attach";
   if ((snapshot.flags & region::kPartlyRedirected) != 0) {

@@ -26,6 +26,7 @@ std::string_view name_of(StackRoot root) {
     case StackRoot::kProcessStart: return "[process start]";
     case StackRoot::kUnknownCreator: return "[unknown creator]";
     case StackRoot::kUnknownHolder: return "[unknown holder]";
+    case StackRoot::kProbe: return "[profpack probe]";
     case StackRoot::kNoStack: return "[no stack]";
   }
   return {};

@@ -31,6 +31,9 @@ class Session {
   // The frames of the samples since the last call. They are kept only from the first call on.
   std::set<Frame> take_sampled_frames();
 
+  // Under `run`, set before the command starts, since it may end before it can be looked at.
+  std::optional<Obstacle> why_command_is_unfit;
+
  private:
   struct FrameLog {
     std::mutex mutex;

@@ -106,7 +106,7 @@ class Recorder {
     if (sample.stack.root == StackRoot::kLost) {
       profile_.lost += sample.cpu / collection_.cpu.period();
     } else if (sample.event == Event::kSample) {
-      if (!has_room()) return;
+      if (sample.stack.root == StackRoot::kNoStack || !has_room()) return;
       thread_of(sample.thread)
           .samples.push_back({sample.time, &*trace_->stacks.insert(std::move(sample.stack)).first});
     } else {

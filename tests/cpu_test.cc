@@ -82,43 +82,48 @@ TEST_CASE("a rate above the kernel's tick gives the same shares") {
   CHECK(cpu.under("heavy").total() > 1.5 * cpu.under("light").total());
 }
 
-TEST_CASE("with no perf events, no probe and no stops, the manifest says how to get each") {
+TEST_CASE("with no perf events and no probe, each thread has its time, and the way to stacks") {
   const Target busy{{target("busy")}, host_with("timer")};
-  const OpenedBundle bundle =
-      capture(busy, {"--cpu", "30s", "--only", "cpu,thread", "--no-stop"}, host_with("timer"));
-  CHECK(bundle["cpu"].status == "unavailable");
+  OpenCapture open{busy, {"--only", "cpu,thread"}, host_with("timer")};
+  const double before = cpu_ns_of(busy.pid());
+  wait_until("the work", [&] { return cpu_ns_of(busy.pid()) > before + 1e9; });
+  const OpenedBundle bundle = open.end();
+  CHECK(bundle["cpu"].status == "partial");
+  CHECK(bundle["cpu"].source == "proc");
   CHECK_CONTAINS(bundle["cpu"].reason, "perf events are refused");
   CHECK_CONTAINS(bundle["cpu"].remedy, "profpack run --exec");
-  CHECK_CONTAINS(bundle["cpu"].remedy, "leave out --no-stop");
+  CHECK_CONTAINS(bundle["cpu"].remedy, "--stop");
+  const OpenedProfile cpu = bundle.profile("cpu");
+  CHECK(cpu.under("[no stack]").where("thread", "worker").total() == cpu.total());
+  CHECK(cpu.total() > 0.95e9);
+  CHECK(cpu.total() < cpu_ns_of(busy.pid()) + 1e7);
   CHECK(bundle.stops == 0);
+  CHECK(bundle.profile("goroutine").under("main").total() == 1);
 }
 
-TEST_CASE("timers leave a program's own use of the signal alone, and say what they miss") {
-  SUBCASE("a handler") {
-    Target busy{with_probe({target("busy"), "takes-signal"})};
-    const OpenedBundle bundle = capture(busy, {"--cpu", "30s", "--cpu-source", "timer"});
-    CHECK(bundle["cpu"].status == "unavailable");
-    CHECK_CONTAINS(bundle["cpu"].reason, "SIGURG");
-    CHECK(busy.finish().status == 0);
-  }
-  SUBCASE("a thread that blocks it") {
-    const Target busy{with_probe({target("busy"), "deaf"})};
-    const OpenedBundle bundle = capture(busy, {"--cpu", "1s", "--cpu-source", "timer"});
-    CHECK(bundle["cpu"].status == "partial");
-    CHECK_CONTAINS(bundle["cpu"].reason, "block SIGURG");
-    CHECK(bundle.profile("cpu").under("[unsampled]").total() > 0);
-  }
+TEST_CASE("timers sample a program that handles SIGURG, and a thread that blocks all signals") {
+  Target busy{with_probe({target("busy"), each_of({"takes-signal", "deaf"})})};
+  const OpenedBundle bundle = capture(busy, {"--cpu", "1s", "--cpu-source", "timer"});
+  CHECK(bundle["cpu"].status == "ok");
+  CHECK(bundle.profile("cpu").where("thread", "worker").under("heavy").total() > 0);
+  CHECK(busy.finish().status == 0);
+}
+
+TEST_CASE("a probe that was told to have no timers has none, and the bundle says so") {
+  const Target busy{
+      {"env", "LD_PRELOAD=" + probe_library(), "PROFPACK_PROBE=timers=0", target("busy")}};
+  CHECK(run({"cat", "/proc/" + busy.id() + "/timers"}).out == "");
+  const OpenedBundle bundle = capture(busy, {"--cpu", "30s", "--cpu-source", "timer"});
+  CHECK(bundle["cpu"].status == "unavailable");
+  CHECK_CONTAINS(bundle["cpu"].reason, "timers=0");
 }
 
 TEST_CASE("timers lapse when the agent is killed") {
   const Target busy{with_probe({target("busy")})};
-  const auto has_timers = [&] {
-    return !run({"cat", "/proc/" + busy.id() + "/timers"}).out.empty();
-  };
   const OpenCapture open{busy, {"--cpu-source", "timer"}};
-  wait_until("the timers to start", has_timers);
+  wait_until("the timers to start", [&] { return has_samplers(busy.pid()); });
   open.signal(SIGKILL);
-  CHECK_NOTHROW(wait_until("the timers to lapse", [&] { return !has_timers(); }));
+  CHECK_NOTHROW(wait_until("the timers to lapse", [&] { return !has_samplers(busy.pid()); }));
 }
 
 TEST_CASE("samples that overflow while the agent is paused are counted as lost" *

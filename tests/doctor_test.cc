@@ -36,7 +36,7 @@ TEST_CASE("doctor names the sources that a capture then uses, and changes nothin
 TEST_CASE("doctor gives the step that would unlock more") {
   const Result sealed =
       run({profpack(), "doctor"}, {.refused_syscalls = {SYS_perf_event_open, SYS_ptrace}});
-  CHECK(row_of(sealed, "cpu").starts_with("none"));
+  CHECK(row_of(sealed, "cpu").starts_with("proc"));
   CHECK_CONTAINS(row_of(sealed, "cpu"), "--cap-add PERFMON");
   CHECK_CONTAINS(sealed.out, "seccomp on");
 

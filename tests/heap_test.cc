@@ -146,23 +146,26 @@ TEST_CASE("a full region loses stacks but not totals, and shows no false leak") 
 }
 
 TEST_CASE("a heap that cannot be seen is unavailable, with the reason") {
-  const auto reason_for = [](const Arguments& command, const Confinement& confinement = {}) {
-    Target program{command, confinement};
+  const auto reason_for = [](const Arguments& command) {
+    Target program{command};
     const OpenedBundle bundle = capture(program);
     CHECK(bundle["heap"].status == "unavailable");
     CHECK(bundle["goroutine"].status == "ok");
     CHECK(program.finish().status == 0);
     return bundle["heap"].reason;
   };
-  const Arguments probed = with_probe({target("heap")});
   CHECK(reason_for({target("heap")}) == "no probe in this process");
   CHECK(contains(reason_for(with_probe({target("own_malloc")})), "a malloc of its own"));
   CHECK(
       contains(reason_for(with_probe({target("heap")}, {"--heap-rate", "0"})), "sampling is off"));
-  CHECK(contains(reason_for(probed, {.refused_syscalls = {SYS_memfd_create}}),
-                 "could not make its region"));
-  CHECK(contains(reason_for(probed, {.limits = {{RLIMIT_FSIZE, 4096}}}),
-                 "could not make its region"));
+}
+
+TEST_CASE("a probe that may make no file has its region in anonymous memory") {
+  const Confinement host = each_of({"no memfd", "no file size"}) == "no memfd"
+                               ? Confinement{.refused_syscalls = {SYS_memfd_create}}
+                               : Confinement{.limits = {{RLIMIT_FSIZE, 4096}}};
+  const Target program{with_probe({target("heap")}), host};
+  CHECK(capture(program)["heap"].status == "ok");
 }
 
 TEST_CASE("rates are shown, changed, turned off and restored, and totals stay right") {

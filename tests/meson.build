@@ -36,5 +36,6 @@ executable(
   cpp_args: '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS',
   cpp_pch: library_headers,
   dependencies: [analysis_dep, capture_dep, report_dep, remote_dep, schedule_dep,
-                 dependency('libarchive'), dependency('nettle'), dependency('libdw'), zlib_dep],
+                 dependency('libarchive'), dependency('nettle'), dependency('libdw'), zlib_dep,
+                 seccomp_dep],
 )

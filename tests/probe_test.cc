@@ -26,7 +26,7 @@ TEST_CASE("ordinary programs behave the same with all sampling at its highest") 
   }
 }
 
-TEST_CASE("an image that inherits a deadly seccomp filter runs, without the probe") {
+TEST_CASE("an image that inherits a deadly seccomp filter runs") {
   CHECK(
       run({profpack(), "run", "-o", "b.tar", "--", target("hazards"), "sandbox-and-exec"}).status ==
       0);

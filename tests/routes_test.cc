@@ -159,7 +159,9 @@ TEST_CASE("errors are Go's, and a profile that cannot be had is one") {
   check_go_error("heap", 500, "no probe in this process; start it with: profpack run --exec");
   check_go_error("mutex", 500, "no probe in this process");
   check_go_error("allocs?seconds=600", 500, "no probe in this process");
-  check_go_error("profile", 500, "Could not enable CPU profiling: perf events are refused");
+  // With no way to stacks there is still each thread's time, and a comment says why that is all.
+  CHECK_CONTAINS(gunzip(get(kPprof + "profile?seconds=1").body),
+                 "no stacks: perf events are refused");
   check_go_error("trace?seconds=46", 400, "cannot trace for longer than 45s");
 
   Reply wrong_method = get(kPprof + "heap", {"-X", "PUT"});

@@ -106,7 +106,7 @@ TEST_CASE("nginx, unprepared: the master's pid gives its workers' CPU time, in w
              [&] { return (pids = capture(nginx, {"--only", "thread"}, host).pids).size() == 3; });
   const auto used = [&] { return cpu_ns_of(pids[0]) + cpu_ns_of(pids[1]) + cpu_ns_of(pids[2]); };
 
-  OpenCapture open{nginx, {"--only", "cpu"}, host};
+  OpenCapture open{nginx, {"--only", "cpu", "--stop"}, host};
   const double before = used();
   {
     std::vector<std::jthread> clients(2);

@@ -67,21 +67,29 @@ TEST_CASE("no sleep is cut short by captures, whichever way they must work") {
   CHECK_MESSAGE(result.status == 0, result.err);
 }
 
-TEST_CASE(
-    "a running thread is stopped only where perf events are refused, and never under --no-stop") {
+TEST_CASE("a running thread is stopped only under --stop, where perf events are refused") {
   const std::string source = each_cpu_source();
   const Target busy{{target("busy-fp")}, host_with(source)};
-  const OpenedBundle bundle = capture(busy, {"--only", "goroutine"}, host_with(source));
+  const OpenedBundle bundle = capture(busy, {"--only", "goroutine", "--stop"}, host_with(source));
   const OpenedSample worker = bundle.profile("goroutine").under("work_forever").samples.at(0);
   CHECK(worker.labels.at("state") == "running");
   CHECK(!worker.has("[truncated]"));
   CHECK((bundle.stops > 0) == (source == "timer"));
 
-  const OpenedBundle gentle =
-      capture(busy, {"--only", "goroutine", "--no-stop"}, host_with(source));
+  const OpenedBundle gentle = capture(busy, {"--only", "goroutine"}, host_with(source));
   CHECK(gentle.stops == 0);
   CHECK(gentle.profile("goroutine").total() == 2);
   CHECK(gentle["goroutine"].status == (source == "timer" ? "partial" : "ok"));
+}
+
+TEST_CASE("with the probe and no perf events, threads that only compute give their own stacks") {
+  const Target busy{with_probe({target("busy"), "deaf"}), host_with("timer")};
+  const OpenedBundle bundle = capture(busy, {"--only", "goroutine"}, host_with("timer"));
+  CHECK(bundle["goroutine"].status == "ok");
+  CHECK(bundle["goroutine"].source == "timer");
+  CHECK(bundle["goroutine"].rooted == 1);
+  CHECK(bundle.profile("goroutine").under("work_forever").where("state", "running").total() == 2);
+  CHECK(bundle.stops == 0);
 }
 
 TEST_CASE("a stopped process is read, and stays stopped") {

@@ -48,7 +48,7 @@ TEST_CASE("a stripped program's lock cycle shows each waiter and owner, to an or
 TEST_CASE("a contended lock's delay is estimated, under its waiter and its holder") {
   const Confinement host = host_with(each_cpu_source());
   Target program{{target("stuck")}, host};
-  OpenCapture open{program, {}, host};
+  OpenCapture open{program, {"--stop"}, host};  // without perf events, for the running holder
   // A sanitized agent is often too slow to see a holder of 20 ms before it lets go.
   program.command(is_agent_sanitized() ? "contend slowly" : "contend");
   const OpenedBundle bundle = open.end();
@@ -83,7 +83,7 @@ TEST_CASE("idle waits are told apart by kind, and threadcreate gives start funct
 
 TEST_CASE("with perf events refused, ptrace samples give the split, and the stops are counted") {
   const Target busy{{target(each_of({"busy", "busy-fp"}))}, host_with("timer")};
-  const OpenedBundle bundle = capture(busy, {"--cpu", "2s"}, host_with("timer"));
+  const OpenedBundle bundle = capture(busy, {"--cpu", "2s", "--stop"}, host_with("timer"));
   CHECK(bundle["cpu"].source == "ptrace");
   CHECK(bundle["cpu"].rooted >= 0.97);
   CHECK(bundle.stops > 50);
@@ -95,7 +95,8 @@ TEST_CASE("with perf events refused, ptrace samples give the split, and the stop
 TEST_CASE("stops at a high rate cut no sleep short") {
   Target parked{{target(each_of({"parked", "parked-fp"}))}, host_with("timer")};
   parked.command("alternate");
-  CHECK(capture(parked, {"--cpu", "2s", "--cpu-hz", "2000"}, host_with("timer")).stops > 10);
+  CHECK(capture(parked, {"--cpu", "2s", "--cpu-hz", "2000", "--stop"}, host_with("timer")).stops >
+        10);
   const Result result = parked.finish();
   CHECK_MESSAGE(result.status == 0, result.err);
 }
@@ -106,7 +107,13 @@ TEST_CASE("a tree with and without the probe takes each process's best source, a
                           target("busy")}),
               host};
   tree.await_ready();
-  const OpenedBundle bundle = capture(tree, {"--cpu", "1s"}, host);
+  const OpenedBundle gentle = capture(tree, {"--cpu", "500ms", "--only", "cpu"}, host);
+  CHECK(gentle["cpu"].source == "timer+proc");
+  CHECK_CONTAINS(gentle["cpu"].reason, "no probe");
+  CHECK(gentle.profile("cpu").where("source", "proc").where("thread", "worker").total() > 0);
+  CHECK(gentle.profile("cpu").where("source", "proc").where("pid", tree.id()).total() == 0);
+
+  const OpenedBundle bundle = capture(tree, {"--cpu", "1s", "--stop"}, host);
   CHECK(bundle["cpu"].source == "timer+ptrace");
   CHECK(bundle.profile("cpu")
             .where("source", "timer")
@@ -141,7 +148,7 @@ TEST_CASE(
   const OpenedProfile block = bundle.profile("block");
   CHECK(block.under("crowd_member").total() == 2000 * static_cast<double>(block.duration_ns));
   CHECK(bundle.profile("cpu").total() == 0);
-  CHECK_CONTAINS(bundle.notes, "ulimit -n");
+  CHECK_CONTAINS(bundle["cpu"].remedy, "ulimit -n");
 }
 
 TEST_CASE(
@@ -156,7 +163,7 @@ TEST_CASE(
   });
   const pid_t spinner = std::stoi(id_of(program, "jit"));
   REQUIRE(ptrace(PTRACE_SEIZE, spinner, nullptr, nullptr) == 0);
-  const OpenedBundle bundle = capture(program, {"--cpu", "200ms", "--no-children"},
+  const OpenedBundle bundle = capture(program, {"--cpu", "200ms", "--no-children", "--stop"},
                                       {.refused_syscalls = {SYS_perf_event_open}});
   ptrace(PTRACE_INTERRUPT, spinner, nullptr, nullptr);
   wait_until("the detach", [&] { return ptrace(PTRACE_DETACH, spinner, nullptr, nullptr) == 0; });
@@ -167,14 +174,25 @@ TEST_CASE(
   CHECK_CONTAINS(bundle["goroutine"].reason, "debugger");
 }
 
-TEST_CASE("where ptrace is refused, --signal-threads lets the probe take a stack") {
-  const Confinement host{.refused_syscalls = {SYS_perf_event_open, SYS_ptrace}};
+TEST_CASE("where stacks may not be read, --signal-threads lets the probe take a sleeper's" *
+          doctest::skip(!is_root())) {
   const Target busy{with_probe({target("busy")})};
-  CHECK(capture(busy, {"--only", "thread"}, host)["goroutine"].status == "partial");
-  const OpenedBundle bundle = capture(busy, {"--only", "thread", "--signal-threads"}, host);
+  const auto capture_unable_to_read = [&](const Arguments& options) {
+    // This stands in for Yama: in the capture's own view of /proc, the file may not be read.
+    const std::string script = R"(: >closed; chmod 0 closed; mount --bind closed "$0"; exec "$@")";
+    return OpenedBundle{
+        run(Arguments{"unshare", "--mount", "sh", "-ec", script,
+                      "/proc/" + busy.id() + "/task/" + busy.id() + "/syscall", "setpriv",
+                      "--bounding-set=-dac_override,-dac_read_search", profpack(), "capture",
+                      busy.id(), "--only", "thread", "-o", "-"} +
+            options)
+            .out};
+  };
+  CHECK(capture_unable_to_read({})["goroutine"].status == "partial");
+  const OpenedBundle bundle = capture_unable_to_read({"--signal-threads"});
   CHECK(bundle["goroutine"].status == "ok");
   CHECK(bundle["goroutine"].source == "signal");
-  CHECK(bundle.profile("goroutine").under("work_forever").total() == 1);
+  CHECK(bundle.profile("goroutine").under("main").total() == 1);
 }
 
 TEST_CASE("in its own mount and pid namespaces, a target gets its own names, owners and JIT map" *

@@ -91,8 +91,10 @@ void add_outcome(Contents& contents, const Outcome& outcome, Symbolizer& symboli
     return;
   }
   try {
-    if (!outcome.profile->note.empty())
-      contents.manifest.add_notes(printable(outcome.profile->note));
+    const std::string note = printable(outcome.profile->note);
+    if (!note.empty() && std::ranges::count(contents.manifest.notes(), note) == 0) {
+      contents.manifest.add_notes(note);
+    }
     StoredProfile stored = encode(*outcome.profile, symbolizer, entry);
     stored.time = outcome.end;
     contents.profiles[entry.name()] = std::move(stored);

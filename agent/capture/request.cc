@@ -76,14 +76,18 @@ std::optional<InjectSettings> injection_of(const RequestOptions& options) {
 
 Request make_request(const RequestOptions& options, Duration default_cpu_window,
                      Duration default_trace_window) {
-  Request request{.cpu_window = default_cpu_window,
-                  .trace_window = default_trace_window,
-                  .may_signal_threads = options.signal_threads,
-                  .allows_stops = !options.no_stop,
-                  .with_children = !options.no_children,
-                  .with_args = options.with_args,
-                  .anonymizes = options.anonymize,
-                  .names_collectors = !options.only.empty()};
+  Request request{
+      .cpu_window = default_cpu_window,
+      .trace_window = default_trace_window,
+      .may_signal_threads = options.signal_threads,
+      .allows_stops = !options.no_stop && (options.stop || options.cpu_source == "ptrace"),
+      .forbids_stops = options.no_stop,
+      .with_children = !options.no_children,
+      .with_args = options.with_args,
+      .anonymizes = options.anonymize,
+      .names_collectors = !options.only.empty()};
+  if (options.stop && options.no_stop)
+    throw BadInput{"--stop excludes --no-stop; give one of them"};
   if (options.cpu) request.cpu_window = parse_duration(*options.cpu, "--cpu", kLongestWait);
   if (options.cpu_hz) {
     request.cpu.hz = static_cast<int>(parse_count(*options.cpu_hz, "--cpu-hz", 1, kMaxCpuHz));

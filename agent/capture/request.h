@@ -22,7 +22,8 @@ struct Request {
   CpuSettings cpu;
   bool may_signal_threads = false;
   std::optional<Duration> timeout;
-  bool allows_stops = true;
+  bool allows_stops = false;
+  bool forbids_stops = false;  // even those that an agent was started to make
   bool with_children = true;
   bool with_args = false;
   bool anonymizes = false;
@@ -44,6 +45,7 @@ struct RequestOptions {
   std::vector<std::string> only;  // each a list with commas
   std::vector<std::string> skip;
   std::vector<std::string> tags;  // each key=value
+  bool stop = false;
   bool no_stop = false;
   bool no_children = false;
   std::optional<std::string> trace;

@@ -9,6 +9,7 @@
 #include <cstdlib>
 
 #include "console.h"
+#include "proc_text.h"
 
 namespace profpack {
 namespace {
@@ -100,6 +101,16 @@ int exit_like(int wait_status) {
   pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
   std::ignore = std::raise(signal);
   return kBySignal + signal;
+}
+
+std::string path_of_command(const std::string& program) {
+  const char* variable = std::getenv("PATH");  // NOLINT(concurrency-mt-unsafe): nothing sets it
+  std::string_view folders = variable != nullptr ? variable : "/bin:/usr/bin";
+  while (program.find('/') == std::string::npos && !folders.empty()) {
+    std::string path = fmt::format("{}/{}", take_word(folders, ":"), program);
+    if (access(path.c_str(), X_OK) == 0) return path;
+  }
+  return program;
 }
 
 }  // namespace profpack

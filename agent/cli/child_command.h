@@ -49,4 +49,7 @@ class ChildCommand {
 // Ends this process as the child ended: by the same signal, or else returns its exit status.
 int exit_like(int wait_status);
 
+// The file that the PATH gives for a command's name, or the name itself.
+std::string path_of_command(const std::string& program);
+
 }  // namespace profpack

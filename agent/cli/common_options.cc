@@ -22,16 +22,20 @@ Options options_of(RequestOptions& request, std::string_view default_window) {
        fmt::format("Length of the CPU window; 0 for none [{}]", default_window)},
       {"cpu-hz", &request.cpu_hz, "N", "Samples for each second of CPU time [100]"},
       {"cpu-source", &request.cpu_source, "SOURCE",
-       "perf, perf-user, timer, ptrace or gperftools [auto: the best that works]"},
+       "perf, perf-user, timer, ptrace or gperftools [auto: the best that does no harm]"},
       {"only", &request.only, "A,B",
        "Only these: cpu, goroutine (or thread), block, mutex, heap, allocs, threadcreate, trace"},
       {"skip", &request.skip, "A,B", "All but these"},
       {"trace", &request.trace, "DURATION", "Length of a timeline for Perfetto; 0 for none [0]"},
       {"signal-threads", &request.signal_threads, "",
-       "Where ptrace is refused, let the probe take stacks by a signal, which can interrupt a "
+       "Where stacks may not be read, let the probe take them by a signal, which can interrupt a "
        "sleep"},
       {"no-children", &request.no_children, "", "Leave out the target's descendants"},
-      {"no-stop", &request.no_stop, "", "Never stop a thread, even if its stack is then missing"},
+      {"stop", &request.stop, "",
+       "Where nothing else gives stacks, stop running threads for them. This can cut a write or a "
+       "wait short, and a program that does not expect that loses data",
+       0, "stop"},
+      {"no-stop", &request.no_stop, "", "Never stop a thread [the default]", 0, "stop"},
       {"timeout", &request.timeout, "DURATION", "Cancel after this long, and keep what there is"},
       {"tag", &request.tags, "KEY=VALUE", "Add a tag to the manifest; repeatable"},
       {"with-args", &request.with_args, "",

@@ -6,14 +6,16 @@
 
 #include "common_options.h"
 #include "engine_link.h"
+#include "filter_cost.h"
 #include "interrupts.h"
 #include "loading.h"
 #include "perf_event.h"
+#include "probe_timers.h"
 #include "symbol_cache.h"
 #include "tcmalloc_preload.h"
 #include "text.h"
 #include "thread_reader.h"
-#include "timer_sampler.h"
+#include "thread_time_sampler.h"
 
 namespace profpack {
 namespace {
@@ -64,7 +66,7 @@ Verdict verdict_of(auto attempt) {
 Abilities try_target(Member& member, const Process& process) {
   Abilities can{try_perf(process.pid(), true), try_perf(process.pid(), false)};
   can.probe = verdict_of([&] { member.current_region(); });
-  can.timer = verdict_of([&] { check_signal_is_usable(member.region()->header(), process); });
+  can.timer = verdict_of([&] { check_timers_work(member.region()->header(), process); });
   can.heap = verdict_of([&] {
     if ((member.region()->header().flags & region::kAllocatorBypassed) != 0) {
       throw Unavailable{own_malloc()};
@@ -98,20 +100,23 @@ void print_row(std::string_view profile, std::string_view source, const Verdict&
 }
 
 void print_profiles(const Abilities& can) {
-  std::string_view cpu = "none";
-  for (const auto& [source, verdict] : {std::pair{"ptrace", &can.ptrace},
-                                        {"timer", &can.timer},
-                                        {"perf-user", &can.perf_user},
-                                        {"perf", &can.perf}}) {
+  std::string_view cpu = kThreadTimeSource;
+  for (const auto& [source, verdict] :
+       {std::pair{"timer", &can.timer}, {"perf-user", &can.perf_user}, {"perf", &can.perf}}) {
     if (!*verdict) cpu = source;
   }
-  const Verdict& better_cpu = can.perf_user ? can.perf_user : can.perf;
+  Verdict better_cpu = can.perf_user ? can.perf_user : can.perf;
+  Verdict running_stacks;
+  if (can.perf_user && can.timer) {
+    const Obstacle no_stops = can.ptrace.value_or(explain(StopOutcome::kForbidden));
+    better_cpu = running_stacks = either(either(*can.perf_user, *can.timer), no_stops);
+    running_stacks->reason = "running threads have no stacks, as " + running_stacks->reason;
+  }
   const std::string_view from_outside = can.stacks ? "none" : "sampled";
   fmt::print("{:<14}{:<11}{}\n", "profile", "source", "to get a better one");
   print_row("cpu", cpu, better_cpu);
-  print_row(
-      "goroutine", can.stacks ? "no stacks" : "proc",
-      can.stacks ? can.stacks : Verdict{can.perf_user && can.ptrace ? can.ptrace : std::nullopt});
+  print_row("goroutine", can.stacks ? "no stacks" : "proc",
+            can.stacks ? can.stacks : running_stacks);
   for (const char* name : {"block", "mutex"}) {
     print_row(name, can.probe ? from_outside : "probe", can.probe);
   }
@@ -119,7 +124,14 @@ void print_profiles(const Abilities& can) {
     print_row(name, can.heap ? "none" : "probe", can.heap);
   }
   print_row("threadcreate", can.probe ? from_outside : "probe", can.probe);
-  print_row("trace", cpu == "none" ? "proc" : cpu, better_cpu ? better_cpu : can.probe);
+  print_row("trace", cpu, better_cpu ? better_cpu : can.probe);
+}
+
+void print_filter_costs(const Member& member, const Process& process) {
+  const std::string status = process.read_thread(process.pid(), "status").value_or("");
+  if (number_after(status, "Seccomp:").value_or(0) == 0 || !member.has_region()) return;
+  const Verdict cost = cost_of_filter(member.region()->header().flags);
+  print_row("seccomp", cost ? "costs" : "no cost", cost);
 }
 
 // The engine is there only on request, so where it is off one row tells of it.
@@ -196,6 +208,7 @@ int examine(const TargetSpec& target) {
       fmt::print("pid {} ({})\n", root.pid(), printable(root.label().name));
       const Abilities can = try_target(root, *selection.root);
       print_profiles(can);
+      print_filter_costs(root, *selection.root);
       print_injection(session.tree(), can);
       print_engine(root, can);
       print_names(root, *selection.root);

@@ -78,7 +78,7 @@ std::vector<std::string> environment_with_probe(const region::Rates& rates,
       environment.emplace_back(entry);
     }
   }
-  settings += fmt::format("heap={},block={},mutex={},sandboxed=0", rates.heap_bytes, rates.block_ns,
+  settings += fmt::format("heap={},block={},mutex={}", rates.heap_bytes, rates.block_ns,
                           rates.mutex_fraction);
   if (inbox != nullptr) {
     settings += fmt::format(",inbox={},token={}", inbox->name(), inbox->token());

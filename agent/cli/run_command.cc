@@ -17,6 +17,7 @@
 #include "probe_environment.h"
 #include "server.h"
 #include "signal_relay.h"
+#include "unfit_program.h"
 #include "watch.h"
 
 namespace profpack {
@@ -87,8 +88,11 @@ class Run {
     store_ = std::make_unique<BundleStore>(options.job.store, name);
     auto process = Process::open(child_->pid());
     if (!process) throw_errno("cannot see the command in /proc");
-    session_ = std::make_shared<Session>(Selection{std::move(process)},
+    session_ = std::make_shared<Session>(Selection{process},
                                          ProcessTree::Options{request_.with_children, inbox_});
+    const UniqueFd program = open_at(AT_FDCWD, path_of_command(options.command.front()), O_PATH);
+    session_->why_command_is_unfit =
+        why_unfit_for_probe(reopen_regular(program, O_RDONLY), *FileRoot::of(process.get()));
     if (options.listen.names_a_place()) open_server();
     if (!schedule_.is_empty()) start_scheduler(name);
   }

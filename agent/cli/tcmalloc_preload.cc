@@ -8,13 +8,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <filesystem>
 
 #include "architecture.h"
+#include "child_command.h"
 #include "engine_layout.h"
 #include "io.h"
-#include "proc_text.h"
 
 namespace profpack {
 namespace {
@@ -46,20 +45,10 @@ bool lists_tcmalloc(const std::string& libraries) {
       kSamplingBuilds, [&](const char* name) { return libraries.find(name) != std::string::npos; });
 }
 
-std::string path_of(const std::string& program) {
-  const char* variable = std::getenv("PATH");  // NOLINT(concurrency-mt-unsafe): nothing sets it
-  std::string_view folders = variable != nullptr ? variable : "/bin:/usr/bin";
-  while (program.find('/') == std::string::npos && !folders.empty()) {
-    std::string path = fmt::format("{}/{}", take_word(folders, ":"), program);
-    if (access(path.c_str(), X_OK) == 0) return path;
-  }
-  return program;
-}
-
 }  // namespace
 
 bool links_tcmalloc(const std::string& program) {
-  return lists_tcmalloc(list_libraries(path_of(program), ""));
+  return lists_tcmalloc(list_libraries(path_of_command(program), ""));
 }
 
 bool can_preload_tcmalloc() {

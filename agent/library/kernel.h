@@ -2,7 +2,6 @@
 // the program's, and the keeper has no thread-local storage for `errno`.
 #pragma once
 
-#include <linux/audit.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sys/syscall.h>
@@ -14,48 +13,13 @@
 #include <cstdint>
 #include <ctime>
 
+#include "direct_call.h"
+
 namespace profpack::library {
 
 inline constexpr std::int64_t kMillisecond = 1'000'000;
 inline constexpr std::int64_t kSecond = 1000 * kMillisecond;
 inline constexpr std::int64_t kNever = INT64_MAX;
-
-#if defined(__x86_64__)
-
-inline constexpr std::uint32_t kAuditArchitecture = AUDIT_ARCH_X86_64;
-
-[[gnu::always_inline]] inline long enter_kernel(long number, long a, long b, long c, long d) {
-  long result = 0;
-  asm volatile("mov %5, %%r10; xor %%r8d, %%r8d; syscall"
-               : "=a"(result)
-               : "0"(number), "D"(a), "S"(b), "d"(c), "r"(d)
-               : "rcx", "r8", "r10", "r11", "cc", "memory");
-  return result;
-}
-
-#elif defined(__aarch64__)
-
-inline constexpr std::uint32_t kAuditArchitecture = AUDIT_ARCH_AARCH64;
-
-[[gnu::always_inline]] inline long enter_kernel(long number, long a, long b, long c, long d) {
-  register long x8 asm("x8") = number;
-  register long x0 asm("x0") = a;
-  register long x1 asm("x1") = b;
-  register long x2 asm("x2") = c;
-  register long x3 asm("x3") = d;
-  register long x4 asm("x4") = 0;
-  asm volatile("svc #0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4) : "memory");
-  return x0;
-}
-
-#endif
-
-// Returns minus the error number on failure.
-template <typename A = long, typename B = long, typename C = long, typename D = long>
-[[gnu::always_inline]] inline long system_call(long number, A a = {}, B b = {}, C c = {},
-                                               D d = {}) {
-  return enter_kernel(number, (long)a, (long)b, (long)c, (long)d);
-}
 
 inline std::int64_t monotonic_ns() {
   timespec now{};
@@ -73,11 +37,11 @@ using Futex = std::atomic<std::uint32_t>;
 inline void wait_while(const Futex& word, std::uint32_t value, std::int64_t deadline = kNever) {
   const std::int64_t left = deadline - monotonic_ns();
   const timespec timeout{left / kSecond, left % kSecond};
-  if (left > 0) system_call(SYS_futex, &word, FUTEX_WAIT, value, &timeout);
+  if (left > 0) direct_call(SYS_futex, &word, FUTEX_WAIT, value, &timeout);
 }
 
 [[gnu::always_inline]] inline void wake_all(const Futex& word) {
-  system_call(SYS_futex, &word, FUTEX_WAKE, INT_MAX);
+  direct_call(SYS_futex, &word, FUTEX_WAKE, INT_MAX);
 }
 
 // Holds a lock, whose word is the holder's pid. So one that another thread held at a fork is free
@@ -104,12 +68,12 @@ class AllSignalsBlocked {
  public:
   AllSignalsBlocked() {
     const std::uint64_t all = ~std::uint64_t{0};
-    system_call(SYS_rt_sigprocmask, SIG_SETMASK, &all, &before_, sizeof all);
+    direct_call(SYS_rt_sigprocmask, SIG_SETMASK, &all, &before_, sizeof all);
   }
   AllSignalsBlocked(const AllSignalsBlocked&) = delete;
   AllSignalsBlocked& operator=(const AllSignalsBlocked&) = delete;
   ~AllSignalsBlocked() {
-    system_call(SYS_rt_sigprocmask, SIG_SETMASK, &before_, 0, sizeof before_);
+    direct_call(SYS_rt_sigprocmask, SIG_SETMASK, &before_, 0, sizeof before_);
   }
 
  private:

@@ -63,11 +63,11 @@ constexpr std::array<sock_filter, 8> kOnlyWaiting{{
 
 void close_all_descriptors() {
   constexpr rlim_t kMostDescriptors = 1 << 20;
-  if (system_call(SYS_close_range, 0, ~0U, 0) == 0) return;
+  if (direct_call(SYS_close_range, 0, ~0U, 0) == 0) return;
   rlimit limit{};
-  system_call(SYS_getrlimit, RLIMIT_NOFILE, &limit);
+  direct_call(SYS_getrlimit, RLIMIT_NOFILE, &limit);
   for (rlim_t fd = 0; fd < std::min(limit.rlim_max, kMostDescriptors); ++fd) {
-    system_call(SYS_close, fd);
+    direct_call(SYS_close, fd);
   }
 }
 
@@ -81,7 +81,7 @@ int become_sidecar(void* shared) {
     return result >= 0;
   };
   for (int fd = 0; fd < protocol::kListenerDescriptor; ++fd) {
-    const long opened = system_call(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR);
+    const long opened = direct_call(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR);
     if (!step("open /dev/null for", opened)) return 1;
   }
   constexpr int kListener = protocol::kListenerDescriptor;
@@ -89,12 +89,12 @@ int become_sidecar(void* shared) {
   Sidecar& sidecar = launch.sidecar;
   sidecar.address.sun_family = AF_UNIX;
   sidecar.address_size = sizeof sidecar.address;
-  if (step(kListen, system_call(SYS_socket, AF_UNIX, SOCK_STREAM)) &&
-      step(kListen, system_call(SYS_bind, kListener, &sidecar.address, sizeof(sa_family_t))) &&
-      step(kListen, system_call(SYS_listen, kListener, SOMAXCONN)) &&
+  if (step(kListen, direct_call(SYS_socket, AF_UNIX, SOCK_STREAM)) &&
+      step(kListen, direct_call(SYS_bind, kListener, &sidecar.address, sizeof(sa_family_t))) &&
+      step(kListen, direct_call(SYS_listen, kListener, SOMAXCONN)) &&
       step(kListen,
-           system_call(SYS_getsockname, kListener, &sidecar.address, &sidecar.address_size))) {
-    step("run", system_call(SYS_execve, launch.arguments[0], launch.arguments.data(),
+           direct_call(SYS_getsockname, kListener, &sidecar.address, &sidecar.address_size))) {
+    step("run", direct_call(SYS_execve, launch.arguments[0], launch.arguments.data(),
                             launch.environment.data()));
   }
   return 1;
@@ -103,8 +103,8 @@ int become_sidecar(void* shared) {
 // Once it has let the calling thread go on, that thread's storage may vanish, canary and all.
 [[gnu::no_stack_protector]] int keep(void* shared) {
   Launch& launch = *static_cast<Launch*>(shared);
-  system_call(SYS_prctl, PR_SET_NAME, protocol::kKeeperName);
-  system_call(SYS_setsid);  // out of reach of the terminal, and of signals to the host's group
+  direct_call(SYS_prctl, PR_SET_NAME, protocol::kKeeperName);
+  direct_call(SYS_setsid);  // out of reach of the terminal, and of signals to the host's group
   close_all_descriptors();
   const pid_t sidecar = plain_clone(become_sidecar, launch.sidecar_stack.top(),
                                     CLONE_VM | CLONE_VFORK | SIGCHLD, &launch);
@@ -116,13 +116,13 @@ int become_sidecar(void* shared) {
   if (launch.error == 0) {
     if (!launch.keeper_stays) return 0;
     const sock_fprog filter{kOnlyWaiting.size(), const_cast<sock_filter*>(kOnlyWaiting.data())};
-    system_call(SYS_chdir, "/");
-    system_call(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1);
-    system_call(SYS_prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter);
+    direct_call(SYS_chdir, "/");
+    direct_call(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1);
+    direct_call(SYS_prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter);
     launch.is_pending = 0;
     wake_all(launch.is_pending);
   }
-  system_call(SYS_wait4, sidecar);
+  direct_call(SYS_wait4, sidecar);
   return 0;
 }
 
@@ -161,9 +161,9 @@ pid_t run_keeper(Launch& launch) {
     return 0;
   }
   // Nothing may touch `errno` meanwhile: the keeper has the same one.
-  while (launch.is_pending != 0) system_call(SYS_futex, &launch.is_pending, FUTEX_WAIT, 1);
+  while (launch.is_pending != 0) direct_call(SYS_futex, &launch.is_pending, FUTEX_WAIT, 1);
   if (launch.keeper_stays && launch.error == 0) return keeper;
-  system_call(SYS_wait4, keeper, nullptr, __WCLONE);
+  direct_call(SYS_wait4, keeper, nullptr, __WCLONE);
   return 0;
 }
 
@@ -209,7 +209,7 @@ Status launch(Sidecar& sidecar) {
 void forget(Sidecar& sidecar) {
   constexpr int kPatienceMs = 500;
   for (int waited = 0; sidecar.keeper != 0 && waited < kPatienceMs; ++waited) {
-    if (system_call(SYS_wait4, sidecar.keeper, nullptr, __WCLONE | WNOHANG) != 0) {
+    if (direct_call(SYS_wait4, sidecar.keeper, nullptr, __WCLONE | WNOHANG) != 0) {
       munmap(sidecar.keeper_memory, sizeof(Launch));
       break;
     }

@@ -25,6 +25,7 @@ void for_each_parameter(RequestOptions& options, auto visit) {
   visit("only", options.only);
   visit("skip", options.skip);
   visit("tag", options.tags);
+  visit("stop", options.stop);
   visit("no_stop", options.no_stop);
   visit("no_children", options.no_children);
   visit("with_args", options.with_args);

@@ -34,8 +34,11 @@ Capture run_within_policy(Agent& agent, std::shared_ptr<Session> session, Reques
     throw HttpError{
         403, "--signal-threads can interrupt a sleep, so the agent must be started with it too"};
   }
+  if (request_to_run.allows_stops && !agent.policy.allows_stops) {
+    throw HttpError{403, "a stop can cut a write short, so the agent must be started with --stop"};
+  }
   request_to_run.may_signal_threads = agent.policy.allows_signals;
-  request_to_run.allows_stops = request_to_run.allows_stops && agent.policy.allows_stops;
+  request_to_run.allows_stops = agent.policy.allows_stops && !request_to_run.forbids_stops;
   request_to_run.anonymizes = request_to_run.anonymizes || agent.policy.anonymizes;
   Capture result = run_pipeline(std::move(session), request_to_run, std::move(cancel));
   agent.metrics.count_capture(result);

@@ -18,7 +18,7 @@ namespace profpack {
 struct AgentPolicy {
   bool with_children = true;
   bool with_args = false;
-  bool allows_stops = true;
+  bool allows_stops = false;
   bool allows_signals = false;
   std::optional<uid_t> user;  // of the target
   bool anonymizes = false;

@@ -19,7 +19,7 @@ constexpr std::array<std::string_view, 5> kRehearsed{"goroutine", "block", "mute
                                                      "threadcreate"};
 
 Request rehearsal_of(const Request& request) {
-  Request rehearsal{.allows_stops = false, .observes = false};
+  Request rehearsal{.observes = false};
   for (const Collector* collector : request.collectors) {
     if (std::ranges::count(kRehearsed, collector->name) > 0) {
       rehearsal.collectors.push_back(collector);

@@ -87,8 +87,8 @@ bool is_running() {
 State load_library() {
   const Action before = action_of(SIGPROF);
   if (before.sa_handler != SIG_DFL && before.sa_handler != SIG_IGN) return State::kSignalTaken;
-  if (dlopen(region::kProfilerLibrary, RTLD_NOW | RTLD_LOCAL) == nullptr) {
-    dlerror();  // NOLINT(concurrency-mt-unsafe): glibc's is per thread. This clears it.
+  if (call_libc<"dlopen", void*>(region::kProfilerLibrary, RTLD_NOW | RTLD_LOCAL) == nullptr) {
+    call_libc<"dlerror", char*>();  // which clears it
     return State::kMissing;
   }
   find_calls();

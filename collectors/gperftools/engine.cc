@@ -14,9 +14,10 @@
 #include "foreign_stack.h"
 #include "gate.h"
 #include "hook.h"
-#include "permit.h"
 #include "preload.h"
+#include "system_calls.h"
 #include "thread_hooks.h"
+#include "timer_signal.h"
 
 namespace profpack::probe::engine {
 namespace {
@@ -67,8 +68,8 @@ void do_round(const Visit& visit, Engine& engine, Order now) {
 void* serve(void* /*argument*/) {
   const Visit visit;
   Engine& engine = *process.engine;
-  store(engine.tid, static_cast<pid_t>(system_call(SYS_gettid)));
-  system_call(SYS_prctl, PR_SET_NAME, "profpack-engine");
+  store(engine.tid, static_cast<pid_t>(direct_call(SYS_gettid)));
+  direct_call(SYS_prctl, PR_SET_NAME, "profpack-engine");
   this_thread.heap_countdown = UINT64_MAX;  // what it allocates is not the program's
   learn_thread_root(visit);
   for (;;) {
@@ -79,7 +80,7 @@ void* serve(void* /*argument*/) {
     store(engine.busy_since_ns, 0);
     if (now != Order::kNone) return nullptr;
     const bool is_profiling = load(engine.profiler) == region::ProfilerState::kRunning;
-    system_call(SYS_futex, &engine.doorbell, FUTEX_WAIT, doorbell,
+    direct_call(SYS_futex, &engine.doorbell, FUTEX_WAIT, doorbell,
                 is_profiling ? &kProfilingSleep : &kIdleSleep);
   }
 }
@@ -91,11 +92,12 @@ void start_thread(Engine& engine) {
   sigset_t all;
   sigfillset(&all);
   sigset_t before;
-  pthread_sigmask(SIG_SETMASK, &all, &before);
+  call_libc<"pthread_sigmask">(SIG_SETMASK, &all, &before);
   pthread_t thread{};
   const int error = call_next<"pthread_create">(&thread, nullptr, &serve, nullptr);
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  if (error == 0) pthread_detach(thread);
+  call_libc<"pthread_sigmask">(SIG_SETMASK, &before, nullptr);
+  keep_timer_signal();
+  if (error == 0) call_libc<"pthread_detach">(thread);
   store(engine.state, error == 0 ? EngineState::kRunning : EngineState::kNoThread);
   store(process.has_engine_thread, error == 0);
 }
@@ -109,11 +111,11 @@ bool end_thread(const Visit& visit, Order how) {
   Engine& engine = *process.engine;
   store(order, how);
   add(engine.doorbell, 1);
-  system_call(SYS_futex, &engine.doorbell, FUTEX_WAKE, 1);
+  direct_call(SYS_futex, &engine.doorbell, FUTEX_WAKE, 1);
   // A join would return while the kernel still counts the thread.
   return wait_briefly([&] {
     const pid_t tid = load(engine.tid);
-    return tid != 0 && system_call(SYS_tgkill, visit.header().pid, tid, 0) != 0;
+    return tid != 0 && direct_call(SYS_tgkill, visit.header().pid, tid, 0) != 0;
   });
 }
 
@@ -155,12 +157,13 @@ bool start() {
   if (!is_wanted) return false;
   const Visit visit;
   if (!visit) return false;
+  has_filter |= !may_call(kAllCalls);
   learn_allocator_calls();
   learn_profiler();
   learn_main_root(visit);
   watch_main_thread();
   // Registered after tcmalloc's, these run while it can allocate.
-  pthread_atfork(before_fork, after_fork, after_fork_in_child);
+  call_libc<"__register_atfork">(&before_fork, &after_fork, &after_fork_in_child, nullptr);
   open_engine(visit);
   return true;
 }

@@ -7,6 +7,7 @@
 #include "cpu_profiler.h"
 #include "engine.h"
 #include "hook.h"
+#include "lifecycle.h"
 
 using namespace profpack::probe;
 
@@ -27,7 +28,7 @@ void finish_engine_first() {
   if (engine::shut_profiler()) {
     run_library_destructors();
   } else {
-    on_exit(exit_at_once, nullptr);
+    call_libc<"on_exit">(&exit_at_once, nullptr);
   }
 }
 
@@ -45,6 +46,7 @@ int call_alone(Arguments... arguments) {
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
 PROFPACK_HOOK int __libc_start_main(void* main, int argc, char** argv, void* init, void* fini,
                                     Finaliser destructors, void* stack_end) {
+  before_main();
   if (destructors != nullptr && engine::start()) {
     run_library_destructors = destructors;
     destructors = finish_engine_first;

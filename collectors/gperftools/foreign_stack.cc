@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "loaded_modules.h"
+#include "side_stack.h"
 
 namespace profpack::probe::engine {
 namespace {
@@ -29,8 +30,11 @@ int note_module(dl_phdr_info* module, std::size_t /*size*/, void* /*argument*/) 
 
 std::uint64_t own_root(const Visit& visit) {
   FrameBuffer buffer;
-  const Backtrace trace = trace_caller(visit, buffer);
-  return trace.end == region::StackEnd::kRooted ? trace.frames.back().address() : 0;
+  Backtrace trace{};
+  on_side_stack([&] { trace = trace_caller(visit, buffer); });
+  return !trace.frames.empty() && trace.end == region::StackEnd::kRooted
+             ? trace.frames.back().address()
+             : 0;
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include "gate.h"
 
-#include "permit.h"
+#include "system_calls.h"
 
 namespace profpack::probe::engine {
 namespace {
@@ -18,7 +18,7 @@ void leave_gate() { store(gate, Gate::kOpen); }
 
 bool enter_gate() {
   if (load(gate) == Gate::kStuck) return false;
-  if (load(sandboxed) ? try_gate() : wait_briefly(try_gate)) return true;
+  if (wait_briefly(try_gate)) return true;
   Gate held = Gate::kHeld;
   replace(gate, held, Gate::kStuck);
   return false;

@@ -1,16 +1,17 @@
 #include "preload.h"
 
-#include <sys/auxv.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <climits>
 #include <string_view>
 
+#include "direct_call.h"
 #include "engine_layout.h"
-#include "hook.h"
+#include "libc.h"
 #include "lifecycle.h"
-#include "machine_state.h"
+#include "symbol_lookup.h"
 
 namespace profpack::probe::engine {
 namespace {
@@ -28,13 +29,13 @@ void execute_again(char** argv, char** environment) {
   struct stat named{};
   struct stat running{};
   std::array<char, PATH_MAX> interpreter{};
-  if (getauxval(AT_BASE) != 0 && system_call(SYS_newfstatat, AT_FDCWD, executed, &named, 0) == 0 &&
-      system_call(SYS_newfstatat, AT_FDCWD, "/proc/self/exe", &running, 0) == 0 &&
+  if (getauxval(AT_BASE) != 0 && direct_call(SYS_newfstatat, AT_FDCWD, executed, &named, 0) == 0 &&
+      direct_call(SYS_newfstatat, AT_FDCWD, "/proc/self/exe", &running, 0) == 0 &&
       named.st_ino != running.st_ino) {
-    read_link("/proc/self/exe", std::span{interpreter}.first(PATH_MAX - 1));
+    direct_call(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", interpreter.data(), PATH_MAX - 1);
     executed = interpreter.data();
   }
-  system_call(SYS_execve, executed, argv, environment);
+  direct_call(SYS_execve, executed, argv, environment);
 }
 
 }  // namespace

@@ -17,7 +17,7 @@
 
 namespace profpack {
 
-// For use within ThreadStopper::while_stopped.
+// For use within ThreadStopper::stop_on_request.
 class BorrowedThread {
  public:
   // `memory` is open for writing.

@@ -190,7 +190,7 @@ class Loading {
     const region::Injection lease = first_lease(process_, stays_);
     Clock::time_point stopped_at;
     bool is_sent = false;
-    const StopOutcome outcome = stopper.while_stopped(tid, [&](const StoppedThread& stopped) {
+    const StopOutcome outcome = stopper.stop_on_request(tid, [&](const StoppedThread& stopped) {
       stopped_at = Clock::now();
       BorrowedThread thread{process_, tid, memory_, runtime_};
       const auto& call = thread.interrupted_call();

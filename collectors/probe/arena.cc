@@ -9,8 +9,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "hook.h"
-#include "permit.h"
+#include "proc_files.h"
 
 namespace profpack::probe::arena {
 namespace {
@@ -20,6 +19,8 @@ using region::Offset;
 
 constexpr Offset kReserveEnd = 160 * 1024;
 constexpr std::uint32_t kChunksAhead = 8;
+constexpr CallSet kCallsOfFile =
+    set_of({SYS_close, SYS_fcntl, SYS_fstat, SYS_ftruncate, SYS_memfd_create});
 
 // Not wiped by a fork: the child still has these mappings, and may be using them.
 struct Arena {
@@ -33,12 +34,14 @@ struct Arena {
 };
 constinit Arena state{};
 constinit bool is_overcommit_off = false;
+constinit bool kernel_duplicates_mappings = false;
 
 // Where overcommit is off, the first store to a page that the kernel will not grant raises SIGBUS.
 // Asked for beforehand, it only refuses. Linux before 5.14 cannot be asked.
-bool reserve_pages(long chunk) {
-  return !is_overcommit_off ||
-         system_call(SYS_madvise, chunk, kChunkBytes, MADV_POPULATE_WRITE) == 0 || errno == EINVAL;
+bool reserve_pages(long start, std::uint64_t bytes) {
+  if (!is_overcommit_off) return true;
+  const long result = system_call(SYS_madvise, start, bytes, MADV_POPULATE_WRITE);
+  return result == 0 || result == -EINVAL;
 }
 
 // Programs count on getting the lowest free descriptor, so the region's moves out of their way.
@@ -54,35 +57,35 @@ long move_to_high_number(long fd) {
   return moved;
 }
 
-// Under a limit on address space, what the region takes is lost to the program.
-bool is_affordable(std::uint32_t index) {
-  constexpr std::uint64_t kShare = 32;
-  return (index + std::uint64_t{1}) * kChunkBytes <= soft_limit(RLIMIT_AS) / kShare;
+std::uint32_t affordable_chunks() {
+  return static_cast<std::uint32_t>(
+      std::clamp<std::uint64_t>(affordable_bytes() / kChunkBytes, 1, region::kMaxChunks));
 }
 
 // Remapping zero bytes of a shared mapping makes a second mapping of the same file, of any length.
 // So the region grows from its own last page, even after the program has closed the descriptor.
-std::byte* map_after(std::byte* previous) {
+std::byte* map_after(std::byte* previous, const Permit& permit) {
   const std::byte* last_page = previous + kChunkBytes - page_bytes();
   const long mapping =
-      system_call(SYS_mremap, last_page, 0, page_bytes() + kChunkBytes, MREMAP_MAYMOVE);
-  if (mapping == -1) return nullptr;
-  system_call(SYS_munmap, mapping, page_bytes());
+      permit.call(SYS_mremap, last_page, 0, page_bytes() + kChunkBytes, MREMAP_MAYMOVE);
+  if (mapping < 0) return nullptr;
+  permit.call(SYS_munmap, mapping, page_bytes());
   const long chunk = mapping + static_cast<long>(page_bytes());
-  if (reserve_pages(chunk)) return reinterpret_cast<std::byte*>(chunk);
-  system_call(SYS_munmap, chunk, kChunkBytes);
+  if (reserve_pages(chunk, kChunkBytes)) return reinterpret_cast<std::byte*>(chunk);
+  permit.call(SYS_munmap, chunk, kChunkBytes);
   return nullptr;
 }
 
 bool map_chunk(std::uint32_t index) {
   const Permit permit;
-  if (!permit) return false;
-  std::byte* chunk = is_affordable(index) ? map_after(load(state.chunks[index - 1])) : nullptr;
+  if (!permit.covers(kCallsToGrow)) return false;
+  std::byte* chunk =
+      index < affordable_chunks() ? map_after(load(state.chunks[index - 1]), permit) : nullptr;
   if (chunk == nullptr) {
     store(state.chunk_limit, index);
     return false;
   }
-  if (!claim(state.chunks[index], chunk)) system_call(SYS_munmap, chunk, kChunkBytes);
+  if (!claim(state.chunks[index], chunk)) permit.call(SYS_munmap, chunk, kChunkBytes);
   return true;
 }
 
@@ -93,56 +96,98 @@ bool ensure_mapped(std::uint32_t index) {
 
 std::uint32_t aligned(std::uint32_t bytes) { return (bytes + 7) & ~7U; }
 
-}  // namespace
-
-void learn_overcommit_policy() {
-  const long fd =
-      system_call(SYS_openat, AT_FDCWD, "/proc/sys/vm/overcommit_memory", O_RDONLY | O_CLOEXEC);
-  if (fd < 0) return;
-  char policy = 0;
-  is_overcommit_off = system_call(SYS_read, fd, &policy, 1) == 1 && policy == '2';
-  system_call(SYS_close, fd);
+long map_shared(std::uint32_t chunks, long fd) {
+  return system_call(SYS_mmap, nullptr, std::uint64_t{chunks} * kChunkBytes, PROT_READ | PROT_WRITE,
+                     fd >= 0 ? MAP_SHARED : MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, fd, 0);
 }
 
-region::Header* create() {
+// Each of these maps the first `mapped` chunks, or fewer if that is all, and sets the limit.
+// Negative on failure.
+long map_file(std::uint32_t mapped) {
   // Sizing a file past RLIMIT_FSIZE would kill the host with SIGXFSZ.
-  const std::uint64_t chunks =
-      std::min<std::uint64_t>(soft_limit(RLIMIT_FSIZE) / kChunkBytes, region::kMaxChunks);
-  if (chunks == 0) return nullptr;
+  const auto chunks = static_cast<std::uint32_t>(
+      std::min<std::uint64_t>(soft_limit(RLIMIT_FSIZE) / kChunkBytes, region::kMaxChunks));
+  if (chunks == 0 || !may_call(kCallsOfFile)) return -1;
   long fd = system_call(SYS_memfd_create, region::kFileName, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-  if (fd >= 0) fd = move_to_high_number(fd);
-  if (fd < 0) return nullptr;
+  if (fd < 0) return -1;
+  fd = move_to_high_number(fd);
 
   struct stat file{};
-  long mapping = -1;
-  if (system_call(SYS_ftruncate, fd, chunks * kChunkBytes) == 0 &&
+  const bool is_ready =
+      system_call(SYS_ftruncate, fd, std::uint64_t{chunks} * kChunkBytes) == 0 &&
       system_call(SYS_fstat, fd, &file) == 0 &&
-      system_call(SYS_fcntl, fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0) {
-    mapping =
-        system_call(SYS_mmap, nullptr, kChunkBytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-  }
-  if (mapping == -1 || !reserve_pages(mapping)) {
-    if (mapping != -1) system_call(SYS_munmap, mapping, kChunkBytes);
+      system_call(SYS_fcntl, fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0;
+  const long start = is_ready ? map_shared(std::min(mapped, chunks), fd) : -1;
+  if (start < 0) {
     system_call(SYS_close, fd);
-    return nullptr;
+    return -1;
   }
-  system_call(SYS_madvise, mapping, kChunkBytes, MADV_DONTDUMP);  // later chunks inherit it
-
-  state.chunks[0] = reinterpret_cast<std::byte*>(mapping);
-  state.chunk_limit = static_cast<std::uint32_t>(chunks);
-  state.reserve_used = sizeof(region::Header) + sizeof(region::Creators);
+  state.chunk_limit = chunks;
   state.fd = static_cast<int>(fd);
   state.device = file.st_dev;
   state.inode = file.st_ino;
-  auto* header = reinterpret_cast<region::Header*>(mapping);
+  return start;
+}
+
+// Shared anonymous memory is a file too, of the size that was first mapped.
+long map_anonymous(std::uint32_t mapped, bool may_grow) {
+  const std::uint32_t chunks = may_grow && !is_overcommit_off ? affordable_chunks() : mapped;
+  const long start = map_shared(chunks, -1);
+  if (start >= 0 && chunks > mapped) {
+    system_call(SYS_munmap, start + mapped * kChunkBytes, (chunks - mapped) * kChunkBytes);
+  }
+  state.chunk_limit = chunks;
+  state.fd = -1;
+  state.keeps_fd = false;
+  return start;
+}
+
+}  // namespace
+
+void learn_host() {
+  std::array<char, 1> policy{};
+  is_overcommit_off = read_first_line("/proc/sys/vm/overcommit_memory", policy) == "2";
+
+  // Emulators do not.
+  if (!may_call(kCallsToGrow)) return;
+  const long page =
+      system_call(SYS_mmap, nullptr, page_bytes(), PROT_NONE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (page < 0) return;
+  const long copy = system_call(SYS_mremap, page, 0, page_bytes(), MREMAP_MAYMOVE);
+  kernel_duplicates_mappings = copy >= 0;
+  for (const long mapping : {page, copy}) {
+    if (mapping >= 0) system_call(SYS_munmap, mapping, page_bytes());
+  }
+}
+
+region::Header* create() {
+  const bool may_grow = kernel_duplicates_mappings && may_call(kCallsToGrow);
+  std::uint32_t mapped = may_grow ? 1 : std::min(kChunksAhead, affordable_chunks());
+  long start = map_file(mapped);
+  if (start < 0) start = map_anonymous(mapped, may_grow);
+  if (start < 0) return nullptr;
+  mapped = std::min(mapped, state.chunk_limit);
+  for (std::uint32_t index = 0; index < mapped; ++index) {
+    state.chunks[index] = reinterpret_cast<std::byte*>(start + index * kChunkBytes);
+  }
+  // The kernel sets anonymous memory aside as it is mapped.
+  if (state.fd >= 0 && !reserve_pages(start, mapped * kChunkBytes)) {
+    abandon();
+    return nullptr;
+  }
+  system_call(SYS_madvise, start, mapped * kChunkBytes, MADV_DONTDUMP);  // later chunks inherit it
+
+  state.reserve_used = sizeof(region::Header) + sizeof(region::Creators);
+  auto* header = reinterpret_cast<region::Header*>(start);
   header->used = kReserveEnd;
+  header->flags = may_call(kCallsOfFile) ? 0 : region::kNoFile;
   return header;
 }
 
 void abandon() {
   struct stat file{};
-  if (system_call(SYS_fstat, state.fd, &file) == 0 && file.st_dev == state.device &&
-      file.st_ino == state.inode) {
+  if (state.fd >= 0 && system_call(SYS_fstat, state.fd, &file) == 0 &&
+      file.st_dev == state.device && file.st_ino == state.inode) {
     system_call(SYS_close, state.fd);
   }
   for (std::byte* chunk : state.chunks) {
@@ -162,7 +207,7 @@ void replace_with_scratch() {
 int descriptor() { return state.fd; }
 
 void close_descriptor_if_in_the_way() {
-  if (!state.keeps_fd) system_call(SYS_close, std::exchange(state.fd, -1));
+  if (state.fd >= 0 && !state.keeps_fd) system_call(SYS_close, std::exchange(state.fd, -1));
 }
 
 const region::Header* latest_header() {

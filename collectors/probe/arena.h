@@ -5,11 +5,14 @@
 #include <cstdint>
 
 #include "probe_state.h"
+#include "system_calls.h"
 
 namespace profpack::probe::arena {
 
+inline constexpr CallSet kCallsToGrow = set_of({SYS_mremap, SYS_munmap, SYS_prlimit64});
+
 // Call once, at start-up.
-void learn_overcommit_policy();
+void learn_host();
 
 // Makes an empty region and returns its header, or null if the host's limits do not allow one.
 region::Header* create();
@@ -20,7 +23,7 @@ void abandon();
 // The same where a hook still has pointers into it: they lead to private zeros from then on.
 void replace_with_scratch();
 
-// The region's descriptor, as it was made. The program may have closed or reused the number.
+// The region's descriptor, as it was made, or -1. The program may have closed or reused the number.
 int descriptor();
 
 // Where it could not have a high number. An agent then reads the process's memory.

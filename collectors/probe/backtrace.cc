@@ -1,9 +1,11 @@
 #include "backtrace.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "loaded_modules.h"
 #include "machine_state.h"
+#include "side_stack.h"
 #include "step.h"
 #include "thread_stack.h"
 
@@ -19,8 +21,11 @@ using unwind::Step;
 
 MemoryView known_stack(std::uint64_t sp, std::uint64_t bytes_below) {
   const std::uint64_t page = sp & ~(page_bytes() - 1);
-  const unwind::AddressRange stack = own_stack(sp);
-  if (stack.contains(sp)) return MemoryView::in_place(sp - bytes_below, stack.end);
+  for (const unwind::AddressRange stack : {own_stack(sp), this_thread.program_stack}) {
+    if (stack.contains(sp)) {
+      return MemoryView::in_place(std::max(sp - bytes_below, stack.start), stack.end);
+    }
+  }
   return MemoryView::in_place(page, page + page_bytes());
 }
 
@@ -137,14 +142,18 @@ class Walker {
 }  // namespace
 
 Backtrace trace_caller(const Visit& visit, FrameBuffer& buffer) {
-  Registers registers = registers_here();
+  Registers registers = registers_behind(*this_thread.hook_frame);
   Walker walker{visit, registers};
   if (!walker.leave_probe()) return {{}, StackEnd::kTruncated};
   return walker.collect(buffer, 0);
 }
 
 Backtrace trace_interrupted(const Visit& visit, const ucontext_t& context, FrameBuffer& buffer) {
-  Registers registers = registers_in(context);
+  // A walk could not get from a side stack to the thread's own, so it starts where the hook left.
+  const bool is_in_hook = this_thread.hook_frame != nullptr && this_thread.side_stack != 0 &&
+                          range_of(this_thread.side_stack).contains(stack_pointer_in(context));
+  Registers registers =
+      is_in_hook ? registers_behind(*this_thread.hook_frame) : registers_in(context);
   return Walker{visit, registers}.collect(buffer, unwind::kRedZoneBytes);
 }
 

@@ -1,7 +1,7 @@
 // Walks the calling thread's own stack. Signal-safe: no allocation, no lock, bounded stack.
 //
-// It reads only memory known to be mapped: the thread's stack above the stack pointer or, on a
-// fiber or an alternate signal stack, the rest of the current page. Beyond that it truncates.
+// It reads only memory known to be mapped: the thread's stack or alternate signal stack above the
+// stack pointer or, on a fiber, the rest of the current page. Beyond that it truncates.
 #pragma once
 
 #include <ucontext.h>
@@ -20,7 +20,7 @@ struct Backtrace {
   region::StackEnd end;
 };
 
-// From the caller of the hook.
+// From the caller of the hook. Call it on a side stack.
 Backtrace trace_caller(const Visit& visit, FrameBuffer& buffer);
 
 // From the instruction that a signal interrupted.

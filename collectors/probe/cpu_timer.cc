@@ -3,167 +3,202 @@
 #include <sys/prctl.h>
 
 #include <algorithm>
+#include <bit>
 #include <ctime>
 
-#include "arena.h"
 #include "backtrace.h"
 #include "clock_marks.h"
 #include "cpu_profiler.h"
-#include "hook.h"
 #include "rings.h"
+#include "signal_stack.h"
+#include "timer_signal.h"
 
 namespace profpack::probe {
 namespace {
 
-static_assert(region::kSignal == SIGURG);
+using region::Tick;
 
 constexpr std::uint64_t kSecondNs = 1'000'000'000;
 constexpr std::uint64_t kShortestPeriodNs = 100'000;
-constexpr std::size_t kMaxProbes = 32;
+// About as much of a window's user time passes before the samplers start.
+constexpr std::uint64_t kDoorbellPeriodNs = 4'000'000;
+
+// The kernel's numbers for a thread's clocks.
+enum class CpuClock : std::uint8_t { kUserTime = 5, kAllTime = 6 };
+
+// Threads whose side stack has a higher number get no timers. Children inherit it.
+constinit SideStack most_timed = 0;
 
 timespec as_timespec(std::uint64_t ns) {
   return {static_cast<time_t>(ns / kSecondNs), static_cast<long>(ns % kSecondNs)};
 }
 
-// The kernel's encoding of "the scheduler's clock for this thread".
-clockid_t cpu_clock_of(pid_t tid) {
-  return static_cast<clockid_t>(~static_cast<unsigned>(tid) << 3 | 6);
-}
-
-template <typename Predicate>
-ThreadTimer* find_timer(pid_t tid, Predicate accept) {
-  for (std::size_t probes = 0; probes < kMaxProbes; ++probes) {
-    ThreadTimer& timer = process.timers[(tid + probes) % process.timers.size()];
-    if (accept(timer)) return &timer;
+void stop(std::int32_t& timer, const Permit& permit) {
+  if (load(timer) == 0) return;
+  if (const int id_plus_one = std::atomic_ref{timer}.exchange(0)) {
+    permit.call(SYS_timer_delete, id_plus_one - 1);
   }
-  return nullptr;
 }
 
-ThreadTimer* timer_of(pid_t tid) {
-  return find_timer(tid, [&](ThreadTimer& timer) { return load(timer.tid) == tid; });
+void stop_both(ThreadTimers& timers, const Permit& permit) {
+  store(timers.tid, 0);
+  stop(timers.doorbell, permit);
+  stop(timers.sampler, permit);
 }
 
-void stop(ThreadTimer& timer) {
-  if (load(timer.id_plus_one) == 0) return;
-  const int id_plus_one = std::atomic_ref{timer.id_plus_one}.exchange(0);
-  if (id_plus_one == 0) return;
-  system_call(SYS_timer_delete, id_plus_one - 1);
-  store(timer.tid, 0);
-}
-
-void start_timer(pid_t tid) {
-  if (tid <= 0 || timer_of(tid) != nullptr) return;
-  ThreadTimer* timer = find_timer(tid, [&](ThreadTimer& slot) { return claim(slot.tid, tid); });
-  if (timer == nullptr) return;
+void start(SideStack thread, Tick tick, CpuClock clock, std::uint64_t period_ns,
+           std::uint64_t first_ns) {
+  const Permit permit;
+  ThreadTimers& timers = process.timers[thread];
+  std::int32_t& timer = tick == Tick::kDoorbell ? timers.doorbell : timers.sampler;
+  const pid_t tid = load(timers.tid);
+  if (tid == 0 || load(timer) != 0 || load(most_timed) == 0 || !permit.covers(kCallsOfTimers))
+    return;
 
   sigevent event{};
   event.sigev_notify = SIGEV_THREAD_ID;
   event.sigev_signo = region::kSignal;
-  event.sigev_value.sival_int = region::kTimerTick;
+  event.sigev_value = std::bit_cast<sigval>(region::TickValue{tick, thread});
   event._sigev_un._tid = tid;
+  const auto clock_id =
+      static_cast<clockid_t>(~static_cast<unsigned>(tid) << 3 | static_cast<unsigned>(clock));
   int id = 0;
-  if (system_call(SYS_timer_create, cpu_clock_of(tid), &event, &id) != 0) {
-    store(timer->tid, 0);
-    return;
-  }
-  // A random first expiry gives a short-lived thread its fair chance of a sample.
+  if (permit.call(SYS_timer_create, clock_id, &event, &id) != 0) return;
+  const itimerspec schedule{as_timespec(period_ns), as_timespec(first_ns)};
+  permit.call(SYS_timer_settime, id, 0, &schedule, nullptr);
+  if (!claim(timer, id + 1)) permit.call(SYS_timer_delete, id);
+}
+
+void start_sampler(const Visit& visit, SideStack thread) {
   const std::uint64_t period = load(process.timer_period_ns);
-  const itimerspec schedule{as_timespec(period), as_timespec(1 + random_word() % period)};
-  system_call(SYS_timer_settime, id, 0, &schedule, nullptr);
-  store(timer->id_plus_one, id + 1);
+  if (period == 0) return;
+  const bool is_user_only = load(visit.header().control.timer.counts_user_time_only) != 0;
+  // A random first expiry gives a short-lived thread its fair chance of a sample.
+  start(thread, Tick::kSample, is_user_only ? CpuClock::kUserTime : CpuClock::kAllTime, period,
+        1 + random_word() % period);
 }
 
-bool timers_are_wanted(const Visit& visit) {
-  return !visit.has_flag(region::kSignalTaken) &&
-         monotonic_ns() < load(visit.header().control.timer.deadline_ns);
+std::span<ThreadTimers> used_timers() {
+  return std::span{process.timers}.first(load(process.highest_timed) + 1);
 }
 
-void start_requested_timers(const Visit& visit, const Permit& permit) {
-  region::Header& header = visit.header();
-  region::TimerRequest& request = header.control.timer;
-  if (load(request.armed) != 0) return;
-  if (!ensure_ring<region::CpuSample>(visit)) return;
-
-  const std::uint64_t period = std::clamp(load(request.period_ns), kShortestPeriodNs, kSecondNs);
-  if (period != load(process.timer_period_ns)) stop_all_timers(visit, permit);
-  store(process.timer_period_ns, period);
-  store(request.armed, 1);
-  const std::size_t count =
-      std::min<std::size_t>(load(request.thread_count), request.threads.size());
-  for (const pid_t tid : std::span{request.threads}.first(count)) start_timer(tid);
+void stop_samplers() {
+  const Permit permit;
+  for (ThreadTimers& timers : used_timers()) stop(timers.sampler, permit);
 }
 
-void take_sample(const Visit& visit, const Permit& permit, std::uint64_t cpu_ns,
-                 const void* context) {
+// Clears a deadline that has passed, so that an idle tick need not read the clock.
+bool is_before(std::uint64_t& deadline_ns) {
+  std::uint64_t seen = load(deadline_ns);
+  if (seen == 0) return false;
+  if (monotonic_ns() < seen) return true;
+  replace(deadline_ns, seen, 0);
+  return false;
+}
+
+void take_sample(const Visit& visit, std::uint64_t cpu_ns, const void* context) {
   append_to_ring<region::CpuSample>(visit, [&](region::CpuSample& sample) {
     const Backtrace trace =
         trace_interrupted(visit, *static_cast<const ucontext_t*>(context), sample.frames);
     sample.cpu_ns = cpu_ns;
-    sample.tid = own_tid(permit);
+    sample.tid = this_thread.tid != 0 ? this_thread.tid : own_tid();
     sample.depth = static_cast<std::uint16_t>(trace.frames.size());
     sample.end = trace.end;
+    sample.thread_name = {};
     system_call(SYS_prctl, PR_GET_NAME, sample.thread_name.data());
   });
 }
 
 }  // namespace
 
-bool blocks_probe_signal(const Permit& /*permit*/) {
-  std::uint64_t blocked = 0;
-  system_call(SYS_rt_sigprocmask, SIG_BLOCK, nullptr, &blocked, sizeof blocked);
-  return (blocked & kSignalBit) != 0;
+bool turn_timers_on() {
+  // Each timer counts against its user's limit on pending signals, which the program may need.
+  constexpr std::uint64_t kShareOfSignals = 8;
+  const auto most = static_cast<SideStack>(
+      std::min<std::uint64_t>(soft_limit(RLIMIT_SIGPENDING) / kShareOfSignals, kMaxTimedThreads));
+  if (most == 0 || !may_call(kCallsOfTimers) || !borrow_timer_signal()) return false;
+  start_moving_signal_frames();
+  most_timed = most;
+  return true;
 }
 
-bool is_meant_for_probe(const siginfo_t& info) {
-  const int wish = info.si_value.sival_int;
-  return region::is_tick(info) || (info.si_signo == region::kSignal && info.si_code == SI_QUEUE &&
-                                   (wish == region::kStackWanted || wish == region::kTimersWanted));
+void turn_timers_off(const Permit& permit) {
+  if (std::atomic_ref{most_timed}.exchange(0) == 0) return;
+  await_other_permits();  // one of them may be starting a timer
+  for (ThreadTimers& timers : used_timers()) stop_both(timers, permit);
 }
 
-void on_probe_signal(int /*signal*/, siginfo_t* info, void* context) {
+void begin_thread_timers() {
   const Visit visit;
-  const Permit permit;
-  if (!visit || !permit) return;
-  if (info->si_code == SI_QUEUE && info->si_value.sival_int == region::kStackWanted) {
-    take_sample(visit, permit, 0, context);
-  } else if (!timers_are_wanted(visit)) {
-    stop_all_timers(visit, permit);
-  } else if (info->si_code != SI_TIMER) {
-    start_requested_timers(visit, permit);
-  } else if (region::is_tick(*info)) {
-    // The kernel checks CPU clocks once a tick, so one signal may stand for several periods.
-    const std::uint64_t periods = std::uint64_t{1} + info->si_overrun;
-    if (!engine::take_tick(visit, info, context, periods)) {
-      take_sample(visit, permit, periods * load(process.timer_period_ns), context);
-    }
+  if (!visit || load(most_timed) == 0 || !take_signal_stack()) return;
+  const SideStack thread = this_thread.side_stack;
+  if (thread > load(most_timed)) return give_back_signal_stack();
+
+  ThreadTimers& timers = process.timers[thread];
+  stop(timers.sampler, Permit{});  // made for the last owner just as that ended
+  store(timers.owner, &this_thread);
+  store(timers.tid, this_thread.tid);
+  for (SideStack highest = load(process.highest_timed);
+       highest < thread && !replace(process.highest_timed, highest, thread);) {
   }
+  start(thread, Tick::kDoorbell, CpuClock::kUserTime, kDoorbellPeriodNs, kDoorbellPeriodNs);
+  start_sampler(visit, thread);
+}
+
+void end_thread_timers() {
+  if (this_thread.side_stack == 0) return;
+  stop_both(process.timers[this_thread.side_stack], Permit{});
+  give_back_signal_stack();
 }
 
 void follow_timer_request(const Visit& visit) {
-  const Permit permit;
-  if (!permit) return;
-  if (timers_are_wanted(visit)) {
-    start_requested_timers(visit, permit);
+  region::TimerRequest& request = visit.header().control.timer;
+  if (!is_before(request.deadline_ns)) {
+    if (load(process.timer_period_ns) == 0) return;
+    store(process.timer_period_ns, 0);
+    store(request.armed, 0);
+    return stop_samplers();
+  }
+  if (load(request.armed) != 0 || !ensure_ring<region::CpuSample>(visit) ||
+      !claim(request.armed, 1)) {
+    return;
+  }
+  const std::uint64_t period = std::clamp(load(request.period_ns), kShortestPeriodNs, kSecondNs);
+  if (std::atomic_ref{process.timer_period_ns}.exchange(period) != period) stop_samplers();
+  for (SideStack thread = 1; thread < used_timers().size(); ++thread) start_sampler(visit, thread);
+}
+
+void on_timer_signal(siginfo_t& info, void* context) {
+  const auto [tick, thread] = std::bit_cast<region::TickValue>(info.si_value);
+  // A runtime may have swapped the thread's storage, and then none of it may be touched.
+  if (tick != Tick::kStackWanted &&
+      (thread >= process.timers.size() || load(process.timers[thread].owner) != &this_thread)) {
+    return;
+  }
+  const Visit visit;
+  if (!visit) return;
+  if (tick == Tick::kStackWanted) return take_sample(visit, 0, context);
+
+  // If the program has set a signal stack by an inline system call, this tick is on that.
+  ThreadTimers& timers = process.timers[thread];
+  if (address_of(static_cast<ucontext_t*>(context)->uc_stack.ss_sp) != range_of(thread).start) {
+    return stop_both(timers, Permit{});
+  }
+
+  follow_timer_request(visit);
+  if (is_before(visit.header().control.timer.stacks_deadline_ns)) take_sample(visit, 0, context);
+  const std::uint64_t period = load(process.timer_period_ns);
+  if (tick == Tick::kDoorbell) {
+    start_sampler(visit, thread);  // if the thread was born just as the others got theirs
+  } else if (period == 0) {
+    stop(timers.sampler, Permit{});
   } else {
-    stop_all_timers(visit, permit);
+    // The kernel checks CPU clocks once a tick, so one signal may stand for several periods.
+    const std::uint64_t periods = std::uint64_t{1} + info.si_overrun;
+    if (!engine::take_tick(visit, &info, context, periods)) {
+      take_sample(visit, periods * period, context);
+    }
   }
-}
-
-void join_running_timers(const Visit& visit, const Permit& permit) {
-  if (timers_have_run() && timers_are_wanted(visit) && !blocks_probe_signal(permit)) {
-    start_timer(own_tid(permit));
-  }
-}
-
-void stop_own_timer(const Visit& /*visit*/, const Permit& permit) {
-  if (!timers_have_run()) return;
-  if (ThreadTimer* timer = timer_of(own_tid(permit))) stop(*timer);
-}
-
-void stop_all_timers(const Visit& visit, const Permit& /*permit*/) {
-  if (!timers_have_run()) return;
-  store(visit.header().control.timer.armed, 0);
-  for (ThreadTimer& timer : process.timers) stop(timer);
 }
 
 }  // namespace profpack::probe

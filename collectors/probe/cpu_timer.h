@@ -1,41 +1,37 @@
-// CPU samples by per-thread CPU clocks, for hosts that refuse perf events.
+// CPU samples by per-thread timers, for hosts that refuse perf events.
 //
-// Timers exist only while an agent keeps renewing its request. A CPU clock advances only while its
-// thread runs, so the timers never wake a sleeping one.
+// A signal from outside can strike inside a system call and cut it short. A timer on a thread's
+// own CPU clock fires only as that thread returns to its own code. So each thread has a doorbell:
+// a timer on its user time, at whose ticks it looks whether an agent wants anything. If one does,
+// every thread gets a second timer, a sampler, for as long as the agent renews its request.
 #pragma once
 
 #include <csignal>
 
-#include "permit.h"
-#include "probe_state.h"
+#include "system_calls.h"
 
+#pragma GCC visibility push(hidden)
 namespace profpack::probe {
 
-inline constexpr std::uint64_t kSignalBit = std::uint64_t{1} << (region::kSignal - 1);
+inline constexpr CallSet kCallsOfTimers =
+    set_of({SYS_getpid, SYS_gettid, SYS_rt_sigaction, SYS_rt_sigreturn, SYS_sigaltstack,
+            SYS_timer_create, SYS_timer_delete, SYS_timer_settime});
 
-inline bool includes_probe_signal(const sigset_t* signals) {
-  return !is_null(signals) && (signals->__val[0] & kSignalBit) != 0;
-}
+// Call once, at start-up. False if the process can have none.
+bool turn_timers_on();
 
-// Of the calling thread.
-bool blocks_probe_signal(const Permit& permit);
+// For good, and in children too.
+void turn_timers_off(const Permit& permit);
 
-// Until then, no thread has a timer or one of its signals.
-inline bool timers_have_run() { return load(process.timer_period_ns) != 0; }
+// For the calling thread, which must not be on a side stack.
+void begin_thread_timers();
+void end_thread_timers();
 
-// From a timer of the probe's, or from an agent.
-bool is_meant_for_probe(const siginfo_t& info);
+// For a signal that region::is_for_probe.
+void on_timer_signal(siginfo_t& info, void* context);
 
-// Handles region::kSignal: from a timer it takes a sample, from an agent it starts the timers.
-void on_probe_signal(int signal, siginfo_t* info, void* context);
-
-// Starts or stops the timers as the agent's request says. For a thread that needs no signal.
+// Starts or stops the samplers as the agent's request says.
 void follow_timer_request(const Visit& visit);
 
-// For a new thread: gives it a timer if the others have one.
-void join_running_timers(const Visit& visit, const Permit& permit);
-
-void stop_own_timer(const Visit& visit, const Permit& permit);
-void stop_all_timers(const Visit& visit, const Permit& permit);
-
 }  // namespace profpack::probe
+#pragma GCC visibility pop

@@ -202,7 +202,7 @@ class DynamicSection {
 
 // Modules loaded at start-up are listed in lookup order and never leave, so no lock is needed.
 inline const link_map& own_module() {
-  const link_map* module = _r_debug.r_map;
+  const link_map* module = first_module();
   while (module->l_ld != _DYNAMIC) module = module->l_next;
   return *module;
 }

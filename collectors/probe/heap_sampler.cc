@@ -4,7 +4,9 @@
 #include <bit>
 
 #include "loaded_modules.h"
+#include "side_stack.h"
 #include "sites.h"
+#include "timer_signal.h"
 
 namespace profpack::probe {
 namespace {
@@ -56,7 +58,10 @@ std::uint32_t rounding_of(const Visit& visit, void* block, std::size_t size, voi
       std::min<std::size_t>(std::max(usable, size) - size, UINT32_MAX));
 }
 
-void record(const Visit& visit, void* block, std::size_t size, void* allocator) {
+void record(void* block, std::size_t size, void* allocator) {
+  const Visit visit;
+  if (!visit) return;
+  keep_timer_signal();  // libc may have started a thread of its own, which no hook has seen
   const region::Offset site = site_of_caller(visit, {.kind = region::SiteKind::kHeap,
                                                      .detail = size_class(size),
                                                      .heap_rate = this_thread.heap_rate});
@@ -73,20 +78,8 @@ void record(const Visit& visit, void* block, std::size_t size, void* allocator) 
   add_live_block(visit, block, sample);
 }
 
-}  // namespace
-
-std::uint32_t size_class(std::uint64_t size) {
-  constexpr int kKeptBits = 5;
-  const int shift = std::max(static_cast<int>(std::bit_width(size)) - kKeptBits, 0);
-  return static_cast<std::uint32_t>(shift << kKeptBits | size >> shift);
-}
-
-void learn_allocator() {
-  next_definition<"nallocx">();
-  next_definition<"sallocx">();
-}
-
-void heap_checkpoint(void* block, std::size_t size, void* allocator) {
+// Moves the thread's countdown on by one block.
+[[gnu::noinline]] bool is_sampled(std::size_t size) {
   const Visit visit;
   ThreadState& thread = this_thread;
   ++thread.heap_checkpoints;
@@ -102,16 +95,40 @@ void heap_checkpoint(void* block, std::size_t size, void* allocator) {
   distance = sampled ? draw_distance(rate) : distance - size;
   thread.heap_countdown = std::min(distance, kCheckpointBytes);
   thread.heap_after_countdown = distance - thread.heap_countdown;
-  if (sampled) record(visit, block, size, allocator);
+  return sampled;
 }
 
+}  // namespace
+
+std::uint32_t size_class(std::uint64_t size) {
+  constexpr int kKeptBits = 5;
+  const int shift = std::max(static_cast<int>(std::bit_width(size)) - kKeptBits, 0);
+  return static_cast<std::uint32_t>(shift << kKeptBits | size >> shift);
+}
+
+void learn_allocator() {
+  next_definition<"nallocx">();
+  next_definition<"sallocx">();
+}
+
+void heap_checkpoint(void* block, std::size_t size, void* allocator) {
+  if (is_sampled(size)) record_on_side_stack([=] { record(block, size, allocator); });
+}
+
+// Also on a side stack, where no handler of the program's can fork between two of the counts.
 std::optional<SampledBlock> forget_sampled(void* block) {
-  const Visit visit;
-  return visit ? remove_live_block(visit, block) : std::nullopt;
+  std::optional<SampledBlock> sample;
+  if (!is_live_block(block)) return sample;
+  on_side_stack([&] {
+    if (const Visit visit; visit) sample = remove_live_block(visit, block);
+  });
+  return sample;
 }
 
 void restore_sampled(void* block, const SampledBlock& sample) {
-  if (const Visit visit; visit) add_live_block(visit, block, sample);
+  record_on_side_stack([&] {
+    if (const Visit visit; visit) add_live_block(visit, block, sample);
+  });
 }
 
 }  // namespace profpack::probe

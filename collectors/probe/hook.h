@@ -1,11 +1,9 @@
 // What every hook is made of.
 //
 // A hook must behave exactly as the function behind it: same result, same errno, same cancellation
-// points. The probe is built without exceptions, so its frames have no clean-up code, and both
-// C++ exceptions and thread cancellation pass through them.
+// points, and at most 256 bytes more of the stack. The probe is built without exceptions, so its
+// frames have no clean-up code, and both C++ exceptions and thread cancellation pass through them.
 #pragma once
-
-#include <sys/syscall.h>
 
 #include <algorithm>
 #include <array>
@@ -26,8 +24,6 @@ struct Symbol {
   std::array<char, kSize> text{};
 };
 
-using Finder = void* (*)(const char* name);
-
 template <Symbol kName, Finder kFind>
 constinit inline void* cached_definition = nullptr;
 
@@ -35,7 +31,7 @@ template <Symbol kName, Finder kFind>
 void* definition() {
   void* address = load(cached_definition<kName, kFind>);
   if (address == nullptr) {
-    address = kFind(kName.text.data());
+    address = look_up(kFind, kName.text.data());
     store(cached_definition<kName, kFind>, address);
   }
   return address;
@@ -90,13 +86,6 @@ template <typename T>
 bool is_null(const T* argument) {
   asm("" : "+r"(argument));
   return argument == nullptr;
-}
-
-// The probe makes its own system calls by number. libc's wrappers may be cancellation points.
-// Returns -1 on failure.
-template <typename... Arguments>
-long system_call(long number, Arguments... arguments) {
-  return call_libc<"syscall", long>(number, (long)arguments...);  // NOLINT(*-casting)
 }
 
 }  // namespace profpack::probe

@@ -9,20 +9,22 @@
 #include <unistd.h>
 
 #include <cstring>
-#include <ctime>
 #include <optional>
+#include <utility>
 
 #include "arena.h"
-#include "borrowed_signal.h"
 #include "cpu_timer.h"
 #include "engine.h"
 #include "heap_sampler.h"
 #include "hook.h"
+#include "libc.h"
 #include "loaded_modules.h"
+#include "proc_files.h"
 #include "redirection.h"
 #include "region_handover.h"
-#include "seccomp_filter.h"
+#include "sandbox.h"
 #include "settings.h"
+#include "side_stack.h"
 #include "thread_hooks.h"
 #include "thread_stack.h"
 
@@ -59,9 +61,11 @@ constexpr std::array kOptionalHooks{"mallocx",
                                     "_ZdaPvSt11align_val_tRKSt9nothrow_t"};
 
 constinit Settings settings{};
+constinit bool is_wiped_by_fork = false;
 
 // Never waits: if `profpack run` is gone or far behind, the region is simply not handed over.
 void hand_over_region() {
+  if (!may_call(set_of({SYS_socket, SYS_connect, SYS_sendmsg, SYS_close}))) return;
   const long sender =
       system_call(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
   if (sender < 0) return;
@@ -78,18 +82,24 @@ void hand_over_region() {
   system_call(SYS_close, sender);
 }
 
+void describe_process(region::Header& header) {
+  const long pid = system_call(SYS_getpid);
+  header.pid = static_cast<pid_t>(pid > 0 ? pid : status_number("NSpid:").value_or(0));
+  if (system_call(SYS_prctl, PR_GET_NAME, header.name.data()) != 0) {
+    read_first_line("/proc/self/comm", header.name);
+  }
+  // By the clock that stamps files, no later change to a module can seem earlier.
+  header.start_unix_ns = coarse_unix_ns();
+}
+
 void open_region(const region::Rates& rates, const region::Rates& rates_when_on,
                  std::uint32_t flags, const std::optional<region::Injection>& lease = {}) {
   region::Header* header = arena::create();
   if (header == nullptr) return;
-  // The clock that stamps files, so that no later change to a module can seem earlier.
-  timespec now{};
-  system_call(SYS_clock_gettime, CLOCK_REALTIME_COARSE, &now);
   header->version = region::kVersion;
-  header->pid = static_cast<pid_t>(system_call(SYS_getpid));
-  system_call(SYS_prctl, PR_GET_NAME, header->name.data());
-  header->start_unix_ns = now.tv_sec * std::uint64_t{1'000'000'000} + now.tv_nsec;
-  header->flags = flags;
+  describe_process(*header);
+  header->flags |= flags | (is_wiped_by_fork ? 0 : region::kUnwiped);
+  describe_filters(*header);
   header->control.rates = rates;
   header->control.lowest_rates = rates;
   header->control.rates_when_on = rates_when_on;
@@ -101,32 +111,23 @@ void open_region(const region::Rates& rates, const region::Rates& rates_when_on,
   }
   store(header->magic, region::kMagic);
 
-  // Only the thread's stack still holds. Its sampling starts afresh, with a seed of its own.
-  this_thread = {.stack = this_thread.stack, .tid = header->pid};
+  // The thread's sampling starts afresh, with a seed of its own.
+  this_thread.heap_countdown = this_thread.heap_after_countdown = this_thread.heap_rate = 0;
+  this_thread.random = 0;
+  this_thread.creator = 0;
+  this_thread.tid = header->pid;
   store(process.header, header);
-  if (settings.inbox != 0) hand_over_region();
+  if (settings.inbox != 0 && arena::descriptor() >= 0) hand_over_region();
   arena::close_descriptor_if_in_the_way();
 }
 
-void restart_in_child() {
-  this_thread.lock_owner = 0;
-  // qemu-user grants MADV_WIPEONFORK, and then wipes nothing.
-  if (load(process.header) != nullptr) std::memset(static_cast<void*>(&process), 0, sizeof process);
-  const region::Header* parent = arena::latest_header();
-  if (parent == nullptr || sandboxed || load(parent->magic) == 0) return;
-  const int saved_errno = errno;
-  // A fork from a signal handler may return into a hook that is using the parent's region.
-  if (this_thread.visits != 0) {
-    arena::replace_with_scratch();
-    errno = saved_errno;
-    return;
-  }
-  const region::Rates rates = parent->control.rates;
-  const region::Rates rates_when_on = parent->control.rates_when_on;
-  const std::uint32_t flags = parent->flags;
+void reopen_region(const region::Header& parent) {
+  const region::Rates rates = parent.control.rates;
+  const region::Rates rates_when_on = parent.control.rates_when_on;
+  const std::uint32_t flags = parent.flags & ~(region::kNoFile | region::kDroppedEvents);
   std::optional<region::Injection> lease;
-  if (parent->injection != 0) {
-    const auto& inherited = arena::at<region::Injection>(parent->injection);
+  if (parent.injection != 0) {
+    const auto& inherited = arena::at<region::Injection>(parent.injection);
     lease = {.lapse_unix_ns = inherited.lapse_unix_ns,
              .stays = inherited.stays,
              .older_bytes = inherited.older_bytes};
@@ -134,64 +135,77 @@ void restart_in_child() {
   arena::abandon();
   forget_starting_threads();
   open_region(rates, rates_when_on, flags, lease);
-  errno = saved_errno;
 }
 
-bool prepare_process() {
+void restart_in_child() {
+  this_thread.lock_owner = 0;
+  // A filter may forbid MADV_WIPEONFORK, and qemu-user grants it and then wipes nothing.
+  if (has_region()) std::memset(static_cast<void*>(&process), 0, sizeof process);
+  const region::Header* parent = arena::latest_header();
+  if (parent == nullptr || load(parent->magic) == 0) return;
+  // A fork from a signal handler may return into a hook that is using the parent's region.
+  if (this_thread.visits != 0) return arena::replace_with_scratch();
+  release_side_stacks_of_other_threads();
+  on_side_stack([=] { reopen_region(*parent); });
+  begin_thread_timers();
+}
+
+void prepare_process() {
   static constinit bool is_prepared = false;
-  if (is_prepared) return true;
-  if (system_call(SYS_madvise, &process, sizeof process, MADV_WIPEONFORK) != 0) return false;
-  arena::learn_overcommit_policy();
+  if (std::exchange(is_prepared, true)) return;
+  is_wiped_by_fork = system_call(SYS_madvise, &process, sizeof process, MADV_WIPEONFORK) == 0;
+  arena::learn_host();
+  learn_main_path();
   learn_main_stack();
   start_watching_threads();
-  pthread_atfork(nullptr, nullptr, restart_in_child);
-  return is_prepared = true;
+  call_libc<"__register_atfork">(nullptr, nullptr, &restart_in_child, nullptr);
 }
 
-// The signal is left alone: the program may have a use for it that only a hook could have seen.
+// It has no timers: the threads and the handlers are there already, and no hook has seen them.
 const char* attach(const region::Rates& rates, const region::Injection& lease) {
-  if (load(process.header) != nullptr) return nullptr;
-  if (!is_behind_libc() || sandboxed || has_sanitizer() || arena::latest_header() != nullptr) {
+  if (has_region()) return nullptr;
+  if (!is_behind_libc() || has_sanitizer() || arena::latest_header() != nullptr) {
     return "it has a probe already, which stands back";
   }
-  if (!prepare_process()) return "the kernel refuses MADV_WIPEONFORK";
+  allowed_calls = kAllCalls;  // under a filter, an agent injects only if it is told to
+  note_program_handler();
+  prepare_process();
 
   // Until there is a region the hooks only forward, so no block is sampled whose free is unseen.
-  std::uint32_t flags = region::kSignalTaken;
+  std::uint32_t flags = 0;
   if (!redirect_calls_to_hooks()) flags |= region::kPartlyRedirected;
-  if (in_same_module(find_first_definition("malloc"), _r_debug.r_map->l_ld)) {
+  if (in_same_module(find_first_definition("malloc"), first_module()->l_ld)) {
     flags |= region::kAllocatorBypassed;
   }
   open_region(rates, rates.or_else({}), flags, lease);
-  this_thread.tid = own_tid(Permit{});
-  return load(process.header) != nullptr ? nullptr : "it may not make the probe's shared memory";
+  this_thread.tid = own_tid();
+  return has_region() ? nullptr : "it may not make the probe's shared memory";
 }
 
 void start_profiling() {
-  if (!prepare_process()) return;
+  learn_inherited_filters(settings);
+  prepare_process();
   std::uint32_t flags = 0;
   if (is_defined_earlier("malloc")) flags |= region::kAllocatorBypassed;
-  if (!borrow_signal(Permit{})) flags |= region::kSignalTaken;
+  if (settings.wants_timers && turn_timers_on()) flags |= region::kHasTimers;
   if (settings.wants_engine) flags |= region::kEngineWanted;
   open_region(settings.rates, settings.rates.or_else({}), flags);
 }
 
-// Runs before libc's own constructor, so `environ` is not set yet.
+// Runs before libc's own constructor, so `environ` is not set yet. Only glibc passes arguments.
 [[gnu::constructor]] void start(int /*argc*/, char** argv, char** environment) {
-  const int saved_errno = errno;
+  const Visit keeps_errno;
+  if (!is_libc_supported()) return withdraw_all_needless_hooks();
   // Loaded any later, it might meet another thread's change to the environment.
   if (!is_behind_libc()) {
     settings = read_settings(environment);
     engine::prepare(settings, argv, environment);
   }
-  if (!has_sanitizer()) {
-    sandboxed = settings.is_sandboxed;
-    learn_main_program();
-    learn_allocator();
-    withdraw_needless_hooks(kOptionalHooks);
-    if (!sandboxed && !is_behind_libc()) start_profiling();
-  }
-  errno = saved_errno;
+  if (has_sanitizer()) return;
+  learn_main_program();
+  learn_allocator();
+  withdraw_needless_hooks(kOptionalHooks);
+  if (!is_behind_libc()) start_profiling();
 }
 
 }  // namespace
@@ -203,22 +217,9 @@ const char* profpack_probe_attach(const region::Rates* rates, const region::Inje
 
 bool has_sanitizer() { return find_first_definition("__sanitizer_set_report_path") != nullptr; }
 
-void before_sandbox(const sock_fprog* filter) {
-  if (filter == nullptr || may_refuse(*filter, SYS_clock_gettime)) use_coarse_clock();
-  if (filter != nullptr && !may_punish_probe(*filter)) return;
-  mark_sandboxed_for_next_image();
-
-  const Visit visit;
-  const Permit last;
-  if (!last || is_vfork_child(visit)) return;
-  if (visit) arena::map_ahead();
-  if (std::atomic_ref{sandboxed}.exchange(true)) return;
-  await_other_permits(last);  // a filter may reach every thread at once
-  if (visit) {
-    visit.set_flag(region::kSandboxed);
-    stop_all_timers(visit, last);
-  }
-  if (filter != nullptr && may_refuse(*filter, SYS_rt_sigreturn)) remove_handler(last);
+void before_main() {
+  announce_inherited_filters();
+  begin_thread_timers();
 }
 
 }  // namespace profpack::probe

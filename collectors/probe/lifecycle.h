@@ -1,12 +1,10 @@
 #pragma once
 
-#include <linux/filter.h>
-
 namespace profpack::probe {
 
-// Call just before the program adds a seccomp filter, or with null for strict mode. If the filter
-// might punish one of the probe's system calls, the probe makes none afterwards.
-void before_sandbox(const sock_fprog* filter);
+// Call once libc has started. A program that does not start through libc gets no timers: its
+// runtime sets up signals by inline system calls, and would not expect them.
+void before_main();
 
 // A sanitizer's runtime intercepts libc as the probe does, and is not ready as early.
 bool has_sanitizer();

@@ -29,6 +29,11 @@ Node* find_node(std::uint64_t address, Predicate accept) {
   return nullptr;
 }
 
+Node* node_of(std::uint64_t address) {
+  if (address == 0) return nullptr;
+  return find_node(address, [&](Node& node) { return load(node.address) == address; });
+}
+
 Node* claim_node(const Visit& visit, std::uint64_t address) {
   Node* reused = find_node(address, [&](Node& node) { return claim(node.address, address); });
   if (reused != nullptr) return reused;
@@ -56,6 +61,11 @@ void count(std::uint64_t address, const SampledBlock& sample, int change) {
 
 }  // namespace
 
+bool is_live_block(const void* block) {
+  const Visit visit;
+  return visit && node_of(address_of(block)) != nullptr;
+}
+
 void add_live_block(const Visit& visit, const void* block, const SampledBlock& sample) {
   if (may_be_sampled(block) && remove_live_block(visit, block)) visit.set_flag(region::kMissedFree);
 
@@ -70,8 +80,7 @@ void add_live_block(const Visit& visit, const void* block, const SampledBlock& s
 
 std::optional<SampledBlock> remove_live_block(const Visit& /*visit*/, const void* block) {
   const std::uint64_t address = address_of(block);
-  if (address == 0) return std::nullopt;
-  Node* found = find_node(address, [&](Node& node) { return load(node.address) == address; });
+  Node* found = node_of(address);
   if (found == nullptr) return std::nullopt;
   const SampledBlock sample = found->sample;
   store(found->address, 0);

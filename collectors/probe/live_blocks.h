@@ -29,6 +29,9 @@ inline bool may_be_sampled(const void* block) {
   return load(filter_count_of(address_of(block))) != 0;
 }
 
+// The exact answer.
+bool is_live_block(const void* block);
+
 // Counts the block as live at its site, until it is removed.
 void add_live_block(const Visit& visit, const void* block, const SampledBlock& sample);
 

@@ -1,6 +1,7 @@
 #include "loaded_modules.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <link.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -10,11 +11,12 @@
 #include <climits>
 #include <span>
 #include <string_view>
+#include <utility>
 
 #include "arena.h"
-#include "hook.h"
-#include "machine_state.h"
+#include "libc.h"
 #include "segments.h"
+#include "system_calls.h"
 
 namespace profpack::probe {
 namespace {
@@ -81,7 +83,7 @@ class Loaded {
     module.tables = segment != nullptr ? contents(*segment) : MemoryView{};
   }
 
-  [[nodiscard]] bool is_main() const { return found_.dlfo_link_map == _r_debug.r_map; }
+  [[nodiscard]] bool is_main() const { return found_.dlfo_link_map == first_module(); }
 
  private:
   dl_find_object found_{};
@@ -163,19 +165,38 @@ void keep_if_lasting(const Loaded& loaded, const LoadedModule& module) {
   store(kept->range.end, module.range.end);
 }
 
+std::optional<int> protection_in(unwind::Segments segments, std::uint64_t bias,
+                                 std::uint64_t address) {
+  const Elf64_Phdr* segment = unwind::segment_holding(segments, address - bias);
+  if (segment == nullptr) return std::nullopt;
+  if (const Elf64_Phdr* relro = unwind::segment_of_type(segments, PT_GNU_RELRO)) {
+    const std::uint64_t start = bias + relro->p_vaddr;
+    const std::uint64_t page = address / page_bytes();
+    if (page >= start / page_bytes() && page < (start + relro->p_memsz) / page_bytes()) {
+      return PROT_READ;
+    }
+  }
+  return PROT_READ | ((segment->p_flags & PF_W) != 0 ? PROT_WRITE : 0) |
+         ((segment->p_flags & PF_X) != 0 ? PROT_EXEC : 0);
+}
+
 }  // namespace
 
 void learn_main_program() {
   main_program.segments = {reinterpret_cast<const Elf64_Phdr*>(getauxval(AT_PHDR)),
                            getauxval(AT_PHNUM)};
+}
+
+void learn_main_path() {
   const std::span path = std::span{main_program.path}.first(PATH_MAX - 1);
-  const auto* given_path = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
   // Where the loader was the command, the kernel names it as the program.
-  if (getauxval(AT_BASE) == 0 && given_path != nullptr) {
+  if (getauxval(AT_BASE) != 0 &&
+      system_call(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", path.data(), path.size()) > 0) {
+    return;
+  }
+  if (const auto* given_path = reinterpret_cast<const char*>(getauxval(AT_EXECFN))) {
     const std::string_view given{given_path};
     std::copy_n(given.begin(), std::min(given.size(), path.size()), path.begin());
-  } else if (!sandboxed) {
-    read_link("/proc/self/exe", path);
   }
 }
 
@@ -204,18 +225,20 @@ bool in_same_module(void* left, void* right) {
 }
 
 std::optional<int> page_protection(std::uint64_t address) {
-  const Loaded loaded{address};
-  const Elf64_Phdr* segment = loaded ? loaded.segment_holding(address) : nullptr;
-  if (segment == nullptr) return std::nullopt;
-  if (const Elf64_Phdr* relro = unwind::segment_of_type(loaded.segments(), PT_GNU_RELRO)) {
-    const std::uint64_t start = loaded.bias() + relro->p_vaddr;
-    const std::uint64_t page = address / page_bytes();
-    if (page >= start / page_bytes() && page < (start + relro->p_memsz) / page_bytes()) {
-      return PROT_READ;
-    }
+  if (is_libc_supported()) {
+    const Loaded loaded{address};
+    return loaded ? protection_in(loaded.segments(), loaded.bias(), address) : std::nullopt;
   }
-  return PROT_READ | ((segment->p_flags & PF_W) != 0 ? PROT_WRITE : 0) |
-         ((segment->p_flags & PF_X) != 0 ? PROT_EXEC : 0);
+  // This takes the loader's lock, which is safe at start-up, the only time that such a libc asks.
+  std::pair<std::uint64_t, std::optional<int>> search{address, std::nullopt};
+  dl_iterate_phdr(
+      [](dl_phdr_info* module, std::size_t /*size*/, void* data) {
+        auto& [wanted, found] = *static_cast<decltype(search)*>(data);
+        found = protection_in({module->dlpi_phdr, module->dlpi_phnum}, module->dlpi_addr, wanted);
+        return found ? 1 : 0;
+      },
+      &search);
+  return search.second;
 }
 
 }  // namespace profpack::probe

@@ -8,8 +8,9 @@
 
 namespace profpack::probe {
 
-// Notes what only start-up can find out: the program's path and headers.
+// Each notes what only start-up can find out: the program's headers, and its path.
 void learn_main_program();
+void learn_main_path();
 
 // Records the module in the region when it is first seen. A module that takes the place of an
 // unloaded one gets a number of its own. Signal-safe.

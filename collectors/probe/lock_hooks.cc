@@ -1,9 +1,11 @@
 // Mutexes, rwlocks and condition variables: the waits that have a holder.
 #include <pthread.h>
-#include <sys/single_threaded.h>
 #include <threads.h>
 
+#include <type_traits>
+
 #include "hook.h"
+#include "libc.h"
 #include "lock_debt.h"
 #include "lock_trace.h"
 #include "wait_sampler.h"
@@ -25,30 +27,57 @@ bool is_process_shared(const void* mutex) {
   return (kind_of(mutex) & kSharedKind) != 0;
 }
 
-// Times the wait for a lock that was found taken. `call` returns an error number.
-template <typename Lock, typename Call>
-[[gnu::noinline]] int wait_for_lock(const Lock* lock, Call call) {
-  const bool charges_holder = mutex_profile_is_on();
-  if (!charges_holder && !block_profile_is_on() && !lock_trace::is_on()) return call();
+// What is known of a wait from its start. It fits in two registers, so that the functions below can
+// end in tail calls, and leave no frames under the recording.
+struct LockWait {
+  std::uint64_t start_ns;
+  bool is_timed;
+  bool is_shared;
+  bool charges_holder;
+  bool has_account;
+};
 
-  const bool is_shared = is_process_shared(lock);
+LockWait begin_wait(const void* lock, bool is_shared) {
+  const bool charges_holder = mutex_profile_is_on();
+  if (!charges_holder && !block_profile_is_on() && !lock_trace::is_on()) return {};
   const std::uint64_t start = monotonic_ns();
-  const bool has_account = charges_holder && lock_debt::start_waiting(lock, start);
-  const int error = call();
-  const std::uint64_t end = monotonic_ns(start);
+  return {start, true, is_shared, charges_holder,
+          charges_holder && lock_debt::start_waiting(lock, start)};
+}
+
+// Returns `result`.
+[[gnu::noinline]] int end_wait(const void* lock, LockWait wait, int error, int result) {
+  const std::uint64_t end = monotonic_ns(wait.start_ns);
   // Since the last unlock nobody has held it. After a timeout the holder still does, and will pay.
-  if (has_account && (is_shared || error != ETIMEDOUT)) {
-    charge_nobody(is_shared ? StackEnd::kSharedLock : StackEnd::kHandoff,
+  if (wait.has_account && (wait.is_shared || error != ETIMEDOUT)) {
+    charge_nobody(wait.is_shared ? StackEnd::kSharedLock : StackEnd::kHandoff,
                   lock_debt::stop_and_collect(lock, end));
-  } else if (has_account) {
+  } else if (wait.has_account) {
     lock_debt::stop_waiting(lock, end);
   }
   if (succeeded_or_timed_out(error)) {
-    if (charges_holder && !has_account) charge_nobody(StackEnd::kLost, end - start);
-    record_wait(WaitKind::kLock, end - start);
-    lock_trace::note_wait(lock, start, end);
+    if (wait.charges_holder && !wait.has_account)
+      charge_nobody(StackEnd::kLost, end - wait.start_ns);
+    record_wait(WaitKind::kLock, end - wait.start_ns);
+    lock_trace::note_wait(lock, wait.start_ns, end);
   }
-  return error;
+  return result;
+}
+
+// C11's calls are glibc's same objects behind other result codes.
+int as_error_number(int result) {
+  if (result == thrd_success) return 0;
+  return result == thrd_timedout ? ETIMEDOUT : EINVAL;
+}
+
+// Times the wait for a lock that was found taken.
+template <Symbol kLock, typename Lock, typename... Deadline>
+[[gnu::noinline]] int wait_for_lock(Lock* lock, Deadline... deadline) {
+  const LockWait wait = begin_wait(lock, is_process_shared(lock));
+  if (!wait.is_timed) return call_next<kLock>(lock, deadline...);
+  const int result = call_next<kLock>(lock, deadline...);
+  return end_wait(lock, wait, std::is_same_v<Lock, mtx_t> ? as_error_number(result) : result,
+                  result);
 }
 
 // The stack is walked after the unlock, so that the waiters do not wait for that too.
@@ -77,7 +106,7 @@ int unlock_mutex(Mutex* mutex) {
 template <Symbol kLock>
 bool may_try(const void* mutex) {
   constexpr int kRobustOrPriority = 0x70;
-  return __libc_single_threaded == 0 && (kind_of(mutex) & kRobustOrPriority) == 0 &&
+  return has_region() && __libc_single_threaded == 0 && (kind_of(mutex) & kRobustOrPriority) == 0 &&
          next_is_libcs<kLock>();
 }
 
@@ -88,14 +117,13 @@ void learn_lock_owner(const pthread_mutex_t& held) {
 
 template <Symbol kLock, typename... Deadline>
 [[gnu::noinline]] int lock_mutex(pthread_mutex_t* mutex, Deadline... deadline) {
-  const auto lock = [=] { return call_next<kLock>(mutex, deadline...); };
   if (!may_try<kLock>(mutex)) {
-    if (lock_word(mutex) == 0) return lock();
+    if (lock_word(mutex) == 0) return call_next<kLock>(mutex, deadline...);
   } else if (const int error = call_libc<"pthread_mutex_trylock">(mutex); error != EBUSY) {
     if (error == 0 && this_thread.lock_owner == 0) learn_lock_owner(*mutex);
     return error;
   }
-  return wait_for_lock(mutex, lock);
+  return wait_for_lock<kLock>(mutex, deadline...);
 }
 
 // Takes a free mutex of the default kind just as glibc would, which costs less than calling it.
@@ -123,14 +151,15 @@ enum Rivals : unsigned { kWriter = 2, kAnyone = ~5U };
 
 template <Rivals kRivals, Symbol kLock, typename... Deadline>
 int lock_rwlock(pthread_rwlock_t* lock, Deadline... deadline) {
-  const auto wait = [=] { return call_next<kLock>(lock, deadline...); };
-  if (!is_valid(deadline...)) return wait();
+  if (!has_region() || !is_valid(deadline...)) return call_next<kLock>(lock, deadline...);
   if (!next_is_libcs<kLock>()) {
-    return (load(lock->__data.__readers) & kRivals) == 0 ? wait() : wait_for_lock(lock, wait);
+    if ((load(lock->__data.__readers) & kRivals) == 0) return call_next<kLock>(lock, deadline...);
+  } else if (const int error = kRivals == kWriter ? call_libc<"pthread_rwlock_tryrdlock">(lock)
+                                                  : call_libc<"pthread_rwlock_trywrlock">(lock);
+             error != EBUSY) {
+    return error;
   }
-  const int error = kRivals == kWriter ? call_libc<"pthread_rwlock_tryrdlock">(lock)
-                                       : call_libc<"pthread_rwlock_trywrlock">(lock);
-  return error != EBUSY ? error : wait_for_lock(lock, wait);
+  return wait_for_lock<kLock>(lock, deadline...);
 }
 
 // Waiting on a condition releases the mutex, so it settles the debt as an unlock does.
@@ -151,12 +180,6 @@ int pthread_condition_wait(pthread_cond_t* condition, pthread_mutex_t* mutex,
       succeeded_or_timed_out);
 }
 
-// C11's calls are glibc's same objects behind other result codes.
-int as_error_number(int result) {
-  if (result == thrd_success) return 0;
-  return result == thrd_timedout ? ETIMEDOUT : EINVAL;
-}
-
 template <Symbol kLock, typename... Deadline>
 int c11_lock(mtx_t* mutex, Deadline... deadline) {
   int result = thrd_busy;
@@ -165,12 +188,7 @@ int c11_lock(mtx_t* mutex, Deadline... deadline) {
   } else if (lock_word(mutex) == 0) {
     return call_next<kLock>(mutex, deadline...);
   }
-  if (result != thrd_busy) return result;
-  wait_for_lock(mutex, [&] {
-    result = call_next<kLock>(mutex, deadline...);
-    return as_error_number(result);
-  });
-  return result;
+  return result != thrd_busy ? result : wait_for_lock<kLock>(mutex, deadline...);
 }
 
 template <Symbol kWait, typename... Deadline>

@@ -1,6 +1,7 @@
 #include "lock_trace.h"
 
 #include "rings.h"
+#include "side_stack.h"
 
 namespace profpack::probe::lock_trace {
 namespace {
@@ -20,6 +21,20 @@ LockRelease& release_of(const void* lock) {
   return slot_for(process.lock_releases, scatter(address_of(lock)));
 }
 
+void append_wait(const void* lock, std::uint64_t start_ns, std::uint64_t end_ns) {
+  const Visit visit;
+  if (!visit) return;
+  const LockRelease& release = release_of(lock);
+  const std::uint64_t released_ns = load(release.time_ns);
+  const std::int32_t releaser = load(release.tid);
+  const bool is_linked =
+      load(release.lock) == address_of(lock) && released_ns >= start_ns && released_ns <= end_ns;
+  append_to_ring<region::LockWait>(visit, [&](region::LockWait& wait) {
+    wait = {0,           address_of(lock),        start_ns, end_ns, released_ns,
+            known_tid(), is_linked ? releaser : 0};
+  });
+}
+
 }  // namespace
 
 bool is_on() { return is_on(Visit{}); }
@@ -34,17 +49,7 @@ void note_release(const void* lock) {
 }
 
 void note_wait(const void* lock, std::uint64_t start_ns, std::uint64_t end_ns) {
-  const Visit visit;
-  if (!is_on(visit)) return;
-  const LockRelease& release = release_of(lock);
-  const std::uint64_t released_ns = load(release.time_ns);
-  const std::int32_t releaser = load(release.tid);
-  const bool is_linked =
-      load(release.lock) == address_of(lock) && released_ns >= start_ns && released_ns <= end_ns;
-  append_to_ring<region::LockWait>(visit, [&](region::LockWait& wait) {
-    wait = {0,           address_of(lock),        start_ns, end_ns, released_ns,
-            known_tid(), is_linked ? releaser : 0};
-  });
+  if (is_on()) record_on_side_stack([=] { append_wait(lock, start_ns, end_ns); });
 }
 
 }  // namespace profpack::probe::lock_trace

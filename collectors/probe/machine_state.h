@@ -1,44 +1,71 @@
-// The registers, relocations and system calls that differ between architectures, as the probe
+// The registers, relocations and signal frames that differ between architectures, as the probe
 // meets them.
 #pragma once
 
 #include <elf.h>
-#include <fcntl.h>
-#include <linux/audit.h>
 #include <sys/auxv.h>
 #include <ucontext.h>
 
 #include <array>
+#include <csignal>
 #include <cstdint>
-#include <span>
 
-#include "hook.h"
+#include "libc.h"
+#include "probe_state.h"
 #include "registers.h"
 
+#pragma GCC visibility push(hidden)
 namespace profpack::probe {
+
+struct PlacedHandler {
+  void* handler;
+  std::int64_t shift;  // by which its frame was moved
+};
+
+extern "C" {
+
+// Calls `work` with the stack pointer at `top` or, if that is 0, where it is.
+void profpack_switch_stack(void (*work)(void* closure, const FrameRecord* caller), void* closure,
+                           std::uint64_t top);
+
+// A signal handler that has the next function move its frame, and then becomes the handler named.
+void profpack_enter_handler();
+PlacedHandler profpack_place_signal_frame(int signal, std::uint64_t frame);
+
+}  // extern "C"
+
+// At the return from the call that made the record.
+inline unwind::Registers registers_behind(const FrameRecord& record) {
+  unwind::Registers registers{record.return_address, address_of(&record + 1)};
+  registers.set(unwind::kFp, record.frame_pointer);
+  return registers;
+}
 
 #if defined(__x86_64__)
 
-inline constexpr std::uint32_t kAuditArchitecture = AUDIT_ARCH_X86_64;
 inline constexpr std::uint32_t kDataSlot = R_X86_64_GLOB_DAT;
 inline constexpr std::uint32_t kCallSlot = R_X86_64_JUMP_SLOT;
 inline constexpr std::uint32_t kAbsoluteWord = R_X86_64_64;
 inline constexpr const char* kLibunwindStep = "_ULx86_64_step";
-inline constexpr std::uint32_t kReadLinkCall = SYS_readlink;
+inline constexpr std::size_t kLeastSignalStackBytes = 2048;
 
-inline long read_link(const char* path, std::span<char> target) {
-  return system_call(kReadLinkCall, path, target.data(), target.size());
+extern "C" void profpack_signal_return();
+inline constexpr void (*kSignalReturn)() = profpack_signal_return;
+
+// `frame` is the stack pointer with which a handler starts.
+inline ucontext_t& context_in(std::uint64_t frame) {
+  return *reinterpret_cast<ucontext_t*>(frame + sizeof(void*));
 }
 
-// Enough to walk from the function that this is inlined into.
-[[gnu::always_inline]] inline unwind::Registers registers_here() {
-  std::uint64_t pc = 0;
-  std::uint64_t sp = 0;
-  std::uint64_t fp = 0;
-  asm volatile("mov %%rbp, %0; mov %%rsp, %1; lea 0(%%rip), %2" : "=r"(fp), "=r"(sp), "=r"(pc));
-  unwind::Registers registers{pc, sp};
-  registers.set(unwind::kFp, fp);
-  return registers;
+inline std::uint64_t stack_pointer_in(const ucontext_t& context) {
+  return context.uc_mcontext.gregs[REG_RSP];
+}
+
+// For a frame that was moved: mends its pointers into itself.
+inline void shift_pointers_in(ucontext_t& context, std::int64_t shift) {
+  auto*& vector_state = context.uc_mcontext.fpregs;
+  if (vector_state == nullptr) return;
+  vector_state = reinterpret_cast<fpregset_t>(address_of(vector_state) + shift);
 }
 
 inline unwind::Registers registers_in(const ucontext_t& context) {
@@ -54,26 +81,27 @@ inline unwind::Registers registers_in(const ucontext_t& context) {
 
 #elif defined(__aarch64__)
 
-inline constexpr std::uint32_t kAuditArchitecture = AUDIT_ARCH_AARCH64;
 inline constexpr std::uint32_t kDataSlot = R_AARCH64_GLOB_DAT;
 inline constexpr std::uint32_t kCallSlot = R_AARCH64_JUMP_SLOT;
 inline constexpr std::uint32_t kAbsoluteWord = R_AARCH64_ABS64;
 inline constexpr const char* kLibunwindStep = "_ULaarch64_step";
-inline constexpr std::uint32_t kReadLinkCall = SYS_readlinkat;
+inline constexpr std::size_t kLeastSignalStackBytes = 5120;
+inline constexpr void (*kSignalReturn)() = nullptr;  // the vDSO has one
 
-inline long read_link(const char* path, std::span<char> target) {
-  return system_call(kReadLinkCall, AT_FDCWD, path, target.data(), target.size());
+inline ucontext_t& context_in(std::uint64_t frame) {
+  return *reinterpret_cast<ucontext_t*>(frame + sizeof(siginfo_t));
 }
 
-// Claiming x30 makes the function save its return address first.
-[[gnu::always_inline]] inline unwind::Registers registers_here() {
-  std::uint64_t pc = 0;
-  std::uint64_t sp = 0;
-  std::uint64_t fp = 0;
-  asm volatile("mov %0, x29; mov %1, sp; adr %2, ." : "=r"(fp), "=r"(sp), "=r"(pc) : : "x30");
-  unwind::Registers registers{pc, sp};
-  registers.set(unwind::kFp, fp);
-  return registers;
+inline std::uint64_t stack_pointer_in(const ucontext_t& context) { return context.uc_mcontext.sp; }
+
+// State that does not fit in the context lies behind it, and one of its records says where.
+inline void shift_pointers_in(ucontext_t& context, std::int64_t shift) {
+  for (unsigned char* at = context.uc_mcontext.__reserved;;) {
+    auto& record = *reinterpret_cast<extra_context*>(at);
+    if (record.head.magic == 0) return;
+    if (record.head.magic == EXTRA_MAGIC) record.datap += shift;
+    at += record.head.size;
+  }
 }
 
 inline unwind::Registers registers_in(const ucontext_t& context) {
@@ -96,3 +124,4 @@ inline void* resolve_indirect(std::uint64_t resolver) {
 }
 
 }  // namespace profpack::probe
+#pragma GCC visibility pop

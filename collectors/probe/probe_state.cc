@@ -20,14 +20,15 @@ std::uint64_t read_ns(clockid_t clock) {
 
 constinit ProcessState process{};
 constinit thread_local ThreadState this_thread{};
-constinit bool sandboxed = false;
+
+std::uint64_t coarse_unix_ns() { return read_ns(CLOCK_REALTIME_COARSE); }
 
 std::uint64_t monotonic_ns(std::uint64_t earliest_ns) {
   return std::max(read_ns(load(own_clock)), earliest_ns);
 }
 
 bool has_lapsed(const region::Injection& lease) {
-  return load(lease.stays) == 0 && read_ns(CLOCK_REALTIME_COARSE) >= load(lease.lapse_unix_ns);
+  return load(lease.stays) == 0 && coarse_unix_ns() >= load(lease.lapse_unix_ns);
 }
 
 void use_coarse_clock() {

@@ -37,9 +37,22 @@ struct LockRelease {
   std::int32_t tid;
 };
 
-struct ThreadTimer {
+// What a function that keeps a frame pointer stores as it starts.
+struct FrameRecord {
+  std::uint64_t frame_pointer;
+  std::uint64_t return_address;
+};
+
+struct ThreadState;
+
+inline constexpr std::uint32_t kMaxTimedThreads = 8192;
+
+// See cpu_timer.h. Each timer is kept as its id plus one.
+struct ThreadTimers {
+  const ThreadState* owner;
   std::int32_t tid;
-  std::int32_t id_plus_one;
+  std::int32_t doorbell;
+  std::int32_t sampler;
 };
 
 // The kernel zeroes these pages in every child, however it was made. So a child forgets its
@@ -52,9 +65,12 @@ struct alignas(unwind::kLargestPageBytes) ProcessState {
   std::array<LockRelease, 1 << 10> lock_releases;
   std::array<CachedRow, 1 << 12> rows;
   std::array<region::Offset, region::kMaxModules> modules;
-  std::array<ThreadTimer, region::kMaxTimedThreads> timers;
-  std::array<LoadedModule, 3> lasting_modules;  // the program, libc and the probe
-  std::uint64_t timer_period_ns;
+  std::array<ThreadTimers, kMaxTimedThreads + 1> timers;  // by the thread's side stack
+  std::array<region::Offset, 5> frameless_waits;          // the sites, by their StackEnd
+  std::array<LoadedModule, 3> lasting_modules;            // the program, libc and the probe
+  std::uint64_t timer_period_ns;                          // 0 while there are no samplers
+  std::uint32_t highest_timed;
+  bool has_checked_signal;
   std::int32_t permits;
   region::Header* header;
   region::Engine* engine;
@@ -68,8 +84,11 @@ struct ThreadState {
   std::uint64_t heap_checkpoints;
   std::uint64_t heap_rate;  // that the distance was drawn with
   std::uint64_t random;
-  unwind::AddressRange stack;  // see thread_stack.h
-  std::int32_t tid;            // 0 for a thread that the probe did not see start
+  unwind::AddressRange stack;          // see thread_stack.h
+  std::int32_t tid;                    // 0 for a thread that the probe did not see start
+  const FrameRecord* hook_frame;       // while it is on a side stack: where it came from
+  unwind::AddressRange program_stack;  // see signal_stack.h
+  std::uint32_t side_stack;            // 0 unless it has one for life
   region::Offset creator;
   std::uint32_t visits;
   std::int32_t permits;
@@ -120,9 +139,11 @@ class Visit {
   int saved_errno_ = errno;
 };
 
-// Set once the program adds a seccomp filter, which might kill it for any call of the probe's.
-// Children inherit the filter, and so this flag.
-extern constinit bool sandboxed;
+// Without one, a hook must only forward: its libc may be one whose insides the probe does not know.
+inline bool has_region() { return load(process.header) != nullptr; }
+
+// By the clock that stamps files, which never needs a system call.
+std::uint64_t coarse_unix_ns();
 
 // A change of clock may set the time back by a tick, but never to before `earliest_ns`.
 std::uint64_t monotonic_ns(std::uint64_t earliest_ns = 0);

@@ -4,6 +4,7 @@
 
 #include "dynamic_section.h"
 #include "probe_state.h"
+#include "symbol_lookup.h"
 #include "word_patcher.h"
 
 namespace profpack::probe {
@@ -18,7 +19,7 @@ struct Redirection {
 };
 
 // Sorted by function, and complete before anything is redirected.
-constinit std::array<Redirection, 128> table{};
+constinit std::array<Redirection, kMaxHooks> table{};
 constinit std::size_t table_size = 0;
 
 std::span<const Redirection> redirections() { return std::span{table}.first(load(table_size)); }
@@ -28,7 +29,7 @@ void fill_table() {
   std::size_t size = 0;
   own.for_each_export([&](const Elf64_Sym& hook) {
     const char* name = own.name_of(hook);
-    for (const link_map* module = _r_debug.r_map; module != nullptr; module = module->l_next) {
+    for (const link_map* module = first_module(); module != nullptr; module = module->l_next) {
       const DynamicSection section{*module};
       const Elf64_Sym* first = module->l_ld != _DYNAMIC ? section.find_definition(name) : nullptr;
       if (first == nullptr || size == table.size()) continue;
@@ -74,7 +75,7 @@ bool redirect_calls_to_hooks() {
   WordPatcher patcher;
   // Definitions go first, so that a slot which is bound meanwhile is not missed.
   bool is_complete = redirect_definitions(patcher);
-  for (const link_map* module = _r_debug.r_map; module != nullptr; module = module->l_next) {
+  for (const link_map* module = first_module(); module != nullptr; module = module->l_next) {
     if (module->l_ld != _DYNAMIC) is_complete &= redirect_slots(*module, patcher);
   }
   return is_complete;

@@ -2,15 +2,11 @@
 
 #include <linux/filter.h>
 
-#include <cstdint>
+#include "system_calls.h"
 
 namespace profpack::probe {
 
-// Both run the filter, and take any verdict that depends on arguments for the worst.
-bool may_refuse(const sock_fprog& filter, std::uint32_t syscall);
-
-// Whether it might do worse to one of the probe's system calls than fail it, or fail one that
-// undoes another.
-bool may_punish_probe(const sock_fprog& filter);
+// Runs the filter for each of the probe's calls. A verdict that depends on arguments is a refusal.
+CallSet calls_allowed_by(const sock_fprog& filter);
 
 }  // namespace profpack::probe

@@ -1,10 +1,19 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "region_layout.h"
 
+#pragma GCC visibility push(hidden)
 namespace profpack::probe {
+
+// What a process knows of its seccomp filters. The programs that it executes inherit the filters,
+// and this through their environment.
+struct FilterMark {
+  std::uint32_t filters;  // how many it accounts for
+  std::uint64_t allowed;  // a CallSet
+};
 
 // From the environment, as in PROFPACK_PROBE=heap=524288,block=10000,mutex=1.
 // The probe has nowhere to complain, so it passes over what it does not understand.
@@ -12,8 +21,10 @@ struct Settings {
   region::Rates rates;
   std::uint64_t inbox = 0;  // names the socket of a `profpack run` that wants the region
   std::uint64_t token = 0;  // shows that socket that this process descends from its command
+  bool wants_timers = true;
 
-  bool is_sandboxed = false;
+  bool may_try_calls = true;  // under a seccomp filter that was there first
+  std::optional<FilterMark> filter_mark;
 
   // For the gperftools engine, from variables of their own.
   bool wants_engine = false;
@@ -24,10 +35,11 @@ struct Settings {
 // Call once, at start-up.
 Settings read_settings(char** environment);
 
-// The next image inherits a seccomp filter, and learns of it from one digit of its environment.
-// The first turns "sandboxed=0" into 1, so that its probe makes no system call either. The second
-// turns off its gperftools engine.
-void mark_sandboxed_for_next_image();
+// Puts the mark into PROFPACK_PROBE. Call it once libc has started.
+void mark_filters(FilterMark mark);
+
+// Turns off the gperftools engine of the next image, by one digit of its environment.
 void mark_engine_off_for_next_image();
 
 }  // namespace profpack::probe
+#pragma GCC visibility pop

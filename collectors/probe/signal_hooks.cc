@@ -1,43 +1,75 @@
-// Every way to set a signal's action. The one by number is in syscall_hooks.cc.
-#include <sys/signalfd.h>
+// Every way to set a signal's action or stack. Those by number are in syscall_hooks.cc.
+#include "signal_hooks.h"
 
-#include "borrowed_signal.h"
+#include <csetjmp>
+#include <csignal>
+
 #include "cpu_timer.h"
 #include "hook.h"
+#include "signal_stack.h"
 
 using namespace profpack::probe;
-using profpack::region::kSignal;
 
 namespace {
 
+using Action = struct sigaction;
+
+// Its own function, since the copy is large.
 template <Symbol kName>
-int change_probe_action(const Action* action, Action* previous) {
-  const auto call = [=] {
-    const int result = call_next<kName>(kSignal, action, previous);
-    if (result == 0 && previous != nullptr) disguise(*previous);
-    return result;
-  };
-  return action == nullptr ? call() : change_handler(action->sa_handler, call);
+[[gnu::noinline]] int set_with_handler(int signal, const Action& action, void* handler,
+                                       Action* previous) {
+  Action changed = action;
+  changed.sa_handler = reinterpret_cast<sighandler_t>(handler);
+  return call_next<kName>(signal, &changed, previous);
 }
 
 template <Symbol kName>
+int set_action(int signal, const Action* action, Action* previous) {
+  const ActionChange change{signal};
+  auto* wanted = action != nullptr ? reinterpret_cast<void*>(action->sa_handler) : nullptr;
+  void* handler = wanted != nullptr
+                      ? change.for_kernel(wanted, action->sa_flags, action->sa_mask.__val[0])
+                      : nullptr;
+  const int result = handler == wanted
+                         ? call_next<kName>(signal, action, previous)
+                         : set_with_handler<kName>(signal, *action, handler, previous);
+  if (result == 0 && previous != nullptr) {
+    previous->sa_handler = reinterpret_cast<sighandler_t>(
+        change.for_program(reinterpret_cast<void*>(previous->sa_handler)));
+  }
+  return result;
+}
+
+// None of these asks for an alternate stack.
+template <Symbol kName>
 sighandler_t set_handler(int signal, sighandler_t handler) {
-  const auto call = [=] { return call_next<kName, sighandler_t>(signal, handler); };
-  return signal == kSignal ? disguised(change_handler(handler, call)) : call();
+  const ActionChange change{signal};
+  void* previous =
+      call_next<kName, void*>(signal, change.for_kernel(reinterpret_cast<void*>(handler), 0, 0));
+  return reinterpret_cast<sighandler_t>(change.for_program(previous));
 }
 
 }  // namespace
 
+int profpack::probe::set_signal_stack(const stack_t* stack, stack_t* previous) {
+  // A vfork child's change is its own, and must not reach the state that it shares.
+  const bool is_own = stack == nullptr || !is_vfork_child(Visit{});
+  if (const auto error = is_own ? imitate_sigaltstack(stack, previous) : std::nullopt) {
+    if (*error != 0) errno = *error;
+    return *error != 0 ? -1 : 0;
+  }
+  if (is_own) end_thread_timers();
+  return call_next<"sigaltstack">(stack, previous);
+}
+
 PROFPACK_HOOK int sigaction(int signal, const Action* action, Action* previous) noexcept {
-  if (signal == kSignal) return change_probe_action<"sigaction">(action, previous);
-  return change_other_action(signal, action, previous);
+  return set_action<"sigaction">(signal, action, previous);
 }
 
 // Libraries that hook sigaction reach libc by this name.
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
 PROFPACK_HOOK int __sigaction(int signal, const Action* action, Action* previous) noexcept {
-  if (signal == kSignal) return change_probe_action<"__sigaction">(action, previous);
-  return call_next<"__sigaction">(signal, action, previous);
+  return set_action<"__sigaction">(signal, action, previous);
 }
 
 PROFPACK_HOOK sighandler_t signal(int signal, sighandler_t handler) noexcept {
@@ -66,12 +98,14 @@ PROFPACK_HOOK sighandler_t sigset(int signal, sighandler_t handler) noexcept {
   return set_handler<"sigset">(signal, handler);
 }
 
-PROFPACK_HOOK int sigignore(int signal) noexcept {
-  if (signal == kSignal) give_up_signal();
-  return call_next<"sigignore">(signal);
+PROFPACK_HOOK int sigaltstack(const stack_t* stack, stack_t* previous) noexcept {
+  return set_signal_stack(stack, previous);
 }
 
-PROFPACK_HOOK int signalfd(int fd, const sigset_t* signals, int flags) noexcept {
-  if (includes_probe_signal(signals)) give_up_signal();
-  return call_next<"signalfd">(fd, signals, flags);
+// What `longjmp` means under _FORTIFY_SOURCE. It aborts a jump to a lower address unless the kernel
+// says that the thread is on its alternate stack.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+PROFPACK_HOOK void __longjmp_chk(sigjmp_buf place, int value) {
+  if (is_on_program_signal_stack()) return call_next<"siglongjmp", void>(place, value);
+  call_next<"__longjmp_chk", void>(place, value);
 }

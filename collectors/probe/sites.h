@@ -9,8 +9,9 @@
 
 namespace profpack::probe {
 
-// The site for the stack that called the hook. In a full region it is a frameless site marked as
-// lost, and 0 only if even the reserve is used up. `key.end` and `key.depth` are filled in.
+// The site for the stack that called the hook; call it on a side stack. In a full region it is a
+// frameless site marked as lost, and 0 only if even the reserve is used up. `key.end` and
+// `key.depth` are filled in.
 region::Offset site_of_caller(const Visit& visit, region::SiteKey key);
 
 // The same for a stack that is already known.

@@ -8,6 +8,7 @@
 #include "hook.h"
 #include "loaded_modules.h"
 #include "redirection.h"
+#include "side_stack.h"
 #include "word_patcher.h"
 
 namespace profpack::probe {
@@ -31,7 +32,7 @@ struct Withdrawn {
   std::uint64_t hook;
   unwind::AddressRange next;  // empty if there is no function behind it
 };
-constinit std::array<Withdrawn, 32> withdrawn_hooks{};
+constinit std::array<Withdrawn, kMaxHooks> withdrawn_hooks{};
 constinit std::size_t withdrawn_count = 0;
 
 std::span<const Withdrawn> withdrawn() { return std::span{withdrawn_hooks}.first(withdrawn_count); }
@@ -39,7 +40,7 @@ std::span<const Withdrawn> withdrawn() { return std::span{withdrawn_hooks}.first
 // Empty unless the function is libstdc++'s.
 unwind::AddressRange code_in_libstdcxx(void* function, const char* name) {
   dl_find_object found{};
-  if (_dl_find_object(function, &found) != 0 ||
+  if (!is_libc_supported() || _dl_find_object(function, &found) != 0 ||
       !std::string_view{found.dlfo_link_map->l_name}.ends_with("/libstdc++.so.6")) {
     return {};
   }
@@ -49,7 +50,18 @@ unwind::AddressRange code_in_libstdcxx(void* function, const char* name) {
 
 }  // namespace
 
-void* find_first_definition(const char* name) { return find_definition_from(_r_debug.r_map, name); }
+void* look_up(Finder find, const char* name) {
+  struct {
+    Finder find;
+    const char* name;
+    void* found;
+    void operator()() { found = find(name); }
+  } search{find, name, nullptr};
+  on_side_stack(search);
+  return search.found;
+}
+
+void* find_first_definition(const char* name) { return find_definition_from(first_module(), name); }
 
 void* find_next_definition(const char* name) {
   // The list leads to an injected probe through modules that another thread may be unloading.
@@ -60,18 +72,18 @@ void* find_next_definition(const char* name) {
 void* find_next_version(const char* name, const char* version) {
   void* next = find_definition_from(own_module().l_next, name, version);
   if (next != nullptr || !is_behind_libc()) return next;
-  return find_definition_from(_r_debug.r_map, name, version);
+  return find_definition_from(first_module(), name, version);
 }
 
 void* find_libc_definition(const char* name) {
-  const link_map* module = _r_debug.r_map;
+  const link_map* module = first_module();
   while (DynamicSection{*module}.find_definition(kOnlyInLibc) == nullptr) module = module->l_next;
   return find_definition_from(module, name);
 }
 
 int count_definitions(const char* name) {
   int count = 0;
-  for (const link_map* module = _r_debug.r_map; module != nullptr; module = module->l_next) {
+  for (const link_map* module = first_module(); module != nullptr; module = module->l_next) {
     if (DynamicSection{*module}.find_definition(name) != nullptr) ++count;
   }
   return count;
@@ -79,7 +91,7 @@ int count_definitions(const char* name) {
 
 bool is_imported(const char* name) {
   bool is_found = false;
-  for (const link_map* module = _r_debug.r_map; module != nullptr; module = module->l_next) {
+  for (const link_map* module = first_module(); module != nullptr; module = module->l_next) {
     DynamicSection{*module}.for_each_import(name, [&](Elf64_Addr) { is_found = true; });
   }
   return is_found;
@@ -88,7 +100,7 @@ bool is_imported(const char* name) {
 bool redirect_imports(const char* name, void* replacement, void* importer) {
   bool has_any = false;
   WordPatcher patcher;
-  for (const link_map* module = _r_debug.r_map; module != nullptr; module = module->l_next) {
+  for (const link_map* module = first_module(); module != nullptr; module = module->l_next) {
     if (importer != nullptr && !in_same_module(importer, module->l_ld)) continue;
     DynamicSection{*module}.for_each_import(name, [&](const Elf64_Addr& slot) {
       has_any |= patcher.replace(slot, slot, address_of(replacement));
@@ -121,7 +133,7 @@ void withdraw_needless_hooks(std::span<const char* const> names) {
   }
 
   // Some references are bound already, such as the weak ones by which programs test for a function.
-  for (const link_map* module = _r_debug.r_map; module != nullptr; module = module->l_next) {
+  for (const link_map* module = first_module(); module != nullptr; module = module->l_next) {
     DynamicSection{*module}.for_each_slot(
         [&](const Elf64_Addr& slot, const Elf64_Sym& symbol, std::uint32_t type) {
           // Relocations number tens of thousands, and nearly all lead elsewhere.
@@ -133,6 +145,18 @@ void withdraw_needless_hooks(std::span<const char* const> names) {
           }
         });
   }
+}
+
+void withdraw_all_needless_hooks() {
+  const DynamicSection own{own_module()};
+  std::array<const char*, kMaxHooks> names{};
+  std::size_t count = 0;
+  own.for_each_export([&](const Elf64_Sym& hook) {
+    const char* name = own.name_of(hook);
+    const bool is_hook = !starts_with(name, "profpack_") && !starts_with(name, "__asan_");
+    if (is_hook && count < names.size()) names[count++] = name;
+  });
+  withdraw_needless_hooks(std::span{names}.first(count));
 }
 
 bool is_in_unhooked_wrapper(std::uint64_t address) {

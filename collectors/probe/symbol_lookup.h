@@ -2,10 +2,18 @@
 // loader's lock and may allocate, which is how hooks come to deadlock or recurse.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <span>
 
 namespace profpack::probe {
+
+inline constexpr std::size_t kMaxHooks = 128;
+
+using Finder = void* (*)(const char* name);
+
+// Calls one of the functions below on a side stack, for a hook's first call.
+void* look_up(Finder find, const char* name);
 
 // The default version of the first definition after the probe's own, or null.
 void* find_next_definition(const char* name);
@@ -41,6 +49,9 @@ bool is_defined_earlier(const char* name);
 // `operator new`, which would shadow a later plugin's, nor a glibc program `mallocx`. Also hides
 // those with libstdc++ behind them, which only calls other hooks. Call it at start-up.
 void withdraw_needless_hooks(std::span<const char* const> names);
+
+// The same for every hook, in a libc that may lack any of the functions.
+void withdraw_all_needless_hooks();
 
 // Whether the code is libstdc++'s, of a function whose hook was withdrawn.
 bool is_in_unhooked_wrapper(std::uint64_t address);

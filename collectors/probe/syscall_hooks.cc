@@ -1,14 +1,16 @@
 // System calls made by number: futex waits (C++20 atomics, futures, Rust's locks), the installing
-// of a seccomp filter, and a change to the probe's signal.
+// of a seccomp filter, and changes to signals' actions and stacks.
 #include <linux/futex.h>
 #include <linux/prctl.h>
 #include <linux/seccomp.h>
 #include <sys/syscall.h>
 
-#include "borrowed_signal.h"
 #include "engine.h"
 #include "hook.h"
-#include "lifecycle.h"
+#include "sandbox.h"
+#include "signal_hooks.h"
+#include "signal_stack.h"
+#include "timer_signal.h"
 #include "wait_sampler.h"
 
 using namespace profpack::probe;
@@ -26,7 +28,7 @@ bool is_futex_wait(long operation) {
   const auto* program = reinterpret_cast<const sock_fprog*>(filter);
   if (!is_strict && program == nullptr) return;
   engine::leave_sandbox();
-  before_sandbox(program);
+  on_side_stack([=] { before_sandbox(program); });
 }
 
 void watch_for_seccomp(long number, long a, long b, long c) {
@@ -41,22 +43,30 @@ void watch_for_seccomp(long number, long a, long b, long c) {
   if (number == SYS_prctl && operation == PR_SET_TSC && b == PR_TSC_SIGSEGV) use_coarse_clock();
 }
 
-[[gnu::noinline]] long wait_on_futex(long number, long a, long b, long c, long d, long e, long f) {
+[[gnu::noinline]] long wait_on_futex(long a, long b, long c, long d, long e, long f) {
+  // Found here, since a first call_next with so many arguments would take too much of the stack.
+  const auto next = reinterpret_cast<long (*)(long, ...)>(next_definition<"syscall">());
   return time_wait(
-      profpack::region::WaitKind::kFutex,
-      [=] { return call_next<"syscall", long>(number, a, b, c, d, e, f); },
+      profpack::region::WaitKind::kFutex, [=] { return next(SYS_futex, a, b, c, d, e, f); },
       [](long result) { return result == 0 || errno == ETIMEDOUT || errno == EINTR; });
 }
 
-[[gnu::noinline]] long change_probe_action(long action, long previous, long mask_bytes) {
-  const auto call = [=] {
-    const long result = call_next<"syscall", long>(
-        long{SYS_rt_sigaction}, long{profpack::region::kSignal}, action, previous, mask_bytes);
-    if (result == 0 && previous != 0) disguise(*reinterpret_cast<KernelAction*>(previous));
-    return result;
-  };
-  return action == 0 ? call()
-                     : change_handler(reinterpret_cast<KernelAction*>(action)->handler, call);
+[[gnu::noinline]] long change_action(int signal, const KernelAction* action,
+                                     KernelAction* previous) {
+  if (signal == profpack::region::kSignal) {
+    long result = 0;
+    on_side_stack([&] { result = change_timer_signal(action, previous); });
+    if (result < 0) errno = static_cast<int>(-result);
+    return result < 0 ? -1 : 0;
+  }
+  const ActionChange change{signal};
+  KernelAction changed = action != nullptr ? *action : KernelAction{};
+  changed.handler = change.for_kernel(changed.handler, changed.flags, changed.mask);
+  const long result = call_next<"syscall", long>(long{SYS_rt_sigaction}, long{signal},
+                                                 action != nullptr ? &changed : nullptr, previous,
+                                                 sizeof changed.mask);
+  if (result == 0 && previous != nullptr) previous->handler = change.for_program(previous->handler);
+  return result;
 }
 
 }  // namespace
@@ -67,9 +77,13 @@ PROFPACK_HOOK long hook_syscall(long number, long a, long b, long c, long d, lon
 PROFPACK_HOOK int hook_prctl(int option, long a, long b, long c, long d) asm("prctl");
 
 long hook_syscall(long number, long a, long b, long c, long d, long e, long f) {
-  if (number == SYS_futex && is_futex_wait(b)) return wait_on_futex(number, a, b, c, d, e, f);
-  if (number == SYS_rt_sigaction && static_cast<int>(a) == profpack::region::kSignal) {
-    return change_probe_action(b, c, d);
+  if (number == SYS_futex && is_futex_wait(b)) return wait_on_futex(a, b, c, d, e, f);
+  if (number == SYS_rt_sigaction && d == sizeof(KernelAction::mask)) {
+    return change_action(static_cast<int>(a), reinterpret_cast<const KernelAction*>(b),
+                         reinterpret_cast<KernelAction*>(c));
+  }
+  if (number == SYS_sigaltstack && this_thread.side_stack != 0) {
+    return set_signal_stack(reinterpret_cast<const stack_t*>(a), reinterpret_cast<stack_t*>(b));
   }
   watch_for_seccomp(number, a, b, c);
   // A tail call, as it must be for a call that returns twice or on another stack.

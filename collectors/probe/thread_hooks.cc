@@ -11,7 +11,9 @@
 #include "cpu_timer.h"
 #include "engine.h"
 #include "hook.h"
+#include "side_stack.h"
 #include "sites.h"
+#include "timer_signal.h"
 
 namespace profpack::probe {
 namespace {
@@ -44,7 +46,7 @@ void publish_creator(Offset site) {
 void on_thread_exit(void* /*value*/) {
   const Visit visit;
   if (!visit) return;
-  if (const Permit permit; permit) stop_own_timer(visit, permit);
+  end_thread_timers();
   publish_creator(0);
   if (const Offset creator = std::exchange(this_thread.creator, 0)) {
     subtract(counters_of(creator)[region::kLiveThreads], 1);
@@ -58,13 +60,12 @@ void on_thread_exit(void* /*value*/) {
   const std::uint64_t top = pthread_self();
   this_thread.stack = {top - std::min(launch.stack_bytes, top), top};
   this_thread.creator = launch.creator;
-  pthread_setspecific(exit_key, &this_thread);
+  call_libc<"pthread_setspecific">(exit_key, &this_thread);
   const Visit visit;
-  const Permit permit;
-  if (!visit || !permit) return;
-  this_thread.tid = own_tid(permit);
+  if (visit) this_thread.tid = own_tid();
+  if (this_thread.tid == 0) return;
   publish_creator(launch.creator);
-  join_running_timers(visit, permit);
+  begin_thread_timers();
 }
 
 // Ends in a tail call, which leaves no frame of the probe on the thread's stack.
@@ -80,9 +81,9 @@ Result run_thread(void* slot) {
 
 std::uint64_t stack_bytes_of(const pthread_attr_t* attributes) {
   pthread_attr_t defaults;
-  pthread_attr_init(&defaults);
+  call_libc<"pthread_attr_init">(&defaults);
   std::size_t bytes = 0;
-  pthread_attr_getstacksize(attributes != nullptr ? attributes : &defaults, &bytes);
+  call_libc<"pthread_attr_getstacksize">(attributes != nullptr ? attributes : &defaults, &bytes);
   return bytes;
 }
 
@@ -112,10 +113,13 @@ void cancel_launch(Launch& launch) {
 template <typename Result, typename Create>
 int create_thread(Result (*routine)(void*), void* argument, const pthread_attr_t* attributes,
                   Create create) {
-  Launch* launch = prepare_launch(reinterpret_cast<void*>(routine), argument, attributes);
+  Launch* launch = nullptr;
+  record_on_side_stack(
+      [&] { launch = prepare_launch(reinterpret_cast<void*>(routine), argument, attributes); });
   if (launch == nullptr) return create(routine, argument);
   const int error = create(&run_thread<Result>, launch);
   if (error != 0) cancel_launch(*launch);
+  keep_timer_signal();
   return error;
 }
 
@@ -124,16 +128,16 @@ int create_thread(Result (*routine)(void*), void* argument, const pthread_attr_t
 bool create_exit_key() {
   std::array<pthread_key_t, 32> keys{};
   std::size_t count = 0;
-  for (pthread_key_t key{}; pthread_key_create(&key, on_thread_exit) == 0;) {
+  for (pthread_key_t key{}; call_libc<"pthread_key_create">(&key, &on_thread_exit) == 0;) {
     if (key >= keys.size()) {
-      pthread_key_delete(key);
+      call_libc<"pthread_key_delete">(key);
       break;
     }
     keys[count++] = key;
   }
   if (count == 0) return false;
   exit_key = keys[--count];
-  while (count > 0) pthread_key_delete(keys[--count]);
+  while (count > 0) call_libc<"pthread_key_delete">(keys[--count]);
   return true;
 }
 
@@ -142,7 +146,7 @@ bool create_exit_key() {
 void start_watching_threads() { watching = create_exit_key(); }
 
 void watch_main_thread() {
-  if (watching) pthread_setspecific(exit_key, &this_thread);
+  if (watching) call_libc<"pthread_setspecific">(exit_key, &this_thread);
 }
 
 bool is_only_thread() { return load(thread_count) == 1; }

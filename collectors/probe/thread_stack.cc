@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "permit.h"
-#include "probe_state.h"
+#include "libc.h"
+#include "system_calls.h"
 
 namespace profpack::probe {
 namespace {

@@ -16,7 +16,9 @@ template <Symbol kWait, typename... Deadline>
 int wait_for_semaphore(sem_t* semaphore, Deadline... deadline) {
   const auto wait = [=] { return call_next<kWait>(semaphore, deadline...); };
   int value = 0;
-  if (call_libc<"sem_getvalue">(semaphore, &value) == 0 && value > 0) return wait();
+  if (!has_region() || (call_libc<"sem_getvalue">(semaphore, &value) == 0 && value > 0)) {
+    return wait();
+  }
   return time_wait(WaitKind::kSemaphore, wait,
                    [](int result) { return result == 0 || errno != EINVAL; });
 }

@@ -2,8 +2,8 @@
 
 #include <sys/mman.h>
 
-#include "hook.h"
 #include "loaded_modules.h"
+#include "system_calls.h"
 
 namespace profpack::probe {
 

@@ -14,6 +14,11 @@ struct Obstacle {
   bool operator==(const Obstacle&) const = default;
 };
 
+// For what two ways could have given, and neither does.
+inline Obstacle either(const Obstacle& first, const Obstacle& second) {
+  return {first.reason + ", and " + second.reason, first.remedy + "; or " + second.remedy};
+}
+
 // This target or host cannot give what was asked for. Any other exception is a failure.
 class Unavailable : public std::runtime_error {
  public:

@@ -6,6 +6,8 @@
 
 #include <algorithm>
 
+#include "unfit_program.h"
+
 namespace profpack {
 namespace {
 
@@ -15,6 +17,12 @@ using region::Rates;
 
 bool is_region_path(std::string_view path) {
   return without_deleted_suffix(path) == fmt::format("/memfd:{}", region::kFileName);
+}
+
+// Where a seccomp filter forbids a memfd, the region is shared anonymous memory.
+bool may_be_region(const Mapping& mapping) {
+  return is_region_path(mapping.path) || (mapping.is_writable && mapping.path == "/dev/zero" &&
+                                          (mapping.end - mapping.start) % region::kChunkBytes == 0);
 }
 
 std::shared_ptr<const ProbeRegion> open_by_descriptor(const Process& process, ino_t inode) {
@@ -38,8 +46,10 @@ std::shared_ptr<const ProbeRegion> open_by_memory(const Process& process, ino_t 
     throw Unavailable{"the process ended before its probe was read", "capture it while it runs"};
   }
   if (!memory) {
-    throw Unavailable{"the program closed the probe's descriptor, and its memory may not be read",
-                      "run profpack as root"};
+    throw Unavailable{
+        "the program closed the probe's descriptor or forbade making one, and its memory may not "
+        "be read",
+        "run profpack as root"};
   }
   auto pinned =
       std::make_shared<const Process>(process.pid(), open_at(process.folder(), ".", O_RDONLY));
@@ -51,21 +61,50 @@ std::vector<Mapping> inspectable_mappings(const Process& process) {
   return process.mappings();
 }
 
+// Null if the mapping is some other memory.
+std::shared_ptr<const ProbeRegion> open_mapped(const Process& process, const Mapping& mapping) {
+  if (is_region_path(mapping.path)) {
+    const auto found = open_by_descriptor(process, mapping.inode);
+    return found ? found : open_by_memory(process, mapping.inode);
+  }
+  // Only root may open it as a file, which keeps it past the process's end.
+  const std::string link = fmt::format("map_files/{:x}-{:x}", mapping.start, mapping.end);
+  auto found =
+      ProbeRegion::from_file(reopen_regular(open_at(process.folder(), link, O_PATH), O_RDWR));
+  if (!found) found = open_by_memory(process, mapping.inode);
+  return found->read<std::uint64_t>(0) == region::kMagic ? found : nullptr;
+}
+
 std::shared_ptr<const ProbeRegion> open_among(const Process& process,
                                               std::span<const Mapping> mappings) {
-  const auto first = std::ranges::find_if(mappings, [](const Mapping& mapping) {
-    return mapping.file_offset == 0 && is_region_path(mapping.path);
-  });
-  if (first == mappings.end()) return nullptr;
-  auto found = open_by_descriptor(process, first->inode);
-  if (!found) found = open_by_memory(process, first->inode);
-  if (found->header().pid != process.status().value_or(TaskStatus{}).inner_id) {
-    throw Unavailable{
-        "this child runs unprofiled: it was made by a raw clone, or under a seccomp filter that "
-        "its parent added",
-        "have it exec, which starts the probe afresh"};
+  std::vector<Mapping> starts;
+  for (const Mapping& mapping : mappings) {
+    if (mapping.file_offset == 0 && may_be_region(mapping)) starts.push_back(mapping);
   }
-  return found;
+  // The program's own memory is looked into only where it may be a probe's last resort.
+  const auto nameless = std::ranges::partition(starts, is_region_path, &Mapping::path);
+  if (!maps_probe(mappings)) starts.erase(nameless.begin(), nameless.end());
+
+  bool has_parents = false;
+  for (const Mapping& mapping : starts) {
+    const auto found = open_mapped(process, mapping);
+    if (!found) continue;
+    if (found->header().pid == process.status().value_or(TaskStatus{}).inner_id) return found;
+    has_parents = true;
+  }
+  if (!has_parents) return nullptr;
+  throw Unavailable{
+      "this child runs unprofiled: it was made by a raw clone, or under a seccomp filter that "
+      "its parent added",
+      "have it exec, which starts the probe afresh"};
+}
+
+Obstacle why_no_region(const Process& process) {
+  const UniqueFd program = reopen_regular(process.open_file("exe", O_PATH), O_RDONLY);
+  return why_unfit_for_probe(program, *FileRoot::of(&process))
+      .value_or(Obstacle{
+          "the probe is loaded but could not make its region, or stands back from a sanitizer",
+          "run it without a sanitizer, and leave it 1 MiB under its limit on address space"});
 }
 
 }  // namespace
@@ -94,13 +133,7 @@ std::shared_ptr<const ProbeRegion> ProbeRegion::find(const Process& process) {
   const auto mappings = inspectable_mappings(process);
   auto found = open_among(process, mappings);
   if (!found && !maps_probe(mappings)) throw Unavailable{no_probe()};
-  if (!found) {
-    throw Unavailable{
-        "the probe is loaded but could not make its region, or stands back from a sanitizer or a "
-        "seccomp filter",
-        "allow the process memfd_create, a spare descriptor, and 1 MiB under its "
-        "limits on file size and address space"};
-  }
+  if (!found) throw Unavailable{why_no_region(process)};
   if (const auto lease = found->injection(); lease && lease->has_lapsed(unix_ns())) {
     throw Unavailable{"its injected probe is idle", "capture with --inject, which wakes it"};
   }
@@ -113,7 +146,7 @@ std::shared_ptr<const ProbeRegion> ProbeRegion::find_if_any(const Process& proce
 
 std::shared_ptr<const ProbeRegion> ProbeRegion::from_file(UniqueFd file) {
   struct stat status{};
-  // Only a memfd has seals, and reading one never blocks.
+  // Only shared memory has seals, and reading one never blocks.
   if (!file || fstat(file.get(), &status) != 0 || fcntl(file.get(), F_GET_SEALS) <= 0) {
     return nullptr;
   }
@@ -127,7 +160,7 @@ bool ProbeRegion::for_each_piece(std::uint64_t offset, std::size_t size, Transfe
   for (std::size_t done = 0; done < size;) {
     const std::uint64_t at = offset + done;
     const auto piece = std::ranges::find_if(mappings, [&](const Mapping& mapping) {
-      return mapping.inode == inode_ && is_region_path(mapping.path) &&
+      return mapping.inode == inode_ && may_be_region(mapping) &&
              at - mapping.file_offset < mapping.end - mapping.start;
     });
     if (piece == mappings.end()) return false;
@@ -155,6 +188,12 @@ bool ProbeRegion::write(std::uint64_t offset, std::span<const std::byte> bytes) 
 
 Header ProbeRegion::header() const {
   const auto header = read<Header>(0);
+  if (!header && process_ && process_->mappings().empty()) {
+    throw Unavailable{
+        "the probe's figures ended with the process: it closed the probe's descriptor, or a "
+        "seccomp filter forbade making one",
+        "allow it memfd_create, or run profpack as root"};
+  }
   if (!header || header->magic != region::kMagic) {
     throw Unavailable{"the probe's region is gone or damaged", "restart the process"};
   }

@@ -72,7 +72,7 @@ std::unique_ptr<CpuSampler> start_ptrace_sampler(ProcessTree& tree, ThreadStoppe
                                                  std::function<bool(Member&)> wanted) {
   if (!wanted) {
     if (!stopper.is_allowed()) {
-      throw Unavailable{"--no-stop forbids sampling by ptrace", "leave out --no-stop"};
+      throw Unavailable{"threads may not be stopped", kStopRemedy};
     }
     const auto root = tree.root().process();
     if (const auto obstacle = root ? check_ptrace(*root) : std::nullopt) {

@@ -53,6 +53,7 @@ enum class StackRoot : std::uint8_t {
   kUnknownCreator,
   kNoStack,
   kUnknownHolder,
+  kProbe,
 };
 
 struct Stack {

@@ -70,11 +70,16 @@ Stack StackWalker::walk(const AddressSpace& space, unwind::Registers registers,
       registers.set(unwind::kFp, registers.sp() + *size - row->cfa.operand);
     }
     last = unwind::step(*row, image.unwind_tables(), stack, registers);
+    // The probe records on a stack of its own, and the copy is of that one.
+    if (last == Step::kFailed && module->kind == Module::Kind::kProbe &&
+        row->needs_frame_pointer()) {
+      result.root = StackRoot::kProbe;
+    }
     if (fp_is_missing && last == Step::kToCaller && !is_return_address(space, registers.pc())) {
       break;
     }
   }
-  result.root = last == Step::kOutermost ? StackRoot::kFirstFrame : StackRoot::kTruncated;
+  if (last == Step::kOutermost) result.root = StackRoot::kFirstFrame;
   cut_at_false_caller(result);
   return result;
 }

@@ -1,14 +1,9 @@
 #include "thread_dump.h"
 
-#include <sys/syscall.h>
-
-#include <csignal>
 #include <list>
-#include <map>
 #include <thread>
 
-#include "probe_ring.h"
-#include "timer_sampler.h"
+#include "probe_timers.h"
 
 namespace profpack {
 namespace {
@@ -19,34 +14,27 @@ constexpr std::size_t kSignalledAtOnce = region::CpuSample::kSlots / 4;
 
 // Throws Unavailable if this process has no probe that can answer.
 void read_by_signal(const ProcessTree::LiveMember& live, std::vector<DumpedThread*> wanted) {
-  const auto region = live.member->current_region();
-  check_signal_is_usable(region->header(), *live.process);
-  ProbeModules modules{region, live.member->address_space()};
-  ProbeRing<region::CpuSample> answers{region};
-  std::map<pid_t, DumpedThread*> awaited;
+  live.member->current_region();
+  ProbeStacks probe{live};
+  std::vector<DumpedThread*> awaited;
   for (auto deadline = Clock::now() + kSignalPatience;
        !wanted.empty() || (!awaited.empty() && Clock::now() < deadline);) {
     if (Clock::now() >= deadline) awaited.clear();
     for (; !wanted.empty() && awaited.size() < kSignalledAtOnce; wanted.pop_back()) {
-      const pid_t tid = wanted.back()->label.tid;
-      const auto status = live.process->thread_status(tid);
-      if (!status || has_signal(status->blocked_signals, region::kSignal) ||
-          !signal_probe(live.process->pid(), tid, region::kStackWanted)) {
-        continue;
-      }
-      awaited[status->inner_id] = wanted.back();
+      if (!probe.signal(wanted.back()->label.tid)) continue;
+      awaited.push_back(wanted.back());
       deadline = Clock::now() + kSignalPatience;
     }
     std::this_thread::sleep_for(1ms);
-    for (const region::CpuSample& sample : answers.drain()) {
-      const auto asker = awaited.extract(sample.tid);
-      if (!asker) continue;
-      modules.update(region->header());
-      DumpedThread& thread = *asker.mapped();
-      thread.stack = modules.stack_of(std::span{sample.frames}.first(sample.depth), sample.end);
-      thread.method = DumpedThread::Method::kSignal;
-      thread.why_no_stack.reset();
-    }
+    probe.poll();
+    std::erase_if(awaited, [&](DumpedThread* thread) {
+      auto stack = probe.take(thread->label.tid);
+      if (!stack) return false;
+      thread->stack = std::move(*stack);
+      thread->method = DumpedThread::Method::kSignal;
+      thread->why_no_stack.reset();
+      return true;
+    });
   }
 }
 

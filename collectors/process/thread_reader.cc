@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <list>
+#include <map>
 #include <thread>
 
 #include "perf_event.h"
+#include "probe_timers.h"
 
 namespace profpack {
 namespace {
@@ -29,20 +31,43 @@ std::string state_name(char state) {
   }
 }
 
+Obstacle no_perf_sample() {
+  return {"perf events cannot sample a running thread", "allow perf events"};
+}
+
+// The probes that have been asked for stacks, by their process.
+class Probes {
+ public:
+  // Throws Unavailable.
+  std::optional<Stack> stack_of(const ThreadReader& reader, pid_t tid) {
+    ProbeStacks& probe = probes_.try_emplace(&reader, reader.live()).first->second;
+    probe.ask_running_threads();
+    return probe.take(tid);
+  }
+
+  void poll() {
+    for (auto& [reader, probe] : probes_) probe.poll();
+  }
+
+ private:
+  std::map<const ThreadReader*, ProbeStacks> probes_;
+};
+
 struct Attempt {
   explicit Attempt(RunningThread running) : reader(*running.reader), thread(*running.thread) {}
 
   // True once the thread is dealt with.
-  bool advance(ThreadStopper& stopper) {
+  bool advance(Probes& probes, ThreadStopper& stopper) {
     if (!sampler) {
       sampler.emplace(thread.label.tid);
       sampled_until = Clock::now() + kSamplePatience;
     }
     if (const perf::Sample* sample = sampler->poll(); sample != nullptr && sample->registers) {
       reader.unwind_into(thread, Method::kPerf, *sample->registers, sample->stack);
-      if (thread.stack.root == StackRoot::kFirstFrame || std::exchange(is_second_try, true)) {
-        return true;
-      }
+      const bool had_tried = std::exchange(is_second_try, true);
+      // A thread that is in the probe will soon be back on its own stack.
+      const StackRoot root = thread.stack.root;
+      if (root == StackRoot::kFirstFrame || (had_tried && root != StackRoot::kProbe)) return true;
       perf::bridge_untouched_stack(thread.label.tid, sample->stack.start);
       sampler.reset();
       return false;
@@ -50,10 +75,23 @@ struct Attempt {
     if (reader.read_if_asleep(thread)) return true;
     if (sampler->is_possible() && Clock::now() < sampled_until) return false;
     if (is_second_try) return true;
-    const StopOutcome outcome = reader.read_by_stopping(thread, stopper);
-    if (outcome != StopOutcome::kStopped && !reader.read_if_asleep(thread)) {
-      thread.why_no_stack = explain(outcome);
+    std::optional<Obstacle> why_not_probe;
+    try {
+      if (auto stack = probes.stack_of(reader, thread.label.tid)) {
+        thread.stack = std::move(*stack);
+        thread.method = Method::kTimer;
+        return true;
+      }
+      // On a busy machine, a thread may be slow to use the CPU time that an answer takes.
+      if (!stopper.is_allowed() || Clock::now() < sampled_until) return false;
+    } catch (const Unavailable& error) {
+      why_not_probe = error.obstacle();
     }
+    const StopOutcome outcome = reader.read_by_stopping(thread, stopper);
+    if (outcome == StopOutcome::kStopped || reader.read_if_asleep(thread)) return true;
+    thread.why_no_stack = outcome == StopOutcome::kForbidden && why_not_probe
+                              ? either(either(no_perf_sample(), *why_not_probe), explain(outcome))
+                              : explain(outcome);
     return true;
   }
 
@@ -73,16 +111,13 @@ Obstacle no_right_to_read_stacks() {
 }
 
 Obstacle explain(StopOutcome outcome) {
+  if (outcome == StopOutcome::kForbidden) return {"threads may not be stopped", kStopRemedy};
   if (unwind::kIsAarch64 && outcome != StopOutcome::kTimedOut) {
     return {"perf events cannot sample a running thread, and on aarch64 none is ever stopped",
             "allow perf events"};
   }
-  if (outcome == StopOutcome::kForbidden) {
-    return {"perf events cannot sample a running thread, and --no-stop forbids stopping it",
-            "allow perf events, or leave out --no-stop"};
-  }
   if (outcome == StopOutcome::kTimedOut || outcome == StopOutcome::kNotNow) {
-    return {"a running thread could not be sampled or stopped in time", "capture again"};
+    return {"a running thread gave no stack in time", "capture again"};
   }
   return {"perf events cannot sample a running thread, and ptrace is refused or a debugger has it",
           "detach any debugger, and allow perf events or run as root with CAP_SYS_PTRACE"};
@@ -172,12 +207,14 @@ unwind::MemoryView ThreadReader::copy_stack(std::uint64_t sp, std::uint64_t limi
 void read_running_threads(std::span<const RunningThread> threads, ThreadStopper& stopper,
                           Duration budget) {
   std::list<Attempt> attempts{threads.begin(), threads.end()};
+  Probes probes;
   const auto deadline = Clock::now() + budget;
   while (!attempts.empty() && Clock::now() < deadline) {
+    probes.poll();
     auto next = attempts.begin();
     for (std::size_t waiting = 0;
          next != attempts.end() && waiting < kSampledAtOnce && Clock::now() < deadline;) {
-      if (next->advance(stopper)) {
+      if (next->advance(probes, stopper)) {
         next = attempts.erase(next);
       } else {
         ++next;

@@ -14,7 +14,7 @@
 namespace profpack {
 
 struct DumpedThread {
-  enum class Method : std::uint8_t { kNone, kProc, kPerf, kPtrace, kSignal };
+  enum class Method : std::uint8_t { kNone, kProc, kPerf, kTimer, kPtrace, kSignal };
 
   ThreadLabel label;
   std::string state;  // empty if it has ended
@@ -31,6 +31,7 @@ class ThreadReader {
   ThreadReader(ProcessTree::LiveMember live, StackWalker& walker);
 
   [[nodiscard]] const Process& process() const { return *live_.process; }
+  [[nodiscard]] const ProcessTree::LiveMember& live() const { return live_; }
   [[nodiscard]] Member& member() const { return *live_.member; }
 
   // Catches up with the process's mappings, if the last look is older than `max_age`.
@@ -69,7 +70,8 @@ struct RunningThread {
   DumpedThread* thread;
 };
 
-// Each gives a perf sample, or is found asleep after all, or failing that is stopped for the copy.
+// Each gives a perf sample, answers through the probe, or is found asleep after all. Failing that
+// it is stopped for the copy, if that is allowed.
 void read_running_threads(std::span<const RunningThread> threads, ThreadStopper& stopper,
                           Duration budget);
 

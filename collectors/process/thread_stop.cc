@@ -14,6 +14,7 @@
 #include <thread>
 
 #include "clock_marks.h"
+#include "suspension.h"
 
 namespace profpack {
 namespace {
@@ -128,7 +129,7 @@ bool has_pending_tick(pid_t tid) {
   std::array<siginfo_t, 8> pending{};
   __ptrace_peeksiginfo_args which{.nr = pending.size()};
   const long count = ptrace(PTRACE_PEEKSIGINFO, tid, &which, pending.data());
-  return std::ranges::any_of(std::span{pending}.first(std::max(count, 0L)), region::is_tick);
+  return std::ranges::any_of(std::span{pending}.first(std::max(count, 0L)), region::is_for_probe);
 }
 
 // A tick of the probe's timers comes only once a system call is over. The stop has ended this one
@@ -146,7 +147,7 @@ void release_from_call(const Process& thread) {
     if (!await_stop(thread, state, unused)) return;
   }
   const bool is_at_tick =
-      ptrace(PTRACE_GETSIGINFO, tid, nullptr, &info) == 0 && region::is_tick(info);
+      ptrace(PTRACE_GETSIGINFO, tid, nullptr, &info) == 0 && region::is_for_probe(info);
   ptrace(PTRACE_DETACH, tid, nullptr, is_at_tick ? 0 : signal_to_pass_on(tid));
 }
 
@@ -185,12 +186,21 @@ StopOutcome trace(pid_t, const std::function<void(const StoppedThread&)>&, Durat
 
 }  // namespace
 
+ThreadStopper::ThreadStopper(bool is_allowed) : is_allowed_(is_allowed) {
+  if (is_allowed) handle_job_control();
+}
+
 StopOutcome ThreadStopper::while_stopped(pid_t tid,
                                          const std::function<void(const StoppedThread&)>& inspect) {
-  if (!is_allowed_) return StopOutcome::kForbidden;
+  return is_allowed_ ? stop_on_request(tid, inspect) : StopOutcome::kForbidden;
+}
+
+StopOutcome ThreadStopper::stop_on_request(
+    pid_t tid, const std::function<void(const StoppedThread&)>& inspect) {
   // A thread has one tracer at a time, so overlapping captures take turns.
   static std::array<std::mutex, 64> turns;
   const std::scoped_lock turn{turns[tid % turns.size()]};
+  const SuspensionDelay delay;
   // A thread that never stops cannot be detached from, except by its tracer's end.
   Duration pause{};
   const StopOutcome outcome =

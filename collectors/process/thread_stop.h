@@ -1,5 +1,5 @@
-// Stops one running thread with ptrace, for a moment. The last resort: see docs/design.md for
-// what a stop cannot hide.
+// Stops one running thread with ptrace, for a moment. Only on request: docs/safety.md says what a
+// stop cannot hide.
 #pragma once
 
 #include <sys/types.h>
@@ -31,6 +31,8 @@ inline bool is_syscall_stop(const siginfo_t& info) {
   return info.si_signo == SIGTRAP && info.si_code == (SIGTRAP | 0x80);
 }
 
+inline constexpr const char* kStopRemedy = "give --stop, which can cut the target's writes short";
+
 enum class StopOutcome : std::uint8_t { kStopped, kForbidden, kRefused, kTimedOut, kNotNow };
 
 // Makes the stops of one capture, and counts them. Thread-safe.
@@ -41,10 +43,13 @@ class ThreadStopper {
     Duration longest{};
   };
 
-  explicit ThreadStopper(bool is_allowed) : is_allowed_(is_allowed) {}
+  explicit ThreadStopper(bool is_allowed);
 
   // Calls `inspect` while the thread stands still. If profpack dies meanwhile, the thread runs on.
   StopOutcome while_stopped(pid_t tid, const std::function<void(const StoppedThread&)>& inspect);
+
+  // The same even if stops are not allowed, for one that the user has asked for by another name.
+  StopOutcome stop_on_request(pid_t tid, const std::function<void(const StoppedThread&)>& inspect);
 
   // For a thread that was kept from its work beyond its stop, for this long in all.
   void lengthen_pause(Duration pause);

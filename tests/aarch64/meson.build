@@ -13,9 +13,6 @@ foreach name, build : {
              dependencies: threads_dep, build_by_default: false)
 endforeach
 
-shared_module('region-growth', 'region_growth.cc', name_prefix: '',
-              override_options: ['optimization=2'], build_by_default: false)
-
 executable(
   'emulated-tests',
   '../support/child.cc', '../support/main.cc', '../support/opened_bundle.cc', '../support/testing.cc',

@@ -30,6 +30,7 @@ void check_everything_lapses(const Child& program, bool waits_in_full) {
   const auto process = Process::open(program.pid());
   const auto region = ProbeRegion::find(*process);
   std::vector<std::size_t> deadlines{offsetof(Header, control.timer.deadline_ns),
+                                     offsetof(Header, control.timer.stacks_deadline_ns),
                                      offsetof(Header, control.trace_deadline_ns)};
   if (const region::Offset engine = region->header().engine) {
     deadlines.push_back(engine + offsetof(region::Engine, cpu_deadline_ns));
@@ -49,7 +50,7 @@ void check_everything_lapses(const Child& program, bool waits_in_full) {
       const auto profiler = engine.state().value_or(region::Engine{}).profiler;
       if (profiler == region::ProfilerState::kRunning) return false;
     }
-    return Clock::now() > latest && read_file_at(process->folder(), "timers") == "";
+    return Clock::now() > latest && !has_samplers(program.pid());
   });
 }
 
@@ -75,7 +76,7 @@ TEST_CASE("whenever profpack is killed, the target runs on, and what was turned 
   const Way way = each_way();
   Target program{way.target, way.host};
   const bool has_probe = way.target.size() > 1;
-  const bool stops = way.name == "ptrace" || way.name == "timer";
+  const bool stops = way.name == "ptrace";
   const Arguments capture{profpack(), "capture", program.id(), "--cpu", "30ms", "-o", "b.tar"};
   std::mt19937 random;
   int kills = 0;
@@ -85,7 +86,7 @@ TEST_CASE("whenever profpack is killed, the target runs on, and what was turned 
     Child agent{capture + way.options, way.host};
     if (round % 10 != 0) await_collecting(agent);
     const bool aims = stops && round % 2 == 0;
-    if (!aims || way.name == "ptrace") await_random_moment(random, aims ? 10ms : 60ms);
+    await_random_moment(random, aims ? 10ms : 60ms);
     if (aims) aimed += static_cast<int>(await_stop(program));
     agent.signal(SIGKILL);
     const Result result = agent.finish();
@@ -99,7 +100,7 @@ TEST_CASE("whenever profpack is killed, the target runs on, and what was turned 
   }
   // Only a stop or a signal can touch a wait. docs/safety.md says when.
   const double cut_short = program.fact("waits_cut_short");
-  CHECK(cut_short <= (way.name.starts_with("perf") || way.name == "trace" ? 0 : 1 + aimed / 20));
+  CHECK(cut_short <= (stops || way.name == "signal" ? 1 + aimed / 20 : 0));
   if (is_long_form()) {
     MESSAGE(way.name, ": ", kills, " kills, ", aimed, " aimed at a stop; ", cut_short,
             " waits cut short");

@@ -40,10 +40,13 @@ void make_region() {
   void* mapping = mmap(nullptr, kRegionBytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
   EXPECT(mapping != MAP_FAILED);
   region = static_cast<std::byte*>(mapping);
-  header() = {.magic = kMagic, .version = kVersion, .pid = getpid(), .used = kRegionBytes};
+  header() = {.magic = kMagic,
+              .version = kVersion,
+              .pid = getpid(),
+              .flags = kHasTimers,
+              .used = kRegionBytes};
   // NOLINTNEXTLINE(*FixedAddress*): it is the mapping
   header().control.timer.armed = 1;
-  std::signal(kSignal, [](int) {});
 }
 
 // One live block of 100 bytes, under whatever frames follow it.

@@ -246,9 +246,7 @@ TEST_CASE("profiling stops by itself when the agent is killed") {
   wait_until("the profile to start", [&] { return is_profiling(program); });
   window.signal(SIGKILL);
   wait_until("the profile to stop", [&] { return !is_profiling(program); });
-  wait_until("the timers to go", [&] {
-    return read_file_at(AT_FDCWD, "/proc/" + program.id() + "/timers").value_or("").empty();
-  });
+  wait_until("the timers to go", [&] { return !has_samplers(program.pid()); });
   CHECK(program.finish().err == "");
 }
 

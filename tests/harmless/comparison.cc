@@ -1,5 +1,6 @@
 #include "comparison.h"
 
+#include <iterator>
 #include <sstream>
 
 namespace profpack::test {
@@ -28,10 +29,19 @@ Arguments plain(const Arguments& scene, const Setting& setting) {
 }
 
 Arguments probed(const Arguments& scene, const Setting& setting) {
-  return Arguments{"env", "PROFPACK_PROBE=sandboxed=0," + setting.rates, "SAY_IF_PROBED=1",
+  return Arguments{"env", "PROFPACK_PROBE=" + setting.rates, "SAY_IF_PROBED=1",
                    "LD_PRELOAD=" + setting.ahead + ":" + probe_library() + ":" + setting.behind,
                    target(setting.program)} +
          scene;
+}
+
+std::set<std::string> calls_of_the_probe() {
+  std::istringstream words{R"(
+      clock_gettime clock_nanosleep clone close connect fcntl fstat ftruncate getpid gettid madvise
+      memfd_create mmap mprotect mremap munmap openat prctl prlimit64 read readlinkat rt_sigaction
+      rt_sigprocmask rt_sigreturn sendmsg sigaltstack socket tgkill timer_create timer_delete
+      timer_settime wait4)"};
+  return {std::istream_iterator<std::string>{words}, {}};
 }
 
 void check_unchanged(const Arguments& scene, const Setting& setting) {
@@ -41,7 +51,7 @@ void check_unchanged(const Arguments& scene, const Setting& setting) {
   REQUIRE_MESSAGE(without.status == 0, without.err);
   const Result with = run(probed(scene, setting), setting.confinement);
   CHECK_MESSAGE(with.status == 0, with.err);
-  CHECK(with.err.starts_with("probed\n") == setting.allows_region);
+  CHECK(with.err.starts_with("probed\n"));
   CHECK(first_difference(without.out, with.out) == "");
 }
 

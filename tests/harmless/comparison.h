@@ -1,6 +1,8 @@
 // Plays the programs in scenes/ with and without the probe.
 #pragma once
 
+#include <set>
+
 #include "testing.h"
 
 namespace profpack::test {
@@ -11,11 +13,13 @@ struct Setting {
   std::string program = "scenes";
   std::string rates = "heap=1,block=1,mutex=1";
   Confinement confinement;
-  bool allows_region = true;
 };
 
 Arguments plain(const Arguments& scene, const Setting& setting = {});
 Arguments probed(const Arguments& scene, const Setting& setting = {});
+
+// Every system call that the probe may make. A change to this list is a change to its design.
+std::set<std::string> calls_of_the_probe();
 
 // Requires that the scene succeeds, and prints the same with the probe as without it.
 void check_unchanged(const Arguments& scene, const Setting& setting = {});

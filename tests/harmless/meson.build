@@ -1,12 +1,19 @@
-test_sources += files('comparison.cc', 'observed_test.cc', 'rules_test.cc',
-                      'saved_regions_test.cc', 'unchanged_test.cc')
+test_sources += files('comparison.cc', 'filters_test.cc', 'loaders_test.cc', 'observed_test.cc',
+                      'rules_test.cc', 'saved_regions_test.cc', 'transfers_test.cc',
+                      'unchanged_test.cc')
+
+seccomp_dep = dependency('libseccomp')
+executable('confine', 'confine.cc', include_directories: '../targets', dependencies: seccomp_dep)
+executable('transfers', 'transfers.cc', include_directories: '../targets', dependencies: threads_dep)
+# A test compiles it against other libcs. Here it is known only to the linter.
+executable('portable', 'portable.c', dependencies: threads_dep, build_by_default: false)
 
 scenes = static_library(
   'scenes',
   'scenes/allocation.cc', 'scenes/children.cc', 'scenes/costs.cc', 'scenes/every_call.cc',
   'scenes/loader.cc', 'scenes/locks.cc', 'scenes/resources.cc', 'scenes/sampling.cc',
   'scenes/sandboxes.cc', 'scenes/saved_region.cc', 'scenes/scene.cc', 'scenes/signals.cc',
-  'scenes/threads.cc',
+  'scenes/threads.cc', 'scenes/fibers.cc', 'scenes/signal_stacks.cc',
   include_directories: ['../support', '../targets'],
   override_options: ['optimization=0'],
   dependencies: region_layout_dep,
@@ -14,9 +21,10 @@ scenes = static_library(
 neighbour_args = ['-D_GNU_SOURCE', '-fno-builtin']
 
 # Lazy binding would take more stack than any hook.
-executable('scenes', link_whole: scenes, link_args: '-Wl,-z,now', dependencies: threads_dep)
+scene_deps = [threads_dep, cpp.find_library('boost_context', static: true)]
+executable('scenes', link_whole: scenes, link_args: '-Wl,-z,now', dependencies: scene_deps)
 executable('scenes-own-malloc', 'neighbours/locking_allocator.c', c_args: neighbour_args,
-           link_whole: scenes, dependencies: threads_dep)
+           link_whole: scenes, dependencies: scene_deps)
 
 foreach name, build : {
   'locking-allocator': {'source': 'locking_allocator'},

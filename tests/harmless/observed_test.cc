@@ -15,9 +15,7 @@ namespace profpack::test {
 namespace {
 
 void await_timers(const Child& program) {
-  const auto process = Process::open(program.pid());
-  wait_until("the timers to start",
-             [&] { return !read_file_at(process->folder(), "timers").value_or("").empty(); });
+  wait_until("the timers to start", [&] { return has_samplers(program.pid()); });
 }
 
 const Arguments kByTimer{"--only", "cpu,heap", "--cpu-source", "timer", "--cpu-hz", "1000"};
@@ -51,9 +49,7 @@ TEST_CASE("threads that work between sleeps have none cut short, by samples or b
 TEST_CASE("a timer's tick that falls into a stop does not cut a sleep short") {
   Target program{probed({"sleeps_until_input", each_of({"poll", "epoll_wait"})})};
   await_all_asleep(program);
-  siginfo_t tick{};
-  tick.si_code = SI_TIMER;
-  tick.si_value.sival_int = region::kTimerTick;
+  siginfo_t tick = region::signal_for_probe(region::Tick::kSample);
   long sent = -1;
   const auto outcome = ThreadStopper{true}.while_stopped(program.pid(), [&](const StoppedThread&) {
     sent = syscall(SYS_rt_tgsigqueueinfo, program.pid(), program.pid(), region::kSignal, &tick);
@@ -65,14 +61,34 @@ TEST_CASE("a timer's tick that falls into a stop does not cut a sleep short") {
 }
 
 TEST_CASE("a handler installed during a capture sees only its own signal, and the bundle tells") {
-  Target program{probed({"takes_the_signal_on_command"})};
+  Target program{probed({"takes_the_timers_signal_on_command"})};
   OpenCapture window{program, kByTimer};
   await_timers(program);
   program.command("take");
   CHECK(program.fact("received") == 1);
   program.command("reset");
-  CHECK_CONTAINS(window.end()["cpu"].reason, "uses SIGURG itself");
+  CHECK_CONTAINS(window.end()["cpu"].reason, "has taken signal 33");
   CHECK(program.finish().status == 0);
+}
+
+TEST_CASE("a fiber with 512 bytes to spare survives the highest rates and a capture") {
+  Target program{probed({"tight_fiber", each_of({"ucontext", "boost"})})};
+  const OpenedBundle bundle = capture(
+      program, {"--cpu", "300ms", "--cpu-source", "timer", "--cpu-hz", "10000", "--trace", "50ms"},
+      {.refused_syscalls = {SYS_perf_event_open}});
+  for (const std::string name : {"cpu", "allocs", "block", "mutex"}) {
+    CHECK_MESSAGE(bundle.profile(name).under("work_on_fiber").total() > 0, name);
+  }
+  program.send("end\n");
+  CHECK(program.finish().status == 0);
+}
+
+TEST_CASE("the time that perf finds on the probe's own stack is named so" *
+          doctest::skip(!is_root())) {
+  Target program{probed({"does_everything"})};
+  const OpenedBundle bundle = capture(program, {"--cpu", "300ms", "--cpu-hz", "1000"});
+  CHECK(bundle.profile("cpu").under("[profpack probe]").total() > 0);
+  CHECK(bundle.profile("goroutine").under("[profpack probe]").total() == 0);
 }
 
 TEST_CASE("a wait for the allocator's own lock is recorded") {

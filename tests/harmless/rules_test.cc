@@ -12,7 +12,7 @@ namespace {
 
 using Names = std::set<std::string>;
 
-constexpr long kHookStackBytes = 4096;
+constexpr long kHookStackBytes = 256;
 
 Names words_of(const std::string& text) {
   std::istringstream words{text};
@@ -35,14 +35,14 @@ Names matches(const std::string& text, const std::string& pattern) {
   return found;
 }
 
-// None of these locks, allocates or makes a system call.
+// Every libc has these. None locks, allocates or makes a system call.
 const Names kImportsOfHooks = words_of(R"(
-  __errno_location __libc_single_threaded _dl_find_object _r_debug environ __environ getauxval
-  memchr memcmp memcpy memmove memset strlen sigfillset __stack_chk_fail __stack_chk_guard
-  pthread_attr_getstacksize pthread_attr_init pthread_self pthread_setspecific __getauxval)");
-const Names kImportsAtStart = words_of("__register_atfork pthread_key_create pthread_key_delete");
-const Names kImportsOfEngine =
-    words_of("_exit dl_iterate_phdr dlerror dlopen fflush on_exit pthread_detach pthread_sigmask");
+  __errno_location __environ memchr memcmp memcpy memmove memset strlen sigfillset
+  __stack_chk_fail __stack_chk_guard pthread_self __getauxval getpagesize)");
+const Names kImportsAtStart = words_of("dl_iterate_phdr");
+const Names kImportsOfEngine = words_of("_exit fflush");
+const Names kWeakImports =
+    words_of("__libc_single_threaded _dl_debug_addr _dl_find_object _r_debug getauxval");
 
 const Names kExports = words_of(R"(
   malloc calloc realloc reallocarray aligned_alloc memalign posix_memalign valloc pvalloc free
@@ -62,20 +62,16 @@ const Names kExports = words_of(R"(
   sem_wait sem_timedwait sem_clockwait pthread_barrier_wait pthread_once
   pthread_create pthread_join pthread_timedjoin_np pthread_clockjoin_np thrd_create thrd_join
 
-  sigaction __sigaction signal bsd_signal ssignal sysv_signal __sysv_signal sigset sigignore
-  signalfd sigwait sigwaitinfo sigtimedwait sigsuspend ppoll __ppoll_chk pselect epoll_pwait
-  epoll_pwait2
+  sigaction __sigaction signal bsd_signal ssignal sysv_signal __sysv_signal sigset sigaltstack
+  __longjmp_chk
 
   syscall prctl __libc_start_main unshare setns __asan_default_options
   profpack_probe_rates profpack_probe_attach)");
 
-// Where the vDSO cannot tell the time, the clock is a system call.
-const Names kCallsOfHooks = words_of("clock_gettime");
-const Names kCallsToGrow = words_of("clock_gettime prlimit64 mremap munmap madvise");
-const Names kCallsOfAWholeLife = words_of(R"(
-  clock_gettime clock_nanosleep close connect fcntl fstat ftruncate getpid gettid madvise
-  memfd_create mmap mprotect mremap munmap prctl prlimit64 readlink readlinkat rt_sigaction
-  rt_sigprocmask rt_sigreturn sendmsg socket timer_create timer_delete timer_settime)");
+// Where the vDSO cannot tell the time, the clock is a system call. A timer's tick ends in one.
+const Names kCallsOfHooks = words_of("clock_gettime rt_sigreturn");
+const Names kCallsToGrow = words_of("clock_gettime rt_sigreturn prlimit64 mremap munmap madvise");
+const Names kCallsOfAWholeLife = calls_of_the_probe();
 
 // How often a program made each call, in the part of its trace between two things that it printed.
 struct Trace {
@@ -130,8 +126,9 @@ TEST_CASE("the probe imports only what is listed, and binds it at once") {
   allowed.insert(kImportsAtStart.begin(), kImportsAtStart.end());
   allowed.insert(kImportsOfEngine.begin(), kImportsOfEngine.end());
   const Names imports = matches(symbols, R"( U (\w+))");
-  CHECK(imports.contains("_dl_find_object"));
+  CHECK(imports.contains("pthread_self"));
   CHECK(beyond(imports, allowed) == "");
+  CHECK(matches(symbols, R"( [vw] (\w+))") == kWeakImports);
 }
 
 TEST_CASE("the probe exports its hooks, and nothing else") {
@@ -155,6 +152,12 @@ TEST_CASE("allocation and wait hooks make no system call, except to grow the reg
   CHECK(with.counts.at("grow").at("mremap") == 3);
 }
 
+TEST_CASE("in a program that has signal handlers, hooks also block signals as they record") {
+  Trace without{plain({"marks_its_calls", "with a handler"})};
+  const Trace with{probed({"marks_its_calls", "with a handler"})};
+  CHECK(beyond(with.added_to(without, "begin"), kCallsOfHooks) == "rt_sigprocmask ");
+}
+
 TEST_CASE("the probe makes only the listed system calls, and a filter may forbid any of them") {
   // The socket's name is of no running profpack.
   const Setting setting{.rates = "heap=1,block=1,inbox=1"};
@@ -176,9 +179,10 @@ TEST_CASE("the probe makes only the listed system calls, and a filter may forbid
   }
 }
 
-TEST_CASE("a hook or a sample takes at most 4 KiB more of the stack") {
-  const auto without = stack_depths(plain({"stack_depths"}));
-  const auto with = stack_depths(probed({"stack_depths"}));
+TEST_CASE("a hook takes at most 256 bytes more of the stack, and a sample none") {
+  const Arguments scene{"stack_depths", each_of({"with a handler", "without"})};
+  const auto without = stack_depths(plain(scene));
+  const auto with = stack_depths(probed(scene));
   REQUIRE((with.size() == without.size() && with.size() > 30));
   long deepest = 0;
   for (const auto& [call, bytes] : with) {
@@ -186,7 +190,8 @@ TEST_CASE("a hook or a sample takes at most 4 KiB more of the stack") {
     CHECK_MESSAGE(bytes - without.at(call) <= kHookStackBytes, name);
     deepest = std::max(deepest, bytes - without.at(call));
   }
-  CHECK(deepest > 1024);  // its frames alone take that much, so a sample was taken
+  CHECK(deepest > 0);
+  CHECK(with.at(" samples") == without.at(" samples"));
 }
 
 TEST_SUITE_END();

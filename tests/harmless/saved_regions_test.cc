@@ -13,7 +13,7 @@ namespace profpack::region {
 namespace {
 
 static_assert(kVersion == 1, "pin the new version too, and save one of its regions");
-static_assert(kMagic == 0x6b636170666f7270 && kSignal == 23 && kStackWanted == 0x7374636b);
+static_assert(kMagic == 0x6b636170666f7270 && kSignal == 33);
 static_assert(kChunkBytes == 1 << 20 && kMaxChunks == 256 && kMaxDepth == 128);
 static_assert(Frame::kAddressBits == 48 && kOneWait == 256 && sizeof(Creators) == 32'768);
 static_assert(CpuSample::kSlots == 960 && LockWait::kSlots == 20'000);
@@ -33,8 +33,9 @@ constexpr bool kHeader =
 template <typename T = Control>
 constexpr bool kControl =
     are<AT(rates.block_ns), AT(rates.mutex_fraction), AT(rates_when_on), AT(lowest_rates),
-        AT(timer.deadline_ns), AT(timer.period_ns), AT(timer.armed), AT(timer.thread_count),
-        AT(timer.threads), AT(trace_deadline_ns)>(8, 16, 24, 48, 72, 80, 88, 92, 96, 16'480);
+        AT(timer.deadline_ns), AT(timer.period_ns), AT(timer.armed),
+        AT(timer.counts_user_time_only), AT(timer.stacks_deadline_ns), AT(timer.known_filters),
+        AT(trace_deadline_ns)>(8, 16, 24, 48, 72, 80, 88, 92, 96, 104, 16'480);
 template <typename T = Module>
 constexpr bool kModule =
     are<AT(number), AT(fingerprint), AT(bias), AT(code_start), AT(code_end), AT(code_file_offset),
@@ -66,6 +67,8 @@ static_assert(offsetof(Ring, slots) == 8 && offsetof(Creator, site) == 4);
 static_assert(are<kAllocatorBypassed, kSignalTaken, kSandboxed, kEngineWanted, kCoarseClock>(1, 2,
                                                                                              4, 8,
                                                                                              16));
+static_assert(are<kHasTimers, kNoFile, kUnwiped, kDroppedEvents, kNoGrowth>(128, 256, 512, 1024,
+                                                                            2048));
 static_assert(are<kAllocated, kAllocatedBytes, kAllocatedRounding, kLive, kLiveBytes, kLiveRounding,
                   kWaits, kDelayNs, kLiveThreads, kEndedThreads>(0, 1, 2, 3, 4, 5, 0, 1, 0, 1));
 

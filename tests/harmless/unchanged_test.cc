@@ -27,8 +27,21 @@ TEST_CASE("each way to set or ask for a signal's action gives the same answers")
   check_unchanged({each_of({"dispositions", "masks_of_handlers", "resets_every_signal"})});
 }
 
-TEST_CASE("a program that takes the probe's signal, in any way, gets only its own") {
+TEST_CASE("a program that takes SIGURG, in any way, gets only its own") {
   check_unchanged({"takes_the_signal"});
+}
+
+TEST_CASE("a signal that is left at its default does what it would, and urgent data nothing") {
+  check_unchanged({each_of({"gets_every_signal", "gets_urgent_data"})});
+}
+
+TEST_CASE("all threads follow a change of group, and are sampled afterwards") {
+  check_unchanged({"changes_its_group"});
+}
+
+TEST_CASE("handlers run where they would, and a program's alternate stack is its own") {
+  check_unchanged({each_of({"own_alternate_stack", "deep_handler", "recovers_from_overflow",
+                            "handlers_keep_registers", "suspends_for_a_collector"})});
 }
 
 TEST_CASE("a thread that waits for signals gets none of the probe's") {
@@ -145,9 +158,7 @@ TEST_CASE("a tight limit on descriptors, address space or file size is all the p
 TEST_CASE("a program runs on when any of the probe's first system calls is refused") {
   for (const int call : {SYS_memfd_create, SYS_madvise, SYS_ftruncate, SYS_mremap, SYS_prlimit64}) {
     CAPTURE(call);
-    const bool is_vital = call != SYS_mremap;
-    check_unchanged({"forbids_files"},
-                    {.confinement = {.refused_syscalls = {call}}, .allows_region = !is_vital});
+    check_unchanged({"forbids_files"}, {.confinement = {.refused_syscalls = {call}}});
   }
 }
 

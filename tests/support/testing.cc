@@ -111,6 +111,17 @@ void await_all_asleep(const Child& child) {
   });
 }
 
+bool has_samplers(pid_t pid) {
+  constexpr int kAllTimeOfAThread = 6;
+  std::istringstream words{
+      read_file_at(AT_FDCWD, "/proc/" + std::to_string(pid) + "/timers").value_or("")};
+  int clock = 0;
+  for (std::string word; words >> word;) {
+    if (word == "ClockID:" && words >> clock && (clock & 7) == kAllTimeOfAThread) return true;
+  }
+  return false;
+}
+
 bool is_root() { return geteuid() == 0; }
 
 double cpu_ns_of(pid_t pid) {

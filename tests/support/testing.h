@@ -55,6 +55,9 @@ bool is_root();
 // From the kernel's own count.
 double cpu_ns_of(pid_t pid);
 
+// Whether the probe's timers sample the process. Those that only wait for a request do not count.
+bool has_samplers(pid_t pid);
+
 // A target says "ready" when its threads exist, a moment before they are all asleep.
 void await_all_asleep(const Child& child);
 

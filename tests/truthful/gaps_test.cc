@@ -61,7 +61,7 @@ TEST_CASE(
   check(OpenedBundle::from_file("b.tar"));
 }
 
-TEST_CASE("a thread that blocks signals is sampled or listed, and a signal waiter gets nothing") {
+TEST_CASE("a thread that blocks signals is sampled, and a signal waiter gets nothing") {
   const std::string source = each_way_of_sampling();
   const bool is_born_later = source == "timer" && each_of({"before", "in the window"}) != "before";
   Target program{with_probe({target("unseen")})};
@@ -81,13 +81,7 @@ TEST_CASE("a thread that blocks signals is sampled or listed, and a signal waite
   });
   const OpenedBundle bundle = open.end();
   const OpenedProfile cpu = bundle.profile("cpu");
-  if (source == "timer") {
-    CHECK_CONTAINS(bundle["cpu"].reason, "block SIGURG");
-    CHECK_CONTAINS(bundle["cpu"].reason, deaf);
-    CHECK(cpu.under("[unsampled]").total() > 0);
-  } else {
-    CHECK(cpu.under("deaf_work").total() > 0.2 * cpu.total());
-  }
+  CHECK(cpu.where("tid", deaf).under("deaf_work").total() > 0.2 * cpu.total());
   const Result result = program.finish();
   CHECK_MESSAGE(result.status == 0, result.err);
 }

@@ -62,9 +62,9 @@ TEST_CASE("no queued signal is lost or changed by stops, even if the agent is ki
   std::mt19937 random{51};
   unsigned stops = 0;
   for (int round = 0; round < repeats(3, 200); ++round) {
-    stops += capture(program, {"--only", "thread"}, kNoPerf).stops;
+    stops += capture(program, {"--only", "thread", "--stop"}, kNoPerf).stops;
     {
-      const OpenCapture killed{program, {"--only", "cpu", "--cpu-hz", "5000"}, kNoPerf};
+      const OpenCapture killed{program, {"--only", "cpu", "--cpu-hz", "5000", "--stop"}, kNoPerf};
       std::this_thread::sleep_for(random() % 30'000 * 1us);
     }
     CHECK(is_untraced(*process));
@@ -93,15 +93,15 @@ TEST_CASE(
   const auto process = Process::open(program.pid());
   for (int round = 0; round < repeats(2, 60); ++round) {
     const bool ends_stopped = round % 2 == 0;
-    OpenCapture open{program, {"--cpu-hz", "2000", "--no-children"}, kNoPerf};
+    OpenCapture open{program, {"--cpu-hz", "2000", "--no-children", "--stop"}, kNoPerf};
     std::jthread outsider{[&](const std::stop_token& stop) {
       for (bool stops = true; sleep_for(stop, 700us); stops = !stops) {
         program.signal(stops ? SIGSTOP : SIGCONT);
       }
       program.signal(ends_stopped ? SIGSTOP : SIGCONT);
     }};
-    const OpenedBundle dump =
-        capture(program, {"--only", "thread", "--no-children", "--timeout", "20s"}, kNoPerf);
+    const OpenedBundle dump = capture(
+        program, {"--only", "thread", "--no-children", "--timeout", "20s", "--stop"}, kNoPerf);
     outsider = {};
     const OpenedBundle window = open.end();
 

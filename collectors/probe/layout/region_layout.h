@@ -26,9 +26,7 @@ inline constexpr const char* kProbeLibrary = "libprofpack-probe.so";
 inline constexpr const char* kAttachFunction = "profpack_probe_attach";
 inline constexpr const char* kFileName = "profpack-region";
 inline constexpr const char* kSettingsVariable = "PROFPACK_PROBE";
-inline constexpr int kSignal = 23;  // SIGURG: ignored by default, so a stray one kills nothing
-
-inline constexpr int kStackWanted = 0x7374636b;  // as its value: "put your stack in the CPU ring"
+inline constexpr int kSignal = 33;  // of the probe's timers: see timer_signal.h
 
 inline constexpr std::uint64_t kMagic = 0x6b636170666f7270;  // "profpack"
 inline constexpr std::uint32_t kVersion = 1;
@@ -36,7 +34,6 @@ inline constexpr std::uint32_t kChunkBytes = 1 << 20;  // the unit of mapping; n
 inline constexpr std::uint32_t kMaxChunks = 256;
 inline constexpr std::size_t kMaxDepth = 128;
 inline constexpr std::size_t kMaxModules = 4096;
-inline constexpr std::size_t kMaxTimedThreads = 4096;
 
 using Offset = std::uint32_t;
 using TaskName = std::array<char, 16>;
@@ -60,13 +57,16 @@ struct Rates {
 inline constexpr Rates kRatesOff{0, 0, 0};
 inline constexpr Rates kMaxRates{std::uint64_t{1} << 40, 3'600'000'000'000, 1'000'000'000};
 
-// A request for CPU samples by timer. The agent fills it, clears `armed` and sends kSignal.
+// What agents ask of the probe's timers, in a region that has kHasTimers. Deadlines are times of
+// CLOCK_MONOTONIC, which agents keep renewing.
 struct TimerRequest {
-  std::uint64_t deadline_ns;  // CLOCK_MONOTONIC; unless it is renewed, the timers lapse
+  std::uint64_t deadline_ns;  // until then, threads are sampled
   std::uint64_t period_ns;
-  std::uint32_t armed;  // kept by the probe: whether timers are running
-  std::uint32_t thread_count;
-  std::array<std::int32_t, kMaxTimedThreads> threads;
+  std::uint32_t armed;  // set by the probe once it samples; an agent clears it for a new period
+  std::uint32_t counts_user_time_only;
+  std::uint64_t stacks_deadline_ns;  // until then, running threads put their stacks in the ring
+  std::uint32_t known_filters;       // kept by the probe: the seccomp filters that it knows of
+  std::array<std::byte, 16'372> unused;
 };
 
 struct Control {
@@ -102,13 +102,18 @@ struct Injection {
 // call with the loader's lock held. Returns null, or why it cannot start.
 using Attach = const char*(const Rates* rates, const Injection* lease);
 
-enum Flag : std::uint8_t {
+enum Flag : std::uint16_t {
   kAllocatorBypassed = 1,  // the program's malloc comes before the probe's
   kSignalTaken = 2,        // the program uses kSignal itself
-  kSandboxed = 4,          // it added a seccomp filter, so the probe makes no more system calls
+  kSandboxed = 4,          // a seccomp filter forbids the timers
   kEngineWanted = 8,       // the gperftools engine is on, and Header::engine is or will be set
   kPartlyRedirected = 32,  // some calls of the process that it was injected into go past the hooks
   kMissedFree = 64,        // a sampled block was freed by some way that has no hook
+  kHasTimers = 128,       // the probe started with timers, and has them unless a flag above says no
+  kNoFile = 256,          // a seccomp filter forbids a memfd, so the region is anonymous memory
+  kUnwiped = 512,         // a child that is made without libc's fork writes here too
+  kDroppedEvents = 1024,  // the probe had no stack of its own on which to record some event
+  kNoGrowth = 2048,       // a seccomp filter forbids making the region larger
 };
 
 // Entry n is in slot n % kSlots. Its hash covers n too, which tells torn and stale slots.
@@ -228,7 +233,7 @@ struct Site {
 
 struct CpuSample {
   std::uint64_t hash;
-  std::uint64_t cpu_ns;  // 0 for an answer to kStackWanted
+  std::uint64_t cpu_ns;  // 0 for a stack that an agent asked for
   std::int32_t tid;      // 0 for what gperftools took, which knows no threads
   std::uint16_t depth;
   StackEnd end;

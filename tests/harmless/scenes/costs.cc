@@ -33,9 +33,14 @@ long stack_bytes_of(void (*work)()) {
   return stack.end() - std::ranges::find_if(stack, [](char byte) { return byte != kPaint; });
 }
 
+void add_handler_if_asked() {
+  if (std::string_view{argument} == "with a handler") std::signal(SIGHUP, [](int) {});
+}
+
 }  // namespace
 
 SCENE(stack_depths) {
+  add_handler_if_asked();
   const long base = stack_bytes_of([] { keep(gettid()); });
   const auto measure = [&](const char* name, void (*work)()) {
     std::printf("%ld %s\n", stack_bytes_of(work) - base, name);
@@ -43,13 +48,19 @@ SCENE(stack_depths) {
   for (const auto& [name, make] : every_call()) measure(name, make);
   measure("pthread_create", [] { std::thread{churn}.join(); });
   measure("fork", [] { in_child([] {}); });
-  // A handler that does nothing takes the kernel's frame.
-  if (own_region() == nullptr) std::signal(SIGURG, [](int) {});
-  measure("a sample", [] { ask_for_stack(gettid()); });
+  measure("sigaction", [] {
+    static struct sigaction action{};
+    action.sa_handler = [](int) {};
+    action.sa_flags = SA_ONSTACK;
+    sigaction(SIGUSR1, &action, keep(&action));
+  });
+  start_timers();
+  measure("samples", [] { spin(50'000'000); });
 }
 
 // A tracer finds the hooks between the two marks.
 SCENE(marks_its_calls) {
+  add_handler_if_asked();
   const auto& calls = every_call();
   std::puts("begin");
   for (const Call& call : calls) call.make();
@@ -64,5 +75,6 @@ SCENE(lives_a_whole_life) {
   std::thread{churn}.join();
   SHOW(in_child(churn));
   for (int count = 0; count < 100'000; ++count) keep(malloc(24));
-  std::signal(SIGURG, SIG_IGN);
+  std::signal(SIGHUP, [](int) {});
+  churn();
 }

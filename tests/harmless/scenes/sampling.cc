@@ -23,22 +23,14 @@ std::vector<pid_t> own_threads() {
   return tids;
 }
 
-void send(pid_t tid, int code, int value) {
-  siginfo_t info{};
-  info.si_code = code;
-  info.si_value.sival_int = value;
-  syscall(SYS_rt_tgsigqueueinfo, getpid(), tid, region::kSignal, &info);
-}
-
 }  // namespace
 
 region::Header* own_region() {
   std::ifstream maps{"/proc/self/maps"};
   for (std::string line; std::getline(maps, line);) {
-    if (line.find(region::kFileName) != std::string::npos &&
-        line.find(" 00000000 ") != std::string::npos) {
-      return reinterpret_cast<region::Header*>(std::stoull(line, nullptr, 16));
-    }
+    if (line.find(" rw-s 00000000 ") == std::string::npos) continue;
+    auto* header = reinterpret_cast<region::Header*>(std::stoull(line, nullptr, 16));
+    if (header->magic == region::kMagic) return header;
   }
   return nullptr;
 }
@@ -47,10 +39,9 @@ void start_timers() {
   timed_region = own_region();
   if (timed_region == nullptr) return;
   region::TimerRequest& request = timed_region->control.timer;
-  request = {.deadline_ns = UINT64_MAX, .period_ns = 1};
-  for (const pid_t tid : own_threads()) request.threads.at(request.thread_count++) = tid;
-  std::atomic_ref{request.armed} = 0;  // an agent's signal may have come while the list was empty
-  std::raise(region::kSignal);
+  request.period_ns = 1;
+  std::atomic_ref{request.deadline_ns} = UINT64_MAX;
+  std::atomic_ref{request.armed} = 0;
   await_samples();
 }
 
@@ -63,16 +54,15 @@ void await_samples() {
   }
 }
 
-void leave_stale_tick() {
-  if (timed_region != nullptr) send(gettid(), SI_TIMER, region::kTimerTick);
+void ask_for_stack(pid_t tid) {
+  siginfo_t info = region::signal_for_probe(region::Tick::kStackWanted);
+  syscall(SYS_rt_tgsigqueueinfo, getpid(), tid, region::kSignal, &info);
 }
 
-void ask_for_stack(pid_t tid) { send(tid, SI_QUEUE, region::kStackWanted); }
-
 std::jthread signal_storm() {
-  return in_background([] {
+  return in_background([has_probe = own_region() != nullptr] {
     for (const pid_t tid : own_threads()) {
-      if (tid != gettid()) ask_for_stack(tid);
+      if (has_probe && tid != gettid()) ask_for_stack(tid);
     }
     usleep(50);
   });

@@ -8,14 +8,11 @@
 
 profpack::region::Header* own_region();
 
-// For every thread, whatever it blocks, and at the highest rate.
+// For every thread, at the highest rate.
 void start_timers();
 
 // Uses CPU time until the timers have taken some more samples.
 void await_samples();
-
-// Linux before 6.13 delivers a timer's signal even after the timer is gone. This stands in for one.
-void leave_stale_tick();
 
 void ask_for_stack(pid_t tid);
 

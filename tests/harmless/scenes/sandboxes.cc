@@ -1,14 +1,18 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include <algorithm>
 #include <cstring>
+#include <fstream>
 #include <mutex>
 #include <span>
 #include <vector>
 
+#include "direct_call.h"
 #include "sampling.h"
 #include "scene.h"
 
@@ -35,6 +39,11 @@ class Filter {
   void install_in_thread() {
     const sock_fprog program = this->program();
     EXPECT(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
+  }
+
+  void install_unseen() {
+    const sock_fprog program = this->program();
+    EXPECT(profpack::direct_call(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) == 0);
   }
 
   void install_in_all_threads() {
@@ -69,7 +78,45 @@ void ordinary_work(pid_t self, int blocks) {
   tgkill(self, self, SIGURG);
 }
 
+KNOWN void keep_large_block() { keep(malloc(50'000'000)); }
+
+KNOWN void wait_for_held_lock() {
+  pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+  const timespec soon = in_ms(10);
+  pthread_mutex_lock(&mutex);
+  pthread_mutex_timedlock(&mutex, &soon);
+}
+
+KNOWN void compute() {
+  std::puts("ready");
+  for (pollfd input{STDIN_FILENO, POLLIN}; poll(&input, 1, 0) == 0; churn()) spin(1'000'000);
+}
+
 }  // namespace
+
+// Works until its input ends. With the argument "alone" it makes as few calls as it can.
+SCENE(serves) {
+  std::jthread helper;
+  if (std::string_view{argument} != "alone") {
+    tell("pid", getpid());
+    std::signal(SIGHUP, [](int) {});
+    helper = in_background([] { usleep(1000), churn(); });
+    EXPECT(in_child(churn) == 0);
+  }
+  keep_large_block();
+  wait_for_held_lock();
+  compute();
+}
+
+SCENE(looks_for_children) {
+  SHOW(waitpid(-1, nullptr, WNOHANG | __WALL));
+  SHOW(std::ifstream{"/proc/thread-self/children"}.get());
+}
+
+SCENE(confines_itself_unseen) {
+  Filter::killing_for({SYS_timer_create, SYS_prctl}).install_unseen();
+  compute();
+}
 
 SCENE(allows_only_its_own_calls) {
   const pid_t self = getpid();

@@ -55,8 +55,10 @@ std::jthread in_background(std::function<void()> work) {
 }
 
 void await_asleep(pid_t tid) {
-  for (std::string line; line.find(") S ") == std::string::npos; sched_yield()) {
-    std::ifstream stat{"/proc/self/task/" + std::to_string(tid) + "/stat"};
+  for (std::string line;
+       line.find(") S ") == std::string::npos && line.find(") Z ") == std::string::npos;
+       sched_yield()) {
+    std::ifstream stat{"/proc/" + std::to_string(tid) + "/stat"};
     EXPECT(!std::getline(stat, line).fail());
   }
 }

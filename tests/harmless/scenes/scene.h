@@ -41,7 +41,7 @@ int in_child(const std::function<void()>& work);
 int status_of(pid_t child);
 
 std::jthread in_background(std::function<void()> work);
-void await_asleep(pid_t tid);
+void await_asleep(pid_t tid);  // or, for a child, its end
 
 // Runs `work` on a thread, and returns once that sleeps.
 std::jthread asleep_in(std::function<void()> work);

@@ -1,7 +1,9 @@
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -130,7 +132,7 @@ SCENE(resets_every_signal) {
   }
 }
 
-// A timer's signal is already pending, and threads are being born, as the program takes over.
+// Threads are being born and sampled as the program takes over SIGURG.
 SCENE(takes_the_signal) {
   for (const auto& [name, setter] : kSetters) {
     std::puts(name);
@@ -152,36 +154,81 @@ SCENE(takes_the_signal) {
   }
 }
 
-SCENE(takes_the_signal_on_command) {
+// Only a system call by number can do that.
+SCENE(takes_the_timers_signal_on_command) {
   const auto busy = in_background([] { spin(100'000); });
   await_command();
-  std::signal(SIGURG, count_signal);
+  by_system_call(profpack::region::kSignal, count_signal);
   burn_ms(100);
-  std::raise(SIGURG);
+  tgkill(getpid(), gettid(), profpack::region::kSignal);
   tell("received", received);
   await_command();
-  std::signal(SIGURG, SIG_DFL);
+  by_system_call(profpack::region::kSignal, SIG_DFL);
   burn_ms(50);
   await_command();
 }
 
-// Each wait begins with a timer's signal pending.
+// Whether each signal, left at its default, ends the process or a sleep.
+SCENE(gets_every_signal) {
+  for (int signal = 1; signal < NSIG; ++signal) {
+    if (signal >= SIGSTOP && signal <= SIGTTOU) continue;
+    std::array<int, 2> line{};
+    EXPECT(pipe(line.data()) == 0);
+    const pid_t child = fork();
+    if (child == 0) {
+      prctl(PR_SET_DUMPABLE, 0);
+      pollfd input{line[0], POLLIN};
+      _exit(poll(&input, 1, -1) == 1 ? 0 : 1);
+    }
+    await_asleep(child);
+    kill(child, signal);
+    await_asleep(child);
+    EXPECT(write(line[1], "", 1) == 1);
+    SHOW(status_of(child));
+  }
+}
+
+SCENE(gets_urgent_data) {
+  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  auto* name = reinterpret_cast<sockaddr*>(&address);
+  socklen_t size = sizeof address;
+  const int listener = socket(AF_INET, SOCK_STREAM, 0);
+  const int sender = socket(AF_INET, SOCK_STREAM, 0);
+  EXPECT(bind(listener, name, size) == 0 && listen(listener, 1) == 0 &&
+         getsockname(listener, name, &size) == 0 && connect(sender, name, size) == 0);
+  EXPECT(fcntl(accept(listener, nullptr, nullptr), F_SETOWN, getpid()) == 0);
+  start_timers();
+  const auto urging = in_background([=] {
+    EXPECT(send(sender, "!", 1, MSG_OOB) == 1);
+    usleep(1000);
+  });
+  SHOW(usleep(50'000));
+}
+
+// glibc makes each thread follow by the very signal that the timers use.
+SCENE(changes_its_group) {
+  start_timers();
+  const std::array threads{in_background(churn), asleep_in([] { usleep(100'000); })};
+  for (int round = rounds(200); round > 0; --round) EXPECT(setegid(getegid()) == 0);
+  await_samples();
+}
+
+// Each wait begins after ticks that came while the thread blocked all that it can.
 SCENE(waits_for_signals) {
   const sigset_t all = all_signals();
   const std::vector<std::function<void()>> waits{
       [&] { SHOW(sigtimedwait(&all, nullptr, &kLongAgo)); },
       [&] {
-        leave_stale_tick();
-        SHOW(sigtimedwait(&all, nullptr, &kLongAgo));
+        sigset_t pending;
+        sigpending(&pending);
+        SHOW(sigisemptyset(&pending));
       },
       [&] {
-        leave_stale_tick();
         std::raise(SIGRTMIN);
         SHOW(sigwaitinfo(&all, nullptr));
       },
       [&] {
         int signal = 0;
-        leave_stale_tick();
         std::raise(SIGRTMIN);
         SHOW(sigwait(&all, &signal));
         SHOW(signal);
@@ -212,15 +259,10 @@ SCENE(unblocks_while_waiting) {
   block(all_signals());
   burn_ms(10);
   SHOW(ppoll(nullptr, 0, &kMoment, &none));
-  leave_stale_tick();
   SHOW(checked_ppoll(nullptr, 0, &kMoment, &none, 0));
-  leave_stale_tick();
   SHOW(pselect(0, nullptr, nullptr, nullptr, &kMoment, &none));
-  leave_stale_tick();
   SHOW(epoll_pwait(epoll, &event, 1, 1, &none));
-  leave_stale_tick();
   SHOW(epoll_pwait2(epoll, &event, 1, &kMoment, &none));
-  leave_stale_tick();
   std::signal(SIGALRM, count_signal);
   const itimerval soon{{}, {0, 20'000}};
   setitimer(ITIMER_REAL, &soon, nullptr);

@@ -25,6 +25,8 @@ constexpr std::uint64_t kThreads = 8;
 
 struct FreshRegion {
   FreshRegion() {
+    allowed_calls = kAllCalls;
+    arena::learn_host();
     learn_main_program();
     process.header = arena::create();
     REQUIRE(process.header != nullptr);
