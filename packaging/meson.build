@@ -13,7 +13,7 @@ custom_target(
   install_dir: [data_dir / 'bash-completion/completions', data_dir / 'zsh/site-functions',
                 data_dir / 'fish/vendor_completions.d', get_option('mandir')],
 )
-install_data('../README.md', install_dir: doc_dir)
+install_data('../README.md', '../CHANGELOG.md', install_dir: doc_dir)
 install_subdir('../docs', install_dir: doc_dir)
 
 paths = {
