@@ -4,8 +4,8 @@
 
 #include <random>
 
-#include "bad_input.h"
 #include "facts.h"
+#include "one_word.h"
 #include "units.h"
 
 namespace profpack {
@@ -29,10 +29,7 @@ IsCancelled after_last_chance(std::stop_token stop) {
 
 std::optional<std::string> upload_url(const StoreOptions& options) {
   if (!options.upload_file) return options.upload;
-  std::string url = read_first_word(*options.upload_file, "the file of --upload-from");
-  if (!url.empty()) return url;
-  throw BadInput{
-      fmt::format("--upload-from: {} is empty; put the link in it", *options.upload_file)};
+  return read_one_word(*options.upload_file, "the file of --upload-from");
 }
 
 Outbox::Outbox(const std::string& url, fs::path folder, std::string target_key)

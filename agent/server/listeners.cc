@@ -13,6 +13,7 @@
 #include <memory>
 
 #include "bad_input.h"
+#include "one_word.h"
 #include "proc_text.h"
 
 namespace profpack {
@@ -94,12 +95,7 @@ UniqueFd bind_tcp(const std::string& text) {
 
 }  // namespace
 
-std::string read_token(const std::string& path) {
-  std::string token = read_first_word(path, "the token file");
-  if (token.empty())
-    throw BadInput{fmt::format("the token file {} is empty; put a secret in it", path)};
-  return token;
-}
+std::string read_token(const std::string& path) { return read_one_word(path, "the token file"); }
 
 sockaddr_un unix_address(const std::string& path) {
   sockaddr_un address{.sun_family = AF_UNIX};
@@ -112,7 +108,7 @@ sockaddr_un unix_address(const std::string& path) {
 }
 
 Listeners::Listeners(const ListenOptions& options, bool has_target, bool is_service) {
-  if (options.token_file) token_ = read_token(*options.token_file);
+  token_ = options.token_file ? read_token(*options.token_file) : options.token;
   if (is_service && environment("LISTEN_PID") == std::to_string(getpid())) {
     const int count = parse_number<int>(environment("LISTEN_FDS")).value_or(0);
     for (int index = 0; index < count; ++index) {

@@ -20,6 +20,7 @@ struct ListenOptions {
   std::optional<std::string> address;
   std::optional<std::string> token_file;
   bool no_token = false;
+  std::optional<std::string> token;  // the library's, instead of a file
 
   [[nodiscard]] bool names_a_place() const { return socket || address; }
   [[nodiscard]] bool has_details() const {

@@ -1,8 +1,6 @@
 #include "host_server.h"
 
-#include <fmt/format.h>
 #include <profpack/c_api.h>
-#include <sys/mman.h>
 
 #include <array>
 
@@ -25,19 +23,6 @@ std::string in_library_terms(std::string message) {
   return message;
 }
 
-// The host passes the token itself, not a file: the sidecar may have rights that the host has since
-// given up.
-UniqueFd file_with(const std::string& token) {
-  if (token.find_first_of(" \t\r\n") != std::string::npos) {
-    throw BadInput{"the token has white space in it; take that out"};
-  }
-  UniqueFd file{memfd_create("token", MFD_CLOEXEC)};
-  if (write(file.get(), token.data(), token.size()) != std::ssize(token)) {
-    throw_errno("cannot keep the token");
-  }
-  return file;
-}
-
 // After an exec of the host, the sidecar of its last image may hold the port for a moment more.
 std::unique_ptr<Server> bind_patiently(const ListenOptions& options, const TargetSpec& host,
                                        const AgentPolicy& policy) {
@@ -58,8 +43,10 @@ std::unique_ptr<Server> bind_patiently(const ListenOptions& options, const Targe
 HostServer::HostServer(const TargetSpec& host, const std::string& address, const std::string& token,
                        std::uint64_t flags) {
   ListenOptions options{.address = address, .no_token = (flags & PROFPACK_NO_TOKEN) != 0};
-  const UniqueFd token_file = file_with(token);
-  if (!token.empty()) options.token_file = fmt::format("/proc/self/fd/{}", token_file.get());
+  if (token.find_first_of(" \t\r\n") != std::string::npos) {
+    throw BadInput{"the token has white space in it; take that out"};
+  }
+  if (!token.empty()) options.token = token;
   server_ = bind_patiently(
       options, host, {.with_children = false, .with_args = (flags & PROFPACK_WITH_ARGS) != 0});
   const std::string listening_on = server_->describe().back();

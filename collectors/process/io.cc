@@ -72,7 +72,7 @@ std::optional<std::string> read_link_at(int directory, const std::string& path) 
   return std::string(buffer.data(), count);
 }
 
-std::string read_first_word(const std::string& path, const std::string& what) {
+std::vector<std::string> read_words(const std::string& path, const std::string& what) {
   const UniqueFd place = open_at(AT_FDCWD, path, O_PATH);
   if (place) errno = EINVAL;
   const UniqueFd file = reopen_regular(place, O_RDONLY);
@@ -81,15 +81,26 @@ std::string read_first_word(const std::string& path, const std::string& what) {
                                   errno == EINVAL ? "not a regular file" : error_text(errno)),
                       "check its path and permissions"};
   }
-  std::array<char, 8192> buffer;
+  std::array<char, 65'536> buffer;
   std::string_view text{buffer.data(), read_at(file.get(), 0, bytes_of(buffer))};
   if (text.find('\0') != std::string_view::npos) {
     throw Unavailable{fmt::format("{} {} is UTF-16 or binary", what, path),
                       "save it as plain ASCII or UTF-8"};
   }
+  if (text.size() == buffer.size()) {
+    throw Unavailable{fmt::format("{} {} has 64 KiB or more", what, path),
+                      "check that it is the right file"};
+  }
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
-  return std::string{take_word(text, " \t\r\n")};
+  std::vector<std::string> words;
+  while (!text.empty()) {
+    std::string_view line = take_word(text, "\r\n");
+    std::string_view word = take_word(line);
+    if (word.starts_with('#')) continue;
+    for (; !word.empty(); word = take_word(line)) words.emplace_back(word);
+  }
+  return words;
 }
 
 std::vector<int> list_numbers_at(int directory, const std::string& path) {

@@ -247,10 +247,11 @@ Selection await_target(const TargetSpec& spec) {
 
 // The pid is the first word: PostgreSQL's file has more lines after it.
 pid_t read_pidfile(const std::string& path) {
-  const auto pid = parse_number<pid_t>(read_first_word(path, "the pidfile"));
+  const std::vector<std::string> words = read_words(path, "the pidfile");
+  const auto pid = words.empty() ? std::nullopt : parse_number<pid_t>(words.front());
   if (!pid || *pid <= 0) {
     throw Unavailable{fmt::format("the pidfile {} does not start with a pid", path),
-                      "check that it is the right file"};
+                      "check that it is the right file, and has only the number first"};
   }
   return *pid;
 }

@@ -48,7 +48,7 @@ void make_profiler(Words& words) {
   for (int index = 1; index < argc; ++index) {
     const std::string own = argv[index];
     options.binary = options.binary || own == "binary";
-    if (own == "token") options.token = "sesame";
+    if (own == "token") options.token = "#sesame";
     value << ' ' << own;
   }
   profiler = std::make_unique<profpack::Profiler>(options);

@@ -130,7 +130,7 @@ TEST_CASE("the library's server keeps to the agent's rules, and closes at the st
   const std::string address = host.must("address");
   const std::string url = "http://" + address + "/debug/pprof/heap";
   CHECK(get_url(url).status == 401);
-  CHECK(get_url(url, {"-H", "Authorization: Bearer sesame"}).status == 200);
+  CHECK(get_url(url, {"-H", "Authorization: Bearer #sesame"}).status == 200);
 
   LibraryHost second;
   second.must("profiler -pprof " + address);

@@ -1,0 +1,59 @@
+#include "one_word.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "bad_input.h"
+#include "io.h"
+#include "text.h"
+
+namespace profpack {
+namespace {
+
+// As in TOKEN=secret. Base64 and links have an equals sign too, so the name must be a telling one.
+bool starts_with_name(const std::string& word) {
+  constexpr std::array kNames{"token", "secret", "password", "upload", "url", "link"};
+  std::string name = word.substr(0, word.find_first_of("=:"));
+  for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
+  return name.size() < word.size() &&
+         std::ranges::any_of(kNames, [&](const char* known) { return name.ends_with(known); });
+}
+
+// A copy from a web page brings no-break and zero-width spaces along.
+bool has_invisible_character(const std::string& word) {
+  constexpr std::array kSpaces{"\u00a0", "\u200b", "\ufeff"};
+  return printable(word) != word || std::ranges::any_of(kSpaces, [&](const char* space) {
+           return word.find(space) < word.size();
+         });
+}
+
+}  // namespace
+
+std::string read_one_word(const std::string& path, const std::string& what) {
+  const auto refusal = [&](std::string_view cause) {
+    return BadInput{fmt::format("{} {} {}", what, path, cause)};
+  };
+  const std::vector<std::string> words = read_words(path, what);
+  if (words.empty()) {
+    throw refusal("is empty, or has only comments; put the value on a line that has no # in front");
+  }
+  if (words.size() > 1) {
+    throw refusal(fmt::format(
+        "has {} words instead of one; leave only the value, and start each other line with #",
+        words.size()));
+  }
+  const std::string& word = words.front();
+  if (starts_with_name(word)) throw refusal("has a name before the value; leave only the value");
+  if (word.front() == word.back() && (word.front() == '"' || word.front() == '\'')) {
+    throw refusal("has quotes around the value; take them out");
+  }
+  if (has_invisible_character(word)) {
+    throw refusal("has a character that cannot be seen, or is not UTF-8; type the value again");
+  }
+  return word;
+}
+
+}  // namespace profpack
