@@ -5,8 +5,8 @@
 build_packages=(
   g++ meson ninja-build pkg-config protobuf-compiler
   libarchive-dev libboost1.81-dev libcli11-dev libcurl4-openssl-dev libdebuginfod-dev libdeflate-dev
-  libdw-dev libelf-dev libfmt-dev libgoogle-perftools-dev libiberty-dev liblzma-dev libprotobuf-dev
-  libtomlplusplus-dev libzstd-dev libzydis-dev nettle-dev zlib1g-dev
+  libdw-dev libelf-dev libfmt-dev libgoogle-perftools-dev libiberty-dev libinih-dev liblzma-dev
+  libprotobuf-dev libpugixml-dev libtomlplusplus-dev libzstd-dev libzydis-dev nettle-dev zlib1g-dev
 )
 viewer_packages=(golang-go)
 test_packages=(

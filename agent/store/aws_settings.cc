@@ -3,21 +3,18 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <pwd.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <map>
 
+#include "aws_file.h"
 #include "io.h"
-#include "proc_text.h"
-#include "text.h"
 #include "units.h"
 
 namespace profpack {
 namespace {
-
-using Section = std::map<std::string, std::string>;
 
 std::string variable(const char* name) {
   const char* value = secure_getenv(name);
@@ -39,13 +36,8 @@ std::string home() {
   return found != nullptr ? found->pw_dir : "";
 }
 
-std::string path_of(const char* name, const char* usual) {
-  const std::string path = first_given({variable(name), usual});
+std::string expanded(const std::string& path) {
   return path.starts_with("~/") ? home() + path.substr(1) : path;
-}
-
-std::string_view without_comment(std::string_view line) {
-  return trimmed(line.substr(0, std::min(line.find(" #"), line.find(" ;"))));
 }
 
 // A scheduler that starts a task as another user may leave it root's HOME.
@@ -54,43 +46,26 @@ bool is_in_anothers_home(const std::string& path) {
   return path.starts_with(folder + ".aws/") && access(folder.c_str(), X_OK) != 0;
 }
 
-Section read_section(const std::string& path, const std::string& profile) {
-  if (is_in_anothers_home(path)) return {};
-  const auto file = read_file_at(AT_FDCWD, path);
-  if (!file && errno != ENOENT && errno != ENOTDIR) {
+AwsFile read_aws_file(const std::string& path) {
+  if (is_in_anothers_home(path)) return {path, ""};
+  const auto text = read_file_at(AT_FDCWD, path);
+  if (!text && errno != ENOENT && errno != ENOTDIR) {
     throw std::runtime_error{
         fmt::format("cannot read {}: {}; check its permissions", path, error_text(errno))};
   }
-  if (!file) return {};
-  if (file->find('\0') != std::string::npos) {
-    throw std::runtime_error{fmt::format("{} is UTF-16 or binary; save it as UTF-8", path)};
-  }
-  Section section;
-  bool is_inside = false;
-  bool is_in_block = false;  // such as `s3 =`, whose indented keys are one service's
-  for (std::string_view text = without_byte_order_mark(*file); !text.empty();) {
-    const std::string_view whole = take_word(text, "\r\n");
-    const std::string_view line = without_comment(whole);
-    if (line.empty() || line.starts_with('#') || line.starts_with(';')) continue;
-    if (is_in_block && (whole.starts_with(' ') || whole.starts_with('\t'))) continue;
-    is_in_block = line.ends_with('=') && line.find('=') + 1 == line.size();
-    if (line.starts_with('[') && line.ends_with(']')) {
-      std::string_view name = trimmed(line.substr(1, line.size() - 2));
-      if (name.starts_with("profile ")) name = trimmed(name.substr(name.find(' ')));
-      is_inside = name == profile;
-    } else if (const std::size_t equals = line.find('='); is_inside && equals < line.size()) {
-      std::string key{trimmed(line.substr(0, equals))};
-      for (char& letter : key) letter = static_cast<char>(std::tolower(letter));
-      std::string_view value = trimmed(line.substr(equals + 1));
-      if (value.size() > 1 && value.front() == value.back() &&
-          (value[0] == '"' || value[0] == '\'')) {
-        value = value.substr(1, value.size() - 2);
-      }
-      section[key] = value;
-    }
-  }
-  return section;
+  return {path, text.value_or("")};
 }
+
+// AWS's tools disagree on which of the two comes first.
+std::string profile_name() {
+  const std::string usual = variable("AWS_PROFILE");
+  const std::string older = variable("AWS_DEFAULT_PROFILE");
+  if (usual.empty() || older.empty() || usual == older)
+    return first_given({usual, older, "default"});
+  throw std::runtime_error{"AWS_PROFILE and AWS_DEFAULT_PROFILE differ; unset one of them"};
+}
+
+bool is_true(const std::string& value) { return strcasecmp(value.c_str(), "true") == 0; }
 
 // They go into headers.
 void check_is_one_word(const std::string& value, std::string_view what) {
@@ -98,7 +73,7 @@ void check_is_one_word(const std::string& value, std::string_view what) {
   throw std::runtime_error{fmt::format("the {} is not one word of ASCII; copy it again", what)};
 }
 
-std::string region_from(Section& keys) {
+std::string region_from(AwsSection& keys) {
   std::string region = first_given(
       {variable("AWS_REGION"), variable("AWS_DEFAULT_REGION"), keys["region"], "us-east-1"});
   if (std::ranges::all_of(region,
@@ -108,41 +83,96 @@ std::string region_from(Section& keys) {
   throw std::runtime_error{"the store's region is malformed; write one like eu-west-1"};
 }
 
-std::string endpoint_from(Section& keys) {
-  std::string endpoint = first_given(
-      {variable("AWS_ENDPOINT_URL_S3"), variable("AWS_ENDPOINT_URL"), keys["endpoint_url"]});
-  if (!endpoint.empty() || !keys.contains("services")) return endpoint;
-  throw std::runtime_error{
-      "profpack does not read the config file's [services]; set AWS_ENDPOINT_URL_S3"};
+std::string endpoint_in_services(const AwsFile& config, const std::string& name) {
+  if (name.empty()) return "";
+  AwsSection services = config.section("services", name);
+  if (services.empty()) {
+    throw std::runtime_error{
+        "the config file lacks the [services NAME] that the profile names; add it"};
+  }
+  if (services.contains("endpoint_url")) {
+    throw std::runtime_error{"in [services NAME], endpoint_url must be indented below a line s3 ="};
+  }
+  return services["s3.endpoint_url"];
+}
+
+std::string endpoint_from(AwsSection& keys, const AwsFile& config) {
+  std::string endpoint =
+      first_given({variable("AWS_ENDPOINT_URL_S3"), variable("AWS_ENDPOINT_URL")});
+  if (endpoint.empty()) {
+    // The last two are those of the AWS CLI's endpoint plugin.
+    endpoint = first_given({endpoint_in_services(config, keys["services"]), keys["endpoint_url"],
+                            keys["s3.endpoint_url"], keys["s3api.endpoint_url"]});
+  }
+  if (!endpoint.empty() && is_true(first_given({variable("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS"),
+                                                keys["ignore_configured_endpoint_urls"]}))) {
+    throw std::runtime_error{
+        "an endpoint is set, and so is ignore_configured_endpoint_urls or its variable; remove "
+        "one"};
+  }
+  return endpoint;
+}
+
+// A slip that hides an endpoint must not send a bundle to Amazon.
+void check_amazon_is_meant(const AwsSection& keys) {
+  for (const char* name : {"AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"}) {
+    const std::string path = expanded(variable(name));
+    if (path.empty() || access(path.c_str(), F_OK) == 0) continue;
+    throw std::runtime_error{
+        fmt::format("{}: there is no {}; correct it, or give /dev/null", name, path)};
+  }
+  for (const char* key : {"endpoint", "endpoint-url", "aws_endpoint_url"}) {
+    if (!keys.contains(key)) continue;
+    throw std::runtime_error{fmt::format(
+        "the profile has the key {}, which AWS does not know; write endpoint_url", key)};
+  }
 }
 
 AwsSettings credentials_in_variables() {
-  AwsSettings settings{variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY"),
-                       variable("AWS_SESSION_TOKEN")};
+  AwsSettings settings{
+      variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY"),
+      first_given({variable("AWS_SESSION_TOKEN"), variable("AWS_SECURITY_TOKEN")})};
   if (settings.key_id.empty() == settings.secret.empty()) return settings;
   throw std::runtime_error{
       "only one of AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY is set; set both"};
 }
 
+void choose_route(AwsSettings& settings, AwsSection& keys) {
+  settings.addressing_style = keys["s3.addressing_style"];
+  settings.uses_fips =
+      is_true(first_given({variable("AWS_USE_FIPS_ENDPOINT"), keys["use_fips_endpoint"]}));
+  settings.uses_dual_stack = is_true(
+      first_given({keys["s3.use_dualstack_endpoint"], variable("AWS_USE_DUALSTACK_ENDPOINT"),
+                   keys["use_dualstack_endpoint"]}));
+  settings.uses_acceleration = is_true(keys["s3.use_accelerate_endpoint"]);
+  settings.certificates = link_certificates();
+  if (!settings.certificates && !keys["ca_bundle"].empty()) {
+    settings.certificates = expanded(keys["ca_bundle"]);
+  }
+}
+
 }  // namespace
 
 AwsSettings AwsSettings::read() {
-  const std::string profile = first_given({variable("AWS_PROFILE"), "default"});
-  const std::string path = path_of("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials");
+  const std::string profile = profile_name();
+  const std::string path =
+      expanded(first_given({variable("AWS_SHARED_CREDENTIALS_FILE"), "~/.aws/credentials"}));
+  const AwsFile config =
+      read_aws_file(expanded(first_given({variable("AWS_CONFIG_FILE"), "~/.aws/config"})));
+  AwsSection keys = read_aws_file(path).section("profile", profile);
+  keys.merge(config.section("profile", profile));
   AwsSettings settings = credentials_in_variables();
-  const bool needs_file = settings.key_id.empty() || profile != "default";
-  Section keys = needs_file ? read_section(path, profile) : Section{};
-  keys.merge(read_section(path_of("AWS_CONFIG_FILE", "~/.aws/config"), profile));
-  // A setting that is passed over in silence could send a bundle to Amazon instead.
   if (keys.empty() && profile != "default" && !settings.key_id.empty()) {
-    throw std::runtime_error{
-        fmt::format("AWS_PROFILE: the AWS files have no [{}]; correct or unset it", profile)};
+    throw std::runtime_error{fmt::format(
+        "the AWS files have no [{}]; correct or unset AWS_PROFILE or AWS_DEFAULT_PROFILE",
+        profile)};
   }
   if (settings.key_id.empty()) {
     settings = {keys["aws_access_key_id"], keys["aws_secret_access_key"],
-                keys["aws_session_token"]};
+                first_given({keys["aws_session_token"], keys["aws_security_token"]})};
   }
-  settings.endpoint = endpoint_from(keys);
+  settings.endpoint = endpoint_from(keys, config);
+  if (settings.endpoint.empty()) check_amazon_is_meant(keys);
   if (settings.key_id.empty() || settings.secret.empty()) {
     throw std::runtime_error{fmt::format(
         "there are no credentials for the store; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "
@@ -152,10 +182,11 @@ AwsSettings AwsSettings::read() {
   check_is_one_word(settings.key_id, "access key's id");
   check_is_one_word(settings.session_token, "session token");
   settings.region = region_from(keys);
+  choose_route(settings, keys);
   return settings;
 }
 
-std::optional<std::string> store_certificates() {
+std::optional<std::string> link_certificates() {
   const std::string path = variable("AWS_CA_BUNDLE");
   return path.empty() ? std::nullopt : std::optional{path};
 }

@@ -15,10 +15,15 @@ struct AwsSettings {
   std::string secret;
   std::string session_token;
   std::string region;
-  std::string endpoint;  // empty for Amazon's own
+  std::string endpoint;          // empty for Amazon's own
+  std::string addressing_style;  // path, virtual, or else whichever suits the endpoint
+  bool uses_fips = false;        // these three choose among Amazon's endpoints
+  bool uses_dual_stack = false;
+  bool uses_acceleration = false;
+  std::optional<std::string> certificates;
 };
 
-// AWS_CA_BUNDLE.
-std::optional<std::string> store_certificates();
+// AWS_CA_BUNDLE alone, since a signed link belongs to no profile.
+std::optional<std::string> link_certificates();
 
 }  // namespace profpack

@@ -8,8 +8,8 @@
 #include <array>
 
 #include "bad_input.h"
-#include "proc_text.h"
 #include "server_url.h"
+#include "store_reply.h"
 
 namespace profpack {
 namespace {
@@ -28,19 +28,6 @@ std::string encoded(std::string_view text, std::string_view kept = "") {
   return result;
 }
 
-// A listing writes a space as a plus.
-std::string decoded(std::string_view text) {
-  std::string result;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const auto byte =
-        text[at] == '%' ? parse_number<std::uint8_t>(text.substr(at + 1, 2), 16) : std::nullopt;
-    const char plain = text[at] == '+' ? ' ' : text[at];
-    result += byte ? static_cast<char>(*byte) : plain;
-    if (byte) at += 2;
-  }
-  return result;
-}
-
 // A bucket with Object Lock refuses an upload without it.
 std::string md5_header(std::string_view bytes) {
   md5_ctx context{};
@@ -53,22 +40,55 @@ std::string md5_header(std::string_view bytes) {
   return "Content-MD5: " + text;
 }
 
-std::string bucket_url(const std::string& name, const AwsSettings& settings) {
-  if (settings.endpoint.empty()) {
-    const std::string host = fmt::format("s3.{}.amazonaws.com{}", settings.region,
-                                         settings.region.starts_with("cn-") ? ".cn" : "");
-    // Amazon's certificate covers no name with a dot in it.
-    return name.find('.') == std::string::npos ? fmt::format("https://{}.{}", name, host)
-                                               : fmt::format("https://{}/{}", host, name);
+// Some regions are clouds of their own.
+std::string_view domain_of(std::string_view region) {
+  using Cloud = std::pair<std::string_view, std::string_view>;
+  constexpr std::array<Cloud, 6> kClouds{{{"cn-", "amazonaws.com.cn"},
+                                          {"eusc-", "amazonaws.eu"},
+                                          {"us-iso-", "c2s.ic.gov"},
+                                          {"us-isob-", "sc2s.sgov.gov"},
+                                          {"us-isof-", "csp.hci.ic.gov"},
+                                          {"eu-isoe-", "cloud.adc-e.uk"}}};
+  for (const auto& [start, domain] : kClouds) {
+    if (region.starts_with(start)) return domain;
   }
+  return "amazonaws.com";
+}
+
+std::string amazon_url(const std::string& name, const AwsSettings& settings) {
+  // Amazon's certificate covers no name with a dot in it.
+  const bool has_dot = name.find('.') != std::string::npos;
+  const char* stack = settings.uses_dual_stack ? ".dualstack" : "";
+  const std::string_view domain = domain_of(settings.region);
+  if (settings.uses_acceleration) {
+    if (!has_dot && !settings.uses_fips) {
+      return fmt::format("https://{}.s3-accelerate{}.{}", name, stack, domain);
+    }
+    throw std::runtime_error{
+        "use_accelerate_endpoint works neither with FIPS nor with a dot in the bucket's name; "
+        "remove it"};
+  }
+  const std::string host = fmt::format("s3{}{}.{}.{}", settings.uses_fips ? "-fips" : "", stack,
+                                       settings.region, domain);
+  return has_dot || settings.addressing_style == "path" ? fmt::format("https://{}/{}", host, name)
+                                                        : fmt::format("https://{}.{}", name, host);
+}
+
+std::string bucket_url(const std::string& name, const AwsSettings& settings) {
+  if (settings.endpoint.empty()) return amazon_url(name, settings);
   const auto endpoint = ServerUrl::parse(settings.endpoint);
   if (!endpoint || endpoint->user || !endpoint->query.empty()) {
     throw std::runtime_error{
         "the store's endpoint is malformed; set AWS_ENDPOINT_URL to one like https://minio:9000"};
   }
-  const std::string& path = endpoint->path;
-  return fmt::format("{}{}/{}", endpoint->origin(), path.substr(0, path.find_last_not_of('/') + 1),
-                     name);
+  const std::string path = endpoint->path.substr(0, endpoint->path.find_last_not_of('/') + 1);
+  const std::string& host = endpoint->host;
+  const bool is_address =
+      host.starts_with('[') || host.find_first_not_of("0123456789.") > host.size();
+  if (settings.addressing_style != "virtual" || is_address) {
+    return fmt::format("{}{}/{}", endpoint->origin(), path, name);
+  }
+  return fmt::format("{}://{}.{}:{}{}", endpoint->scheme, name, host, endpoint->port, path);
 }
 
 }  // namespace
@@ -124,19 +144,13 @@ void Bucket::list(const std::string& start,
     request.url += fmt::format(
         "?{}encoding-type=url&list-type=2&prefix={}",
         token.empty() ? "" : fmt::format("continuation-token={}&", encoded(token)), encoded(start));
-    const std::string page = ask_store(request, never);
-    // Even a 200 may break off, or hold an error.
-    if (page.find("</ListBucketResult>") == std::string::npos) {
-      throw std::runtime_error{"the store's reply is no list of objects; check its endpoint"};
-    }
-    const bool is_encoded = !texts_of(page, "EncodingType").empty();
-    for (const std::string& key : texts_of(page, "Key")) visit(is_encoded ? decoded(key) : key);
-    if (texts_of(page, "IsTruncated") != std::vector<std::string>{"true"}) return;
-    const auto next = texts_of(page, "NextContinuationToken");
-    if (next.empty() || next.front() == token) {
+    const ListReply page{ask_store(request, never)};
+    for (const std::string& key : page.keys) visit(key);
+    if (!page.is_truncated) return;
+    if (page.next_token.empty() || page.next_token == token) {
       throw std::runtime_error{"the store cut its list short; it must support ListObjectsV2"};
     }
-    token = next.front();
+    token = page.next_token;
   }
 }
 

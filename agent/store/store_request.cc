@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <strings.h>
 
-#include <algorithm>
 #include <map>
 #include <mutex>
 #include <random>
@@ -12,6 +11,7 @@
 #include "bundle.h"
 #include "exchange.h"
 #include "read_limits.h"
+#include "store_reply.h"
 #include "units.h"
 
 namespace profpack {
@@ -81,15 +81,6 @@ std::vector<std::string> headers_of(const StoreRequest& request) {
   return headers;
 }
 
-std::string plain_word(std::string_view xml, std::string_view element) {
-  constexpr std::size_t kLongest = 40;
-  const auto texts = texts_of(xml, element);
-  const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-'; };
-  const bool fits =
-      !texts.empty() && texts[0].size() <= kLongest && std::ranges::all_of(texts[0], is_plain);
-  return fits ? texts[0] : "";
-}
-
 // Only the code is quoted: the rest of an error repeats the request, with its key and signature.
 StoreError refusal(long status, std::string_view body, bool is_signed) {
   static const std::map<std::string_view, std::string_view> kRemedies{
@@ -99,14 +90,14 @@ StoreError refusal(long status, std::string_view body, bool is_signed) {
       {"SignatureDoesNotMatch", "check the secret key"},
       {"ExpiredToken", "renew the credentials"},
       {"RequestTimeTooSkewed", "set this host's clock"}};
-  const std::string code = plain_word(body, "Code");
+  const auto [code, region] = ErrorReply{body};
   std::string remedy = "see the store's log, or try later";
   if (!is_signed && status < 500) {
     remedy = "the link may have expired; ask for a new one";
   } else if (const auto known = kRemedies.find(code); known != kRemedies.end()) {
     remedy = known->second;
   } else if (status / 100 == 3 || code == "AuthorizationHeaderMalformed") {
-    remedy = "set AWS_REGION to the bucket's region " + plain_word(body, "Region");
+    remedy = "set AWS_REGION to the bucket's region " + region;
   } else if (status == 403) {
     remedy =
         "allow these credentials s3:PutObject to upload, s3:ListBucket and s3:GetObject to read";
@@ -127,13 +118,13 @@ StoreError breakdown(const Exchange& exchange) {
   }
 }
 
-bool may_pass(long status, std::string_view body) {
+bool may_pass(const StoreError& error) {
+  const long status = error.status;
   return status == 0 || status == 408 || status == 409 || status == 429 ||
-         (status >= 500 && status != 501) || plain_word(body, "Code") == "RequestTimeout";
+         (status >= 500 && status != 501) || error.code == "RequestTimeout";
 }
 
-// On a refusal, `body` has the reply.
-void ask_once(const StoreRequest& request, const IsCancelled& is_cancelled, std::string& body) {
+std::string ask_once(const StoreRequest& request, const IsCancelled& is_cancelled) {
   const Libcurl& curl = libcurl();
   std::unique_ptr<curl_slist, decltype(curl.slist_free_all)> headers{nullptr, curl.slist_free_all};
   for (const std::string& line : headers_of(request)) {
@@ -142,7 +133,8 @@ void ask_once(const StoreRequest& request, const IsCancelled& is_cancelled, std:
   std::string_view unsent = request.body.value_or("");
   bool has_etag = false;
   const BorrowedConnections connections;
-  Exchange exchange{connections.get(), request.url, kArchiveBytes.left(), store_certificates()};
+  Exchange exchange{connections.get(), request.url, kArchiveBytes.left(),
+                    request.signer ? request.signer->certificates : link_certificates()};
   exchange.set(CURLOPT_HTTPHEADER, headers.get());
   exchange.set(CURLOPT_PATH_AS_IS, 1L);
   exchange.set(CURLOPT_LOW_SPEED_LIMIT, kStalledBytesPerSecond);
@@ -163,7 +155,7 @@ void ask_once(const StoreRequest& request, const IsCancelled& is_cancelled, std:
   while (exchange.step()) {
     if (is_cancelled()) throw StoreError{"it was cancelled; try again", 0};
   }
-  body = exchange.take_body();
+  std::string body = exchange.take_body();
   if (exchange.status() >= 300) throw refusal(exchange.status(), body, request.signer.has_value());
   if (exchange.result() != CURLE_OK) throw breakdown(exchange);
   // A proxy's sign-in page comes with 200 too, and retention would then drop the only copy.
@@ -172,6 +164,7 @@ void ask_once(const StoreRequest& request, const IsCancelled& is_cancelled, std:
         "the reply has no ETag, so it is not a store's; check the endpoint and any proxy",
         exchange.status()};
   }
+  return body;
 }
 
 }  // namespace
@@ -186,14 +179,12 @@ std::string ask_store(const StoreRequest& request, const IsCancelled& is_cancell
   std::random_device random;
   for (int tries = 1;; ++tries) {
     const auto start = Clock::now();
-    std::string body;
     try {
-      ask_once(request, is_cancelled, body);
-      return body;
+      return ask_once(request, is_cancelled);
     } catch (const StoreError& error) {
       // A try that has run into a time limit has kept its caller waiting long enough.
       const bool was_slow = Clock::now() - start >= Exchange::kConnectLimit;
-      if (tries == kTries || was_slow || !may_pass(error.status, body)) throw;
+      if (tries == kTries || was_slow || !may_pass(error)) throw;
       // At random, so that a fleet does not come back in step.
       const double share = std::uniform_real_distribution{0.5, 1.0}(random);
       for (const auto end = Clock::now() + share * kFirstPause * (1 << (tries - 1));
@@ -202,24 +193,6 @@ std::string ask_store(const StoreRequest& request, const IsCancelled& is_cancell
       }
     }
   }
-}
-
-std::vector<std::string> texts_of(std::string_view xml, std::string_view element) {
-  const std::string open = fmt::format("<{}>", element);
-  std::vector<std::string> texts;
-  for (std::size_t at = 0; (at = xml.find(open, at)) != std::string_view::npos;) {
-    at += open.size();
-    std::string_view rest = xml.substr(at, xml.find('<', at) - at);
-    for (std::string& text = texts.emplace_back(); !rest.empty();) {
-      constexpr std::array<std::pair<std::string_view, char>, 5> kEntities{
-          {{"&amp;", '&'}, {"&lt;", '<'}, {"&gt;", '>'}, {"&quot;", '"'}, {"&apos;", '\''}}};
-      const auto* entity = std::ranges::find_if(
-          kEntities, [&](const auto& each) { return rest.starts_with(each.first); });
-      text += entity != kEntities.end() ? entity->second : rest.front();
-      rest.remove_prefix(entity != kEntities.end() ? entity->first.size() : 1);
-    }
-  }
-  return texts;
 }
 
 }  // namespace profpack

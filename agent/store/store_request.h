@@ -37,7 +37,4 @@ struct StoreRequest {
 // Throws StoreError.
 std::string ask_store(const StoreRequest& request, const IsCancelled& is_cancelled);
 
-// The text of each such element, in the flat XML that stores answer with.
-std::vector<std::string> texts_of(std::string_view xml, std::string_view element);
-
 }  // namespace profpack

@@ -6,7 +6,8 @@
 
 namespace profpack::test::fleet {
 
-Store::Store() : Target({"/usr/bin/python3", source_file("tests/fleet/store.py")}) {}
+Store::Store(const Arguments& tls_files)
+    : Target(Arguments{"/usr/bin/python3", source_file("tests/fleet/store.py")} + tls_files) {}
 
 std::string Store::url() const {
   return "http://127.0.0.1:" + std::to_string(static_cast<int>(fact("port")));

@@ -8,7 +8,9 @@
 namespace profpack::test::fleet {
 
 struct Store : Target {
-  Store();
+  // With the files of a certificate and of its key, it speaks TLS.
+  explicit Store(const Arguments& tls_files);
+  Store() : Store(Arguments{}) {}
 
   [[nodiscard]] std::string url() const;
 

@@ -2,7 +2,9 @@
 
 Objects are files under ./objects, and each write of one is a line in ./writes. A line on standard
 input sets the mood: well, 403, 503, mute (stores, and then hangs up), cut (hangs up in mid-body),
-stuck, old (knows no If-None-Match), portal (answers with a web page), or lists (but gives nothing).
+stuck, old (knows no If-None-Match), portal (answers with a web page), lists (but gives nothing), or
+ornate (lists in XML's rarer forms). As a proxy, it tells where a client wants to go, and refuses.
+Its arguments, if any, are a certificate and its key.
 """
 import base64
 import hashlib
@@ -10,6 +12,7 @@ import hmac
 import http.server
 import pathlib
 import re
+import ssl
 import sys
 import threading
 import urllib.parse as url
@@ -81,7 +84,13 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if len(keys) > PAGE:
             token = "&amp;+" + base64.b64encode(keys[PAGE - 1].encode()).decode()
             page += f"<NextContinuationToken>{token}</NextContinuationToken>"
-        self.reply(200, f"<ListBucketResult>{page}</ListBucketResult>".encode())
+        if mood == "ornate":
+            page = "<!-- <Key>gone.tar.gz</Key> -->" + "".join(
+                f"<Contents>\n <Key ><![CDATA[{key}]]></Key>\n</Contents>" if index % 2 else
+                f"<Contents><Key>{key.replace('/', '&#x2F;')}</Key></Contents>"
+                for index, key in enumerate(keys))
+        self.reply(200, b'<?xml version="1.0" encoding="UTF-8"?>\n<ListBucketResult xmlns="s3">' +
+                   f"{page}</ListBucketResult>".encode())
 
     def put(self, file, body):
         if "If-None-Match" in self.headers and mood == "old":
@@ -127,8 +136,16 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
     do_PUT = do_GET
 
+    def do_CONNECT(self):
+        print("no tunnel to", self.path, flush=True)
+        self.reply(403)
+
 
 server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+if sys.argv[1:]:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(*sys.argv[1:])
+    server.socket = context.wrap_socket(server.socket, server_side=True)
 server.handle_error = lambda *_: None
 threading.Thread(target=server.serve_forever, daemon=True).start()
 print(f"port {server.server_port}\nready", flush=True)

@@ -203,22 +203,15 @@ TEST_CASE_FIXTURE(Uploading, "a store that lists but gives nothing fails a merge
   CHECK_CONTAINS(result.err, "s3:GetObject");
 }
 
-TEST_CASE_FIXTURE(Uploading, "no setting of the AWS files is passed over in silence") {
-  fs::create_directory(".aws");
-  write_file(".aws/config",
-             "[profile a]\nregion = eu-west-1\nsqs =\n  region = no region\n"
-             "[profile b]\nservices = mine\n");
-  const auto upload_as = [&](const std::string& profile, const Arguments& more = {}) {
-    return run(store.client(capture({"--dir", "kept", "--upload", "s3://bucket"}),
-                            Arguments{"AWS_PROFILE=" + profile, "AWS_ACCESS_KEY_ID=key-id",
-                                      "AWS_SECRET_ACCESS_KEY=very/secret+key"} +
-                                more));
-  };
-  CHECK(upload_as("a").status == 0);
-  CHECK_CONTAINS(upload_as("typo").err, "no [typo]");
-  // Should the guard fail, the proxy keeps the request on this machine.
-  CHECK_CONTAINS(upload_as("b", {"AWS_ENDPOINT_URL=", "https_proxy=" + store.url()}).err,
-                 "[services]");
+TEST_CASE_FIXTURE(Uploading, "a listing is read as XML, and a web page is none") {
+  for (int count = 0; count < 2; ++count) REQUIRE(capture_into_folder().status == 0);
+  store.command("ornate");
+  const Result result = run(store.client({"show", "s3://bucket"}));
+  CHECK_MESSAGE(result.status == 0, result.err);
+  CHECK_CONTAINS(result.out, "merged from 2 bundles");
+  CHECK(!contains(result.out + result.err, "gone"));
+  store.command("portal");
+  CHECK_CONTAINS(run(store.client({"show", "s3://bucket"})).err, "no list of objects");
 }
 
 TEST_CASE_FIXTURE(Uploading, "run uploads its last bundle, and exits as its command did") {
