@@ -174,10 +174,25 @@ std::string place_of(const manifest::Finding& finding, const manifest::Manifest&
   return joined({finding.host(), tells_pid ? fmt::format("pid {}", finding.pid()) : ""});
 }
 
+std::string failure_of(const manifest::Manifest& manifest) {
+  const auto& profiles = manifest.profiles();
+  const auto has_failed = [](const manifest::Profile& entry) { return entry.status() == "failed"; };
+  const auto is_missing = [&](const manifest::Profile& entry) {
+    return has_failed(entry) || entry.status() == "unavailable";
+  };
+  if (profiles.empty() || !std::ranges::all_of(profiles, is_missing)) return "";
+  // Some are unavailable on a good day too, so one that failed tells more.
+  const auto failed = std::ranges::find_if(profiles, has_failed);
+  const manifest::Profile& told = failed != profiles.end() ? *failed : profiles[0];
+  return joined({"no profile could be collected", joined({told.reason(), told.remedy()}, "; ")},
+                ": ");
+}
+
 std::string all_clear(const manifest::Manifest& manifest) {
   const auto is_alarm = [](const auto& finding) { return severity_of(finding) != Severity::kInfo; };
   const std::optional<Death> death = death_of(manifest);
-  if (std::ranges::any_of(manifest.findings(), is_alarm)) return "";
+  if (std::ranges::any_of(manifest.findings(), is_alarm) || !failure_of(manifest).empty())
+    return "";
   if (death && death->severity != Severity::kInfo) return "";
   // The system is described by the same captures that look for faults.
   if (manifest.has_system()) return "No alarm in what was collected.";

@@ -35,6 +35,9 @@ std::vector<const manifest::Finding*> ranked_findings(const manifest::Manifest& 
 // "db1, pid 812", where the bundle has more than one of either.
 std::string place_of(const manifest::Finding& finding, const manifest::Manifest& manifest);
 
+// "no profile could be collected: <why>; <remedy>". Empty if one was, or none was asked for.
+std::string failure_of(const manifest::Manifest& manifest);
+
 // What to say in place of alarms. A bundle that nobody checked is not called healthy.
 std::string all_clear(const manifest::Manifest& manifest);
 

@@ -207,6 +207,9 @@ Markup vitals_list(const manifest::Manifest& manifest) {
 
 Markup findings_section(const manifest::Manifest& manifest) {
   Markup list;
+  if (const std::string failure = failure_of(manifest); !failure.empty()) {
+    list.add("{}", bare_finding(Severity::kCritical, failure));
+  }
   if (const auto death = death_of(manifest))
     list.add("{}", bare_finding(death->severity, death->text));
   if (const std::string text = all_clear(manifest); !text.empty()) {

@@ -190,6 +190,7 @@ class Summary {
 
  private:
   void write_findings() {
+    screen_.paragraph("FAILED", failure_of(manifest_), Ink::kRed);
     const std::optional<Death> death = death_of(manifest_);
     if (death) screen_.paragraph(label_of(death->severity), death->text, ink_of(death->severity));
     screen_.paragraph("Findings", all_clear(manifest_));
