@@ -8,6 +8,7 @@
 #include "capture_contents.h"
 #include "common_options.h"
 #include "console.h"
+#include "facts.h"
 #include "interrupts.h"
 #include "job.h"
 #include "outbox.h"
@@ -61,40 +62,45 @@ class Errand {
 
   int run(const std::stop_token& cancel) {
     Bundle bundle;
-    BundleStore::Saved saved;
     counting_failure([&] {
-      const auto claim = store().claim(job_.target.pid_or_name.value_or(""));
+      const auto claim = store().claim(work());
       std::optional<ProgressBar> progress;
       if (!options_.reporting.quiet)
         progress.emplace(request_.cpu_window + request_.trace_window, cancel);
       bundle = take(cancel);
-      saved = store().save(bundle);
+      saved_ = store().save(bundle);
     });
     statsd_.count_bundle(bundle.manifest);
-    path_ = saved.path;
 
     const bool is_whole = std::ranges::all_of(
         bundle.manifest.profiles(),
         [](const manifest::Profile& profile) { return profile.status() == "ok"; });
     const bool fails = options_.reporting.strict && !is_whole;
     if (!options_.reporting.quiet || fails) print_closing_lines(bundle.manifest);
-    if (!saved.pruned.trouble.empty()) print_error(saved.pruned.trouble);
-    if (!options_.reporting.quiet && saved.path) std::puts(saved.path->c_str());
-    return fails ? kIncomplete : kSuccess;
+    const std::string failure = failure_of(bundle.manifest);
+    if (!failure.empty()) print_error(joined({saved_.path.value_or(""), failure}, ": "));
+    if (!options_.reporting.quiet && saved_.path) std::puts(saved_.path->c_str());
+    return fails || !failure.empty() ? kIncomplete : kSuccess;
   }
 
-  // False if there is a bundle to upload, and that fails.
-  bool upload(const std::stop_token& cancel) {
-    Outbox* outbox = store().outbox();
-    if (outbox == nullptr || !path_) return true;
+  // As BundleStore::deliver.
+  bool deliver(const std::stop_token& cancel) {
     std::fflush(stdout);
-    return outbox->send_now(*path_, cancel, console_log(options_.reporting.quiet));
+    return store().deliver(saved_, cancel, console_log(options_.reporting.quiet));
   }
 
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the constructor fills it or throws
   BundleStore& store() { return *store_; }
 
  private:
+  // What tells this job from another one for the same folder and limits.
+  [[nodiscard]] std::string work() const {
+    std::string text = fmt::format("{} {} {}", job_.target.pid_or_name.value_or(""),
+                                   request_.cpu_window.count(), request_.trace_window.count());
+    for (const Collector* collector : request_.collectors) text.append(" ").append(collector->name);
+    return text;
+  }
+
   void counting_failure(const std::function<void()>& work) const {
     try {
       work();
@@ -120,7 +126,7 @@ class Errand {
   std::optional<UrlTarget> remote_;
   Statsd statsd_;
   std::optional<BundleStore> store_;
-  std::optional<std::string> path_;
+  BundleStore::Saved saved_;
 };
 
 Moment start_time(const std::string& text) {
@@ -185,7 +191,7 @@ int capture(const CaptureOptions& options) {
   }
   // Last, so that a slow store delays no capture.
   for (Errand& errand : errands) {
-    if (!errand.upload(interrupts.cancel()) && status != kFailure) status = kNotUploaded;
+    if (!errand.deliver(interrupts.cancel()) && status != kFailure) status = kNotUploaded;
   }
   return status;
 }

@@ -45,7 +45,7 @@ Options folder_options(Job& job) {
          Options{
              {"dir", &job.store.dir, "DIR",
               "Write bundles into this folder, which is made if need be", 0, kPlaceChoice},
-             {"keep", &job.store.keep, "N", "Keep at most this many of the target's bundles there"},
+             {"keep", &job.store.keep, "N", "Keep at most this many of this job's bundles there"},
              {"max-age", &job.store.max_age, "DURATION", "Remove those that are older, as in 7d"},
              {"max-size", &job.store.max_size, "SIZE", "Keep them within this size in all"},
              {"statsd", &job.statsd, "ADDRESS",

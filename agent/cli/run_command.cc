@@ -10,9 +10,9 @@
 #include "child_command.h"
 #include "common_options.h"
 #include "console.h"
+#include "facts.h"
 #include "interrupts.h"
 #include "job.h"
-#include "outbox.h"
 #include "pack.h"
 #include "probe_environment.h"
 #include "server.h"
@@ -210,16 +210,15 @@ class Run {
   int save(const Bundle& bundle) {
     const BundleStore::Saved saved = store_->save(bundle);
     statsd_.count_bundle(bundle.manifest);
-    if (!saved.pruned.trouble.empty()) print_error(saved.pruned.trouble);
     const bool fails =
         options_.reporting.strict && !is_whole(bundle.manifest, options_.job.request);
     if (!options_.reporting.quiet || fails) {
       print_closing_lines(bundle.manifest);
       print_status(saved.path.value_or("") + "\n");
     }
-    Outbox* outbox = store_->outbox();
-    if (outbox != nullptr && !outbox->send_now(saved.path.value_or(""), {}, log_))
-      return kNotUploaded;
+    const std::string failure = failure_of(bundle.manifest);
+    if (!failure.empty()) print_error(joined({saved.path.value_or(""), failure}, ": "));
+    if (!store_->deliver(saved, {}, log_)) return kNotUploaded;
     return fails ? kIncomplete : kSuccess;
   }
 

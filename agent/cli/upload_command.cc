@@ -6,6 +6,7 @@
 #include "interrupts.h"
 #include "job.h"
 #include "outbox.h"
+#include "stored_bundle.h"
 
 namespace profpack {
 namespace {

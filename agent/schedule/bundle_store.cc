@@ -4,8 +4,10 @@
 #include <sys/stat.h>
 
 #include "bad_input.h"
+#include "facts.h"
 #include "gzip.h"
 #include "outbox.h"
+#include "stored_bundle.h"
 #include "units.h"
 
 namespace profpack {
@@ -13,7 +15,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr Duration kRunPatience = 1s;
+constexpr Duration kRunPatience = 50ms;
+constexpr Duration kLongestOverlap = 1min;
 constexpr Duration kWritePatience = 30s;
 
 Retention retention_of(const StoreOptions& options) {
@@ -31,7 +34,7 @@ Retention retention_of(const StoreOptions& options) {
     throw BadInput{fmt::format("{} prunes a folder; name it with --dir",
                                limits.keep ? "--keep" : first_other)};
   }
-  return limits;
+  return options.dir ? limits : Retention{};
 }
 
 void make_folder(const fs::path& folder) {
@@ -85,46 +88,61 @@ BundleStore::BundleStore(const StoreOptions& options, std::string_view target_na
   if (options.file == "-") throw BadInput{"--upload sends a file; give -o a name instead of -"};
   // Bundles with their default names wait in the current folder too.
   const fs::path queue = options.dir ? folder_ : fs::path{options.file ? "" : "."};
-  outbox_ = std::make_shared<Outbox>(*url, queue, key_);
+  outbox_ = std::make_shared<Outbox>(*url, queue, key_, retention_.text());
 }
 
-std::unique_ptr<LockFile> BundleStore::claim(std::string_view instance) const {
+std::unique_ptr<LockFile> BundleStore::claim(std::string_view work) const {
   if (folder_.empty()) return nullptr;
-  auto lock = std::make_unique<LockFile>(folder_, short_hash(key_ + std::string{instance}) + "-run",
-                                         kRunPatience);
-  if (!*lock) {
+  const std::string job = short_hash(fmt::format("{} {} {}", key_, retention_.text(), work));
+  auto lock = std::make_unique<LockFile>(folder_, job + "-run", kRunPatience);
+  // Runs that start in the same minute are two of cron's lines, however alike.
+  if (!*lock && lock->age() >= kLongestOverlap) {
     throw std::runtime_error{fmt::format(
-        "another capture of this target into {} is still running, so this one is skipped; "
+        "the same capture into {} began {} ago and is still running, so this one is skipped; "
         "wait for it, or shorten --cpu",
-        folder_.string())};
+        folder_.string(), about_duration(lock->age()))};
   }
   return lock;
 }
 
 BundleStore::Saved BundleStore::save(const Bundle& bundle) {
-  const std::string archive = destination_.compression() == Compression::kGzip
-                                  ? gzip(write_archive(bundle.entries, Compression::kNone),
-                                         retention_mark(key_, bundle.manifest.cause().kind(),
-                                                        outbox_ ? outbox_->upload_key() : ""))
-                                  : write_archive(bundle.entries, destination_.compression());
+  const manifest::Manifest& manifest = bundle.manifest;
+  const Mark mark{.target_key = key_,
+                  .cause_kind = manifest.cause().kind(),
+                  .limits = retention_.text(),
+                  .has_failed = !failure_of(manifest).empty(),
+                  .upload_key = outbox_ ? outbox_->upload_key() : ""};
+  const std::string archive =
+      destination_.compression() == Compression::kGzip
+          ? gzip(write_archive(bundle.entries, Compression::kNone), mark.text())
+          : write_archive(bundle.entries, destination_.compression());
   const std::scoped_lock lock{saving_};
-  if (folder_.empty()) return {destination_.write(archive, default_file_name(bundle.manifest))};
+  if (folder_.empty()) return {destination_.write(archive, default_file_name(manifest))};
 
   make_folder(folder_);  // an agent can outlive a clean-up
   clear_leftovers(folder_);
-  // Two writers that pruned at once could each remove the other's new bundle.
+  // In turn, so that the files' times tell which came later.
   const LockFile turn{folder_, key_ + "-write", kWritePatience};
-  Saved saved{destination_.write(archive, name_in_folder(bundle.manifest))};
-  if (!retention_.has_limit()) return saved;
+  return {destination_.write(archive, name_in_folder(manifest)), manifest.processes(0).name()};
+}
+
+Pruned BundleStore::prune(const Saved& newest, Unsent unsent) const {
+  if (!retention_.has_limit() || !newest.path) return {};
   try {
+    // Two writers that pruned at once could each remove the other's new bundle.
+    const LockFile turn{folder_, key_ + "-write", kWritePatience};
     if (!turn) throw std::runtime_error{"another profpack is stuck writing there"};
-    const auto& processes = bundle.manifest.processes();
-    saved.pruned = prune(saved.path.value_or(""), key_,
-                         processes.empty() ? "" : processes[0].name(), retention_);
+    return profpack::prune(*newest.path, key_, newest.process_name, retention_, unsent);
   } catch (const std::exception& error) {
-    saved.pruned.trouble = fmt::format("cannot prune {}: {}", folder_.string(), error.what());
+    return {.troubles = {fmt::format("cannot prune {}: {}", folder_.string(), error.what())}};
   }
-  return saved;
+}
+
+bool BundleStore::deliver(const Saved& newest, const std::stop_token& cancel, const Log& log) {
+  const bool is_sent = !outbox_ || !newest.path || outbox_->send_now(*newest.path, cancel, log);
+  const Pruned pruned = prune(newest, Unsent::kDropped);
+  for (const std::string& trouble : pruned.troubles) log.error(trouble);
+  return is_sent && !pruned.met_unsent;
 }
 
 }  // namespace profpack

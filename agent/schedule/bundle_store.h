@@ -3,6 +3,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <stop_token>
 #include <string>
 
 #include "bundle.h"
@@ -14,6 +15,7 @@
 namespace profpack {
 
 class Outbox;
+struct Log;
 
 // As they were typed.
 struct StoreOptions {
@@ -36,15 +38,22 @@ class BundleStore {
   // Tries the place out. Throws BadInput, or std::runtime_error if it cannot be written.
   BundleStore(const StoreOptions& options, std::string_view target_name);
 
-  // Keeps other runs for the same `instance` of the target out, for as long as the result lives.
-  // Throws if one is under way.
-  [[nodiscard]] std::unique_ptr<LockFile> claim(std::string_view instance) const;
+  // Keeps the runs of a slow job from piling up, for as long as the result lives. Throws if a run
+  // with these limits and this `work` has been under way for a minute.
+  [[nodiscard]] std::unique_ptr<LockFile> claim(std::string_view work) const;
 
   struct Saved {
     std::optional<std::string> path;  // none for standard output
-    Pruned pruned;
+    std::string process_name;
   };
+  // Removes nothing: `prune` or `deliver` must follow.
   Saved save(const Bundle& bundle);
+
+  [[nodiscard]] Pruned prune(const Saved& newest, Unsent unsent) const;
+
+  // Uploads that bundle and those that wait, and only then prunes.
+  // False if that one was not uploaded, or another was dropped before it was.
+  bool deliver(const Saved& newest, const std::stop_token& cancel, const Log& log);
 
   // Where saved bundles wait for their upload. Null without --upload.
   [[nodiscard]] Outbox* outbox() const { return outbox_.get(); }

@@ -35,6 +35,7 @@ LockFile::LockFile(const fs::path& folder, std::string_view name, Duration patie
     }
     // On a file system without locks, a bundle matters more than taking turns.
     if (take_hold_of(file) || errno == ENOLCK || errno == ENOSYS) {
+      futimens(file.get(), nullptr);  // a killed owner may have left it long ago
       file_ = std::move(file);
       return;
     }
@@ -44,6 +45,12 @@ LockFile::LockFile(const fs::path& folder, std::string_view name, Duration patie
 
 LockFile::~LockFile() {
   if (file_) unlink(path_.c_str());
+}
+
+Duration LockFile::age() const {
+  std::error_code error;
+  const auto taken = fs::last_write_time(path_, error);
+  return error ? 0ns : fs::file_time_type::clock::now() - taken;
 }
 
 void clear_leftovers(const fs::path& folder) {

@@ -19,6 +19,9 @@ class LockFile {
 
   explicit operator bool() const { return static_cast<bool>(file_); }
 
+  // For how long its owner has had it; 0 if it has none.
+  [[nodiscard]] Duration age() const;
+
  private:
   std::filesystem::path path_;
   UniqueFd file_;

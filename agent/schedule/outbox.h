@@ -7,6 +7,7 @@
 #include <mutex>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "recorder.h"
 #include "uploader.h"
@@ -17,7 +18,8 @@ namespace profpack {
 class Outbox {
  public:
   // Without a folder, nothing waits in it. Throws BadInput.
-  Outbox(const std::string& url, std::filesystem::path folder, std::string target_key);
+  Outbox(const std::string& url, std::filesystem::path folder, std::string target_key,
+         std::string limits);
 
   [[nodiscard]] bool takes_one_bundle() const { return uploader_.takes_one_bundle(); }
 
@@ -29,7 +31,10 @@ class Outbox {
 
   // Sends whatever is or comes to be in the folder, and backs off while the store fails.
   void keep_sending(const std::stop_token& stop, const Log& log);
-  void announce_bundle();
+  // With `after_try`, it cuts any back-off short, and calls that when the store has had its chance.
+  void announce_bundle(std::function<void()> after_try = nullptr);
+  // Whether one round of sending has been going on for too long to be waited for.
+  [[nodiscard]] bool is_behind();
 
  private:
   void send(const std::filesystem::path& path, const IsCancelled& is_cancelled, const Log& log);
@@ -39,10 +44,13 @@ class Outbox {
   Uploader uploader_;
   std::filesystem::path folder_;
   std::string target_key_;
+  std::string limits_;
   std::string upload_key_;
   std::mutex mutex_;
   std::condition_variable_any has_news_;
   bool is_announced_ = false;
+  std::vector<std::function<void()>> after_try_;
+  std::optional<Clock::time_point> round_start_;
   std::set<std::filesystem::path> given_up_;
 };
 

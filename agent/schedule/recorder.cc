@@ -4,6 +4,7 @@
 #include <malloc.h>
 
 #include "bad_input.h"
+#include "facts.h"
 #include "outbox.h"
 #include "pack.h"
 
@@ -15,6 +16,11 @@ constexpr Duration kRetryPause = 2s;
 std::string text_of(const manifest::Cause& cause) { return cause.kind() + ", " + cause.text(); }
 
 }  // namespace
+
+std::string without_digits(std::string trouble) {
+  std::erase_if(trouble, [](unsigned char letter) { return std::isdigit(letter) != 0; });
+  return trouble;
+}
 
 Recorder::Recorder(const StoreOptions& store, std::string target_name, Log log, Statsd statsd)
     : name_(std::move(target_name)),
@@ -43,7 +49,6 @@ void Recorder::record(const manifest::Cause& cause, const std::function<Contents
     Contents contents = take();
     *contents.manifest.mutable_cause() = cause;
     save(bundle.emplace(pack(std::move(contents))));
-    std::ignore = is_news("");
   } catch (const std::exception& error) {
     statsd_.count_failure(cause.kind());
     const bool is_kept = bundle && cause.kind() == "death";
@@ -76,17 +81,44 @@ void Recorder::save(const Bundle& bundle) {
   const BundleStore::Saved saved = store_.save(bundle);
   statsd_.count_bundle(bundle.manifest);
   if (metrics_ != nullptr) metrics_->count_profiles(bundle.manifest);
-  if (!saved.pruned.trouble.empty()) log_.error(saved.pruned.trouble);
 
-  std::string line = text_of(bundle.manifest.cause()) + ": wrote " + saved.path.value_or("");
+  // A bundle that waits outlives the limits until the store has been tried once more.
+  Outbox* outbox = store_.outbox();
+  const bool spares = outbox != nullptr && !outbox->is_behind();
+  const Pruned pruned = prune(saved, spares ? Unsent::kSpared : Unsent::kDropped);
+  tell_of(bundle.manifest, saved.path.value_or(""), pruned.removed);
+  if (spares && pruned.met_unsent) {
+    outbox->announce_bundle([this, saved] {
+      const std::size_t removed = prune(saved, Unsent::kDropped).removed;
+      if (removed > 0) tell(fmt::format("removed {} older", removed));
+    });
+  } else if (outbox != nullptr) {
+    outbox->announce_bundle();
+  }
+}
+
+Pruned Recorder::prune(const BundleStore::Saved& newest, Unsent unsent) const {
+  Pruned pruned = store_.prune(newest, unsent);
+  for (const std::string& trouble : pruned.troubles) log_.error(trouble);
+  return pruned;
+}
+
+void Recorder::tell_of(const manifest::Manifest& manifest, const std::string& path,
+                       std::size_t removed) {
+  std::string line = text_of(manifest.cause()) + ": wrote " + path;
   std::vector<std::string> lacking;
-  for (const manifest::Profile& profile : bundle.manifest.profiles()) {
+  for (const manifest::Profile& profile : manifest.profiles()) {
     if (!profile.has_path()) lacking.push_back(profile.name());
   }
   if (!lacking.empty()) line += fmt::format(" without {}", fmt::join(lacking, ", "));
-  if (saved.pruned.removed > 0) line += fmt::format("; removed {} older", saved.pruned.removed);
-  tell(line);
-  if (store_.outbox() != nullptr) store_.outbox()->announce_bundle();
+  if (removed > 0) line += fmt::format("; removed {} older", removed);
+  const std::string failure = failure_of(manifest);
+  const bool is_due = is_news(failure) || manifest.cause().kind() != "timer";
+  if (!failure.empty() && is_due) {
+    log_.error(fmt::format("{}: {}; {}", name_, line, failure));
+  } else {
+    tell(line);
+  }
 }
 
 void Recorder::tell(std::string_view event) const {
@@ -94,8 +126,9 @@ void Recorder::tell(std::string_view event) const {
 }
 
 bool Recorder::is_news(const std::string& failure) {
-  const std::scoped_lock lock{mutex_};
-  return std::exchange(last_failure_, failure) != failure;
+  const std::scoped_lock lock{failure_mutex_};
+  const std::string gist = without_digits(failure);
+  return std::exchange(last_failure_, gist) != gist;
 }
 
 }  // namespace profpack

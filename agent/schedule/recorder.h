@@ -17,6 +17,9 @@ struct Log {
   std::function<void(std::string_view)> error;
 };
 
+// The same for two messages that differ only in a pid, or in how long the failure took.
+std::string without_digits(std::string trouble);
+
 // Takes bundles that nobody waits for: each ends as a file and one line in the log, or as one line
 // that says why not. Thread-safe.
 class Recorder {
@@ -39,6 +42,8 @@ class Recorder {
 
  private:
   void save(const Bundle& bundle);
+  void tell_of(const manifest::Manifest& manifest, const std::string& path, std::size_t removed);
+  [[nodiscard]] Pruned prune(const BundleStore::Saved& newest, Unsent unsent) const;
   [[nodiscard]] bool is_news(const std::string& failure);
 
   std::string name_;
@@ -46,8 +51,9 @@ class Recorder {
   Log log_;
   Statsd statsd_;
   Metrics* metrics_ = nullptr;
-  std::mutex mutex_;
+  std::mutex failure_mutex_;
   std::string last_failure_;
+  std::mutex mutex_;
   std::optional<Bundle> unsaved_;
   Clock::time_point retry_at_;
   std::jthread uploader_;

@@ -2,90 +2,31 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/stat.h>
 
 #include <algorithm>
-#include <array>
 #include <ctime>
 #include <map>
-#include <vector>
+#include <set>
 
+#include "bundle.h"
+#include "facts.h"
 #include "process.h"
+#include "stored_bundle.h"
 
 namespace profpack {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kSuffix = ".tar.gz";
-constexpr std::string_view kUploadMark = " upload ";
-constexpr std::string_view kReceiptPrefix = ".uploaded-";
+constexpr std::string_view kNoLimit = "none";
 
-enum class Worth : std::uint8_t { kExpired, kRoutine, kAlarm, kDeath };
+enum class Worth : std::uint8_t { kFailed, kRoutine, kAlarm, kDeath };
 
-struct StoredBundle {
-  fs::path path;
-  std::time_t taken = 0;  // from its name, which survives a copy as the file's own time does not
-  pid_t pid = 0;
-  Worth worth = Worth::kRoutine;
-  std::uint64_t bytes = 0;
-  Duration modified{};
-  std::string upload_key;
-  bool is_unsent = false;
-};
-
-// profpack-<name>-<UTC time>-<pid>[.<number>].tar.gz
-std::optional<StoredBundle> parse_name(const fs::path& path) {
-  std::string name = path.filename();
-  if (!name.starts_with("profpack-") || !name.ends_with(kSuffix)) return std::nullopt;
-  name.resize(name.size() - kSuffix.size());
-  const std::size_t last_dash = name.rfind('-');
-  std::string_view numbers = std::string_view{name}.substr(last_dash + 1);
-  const auto pid = parse_number<pid_t>(take_word(numbers, "."));
-  if (!pid || (!numbers.empty() &&
-               !parse_number<unsigned>(numbers.substr(numbers.starts_with('.') ? 1 : 0))))
-    return std::nullopt;
-  std::tm time{};
-  const char* end = strptime(&name[name.rfind('-', last_dash - 1) + 1], "%Y%m%dT%H%M%SZ", &time);
-  if (end != &name[last_dash]) return std::nullopt;
-  return StoredBundle{.path = path, .taken = timegm(&time), .pid = *pid};
-}
-
-std::string gzip_comment(const UniqueFd& file) {
-  constexpr std::string_view kHasOnlyComment = "\x1f\x8b\x08\x10";
-  constexpr std::size_t kFixedBytes = 10;
-  std::array<char, 128> header{};
-  read_at(file.get(), 0, bytes_of(header).first(header.size() - 1));
-  return std::string_view{header.data()}.starts_with(kHasOnlyComment) ? &header[kFixedBytes] : "";
-}
-
-std::string upload_key_in(const std::string& mark) {
-  const std::size_t at = mark.find(kUploadMark);
-  return at != std::string::npos ? mark.substr(at + kUploadMark.size()) : "";
-}
-
-fs::path receipt_of(const fs::path& bundle) {
-  return bundle.parent_path() / fmt::format("{}{}", kReceiptPrefix, bundle.filename().string());
-}
-
-std::optional<StoredBundle> own_bundle(const fs::path& path, std::string_view target_key) {
-  auto bundle = parse_name(path);
-  if (!bundle) return std::nullopt;
-  const UniqueFd file = reopen_regular(open_at(AT_FDCWD, path, O_PATH | O_NOFOLLOW), O_RDONLY);
-  struct stat status{};
-  if (!file || fstat(file.get(), &status) != 0) return std::nullopt;
-  const std::string mark = gzip_comment(file);
-  const std::string own_prefix = retention_mark(target_key, "");
-  if (!mark.starts_with(own_prefix)) return std::nullopt;
-  const std::string cause =
-      mark.substr(own_prefix.size(), mark.find(' ', own_prefix.size()) - own_prefix.size());
-  bundle->upload_key = upload_key_in(mark);
-  bundle->is_unsent = !bundle->upload_key.empty() && access(receipt_of(path).c_str(), F_OK) != 0;
-  if (cause == "trigger" || cause == "signal") bundle->worth = Worth::kAlarm;
-  if (cause == "death") bundle->worth = Worth::kDeath;
-  bundle->bytes = status.st_size;
-  bundle->modified = status.st_mtim.tv_sec * 1s + status.st_mtim.tv_nsec * 1ns;
-  return bundle;
+Worth worth_of(const Mark& mark) {
+  if (mark.has_failed) return Worth::kFailed;
+  if (mark.cause_kind == "death") return Worth::kDeath;
+  const bool is_alarm = mark.cause_kind == "trigger" || mark.cause_kind == "signal";
+  return is_alarm ? Worth::kAlarm : Worth::kRoutine;
 }
 
 std::string name_of(pid_t pid) {
@@ -94,99 +35,128 @@ std::string name_of(pid_t pid) {
   return stat && !stat->process_has_ended() ? stat->name : "";
 }
 
-// In the order in which they go.
-std::vector<StoredBundle> older_bundles(const StoredBundle& newest, std::string_view target_key,
-                                        std::string_view own_name,
-                                        std::optional<Duration> max_age) {
-  const std::time_t now = std::time(nullptr);
-  std::vector<StoredBundle> bundles;
-  for (const fs::directory_entry& entry : fs::directory_iterator{newest.path.parent_path()}) {
-    auto bundle = own_bundle(entry.path(), target_key);
-    if (!bundle || entry.path().filename() == newest.path.filename()) continue;
+// A mark that does not record limits could be any job's. It goes to the job that reaches back
+// farthest, so that a newcomer with a tighter limit cannot take it. `bundles` are oldest first.
+bool inherits_unassigned(const Mark& job, const std::vector<StoredBundle>& bundles) {
+  const auto oldest = std::ranges::find_if(bundles, [](const StoredBundle& bundle) {
+    return !bundle.mark.limits.empty() && bundle.mark.limits != kNoLimit;
+  });
+  return oldest != bundles.end() && oldest->mark.limits == job.limits;
+}
+
+// Those that `newest` may push out.
+std::vector<StoredBundle> rivals_of(const StoredBundle& newest, std::vector<StoredBundle> bundles,
+                                    std::string_view own_name) {
+  const bool inherits = inherits_unassigned(newest.mark, bundles);
+  const Duration now = std::chrono::system_clock::now().time_since_epoch();
+  std::erase_if(bundles, [&](const StoredBundle& bundle) {
+    const bool is_own =
+        bundle.mark.limits.empty() ? inherits : bundle.mark.limits == newest.mark.limits;
+    // A later one's writer prunes for it. One from the future dates from before the clock was set.
+    const bool is_later = bundle.modified > newest.modified && bundle.modified <= now;
+    if (!is_own || is_later || bundle.path == newest.path) return true;
+    if (newest.mark.has_failed && !bundle.mark.has_failed) return true;
     // An ended namesake is this target before a restart, but a living one is another instance.
-    if (bundle->pid != newest.pid && !own_name.empty() && name_of(bundle->pid) == own_name) {
-      continue;
-    }
-    if (max_age && now - bundle->taken > *max_age / 1s) bundle->worth = Worth::kExpired;
-    bundles.push_back(std::move(*bundle));
-  }
-  std::ranges::sort(bundles, {}, [](const StoredBundle& bundle) {
-    return std::tuple{bundle.worth != Worth::kExpired,
-                      bundle.is_unsent,
-                      bundle.worth,
-                      bundle.taken,
-                      bundle.modified,
-                      std::string_view{bundle.path.native()}};
+    return bundle.pid != newest.pid && !own_name.empty() && name_of(bundle.pid) == own_name;
   });
   return bundles;
 }
 
-}  // namespace
-
-std::string retention_mark(std::string_view target_key, std::string_view cause_kind,
-                           std::string_view upload_key) {
-  return fmt::format("profpack {} {}{}{}", target_key, cause_kind,
-                     upload_key.empty() ? "" : kUploadMark, upload_key);
+std::string unclaimed_text(const std::vector<const StoredBundle*>& group) {
+  const StoredBundle& oldest = *group.front();
+  const bool has_limits = oldest.mark.limits != kNoLimit;
+  return fmt::format(
+      "{} has {} of this target that this job will never remove, taken with {}: {}{}; {}",
+      oldest.path.parent_path().string(), counted(group.size(), "bundle"),
+      has_limits ? "other limits (" + oldest.mark.limits + ")" : "no limit",
+      oldest.path.filename().string(), group.size() > 1 ? " and later" : "",
+      has_limits ? "unless a job still has those limits, only you can remove them"
+                 : "only you can remove them");
 }
 
-void note_as_sent(const fs::path& bundle) {
-  const UniqueFd file = reopen_regular(open_at(AT_FDCWD, bundle, O_PATH), O_RDONLY);
-  if (!parse_name(bundle) || upload_key_in(gzip_comment(file)).empty()) return;
-  const UniqueFd receipt{
-      open(receipt_of(bundle).c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600)};
-  if (!receipt) throw_errno("it is stored, but that cannot be noted beside it");
-}
-
-std::vector<UnsentBundle> unsent_bundles(const fs::path& folder, std::string_view target_key) {
-  std::multimap<Duration, UnsentBundle, std::greater<>> unsent;
-  std::error_code ignored;
-  for (const fs::directory_entry& entry : fs::directory_iterator{folder, ignored}) {
-    const std::string name = entry.path().filename();
-    if (name.starts_with(kReceiptPrefix)) {
-      const bool is_orphan = !fs::exists(folder / name.substr(kReceiptPrefix.size()), ignored);
-      if (is_orphan) unlink(entry.path().c_str());
-    } else if (const auto bundle = own_bundle(entry.path(), target_key);
-               bundle && bundle->is_unsent) {
-      unsent.emplace(bundle->modified, UnsentBundle{bundle->path, bundle->upload_key});
+// Nothing shows whether the job that took them still runs, so each job tells of each other kind of
+// bundle once. A hidden note remembers that, for as long as both have bundles in the folder.
+std::vector<std::string> news_of_unclaimed(const StoredBundle& newest,
+                                           const std::vector<StoredBundle>& bundles) {
+  std::map<std::string, std::vector<const StoredBundle*>> by_limits;
+  for (const StoredBundle& bundle : bundles) {
+    if (!bundle.mark.limits.empty()) by_limits[bundle.mark.limits].push_back(&bundle);
+  }
+  const fs::path folder = newest.path.parent_path();
+  const std::string prefix = fmt::format(".noted-{}-", newest.mark.target_key);
+  std::set<std::string> current;
+  std::vector<std::string> news;
+  for (const auto& teller : by_limits) {
+    for (const auto& [limits, group] : by_limits) {
+      const std::string note = prefix + short_hash(teller.first + " " + limits);
+      current.insert(note);
+      if (teller.first != newest.mark.limits || limits == teller.first) continue;
+      if (UniqueFd{open((folder / note).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)}) {
+        news.push_back(unclaimed_text(group));
+      }
     }
   }
-  std::vector<UnsentBundle> bundles;
-  bundles.reserve(unsent.size());
-  for (const auto& [time, bundle] : unsent) bundles.push_back(bundle);
-  return bundles;
+  for (const fs::directory_entry& entry : fs::directory_iterator{folder}) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with(prefix) && !current.contains(name)) unlink(entry.path().c_str());
+  }
+  return news;
+}
+
+}  // namespace
+
+std::string Retention::text() const {
+  if (!has_limit()) return std::string{kNoLimit};
+  return joined({keep ? fmt::format("keep={}", *keep) : "",
+                 max_age ? fmt::format("max-age={}s", *max_age / 1s) : "",
+                 max_bytes ? fmt::format("max-size={}", *max_bytes) : ""},
+                ",");
 }
 
 Pruned prune(const fs::path& newest, std::string_view target_key, std::string_view process_name,
-             const Retention& limits) {
-  const auto written = own_bundle(newest, target_key);
-  if (!written) return {};  // it has been collected already
-  const auto bundles = older_bundles(*written, target_key, process_name, limits.max_age);
+             const Retention& limits, Unsent unsent) {
+  std::vector<StoredBundle> all = stored_bundles(newest.parent_path(), target_key);
+  std::ranges::sort(all, {}, [](const StoredBundle& bundle) {
+    return std::tie(bundle.taken, bundle.modified, bundle.path);
+  });
+  const auto written = std::ranges::find(all, newest, &StoredBundle::path);
+  if (written == all.end()) return {};  // it has been collected already
+  Pruned pruned{.troubles = news_of_unclaimed(*written, all)};
 
+  const auto is_expired = [&, now = std::time(nullptr)](const StoredBundle& bundle) {
+    return limits.max_age && now - bundle.taken > *limits.max_age / 1s;
+  };
+  std::vector<StoredBundle> bundles = rivals_of(*written, all, process_name);
+  std::ranges::stable_sort(bundles, {}, [&](const StoredBundle& bundle) {
+    return std::tuple{!is_expired(bundle), bundle.is_unsent, worth_of(bundle.mark)};
+  });
   std::uint64_t count = bundles.size() + 1;
   std::uint64_t bytes = written->bytes;
   for (const StoredBundle& bundle : bundles) bytes += bundle.bytes;
-  Pruned pruned;
   std::vector<std::string> lost;
+  std::string stuck;
   for (const StoredBundle& bundle : bundles) {
     const bool is_over =
         count > limits.keep.value_or(count) || bytes > limits.max_bytes.value_or(bytes);
-    if (!is_over && bundle.worth != Worth::kExpired) break;
+    if (!is_over && !is_expired(bundle)) break;
     // One that will not go counts as gone, or newer ones would pay for it.
     --count;
     bytes -= bundle.bytes;
-    if (unlink(bundle.path.c_str()) == 0) {
+    pruned.met_unsent |= bundle.is_unsent;
+    if (bundle.is_unsent && unsent == Unsent::kSpared) continue;
+    if (remove_bundle(bundle.path)) {
       ++pruned.removed;
-      unlink(receipt_of(bundle.path).c_str());
       if (bundle.is_unsent) lost.push_back(bundle.path);
     } else if (errno != ENOENT) {
-      pruned.trouble = fmt::format("cannot remove {}: {}; check the folder's permissions",
-                                   bundle.path.string(), error_text(errno));
+      stuck = fmt::format("cannot remove {}: {}; check the folder's permissions",
+                          bundle.path.string(), error_text(errno));
     }
   }
+  if (!stuck.empty()) pruned.troubles.push_back(stuck);
   if (!lost.empty()) {
-    pruned.trouble += fmt::format(
-        "{}removed {}, which had not been uploaded; mend the upload, or raise the folder's limits",
-        pruned.trouble.empty() ? "" : ". ", fmt::join(lost, ", "));
+    pruned.troubles.push_back(fmt::format(
+        "removed {}, which had not been uploaded; mend the upload, or raise the folder's limits",
+        fmt::join(lost, ", ")));
   }
   return pruned;
 }

@@ -1,5 +1,4 @@
-// Which bundles a folder keeps. A name proves nothing, so each bundle carries a mark in its gzip
-// header that says whose it is and why it was taken.
+// Which bundles a folder keeps. A job is a target and its limits, and removes only its own.
 #pragma once
 
 #include <cstdint>
@@ -19,33 +18,23 @@ struct Retention {
   std::optional<std::uint64_t> max_bytes;
 
   [[nodiscard]] bool has_limit() const { return keep || max_age || max_bytes; }
+
+  // One word, however the limits were spelled. Marks hold it, so its form must not change.
+  [[nodiscard]] std::string text() const;
 };
 
-// `upload_key` stands for the place that it is to be sent to, if there is one.
-std::string retention_mark(std::string_view target_key, std::string_view cause_kind,
-                           std::string_view upload_key = "");
-
-// If the bundle was waiting for its upload, a hidden receipt beside it now says that it is stored.
-void note_as_sent(const std::filesystem::path& bundle);
-
-struct UnsentBundle {
-  std::filesystem::path path;
-  std::string upload_key;
-};
-
-// That target's, newest first. Also clears the receipts of bundles that have gone.
-std::vector<UnsentBundle> unsent_bundles(const std::filesystem::path& folder,
-                                         std::string_view target_key);
+// What becomes of a bundle that is past the limits, and still waits for its upload.
+enum class Unsent : std::uint8_t { kSpared, kDropped };
 
 struct Pruned {
   std::size_t removed = 0;
-  std::string
-      trouble;  // empty unless a limit could not be met, or cost a bundle that was not uploaded
+  bool met_unsent = false;            // one was spared, or dropped
+  std::vector<std::string> troubles;  // to be told even under --quiet
 };
 
-// Removes that target's bundles beside `newest` until the limits hold, but never `newest` itself.
+// Removes the job's bundles from before `newest` until the limits hold.
 // Those of another process that runs under `process_name` are another instance's, and stay.
 Pruned prune(const std::filesystem::path& newest, std::string_view target_key,
-             std::string_view process_name, const Retention& limits);
+             std::string_view process_name, const Retention& limits, Unsent unsent);
 
 }  // namespace profpack

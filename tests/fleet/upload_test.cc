@@ -165,9 +165,9 @@ TEST_CASE_FIXTURE(Uploading,
 
 TEST_CASE_FIXTURE(Uploading, "retention drops uploaded bundles first, and tells of any other") {
   store.command("403");
-  const std::string waiting = first_line(capture_into_folder().out);
+  const std::string waiting = first_line(capture_into_folder({"--keep", "2"}).out);
   // As if the store had taken this later one only.
-  const fs::path sent = first_line(capture_into_folder().out);
+  const fs::path sent = first_line(capture_into_folder({"--keep", "2"}).out);
   write_file("kept/.uploaded-" + sent.filename().string(), "");
   const Result third = capture_into_folder({"--keep", "2"});
   CHECK(!contains(third.err, "removed"));
@@ -175,6 +175,68 @@ TEST_CASE_FIXTURE(Uploading, "retention drops uploaded bundles first, and tells 
   CHECK(names_in("kept").size() == 2);
   CHECK_CONTAINS(capture_into_folder({"--keep", "2", "--quiet"}).err,
                  "removed " + waiting + ", which had not been uploaded");
+
+  // Nothing else is amiss in a run without --upload.
+  const Result result = run(store.client(capture({"--dir", "kept", "--keep", "2", "--quiet"})));
+  CHECK(result.status == 4);
+  CHECK_CONTAINS(result.err, "which had not been uploaded");
+}
+
+TEST_CASE_FIXTURE(Uploading, "a waiting bundle is sent before it is pruned") {
+  const Arguments job{"--dir", "kept", "--keep", "1", "--quiet", "--upload", "s3://bucket"};
+  const Arguments command =
+      store.client(each_of({"capture", "run"}) == "capture"
+                       ? capture(job)
+                       : Arguments{"run", "--only", "heap"} + job + Arguments{"--", "/bin/true"});
+  store.command("403");
+  CHECK_CONTAINS(run(command).err, "is kept, but not uploaded");
+  store.command("well");
+  const Result result = run(command);
+  CHECK(result.status == 0);
+  CHECK(result.err == "");
+  CHECK(Store::writes().size() == 2);
+  CHECK(names_in("kept").size() == 2);  // the bundle and its receipt
+}
+
+TEST_CASE_FIXTURE(Uploading,
+                  "an agent drops a waiting bundle only after the store has refused it") {
+  Child agent{with_messages(
+      store.client({"serve", program.id(), "--socket", "agent.sock", "--dir", "kept", "--keep", "1",
+                    "--on-signal", "USR2", "--only", "thread", "--upload", "s3://bucket"}))};
+  agent.read_until("watching pid");
+  const auto take_two = [&] {
+    for (int count = 0; count < 2; ++count) {
+      agent.signal(SIGUSR2);
+      agent.read_until("wrote");
+    }
+  };
+  store.command("stuck");
+  take_two();
+  store.read_until("holding");
+  store.command("well");
+  CHECK(!contains(agent.read_until("removed 1 older"), "had not been uploaded"));
+  CHECK(Store::writes().size() == 2);
+
+  store.command("403");
+  take_two();
+  agent.read_until("which had not been uploaded");
+  CHECK(names_in("kept").size() == 1);
+}
+
+TEST_CASE_FIXTURE(Uploading,
+                  "waiting bundles whose marks have no limits are sent, and then pruned") {
+  fs::create_directory("kept");
+  // The keys of the target grower, and of s3://bucket/prod.
+  write_old_bundle("20260101T000000Z", "profpack 91917c5c87ad5619 request upload da351de2b5485f53");
+  write_old_bundle("20260102T000000Z", "profpack 91917c5c87ad5619 timer upload da351de2b5485f53");
+  const std::string sent = write_old_bundle(
+      "20260103T000000Z", "profpack 91917c5c87ad5619 exit upload da351de2b5485f53");
+  write_file("kept/.uploaded-" + sent, "");
+  const Result result = capture_into_folder({"--keep", "1", "--quiet"});
+  CHECK(result.status == 0);
+  CHECK(result.err == "");
+  CHECK(Store::writes().size() == 3);
+  CHECK(names_in("kept").size() == 2);
 }
 
 TEST_CASE_FIXTURE(Uploading, "a bundle that was taken without --upload is never sent") {

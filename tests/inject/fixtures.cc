@@ -21,7 +21,7 @@ std::string refusal(const Child& program, const Arguments& options) {
   const Result result = run(
       Arguments{profpack(), "capture", program.id(), "--cpu", "0", "--only", "heap", "-qo", "-"} +
       options);
-  REQUIRE_MESSAGE(result.status == 0, result.err);
+  REQUIRE_MESSAGE(result.status == 3, result.err);
   const ManifestEntry heap = OpenedBundle{result.out}["heap"];
   CHECK(heap.status == "unavailable");
   CHECK_CONTAINS(result.err, heap.reason);

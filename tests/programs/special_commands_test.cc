@@ -24,6 +24,15 @@ void check_same(const Result& profiled, const Result& plain) {
   CHECK(profiled.err == plain.err);
 }
 
+// Even under --quiet, profpack says that it got no profile at all.
+Result without_failure_line(Result profiled) {
+  const auto is_profile = [](const auto& file) { return file.first.starts_with("profiles/"); };
+  if (std::ranges::any_of(written().files, is_profile)) return profiled;
+  CHECK(profiled.err.starts_with("profpack: b.tar: no profile could be collected"));
+  profiled.err.erase(0, profiled.err.find('\n') + 1);
+  return profiled;
+}
+
 bool can_make_setuid() {
   struct statvfs stage{};
   return is_root() && statvfs("/tmp", &stage) == 0 && (stage.f_flag & ST_NOSUID) == 0;
@@ -57,7 +66,8 @@ TEST_CASE("a setuid command gains its user, and the bundle says what is missing"
           doctest::skip(!can_make_setuid())) {
   make_setuid_copy();
   const std::string source = each_of({"perf-user", "timer", "ptrace"});
-  check_same(run(under_run({"./privileged", "user"}, {"--cpu-source", source}), kUser),
+  check_same(without_failure_line(
+                 run(under_run({"./privileged", "user"}, {"--cpu-source", source}), kUser)),
              {.status = 0, .out = "user 64035\n"});
   CHECK(written()["heap"].status == "unavailable");
   CHECK_CONTAINS(written()["heap"].reason, "setuid");
@@ -110,7 +120,8 @@ TEST_CASE("a command with a tight limit of its own runs the same") {
                                    "--stack=65536", "--nproc=0", "--memlock=0", "--sigpending=0"}),
                           target("demanding"), "work"};
   REQUIRE(run(command, kUser).status == 0);
-  check_same(run(under_run(command, {"--cpu-source", "timer"}), kUser), {.status = 0});
+  check_same(without_failure_line(run(under_run(command, {"--cpu-source", "timer"}), kUser)),
+             {.status = 0});
   CHECK(written().entries.size() == 7);
 }
 

@@ -29,6 +29,21 @@ std::string copy_into_past(const std::string& name, Duration age) {
   return old;
 }
 
+std::string crash_into_folder(const Arguments& options,
+                              const std::string& program = target("grower")) {
+  REQUIRE(run(Arguments{"sh", "-c", "echo crash | \"$@\"", "sh", profpack(), "run", "--dir", "kept",
+                        "--only", "heap"} +
+              options + Arguments{"--", program})
+              .status != 0);
+  return *names_in("kept").begin();
+}
+
+std::set<std::string> bundles_in_folder() {
+  std::set<std::string> names = names_in("kept");
+  std::erase_if(names, [](const std::string& name) { return name.starts_with('.'); });
+  return names;
+}
+
 TEST_SUITE("folder") {
   TEST_CASE(
       "in cron's bare environment, --quiet leaves a bundle in a private folder, and no word") {
@@ -56,7 +71,7 @@ TEST_SUITE("folder") {
     const Target grower{with_probe({target("grower")})};
     const Target other{with_probe({target("heap")})};
     const auto start = Clock::now();
-    const std::string first = capture_into_folder(grower);
+    const std::string first = capture_into_folder(grower, {"--keep", "96"});
     const Duration run_time = Clock::now() - start;
 
     std::set<std::string> foreign{capture_into_folder(other),
@@ -74,12 +89,15 @@ TEST_SUITE("folder") {
     foreign.insert({"ticket-4711.tar.gz", "profpack-grower-20200101T000000Z-2.tar.gz",
                     "profpack-grower-20200101T000000Z-3.tar.gz"});
     std::vector<std::string> old;  // newest first
-    old.reserve(1000);
-    for (int hours = 1; hours <= 1000; ++hours) old.push_back(copy_into_past(first, hours * 1h));
+    const auto add_older = [&](int count) {
+      while (count-- > 0) old.push_back(copy_into_past(first, (std::ssize(old) + 1) * 1h));
+    };
+    add_older(1000);
 
     std::mt19937 random{std::random_device{}()};
     for (int round = 0; round < 20; ++round) {
-      const Child doomed{quick_capture(grower, {"--keep", std::to_string(1000 - (40 * round))})};
+      add_older(40);
+      const Child doomed{quick_capture(grower, {"--keep", "96"})};
       std::this_thread::sleep_for(run_time * (random() % 150) / 100);
     }
     write_file("kept/.profpack-aB3xYz.tmp", "half a bundle");
@@ -97,59 +115,110 @@ TEST_SUITE("folder") {
 
   TEST_CASE("age and size prune the oldest, routine before evidence, and never the newest") {
     const Target grower{with_probe({target("grower")})};
-    REQUIRE(run({"sh", "-c", "echo crash | \"$@\"", "sh", profpack(), "run", "--dir", "kept",
-                 "--only", "heap", "--", target("grower")})
-                .status != 0);
-    const std::string crash = *names_in("kept").begin();
-    const std::string routine = capture_into_folder(grower);
-    copy_into_past(crash, 24h * 8);
+    const std::uintmax_t crash_bytes = fs::file_size("kept/" + crash_into_folder({}));
+    const std::uintmax_t routine_bytes = fs::file_size("kept/" + capture_into_folder(grower));
+    fs::remove_all("kept");
+    const bool is_by_age = each_of({"age", "size"}) == "age";
+    const Arguments limit =
+        is_by_age ? Arguments{"--max-age", "7d"}
+                  : Arguments{"--max-size", std::to_string(crash_bytes + (routine_bytes * 5 / 2))};
+
+    const std::string crash = crash_into_folder(limit);
+    const std::string routine = capture_into_folder(grower, limit);
+    if (is_by_age) copy_into_past(crash, 24h * 8);
     const std::string old_crash = copy_into_past(crash, 24h * 6);
     const std::string older = copy_into_past(routine, 2h);
     const std::string old = copy_into_past(routine, 1h);
     for (const std::string& name : {crash, routine}) fs::remove("kept/" + name);
+    std::set expected{old_crash, old, capture_into_folder(grower, limit)};
+    if (is_by_age) expected.insert(older);
+    CHECK(names_in("kept") == expected);
 
-    const std::string second = capture_into_folder(grower, {"--max-age", "7d"});
-    CHECK(names_in("kept") == std::set{old_crash, older, old, second});
-
-    const std::uintmax_t room =
-        fs::file_size("kept/" + old_crash) + (fs::file_size("kept/" + old) * 5 / 2);
-    const std::string third = capture_into_folder(grower, {"--max-size", std::to_string(room)});
-    CHECK(names_in("kept") == std::set{old_crash, second, third});
-
+    fs::remove_all("kept");
+    crash_into_folder({"--max-size", "1"});
     const std::string last = capture_into_folder(grower, {"--max-size", "1"});
     CHECK(names_in("kept") == std::set{last});
   }
 
-  TEST_CASE("two instances of one program share a folder, and an overlapping run is skipped") {
-    const Target one{{target("grower")}};
-    const Target two{{target("grower")}};
-    const std::string of_two = capture_into_folder(two);
-    Child slow{{profpack(), "capture", one.id(), "--cpu", "10m", "--dir", "kept", "--keep", "1"}};
-    await_sampling(slow);
-    const std::string also_of_two = capture_into_folder(two);
+  TEST_CASE("a job prunes only what was taken with its limits, and tells of the rest once") {
+    const Target grower{with_probe({target("grower")})};
+    const std::set others{capture_into_folder(grower),
+                          capture_into_folder(grower, {"--keep", "30"}),
+                          capture_into_folder(grower, {"--keep", "30"})};
+    const Result first = run(quick_capture(grower, {"--keep", "1", "--max-age", "1w", "--quiet"}));
+    CHECK(first.status == 0);
+    CHECK_CONTAINS(first.err,
+                   "2 bundles of this target that this job will never remove, taken with other "
+                   "limits (keep=30)");
+    CHECK_CONTAINS(first.err,
+                   "1 bundle of this target that this job will never remove, taken with no limit");
 
-    const Result overlap = run(quick_capture(one, {"--quiet"}));
-    CHECK(overlap.status == 1);
-    CHECK_CONTAINS(overlap.err, "is still running, so this one is skipped");
+    CHECK(run(quick_capture(grower, {"--max-age", "7d", "--keep", "01", "--quiet"})).err == "");
+    CHECK(bundles_in_folder().size() == 4);
+    CHECK(std::ranges::includes(bundles_in_folder(), others));
 
-    slow.signal(SIGTERM);
-    CHECK(slow.finish().status == 0);
-    CHECK(names_in("kept").size() == 3);
-    CHECK(names_in("kept").contains(of_two));
-    CHECK(names_in("kept").contains(also_of_two));
+    for (const std::string& name : others) fs::remove("kept/" + name);
+    const std::string last = capture_into_folder(grower, {"--keep", "1", "--max-age", "1w"});
+    CHECK(names_in("kept") == std::set{last});
+  }
+
+  TEST_CASE(
+      "bundles whose marks have no limits are pruned, by the job that reaches back farthest") {
+    const Target grower{with_probe({target("grower")})};
+    fs::create_directory("kept");
+    const std::string mark = "profpack 91917c5c87ad5619 ";  // with the key of grower
+    const std::string death = write_old_bundle("20260101T000000Z", mark + "death");
+    write_old_bundle("20260102T000000Z", mark + "request");
+    const std::string routine = write_old_bundle("20260103T000000Z", mark + "timer");
+    const std::string first = capture_into_folder(grower, {"--keep", "3"});
+    CHECK(names_in("kept") == std::set{death, routine, first});
+
+    const std::string newcomers = capture_into_folder(grower, {"--keep", "1"});
+    CHECK(bundles_in_folder() == std::set{death, routine, first, newcomers});
+    const std::string second = capture_into_folder(grower, {"--keep", "3"});
+    CHECK(bundles_in_folder() == std::set{death, first, newcomers, second});
+  }
+
+  TEST_CASE("two instances of one program share a folder") {
+    const Target one{with_probe({target("grower")})};
+    const Target two{with_probe({target("grower")})};
+    const std::string of_two = capture_into_folder(two, {"--keep", "1"});
+    const std::string of_one = capture_into_folder(one, {"--keep", "1"});
+    CHECK(names_in("kept") == std::set{of_one, of_two});
 
     const Result third = run({"sh", "-c", "echo fail | \"$@\"", "sh", profpack(), "run", "--dir",
                               "kept", "--keep", "1", "--only", "heap", "--", target("grower")});
     CHECK(third.status == 7);
-    CHECK(names_in("kept").size() == 4);
+    CHECK(names_in("kept").size() == 3);
+  }
+
+  TEST_CASE("jobs that start in the same minute all get bundles, but a slow one does not pile up") {
+    const Target grower{with_probe({target("grower")})};
+    const Arguments job{profpack(), "capture", grower.id(), "--cpu",
+                        "10m",      "--dir",   "kept",      "--quiet"};
+    Child first{job + Arguments{"--keep", "9"}};
+    await_sampling(first);
+    Child twin{job + Arguments{"--keep", "9"}};
+    await_sampling(twin);
+
+    for (const fs::directory_entry& lock : fs::directory_iterator{"kept"}) {
+      fs::last_write_time(lock, lock.last_write_time() - 1min);
+    }
+    const Result overlap = run(job + Arguments{"--keep", "9"});
+    CHECK(overlap.status == 1);
+    CHECK_CONTAINS(overlap.err, "is still running, so this one is skipped");
+    capture_into_folder(grower, {"--keep", "9"});
+    Child other{job + Arguments{"--keep", "2"}};
+    await_sampling(other);
+
+    for (const Child* each : {&first, &twin, &other}) each->signal(SIGTERM);
+    for (Child* each : {&first, &twin, &other}) CHECK(each->finish().status == 0);
+    CHECK(bundles_in_folder().size() == 4);
   }
 
   TEST_CASE("a standing trigger does not push out the bundle of a death") {
     const std::string name = uniquely_named_grower();
-    REQUIRE(run({"sh", "-c", "echo crash | \"$@\"", "sh", profpack(), "run", "--dir", "kept",
-                 "--only", "heap", "--", "./" + name})
-                .status != 0);
-    const std::string crash = *names_in("kept").begin();
+    const std::string crash = crash_into_folder({"--keep", "2"}, "./" + name);
     const Target grower{{"./" + name}};
     Watcher agent{
         {name, "--when", "threads>0", "--cooldown", "0", "--only", "thread", "--keep", "2"}};
@@ -159,7 +228,7 @@ TEST_SUITE("folder") {
 
   TEST_CASE("a bundle that does not fit costs none of those that are there") {
     const Target grower{with_probe({target("grower")})};
-    const std::set before{capture_into_folder(grower), capture_into_folder(grower)};
+    const std::set before{capture_into_folder(grower, {"--keep", "1"})};
     const Result result =
         run(quick_capture(grower, {"--keep", "1", "--quiet"}), {.limits = {{RLIMIT_FSIZE, 4096}}});
     CHECK(result.status == 1);

@@ -1,7 +1,10 @@
 #include "unattended.h"
 
+#include <fcntl.h>
+
 #include <fstream>
 
+#include "gzip.h"
 #include "json.h"
 
 namespace profpack::test {
@@ -34,6 +37,13 @@ WrittenBundle only_bundle_in(const std::string& folder) {
 }
 
 void write_file(const std::string& path, const std::string& bytes) { std::ofstream{path} << bytes; }
+
+std::string write_old_bundle(const std::string& time, const std::string& mark) {
+  const auto saved = read_file_at(AT_FDCWD, source_file("tests/reading/format-1.tar.gz"));
+  std::string name = "profpack-grower-" + time + "-5000000.tar.gz";
+  write_file("kept/" + name, gzip(gunzip(saved.value_or("")), mark));
+  return name;
+}
 
 std::string uniquely_named_grower() {
   std::string name = "grow" + std::to_string(getpid());

@@ -29,6 +29,9 @@ std::set<std::string> names_in(const std::string& folder);
 WrittenBundle only_bundle_in(const std::string& folder);
 void write_file(const std::string& path, const std::string& bytes);
 
+// A bundle of format 1 in "kept", with this mark. Returns its name.
+std::string write_old_bundle(const std::string& time, const std::string& mark);
+
 // grower under a name that no other process has.
 std::string uniquely_named_grower();
 

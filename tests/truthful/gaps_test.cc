@@ -138,12 +138,10 @@ TEST_CASE("an agent that is short of descriptors says so, and blames nothing els
     const Result result =
         run({profpack(), "capture", busy.id(), "--cpu", "50ms", "--cpu-hz", "500", "-o", "-"},
             {.limits = {{RLIMIT_NOFILE, limit}}});
-    if (result.status != 0) {
-      CHECK(result.status == 1);
-      CHECK_CONTAINS(result.err, "ulimit -n");
-      continue;
-    }
+    if (result.status != 0) CHECK_CONTAINS(result.err, "ulimit -n");
+    if (result.status == 1) continue;
     const OpenedBundle bundle{result.out};
+    CHECK(result.status == (contains(bundle.files.at("summary.txt"), "\nFAILED") ? 3 : 0));
     const std::string reasons = reasons_in(bundle);
     CAPTURE(reasons);
     for (const auto& [name, entry] : bundle.entries) {
