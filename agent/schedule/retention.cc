@@ -88,7 +88,7 @@ std::vector<std::string> news_of_unclaimed(const StoredBundle& newest,
   std::vector<std::string> news;
   for (const auto& teller : by_limits) {
     for (const auto& [limits, group] : by_limits) {
-      const std::string note = prefix + short_hash(teller.first + " " + limits);
+      const std::string note = prefix + short_hash(fmt::format("{} {}", teller.first, limits));
       current.insert(note);
       if (teller.first != newest.mark.limits || limits == teller.first) continue;
       if (UniqueFd{open((folder / note).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)}) {

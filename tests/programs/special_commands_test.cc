@@ -2,6 +2,8 @@
 #include <fcntl.h>
 #include <sys/statvfs.h>
 
+#include <algorithm>
+
 #include "proc_text.h"
 #include "repeats.h"
 #include "shell.h"
