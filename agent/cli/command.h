@@ -15,7 +15,7 @@ enum ExitStatus : std::uint8_t {
   kSuccess = 0,
   kFailure = 1,
   kWrongUsage = 2,
-  kIncomplete = 3,  // with --strict
+  kIncomplete = 3,  // no profile at all; with --strict, one that is not ok
   kNotUploaded = 4,
 };
 

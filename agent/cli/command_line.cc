@@ -25,8 +25,8 @@ constexpr auto kExamples = R"(Examples:
 To view a profile:
   tar xf profpack-*.tar.gz && go tool pprof -top profiles/cpu.pb.gz
 
-Exit status: 0 a bundle was written, 1 none was, 2 wrong usage, 3 incomplete under --strict,
-4 written but not uploaded.)";
+Exit status: 0 a bundle was written, 1 none was, 2 wrong usage, 3 no profile, or one incomplete
+under --strict, 4 written but not uploaded.)";
 
 void add_option(CLI::App& parser, const Option& option) {
   const std::string names =
