@@ -160,8 +160,8 @@ TEST_CASE("the target is for every caller, and stays pinned to its user" *
   auto service = std::make_unique<Target>(Arguments{"./" + name}, kAlice);
   std::ofstream{"svc.pid"} << service->pid();
   const bool is_by_name = each_of({"name", "pidfile"}) == "name";
-  const Agent agent{kOpenToAll +
-                    (is_by_name ? Arguments{name} : Arguments{"--pidfile", "svc.pid"})};
+  const Agent agent{kOpenToAll + (is_by_name ? Arguments{name, "--user", "61001"}
+                                             : Arguments{"--pidfile", "svc.pid"})};
   CHECK(run({profpack(), "capture", service->id(), "--agent", "agent.sock", "--cpu", "0"}, kBob)
             .status == 0);
 

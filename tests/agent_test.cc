@@ -5,6 +5,7 @@
 #include <sys/un.h>
 
 #include <algorithm>
+#include <cmath>
 #include <fstream>
 
 #include "process.h"
@@ -19,24 +20,27 @@ void await_captures(double count) {
   wait_until("the captures", [&] { return metric("active_captures") == count; });
 }
 
-struct Footprint {
-  std::size_t threads;
-  std::size_t descriptors;
-  double resident_mib;
-};
-
-Footprint footprint_of(const Child& agent) {
-  const auto process = Process::open(agent.pid());
-  const std::string status = read_file_at(process->folder(), "status").value_or("");
-  return {process->threads().size(), list_numbers_at(process->folder(), "fd").size(),
-          std::stod(status.substr(status.find("VmRSS:") + 6)) / 1024};
-}
-
 std::size_t perf_events_of(const Child& agent) {
   const auto process = Process::open(agent.pid());
   return std::ranges::count_if(list_numbers_at(process->folder(), "fd"), [&](int fd) {
     return read_link_at(process->folder(), "fd/" + std::to_string(fd)) == "anon_inode:[perf_event]";
   });
+}
+
+// The kernel takes a caller's user from the moment at which it connects.
+UniqueFd send_as(uid_t user, const std::string& bytes) {
+  const uid_t own = geteuid();
+  REQUIRE(seteuid(user) == 0);
+  UniqueFd connection = send_raw(bytes);
+  REQUIRE(seteuid(own) == 0);
+  return connection;
+}
+
+// Leaves the whole reply unread.
+int peek_status(const UniqueFd& connection) {
+  std::string start(12, ' ');
+  REQUIRE(recv(connection.get(), start.data(), start.size(), MSG_PEEK) == 12);
+  return std::stoi(start.substr(9));
 }
 
 UniqueFd bound_socket(const std::string& path, int type) {
@@ -146,6 +150,95 @@ TEST_CASE("limits are refused at once, and stalled clients crowd nobody out") {
   for (int count = 0; count < 600; ++count) clients.push_back(send_raw("GET /debug/pp"));
   CHECK(get("/debug/pprof/heap").status == 200);
   CHECK(metric("active_captures") == 127);
+}
+
+TEST_CASE("slow readers are refused past a limit on unread bytes, and others are still served" *
+          doctest::skip(!is_root())) {
+  Target family{{target("family")}};
+  family.command("name");
+  const Agent agent{{family.id(), "--socket-mode", "666"}};
+  std::string addresses;
+  while (addresses.size() < 700'000) {
+    addresses += std::to_string(std::lround(family.fact("address"))) + "+";
+  }
+  // Each reply has 45 MiB, so the third crosses a caller's limit.
+  const std::string large =
+      "POST /debug/pprof/symbol HTTP/1.1\r\nConnection: close\r\nContent-Length: " +
+      std::to_string(addresses.size()) + "\r\n\r\n" + addresses;
+  const std::string profile = request_for("/debug/pprof/goroutine");
+
+  std::vector<UniqueFd> unread(60);
+  for (UniqueFd& connection : unread) connection = send_as(61'001, large);
+  std::erase_if(unread, [](const UniqueFd& connection) { return peek_status(connection) == 429; });
+  CHECK(unread.size() == 3);
+  // All 60 at once would take 2.7 GiB.
+  const auto status = read_file_at(AT_FDCWD, "/proc/" + agent.id() + "/status").value_or("");
+  CHECK(number_after(status, "VmHWM:").value_or(0) / 1024 < 900);
+  const Reply refusal = read_reply(send_as(61'001, request_for(kLongWindow)));
+  CHECK(refusal.status == 429);
+  CHECK_CONTAINS(refusal.body, "the limit is 128 MiB");
+  CHECK(read_reply(send_as(61'001, request_for("/healthz"))).status == 200);
+  CHECK(read_reply(send_as(61'002, large)).body.size() > 43 << 20);
+
+  for (uid_t count = 0; count < 9; ++count) {
+    CHECK(peek_status(unread.emplace_back(send_as(61'002 + count / 3, large))) == 200);
+  }
+  CHECK(read_reply(send_as(61'005, profile)).status == 503);
+  CHECK(read_reply(send_as(0, large)).status == 200);
+
+  CHECK(read_reply(unread.front()).body.size() > 43 << 20);
+  CHECK(read_reply(send_as(61'001, profile)).status == 200);
+}
+
+TEST_CASE("with no terminal, SIGHUP reads the token file again and the watching goes on") {
+  const bool takes_bundle = each_of({"alone", "with --on-signal HUP"}) != "alone";
+  const Target program{with_probe({target("heap")})};
+  std::ofstream{"token"} << "old\n";
+  Agent agent{Arguments{program.id(), "--listen", ":0", "--token-file", "token", "--dir", "kept",
+                        "--only", "heap"} +
+              (takes_bundle ? Arguments{"--on-signal", "HUP"} : Arguments{})};
+  const auto status_with = [&](const std::string& token) {
+    return get_url(agent.url + "/v1/status", {"-u", "any:" + token}).status;
+  };
+  agent.read_until("watching pid");
+  std::ofstream{"token"} << "new\n";
+  CHECK(status_with("old") == 200);
+  agent.signal(SIGHUP);
+  agent.read_until(takes_bundle ? "signal, SIGHUP: wrote" : "SIGHUP: read");
+  CHECK(status_with("old") == 401);
+  CHECK(status_with("new") == 200);
+
+  std::ofstream{"token"} << "\n";
+  agent.signal(SIGHUP);
+  agent.read_until("the old token stays");
+  CHECK(status_with("") == 401);
+  CHECK(status_with("new") == 200);
+  program.signal(SIGKILL);
+  agent.read_until("killed by SIGKILL: wrote");
+}
+
+TEST_CASE("SIGHUP also reads the token of a URL again") {
+  const Target program{{target("heap")}};
+  std::ofstream{"token"} << "right\n";
+  const Agent server{{program.id(), "--listen", ":0", "--token-file", "token"}};
+  std::ofstream{"sent"} << "wrong\n";
+  Child client{
+      with_messages({profpack(), "serve", server.url, "--url-token-file", "sent", "--socket",
+                     "client.sock", "--dir", "kept", "--every", "100ms", "--only", "thread"})};
+  wait_until("a refusal", [] { return contains(get("/metrics").body, R"(code="401")"); });
+  std::ofstream{"sent"} << "right\n";
+  client.signal(SIGHUP);
+  CHECK_NOTHROW(wait_until("a profile", [] {
+    return metric(R"(requests_total{route="/debug/pprof/*",code="200"})") > 0;
+  }));
+}
+
+TEST_CASE("on a terminal, a hang-up ends the agent") {
+  Child agent{{profpack(), "serve", "--socket", "agent.sock"}, {.on_terminal = true}};
+  agent.read_until("listening on");
+  agent.signal(SIGHUP);
+  CHECK(agent.finish().status == 0);
+  CHECK(files_here().empty());
 }
 
 TEST_CASE("an idle agent is small, and 10,000 mixed requests leave it level") {

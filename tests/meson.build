@@ -28,6 +28,7 @@ executable(
   'doctor_test.cc', 'heap_test.cc', 'names_test.cc', 'parsing_test.cc', 'pipeline_test.cc',
   'probe_test.cc', 'routes_test.cc', 'run_test.cc', 'servers_test.cc', 'threads_test.cc',
   'trace_test.cc', 'unprepared_test.cc', 'unwind_test.cc',
+  'many_processes_test.cc', 'strangers_test.cc',
   test_sources,
   include_directories: 'support',
   link_with: stage_lib,

@@ -1,10 +1,14 @@
 #include "pipeline.h"
 
+#include <fcntl.h>
+#include <sys/fanotify.h>
+
 #include <future>
 
 #include "capture_contents.h"
 #include "pack.h"
 #include "process_search.h"
+#include "repeats.h"
 #include "testing.h"
 
 namespace profpack::test {
@@ -49,6 +53,48 @@ TEST_CASE("a collector that is stuck after a cancel is left behind") {
   CHECK(bundle["stuck"].status == "failed");
   CHECK_CONTAINS(bundle["stuck"].reason, "stuck");
   CHECK(bundle["goroutine"].status == "ok");
+}
+
+TEST_CASE("a stuck collector gets its own window and the limit, and never the CPU window") {
+  static std::stop_source unstick;
+  unstick = {};
+  const std::string name = each_of({"goroutine", "block", "trace", "cpu"});
+  const Collector stuck{name, [](const Collection& collection) {
+                          // Under `run`, only the command's exit ends the CPU window.
+                          Member& root = collection.tree().root();
+                          if (collection.cpu_window == kUntilExit) kill(root.pid(), SIGKILL);
+                          while (collection.cpu_window == kUntilExit && !root.has_ended()) {
+                            root.refresh();
+                          }
+                          sleep_for(unstick.get_token(), 30s);
+                          return RawProfile{};
+                        }};
+  // block waits for an estimate, which takes the CPU window.
+  const Duration window = name == "block" ? Duration{300ms} : name == "cpu" ? kUntilExit : 1h;
+  const Target program{{target("heap")}};
+  const Request request{.collectors = {&stuck}, .cpu_window = window, .trace_window = 300ms};
+  const Capture capture =
+      run_pipeline(std::make_shared<Session>(find_target({program.id()})), request, {}, {}, 100ms);
+  unstick.request_stop();
+  const Outcome& outcome = capture.outcomes.at(0);
+  CHECK(outcome.why_not.reason == "stuck for 100ms");
+  if (name == "block" || name == "trace") CHECK(outcome.elapsed > 300ms);
+}
+
+TEST_CASE("under --cpu 1h, the program gives a hung snapshot a minute" *
+          doctest::skip(!is_root() || !is_long_form())) {
+  fs::copy_file(target("heap"), "app");
+  const Target program{{"./app"}};
+  // Whoever opens the file now waits for a permission that never comes.
+  const UniqueFd gate{fanotify_init(FAN_CLASS_CONTENT | FAN_CLOEXEC, O_RDONLY)};
+  REQUIRE(fanotify_mark(gate.get(), FAN_MARK_ADD, FAN_OPEN_PERM, AT_FDCWD, "app") == 0);
+  const Child agent{
+      {profpack(), "capture", program.id(), "--cpu", "1h", "--only", "thread", "-o", "b.tar"}};
+  for (const auto end = Clock::now() + 2 * kSnapshotLimit; !fs::exists("b.tar");) {
+    REQUIRE(Clock::now() < end);
+    sleep_for({}, 100ms);
+  }
+  CHECK(OpenedBundle::from_file("b.tar")["goroutine"].reason == "stuck for 1m");
 }
 
 TEST_CASE("a collector that does not apply is left out, unless it is asked for by name") {

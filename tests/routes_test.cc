@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <regex>
 #include <sstream>
 
@@ -228,7 +229,7 @@ TEST_CASE("symbol names addresses by GET and POST, and leaves out the rest") {
 
 TEST_CASE("the index is Go's, / leads to it, and cmdline keeps the arguments back") {
   fs::copy_file(target("parked"), "<b>app");
-  const Target parked{with_probe({"./<b>app", "secret", "two words"})};
+  const Target parked{with_probe({"./<b>app", "orders", "two words"})};
   {
     const Agent agent{{parked.id()}};
     Reply index = get(kPprof);
@@ -249,7 +250,16 @@ TEST_CASE("the index is Go's, / leads to it, and cmdline keeps the arguments bac
     CHECK(get(kPprof + "cmdline").body == "./<b>app");
   }
   const Agent agent{{parked.id(), "--with-args"}};
-  CHECK(get(kPprof + "cmdline").body == std::string{"./<b>app\0secret\0two words", 25});
+  CHECK(get(kPprof + "cmdline").body == std::string{"./<b>app\0orders\0two words", 25});
+}
+
+TEST_CASE("cmdline masks secrets as a bundle does") {
+  const Target parked{
+      {"sh", "-c", "echo ready; read x", "--password", "hunter2", "db://me:hunter2@db/x"}};
+  const Agent agent{{parked.id(), "--with-args"}};
+  std::string arguments = get(kPprof + "cmdline").body;
+  std::ranges::replace(arguments, '\0', '|');
+  CHECK(arguments == "sh|-c|echo ready; read x|--password|***|db://me:***@db/x");
 }
 
 TEST_CASE("/v1 captures, sets rates and tells the status; /healthz and /metrics answer") {

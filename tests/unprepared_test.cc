@@ -143,8 +143,9 @@ TEST_CASE(
   Target program{{target("stuck")}};
   program.command("crowd");
   await_all_asleep(program);
-  const OpenedBundle bundle = capture(program, {"--cpu", "500ms", "--only", "cpu,block"},
-                                      {.limits = {{RLIMIT_NOFILE, 1024}}});
+  const OpenedBundle bundle =
+      capture(program, {"--cpu", "500ms", "--only", "cpu,block"},
+              {.refused_syscalls = {SYS_close_range}, .limits = {{RLIMIT_NOFILE, 1024}}});
   const OpenedProfile block = bundle.profile("block");
   CHECK(block.under("crowd_member").total() == 2000 * static_cast<double>(block.duration_ns));
   CHECK(bundle.profile("cpu").total() == 0);

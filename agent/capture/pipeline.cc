@@ -47,31 +47,40 @@ auto start_detached(std::string name, Step step) {
   return result;
 }
 
+// A step may take its own window, which the target's exit ends, and then the limit.
+struct Deadline {
+  Duration limit;
+  Duration window{};
+};
+
 template <typename Result>
-Result supervise(std::future<Result> result, const std::stop_token& stop, Duration window) {
+Result supervise(std::future<Result> result, const Collection& collection, Deadline deadline) {
   const auto start = Clock::now();
   auto last_uncancelled = start;
   while (result.wait_for(kWatchInterval) != std::future_status::ready) {
     const auto now = Clock::now();
-    if (!stop.stop_requested()) last_uncancelled = now;
+    if (!collection.stop.stop_requested()) last_uncancelled = now;
     if (now - last_uncancelled > kGrace) {
       throw std::runtime_error{"still stuck " + exact_duration(kGrace) + " after the cancel"};
     }
-    if (now - start - kSnapshotLimit > window) {
-      throw std::runtime_error{"stuck for " + exact_duration(kSnapshotLimit)};
+    if (collection.tree().root().has_ended()) {
+      deadline.window = std::min<Duration>(deadline.window, now - start);
+    }
+    if (now - start - deadline.limit > deadline.window) {
+      throw std::runtime_error{"stuck for " + exact_duration(deadline.limit)};
     }
   }
   return result.get();
 }
 
-Outcome run_collector(const Collector& collector, const Collection& collection, Duration window) {
+Outcome run_collector(const Collector& collector, const Collection& collection, Deadline deadline) {
   Outcome outcome{.name = collector.name};
   const auto start = Clock::now();
   try {
     outcome.profile =
         supervise(start_detached("collect-" + std::string{collector.name},
                                  [collector, collection] { return collector.collect(collection); }),
-                  collection.stop, window);
+                  collection, deadline);
   } catch (const Unavailable& error) {
     outcome.why_not = error.obstacle();
   } catch (const std::exception& error) {
@@ -97,7 +106,8 @@ class InjectedProbes {
       return injection->reach(tree->live_members(), *stopper, stop);
     };
     try {
-      collection.not_injected = supervise(start_detached("inject", reach), collection.stop, {});
+      collection.not_injected =
+          supervise(start_detached("inject", reach), collection, {kSnapshotLimit});
     } catch (const std::exception& error) {
       collection.not_injected[tree->root().pid()] = {std::string{"not injected: "} + error.what(),
                                                      "capture again"};
@@ -142,24 +152,40 @@ void drop_refused_processes(Capture& capture) {
       });
     }
     outcome.profile->gaps.push_back(
-        {"descendants that have privileges or another user are left out",
+        {"descendants that have privileges or another user, or may have had, are left out",
          "run profpack capture as root"});
   }
 }
 
+bool needs_waits(const Collector* collector) {
+  return collector->name == "block" || collector->name == "mutex";
+}
+
 // Block and mutex of a process without the probe are estimated beside the CPU window.
 void start_estimating_waits(const Request& request, const Collection& collection) {
-  const auto needs_them = [](const Collector* collector) {
-    return collector->name == "block" || collector->name == "mutex";
-  };
   if (request.cpu_window == 0ns || collection.release_command ||
-      std::ranges::none_of(request.collectors, needs_them)) {
+      std::ranges::none_of(request.collectors, needs_waits)) {
     return;
   }
   collection.shared->waits = start_detached(
       "estimate-waits",
       [session = collection.session, stopper = collection.stopper, window = request.cpu_window,
        stop = collection.stop] { return estimate_waits(session->tree(), *stopper, window, stop); });
+}
+
+// `elapsed` is how long the estimate of waits has run.
+Duration window_of(const Collector& collector, const Collection& collection, Duration elapsed) {
+  if (collector.name == "cpu") return collection.cpu_window;
+  if (collector.name == "trace") return collection.trace_window;
+  if (collector.name == "exit") return kUntilExit;
+  if (!needs_waits(&collector) || !collection.shared->waits.valid()) return 0ns;
+  return std::max(collection.cpu_window - elapsed, 0ns);
+}
+
+// Each step holds this, also one that is left behind, and so the modules of its frames stay.
+std::shared_ptr<Session> with_pinned_modules(const std::shared_ptr<Session>& session) {
+  session->tree().catalog().pin();
+  return {session.get(), [session](Session* /*same*/) { session->tree().catalog().unpin(); }};
 }
 
 RawProfile wait_for_exit(const Collection& collection) {
@@ -176,11 +202,12 @@ bool is_wanted(const Collector& collector, const Request& request, const Collect
   return collector.applies == nullptr || request.names_collectors || collector.applies(collection);
 }
 
-std::vector<Outcome> read_heap_early(const Request& request, const Collection& collection) {
+std::vector<Outcome> read_heap_early(const Request& request, const Collection& collection,
+                                     Duration limit) {
   std::vector<Outcome> outcomes;
   for (const Collector* collector : request.collectors) {
     if (collector->name != "heap" && collector->name != "allocs") continue;
-    outcomes.push_back(run_collector(*collector, collection, {}));
+    outcomes.push_back(run_collector(*collector, collection, {limit}));
   }
   return outcomes;
 }
@@ -212,7 +239,8 @@ const RawProfile* Capture::profile(std::string_view name) const {
 }
 
 Capture run_pipeline(std::shared_ptr<Session> session, const Request& request, std::stop_token stop,
-                     std::function<void()> release_command) {
+                     std::function<void()> release_command, Duration snapshot_limit) {
+  session = with_pinned_modules(session);
   Capture capture{.session = session,
                   .start = std::chrono::system_clock::now(),
                   .tags = request.tags,
@@ -238,32 +266,34 @@ Capture run_pipeline(std::shared_ptr<Session> session, const Request& request, s
   const auto injected = inject_if_asked(request, collection);
   std::vector<Outcome> early_heap;
   if (request.reads_heap_first && request.cpu_window > 0ns) {
-    early_heap = read_heap_early(request, collection);
+    early_heap = read_heap_early(request, collection, snapshot_limit);
   }
   std::optional<Observer> observer;
   if (request.observes) observer.emplace(request, collection);
   start_estimating_waits(request, collection);
+  const auto run = [&, start = Clock::now()](const Collector& collector) {
+    return run_collector(collector, collection,
+                         {snapshot_limit, window_of(collector, collection, Clock::now() - start)});
+  };
 
   // The later collectors wait for a command's end, which is too late for its trace.
-  const Duration window = std::max(request.cpu_window, request.trace_window);
   const Collector* trace = find_collector("trace");
   std::future<Outcome> early_trace;
   if (collection.release_command && std::ranges::count(request.collectors, trace) > 0) {
-    early_trace = std::async(std::launch::async, run_collector, *trace, collection, window);
+    early_trace = std::async(std::launch::async, run, *trace);
   }
   std::span collectors{request.collectors};
   if (!collectors.empty() && collectors.front()->name == "cpu") {
-    capture.outcomes.push_back(run_collector(*collectors.front(), collection, window));
+    capture.outcomes.push_back(run(*collectors.front()));
     collectors = collectors.subspan(1);
   } else if (injected) {
     sleep_for(collection.stop, request.cpu_window);  // or the probe would have seen nothing yet
   }
-  if (collection.release_command) run_collector({"exit", wait_for_exit}, collection, kUntilExit);
+  if (collection.release_command) run({"exit", wait_for_exit});
   for (const Collector* collector : collectors) {
     if (!is_wanted(*collector, request, collection)) continue;
-    capture.outcomes.push_back(collector == trace && early_trace.valid()
-                                   ? early_trace.get()
-                                   : run_collector(*collector, collection, window));
+    capture.outcomes.push_back(collector == trace && early_trace.valid() ? early_trace.get()
+                                                                         : run(*collector));
   }
   fall_back_on(std::move(early_heap), capture);
   capture.was_cancelled = collection.stop.stop_requested();

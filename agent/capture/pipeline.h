@@ -12,7 +12,7 @@
 
 namespace profpack {
 
-// How long a collector may go on after a cancel, and how long one with no window may take at all.
+// How long a collector may go on after a cancel, and how long after its own window, if any.
 inline constexpr Duration kGrace = 2s;
 inline constexpr Duration kSnapshotLimit = 60s;
 
@@ -50,6 +50,7 @@ struct Capture {
 // With `release_command`, the target is a command that is held just before its exec. It is
 // released once sampling is ready, and the profiles after cpu wait for its end.
 Capture run_pipeline(std::shared_ptr<Session> session, const Request& request, std::stop_token stop,
-                     std::function<void()> release_command = {});
+                     std::function<void()> release_command = {},
+                     Duration snapshot_limit = kSnapshotLimit);
 
 }  // namespace profpack

@@ -50,6 +50,8 @@ class Errand {
         remote_(job_.url_target()),
         statsd_(job_.statsd, request_.tags) {
     check_target(job_.target, !options.agent);
+    job_.target.user = job_.uid();
+    job_.target.is_service = job_.store.dir && !job_.target.is_pid();
     request_.on_not_injected = [](const Obstacle& why) { print_error(Unavailable{why}.what()); };
     if (remote_ && options.agent) {
       throw BadInput{"--agent: an agent captures only processes; leave it out for a URL"};

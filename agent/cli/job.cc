@@ -1,6 +1,7 @@
 #include "job.h"
 
 #include <fmt/format.h>
+#include <pwd.h>
 
 #include "bad_input.h"
 #include "common_options.h"
@@ -22,15 +23,25 @@ std::string Job::name() const {
   return public_url(*remote) + (url_socket ? " at " + *url_socket : "");
 }
 
+std::optional<uid_t> Job::uid() const {
+  if (!user) return std::nullopt;
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread yet
+  if (const passwd* found = getpwnam(user->c_str())) return found->pw_uid;
+  if (const auto number = parse_number<uid_t>(*user)) return number;
+  throw BadInput{fmt::format("--user: there is no user '{}'; see getent passwd", *user)};
+}
+
 Options target_options(Job& job) {
   Options options = options_of(job.target);
   options.front().help = "A pid, a process name, or the http:// URL of a server with /debug/pprof/";
   return options +
-         Options{{"url-socket", &job.url_socket, "PATH", "Reach the URL through this Unix socket"},
-                 {"url-token-file", &job.url_token_file, "FILE",
-                  "Send the URL the bearer token in this file"},
-                 {"url-ca-file", &job.url_ca_file, "FILE",
-                  "Trust these certificates instead of the system's"}};
+         Options{
+             {"user", &job.user, "USER", "Look for the target only among this user's processes"},
+             {"url-socket", &job.url_socket, "PATH", "Reach the URL through this Unix socket"},
+             {"url-token-file", &job.url_token_file, "FILE",
+              "Send the URL the bearer token in this file"},
+             {"url-ca-file", &job.url_ca_file, "FILE",
+              "Trust these certificates instead of the system's"}};
 }
 
 Options upload_options(StoreOptions& store) {

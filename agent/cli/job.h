@@ -26,6 +26,8 @@ struct Job {
   // Empty for a local target. Throws if the URL is malformed or its token cannot be read.
   [[nodiscard]] std::optional<UrlTarget> url_target() const;
   [[nodiscard]] std::string name() const;
+  // Of `user`. Throws BadInput. Call it while this process has one thread.
+  [[nodiscard]] std::optional<uid_t> uid() const;
 };
 
 struct Jobs {

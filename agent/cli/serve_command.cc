@@ -1,5 +1,7 @@
 #include <fmt/format.h>
-#include <pwd.h>
+#include <unistd.h>
+
+#include <mutex>
 
 #include "bad_input.h"
 #include "common_options.h"
@@ -32,12 +34,13 @@ struct ServeOptions {
   std::optional<std::string> config;
 };
 
-std::optional<uid_t> user_of(const Job& job) {
-  if (!job.user) return std::nullopt;
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread yet
-  if (const passwd* found = getpwnam(job.user->c_str())) return found->pw_uid;
-  if (const auto number = parse_number<uid_t>(*job.user)) return number;
-  throw BadInput{fmt::format("--user: there is no user '{}'; see getent passwd", *job.user)};
+std::optional<std::string> read_token_again(const std::string& path, const Log& log) {
+  try {
+    return read_token(path);
+  } catch (const std::exception& error) {
+    log.error(fmt::format("the old token stays, since {}", error.what()));
+    return std::nullopt;
+  }
 }
 
 // A target whose bundles the agent takes by itself. Making one checks it, and starts nothing.
@@ -47,7 +50,8 @@ class Ward {
       : schedule_(job.schedule),
         request_(make_request(job.request, schedule_.default_cpu_window())),
         remote_(job.url_target()),
-        own_targets_(remote_ ? TargetSpec{} : job.target, request_.with_children, user_of(job)),
+        url_token_file_(job.url_token_file),
+        own_targets_(remote_ ? TargetSpec{} : job.target, request_.with_children, job.uid()),
         recorder_(job.store, job.name(), log, {job.statsd, request_.tags}) {
     if (remote_ && !schedule_.triggers.empty()) {
       throw BadInput{"--when watches a process, and cannot see one behind a URL; use --every"};
@@ -62,8 +66,8 @@ class Ward {
     Targets& targets = agent != nullptr && is_served ? agent->targets : own_targets_;
     if (!schedule_.is_empty()) recorder_.tell("takes a bundle " + schedule_.describe());
     if (remote_) {
-      scheduler_ = std::make_unique<Scheduler>(schedule_, request_,
-                                               std::bind_front(capture_url, *remote_), recorder_);
+      scheduler_ = std::make_unique<Scheduler>(
+          schedule_, request_, std::bind_front(&Ward::capture_remote, this), recorder_);
       return;
     }
     scheduler_ = std::make_unique<Scheduler>(schedule_, request_, camera_for(targets), recorder_);
@@ -88,10 +92,27 @@ class Ward {
   void raise_signal(int signal) { scheduler_->raise_signal(signal); }
   void abandon() { recorder_.abandon(); }
 
+  void reload(const Log& log) {
+    if (!remote_ || !url_token_file_) return;
+    if (auto token = read_token_again(*url_token_file_, log)) {
+      const std::scoped_lock lock{token_mutex_};
+      remote_->token = std::move(*token);
+    }
+  }
+
  private:
+  Contents capture_remote(const Request& request, const std::stop_token& stop) {
+    std::unique_lock lock{token_mutex_};
+    const UrlTarget remote = remote_.value_or(UrlTarget{});
+    lock.unlock();
+    return capture_url(remote, request, stop);
+  }
+
   Schedule schedule_;
   Request request_;
   std::optional<UrlTarget> remote_;
+  std::optional<std::string> url_token_file_;
+  std::mutex token_mutex_;
   Targets own_targets_;
   Recorder recorder_;
   std::unique_ptr<Scheduler> scheduler_;
@@ -113,7 +134,7 @@ bool takes_own_bundles(const Job& job) {
 std::unique_ptr<Server> open_server(const ServeOptions& options, const Job& served,
                                     bool is_optional, const Log& log) {
   const Request request = make_request(served.request);
-  const auto policy = AgentPolicy::allowing(request, user_of(served));
+  const auto policy = AgentPolicy::allowing(request, served.uid());
   const Statsd statsd{served.statsd, request.tags};
   try {
     auto server = std::make_unique<Server>(options.listen, served.target, policy, true);
@@ -131,10 +152,24 @@ std::list<ProbeKeeper> keep_injected(const std::list<Job>& jobs, const Log& log)
   for (const Job& job : jobs) {
     const Request request = make_request(job.request);
     if (!request.injection || !job.target.is_given() || job.url_target()) continue;
-    keepers.emplace_back(std::make_unique<Targets>(job.target, request.with_children, user_of(job)),
+    keepers.emplace_back(std::make_unique<Targets>(job.target, request.with_children, job.uid()),
                          *request.injection, job.name(), log);
   }
   return keepers;
+}
+
+// There SIGHUP means that the user has gone. Anywhere else it asks for a reload.
+bool has_terminal() {
+  return isatty(STDIN_FILENO) != 0 || isatty(STDOUT_FILENO) != 0 || isatty(STDERR_FILENO) != 0;
+}
+
+void reload(const ListenOptions& listen, Server* server, std::list<Ward>& wards, const Log& log) {
+  if (server != nullptr && listen.token_file) {
+    auto token = read_token_again(*listen.token_file, log);
+    if (token) server->agent().token.set(std::move(*token));
+  }
+  for (Ward& ward : wards) ward.reload(log);
+  log.event("SIGHUP: read any token files again; other settings need a restart");
 }
 
 int serve(const ServeOptions& options) {
@@ -144,6 +179,7 @@ int serve(const ServeOptions& options) {
   std::unique_ptr<Server> server;
   std::list<Ward> wards;
   std::vector<int> signals;
+  if (!has_terminal()) signals.push_back(SIGHUP);
   for (const Job& job : jobs) {
     if (takes_own_bundles(job)) {
       signals.push_back(wards.emplace_back(job, log).signal());
@@ -170,6 +206,8 @@ int serve(const ServeOptions& options) {
     return true;
   };
   const Interrupts interrupts{abandon, signals, [&](int signal) {
+                                if (signal == SIGHUP)
+                                  reload(options.listen, server.get(), wards, log);
                                 for (Ward& ward : wards) ward.raise_signal(signal);
                               }};
   const std::stop_callback on_stop{interrupts.cancel(), [&] {
@@ -190,10 +228,7 @@ int serve(const ServeOptions& options) {
 Command serve_command() {
   const auto options = std::make_shared<ServeOptions>();
   const auto options_for = [](Job& job) {
-    return target_options(job) +
-           Options{
-               {"user", &job.user, "USER", "Follow the target only among this user's processes"}} +
-           options_of(job.schedule) + folder_options(job) +
+    return target_options(job) + options_of(job.schedule) + folder_options(job) +
            options_of(job.request, "10s, or half of --every") +
            inject_options(job.request,
                           "Keep the probe in the target, and let callers ask for it in theirs");

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "capture_contents.h"
 #include "gauge_reader.h"
@@ -13,6 +14,7 @@ namespace {
 
 constexpr std::array kProfilesInRegion{"block", "mutex", "heap", "allocs", "threadcreate"};
 constexpr std::size_t kEndedProcessesKept = 16;
+constexpr std::size_t kMostReasonsTold = 8;
 constexpr Duration kShortestSearchPause = 50ms;
 constexpr Duration kLongestSearchPause = 1s;
 constexpr Duration kProbeSearchPause = 2s;
@@ -175,12 +177,15 @@ void Watch::record_remains(const std::shared_ptr<Session>& session, const manife
 // A service that comes back at all usually does so soon, so the search slows down with time.
 std::shared_ptr<Session> Watch::await_return(Targets& targets, const std::stop_token& stop) {
   const auto start = Clock::now();  // NOLINT(*.DeadStores): it is read after an exception
-  for (bool has_told = false; !stop.stop_requested(); has_told = true) {
+  // A new reason may be that the service is back, and is not taken for want of --user.
+  for (std::set<std::string> told; !stop.stop_requested();) {
     recorder_.retry_unsaved();
     try {
       return targets.open_served_alone();
     } catch (const std::exception& error) {
-      if (!has_told) recorder_.tell(fmt::format("waiting, since {}", error.what()));
+      if (told.size() < kMostReasonsTold && told.insert(error.what()).second) {
+        recorder_.tell(fmt::format("waiting, since {}", error.what()));
+      }
     }
     sleep_for(stop, std::clamp<Duration>((Clock::now() - start) / 20, kShortestSearchPause,
                                          kLongestSearchPause));

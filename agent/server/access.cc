@@ -1,10 +1,15 @@
 #include "access.h"
 
 #include <arpa/inet.h>
+#include <netdb.h>
 #include <nettle/base64.h>
 #include <nettle/memops.h>
 #include <strings.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
 
 #include "io.h"
 
@@ -23,6 +28,49 @@ bool shares_user_namespace(const Process& process) {
   const auto self = Process::open(getpid());
   const auto theirs = read_link_at(process.folder(), "ns/user");
   return self && theirs && theirs == read_link_at(self->folder(), "ns/user");
+}
+
+// Only ambient capabilities count, since the peer could borrow others by an exec after connecting.
+std::uint64_t capabilities_of(const ucred& peer) try {
+  const auto process = peer.uid != 0 ? Process::open(peer.pid) : nullptr;
+  const auto has = process ? process->credentials() : std::nullopt;
+  const bool has_any = has && has->user == peer.uid && has->ambient_capabilities != 0 &&
+                       shares_user_namespace(*process);
+  return has_any ? has->ambient_capabilities : 0;
+} catch (const std::system_error&) {
+  return 0;  // running out of descriptors must not end the loop that accepts
+}
+
+std::string address_of_peer(int socket) {
+  sockaddr_storage storage{};
+  auto* address = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t size = sizeof storage;
+  std::array<char, NI_MAXHOST> host{};
+  if (getpeername(socket, address, &size) != 0) return {};
+  getnameinfo(address, size, host.data(), host.size(), nullptr, 0, NI_NUMERICHOST);
+  return host.data();
+}
+
+// By inode, since in another mount namespace one path is another file.
+std::optional<std::pair<dev_t, ino_t>> program_of(const Process& process) {
+  struct stat file{};
+  if (fstatat(process.folder(), process.path_of("exe").c_str(), &file, 0) != 0) return std::nullopt;
+  return std::pair{file.st_dev, file.st_ino};
+}
+
+bool runs_interpreter(const Process& process) {
+  constexpr std::array<std::string_view, 22> kInterpreters{
+      "bash", "beam.smp", "busybox", "bun",  "dash",   "deno", "dotnet", "java",
+      "ksh",  "lua",      "luajit",  "node", "nodejs", "perl", "php",    "platform-python",
+      "pypy", "python",   "ruby",    "sh",   "tclsh",  "zsh"};
+  const std::string path = read_link_at(process.folder(), process.path_of("exe")).value_or("");
+  const std::string_view name = file_name_of(without_deleted_suffix(path));
+  const std::string_view stem = name.substr(0, name.find_first_of("0123456789"));
+  return std::ranges::count(kInterpreters, stem) > 0;
+}
+
+std::uint64_t image_mark_of(const Process& process) {
+  return process.thread_stat(process.pid()).value_or(TaskStat{}).image_mark;
 }
 
 std::string decode_base64(std::string_view text) {
@@ -60,14 +108,8 @@ bool is_address_or_localhost(std::string_view host) {
 
 Caller identify_caller(int socket) {
   const auto peer = peer_of(socket);
-  if (!peer) return {};
-  // Only ambient capabilities count, since the peer could borrow others by an exec after
-  // connecting.
-  const auto process = peer->uid != 0 ? Process::open(peer->pid) : nullptr;
-  const auto has = process ? process->credentials() : std::nullopt;
-  const bool has_any = has && has->user == peer->uid && has->ambient_capabilities != 0 &&
-                       shares_user_namespace(*process);
-  return {peer->uid, has_any ? has->ambient_capabilities : 0};
+  if (!peer) return {.address = address_of_peer(socket)};
+  return {peer->uid, capabilities_of(*peer)};
 }
 
 ProcessFilter own_processes_of(const Caller& caller) {
@@ -84,6 +126,15 @@ ProcessFilter within_rights_of(const Credentials& first) {
     // A setuid program that was made the target stays one.
     const auto has = first.has_one_user ? std::nullopt : process.credentials();
     return has && has->user == first.user && (has->capabilities & ~first.capabilities) == 0;
+  };
+}
+
+ProcessFilter own_programs_of(const Process& target) {
+  // An interpreter's program is its script, which only a fork is known to share.
+  const auto image = runs_interpreter(target) ? std::optional{image_mark_of(target)} : std::nullopt;
+  return [pid = target.pid(), program = program_of(target), image](const Process& process) {
+    if (process.pid() == pid || is_within(process, 0, ~std::uint64_t{0}, false)) return true;
+    return program && program_of(process) == program && (!image || image_mark_of(process) == image);
   };
 }
 

@@ -19,6 +19,10 @@ ProcessFilter own_processes_of(const Caller& caller);
 // For the agent's target and its descendants: no more rights than the target first had.
 ProcessFilter within_rights_of(const Credentials& first);
 
+// What callers other than root get of a target that runs as root: its descendants that are root's
+// too, and those of any user that run its own program, as a server's workers do.
+ProcessFilter own_programs_of(const Process& target);
+
 // For a request over TCP. Throws HttpError unless it has the token or, where there is none, a Host
 // that a web page cannot have chosen.
 void check_network_request(const HttpRequest& request, const std::optional<std::string>& token);

@@ -32,6 +32,9 @@ struct ParameterWriter {
   void operator()(const char* name, const std::vector<std::string>& values) const {
     for (const std::string& value : values) query.add(name, value);
   }
+  void operator()(const char* name, std::optional<uid_t> user) const {
+    if (user) query.add(name, std::to_string(*user));
+  }
   void operator()(const char* name, bool flag) const {
     if (flag) query.add(name, "1");
   }

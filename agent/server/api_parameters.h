@@ -13,6 +13,8 @@ void for_each_parameter(TargetSpec& target, auto visit) {
   visit("target", target.pid_or_name);
   visit("unit", target.unit);
   visit("cgroup", target.cgroup);
+  visit("uid", target.user);
+  visit("service", target.is_service);
 }
 
 void for_each_parameter(RequestOptions& options, auto visit) {

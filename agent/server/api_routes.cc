@@ -44,6 +44,11 @@ class ParameterReader {
   void read(const char* name, std::vector<std::string>& values) {
     values = query_.all(*known_.insert(name).first);
   }
+  void read(const char* name, std::optional<uid_t>& user) {
+    const auto text = query_.last(*known_.insert(name).first);
+    user = parse_number<uid_t>(text.value_or(""));
+    if (text && !user) throw BadInput{fmt::format("{}: '{}' is not a user's number", name, *text)};
+  }
   void read(const char* name, bool& flag) {
     const std::string text = query_.last(*known_.insert(name).first).value_or("0");
     flag = text.empty() || text == "1" || text == "true";

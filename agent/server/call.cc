@@ -83,7 +83,10 @@ HttpResponse Call::bundle(const TargetSpec& spec, const Request& request_to_run,
   const CaptureSlots::Slot slot{agent.slots, request.caller, id, stop};
   auto session = agent.targets.open(request.caller, spec, request_to_run.with_children);
   if (request_to_run.with_args) check_may_see_arguments(*this, *session);
+  const bool has_window = request_to_run.cpu_window + request_to_run.trace_window > 0ns;
+  if (!has_window) slot.await_turn();
   const Capture result = run_within_policy(agent, std::move(session), request_to_run, slot.token());
+  if (has_window) slot.await_turn();
   agent.statsd.count_bundle_reply();
   return HttpResponse::attachment(
       write_archive(pack(contents_of(result, agent.symbols)).entries, format.compression),

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "server_limits.h"
 
@@ -11,15 +12,31 @@ namespace profpack {
 CaptureSlots::Slot::Slot(CaptureSlots& slots, const Caller& caller, std::string id,
                          std::stop_token outside)
     : slots_(slots),
+      caller_(caller),
       entry_(slots.take(caller, std::move(id))),
       link_(std::move(outside), [cancel = entry_->cancel] { cancel.request_stop(); }) {}
 
 CaptureSlots::Slot::~Slot() {
   const std::scoped_lock lock{slots_.mutex_};
   slots_.entries_.erase(entry_);
+  slots_.has_ended_.notify_all();
+}
+
+void CaptureSlots::Slot::await_turn() const {
+  std::unique_lock lock{slots_.mutex_};
+  const auto is_ahead = [&, own = &*entry_](const Entry& entry) {
+    return &entry != own && entry.user == own->user && entry.turn_ends > Clock::now();
+  };
+  while (std::cmp_greater_equal(std::ranges::count_if(slots_.entries_, is_ahead),
+                                limits::kTurnsOfOneCaller)) {
+    slots_.has_ended_.wait_for(lock, limits::kTurn / 10);
+  }
+  entry_->turn_ends = Clock::now() + limits::kTurn;
+  slots_.replies_.check(caller_);
 }
 
 std::list<CaptureSlots::Entry>::iterator CaptureSlots::take(const Caller& caller, std::string id) {
+  replies_.check(caller);
   const std::scoped_lock lock{mutex_};
   const Fields retry{{"Retry-After", "1"}};
   const auto own =

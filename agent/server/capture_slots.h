@@ -1,12 +1,15 @@
 #pragma once
 
+#include <condition_variable>
 #include <functional>
 #include <list>
 #include <mutex>
 #include <stop_token>
 #include <string>
 
+#include "clock.h"
 #include "http.h"
+#include "reply_room.h"
 
 namespace profpack {
 
@@ -17,6 +20,7 @@ class CaptureSlots {
     std::optional<uid_t> user;
     std::string id;
     std::stop_source cancel;
+    Clock::time_point turn_ends;
   };
 
  public:
@@ -30,11 +34,19 @@ class CaptureSlots {
 
     [[nodiscard]] std::stop_token token() const { return entry_->cancel.get_token(); }
 
+    // Making a reply takes several times its size, so only a few of a caller's are made at once.
+    // Throws HttpError if by then there is no room for it.
+    void await_turn() const;
+
    private:
     CaptureSlots& slots_;
+    Caller caller_;
     std::list<Entry>::iterator entry_;
     std::stop_callback<std::function<void()>> link_;
   };
+
+  // No capture starts whose reply would find no room there.
+  explicit CaptureSlots(const ReplyRoom& replies) : replies_(replies) {}
 
   // False if the caller has no capture with that id.
   bool cancel(const Caller& caller, const std::string& id);
@@ -44,7 +56,9 @@ class CaptureSlots {
  private:
   std::list<Entry>::iterator take(const Caller& caller, std::string id);
 
+  const ReplyRoom& replies_;
   mutable std::mutex mutex_;
+  std::condition_variable has_ended_;
   std::list<Entry> entries_;
 };
 

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -18,6 +19,7 @@ using Fields = std::vector<std::pair<std::string, std::string>>;
 struct Caller {
   std::optional<uid_t> user;  // none over TCP
   std::uint64_t capabilities = 0;
+  std::string address;  // over TCP, without the port
 
   auto operator<=>(const Caller&) const = default;
 };
@@ -57,6 +59,7 @@ struct HttpResponse {
   unsigned status = 200;
   Fields headers;
   std::string body;
+  std::shared_ptr<const void> room;  // counts the body until it has been sent
 
   static HttpResponse text(std::string body, unsigned status = 200);
   static HttpResponse json(std::string body, unsigned status = 200);

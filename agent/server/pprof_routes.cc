@@ -6,6 +6,7 @@
 
 #include "bad_input.h"
 #include "gzip.h"
+#include "masking.h"
 #include "profile_encoder.h"
 #include "routes.h"
 #include "text_forms.h"
@@ -180,6 +181,7 @@ HttpResponse pprof_lookup(const Call& call) {
     return binary(call, collect_delta(call, session, *collector, gap),
                   fmt::format("{}-delta", call.rest));
   }
+  slot.await_turn();
   const RawProfile raw = collect_one(call, session, *collector);
   if (debug == 0) return binary(call, raw, call.rest);
 
@@ -200,12 +202,14 @@ HttpResponse pprof_cmdline(const Call& call) {
   const auto session = call.agent.targets.open(call.request.caller, call.target);
   Member& root = session->tree().root();
   const auto process = root.process();
-  std::string arguments =
+  const std::string text =
       process ? read_file_at(process->folder(), process->path_of("cmdline")).value_or("") : "";
   if (!root.is_still_admitted()) throw Forbidden{gained_privileges()};
-  arguments.erase(arguments.find_last_not_of('\0') + 1);
-  if (call.agent.policy.with_args) return HttpResponse::text(std::move(arguments));
-  const std::string program = arguments.substr(0, arguments.find('\0'));
+  const std::vector<std::string> arguments = masked_arguments(split_arguments(text));
+  if (call.agent.policy.with_args) {
+    return HttpResponse::text(fmt::format("{}", fmt::join(arguments, std::string_view{"\0", 1})));
+  }
+  const std::string program = arguments.empty() ? "" : arguments.front();
   return HttpResponse::text(
       program.empty() || program.find(' ') != std::string::npos ? root.label().name : program);
 }

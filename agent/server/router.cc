@@ -126,12 +126,14 @@ HttpResponse answer(const Route& route, const Call& call) {
   try {
     // An orchestrator's probe has neither a token nor a fixed Host, and learns nothing.
     if (!call.request.caller.user && route.handle != health) {
-      check_network_request(call.request, call.agent.token);
+      check_network_request(call.request, call.agent.token.get());
     }
     if (!allows(route.methods, call.request.method)) {
       throw HttpError{405, "Method Not Allowed", {{"Allow", std::string{route.methods}}}};
     }
-    return route.handle(call);
+    HttpResponse response = route.handle(call);
+    response.room = call.agent.replies.take(call.request.caller, response.body.size());
+    return response;
   } catch (const HttpError& error) {
     return to_response(error, route.errors);
   } catch (const BadInput& error) {

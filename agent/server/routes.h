@@ -2,6 +2,7 @@
 // turns into the error form of its family.
 #pragma once
 
+#include <mutex>
 #include <stop_token>
 #include <string_view>
 
@@ -36,6 +37,26 @@ struct AgentPolicy {
   }
 };
 
+// What callers over TCP must show, if anything. Thread-safe.
+class Token {
+ public:
+  explicit Token(std::optional<std::string> secret) : secret_(std::move(secret)) {}
+
+  explicit operator bool() const { return get().has_value(); }
+  [[nodiscard]] std::optional<std::string> get() const {
+    const std::scoped_lock lock{mutex_};
+    return secret_;
+  }
+  void set(std::string secret) {
+    const std::scoped_lock lock{mutex_};
+    secret_ = std::move(secret);
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  std::optional<std::string> secret_;
+};
+
 struct Agent {
   Agent(TargetSpec target, AgentPolicy agent_policy, std::optional<std::string> tcp_token)
       : policy(agent_policy),
@@ -43,11 +64,12 @@ struct Agent {
         targets(std::move(target), policy.with_children, policy.user) {}
 
   const AgentPolicy policy;
-  const std::optional<std::string> token;
+  Token token;
   const Clock::time_point start = Clock::now();
   Targets targets;
   SymbolCache symbols;
-  CaptureSlots slots;
+  ReplyRoom replies;
+  CaptureSlots slots{replies};
   Metrics metrics;
   Statsd statsd;
 };

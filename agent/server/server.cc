@@ -22,11 +22,7 @@ std::vector<std::string> Server::describe() {
                         ? fmt::format("serving pid {}", agent_.targets.served().root->pid())
                         : "serving each caller's own processes, under /pid/PID/debug/pprof/");
   } catch (const HttpError& error) {
-    lines.push_back(fmt::format(
-        "{}. Requests fail until it runs{}", error.what(),
-        agent_.policy.user
-            ? ""
-            : ", and whoever runs it first is taken for its user unless you give --user"));
+    lines.push_back(fmt::format("{}. Requests fail until it runs", error.what()));
   }
   for (const std::string& address : listeners_.addresses()) {
     lines.push_back("listening on " + address);

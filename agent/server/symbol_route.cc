@@ -35,6 +35,7 @@ std::string name_of(std::uint64_t address, const std::vector<AddressSpace>& spac
 HttpResponse pprof_symbol(const Call& call) {
   const CaptureSlots::Slot slot{call.agent.slots, call.request.caller, "", call.stop};
   const auto session = call.agent.targets.open(call.request.caller, call.target);
+  slot.await_turn();
   session->tree().refresh();
   std::vector<AddressSpace> spaces;
   for (const auto& live : session->tree().live_members()) {

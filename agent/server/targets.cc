@@ -24,16 +24,16 @@ std::uint64_t ticks_since_boot() {
 
 Targets::Targets(TargetSpec served, bool with_children, std::optional<uid_t> user)
     : served_spec_(std::move(served)), with_children_(with_children), followed_{.user = user} {
+  served_spec_.is_service = true;
   if (served_spec_.is_pid()) find_served();
 }
 
 Selection Targets::search(const Followed& known) const {
+  TargetSpec spec = served_spec_;
+  spec.user = known.user;
   const auto among = [&](pid_t unwanted) {
-    return find_target(served_spec_, [&](const Process& process) {
-      if (process.pid() == unwanted) return false;
-      const auto has = known.user ? process.credentials() : std::nullopt;
-      return !known.user ||
-             (has && has->user == *known.user && (!known.admits || known.admits(process)));
+    return find_target(spec, [&](const Process& process) {
+      return process.pid() != unwanted && (!known.admits || known.admits(process));
     });
   };
   const auto& root = known.selection.root;
@@ -45,13 +45,9 @@ Selection Targets::search(const Followed& known) const {
   if (is_alive && !served_spec_.pidfile && !known.is_survivor) return known.selection;
   try {
     return among(is_alive && !served_spec_.pidfile ? root->pid() : 0);
-  } catch (const Unavailable& error) {
+  } catch (const Unavailable&) {
     if (is_alive) return known.selection;
-    if (!known.user) throw;
-    if (served_spec_.pidfile) read_pidfile(*served_spec_.pidfile);  // which may be the real trouble
-    throw Unavailable{
-        fmt::format("among the processes of uid {}, {}", *known.user, error.obstacle().reason),
-        "start it as that user, or restart the agent with --user"};
+    throw;
   }
 }
 
@@ -130,8 +126,19 @@ std::shared_ptr<Session> Targets::open(const Caller& caller, const TargetSpec& s
     const Key own{ours.root->pid(), ours.cgroup, with_children, caller};
     return join(own, std::move(ours), {});
   }
-  const Key key{ours.root->pid(), ours.cgroup, with_children && with_children_};
-  return join(key, std::move(ours), std::move(pinned));
+  return join_served(std::move(ours), with_children, caller.user == 0);
+}
+
+std::shared_ptr<Session> Targets::open_served() { return join_served(served(), true, true); }
+
+std::shared_ptr<Session> Targets::join_served(Selection ours, bool with_children, bool is_whole) {
+  std::unique_lock lock{mutex_};
+  ProcessFilter admits = followed_.admits;
+  is_whole = is_whole || followed_.user != 0;  // only root's rights cover other users
+  lock.unlock();
+  if (!is_whole) admits = own_programs_of(*ours.root);
+  const Key key{ours.root->pid(), ours.cgroup, with_children && with_children_, {}, is_whole};
+  return join(key, std::move(ours), std::move(admits));
 }
 
 std::shared_ptr<Session> Targets::open_served_alone() {

@@ -16,7 +16,7 @@ class Targets {
  public:
   // `served` is the agent's own target, if it has one. One given by pid must exist now, and is
   // never replaced. Any other is looked for again whenever it has ended, among the processes of
-  // `user`, or else of the user that it first had.
+  // `user`, or else of the user that it first had. It is a service, as TargetSpec describes.
   Targets(TargetSpec served, bool with_children, std::optional<uid_t> user);
 
   [[nodiscard]] bool has_served_target() const { return served_spec_.is_given(); }
@@ -30,7 +30,7 @@ class Targets {
                                 bool with_children = true);
 
   // The served target, for the agent's own captures. Throws HttpError.
-  std::shared_ptr<Session> open_served() { return open({}, {}); }
+  std::shared_ptr<Session> open_served();
   // The same in a session that no request joins, and which may therefore be kept for ever.
   std::shared_ptr<Session> open_served_alone();
 
@@ -39,7 +39,8 @@ class Targets {
     pid_t root;
     std::string cgroup;
     bool with_children;
-    std::optional<Caller> owner;  // none for the served target, which is the same for everyone
+    std::optional<Caller> owner;  // none for the served target, which callers share
+    bool is_whole = true;         // or else without the other programs of other users
 
     auto operator<=>(const Key&) const = default;
   };
@@ -59,9 +60,10 @@ class Targets {
 
   [[nodiscard]] Selection search(const Followed& known) const;
   Selection find_served();
+  std::shared_ptr<Session> join_served(Selection ours, bool with_children, bool is_whole);
   std::shared_ptr<Session> join(const Key& key, Selection selection, ProcessFilter admits);
 
-  const TargetSpec served_spec_;
+  TargetSpec served_spec_;
   const bool with_children_;
   std::mutex mutex_;
   Followed followed_;

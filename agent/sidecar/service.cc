@@ -81,7 +81,7 @@ Agent& Service::agent() {
 
 // A session that nobody else uses. The host is shown no descendant that has more rights than it.
 std::shared_ptr<Session> Service::own_session(bool with_children) {
-  return Targets{host_, with_children, std::nullopt}.open({}, {});
+  return Targets{host_, with_children, std::nullopt}.open_served();
 }
 
 Capture Service::capture(const Request& request, const std::stop_token& stop) {

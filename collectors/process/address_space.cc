@@ -29,6 +29,12 @@ const Module* AddressSpace::find(std::uint64_t address) const {
   return address < extent.end ? extent.module : nullptr;
 }
 
+std::set<const Module*> AddressSpace::modules() const {
+  std::set<const Module*> modules;
+  for (const auto& [start, extent] : extents_) modules.insert(extent.module);
+  return modules;
+}
+
 void AddressSpace::split_at(std::uint64_t address) {
   const auto after = extents_.lower_bound(address);
   if (after == extents_.begin()) return;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <span>
 
 #include "module_catalog.h"
@@ -21,6 +22,7 @@ class AddressSpace {
   void add(const Mapping& mapping, ModuleCatalog::Time mapped_at = ModuleCatalog::Time::max());
 
   [[nodiscard]] const Module* find(std::uint64_t address) const;
+  [[nodiscard]] std::set<const Module*> modules() const;
   [[nodiscard]] const FileOrigin& origin() const { return origin_; }
   [[nodiscard]] ModuleCatalog& catalog() const { return *catalog_; }
 

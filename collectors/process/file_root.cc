@@ -6,6 +6,12 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include <array>
+#include <map>
+#include <mutex>
+
+#include "descriptor_shares.h"
+
 namespace profpack {
 namespace {
 
@@ -40,7 +46,43 @@ class ActingAs {
   std::vector<gid_t> own_groups_;
 };
 
+// The mount counts too, since one folder has other mounts below it in each namespace.
+std::shared_ptr<const UniqueFd> shared_root(UniqueFd root) {
+  struct Roots {
+    std::mutex mutex;
+    std::map<std::array<std::uint64_t, 4>, std::weak_ptr<const UniqueFd>> by_place;
+  };
+  static auto* const roots = new Roots;  // a collector that was left behind may outlive `main`
+
+  struct statx place{};
+  const bool is_placed = statx(root.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
+                               STATX_INO | STATX_MNT_ID, &place) == 0 &&
+                         (place.stx_mask & STATX_MNT_ID) != 0;
+  std::shared_ptr<const UniqueFd> own;
+  if (share::may_keep(root, share::kRemains)) {
+    own = std::make_shared<const UniqueFd>(std::move(root));
+  }
+  if (!is_placed) return own;
+  const std::scoped_lock lock{roots->mutex};
+  std::erase_if(roots->by_place, [](const auto& entry) { return entry.second.expired(); });
+  auto& slot =
+      roots->by_place[{place.stx_mnt_id, place.stx_dev_major, place.stx_dev_minor, place.stx_ino}];
+  if (auto known = slot.lock()) return known;
+  slot = own;
+  return own;
+}
+
+UniqueFd open_root(const Process& process) {
+  return process.open_file("root", O_PATH | O_DIRECTORY);
+}
+
 }  // namespace
+
+FileRoot::FileRoot(UniqueFd root, std::string working_directory, Owner owner)
+    : has_root_(root),
+      root_(has_root_ ? shared_root(std::move(root)) : nullptr),
+      working_directory_(std::move(working_directory)),
+      owner_(std::move(owner)) {}
 
 std::shared_ptr<const FileRoot> FileRoot::of(const Process* process) {
   constexpr uid_t kNobody = 65'534;
@@ -49,8 +91,7 @@ std::shared_ptr<const FileRoot> FileRoot::of(const Process* process) {
     return std::make_shared<const FileRoot>(UniqueFd{}, "", Owner{{kNobody, kNobody}});
   }
   return std::make_shared<const FileRoot>(
-      process->open_file("root", O_PATH | O_DIRECTORY),
-      read_link_at(process->folder(), process->path_of("cwd")).value_or(""),
+      open_root(*process), read_link_at(process->folder(), process->path_of("cwd")).value_or(""),
       Owner{*credentials, process->pid(), process->status().value_or(TaskStatus{}).inner_id,
             process->thread_stat(process->pid()).value_or(TaskStat{}).start_ticks});
 }
@@ -82,13 +123,17 @@ std::string FileRoot::read_small_file(const std::string& path) const {
 }
 
 UniqueFd FileRoot::open(const std::string& path, bool inside) const {
-  if (path.empty() || (inside && !root_)) return {};
+  const UniqueFd reopened = inside && has_root_ && !root_
+                                ? open_root(Process{owner_.pid, owner_.start_ticks})
+                                : UniqueFd{};
+  const UniqueFd& root = root_ ? *root_ : reopened;
+  if (path.empty() || (inside && !root)) return {};
   const std::string absolute = path.starts_with('/') ? path : working_directory_ + "/" + path;
   const ActingAs acting{owner_.credentials};
   if (acting.has_failed()) return {};
 
   // Links in /proc would lead past the permissions of folders.
-  const int start = inside ? root_.get() : AT_FDCWD;
+  const int start = inside ? root.get() : AT_FDCWD;
   open_how how{.flags = O_PATH | O_CLOEXEC,
                .resolve = RESOLVE_NO_MAGICLINKS | (inside ? RESOLVE_IN_ROOT : 0U)};
   UniqueFd file{static_cast<int>(syscall(SYS_openat2, start, absolute.c_str(), &how, sizeof how))};

@@ -10,6 +10,7 @@ namespace profpack {
 
 // The file system as a process sees it, which stays reachable after the process has ended. Paths
 // are the target's choice, so an agent that is root opens them with the target's rights only.
+// Processes with the same root share one descriptor.
 class FileRoot {
  public:
   static std::shared_ptr<const FileRoot> of(const Process* process);
@@ -21,10 +22,7 @@ class FileRoot {
     std::uint64_t start_ticks = 0;
   };
 
-  FileRoot(UniqueFd root, std::string working_directory, Owner owner)
-      : root_(std::move(root)),
-        working_directory_(std::move(working_directory)),
-        owner_(std::move(owner)) {}
+  FileRoot(UniqueFd root, std::string working_directory, Owner owner);
 
   [[nodiscard]] const Owner& owner() const { return owner_; }
 
@@ -49,7 +47,8 @@ class FileRoot {
  private:
   [[nodiscard]] UniqueFd open(const std::string& path, bool inside) const;
 
-  UniqueFd root_;
+  bool has_root_;
+  std::shared_ptr<const UniqueFd> root_;  // if none could be spared, null, and opened for each use
   std::string working_directory_;
   Owner owner_;
 };

@@ -17,6 +17,14 @@ bool adopt(auto& state, std::shared_ptr<const ProbeRegion> region) {
   return is_new;
 }
 
+std::shared_ptr<const std::set<const Module*>> modules_in(const ProbeSnapshot& snapshot) {
+  auto modules = std::make_shared<std::set<const Module*>>();
+  for (const ProbeSite& site : snapshot.sites) {
+    for (const Frame& frame : site.stack.frames) modules->insert(frame.module);
+  }
+  return modules;
+}
+
 }  // namespace
 
 Obstacle gained_privileges() {
@@ -119,6 +127,8 @@ void Member::accept_region(std::shared_ptr<const ProbeRegion> region) {
   // The process may have ended already, and then only the region knows its name after an exec.
   const auto name =
       region->read<region::TaskName>(offsetof(region::Header, name)).value_or(region::TaskName{});
+  const auto process = this->process();
+  region = ProbeRegion::within_share(std::move(region), process ? *process : *Process::gone(pid_));
   update([&](State& state) {
     if (!adopt(state, std::move(region))) return;
     state.label.name.assign(name.data(), strnlen(name.data(), name.size()));
@@ -129,7 +139,8 @@ void Member::look_for_region(const Process& process) {
   const auto known = state().region;
   try {
     auto found = ProbeRegion::find(process);
-    if (known && known->identity() == found->identity()) return;
+    // One that is not held open may have moved, or may have room by now.
+    if (known && known->identity() == found->identity() && known->descriptor() >= 0) return;
     update([&](State& state) {
       // One that was handed over meanwhile may be newer than the one found.
       if (state.region == known) adopt(state, std::move(found));
@@ -160,13 +171,21 @@ void Member::retire() {
   } catch (const Unavailable& missing) {
     why_none = missing.obstacle();
   }
+  const auto last_modules = last_words ? modules_in(*last_words) : nullptr;
   update([&](State& state) {
     state = {.label = state.label,
              .has_ended = true,
              .why_no_region = why_none,
              .last_words = last_words,
+             .last_modules = last_modules,
              .peak = state.peak};
   });
+}
+
+std::set<const Module*> Member::modules() const {
+  const State now = state();
+  if (now.last_modules) return *now.last_modules;
+  return now.last_space ? now.last_space->modules() : std::set<const Module*>{};
 }
 
 }  // namespace profpack

@@ -3,6 +3,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 
 #include "address_space.h"
 #include "probe_region.h"
@@ -61,6 +62,9 @@ class Member {
   // After death: keeps the probe's figures, and lets go of all descriptors.
   void retire();
 
+  // Those that it still points to.
+  [[nodiscard]] std::set<const Module*> modules() const;
+
  private:
   struct State {
     ProcessLabel label;
@@ -74,6 +78,7 @@ class Member {
     bool has_restarted_probe = false;
     Obstacle why_no_region = no_probe();
     std::shared_ptr<const ProbeSnapshot> last_words;
+    std::shared_ptr<const std::set<const Module*>> last_modules;  // of those
     Peak peak;
   };
 

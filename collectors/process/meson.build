@@ -6,8 +6,8 @@ process_lib = static_library(
   'ptrace_sampler.cc', 'region_inbox.cc', 'sleep_sampler.cc', 'stack_walker.cc', 'syscall_names.cc',
   'thread_census.cc', 'thread_dump.cc', 'thread_reader.cc', 'thread_stop.cc', 'timer_sampler.cc',
   'wait_reason.cc',
-  'engine_link.cc', 'site_list.cc',
-  'filter_cost.cc', 'probe_timers.cc', 'suspension.cc', 'thread_time_sampler.cc', 'unfit_program.cc',
+  'descriptor_shelf.cc', 'engine_link.cc', 'filter_cost.cc', 'probe_timers.cc', 'site_list.cc',
+  'suspension.cc', 'thread_time_sampler.cc', 'unfit_program.cc',
   dependencies: [unwind_dep, region_layout_dep, fmt_dep, threads_dep, sanitizer_dep,
                  cpp.find_library('Zydis', has_headers: 'Zydis/Zydis.h')],
 )

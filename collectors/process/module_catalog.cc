@@ -180,15 +180,45 @@ const Module& ModuleCatalog::generated_code(const FileOrigin& origin) {
                  .files = has_own_files ? origin.root : nullptr});
 }
 
+void ModuleCatalog::pin() {
+  const std::scoped_lock lock{mutex_};
+  ++pins_;
+}
+
+void ModuleCatalog::unpin() {
+  const std::scoped_lock lock{mutex_};
+  --pins_;
+}
+
+void ModuleCatalog::prune(const std::function<std::set<const Module*>()>& in_use) {
+  const std::scoped_lock lock{mutex_};
+  if (pins_ > 0 || modules_.size() == size_when_pruned_) return;
+  const std::set<const Module*> kept = in_use();
+  std::erase_if(modules_, [&](const Module& module) { return !kept.contains(&module); });
+  size_when_pruned_ = modules_.size();
+
+  std::set<const Image*> images;
+  for (const Module& module : modules_) {
+    if (module.image) images.insert(module.image.get());
+  }
+  // There may be any number of copies of a build that is in use, and they can be opened again.
+  std::erase_if(by_file_, [&](const auto& entry) {
+    return entry.second->file || !images.contains(entry.second->image.get());
+  });
+  std::erase_if(by_build_id_,
+                [&](const auto& entry) { return !images.contains(entry.second.get()); });
+}
+
 auto ModuleCatalog::file_of(const FileOrigin& origin, const Mapping& mapping)
     -> std::shared_ptr<const KnownFile> {
   const FileId id{mapping.device, mapping.inode};
   std::shared_ptr<const KnownFile> known;
   {
     const std::scoped_lock lock{mutex_};
-    known = by_file_[id];
+    if (const auto found = by_file_.find(id); found != by_file_.end()) known = found->second;
   }
-  if (known && is_unwritten_since(known->file, known->status) && known->image->is_intact()) {
+  if (known && (!known->file || is_unwritten_since(known->file, known->status)) &&
+      known->image->is_intact()) {
     return known;
   }
   UniqueFd file = open_mapped_file(origin, mapping);
@@ -201,7 +231,8 @@ std::shared_ptr<const Image> ModuleCatalog::image_with(const std::string& build_
   std::shared_ptr<const Image> known;
   if (!build_id.empty()) {
     const std::scoped_lock lock{mutex_};
-    known = by_build_id_[build_id];
+    const auto found = by_build_id_.find(build_id);
+    if (found != by_build_id_.end()) known = found->second;
   }
   return known && known->is_intact() ? known : nullptr;
 }
@@ -214,6 +245,11 @@ auto ModuleCatalog::remember(FileId id, UniqueFd file, const FileOrigin& origin,
   known->image =
       Image::load(UniqueFd{fcntl(known->file.get(), F_DUPFD_CLOEXEC, 0)}, origin.root, is_rebuilt);
   if (!known->image) return nullptr;
+  struct stat loaded{};
+  const bool is_same_file = fstat(known->image->file().get(), &loaded) == 0 &&
+                            loaded.st_dev == known->status.st_dev &&
+                            loaded.st_ino == known->status.st_ino;
+  if (is_same_file) known->file = {};
   const std::scoped_lock lock{mutex_};
   by_file_[id] = known;
   by_build_id_[known->image->build_id()] = known->image;

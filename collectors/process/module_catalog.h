@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -40,10 +41,19 @@ class ModuleCatalog {
   const Module& kernel();
   const Module& generated_code(const FileOrigin& origin);
 
+  // Frames and address spaces do not own their modules. Whoever holds one pins the catalog, unless
+  // it is the thread that prunes.
+  void pin();
+  void unpin();
+
+  // Drops all modules but those in use, and closes their files. Does nothing while it is pinned, or
+  // if no module is new since the last time. `in_use` must do no I/O.
+  void prune(const std::function<std::set<const Module*>()>& in_use);
+
  private:
   using FileId = std::pair<dev_t, ino_t>;
 
-  // Its image may be another copy of the same build, so the file itself is held too. That shows a
+  // Where its image is another copy of the same build, the file itself is held too. That shows a
   // write to it, and keeps its inode from going to a new file.
   struct KnownFile {
     UniqueFd file;
@@ -58,6 +68,8 @@ class ModuleCatalog {
   const Module& intern(Module module);
 
   std::mutex mutex_;  // never held across I/O, so that a stuck collector blocks no other
+  int pins_ = 0;
+  std::size_t size_when_pruned_ = 0;
   std::set<Module> modules_;
   std::map<FileId, std::shared_ptr<const KnownFile>> by_file_;
   std::map<std::string, std::shared_ptr<const Image>> by_build_id_;

@@ -10,6 +10,8 @@
 #include <map>
 #include <thread>
 
+#include "descriptor_shares.h"
+#include "descriptor_shelf.h"
 #include "perf_event.h"
 #include "stack_walker.h"
 
@@ -80,7 +82,10 @@ class PerfSampler final : public CpuSampler {
     // A thread that is born during one round, from one not yet attached, is found by the next.
     for (int round = 0; round < kAttachRounds && attach_new_threads(); ++round) {
     }
-    if (events_.empty() && !blind_spots_.empty()) throw Unavailable{blind_spots_.front()};
+    if (rings_.empty() && !blind_spots_.empty()) throw Unavailable{blind_spots_.front()};
+    if (!events_.empty() && is_past_share_of_limit(events_.back(), share::kThreadFiles)) {
+      shelf_.take(events_);  // to leave room for the rest of the capture
+    }
     take_picture();
     started_at_ = pictured_at_;
   }
@@ -133,7 +138,7 @@ class PerfSampler final : public CpuSampler {
 
  private:
   struct CpuRing {
-    int event;
+    UniqueFd event;
     std::unique_ptr<perf::Ring> buffer;
   };
   struct Seen {
@@ -145,7 +150,8 @@ class PerfSampler final : public CpuSampler {
     std::string name;
     pid_t sampled_through = 0;   // the thread whose events count for this one
     std::uint64_t last_cut = 0;  // where a copy of its stack last ended too soon
-    UniqueFd anchor;
+    bool has_anchor = false;
+    UniqueFd anchor;  // unless it is among the events
   };
 
   void take_picture() {
@@ -187,7 +193,10 @@ class PerfSampler final : public CpuSampler {
         found = true;
         const auto stat = process.thread_stat(tid);
         threads_[tid] = {process.pid(), stat ? stat->name : "", tid};
-        if (tid == process.pid()) threads_[tid].anchor = perf::open_anchor(tid);
+        if (UniqueFd anchor = tid == process.pid() ? perf::open_anchor(tid) : UniqueFd{}) {
+          threads_[tid].has_anchor = true;
+          events_.push_back(std::move(anchor));
+        }
 
         const int error = attach(tid);
         if (error == 0 || error == ESRCH) continue;
@@ -207,17 +216,22 @@ class PerfSampler final : public CpuSampler {
       UniqueFd event = perf::open_event(options_, tid, cpu);
       if (!event && errno == ENODEV) continue;  // an offline CPU
       if (!event) return errno;
-      if (is_past_share_of_limit(event, 0.9)) return EMFILE;
+      if (is_past_share_of_limit(event, share::kPerfEvents) && !shelf_.take(events_)) return EMFILE;
+      std::unique_ptr<perf::Ring> buffer;
       if (const auto ring = rings_.find(cpu); ring == rings_.end()) {
-        rings_[cpu] = {event.get(), std::make_unique<perf::Ring>(event, ring_bytes(cpu_count))};
-      } else if (ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, ring->second.event) != 0) {
+        buffer = std::make_unique<perf::Ring>(event, ring_bytes(cpu_count));
+      } else if (ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, ring->second.event.get()) != 0) {
         return errno;
       }
       std::uint64_t id = 0;
       ioctl(event.get(), PERF_EVENT_IOC_ID, &id);
       thread_of_event_[id] = tid;
       if (!options_.starts_at_exec) ioctl(event.get(), PERF_EVENT_IOC_ENABLE, 0);
-      events_.push_back(std::move(event));
+      if (buffer) {
+        rings_[cpu] = {std::move(event), std::move(buffer)};
+      } else {
+        events_.push_back(std::move(event));
+      }
     }
     return 0;
   }
@@ -286,6 +300,10 @@ class PerfSampler final : public CpuSampler {
     seen.name = renamed.name;
     if (!renamed.by_exec) return;
     const FileOrigin& old = seen.space.origin();
+    if (!tree_.admits_newcomer(renamed.pid, old.process.get())) {
+      processes_.erase(process);
+      return;
+    }
     const bool is_alive = old.process && !old.process->has_ended();
     seen.space = AddressSpace{tree_.catalog(), is_alive ? FileOrigin::of(old.process) : old};
   }
@@ -295,13 +313,19 @@ class PerfSampler final : public CpuSampler {
     child.pid = forked.pid;
     Thread& creator = threads_[forked.parent_tid];
     child.name = creator.name;
-    if (!creator.anchor) creator.anchor = perf::open_anchor(forked.parent_tid);
+    if (!creator.has_anchor) {
+      creator.anchor = perf::open_anchor(forked.parent_tid);
+      if (is_past_share_of_limit(creator.anchor, share::kRemains)) creator.anchor = {};
+      creator.has_anchor = static_cast<bool>(creator.anchor);
+    }
     const auto parent = processes_.find(forked.parent_pid);
     if (forked.pid == forked.parent_pid || parent == processes_.end() || !tree_.has_children()) {
       return;
     }
-    processes_.insert_or_assign(
-        forked.pid, Seen{child.name, parent->second.space.forked(Process::open(forked.pid))});
+    const AddressSpace& space = parent->second.space;
+    auto process = Process::open(forked.pid);
+    if (!tree_.admits_newcomer(forked.pid, process.get(), space.origin().process.get())) return;
+    processes_.insert_or_assign(forked.pid, Seen{child.name, space.forked(std::move(process))});
   }
 
   void apply(const perf::Exited& exited, Clock::time_point /*time*/) {
@@ -316,6 +340,7 @@ class PerfSampler final : public CpuSampler {
   const Module& kernel_ = tree_.catalog().kernel();
   perf::EventOptions options_;
   std::vector<UniqueFd> events_;
+  DescriptorShelf shelf_;
   std::map<int, CpuRing> rings_;
   std::map<std::uint64_t, pid_t> thread_of_event_;
   std::map<pid_t, Thread> threads_;

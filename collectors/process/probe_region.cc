@@ -5,7 +5,9 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <system_error>
 
+#include "descriptor_shares.h"
 #include "unfit_program.h"
 
 namespace profpack {
@@ -33,9 +35,12 @@ std::shared_ptr<const ProbeRegion> open_by_descriptor(const Process& process, in
   for (const int fd : descriptors) {
     const std::string link = fmt::format("{}/{}", folder, fd);
     if (!is_region_path(read_link_at(process.folder(), link).value_or(""))) continue;
-    auto found =
-        ProbeRegion::from_file(reopen_regular(open_at(process.folder(), link, O_PATH), O_RDWR));
-    if (found && found->identity() == inode) return found;
+    UniqueFd file = reopen_regular(open_at(process.folder(), link, O_PATH), O_RDWR);
+    const bool is_spare = share::may_keep(file, share::kRemains);
+    auto found = ProbeRegion::from_file(std::move(file));
+    if (!found || found->identity() != inode) continue;
+    if (is_spare) return found;
+    return std::make_shared<const ProbeRegion>(UniqueFd{}, process.shared_from_this(), inode, fd);
   }
   return nullptr;
 }
@@ -51,9 +56,8 @@ std::shared_ptr<const ProbeRegion> open_by_memory(const Process& process, ino_t 
         "be read",
         "run profpack as root"};
   }
-  auto pinned =
-      std::make_shared<const Process>(process.pid(), open_at(process.folder(), ".", O_RDONLY));
-  return std::make_shared<const ProbeRegion>(std::move(memory), std::move(pinned), inode);
+  if (!share::may_keep(memory, share::kThreadFiles)) memory = {};
+  return std::make_shared<const ProbeRegion>(std::move(memory), process.shared_from_this(), inode);
 }
 
 std::vector<Mapping> inspectable_mappings(const Process& process) {
@@ -153,9 +157,35 @@ std::shared_ptr<const ProbeRegion> ProbeRegion::from_file(UniqueFd file) {
   return std::make_shared<const ProbeRegion>(std::move(file), nullptr, status.st_ino);
 }
 
+std::shared_ptr<const ProbeRegion> ProbeRegion::within_share(
+    std::shared_ptr<const ProbeRegion> region, const Process& process) {
+  if (share::may_keep(region->file_, share::kRemains)) return region;
+  try {
+    if (auto found = open_by_descriptor(process, region->inode_)) return found;
+    if (!process.has_ended()) return region;  // there is no other way to it
+  } catch (const std::system_error&) {
+    return region;  // there are too few descriptors even to look
+  }
+  return std::make_shared<const ProbeRegion>(UniqueFd{}, process.shared_from_this(), region->inode_,
+                                             0);
+}
+
+UniqueFd ProbeRegion::reopen() const {
+  if (theirs_ < 0) return process_->open_file("mem", O_RDWR);
+  // The program may have put another file in its place.
+  const UniqueFd place = process_->open_file(fmt::format("fd/{}", theirs_), O_PATH);
+  const auto path = read_link_at(AT_FDCWD, fmt::format("/proc/self/fd/{}", place.get()));
+  struct stat status{};
+  const bool is_same = is_region_path(path.value_or("")) && fstat(place.get(), &status) == 0 &&
+                       status.st_ino == inode_;
+  return is_same ? reopen_regular(place, O_RDWR) : UniqueFd{};
+}
+
 template <typename Transfer>
 bool ProbeRegion::for_each_piece(std::uint64_t offset, std::size_t size, Transfer transfer) const {
-  if (!process_) return transfer(offset, 0, size);
+  const UniqueFd reopened = process_ && !file_ ? reopen() : UniqueFd{};
+  const int file = reopened ? reopened.get() : file_.get();
+  if (!process_ || theirs_ >= 0) return transfer(file, offset, 0, size);
   const auto mappings = process_->mappings();
   for (std::size_t done = 0; done < size;) {
     const std::uint64_t at = offset + done;
@@ -166,7 +196,7 @@ bool ProbeRegion::for_each_piece(std::uint64_t offset, std::size_t size, Transfe
     if (piece == mappings.end()) return false;
     const std::uint64_t address = piece->start + at - piece->file_offset;
     const std::size_t count = std::min(size - done, piece->end - address);
-    if (!transfer(address, done, count)) return false;
+    if (!transfer(file, address, done, count)) return false;
     done += count;
   }
   return true;
@@ -174,20 +204,24 @@ bool ProbeRegion::for_each_piece(std::uint64_t offset, std::size_t size, Transfe
 
 bool ProbeRegion::read(std::uint64_t offset, std::span<std::byte> out) const {
   return for_each_piece(offset, out.size(),
-                        [&](std::uint64_t at, std::size_t done, std::size_t count) {
-                          return read_at(file_.get(), at, out.subspan(done, count)) == count;
+                        [&](int file, std::uint64_t at, std::size_t done, std::size_t count) {
+                          return read_at(file, at, out.subspan(done, count)) == count;
                         });
 }
 
 bool ProbeRegion::write(std::uint64_t offset, std::span<const std::byte> bytes) const {
   return for_each_piece(offset, bytes.size(),
-                        [&](std::uint64_t at, std::size_t done, std::size_t count) {
-                          return write_at(file_.get(), at, bytes.subspan(done, count));
+                        [&](int file, std::uint64_t at, std::size_t done, std::size_t count) {
+                          return write_at(file, at, bytes.subspan(done, count));
                         });
 }
 
 Header ProbeRegion::header() const {
   const auto header = read<Header>(0);
+  if (!header && theirs_ >= 0) {
+    throw Unavailable{"profpack had no descriptor to spare for the probe's figures, and lost them",
+                      "raise the hard limit of ulimit -n"};
+  }
   if (!header && process_ && process_->mappings().empty()) {
     throw Unavailable{
         "the probe's figures ended with the process: it closed the probe's descriptor, or a "

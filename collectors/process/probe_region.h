@@ -27,13 +27,19 @@ class ProbeRegion {
   // Null unless the file is a region.
   static std::shared_ptr<const ProbeRegion> from_file(UniqueFd file);
 
-  // With a process, `file` is its memory.
-  ProbeRegion(UniqueFd file, std::shared_ptr<const Process> process, ino_t inode)
-      : file_(std::move(file)), process_(std::move(process)), inode_(inode) {}
+  // For one that was handed over: itself or, if its descriptor cannot be spared, one that is
+  // reached through the process, and so ends with it.
+  static std::shared_ptr<const ProbeRegion> within_share(std::shared_ptr<const ProbeRegion> region,
+                                                         const Process& process);
+
+  // With a process, it is reached through that one's descriptor `theirs`, or else through its
+  // memory. `file` may then be empty, and is opened for each use.
+  ProbeRegion(UniqueFd file, std::shared_ptr<const Process> process, ino_t inode, int theirs = -1)
+      : file_(std::move(file)), process_(std::move(process)), inode_(inode), theirs_(theirs) {}
 
   [[nodiscard]] ino_t identity() const { return inode_; }
 
-  // -1 if it is reached through the process's memory.
+  // -1 if it is reached through the process.
   [[nodiscard]] int descriptor() const { return process_ ? -1 : file_.get(); }
 
   // False if any of it could not be read, or written.
@@ -56,12 +62,14 @@ class ProbeRegion {
   void set_rates(const region::Rates& rates) const;
 
  private:
+  [[nodiscard]] UniqueFd reopen() const;
   template <typename Transfer>
   bool for_each_piece(std::uint64_t offset, std::size_t size, Transfer transfer) const;
 
   UniqueFd file_;
   std::shared_ptr<const Process> process_;
   ino_t inode_;
+  int theirs_;
 };
 
 Obstacle no_probe();

@@ -4,12 +4,48 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
+#include "descriptor_shares.h"
+
 namespace profpack {
+namespace {
+
+// Running out of descriptors must not pass for the process's end.
+UniqueFd open_folder(pid_t pid) {
+  const std::string path = fmt::format("/proc/{}", pid);
+  UniqueFd folder = open_at(AT_FDCWD, path, O_RDONLY | O_DIRECTORY);
+  if (!folder && (errno == EMFILE || errno == ENFILE)) {
+    throw_errno("raise ulimit -n; cannot read " + path);
+  }
+  return folder;
+}
+
+std::optional<std::uint64_t> start_ticks_in(const UniqueFd& folder, pid_t pid) {
+  const auto stat =
+      parse_stat(read_file_at(folder.get(), fmt::format("task/{}/stat", pid)).value_or(""));
+  return stat ? std::optional{stat->start_ticks} : std::nullopt;
+}
+
+}  // namespace
 
 std::shared_ptr<const Process> Process::open(pid_t pid) {
-  UniqueFd folder = open_at(AT_FDCWD, fmt::format("/proc/{}", pid), O_RDONLY | O_DIRECTORY);
+  UniqueFd folder = open_folder(pid);
   if (!folder) return nullptr;
-  return std::make_shared<const Process>(pid, std::move(folder));
+  if (share::may_keep(folder, share::kFolders)) {
+    return std::make_shared<const Process>(pid, std::move(folder));
+  }
+  const auto start_ticks = start_ticks_in(folder, pid);
+  return start_ticks ? std::make_shared<const Process>(pid, *start_ticks) : nullptr;
+}
+
+std::shared_ptr<const Process> Process::gone(pid_t pid) {
+  return std::make_shared<const Process>(pid, ~std::uint64_t{0});
+}
+
+Process::Folder Process::folder() const {
+  if (folder_) return Folder{folder_.get()};
+  UniqueFd folder = open_folder(pid_);
+  const bool is_same = folder && start_ticks_in(folder, pid_) == start_ticks_;
+  return is_same ? Folder{std::move(folder)} : Folder{-1};
 }
 
 std::optional<TaskStat> Process::stat() const {

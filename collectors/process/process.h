@@ -14,17 +14,34 @@
 
 namespace profpack {
 
-// One process, seen through its folder in /proc. The folder stays open, so this never comes to
-// mean another process that reuses the pid. Any read may fail, since the process may end.
-class Process {
+// One process, seen through its folder in /proc. It never comes to mean another process that reuses
+// the pid: the folder stays open or, where descriptors are scarce, is opened for each use and
+// known by the start time. Any read may fail, since the process may end.
+class Process : public std::enable_shared_from_this<Process> {
  public:
+  // The folder's descriptor for as long as this lives, or -1 if the process has gone.
+  class Folder {
+   public:
+    explicit Folder(int held) : fd_(held) {}
+    explicit Folder(UniqueFd opened) : fd_(opened.get()), opened_(std::move(opened)) {}
+
+    operator int() const { return fd_; }  // NOLINT(*-explicit-*): it is passed to the *at calls
+
+   private:
+    int fd_;
+    UniqueFd opened_;
+  };
+
   // Null if there is no such process.
   static std::shared_ptr<const Process> open(pid_t pid);
+  // Stands for one that ended before it could be opened. Every read of it fails.
+  static std::shared_ptr<const Process> gone(pid_t pid);
 
   Process(pid_t pid, UniqueFd folder) : pid_(pid), folder_(std::move(folder)) {}
+  Process(pid_t pid, std::uint64_t start_ticks) : pid_(pid), start_ticks_(start_ticks) {}
 
   [[nodiscard]] pid_t pid() const { return pid_; }
-  [[nodiscard]] int folder() const { return folder_.get(); }
+  [[nodiscard]] Folder folder() const;
 
   [[nodiscard]] std::optional<TaskStat> stat() const;
   [[nodiscard]] std::optional<TaskStatus> status() const;
@@ -48,6 +65,7 @@ class Process {
  private:
   pid_t pid_;
   UniqueFd folder_;
+  std::uint64_t start_ticks_ = 0;  // if there is no folder
 };
 
 // An empty filter passes every process.

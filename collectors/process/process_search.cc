@@ -14,6 +14,7 @@ namespace {
 
 constexpr Duration kStartUpPatience = 300ms;
 constexpr std::size_t kCandidatesShown = 20;
+constexpr uid_t kFirstOrdinaryUser = 1000;
 
 // Nothing matches now, though something may soon.
 class NoMatch : public Unavailable {
@@ -41,20 +42,53 @@ bool goes_by(const Process& process, const TaskStat& stat, std::string_view name
   return names(without_deleted_suffix(program)) || names(arguments.substr(0, arguments.find('\0')));
 }
 
+bool is_stranger(uid_t user, const TargetSpec& spec) {
+  return spec.is_service && user >= kFirstOrdinaryUser && user != geteuid() && user != spec.user;
+}
+
+// Why a process that has the name is not taken for the service. The real user counts too, since
+// anyone can start a setuid program under any name; some of those, as sudo, then hide who did.
+std::optional<Obstacle> doubt_about(const Process& process, const TargetSpec& spec) {
+  if (!spec.is_service) return std::nullopt;
+  const std::string name = spec.pid_or_name.value_or("");
+  const std::string status = process.read_thread(process.pid(), "status").value_or("");
+  const auto real = static_cast<uid_t>(number_after(status, "Uid:").value_or(0));
+  for (const uid_t user : {parse_status(status).credentials.user, real}) {
+    if (!is_stranger(user, spec)) continue;
+    return Obstacle{
+        fmt::format("only a process of uid {} is named '{}', and any user can take a name", user,
+                    name),
+        fmt::format("if that is the service, give --user {}", user)};
+  }
+  struct stat program{};
+  if (fstatat(process.folder(), process.path_of("exe").c_str(), &program, 0) == 0 &&
+      (program.st_mode & S_ISUID) != 0 && program.st_uid == 0) {
+    return Obstacle{
+        fmt::format("only a setuid program is named '{}', and any user may have started it", name),
+        "if that is the service, give its pid, --pidfile or --unit"};
+  }
+  return std::nullopt;
+}
+
 // The matches that have no match among their ancestors.
-std::vector<pid_t> matching_roots(std::string_view name, const ProcessFilter& visible) {
+std::vector<pid_t> matching_roots(const TargetSpec& spec, const ProcessFilter& visible) {
+  const std::string name = spec.pid_or_name.value_or("");
   std::map<pid_t, pid_t> parents;
   std::set<pid_t> matches;
   std::vector<pid_t> unusable;
+  std::optional<Obstacle> doubt;
   for_each_process([&](const Process& process, const TaskStat& stat) {
     parents[process.pid()] = stat.parent;
     if ((visible && !visible(process)) || !goes_by(process, stat, name)) return;
-    if (stat.process_has_ended() || stat.is_kernel_thread) {
+    if (auto own = doubt_about(process, spec)) {
+      if (!stat.process_has_ended()) doubt = std::move(own);
+    } else if (stat.process_has_ended() || stat.is_kernel_thread) {
       unusable.push_back(process.pid());
     } else {
       matches.insert(process.pid());
     }
   });
+  if (matches.empty() && doubt) throw NoMatch{*doubt};
   // Such a match is reported for what it is, but never makes a live one ambiguous.
   if (matches.empty() && !unusable.empty()) return {unusable.front()};
 
@@ -70,8 +104,9 @@ std::vector<pid_t> matching_roots(std::string_view name, const ProcessFilter& vi
   return roots;
 }
 
-pid_t pid_named(const std::string& name, const ProcessFilter& visible) {
-  const std::vector<pid_t> roots = matching_roots(name, visible);
+pid_t pid_named(const TargetSpec& spec, const ProcessFilter& visible) {
+  const std::string name = spec.pid_or_name.value_or("");
+  const std::vector<pid_t> roots = matching_roots(spec, visible);
   if (roots.empty()) {
     throw NoMatch{
         fmt::format("no process is named '{}'", name),
@@ -111,23 +146,44 @@ std::string without_alias(const std::string& unit) {
   return unit;
 }
 
+// The user whose own service manager has this cgroup, and who can therefore name it at will.
+std::optional<uid_t> manager_of(std::string_view cgroup) {
+  constexpr std::string_view kManager = "/user@";
+  const std::size_t at = cgroup.find(kManager);
+  if (at == std::string_view::npos) return std::nullopt;
+  cgroup.remove_prefix(at + kManager.size());
+  return parse_number<uid_t>(take_word(cgroup, "."));
+}
+
 // The system's unit wins over a user's of the same name.
-std::string cgroup_of_unit(const std::string& unit, const ProcessFilter& visible) {
+std::string cgroup_of_unit(const TargetSpec& spec, const ProcessFilter& visible) {
+  const std::string unit = spec.unit.value_or("");
   const bool has_type =
       unit.ends_with(".service") || unit.ends_with(".scope") || unit.ends_with(".slice");
   const std::string name = has_type ? unit : unit + ".service";
   const std::set components{"/" + name + "/", "/" + without_alias(name) + "/"};
   std::set<std::pair<bool, std::string>> found;
+  std::optional<uid_t> stranger;
   for_each_process([&](const Process& process, const TaskStat& /*stat*/) {
     if (visible && !visible(process)) return;
     for (const std::string& path : cgroups_of(process)) {
       for (const std::string& component : components) {
         const std::size_t at = path.find(component);
         if (at == std::string::npos) continue;
-        found.emplace(path.find("/user@") < at, path.substr(0, at + component.size() - 1));
+        const auto manager = manager_of(std::string_view{path}.substr(0, at));
+        if (manager && is_stranger(*manager, spec)) {
+          stranger = manager;
+        } else {
+          found.emplace(manager.has_value(), path.substr(0, at + component.size() - 1));
+        }
       }
     }
   });
+  if (found.empty() && stranger) {
+    throw NoMatch{
+        fmt::format("only uid {} runs a unit '{}', and any user can take a name", *stranger, unit),
+        fmt::format("if that is the service, give --user {}", *stranger)};
+  }
   if (found.empty()) {
     throw NoMatch{fmt::format("the unit '{}' has no running process", unit),
                   "check it with systemctl status"};
@@ -193,7 +249,7 @@ std::shared_ptr<const Process> open_checked(pid_t pid, const ProcessFilter& visi
     throw Unavailable{subject + " is a zombie: it has exited", "give a running process"};
   }
   if (!process->open_file("maps", O_RDONLY)) {
-    if (errno == ESRCH || errno == ENOENT) {
+    if (errno == ESRCH || errno == ENOENT || errno == EBADF) {
       throw Unavailable{subject + " has exited", "give a running process"};
     }
     throw Forbidden{"no permission to inspect " + subject,
@@ -219,19 +275,52 @@ std::shared_ptr<const Process> open_by_pidfile(const std::string& path,
   return process;
 }
 
-}  // namespace
+// A pidfile outlives a crash, and a stranger's process may come to have its pid.
+void refuse_heir_of_pid(const Process& process, const TargetSpec& spec) {
+  constexpr std::time_t kSlackSeconds = 2;  // file times are coarse
+  const std::string path = spec.pidfile.value_or("");
+  const uid_t user = process.credentials().value_or(Credentials{}).user;
+  struct stat file{};
+  if (!is_stranger(user, spec) || stat(path.c_str(), &file) != 0) return;
+  const auto started = process_start_time(process.stat().value_or(TaskStat{}).start_ticks);
+  if (std::chrono::system_clock::to_time_t(started) <= file.st_mtime + kSlackSeconds) return;
+  throw NoMatch{
+      fmt::format("{} is older than pid {}, which is of uid {}", path, process.pid(), user),
+      fmt::format("if that is the service, give --user {}", user)};
+}
 
-Selection find_target(const TargetSpec& spec, const ProcessFilter& visible) {
-  if (spec.pidfile) return {open_by_pidfile(*spec.pidfile, visible)};
+Selection find_among(const TargetSpec& spec, const ProcessFilter& visible) {
+  if (spec.pidfile) {
+    auto process = open_by_pidfile(*spec.pidfile, visible);
+    refuse_heir_of_pid(*process, spec);
+    return {std::move(process)};
+  }
   if (spec.unit || spec.cgroup) {
     std::string cgroup =
-        spec.unit ? cgroup_of_unit(*spec.unit, visible) : normal_cgroup(spec.cgroup.value_or(""));
+        spec.unit ? cgroup_of_unit(spec, visible) : normal_cgroup(spec.cgroup.value_or(""));
     return {open_checked(oldest_in(cgroup, visible), visible), std::move(cgroup)};
   }
   const std::string text = spec.pid_or_name.value_or("");
-  const auto pid = spec.is_pid() ? parse_number<pid_t>(text) : pid_named(text, visible);
+  const auto pid = spec.is_pid() ? parse_number<pid_t>(text) : pid_named(spec, visible);
   if (!pid) throw Unavailable{"no such process: " + text, "check the pid with ps"};
   return {open_checked(*pid, visible)};
+}
+
+}  // namespace
+
+Selection find_target(const TargetSpec& spec, const ProcessFilter& visible) {
+  if (!spec.user) return find_among(spec, visible);
+  try {
+    return find_among(spec, [&](const Process& process) {
+      const auto rights = process.credentials();
+      return rights && rights->user == spec.user && (!visible || visible(process));
+    });
+  } catch (const Unavailable& error) {
+    if (spec.pidfile) read_pidfile(*spec.pidfile);  // which may be the real trouble
+    throw NoMatch{
+        fmt::format("among the processes of uid {}, {}", *spec.user, error.obstacle().reason),
+        "start it as that user, or name its own with --user"};
+  }
 }
 
 Selection await_target(const TargetSpec& spec) {
@@ -254,6 +343,15 @@ pid_t read_pidfile(const std::string& path) {
                       "check that it is the right file, and has only the number first"};
   }
   return *pid;
+}
+
+std::chrono::system_clock::time_point process_start_time(std::uint64_t ticks_after_boot) {
+  timespec uptime{};
+  clock_gettime(CLOCK_BOOTTIME, &uptime);
+  const Duration age =
+      uptime.tv_sec * 1s + uptime.tv_nsec * 1ns -
+      Duration{1s} / sysconf(_SC_CLK_TCK) * static_cast<std::int64_t>(ticks_after_boot);
+  return std::chrono::system_clock::now() - age;
 }
 
 bool is_in_cgroup(const Process& process, std::string_view cgroup) {

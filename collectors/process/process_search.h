@@ -9,12 +9,18 @@
 
 namespace profpack {
 
-// How a user names a target. At most one is set.
+// How a user names a target. At most one of the first four is set.
 struct TargetSpec {
   std::optional<std::string> pid_or_name;
   std::optional<std::string> pidfile;
   std::optional<std::string> unit;
   std::optional<std::string> cgroup;
+
+  std::optional<uid_t> user;  // only this user's processes count
+
+  // Nobody checks what is found, and anyone can give a process or a unit of their own any name. So
+  // without `user`, a name counts only for root, the system's accounts and this process's user.
+  bool is_service = false;
 
   [[nodiscard]] bool is_given() const { return pid_or_name || pidfile || unit || cgroup; }
   [[nodiscard]] bool is_pid() const {
@@ -43,6 +49,8 @@ Selection await_target(const TargetSpec& spec);
 
 // Throws Unavailable.
 pid_t read_pidfile(const std::string& path);
+
+std::chrono::system_clock::time_point process_start_time(std::uint64_t ticks_after_boot);
 
 bool is_in_cgroup(const Process& process, std::string_view cgroup);
 

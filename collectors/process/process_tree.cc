@@ -1,14 +1,27 @@
 #include "process_tree.h"
 
 #include <fcntl.h>
+#include <linux/capability.h>
 
 #include <algorithm>
 #include <map>
+#include <system_error>
 
 namespace profpack {
 namespace {
 
-constexpr std::size_t kMaxUnreaped = 64;  // each takes a descriptor
+constexpr std::size_t kMaxUnreaped = 64;  // each is read at every look
+
+// `run` takes in regions on the thread that owes the command's exit status, which must not throw.
+std::shared_ptr<const Process> open_if_possible(pid_t pid) try {
+  return Process::open(pid);
+} catch (const std::system_error&) {
+  return nullptr;
+}
+
+bool may_change_user(const Credentials& rights) {
+  return rights.user == 0 || (rights.capabilities >> CAP_SETUID & 1) != 0;
+}
 
 }  // namespace
 
@@ -40,21 +53,41 @@ void ProcessTree::receive_regions() {
   const std::scoped_lock lock{receiving_};
   while (auto delivery = options_.inbox->receive()) {
     if (!options_.with_children && delivery->pid != root_->pid()) continue;
-    if (const auto member = find_or_add({delivery->pid}, Process::open(delivery->pid))) {
+    if (const auto member = find_or_add({delivery->pid}, open_if_possible(delivery->pid))) {
       member->accept_region(std::move(delivery->region));
     }
   }
 }
 
 void ProcessTree::forget_ended(std::size_t kept) {
-  const std::scoped_lock lock{mutex_};
-  std::size_t retired = members_.size() - unretired_.size();
-  if (retired <= kept) return;
-  std::erase_if(members_, [&](const std::shared_ptr<Member>& member) {
-    const bool goes = retired > kept && std::ranges::count(unretired_, member) == 0;
-    if (goes) --retired;
-    return goes;
+  {
+    const std::scoped_lock lock{mutex_};
+    std::size_t retired = members_.size() - unretired_.size();
+    std::erase_if(members_, [&](const std::shared_ptr<Member>& member) {
+      const bool goes = retired > kept && std::ranges::count(unretired_, member) == 0;
+      if (goes) --retired;
+      return goes;
+    });
+    std::erase_if(turned_away_, [&](pid_t pid) { return !strangers_.contains(pid); });
+  }
+  catalog_.prune([&] {
+    std::set<const Module*> in_use;
+    for (const auto& member : members()) in_use.merge(member->modules());
+    return in_use;
   });
+}
+
+bool ProcessTree::admits_newcomer(pid_t pid, const Process* process, const Process* forked_from) {
+  if (!options_.admits || pid == root_->pid() ||
+      !may_change_user(root_files_->owner().credentials)) {
+    return true;
+  }
+  if (options_.admits(process != nullptr ? *process : *Process::gone(pid))) return true;
+  const bool has_ended = process == nullptr || process->has_ended();
+  if (has_ended && forked_from != nullptr && options_.admits(*forked_from)) return true;
+  const std::scoped_lock lock{mutex_};
+  turned_away_.insert(pid);
+  return false;
 }
 
 // Reads only the processes that are new since the last look.

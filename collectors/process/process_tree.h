@@ -40,8 +40,13 @@ class ProcessTree {
   void receive_regions();
 
   // For a tree that is followed for months: drops all but this many of the descendants that have
-  // ended.
+  // ended, and the modules of the rest. Other threads that read it must pin the catalog.
   void forget_ended(std::size_t kept);
+
+  // perf follows each fork and exec, also of processes that no refresh will meet. The kernel ends
+  // that at a gain of privileges, but not where root becomes another user. This asks the filter
+  // about such a process or, if it has ended, about `forked_from`. Either may be null.
+  bool admits_newcomer(pid_t pid, const Process* process, const Process* forked_from = nullptr);
 
   // The root comes first. Those that were expelled are not among them.
   [[nodiscard]] std::vector<std::shared_ptr<Member>> members() const;

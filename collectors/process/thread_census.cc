@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <array>
 
+#include "descriptor_shares.h"
+
 namespace profpack {
 namespace {
 
@@ -34,6 +36,7 @@ void ThreadCensus::take(const std::function<bool(Member&)>& wanted, const Visito
     Watched& watched = current.try_emplace(live.member.get(), live, walker_).first->second;
     update_threads(watched);
     visit(watched.reader, watched.threads);
+    watched.reader.rest();
   }
   processes_ = std::move(current);
   // The first round reads every stack and table, which says nothing about the later ones.
@@ -64,7 +67,9 @@ void ThreadCensus::update_threads(Watched& watched) const {
     std::string_view counts{buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
     thread.has_run = counts.empty() || counts != thread.last_counts;
     thread.last_counts = counts;
-    if (is_new_descriptor && is_past_share_of_limit(thread.schedstat, 0.5)) thread.schedstat = {};
+    if (is_new_descriptor && is_past_share_of_limit(thread.schedstat, share::kThreadFiles)) {
+      thread.schedstat = {};
+    }
     thread.cpu =
         Duration{parse_number<std::int64_t>(take_word(counts)).value_or(thread.cpu.count())};
     if (is_new && is_first_) thread.cpu_seen = thread.cpu;

@@ -72,6 +72,7 @@ std::vector<DumpedThread> dump_threads(ProcessTree& tree, ThreadStopper& stopper
       DumpedThread& thread = threads.emplace_back(DumpedThread{{process, tid}});
       if (!reader.read_if_asleep(thread)) running.push_back({&reader, &thread});
     }
+    reader.rest();
     if (running.size() == running_before) readers.pop_back();
   }
   read_running_threads(running, stopper, kRunningThreadsBudget);

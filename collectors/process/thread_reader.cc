@@ -7,6 +7,7 @@
 #include <map>
 #include <thread>
 
+#include "descriptor_shares.h"
 #include "perf_event.h"
 #include "probe_timers.h"
 
@@ -141,6 +142,21 @@ bool ThreadReader::refresh(Duration max_age) {
   return false;
 }
 
+void ThreadReader::rest() {
+  if (share::may_keep(memory_, share::kThreadFiles)) return;
+  memory_ = {};
+  is_resting_ = true;
+}
+
+void ThreadReader::end_rest() {
+  if (std::exchange(is_resting_, false)) refresh(Duration::max());
+}
+
+LockHolder ThreadReader::holder_of(const Wait& wait) {
+  end_rest();
+  return inspector_.holder_of(wait, memory_);
+}
+
 bool ThreadReader::read_if_asleep(DumpedThread& thread) {
   const pid_t tid = thread.label.tid;
   const auto stat = process().thread_stat(tid);
@@ -152,6 +168,7 @@ bool ThreadReader::read_if_asleep(DumpedThread& thread) {
   thread.state = state_name(stat->state);
   if (stat->state == 'R') return false;
 
+  end_rest();
   const auto runs_before = process().read_thread(tid, "schedstat");
   const auto where = process().read_thread(tid, "syscall");
   if (!where && errno != EPERM && errno != EACCES) return false;
@@ -174,6 +191,7 @@ bool ThreadReader::read_if_asleep(DumpedThread& thread) {
 }
 
 StopOutcome ThreadReader::read_by_stopping(DumpedThread& thread, ThreadStopper& stopper) {
+  end_rest();
   std::optional<unwind::Registers> registers;
   unwind::MemoryView stack;
   const auto outcome = stopper.while_stopped(thread.label.tid, [&](const StoppedThread& stopped) {
@@ -215,6 +233,7 @@ void read_running_threads(std::span<const RunningThread> threads, ThreadStopper&
     for (std::size_t waiting = 0;
          next != attempts.end() && waiting < kSampledAtOnce && Clock::now() < deadline;) {
       if (next->advance(probes, stopper)) {
+        next->reader.rest();
         next = attempts.erase(next);
       } else {
         ++next;

@@ -38,6 +38,9 @@ class ThreadReader {
   // Call it before reading; false if the process may no longer be read.
   bool refresh(Duration max_age = {});
 
+  // Closes the process's memory if descriptors are scarce. The next read opens it again.
+  void rest();
+
   // Without waking it. True if there is nothing more to do: it was asleep, or it has ended.
   bool read_if_asleep(DumpedThread& thread);
 
@@ -49,9 +52,11 @@ class ThreadReader {
   void unwind_into(DumpedThread& thread, DumpedThread::Method method,
                    const unwind::Registers& registers, const unwind::MemoryView& stack);
 
-  LockHolder holder_of(const Wait& wait) { return inspector_.holder_of(wait, memory_); }
+  LockHolder holder_of(const Wait& wait);
 
  private:
+  void end_rest();
+
   // Valid until the next copy.
   unwind::MemoryView copy_stack(std::uint64_t sp, std::uint64_t limit);
 
@@ -62,6 +67,7 @@ class ThreadReader {
   std::vector<Mapping> mappings_;
   AddressSpace space_;
   UniqueFd memory_;
+  bool is_resting_ = false;
   std::vector<std::byte> copy_;
 };
 

@@ -17,7 +17,7 @@ variable "profpack" {
 
 variable "user" {
   type        = string
-  description = "root, or the user that the process runs as"
+  description = "The user that the process runs as, or root if its uid is below 1000"
   default     = "root"
 }
 

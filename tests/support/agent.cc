@@ -5,6 +5,7 @@
 #include <array>
 
 #include "proc_text.h"
+#include "process.h"
 
 namespace profpack::test {
 
@@ -78,6 +79,13 @@ double metric(const std::string& name) {
   const std::string text = read_reply(send_raw(request_for("/metrics"))).body;
   const std::size_t at = text.find("\nprofpack_" + name + " ");
   return at == std::string::npos ? 0 : std::stod(text.substr(at + name.size() + 11));
+}
+
+Footprint footprint_of(const Child& agent) {
+  const auto process = Process::open(agent.pid());
+  const std::string status = read_file_at(process->folder(), "status").value_or("");
+  return {process->threads().size(), list_numbers_at(process->folder(), "fd").size(),
+          std::stod(status.substr(status.find("VmRSS:") + 6)) / 1024};
 }
 
 }  // namespace profpack::test

@@ -38,4 +38,11 @@ std::string request_for(const std::string& path);
 
 double metric(const std::string& name);
 
+struct Footprint {
+  std::size_t threads;
+  std::size_t descriptors;
+  double resident_mib;
+};
+Footprint footprint_of(const Child& agent);
+
 }  // namespace profpack::test

@@ -27,6 +27,9 @@ foreach name : ['hazards', 'heap', 'own_malloc', 'signal_counter', 'stuck', 'wai
   executable(name, name + '.cc', cpp_args: usual_args, dependencies: threads_dep)
 endforeach
 
+# Without debug information, so that its frames are named by their symbols.
+executable('family', 'family.cc', cpp_args: usual_args + ['-g0'])
+
 foreach allocator : ['jemalloc', 'tcmalloc']
   executable('heap-' + allocator, 'heap.cc', cpp_args: usual_args,
              dependencies: cpp.find_library(allocator))

@@ -3,20 +3,12 @@
 #include <fmt/format.h>
 
 #include "masking.h"
+#include "process_search.h"
 
 namespace profpack {
 namespace {
 
 constexpr std::size_t kMostArgumentBytes = 32'768;
-
-std::chrono::system_clock::time_point start_time(std::uint64_t ticks_after_boot) {
-  timespec uptime{};
-  clock_gettime(CLOCK_BOOTTIME, &uptime);
-  const Duration age =
-      uptime.tv_sec * 1s + uptime.tv_nsec * 1ns -
-      Duration{1s} / sysconf(_SC_CLK_TCK) * static_cast<std::int64_t>(ticks_after_boot);
-  return std::chrono::system_clock::now() - age;
-}
 
 std::vector<std::string> shortened(std::vector<std::string> arguments) {
   std::size_t room = kMostArgumentBytes;
@@ -54,7 +46,7 @@ std::vector<ProcessFacts> process_facts(const ProcessTree& tree, Clock::time_poi
       facts.descriptor_kinds = descriptor_kinds(process);
     if (!stat || process.has_ended() || !live.member->is_still_admitted()) continue;
     facts.user = parse_status(facts.status).credentials.user;
-    facts.started = start_time(stat->start_ticks);
+    facts.started = process_start_time(stat->start_ticks);
     facts.threads = stat->thread_count;
     facts.resident_bytes = number_after(facts.status, "VmRSS:").value_or(0) * 1024;
     all.push_back(std::move(facts));
