@@ -147,7 +147,8 @@ void Member::look_for_region(const Process& process) {
     });
   } catch (const Unavailable& missing) {
     // Only a process whose memory can be seen proves that the region at hand is an old image's.
-    if (known && process.mappings().empty()) return;
+    // Nor does one that is ending tell better why there is none.
+    if ((known || state().why_no_region != no_probe()) && process.mappings().empty()) return;
     update([&](State& state) {
       if (state.region != known) return;
       state.region = nullptr;
