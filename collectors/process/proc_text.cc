@@ -83,6 +83,7 @@ std::optional<TaskStat> parse_stat(std::string_view text) {
       .state = field(3).front(),
       .parent = static_cast<pid_t>(decimal(field(4))),
       .is_kernel_thread = (decimal(field(9)) & kKernelThreadFlag) != 0,
+      .ends_silently = words.size() > 35 && field(38) == "0",
       .user_time = from_ticks(field(14)),
       .system_time = from_ticks(field(15)),
       .reaped_children_time = from_ticks(field(16)) + from_ticks(field(17)),

@@ -38,6 +38,7 @@ struct TaskStat {
   char state = '?';
   pid_t parent = 0;
   bool is_kernel_thread = false;
+  bool ends_silently = false;  // its parent gets no SIGCHLD
   Duration user_time{};
   Duration system_time{};
   Duration reaped_children_time{};

@@ -7,6 +7,8 @@
 #include <map>
 #include <system_error>
 
+#include "process_search.h"
+
 namespace profpack {
 namespace {
 
@@ -17,6 +19,13 @@ std::shared_ptr<const Process> open_if_possible(pid_t pid) try {
   return Process::open(pid);
 } catch (const std::system_error&) {
   return nullptr;
+}
+
+// Under a seccomp filter, the probe tries its system calls in a child that is none of the
+// program's.
+bool may_be_probes_trial(const TaskStat& stat) {
+  return stat.ends_silently &&
+         std::chrono::system_clock::now() - process_start_time(stat.start_ticks) < 1s;
 }
 
 bool may_change_user(const Credentials& rights) {
@@ -109,6 +118,10 @@ void ProcessTree::find_descendants() {
     const auto process = Process::open(pid);
     const auto stat = process ? process->thread_stat(pid) : std::nullopt;
     if (!stat || stat->name == kSidecarKeeperName) continue;
+    if (may_be_probes_trial(*stat)) {
+      strangers.erase(pid);  // so that it gets another look
+      continue;
+    }
     const bool is_included =
         !stat->process_has_ended() && options_.also_includes && options_.also_includes(*process);
     children.emplace(is_included ? root_->pid() : stat->parent, pid);
