@@ -33,7 +33,7 @@ std::unique_ptr<CpuSampler> start_cpu_sampler(ProcessTree& tree, ThreadStopper& 
       auto sampler =
           source == "ptrace"
               ? start_ptrace_sampler(tree, stopper, period)
-              : start_timer_sampler(tree, stopper, {period, settings.starts_at_exec, picks_best});
+              : start_timer_sampler(tree, stopper, {period, settings.starts_at_exec, !picks_best});
       sampler->why_not_perf = obstacle;
       return sampler;
     } catch (const Unavailable& refusal) {

@@ -118,6 +118,11 @@ TEST_CASE("a probe that was told to have no timers has none, and the bundle says
   CHECK_CONTAINS(bundle["cpu"].reason, "timers=0");
 }
 
+TEST_CASE("timers take nothing of a limit on pending signals that was lowered") {
+  const Target busy{with_probe({target("busy")}), {.limits = {{RLIMIT_SIGPENDING, 1024}}}};
+  CHECK(run({"cat", "/proc/" + busy.id() + "/timers"}).out == "");
+}
+
 TEST_CASE("timers lapse when the agent is killed") {
   const Target busy{with_probe({target("busy")})};
   const OpenCapture open{busy, {"--cpu-source", "timer"}};

@@ -109,7 +109,7 @@ void print_profiles(const Abilities& can) {
   Verdict running_stacks;
   if (can.perf_user && can.timer) {
     const Obstacle no_stops = can.ptrace.value_or(explain(StopOutcome::kForbidden));
-    better_cpu = running_stacks = either(either(*can.perf_user, *can.timer), no_stops);
+    better_cpu = running_stacks = either(either(*can.perf_user, for_timers(*can.timer)), no_stops);
     running_stacks->reason = "running threads have no stacks, as " + running_stacks->reason;
   }
   const std::string_view from_outside = can.stacks ? "none" : "sampled";

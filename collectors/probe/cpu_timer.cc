@@ -69,10 +69,10 @@ void start(SideStack thread, Tick tick, CpuClock clock, std::uint64_t period_ns,
   if (!claim(timer, id + 1)) permit.call(SYS_timer_delete, id);
 }
 
-void start_sampler(const Visit& visit, SideStack thread) {
+void start_sampler(SideStack thread) {
   const std::uint64_t period = load(process.timer_period_ns);
   if (period == 0) return;
-  const bool is_user_only = load(visit.header().control.timer.counts_user_time_only) != 0;
+  const bool is_user_only = load(process.samples_user_time_only);
   // A random first expiry gives a short-lived thread its fair chance of a sample.
   start(thread, Tick::kSample, is_user_only ? CpuClock::kUserTime : CpuClock::kAllTime, period,
         1 + random_word() % period);
@@ -112,10 +112,14 @@ void take_sample(const Visit& visit, std::uint64_t cpu_ns, const void* context) 
 }  // namespace
 
 bool turn_timers_on() {
-  // Each timer counts against its user's limit on pending signals, which the program may need.
+  // Each timer counts against its user's limit on pending signals. That is usually as high as the
+  // limit on threads; where it was lowered, the user's programs may need all of it.
+  constexpr std::uint64_t kRoomyLimit = 2048;
   constexpr std::uint64_t kShareOfSignals = 8;
-  const auto most = static_cast<SideStack>(
-      std::min<std::uint64_t>(soft_limit(RLIMIT_SIGPENDING) / kShareOfSignals, kMaxTimedThreads));
+  const std::uint64_t limit = soft_limit(RLIMIT_SIGPENDING);
+  if (limit < std::min(soft_limit(RLIMIT_NPROC), kRoomyLimit)) return false;
+  const auto most =
+      static_cast<SideStack>(std::min<std::uint64_t>(limit / kShareOfSignals, kMaxTimedThreads));
   if (most == 0 || !may_call(kCallsOfTimers) || !borrow_timer_signal()) return false;
   start_moving_signal_frames();
   most_timed = most;
@@ -142,7 +146,7 @@ void begin_thread_timers() {
        highest < thread && !replace(process.highest_timed, highest, thread);) {
   }
   start(thread, Tick::kDoorbell, CpuClock::kUserTime, kDoorbellPeriodNs, kDoorbellPeriodNs);
-  start_sampler(visit, thread);
+  start_sampler(thread);
 }
 
 void end_thread_timers() {
@@ -164,8 +168,13 @@ void follow_timer_request(const Visit& visit) {
     return;
   }
   const std::uint64_t period = std::clamp(load(request.period_ns), kShortestPeriodNs, kSecondNs);
-  if (std::atomic_ref{process.timer_period_ns}.exchange(period) != period) stop_samplers();
-  for (SideStack thread = 1; thread < used_timers().size(); ++thread) start_sampler(visit, thread);
+  const bool is_user_only = load(request.counts_user_time_only) != 0;
+  const bool was_user_only = std::atomic_ref{process.samples_user_time_only}.exchange(is_user_only);
+  if (std::atomic_ref{process.timer_period_ns}.exchange(period) != period ||
+      was_user_only != is_user_only) {
+    stop_samplers();
+  }
+  for (SideStack thread = 1; thread < used_timers().size(); ++thread) start_sampler(thread);
 }
 
 void on_timer_signal(siginfo_t& info, void* context) {
@@ -189,7 +198,7 @@ void on_timer_signal(siginfo_t& info, void* context) {
   if (is_before(visit.header().control.timer.stacks_deadline_ns)) take_sample(visit, 0, context);
   const std::uint64_t period = load(process.timer_period_ns);
   if (tick == Tick::kDoorbell) {
-    start_sampler(visit, thread);  // if the thread was born just as the others got theirs
+    start_sampler(thread);  // if the thread was born just as the others got theirs
   } else if (period == 0) {
     stop(timers.sampler, Permit{});
   } else {

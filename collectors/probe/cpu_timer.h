@@ -1,8 +1,8 @@
 // CPU samples by per-thread timers, for hosts that refuse perf events.
 //
 // A signal from outside can strike inside a system call and cut it short. A timer on a thread's
-// own CPU clock fires only as that thread returns to its own code. So each thread has a doorbell:
-// a timer on its user time, at whose ticks it looks whether an agent wants anything. If one does,
+// user time expires only while that thread runs its own code. So each thread has a doorbell: such a
+// timer, at whose ticks it looks whether an agent wants anything. If one does,
 // every thread gets a second timer, a sampler, for as long as the agent renews its request.
 #pragma once
 

@@ -6,7 +6,6 @@
 #include "loaded_modules.h"
 #include "side_stack.h"
 #include "sites.h"
-#include "timer_signal.h"
 
 namespace profpack::probe {
 namespace {
@@ -61,7 +60,6 @@ std::uint32_t rounding_of(const Visit& visit, void* block, std::size_t size, voi
 void record(void* block, std::size_t size, void* allocator) {
   const Visit visit;
   if (!visit) return;
-  keep_timer_signal();  // libc may have started a thread of its own, which no hook has seen
   const region::Offset site = site_of_caller(visit, {.kind = region::SiteKind::kHeap,
                                                      .detail = size_class(size),
                                                      .heap_rate = this_thread.heap_rate});

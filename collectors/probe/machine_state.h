@@ -17,22 +17,24 @@
 #pragma GCC visibility push(hidden)
 namespace profpack::probe {
 
-struct PlacedHandler {
-  void* handler;
-  std::int64_t shift;  // by which its frame was moved
-};
-
 extern "C" {
 
 // Calls `work` with the stack pointer at `top` or, if that is 0, where it is.
 void profpack_switch_stack(void (*work)(void* closure, const FrameRecord* caller), void* closure,
                            std::uint64_t top);
 
-// A signal handler that has the next function move its frame, and then becomes the handler named.
+// A signal handler that calls the next two functions. The first may move its frame, and returns by
+// how much. The second runs on the new stack, and returns the handler to jump to.
 void profpack_enter_handler();
-PlacedHandler profpack_place_signal_frame(int signal, std::uint64_t frame);
+std::int64_t profpack_move_signal_frame(int signal, void* info, void* context, std::uint64_t frame);
+void* profpack_begin_handler(int signal, void* info, void* context, std::uint64_t frame);
 
 }  // extern "C"
+
+// The kernel resumes a sleep that was woken for nothing by having the thread call restart_syscall,
+// and the return from any handler makes that call fail with EINTR. So if the signal came just
+// before it, this leaves the handler by another way, which calls rt_sigprocmask.
+void resume_if_restarting(const ucontext_t& context);
 
 // At the return from the call that made the record.
 inline unwind::Registers registers_behind(const FrameRecord& record) {

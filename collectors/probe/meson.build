@@ -26,8 +26,8 @@ probe = shared_library(
   'probe_state.cc', 'proc_files.cc', 'redirection.cc', 'sandbox.cc', 'seccomp_filter.cc',
   'seccomp_trial.cc', 'settings.cc', 'side_stack.cc', 'signal_stack.cc', 'sites.cc',
   'symbol_lookup.cc', 'thread_stack.cc', 'timer_signal.cc', 'wait_sampler.cc', 'word_patcher.cc',
-  'lock_hooks.cc', 'malloc_hooks.cc', 'new_hooks.cc', 'old_condition_hooks.cc', 'signal_hooks.cc',
-  'syscall_hooks.cc', 'thread_hooks.cc', 'wait_hooks.cc',
+  'libc_thread_hooks.cc', 'lock_hooks.cc', 'malloc_hooks.cc', 'new_hooks.cc',
+  'old_condition_hooks.cc', 'signal_hooks.cc', 'syscall_hooks.cc', 'thread_hooks.cc', 'wait_hooks.cc',
   dependencies: [unwind_dep, region_layout_dep, engine_dep],
   cpp_args: in_target_args + aligned_jumps + [
     '-ftls-model=initial-exec', '-fno-builtin', '-fno-plt',

@@ -70,6 +70,7 @@ struct alignas(unwind::kLargestPageBytes) ProcessState {
   std::array<LoadedModule, 3> lasting_modules;            // the program, libc and the probe
   std::uint64_t timer_period_ns;                          // 0 while there are no samplers
   std::uint32_t highest_timed;
+  bool samples_user_time_only;
   bool has_checked_signal;
   std::int32_t permits;
   region::Header* header;

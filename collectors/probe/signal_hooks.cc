@@ -1,6 +1,8 @@
 // Every way to set a signal's action or stack. Those by number are in syscall_hooks.cc.
 #include "signal_hooks.h"
 
+#include <linux/ptrace.h>
+
 #include <csetjmp>
 #include <csignal>
 
@@ -14,29 +16,26 @@ namespace {
 
 using Action = struct sigaction;
 
-// Its own function, since the copy is large.
-template <Symbol kName>
-[[gnu::noinline]] int set_with_handler(int signal, const Action& action, void* handler,
-                                       Action* previous) {
-  Action changed = action;
-  changed.sa_handler = reinterpret_cast<sighandler_t>(handler);
-  return call_next<kName>(signal, &changed, previous);
+HandlerAndMask parts_of(const Action& action) {
+  return {reinterpret_cast<void*>(action.sa_handler), action.sa_mask.__val[0]};
+}
+
+void put_into(Action& action, HandlerAndMask parts) {
+  action.sa_handler = reinterpret_cast<sighandler_t>(parts.handler);
+  action.sa_mask.__val[0] = parts.mask;
 }
 
 template <Symbol kName>
 int set_action(int signal, const Action* action, Action* previous) {
   const ActionChange change{signal};
-  auto* wanted = action != nullptr ? reinterpret_cast<void*>(action->sa_handler) : nullptr;
-  void* handler = wanted != nullptr
-                      ? change.for_kernel(wanted, action->sa_flags, action->sa_mask.__val[0])
-                      : nullptr;
-  const int result = handler == wanted
-                         ? call_next<kName>(signal, action, previous)
-                         : set_with_handler<kName>(signal, *action, handler, previous);
-  if (result == 0 && previous != nullptr) {
-    previous->sa_handler = reinterpret_cast<sighandler_t>(
-        change.for_program(reinterpret_cast<void*>(previous->sa_handler)));
+  Action changed;
+  if (action != nullptr) {
+    changed = *action;
+    put_into(changed, change.for_kernel(parts_of(changed), changed.sa_flags));
   }
+  const int result = call_next<kName>(signal, action != nullptr ? &changed : nullptr, previous);
+  if (result == 0 && previous != nullptr)
+    put_into(*previous, change.for_program(parts_of(*previous)));
   return result;
 }
 
@@ -44,9 +43,9 @@ int set_action(int signal, const Action* action, Action* previous) {
 template <Symbol kName>
 sighandler_t set_handler(int signal, sighandler_t handler) {
   const ActionChange change{signal};
-  void* previous =
-      call_next<kName, void*>(signal, change.for_kernel(reinterpret_cast<void*>(handler), 0, 0));
-  return reinterpret_cast<sighandler_t>(change.for_program(previous));
+  void* previous = call_next<kName, void*>(
+      signal, change.for_kernel({reinterpret_cast<void*>(handler)}, 0).handler);
+  return reinterpret_cast<sighandler_t>(change.for_program({previous}).handler);
 }
 
 }  // namespace
@@ -100,6 +99,13 @@ PROFPACK_HOOK sighandler_t sigset(int signal, sighandler_t handler) noexcept {
 
 PROFPACK_HOOK int sigaltstack(const stack_t* stack, stack_t* previous) noexcept {
   return set_signal_stack(stack, previous);
+}
+
+// A parent that traces its own child may count on seeing no signal but those that it expects.
+PROFPACK_HOOK long hook_ptrace(int request, long a, long b, long c) asm("ptrace");
+long hook_ptrace(int request, long a, long b, long c) {
+  if (request == PTRACE_TRACEME && !is_vfork_child(Visit{})) end_thread_timers();
+  return call_next<"ptrace", long>(request, a, b, c);
 }
 
 // What `longjmp` means under _FORTIFY_SOURCE. It aborts a jump to a lower address unless the kernel

@@ -14,7 +14,12 @@ using unwind::AddressRange;
 
 // A child inherits these, as it does the actions.
 constinit bool moves_frames = false;
-constinit std::array<void*, NSIG> program_handlers{};
+struct ProgramAction {
+  void* handler;
+  std::uint64_t mask;
+  std::uint64_t flags;
+};
+constinit std::array<ProgramAction, NSIG> program_actions{};
 
 // Go asks the kernel for a thread's alternate stack by an inline system call, adopts the one that
 // it finds, and aborts if its handler runs on any other. Its own stacks have no room for a frame.
@@ -23,7 +28,7 @@ constinit void* go_handler = nullptr;
 bool is_gos_action(int signal, void* handler, std::uint64_t flags, std::uint64_t mask) {
   constexpr std::uint64_t kFlags = SA_ONSTACK | SA_SIGINFO | SA_RESTART;
   constexpr std::uint64_t kStandardSignals = 0x7fffffff;
-  return signal == SIGURG && handler == load(program_handlers[SIGSEGV]) &&
+  return signal == SIGURG && handler == load(program_actions[SIGSEGV].handler) &&
          (flags & kFlags) == kFlags && (mask & kStandardSignals) == kStandardSignals;
 }
 
@@ -57,32 +62,49 @@ AddressRange room_for_frame(std::uint64_t sp) {
   const AddressRange alternate = this_thread.program_stack;
   const std::uint64_t below = sp - unwind::kRedZoneBytes;
   if (alternate.end != 0) return {alternate.start, is_on(alternate, sp) ? below : alternate.end};
-  return load(go_handler) == nullptr && own_stack(sp).contains(sp) ? AddressRange{0, below}
-                                                                   : AddressRange{};
+  const bool may_be_gos = load(go_handler) != nullptr && !own_stack(sp).contains(sp);
+  return may_be_gos ? AddressRange{} : AddressRange{0, below};
+}
+
+// Whoever finds the handler by an inline system call may call it as a function, with no frame.
+bool is_from_kernel(int signal, const void* context, std::uint64_t frame) {
+  return context == &context_in(frame) ||
+         (unwind::kIsAarch64 && (load(program_actions[signal].flags) & SA_SIGINFO) == 0);
 }
 
 }  // namespace
 
-PlacedHandler profpack_place_signal_frame(int signal, std::uint64_t frame) {
+std::int64_t profpack_move_signal_frame(int signal, void* /*info*/, void* context,
+                                        std::uint64_t frame) {
   constexpr std::uint64_t kAlignment = 64;  // of the vector registers' state
-  void* handler = load(program_handlers[signal]);
-  const PlacedHandler in_place{handler, 0};
-  if (this_thread.side_stack == 0 || handler == load(go_handler)) return in_place;
-  const AddressRange side = range_of(this_thread.side_stack);
-  if (!side.contains(frame)) return in_place;
+  if (this_thread.side_stack == 0 || !is_from_kernel(signal, context, frame) ||
+      load(program_actions[signal].handler) == load(go_handler)) {
+    return 0;
+  }
   // Only a frame that is alone on the side stack can leave it.
-  const ucontext_t& context = context_in(frame);
-  const std::uint64_t sp = stack_pointer_in(context);
-  if (address_of(context.uc_stack.ss_sp) != side.start || is_on(side, sp)) return in_place;
+  const AddressRange side = range_of(this_thread.side_stack);
+  const std::uint64_t sp = stack_pointer_in(context_in(frame));
+  if (!side.contains(frame) || is_on(side, sp)) return 0;
 
   const AddressRange room = room_for_frame(sp);
   const std::uint64_t bytes = side.end - frame;
   const std::uint64_t end = room.end / kAlignment * kAlignment;
-  if (end < room.start + bytes) return in_place;
+  if (end < room.start + bytes) return 0;
   const auto shift = static_cast<std::int64_t>(end - side.end);
   std::memcpy(reinterpret_cast<void*>(frame + shift), reinterpret_cast<void*>(frame), bytes);
   shift_pointers_in(context_in(frame + shift), shift);
-  return {handler, shift};
+  return shift;
+}
+
+// Until now every signal was blocked, or the next one's frame would have stayed on the side stack.
+void* profpack_begin_handler(int signal, void* /*info*/, void* context, std::uint64_t frame) {
+  const ProgramAction& action = program_actions[signal];
+  if (is_from_kernel(signal, context, frame) && may_call(set_of({SYS_rt_sigprocmask}))) {
+    std::uint64_t mask = context_in(frame).uc_sigmask.__val[0] | load(action.mask);
+    if ((load(action.flags) & SA_NODEFER) == 0) mask |= std::uint64_t{1} << (signal - 1);
+    direct_call(SYS_rt_sigprocmask, SIG_SETMASK, &mask, nullptr, sizeof mask);
+  }
+  return load(action.handler);
 }
 
 void start_moving_signal_frames() { moves_frames = true; }
@@ -137,22 +159,26 @@ bool is_on_program_signal_stack() {
 
 ActionChange::ActionChange(int signal)
     : signal_(signal > 0 && signal < NSIG ? signal : 0),
-      handler_before_(load(program_handlers[signal_])) {}
+      before_{load(program_actions[signal_].handler), load(program_actions[signal_].mask)} {}
 
-void* ActionChange::for_kernel(void* handler, std::uint64_t flags, std::uint64_t mask) const {
-  if (!is_function(handler)) return handler;
+HandlerAndMask ActionChange::for_kernel(HandlerAndMask wanted, std::uint64_t flags) const {
+  if (!is_function(wanted.handler)) return wanted;
   note_program_handler();
-  if (!moves_frames || (flags & SA_ONSTACK) == 0 || handler == entry_point() ||
+  if (!moves_frames || (flags & SA_ONSTACK) == 0 || wanted.handler == entry_point() ||
       is_vfork_child(Visit{})) {
-    return handler;
+    return wanted;
   }
-  if (is_gos_action(signal_, handler, flags, mask)) store(go_handler, handler);
-  store(program_handlers[signal_], handler);
-  return entry_point();
+  if (is_gos_action(signal_, wanted.handler, flags, wanted.mask)) store(go_handler, wanted.handler);
+  constexpr std::uint64_t kUnblockable = 1 << (SIGKILL - 1) | 1 << (SIGSTOP - 1);
+  ProgramAction& action = program_actions[signal_];
+  store(action.mask, wanted.mask & ~kUnblockable);
+  store(action.flags, flags);
+  store(action.handler, wanted.handler);
+  return {entry_point(), may_call(set_of({SYS_rt_sigprocmask})) ? ~std::uint64_t{0} : wanted.mask};
 }
 
-void* ActionChange::for_program(void* handler) const {
-  return handler == entry_point() ? handler_before_ : handler;
+HandlerAndMask ActionChange::for_program(HandlerAndMask previous) const {
+  return previous.handler == entry_point() ? before_ : previous;
 }
 
 }  // namespace profpack::probe

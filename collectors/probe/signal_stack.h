@@ -27,20 +27,25 @@ std::optional<int> imitate_sigaltstack(const stack_t* stack, stack_t* previous);
 
 bool is_on_program_signal_stack();
 
+struct HandlerAndMask {
+  void* handler;
+  std::uint64_t mask;
+};
+
 // One call that sets or asks for a signal's action.
 class ActionChange {
  public:
   explicit ActionChange(int signal);
 
-  // The handler to give the kernel in place of the program's.
-  [[nodiscard]] void* for_kernel(void* handler, std::uint64_t flags, std::uint64_t mask) const;
+  // What to give the kernel in place of the program's.
+  [[nodiscard]] HandlerAndMask for_kernel(HandlerAndMask wanted, std::uint64_t flags) const;
 
-  // The program's handler, for the one that the kernel had before this call.
-  [[nodiscard]] void* for_program(void* handler) const;
+  // The program's, for what the kernel had before this call.
+  [[nodiscard]] HandlerAndMask for_program(HandlerAndMask previous) const;
 
  private:
   int signal_;
-  void* handler_before_;
+  HandlerAndMask before_;
 };
 
 }  // namespace profpack::probe

@@ -61,11 +61,17 @@ void watch_for_seccomp(long number, long a, long b, long c) {
   }
   const ActionChange change{signal};
   KernelAction changed = action != nullptr ? *action : KernelAction{};
-  changed.handler = change.for_kernel(changed.handler, changed.flags, changed.mask);
+  const HandlerAndMask wanted = change.for_kernel({changed.handler, changed.mask}, changed.flags);
+  changed.handler = wanted.handler;
+  changed.mask = wanted.mask;
   const long result = call_next<"syscall", long>(long{SYS_rt_sigaction}, long{signal},
                                                  action != nullptr ? &changed : nullptr, previous,
                                                  sizeof changed.mask);
-  if (result == 0 && previous != nullptr) previous->handler = change.for_program(previous->handler);
+  if (result == 0 && previous != nullptr) {
+    const HandlerAndMask before = change.for_program({previous->handler, previous->mask});
+    previous->handler = before.handler;
+    previous->mask = before.mask;
+  }
   return result;
 }
 

@@ -19,7 +19,12 @@ long exchange_action(const KernelAction* action, KernelAction* previous) {
 }
 
 void on_signal(int signal, siginfo_t* info, void* context) {
-  if (region::is_for_probe(*info)) return on_timer_signal(*info, context);
+  if (region::is_for_probe(*info)) {
+    on_timer_signal(*info, context);
+    if (may_call(set_of({SYS_rt_sigprocmask})))
+      resume_if_restarting(*static_cast<ucontext_t*>(context));
+    return;
+  }
   void* handler = load(replaced.handler);
   if (handler == reinterpret_cast<void*>(SIG_DFL)) {
     // That ends the process, once this handler has returned.

@@ -8,6 +8,7 @@ namespace profpack {
 namespace {
 
 constexpr Duration kStacksLease = 50ms;
+constexpr const char* kStartWithProbe = "start it with: profpack run --exec -- COMMAND";
 
 // The probe sees only filters that are added through libc, and any other might kill for its calls.
 bool has_unseen_filter(const region::Header& header, const Process& process) {
@@ -21,15 +22,15 @@ void check_timers_work(const region::Header& header, const Process& process) {
   constexpr auto kRemedy = "allow perf events, which need no timers";
   if ((header.flags & region::kSandboxed) != 0) {
     throw Unavailable{"a seccomp filter forbids the probe's timers",
-                      "allow perf events; or allow the program timer_create, timer_settime, "
+                      "allow the program timer_create, timer_settime, "
                       "timer_delete and sigaltstack, as systemd's @timer and @signal do"};
   }
-  if (header.injection != 0) throw Unavailable{"an injected probe has no timers", kRemedy};
+  if (header.injection != 0) throw Unavailable{"an injected probe has no timers", kStartWithProbe};
   if ((header.flags & region::kHasTimers) == 0) {
     throw Unavailable{
         "its probe has no timers: it is of an older release, or was started with timers=0 or a "
-        "tiny ulimit -i",
-        "restart it with the present probe, or allow perf events"};
+        "lowered ulimit -i",
+        "restart it with the present probe, and without those"};
   }
   if ((header.flags & region::kSignalTaken) != 0) {
     throw Unavailable{"the program has taken signal 33, which the probe's timers need", kRemedy};
@@ -37,6 +38,11 @@ void check_timers_work(const region::Header& header, const Process& process) {
   if (has_unseen_filter(header, process)) {
     throw Unavailable{"the program added a seccomp filter that the probe could not read", kRemedy};
   }
+}
+
+Obstacle for_timers(Obstacle obstacle) {
+  if (obstacle == no_probe()) obstacle.remedy = kStartWithProbe;
+  return obstacle;
 }
 
 void renew_request(const ProbeRegion& region, std::size_t field, Duration lease) {

@@ -19,6 +19,9 @@ inline constexpr std::size_t kTimerRequestAt =
 // Throws Unavailable if the probe has no timers, or must not be asked to use them.
 void check_timers_work(const region::Header& header, const Process& process);
 
+// The same obstacle, without the advice to inject a probe, which would have no timers.
+Obstacle for_timers(Obstacle obstacle);
+
 // Sets one of the request's deadlines to this long from now.
 void renew_request(const ProbeRegion& region, std::size_t field, Duration lease);
 

@@ -86,7 +86,7 @@ struct Attempt {
       // On a busy machine, a thread may be slow to use the CPU time that an answer takes.
       if (!stopper.is_allowed() || Clock::now() < sampled_until) return false;
     } catch (const Unavailable& error) {
-      why_not_probe = error.obstacle();
+      why_not_probe = for_timers(error.obstacle());
     }
     const StopOutcome outcome = reader.read_by_stopping(thread, stopper);
     if (outcome == StopOutcome::kStopped || reader.read_if_asleep(thread)) return true;

@@ -24,9 +24,9 @@ constexpr Duration kProbePatience = 150ms;
 constexpr Duration kFlushPatience = 40ms;
 constexpr Duration kEngineStartPatience = 500ms;
 
-// An older kernel sends a CPU timer's signal even in the middle of a system call, which cuts that
-// short. A timer of user time never expires there.
-bool may_time_system_calls() {
+// A timer that counts time in the kernel too can expire inside a system call. An older kernel then
+// cuts that call short; a newer one lets it end, unless the thread is woken for nothing.
+bool kernel_defers_ticks() {
   utsname system{};
   uname(&system);
   std::string_view release = system.release;
@@ -39,11 +39,12 @@ bool may_time_system_calls() {
 class Timers {
  public:
   Timers(const ProcessTree::LiveMember& live, std::shared_ptr<const ProbeRegion> region,
-         Duration period, bool feeds_gperftools)
+         Duration period, bool feeds_gperftools, bool counts_kernel_time)
       : live_(live),
         region_(std::move(region)),
         modules_(region_, live.member->address_space()),
         period_(period),
+        counts_kernel_time_(counts_kernel_time),
         ring_(region_),
         ids_(live.process) {
     if (feeds_gperftools) engine_.emplace(region_);
@@ -93,7 +94,7 @@ class Timers {
  private:
   void ask_for_period() const {
     TimerRequest request{.period_ns = static_cast<std::uint64_t>(period_.count()),
-                         .counts_user_time_only = may_time_system_calls() ? 0U : 1U};
+                         .counts_user_time_only = counts_kernel_time_ ? 0U : 1U};
     constexpr std::size_t kFrom = offsetof(TimerRequest, period_ns);
     constexpr std::size_t kTo = offsetof(TimerRequest, stacks_deadline_ns);
     region_->write(kTimerRequestAt + kFrom, bytes_of(request).subspan(kFrom, kTo - kFrom));
@@ -113,6 +114,7 @@ class Timers {
   std::shared_ptr<const ProbeRegion> region_;
   ProbeModules modules_;
   Duration period_;
+  bool counts_kernel_time_;
   ProbeRing<region::CpuSample> ring_;
   ThreadIds ids_;
   std::optional<EngineLink> engine_;
@@ -125,8 +127,9 @@ class TimerSampler final : public CpuSampler {
       : tree_(tree),
         stopper_(stopper),
         period_(settings.period),
-        may_fall_back_(settings.may_fall_back),
-        feeds_gperftools_(settings.feeds_gperftools) {
+        may_fall_back_(!settings.is_named),
+        feeds_gperftools_(settings.feeds_gperftools),
+        counts_kernel_time_((settings.is_named || stopper.is_allowed()) && kernel_defers_ticks()) {
     if (settings.expects_probe) return;
     tree_.refresh();
     keep_running();
@@ -141,7 +144,7 @@ class TimerSampler final : public CpuSampler {
     return feeds_gperftools_ ? "gperftools" : "timer";
   }
 
-  [[nodiscard]] bool sees_kernel_time() const override { return may_time_system_calls(); }
+  [[nodiscard]] bool sees_kernel_time() const override { return counts_kernel_time_; }
 
   // A command that is about to start is watched closely for its probe.
   [[nodiscard]] Duration patience() const override {
@@ -202,8 +205,9 @@ class TimerSampler final : public CpuSampler {
       try {
         const auto region = live.member->region();
         auto known = timers_.extract(region->identity());
-        Timers timers =
-            known ? std::move(known.mapped()) : Timers{live, region, period_, feeds_gperftools_};
+        Timers timers = known
+                            ? std::move(known.mapped())
+                            : Timers{live, region, period_, feeds_gperftools_, counts_kernel_time_};
         timers.keep_running();
 
         current.emplace(region->identity(), std::move(timers));
@@ -211,7 +215,7 @@ class TimerSampler final : public CpuSampler {
         hindered_since_.erase(pid);
       } catch (const Unavailable& obstacle) {
         if (live.process->has_ended()) continue;
-        obstacles_[pid] = obstacle.obstacle();
+        obstacles_[pid] = for_timers(obstacle.obstacle());
         hindered_since_.try_emplace(pid, Clock::now());
       }
     }
@@ -223,6 +227,7 @@ class TimerSampler final : public CpuSampler {
   Duration period_;
   bool may_fall_back_;
   bool feeds_gperftools_;
+  bool counts_kernel_time_;
   std::unique_ptr<CpuSampler> fallback_;
   std::map<pid_t, Clock::time_point> hindered_since_;
   std::map<ino_t, Timers> timers_;

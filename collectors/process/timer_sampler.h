@@ -10,8 +10,10 @@ namespace profpack {
 
 struct TimerSettings {
   Duration period;
-  bool expects_probe;             // for a command that is held just before its exec
-  bool may_fall_back = false;     // on ptrace or the kernel's count, where there are no timers
+  bool expects_probe;  // for a command that is held just before its exec
+  // By the user. Otherwise they count only user time, and a process that has none falls back on
+  // ptrace or the kernel's count.
+  bool is_named = true;
   bool feeds_gperftools = false;  // the ticks go to its profiler
 };
 

@@ -63,7 +63,9 @@ const Names kExports = words_of(R"(
   pthread_create pthread_join pthread_timedjoin_np pthread_clockjoin_np thrd_create thrd_join
 
   sigaction __sigaction signal bsd_signal ssignal sysv_signal __sysv_signal sigset sigaltstack
-  __longjmp_chk
+  __longjmp_chk ptrace
+
+  aio_read aio_read64 aio_write aio_write64 getaddrinfo_a mq_notify timer_create
 
   syscall prctl __libc_start_main unshare setns __asan_default_options
   profpack_probe_rates profpack_probe_attach)");

@@ -51,13 +51,19 @@ TEST_CASE("the same program is disturbed by --cpu-source ptrace") {
   CHECK(disturbances_of(program) > 0);
 }
 
-TEST_CASE("where the kernel would signal inside a system call, timers count user time only") {
+TEST_CASE("timers count time in the kernel only if they are named, and the kernel defers ticks") {
   const Target busy{with_probe({target("busy"), "kernel"})};
-  const Result result = run({"setarch", "--uname-2.6", profpack(), "capture", busy.id(), "--cpu",
-                             "1s", "--only", "cpu", "-o", "-"},
-                            kNoPerf);
-  const OpenedProfile cpu = OpenedBundle{result.out}.profile("cpu");
-  CHECK(cpu.under("[kernel]").total() > 0.2 * cpu.total());
+  const auto share_without_stack = [&](const Arguments& prefix, const std::string& source) {
+    const Result result =
+        run(prefix + Arguments{profpack(), "capture", busy.id(), "--cpu", "1s", "--only", "cpu",
+                               "--cpu-source", source, "-o", "-"},
+            kNoPerf);
+    const OpenedProfile cpu = OpenedBundle{result.out}.profile("cpu");
+    return cpu.under("[kernel]").total() / cpu.total();
+  };
+  CHECK(share_without_stack({}, "auto") > 0.2);
+  CHECK(share_without_stack({}, "timer") == 0);
+  CHECK(share_without_stack({"setarch", "--uname-2.6"}, "timer") > 0.2);
 }
 
 TEST_CASE("an agent stops threads for a caller only if it was started with --stop") {

@@ -35,13 +35,27 @@ TEST_CASE("a signal that is left at its default does what it would, and urgent d
   check_unchanged({each_of({"gets_every_signal", "gets_urgent_data"})});
 }
 
+TEST_CASE("a child that asks to be traced shows its parent no tick") {
+  check_unchanged({"traces_its_child"});
+}
+
+TEST_CASE("the timers go on once libc has started a thread of its own") {
+  check_unchanged({"has_libc_start_a_thread"});
+}
+
+TEST_CASE("a sleep that the kernel would have resumed unnoticed is not failed by a tick") {
+  const Result result = run(probed({"is_woken_for_nothing", std::to_string(repeats(5, 50))}));
+  CHECK_MESSAGE(result.status == 0, result.err);
+}
+
 TEST_CASE("all threads follow a change of group, and are sampled afterwards") {
   check_unchanged({"changes_its_group"});
 }
 
 TEST_CASE("handlers run where they would, and a program's alternate stack is its own") {
   check_unchanged({each_of({"own_alternate_stack", "deep_handler", "recovers_from_overflow",
-                            "handlers_keep_registers", "suspends_for_a_collector"})});
+                            "handlers_keep_registers", "suspends_for_a_collector",
+                            "two_signals_at_once", "preempts_a_fiber"})});
 }
 
 TEST_CASE("a thread that waits for signals gets none of the probe's") {

@@ -35,11 +35,12 @@ region::Header* own_region() {
   return nullptr;
 }
 
-void start_timers() {
+void start_timers(Clock clock) {
   timed_region = own_region();
   if (timed_region == nullptr) return;
   region::TimerRequest& request = timed_region->control.timer;
   request.period_ns = 1;
+  request.counts_user_time_only = clock == Clock::kUserTime ? 1 : 0;
   std::atomic_ref{request.deadline_ns} = UINT64_MAX;
   std::atomic_ref{request.armed} = 0;
   await_samples();

@@ -9,7 +9,8 @@
 profpack::region::Header* own_region();
 
 // For every thread, at the highest rate.
-void start_timers();
+enum class Clock : bool { kAllTime, kUserTime };
+void start_timers(Clock clock = Clock::kAllTime);
 
 // Uses CPU time until the timers have taken some more samples.
 void await_samples();

@@ -1,6 +1,7 @@
 // Where handlers run, and what a program is told about that.
 #include <sys/syscall.h>
 #include <sys/time.h>
+#include <ucontext.h>
 
 #include <algorithm>
 #include <array>
@@ -129,6 +130,45 @@ SCENE(deep_handler) {
   });
   start_timers();
   std::raise(SIGUSR1);
+}
+
+// The kernel builds both frames before either handler runs.
+SCENE(two_signals_at_once) {
+  std::vector<char> memory(kStackBytes);
+  alternate = memory;
+  set_stack(alternate);
+  for (const int second_flags : {SA_ONSTACK, 0, SA_ONSTACK | SA_NODEFER}) {
+    const auto report = [](int signal) {
+      sigset_t blocked;
+      pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
+      SHOW(signal);
+      SHOW(blocked.__val[0]);
+      SHOW(is_inside(alternate, __builtin_frame_address(0)));
+    };
+    handle(SIGUSR1, report);
+    handle(SIGUSR2, report, second_flags);
+    sigset_t both = set_of(SIGUSR1);
+    sigaddset(&both, SIGUSR2);
+    pthread_sigmask(SIG_BLOCK, &both, nullptr);
+    for (const int signal : {SIGUSR1, SIGUSR2}) std::raise(signal);
+    pthread_sigmask(SIG_UNBLOCK, &both, nullptr);
+  }
+}
+
+// The handler's frame must stay on the fiber while the thread does other work.
+SCENE(preempts_a_fiber) {
+  static ucontext_t home;
+  static ucontext_t fiber;
+  std::vector<char> memory(kStackBytes);
+  handle(SIGUSR1, [](int) { swapcontext(&fiber, &home); });
+  getcontext(&fiber);
+  fiber.uc_stack = {memory.data(), 0, memory.size()};
+  fiber.uc_link = &home;
+  makecontext(&fiber, [] { SHOW(std::raise(SIGUSR1)); }, 0);
+  start_timers();
+  swapcontext(&home, &fiber);
+  await_samples();
+  SHOW(swapcontext(&home, &fiber));
 }
 
 // As runtimes do: the alternate stack lies above the frame that the handler jumps to.

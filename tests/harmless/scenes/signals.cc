@@ -1,9 +1,11 @@
 #include <fcntl.h>
+#include <linux/io_uring.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -203,6 +205,53 @@ SCENE(gets_urgent_data) {
     usleep(1000);
   });
   SHOW(usleep(50'000));
+}
+
+SCENE(traces_its_child) {
+  const pid_t child = fork();
+  if (child == 0) {
+    ptrace(PTRACE_TRACEME, 0, nullptr, nullptr);
+    burn_ms(30);
+    _exit(3);
+  }
+  SHOW(status_of(child));
+}
+
+SCENE(has_libc_start_a_thread) {
+  sigevent event{};
+  event.sigev_notify = SIGEV_THREAD;
+  event.sigev_notify_function = [](sigval) {};
+  timer_t timer{};
+  SHOW(timer_create(CLOCK_MONOTONIC, &event, &timer));
+  start_timers();
+}
+
+// Each completion wakes the sleep for nothing, and the kernel starts it again without a word.
+// The argument is how many seconds it goes on.
+SCENE(is_woken_for_nothing) {
+  io_uring_params parameters{};
+  const long ring = syscall(SYS_io_uring_setup, 1, &parameters);
+  if (ring < 0) return;  // containers refuse it
+  const auto map = [&](long offset) {
+    return static_cast<char*>(
+        mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, static_cast<int>(ring), offset));
+  };
+  char* queues = map(IORING_OFF_SQ_RING);
+  const auto word = [&](unsigned offset) {
+    return std::atomic_ref{*reinterpret_cast<unsigned*>(queues + offset)};
+  };
+  const timespec moment{0, 20'000};
+  *reinterpret_cast<io_uring_sqe*>(map(IORING_OFF_SQES)) = {
+      .opcode = IORING_OP_TIMEOUT, .addr = reinterpret_cast<std::uint64_t>(&moment), .len = 1};
+  start_timers(Clock::kUserTime);
+  for (const long end = now_ns() + std::stol(argument) * 1'000'000'000; now_ns() < end;) {
+    ++word(parameters.sq_off.tail);
+    EXPECT(syscall(SYS_io_uring_enter, ring, 1, 0, 0, 0, 0) == 1);
+    pollfd completion{static_cast<int>(ring), POLLIN};
+    EXPECT(poll(&completion, 1, 10'000) == 1);
+    ++word(parameters.cq_off.head);
+    spin(5000);
+  }
 }
 
 // glibc makes each thread follow by the very signal that the timers use.
