@@ -31,17 +31,21 @@ class Parser {
     if (error != 0) bad_line = error;
   }
 
+  std::vector<std::string_view> headings;  // inih tells only of those that have an entry
   std::vector<AwsFile::Entry> entries;
   int bad_line = 0;
 
  private:
-  static char* give_line(char* buffer, int size, void* self) noexcept {
+  static char* give_line(char* buffer, int size, void* self) noexcept try {
     Parser& parser = *static_cast<Parser*>(self);
     if (parser.rest_.empty()) return nullptr;
     const std::string_view line = parser.next_line();
     buffer[line.copy(buffer, size - 1)] = '\0';
     if (std::ssize(line) >= size) parser.bad_line = parser.line_;
     return buffer;
+  } catch (const std::exception&) {
+    static_cast<Parser*>(self)->bad_line = static_cast<Parser*>(self)->line_;
+    return nullptr;
   }
 
   // Indented only if it continues a value.
@@ -54,6 +58,7 @@ class Parser {
     const std::string_view text = line.substr(indent_);
     if (text.starts_with('[')) {
       heading_ = trimmed(text.substr(1, text.find(']') - 1));
+      headings.push_back(heading_);
       key_indent_ = std::string_view::npos;
     }
     return continues_value() ? line : text;
@@ -106,6 +111,7 @@ AwsFile::AwsFile(std::string path, std::string_view text) : path_(std::move(path
   if (parser.bad_line != 0) {
     refuse(parser.bad_line, "it is no [section] and no key = value; correct it, or put # in front");
   }
+  headings_.assign(parser.headings.begin(), parser.headings.end());
   entries_ = std::move(parser.entries);
   if (!entries_.empty() && entries_.front().heading.empty()) {
     refuse(entries_.front().line, "it is in no section; put [default] above it");
@@ -119,7 +125,9 @@ AwsSection AwsFile::section(std::string_view kind, std::string_view name) const 
     if (entry.heading == "DEFAULT") add(inherited, entry);
     if (is_heading_of(entry.heading, kind, name)) add(own, entry);
   }
-  if (!own.empty() || name == "default") own.merge(inherited);
+  const bool exists = std::ranges::any_of(
+      headings_, [&](const std::string& heading) { return is_heading_of(heading, kind, name); });
+  if (exists || name == "default") own.merge(inherited);
   return own;
 }
 

@@ -18,7 +18,7 @@ class AwsFile {
   AwsFile(std::string path, std::string_view text);
 
   // [kind name], with what it inherits from [DEFAULT]. A profile's heading may be just [name].
-  // Empty if the file has no such section, or nothing in it.
+  // Empty if the file has no such section, or it holds and inherits nothing.
   [[nodiscard]] AwsSection section(std::string_view kind, std::string_view name) const;
 
   struct Entry {
@@ -33,6 +33,7 @@ class AwsFile {
   [[noreturn]] void refuse(int line, std::string_view why) const;
 
   std::string path_;
+  std::vector<std::string> headings_;
   std::vector<Entry> entries_;
 };
 

@@ -113,18 +113,57 @@ std::string endpoint_from(AwsSection& keys, const AwsFile& config) {
   return endpoint;
 }
 
+// Those that are read here, and those of AWS's that cannot name a store.
+bool is_known_endpoint_key(std::string_view key) {
+  constexpr std::array kKnown{"endpoint_url",
+                              "s3.endpoint_url",
+                              "s3api.endpoint_url",
+                              "ignore_configured_endpoint_urls",
+                              "use_fips_endpoint",
+                              "use_dualstack_endpoint",
+                              "s3.use_dualstack_endpoint",
+                              "s3.use_accelerate_endpoint",
+                              "s3.us_east_1_regional_endpoint",
+                              "s3_us_east_1_regional_endpoint",
+                              "account_id_endpoint_mode",
+                              "ec2_metadata_service_endpoint",
+                              "ec2_metadata_service_endpoint_mode",
+                              "endpoint_discovery_enabled",
+                              "sts_regional_endpoints"};
+  return std::ranges::count(kKnown, key) > 0;
+}
+
+void refuse_stray_endpoints(const AwsSection& keys, bool is_services) {
+  const char* place = is_services ? "[services NAME]" : "the profile";
+  for (const auto& [key, value] : keys) {
+    if ((key == "s3" || key == "s3api") && !value.empty()) {
+      throw std::runtime_error{fmt::format(
+          "in {}, {} has a value; write endpoint_url = URL, indented below a bare line s3 =", place,
+          key)};
+    }
+    const std::size_t at = key.find("endpoint");
+    const bool is_other_services = is_services && key.ends_with(".endpoint_url");
+    if (at == std::string::npos || is_known_endpoint_key(key) || is_other_services) continue;
+    // What follows may be the start of a value that was put on the next line.
+    throw std::runtime_error{fmt::format(
+        "{} has the key {} in a form or place that gives no store; write endpoint_url = URL on one "
+        "line, {}",
+        place, key.substr(0, key.find('.', at)),
+        is_services ? "indented below a line s3 =" : "not indented")};
+  }
+}
+
 // A slip that hides an endpoint must not send a bundle to Amazon.
-void check_amazon_is_meant(const AwsSection& keys) {
+void check_amazon_is_meant(AwsSection& keys, const AwsFile& config) {
   for (const char* name : {"AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"}) {
     const std::string path = expanded(variable(name));
     if (path.empty() || access(path.c_str(), F_OK) == 0) continue;
     throw std::runtime_error{
         fmt::format("{}: there is no {}; correct it, or give /dev/null", name, path)};
   }
-  for (const char* key : {"endpoint", "endpoint-url", "aws_endpoint_url"}) {
-    if (!keys.contains(key)) continue;
-    throw std::runtime_error{fmt::format(
-        "the profile has the key {}, which AWS does not know; write endpoint_url", key)};
+  refuse_stray_endpoints(keys, false);
+  if (!keys["services"].empty()) {
+    refuse_stray_endpoints(config.section("services", keys["services"]), true);
   }
 }
 
@@ -163,16 +202,17 @@ AwsSettings AwsSettings::read() {
   keys.merge(config.section("profile", profile));
   AwsSettings settings = credentials_in_variables();
   if (keys.empty() && profile != "default" && !settings.key_id.empty()) {
-    throw std::runtime_error{fmt::format(
-        "the AWS files have no [{}]; correct or unset AWS_PROFILE or AWS_DEFAULT_PROFILE",
-        profile)};
+    throw std::runtime_error{
+        fmt::format("the AWS files have no [{}], or nothing in it; correct or unset AWS_PROFILE or "
+                    "AWS_DEFAULT_PROFILE",
+                    profile)};
   }
   if (settings.key_id.empty()) {
     settings = {keys["aws_access_key_id"], keys["aws_secret_access_key"],
                 first_given({keys["aws_session_token"], keys["aws_security_token"]})};
   }
   settings.endpoint = endpoint_from(keys, config);
-  if (settings.endpoint.empty()) check_amazon_is_meant(keys);
+  if (settings.endpoint.empty()) check_amazon_is_meant(keys, config);
   if (settings.key_id.empty() || settings.secret.empty()) {
     throw std::runtime_error{fmt::format(
         "there are no credentials for the store; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "

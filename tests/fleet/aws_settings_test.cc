@@ -63,6 +63,10 @@ TEST_SUITE("aws_settings") {
     write_config("[default]\nendpoint_url = x\n");
     write_config("[default]\nendpoint_url = {0}\n", "credentials");
     check_is_stored();
+    fs::remove(".aws/credentials");
+    write_config("[DEFAULT]\nendpoint_url = {0}\n[profile prod]\n");
+    write_config("[prod]\nregion = eu-west-1\n", "credentials");
+    check_is_stored({"AWS_PROFILE=prod"});
   }
 
   TEST_CASE_FIXTURE(Configured,
@@ -87,6 +91,12 @@ TEST_SUITE("aws_settings") {
         {"[default]\n\u00a0endpoint_url = {0}\n", "config:2: its key is not one word"},
         {"[default]\nendpoint_url = {0}\n[default]\nendpoint_url =\n", "config:4: an earlier line"},
         {"[default]\nendpoint-url = {0}\n", "write endpoint_url"},
+        {"[default]\nendpoint_url =\n  {0}\n", "the key endpoint_url in a form"},
+        {"[default]\ns3 =\n  endpoint = {0}\n", "the key s3.endpoint in a form"},
+        {"[default]\noutput =\n  endpoint_url = {0}\n", "the key output.endpoint_url"},
+        {"[default]\ns3 = {0}\n", "s3 has a value"},
+        {"[default]\nservices = m\n[services m]\ns3 = {0}\n", "s3 has a value"},
+        {"[default]\nservices = m\n[services m]\ns3 =\n  endpoint = {0}\n", "the key s3.endpoint"},
         {"[default]\nservices = mine\n", "lacks the [services NAME]"},
         {"[default]\nservices = mine\n[services mine]\ns3 =\nendpoint_url = {0}\n",
          "must be indented"},
@@ -102,6 +112,8 @@ TEST_SUITE("aws_settings") {
   TEST_CASE_FIXTURE(Configured, "the host is the one that the AWS tools would ask") {
     const std::map<std::string, std::string> hosts{
         {"region: eu-west-1", "bucket.s3.eu-west-1.amazonaws.com"},
+        {"sts_regional_endpoints = regional\nservices = m\n[services m]\nsqs =\n  endpoint_url = x",
+         "bucket.s3.us-east-1.amazonaws.com"},
         {"region = eusc-de-east-1", "bucket.s3.eusc-de-east-1.amazonaws.eu"},
         {"use_fips_endpoint = true", "bucket.s3-fips.us-east-1.amazonaws.com"},
         {"use_dualstack_endpoint = true", "bucket.s3.dualstack.us-east-1.amazonaws.com"},
