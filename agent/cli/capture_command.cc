@@ -50,7 +50,7 @@ class Errand {
         remote_(job_.url_target()),
         statsd_(job_.statsd, request_.tags) {
     check_target(job_.target, !options.agent);
-    job_.target.user = job_.uid();
+    job_.target.user = job_.expected_uid();
     job_.target.is_service = job_.store.dir && !job_.target.is_pid();
     request_.on_not_injected = [](const Obstacle& why) { print_error(Unavailable{why}.what()); };
     if (remote_ && options.agent) {
@@ -70,7 +70,7 @@ class Errand {
       if (!options_.reporting.quiet)
         progress.emplace(request_.cpu_window + request_.trace_window, cancel);
       bundle = take(cancel);
-      saved_ = store().save(bundle);
+      saved_ = store().save(bundle, user_);
     });
     statsd_.count_bundle(bundle.manifest);
 
@@ -97,8 +97,9 @@ class Errand {
  private:
   // What tells this job from another one for the same folder and limits.
   [[nodiscard]] std::string work() const {
-    std::string text = fmt::format("{} {} {}", job_.target.pid_or_name.value_or(""),
-                                   request_.cpu_window.count(), request_.trace_window.count());
+    std::string text =
+        fmt::format("{} {} {} {}", job_.target.pid_or_name.value_or(""), job_.user.value_or(""),
+                    request_.cpu_window.count(), request_.trace_window.count());
     for (const Collector* collector : request_.collectors) text.append(" ").append(collector->name);
     return text;
   }
@@ -112,12 +113,32 @@ class Errand {
     }
   }
 
-  [[nodiscard]] Bundle take(const std::stop_token& cancel) const {
+  void note_user_of(const Process& process) {
+    if (const auto rights = process.credentials()) user_ = {rights->user, job_.knows_only_name()};
+  }
+
+  void note_user_in(const manifest::Manifest& manifest) {
+    if (job_.target.user) {
+      user_ = {*job_.target.user, job_.knows_only_name()};
+    } else if (!manifest.processes().empty()) {
+      // The agent may be in another pid namespace.
+      const auto process = Process::open(manifest.processes(0).pid());
+      const auto stat = process ? process->stat() : std::nullopt;
+      if (stat && stat->name == manifest.processes(0).name()) note_user_of(*process);
+    }
+  }
+
+  [[nodiscard]] Bundle take(const std::stop_token& cancel) {
     if (remote_) return pack(capture_url(*remote_, request_, cancel));
-    if (options_.agent)
-      return AgentClient{*options_.agent}.capture(job_.target, job_.request, cancel);
-    auto session = std::make_shared<Session>(await_target(job_.target),
-                                             ProcessTree::Options{request_.with_children});
+    if (options_.agent) {
+      Bundle bundle = AgentClient{*options_.agent}.capture(job_.target, job_.request, cancel);
+      note_user_in(bundle.manifest);
+      return bundle;
+    }
+    Selection found = await_target(job_.target);
+    note_user_of(*found.root);
+    auto session =
+        std::make_shared<Session>(std::move(found), ProcessTree::Options{request_.with_children});
     SymbolCache symbols;
     return pack(contents_of(run_pipeline(std::move(session), request_, cancel), symbols));
   }
@@ -128,6 +149,7 @@ class Errand {
   std::optional<UrlTarget> remote_;
   Statsd statsd_;
   std::optional<BundleStore> store_;
+  TargetUser user_;
   BundleStore::Saved saved_;
 };
 

@@ -31,6 +31,14 @@ std::optional<uid_t> Job::uid() const {
   throw BadInput{fmt::format("--user: there is no user '{}'; see getent passwd", *user)};
 }
 
+bool Job::knows_only_name() const {
+  return !user && target.pid_or_name && !target.is_pid() && !is_url(*target.pid_or_name);
+}
+
+std::optional<uid_t> Job::expected_uid() const {
+  return store.dir && knows_only_name() ? usual_user(*store.dir, name()) : uid();
+}
+
 Options target_options(Job& job) {
   Options options = options_of(job.target);
   options.front().help = "A pid, a process name, or the http:// URL of a server with /debug/pprof/";

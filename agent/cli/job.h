@@ -28,6 +28,10 @@ struct Job {
   [[nodiscard]] std::string name() const;
   // Of `user`. Throws BadInput. Call it while this process has one thread.
   [[nodiscard]] std::optional<uid_t> uid() const;
+  // Whether a name is all that tells its process from any other.
+  [[nodiscard]] bool knows_only_name() const;
+  // `uid`, or else the one that the folder's bundles of that name are of. The same rules apply.
+  [[nodiscard]] std::optional<uid_t> expected_uid() const;
 };
 
 struct Jobs {

@@ -36,9 +36,11 @@ struct ServeOptions {
 
 std::optional<std::string> read_token_again(const std::string& path, const Log& log) {
   try {
-    return read_token(path);
+    std::string token = read_token(path);
+    log.event(fmt::format("SIGHUP: reloaded the token in {}", path));
+    return token;
   } catch (const std::exception& error) {
-    log.error(fmt::format("the old token stays, since {}", error.what()));
+    log.error(fmt::format("SIGHUP: not reloaded: the old token stays, since {}", error.what()));
     return std::nullopt;
   }
 }
@@ -51,7 +53,9 @@ class Ward {
         request_(make_request(job.request, schedule_.default_cpu_window())),
         remote_(job.url_target()),
         url_token_file_(job.url_token_file),
-        own_targets_(remote_ ? TargetSpec{} : job.target, request_.with_children, job.uid()),
+        knows_only_name_(job.knows_only_name()),
+        own_targets_(remote_ ? TargetSpec{} : job.target, request_.with_children,
+                     job.expected_uid()),
         recorder_(job.store, job.name(), log, {job.statsd, request_.tags}) {
     if (remote_ && !schedule_.triggers.empty()) {
       throw BadInput{"--when watches a process, and cannot see one behind a URL; use --every"};
@@ -70,6 +74,9 @@ class Ward {
           schedule_, request_, std::bind_front(&Ward::capture_remote, this), recorder_);
       return;
     }
+    recorder_.ask_user_of([this, &targets] {
+      return TargetUser{targets.user().value_or(geteuid()), knows_only_name_};
+    });
     scheduler_ = std::make_unique<Scheduler>(schedule_, request_, camera_for(targets), recorder_);
     watcher_ = std::jthread{[this, &targets](const std::stop_token& stop) {
       Watch{schedule_, request_, *scheduler_, recorder_}.follow(targets, stop);
@@ -112,6 +119,7 @@ class Ward {
   Request request_;
   std::optional<UrlTarget> remote_;
   std::optional<std::string> url_token_file_;
+  bool knows_only_name_;
   std::mutex token_mutex_;
   Targets own_targets_;
   Recorder recorder_;
@@ -134,7 +142,7 @@ bool takes_own_bundles(const Job& job) {
 std::unique_ptr<Server> open_server(const ServeOptions& options, const Job& served,
                                     bool is_optional, const Log& log) {
   const Request request = make_request(served.request);
-  const auto policy = AgentPolicy::allowing(request, served.uid());
+  const auto policy = AgentPolicy::allowing(request, served.expected_uid());
   const Statsd statsd{served.statsd, request.tags};
   try {
     auto server = std::make_unique<Server>(options.listen, served.target, policy, true);
@@ -152,8 +160,9 @@ std::list<ProbeKeeper> keep_injected(const std::list<Job>& jobs, const Log& log)
   for (const Job& job : jobs) {
     const Request request = make_request(job.request);
     if (!request.injection || !job.target.is_given() || job.url_target()) continue;
-    keepers.emplace_back(std::make_unique<Targets>(job.target, request.with_children, job.uid()),
-                         *request.injection, job.name(), log);
+    keepers.emplace_back(
+        std::make_unique<Targets>(job.target, request.with_children, job.expected_uid()),
+        *request.injection, job.name(), log);
   }
   return keepers;
 }
@@ -169,13 +178,14 @@ void reload(const ListenOptions& listen, Server* server, std::list<Ward>& wards,
     if (token) server->agent().token.set(std::move(*token));
   }
   for (Ward& ward : wards) ward.reload(log);
-  log.event("SIGHUP: read any token files again; other settings need a restart");
+  log.event("SIGHUP: settings other than token files are not reloaded; they need a restart");
 }
 
 int serve(const ServeOptions& options) {
   prepare_agent_process();
   const Log log = console_log(options.quiet);
-  const std::list<Job> jobs = options.jobs.all();
+  std::list<Job> jobs = options.jobs.all();
+  for (Job& job : jobs) job.target.user = job.uid();
   std::unique_ptr<Server> server;
   std::list<Ward> wards;
   std::vector<int> signals;

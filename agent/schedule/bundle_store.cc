@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
+#include <algorithm>
+
 #include "bad_input.h"
 #include "facts.h"
 #include "gzip.h"
@@ -64,7 +66,26 @@ std::string name_in_folder(manifest::Manifest manifest) {
   return default_file_name(manifest);
 }
 
+// A daemon may have been caught before it dropped root.
+std::optional<uid_t> present_user(const StoredBundle& bundle) {
+  const auto process = bundle.mark.user == 0 ? Process::open(bundle.pid) : nullptr;
+  const auto stat = process ? process->stat() : std::nullopt;
+  const auto rights = process ? process->credentials() : std::nullopt;
+  if (!stat || !rights) return bundle.mark.user;
+  const bool is_same = process_start_time(stat->start_ticks).time_since_epoch() < bundle.modified;
+  return is_same ? rights->user : bundle.mark.user;
+}
+
 }  // namespace
+
+std::optional<uid_t> usual_user(const fs::path& folder, std::string_view target_name) try {
+  std::vector<StoredBundle> bundles = stored_bundles(folder, short_hash(target_name));
+  std::erase_if(bundles, [](const StoredBundle& bundle) { return !bundle.mark.is_by_name; });
+  const auto latest = std::ranges::max_element(bundles, {}, &StoredBundle::modified);
+  return latest != bundles.end() ? present_user(*latest) : std::nullopt;
+} catch (const fs::filesystem_error&) {
+  return std::nullopt;  // there is no folder yet
+}
 
 std::string lasting_name(const TargetSpec& target) {
   if (target.pidfile) return "pidfile " + fs::absolute(*target.pidfile).lexically_normal().string();
@@ -105,11 +126,13 @@ std::unique_ptr<LockFile> BundleStore::claim(std::string_view work) const {
   return lock;
 }
 
-BundleStore::Saved BundleStore::save(const Bundle& bundle) {
+BundleStore::Saved BundleStore::save(const Bundle& bundle, const TargetUser& user) {
   const manifest::Manifest& manifest = bundle.manifest;
   const Mark mark{.target_key = key_,
                   .cause_kind = manifest.cause().kind(),
                   .limits = retention_.text(),
+                  .user = folder_.empty() ? std::nullopt : std::optional{user.uid},
+                  .is_by_name = !folder_.empty() && user.is_by_name,
                   .has_failed = !failure_of(manifest).empty(),
                   .upload_key = outbox_ ? outbox_->upload_key() : ""};
   const std::string archive =
@@ -142,6 +165,7 @@ bool BundleStore::deliver(const Saved& newest, const std::stop_token& cancel, co
   const bool is_sent = !outbox_ || !newest.path || outbox_->send_now(*newest.path, cancel, log);
   const Pruned pruned = prune(newest, Unsent::kDropped);
   for (const std::string& trouble : pruned.troubles) log.error(trouble);
+  for (const std::string& event : pruned.events) log.event(event);
   return is_sent && !pruned.met_unsent;
 }
 

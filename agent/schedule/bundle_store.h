@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -32,6 +34,15 @@ struct StoreOptions {
 // What a target is called across its restarts.
 std::string lasting_name(const TargetSpec& target);
 
+// Whose process a bundle is of. One user's bundles never push out another's.
+struct TargetUser {
+  uid_t uid = geteuid();    // which also stands for a URL's, and for a command's
+  bool is_by_name = false;  // the job knew only the process's name
+};
+
+// The user that this name has led to so far, going by the folder's bundles.
+std::optional<uid_t> usual_user(const std::filesystem::path& folder, std::string_view target_name);
+
 // Where one target's bundles go: a file, the current folder, or a folder with limits. Thread-safe.
 class BundleStore {
  public:
@@ -47,7 +58,7 @@ class BundleStore {
     std::string process_name;
   };
   // Removes nothing: `prune` or `deliver` must follow.
-  Saved save(const Bundle& bundle);
+  Saved save(const Bundle& bundle, const TargetUser& user = {});
 
   [[nodiscard]] Pruned prune(const Saved& newest, Unsent unsent) const;
 

@@ -36,10 +36,8 @@ Recorder::Recorder(const StoreOptions& store, std::string target_name, Log log, 
 void Recorder::start_uploading() {
   if (store_.outbox() == nullptr) return;
   uploader_ = std::jthread{[this](const std::stop_token& stop) {
-    const auto complain = [this](std::string_view text) {
-      log_.error(fmt::format("{}: {}", name_, text));
-    };
-    store_.outbox()->keep_sending(stop, {std::bind_front(&Recorder::tell, this), complain});
+    store_.outbox()->keep_sending(
+        stop, {std::bind_front(&Recorder::tell, this), std::bind_front(&Recorder::complain, this)});
   }};
 }
 
@@ -78,7 +76,7 @@ void Recorder::retry_unsaved() {
 }
 
 void Recorder::save(const Bundle& bundle) {
-  const BundleStore::Saved saved = store_.save(bundle);
+  const BundleStore::Saved saved = store_.save(bundle, target_user_());
   statsd_.count_bundle(bundle.manifest);
   if (metrics_ != nullptr) metrics_->count_profiles(bundle.manifest);
 
@@ -100,6 +98,7 @@ void Recorder::save(const Bundle& bundle) {
 Pruned Recorder::prune(const BundleStore::Saved& newest, Unsent unsent) const {
   Pruned pruned = store_.prune(newest, unsent);
   for (const std::string& trouble : pruned.troubles) log_.error(trouble);
+  for (const std::string& event : pruned.events) tell(event);
   return pruned;
 }
 
@@ -123,6 +122,10 @@ void Recorder::tell_of(const manifest::Manifest& manifest, const std::string& pa
 
 void Recorder::tell(std::string_view event) const {
   log_.event(fmt::format("{}: {}", name_, event));
+}
+
+void Recorder::complain(std::string_view error) const {
+  log_.error(fmt::format("{}: {}", name_, error));
 }
 
 bool Recorder::is_news(const std::string& failure) {

@@ -31,6 +31,7 @@ class Recorder {
 
   // Before the first bundle.
   void count_in(Metrics& metrics) { metrics_ = &metrics; }
+  void ask_user_of(std::function<TargetUser()> source) { target_user_ = std::move(source); }
 
   void record(const manifest::Cause& cause, const std::function<Contents()>& take);
 
@@ -38,6 +39,7 @@ class Recorder {
   void retry_unsaved();
 
   void tell(std::string_view event) const;
+  void complain(std::string_view error) const;
   bool abandon() { return store_.abandon(); }
 
  private:
@@ -51,6 +53,7 @@ class Recorder {
   Log log_;
   Statsd statsd_;
   Metrics* metrics_ = nullptr;
+  std::function<TargetUser()> target_user_ = [] { return TargetUser{}; };
   std::mutex failure_mutex_;
   std::string last_failure_;
   std::mutex mutex_;

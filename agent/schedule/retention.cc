@@ -20,10 +20,9 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kNoLimit = "none";
 
-enum class Worth : std::uint8_t { kFailed, kRoutine, kAlarm, kDeath };
+enum class Worth : std::uint8_t { kRoutine, kAlarm, kDeath };
 
 Worth worth_of(const Mark& mark) {
-  if (mark.has_failed) return Worth::kFailed;
   if (mark.cause_kind == "death") return Worth::kDeath;
   const bool is_alarm = mark.cause_kind == "trigger" || mark.cause_kind == "signal";
   return is_alarm ? Worth::kAlarm : Worth::kRoutine;
@@ -35,23 +34,35 @@ std::string name_of(pid_t pid) {
   return stat && !stat->process_has_ended() ? stat->name : "";
 }
 
-// A mark that does not record limits could be any job's. It goes to the job that reaches back
+// What tells the jobs of one target apart.
+std::string job_of(const Mark& mark) {
+  if (!mark.user || mark.limits == kNoLimit) return mark.limits;
+  return fmt::format("{} {}", mark.limits, *mark.user);
+}
+
+// A mark that records no user or limits could be any job's. It goes to the job that reaches back
 // farthest, so that a newcomer with a tighter limit cannot take it. `bundles` are oldest first.
-bool inherits_unassigned(const Mark& job, const std::vector<StoredBundle>& bundles) {
-  const auto oldest = std::ranges::find_if(bundles, [](const StoredBundle& bundle) {
-    return !bundle.mark.limits.empty() && bundle.mark.limits != kNoLimit;
-  });
-  return oldest != bundles.end() && oldest->mark.limits == job.limits;
+void assign_heirs(std::vector<StoredBundle>& bundles) {
+  for (StoredBundle& bundle : bundles) {
+    Mark& mark = bundle.mark;
+    if (mark.user || mark.limits == kNoLimit) continue;
+    const auto heir = std::ranges::find_if(bundles, [&](const StoredBundle& other) {
+      return other.mark.user && other.mark.limits != kNoLimit &&
+             (mark.limits.empty() || mark.limits == other.mark.limits);
+    });
+    if (heir == bundles.end()) continue;
+    bundle.is_inherited = mark.limits.empty();
+    mark.limits = heir->mark.limits;
+    mark.user = heir->mark.user;
+  }
 }
 
 // Those that `newest` may push out.
 std::vector<StoredBundle> rivals_of(const StoredBundle& newest, std::vector<StoredBundle> bundles,
                                     std::string_view own_name) {
-  const bool inherits = inherits_unassigned(newest.mark, bundles);
   const Duration now = std::chrono::system_clock::now().time_since_epoch();
   std::erase_if(bundles, [&](const StoredBundle& bundle) {
-    const bool is_own =
-        bundle.mark.limits.empty() ? inherits : bundle.mark.limits == newest.mark.limits;
+    const bool is_own = job_of(bundle.mark) == job_of(newest.mark);
     // A later one's writer prunes for it. One from the future dates from before the clock was set.
     const bool is_later = bundle.modified > newest.modified && bundle.modified <= now;
     if (!is_own || is_later || bundle.path == newest.path) return true;
@@ -62,37 +73,47 @@ std::vector<StoredBundle> rivals_of(const StoredBundle& newest, std::vector<Stor
   return bundles;
 }
 
-std::string unclaimed_text(const std::vector<const StoredBundle*>& group) {
+std::string unclaimed_text(const std::vector<const StoredBundle*>& group, const Mark& own) {
   const StoredBundle& oldest = *group.front();
-  const bool has_limits = oldest.mark.limits != kNoLimit;
-  return fmt::format(
-      "{} has {} of this target that this job will never remove, taken with {}: {}{}; {}",
-      oldest.path.parent_path().string(), counted(group.size(), "bundle"),
-      has_limits ? "other limits (" + oldest.mark.limits + ")" : "no limit",
-      oldest.path.filename().string(), group.size() > 1 ? " and later" : "",
-      has_limits ? "unless a job still has those limits, only you can remove them"
-                 : "only you can remove them");
+  std::string kind = "taken with no limit";
+  std::string cure = "only you can remove them";
+  if (oldest.mark.limits == own.limits) {
+    kind = fmt::format("taken of another user (uid {})", oldest.mark.user.value_or(0));
+    cure = "unless a job still watches that user's, " + cure;
+  } else if (oldest.mark.limits != kNoLimit) {
+    kind = fmt::format("taken with other limits ({})", oldest.mark.limits);
+    cure = "unless a job still has those limits, " + cure;
+  }
+  const std::size_t inherited = std::ranges::count_if(group, &StoredBundle::is_inherited);
+  if (inherited > 0) {
+    cure += fmt::format(
+        ". That counts {} of an earlier version, which the next job in line will "
+        "prune once the rest are gone",
+        counted(inherited, "bundle"));
+  }
+  return fmt::format("{} has {} of this target that this job {}, {}: {}{}; {}",
+                     oldest.path.parent_path().string(), counted(group.size(), "bundle"),
+                     inherited > 0 ? "does not remove" : "will never remove", kind,
+                     oldest.path.filename().string(), group.size() > 1 ? " and later" : "", cure);
 }
 
 // Nothing shows whether the job that took them still runs, so each job tells of each other kind of
 // bundle once. A hidden note remembers that, for as long as both have bundles in the folder.
 std::vector<std::string> news_of_unclaimed(const StoredBundle& newest,
                                            const std::vector<StoredBundle>& bundles) {
-  std::map<std::string, std::vector<const StoredBundle*>> by_limits;
-  for (const StoredBundle& bundle : bundles) {
-    if (!bundle.mark.limits.empty()) by_limits[bundle.mark.limits].push_back(&bundle);
-  }
+  std::map<std::string, std::vector<const StoredBundle*>> by_job;
+  for (const StoredBundle& bundle : bundles) by_job[job_of(bundle.mark)].push_back(&bundle);
   const fs::path folder = newest.path.parent_path();
   const std::string prefix = fmt::format(".noted-{}-", newest.mark.target_key);
   std::set<std::string> current;
   std::vector<std::string> news;
-  for (const auto& teller : by_limits) {
-    for (const auto& [limits, group] : by_limits) {
-      const std::string note = prefix + short_hash(fmt::format("{} {}", teller.first, limits));
+  for (const auto& teller : by_job) {
+    for (const auto& [job, group] : by_job) {
+      const std::string note = prefix + short_hash(fmt::format("{} {}", teller.first, job));
       current.insert(note);
-      if (teller.first != newest.mark.limits || limits == teller.first) continue;
+      if (teller.first != job_of(newest.mark) || job == teller.first) continue;
       if (UniqueFd{open((folder / note).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)}) {
-        news.push_back(unclaimed_text(group));
+        news.push_back(unclaimed_text(group, newest.mark));
       }
     }
   }
@@ -121,6 +142,7 @@ Pruned prune(const fs::path& newest, std::string_view target_key, std::string_vi
   });
   const auto written = std::ranges::find(all, newest, &StoredBundle::path);
   if (written == all.end()) return {};  // it has been collected already
+  assign_heirs(all);
   Pruned pruned{.troubles = news_of_unclaimed(*written, all)};
 
   const auto is_expired = [&, now = std::time(nullptr)](const StoredBundle& bundle) {
@@ -128,13 +150,16 @@ Pruned prune(const fs::path& newest, std::string_view target_key, std::string_vi
   };
   std::vector<StoredBundle> bundles = rivals_of(*written, all, process_name);
   std::ranges::stable_sort(bundles, {}, [&](const StoredBundle& bundle) {
-    return std::tuple{!is_expired(bundle), bundle.is_unsent, worth_of(bundle.mark)};
+    // Failed ones go first even if they wait for their upload, or good ones would pay for them.
+    return std::tuple{!is_expired(bundle), !bundle.mark.has_failed, bundle.is_unsent,
+                      worth_of(bundle.mark)};
   });
   std::uint64_t count = bundles.size() + 1;
   std::uint64_t bytes = written->bytes;
   for (const StoredBundle& bundle : bundles) bytes += bundle.bytes;
   std::vector<std::string> lost;
   std::string stuck;
+  std::size_t inherited = 0;
   for (const StoredBundle& bundle : bundles) {
     const bool is_over =
         count > limits.keep.value_or(count) || bytes > limits.max_bytes.value_or(bytes);
@@ -146,11 +171,17 @@ Pruned prune(const fs::path& newest, std::string_view target_key, std::string_vi
     if (bundle.is_unsent && unsent == Unsent::kSpared) continue;
     if (remove_bundle(bundle.path)) {
       ++pruned.removed;
+      if (bundle.is_inherited) ++inherited;
       if (bundle.is_unsent) lost.push_back(bundle.path);
     } else if (errno != ENOENT) {
       stuck = fmt::format("cannot remove {}: {}; check the folder's permissions",
                           bundle.path.string(), error_text(errno));
     }
+  }
+  if (inherited > 1) {
+    pruned.events.push_back(fmt::format(
+        "removed {} of an earlier version's bundles from {}, as they were past this job's limits",
+        inherited, newest.parent_path().string()));
   }
   if (!stuck.empty()) pruned.troubles.push_back(stuck);
   if (!lost.empty()) {

@@ -1,4 +1,5 @@
-// Which bundles a folder keeps. A job is a target and its limits, and removes only its own.
+// Which bundles a folder keeps. A job is a target, its user and its limits, and removes only its
+// own.
 #pragma once
 
 #include <cstdint>
@@ -30,6 +31,7 @@ struct Pruned {
   std::size_t removed = 0;
   bool met_unsent = false;            // one was spared, or dropped
   std::vector<std::string> troubles;  // to be told even under --quiet
+  std::vector<std::string> events;
 };
 
 // Removes the job's bundles from before `newest` until the limits hold.

@@ -72,6 +72,8 @@ Mark Mark::parse(std::string_view text) {
   while (!text.empty()) {
     const std::string_view word = take_word(text);
     if (word == "limits") mark.limits = take_word(text);
+    if (word == "user") mark.user = parse_number<uid_t>(take_word(text));
+    if (word == "by-name") mark.is_by_name = true;
     if (word == "failed") mark.has_failed = true;
     if (word == "upload") mark.upload_key = take_word(text);
   }
@@ -79,7 +81,8 @@ Mark Mark::parse(std::string_view text) {
 }
 
 std::string Mark::text() const {
-  return fmt::format("profpack {} {} limits {}{}{}", target_key, cause_kind, limits,
+  return fmt::format("profpack {} {} limits {}{}{}{}{}", target_key, cause_kind, limits,
+                     user ? fmt::format(" user {}", *user) : "", is_by_name ? " by-name" : "",
                      has_failed ? " failed" : "",
                      upload_key.empty() ? "" : " upload " + upload_key);
 }

@@ -2,9 +2,12 @@
 // says whose it is and why it was taken. A hidden receipt beside it says that the store has it.
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstdint>
 #include <ctime>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,16 +16,18 @@
 
 namespace profpack {
 
-// profpack <target> <cause> [limits <limits>] [failed] [upload <key>]
+// profpack <target> <cause> [limits <limits>] [user <uid>] [by-name] [failed] [upload <key>]
 struct Mark {
   static Mark parse(std::string_view text);  // empty if it is not one
   [[nodiscard]] std::string text() const;
 
   std::string target_key;
   std::string cause_kind;
-  std::string limits;       // of the job that took it; empty in an earlier version's
-  bool has_failed = false;  // it has no profile
-  std::string upload_key;   // stands for the place that it is to be sent to, if there is one
+  std::string limits;         // of the job that took it; empty in an earlier version's
+  std::optional<uid_t> user;  // of the target; none outside a folder, and in an earlier version's
+  bool is_by_name = false;    // the job knew only the target's name
+  bool has_failed = false;    // it has no profile
+  std::string upload_key;     // stands for the place that it is to be sent to, if there is one
 };
 
 struct StoredBundle {
@@ -33,6 +38,7 @@ struct StoredBundle {
   std::uint64_t bytes = 0;
   Duration modified{};  // since the epoch
   bool is_unsent = false;
+  bool is_inherited = false;  // an earlier version's, which pruning has given to a job
 };
 
 // That target's, in no order. Also clears the receipts of bundles that have gone.

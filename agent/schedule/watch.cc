@@ -177,11 +177,15 @@ void Watch::record_remains(const std::shared_ptr<Session>& session, const manife
 // A service that comes back at all usually does so soon, so the search slows down with time.
 std::shared_ptr<Session> Watch::await_return(Targets& targets, const std::stop_token& stop) {
   const auto start = Clock::now();  // NOLINT(*.DeadStores): it is read after an exception
-  // A new reason may be that the service is back, and is not taken for want of --user.
   for (std::set<std::string> told; !stop.stop_requested();) {
     recorder_.retry_unsaved();
     try {
       return targets.open_served_alone();
+    } catch (const TargetInDoubt& error) {
+      // If that is the service, nothing watches it, which even a quiet agent must say.
+      if (doubts_told_.size() < kMostReasonsTold && doubts_told_.insert(error.what()).second) {
+        recorder_.complain(fmt::format("waiting, since {}", error.what()));
+      }
     } catch (const std::exception& error) {
       if (told.size() < kMostReasonsTold && told.insert(error.what()).second) {
         recorder_.tell(fmt::format("waiting, since {}", error.what()));

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <stop_token>
+#include <string>
 
 #include "scheduler.h"
 #include "targets.h"
@@ -38,6 +40,7 @@ class Watch {
   Recorder& recorder_;
   std::vector<std::shared_ptr<Member>> living_;  // at the last look
   Clock::time_point oom_kills_cool_at_;
+  std::set<std::string> doubts_told_;
 };
 
 // Captures whatever process is the target at that moment.

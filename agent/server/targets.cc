@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "access.h"
+#include "passed_over.h"
 
 namespace profpack {
 namespace {
@@ -77,6 +78,11 @@ Selection Targets::find_served() {
   return followed_.selection = std::move(found);
 }
 
+std::optional<uid_t> Targets::user() {
+  const std::scoped_lock lock{mutex_};
+  return followed_.user;
+}
+
 Selection Targets::served() {
   if (!has_served_target()) {
     throw HttpError{
@@ -86,7 +92,11 @@ Selection Targets::served() {
   try {
     return find_served();
   } catch (const Unavailable& error) {
-    throw HttpError{503, fmt::format("the target is not running: {}", error.what())};
+    const std::string why = fmt::format("the target is not running: {}", error.what());
+    if (!served_spec_.user && dynamic_cast<const PassedOver*>(&error) != nullptr) {
+      throw TargetInDoubt{503, why};
+    }
+    throw HttpError{503, why};
   }
 }
 

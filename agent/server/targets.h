@@ -11,15 +11,25 @@
 
 namespace profpack {
 
+// The target is not running, unless it is a process that was passed over for want of --user.
+class TargetInDoubt : public HttpError {
+ public:
+  using HttpError::HttpError;
+};
+
 // Turns what a caller asks for into a session that it may have. Thread-safe.
 class Targets {
  public:
   // `served` is the agent's own target, if it has one. One given by pid must exist now, and is
   // never replaced. Any other is looked for again whenever it has ended, among the processes of
   // `user`, or else of the user that it first had. It is a service, as TargetSpec describes.
+  // `served.user` is set too if the operator named that user.
   Targets(TargetSpec served, bool with_children, std::optional<uid_t> user);
 
   [[nodiscard]] bool has_served_target() const { return served_spec_.is_given(); }
+
+  // The user that the served target is pinned to.
+  [[nodiscard]] std::optional<uid_t> user();
 
   // Throws HttpError while it is not running.
   Selection served();

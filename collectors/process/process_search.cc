@@ -9,6 +9,8 @@
 #include <set>
 #include <thread>
 
+#include "passed_over.h"
+
 namespace profpack {
 namespace {
 
@@ -40,6 +42,11 @@ bool goes_by(const Process& process, const TaskStat& stat, std::string_view name
   const std::string arguments = read_file_at(process.folder(), "cmdline").value_or("");
   const std::string program = read_link_at(process.folder(), "exe").value_or("");
   return names(without_deleted_suffix(program)) || names(arguments.substr(0, arguments.find('\0')));
+}
+
+std::optional<uid_t> user_of(const Process& process) {
+  const auto rights = process.credentials();
+  return rights ? std::optional{rights->user} : std::nullopt;
 }
 
 bool is_stranger(uid_t user, const TargetSpec& spec) {
@@ -88,7 +95,7 @@ std::vector<pid_t> matching_roots(const TargetSpec& spec, const ProcessFilter& v
       matches.insert(process.pid());
     }
   });
-  if (matches.empty() && doubt) throw NoMatch{*doubt};
+  if (matches.empty() && doubt) throw PassedOver{*doubt};
   // Such a match is reported for what it is, but never makes a live one ambiguous.
   if (matches.empty() && !unusable.empty()) return {unusable.front()};
 
@@ -116,10 +123,15 @@ pid_t pid_named(const TargetSpec& spec, const ProcessFilter& visible) {
   }
   if (roots.size() > 1) {
     const std::span shown = std::span{roots}.first(std::min(roots.size(), kCandidatesShown));
+    std::set<std::optional<uid_t>> users;
+    for (const pid_t pid : roots) {
+      if (const auto process = Process::open(pid)) users.insert(user_of(*process));
+    }
     throw Unavailable{
         fmt::format("{} processes are named '{}' (pids {}{})", roots.size(), name,
                     fmt::join(shown, ", "), shown.size() < roots.size() ? ", ..." : ""),
-        "give one of these pids"};
+        users.size() > 1 ? "name the right one's user with --user, or give one of these pids"
+                         : "give one of these pids"};
   }
   return roots.front();
 }
@@ -180,7 +192,7 @@ std::string cgroup_of_unit(const TargetSpec& spec, const ProcessFilter& visible)
     }
   });
   if (found.empty() && stranger) {
-    throw NoMatch{
+    throw PassedOver{
         fmt::format("only uid {} runs a unit '{}', and any user can take a name", *stranger, unit),
         fmt::format("if that is the service, give --user {}", *stranger)};
   }
@@ -284,9 +296,25 @@ void refuse_heir_of_pid(const Process& process, const TargetSpec& spec) {
   if (!is_stranger(user, spec) || stat(path.c_str(), &file) != 0) return;
   const auto started = process_start_time(process.stat().value_or(TaskStat{}).start_ticks);
   if (std::chrono::system_clock::to_time_t(started) <= file.st_mtime + kSlackSeconds) return;
-  throw NoMatch{
+  throw PassedOver{
       fmt::format("{} is older than pid {}, which is of uid {}", path, process.pid(), user),
       fmt::format("if that is the service, give --user {}", user)};
+}
+
+// The service may have moved to another user, which only its operator can know.
+void refuse_other_users_namesake(const TargetSpec& spec, const ProcessFilter& visible) {
+  if (!spec.is_service || !spec.pid_or_name || spec.is_pid()) return;
+  const std::string name = *spec.pid_or_name;
+  std::optional<uid_t> other;
+  for_each_process([&](const Process& process, const TaskStat& stat) {
+    if (stat.process_has_ended() || (visible && !visible(process))) return;
+    if (!goes_by(process, stat, name)) return;
+    if (const auto user = user_of(process); user && user != spec.user) other = user;
+  });
+  if (!other) return;
+  throw PassedOver{fmt::format("no process of uid {} is named '{}', but one of uid {} is",
+                               spec.user.value_or(0), name, *other),
+                   fmt::format("if that is the service, give --user {}", *other)};
 }
 
 Selection find_among(const TargetSpec& spec, const ProcessFilter& visible) {
@@ -312,11 +340,11 @@ Selection find_target(const TargetSpec& spec, const ProcessFilter& visible) {
   if (!spec.user) return find_among(spec, visible);
   try {
     return find_among(spec, [&](const Process& process) {
-      const auto rights = process.credentials();
-      return rights && rights->user == spec.user && (!visible || visible(process));
+      return user_of(process) == spec.user && (!visible || visible(process));
     });
   } catch (const Unavailable& error) {
     if (spec.pidfile) read_pidfile(*spec.pidfile);  // which may be the real trouble
+    if (dynamic_cast<const NoMatch*>(&error) != nullptr) refuse_other_users_namesake(spec, visible);
     throw NoMatch{
         fmt::format("among the processes of uid {}, {}", *spec.user, error.obstacle().reason),
         "start it as that user, or name its own with --user"};
@@ -327,9 +355,10 @@ Selection await_target(const TargetSpec& spec) {
   for (const auto deadline = Clock::now() + kStartUpPatience; Clock::now() < deadline;) {
     try {
       return find_target(spec);
-    } catch (const NoMatch&) {
-      std::this_thread::sleep_for(kStartUpPatience / 6);
+    } catch (const NoMatch&) {     // NOLINT(bugprone-empty-catch): it may yet start
+    } catch (const PassedOver&) {  // NOLINT(bugprone-empty-catch): so may the real one
     }
+    std::this_thread::sleep_for(kStartUpPatience / 6);
   }
   return find_target(spec);
 }

@@ -182,6 +182,16 @@ TEST_CASE_FIXTURE(Uploading, "retention drops uploaded bundles first, and tells 
   CHECK_CONTAINS(result.err, "which had not been uploaded");
 }
 
+TEST_CASE_FIXTURE(Uploading, "a failed bundle that waits evicts no good one that is uploaded") {
+  const std::string good = first_line(capture_into_folder({"--keep", "2"}).out);
+  store.command("403");
+  const Result failed = run(store.client({"capture", program.id(), "--only", "heap", "--dir",
+                                          "kept", "--keep", "2", "--upload", "s3://bucket/prod"}));
+  REQUIRE(contains(failed.err, "no profile could be collected"));
+  CHECK_CONTAINS(capture_into_folder({"--keep", "2"}).err, "removed " + first_line(failed.out));
+  CHECK(fs::exists(good));
+}
+
 TEST_CASE_FIXTURE(Uploading, "a waiting bundle is sent before it is pruned") {
   const Arguments job{"--dir", "kept", "--keep", "1", "--quiet", "--upload", "s3://bucket"};
   const Arguments command =

@@ -179,6 +179,22 @@ TEST_SUITE("folder") {
     CHECK(bundles_in_folder() == std::set{death, first, newcomers, second});
   }
 
+  TEST_CASE("such bundles count among another job's, and the log tells when several go at once") {
+    const Target grower{with_probe({target("grower")})};
+    fs::create_directory("kept");
+    for (const char* time : {"20260101T000000Z", "20260102T000000Z", "20260103T000000Z"}) {
+      write_old_bundle(time, "profpack 91917c5c87ad5619 timer");
+    }
+    const std::string generous = capture_into_folder(grower, {"--keep", "30"});
+    const Arguments tight = quick_capture(grower, {"--keep", "1"});
+    const std::string notice = run(tight).err;
+    CHECK_CONTAINS(notice, "has 4 bundles");
+    CHECK_CONTAINS(notice, "3 bundles of an earlier version");
+    fs::remove("kept/" + generous);
+    CHECK_CONTAINS(run(tight).err, "removed 3 of an earlier version's bundles");
+    CHECK(names_in("kept").size() == 1);
+  }
+
   TEST_CASE("two instances of one program share a folder") {
     const Target one{with_probe({target("grower")})};
     const Target two{with_probe({target("grower")})};
