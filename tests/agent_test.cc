@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cmath>
 #include <fstream>
+#include <list>
 
 #include "process.h"
 #include "unit_cgroup.h"
@@ -190,6 +191,41 @@ TEST_CASE("slow readers are refused past a limit on unread bytes, and others are
   CHECK(read_reply(send_as(61'001, profile)).status == 200);
 }
 
+TEST_CASE("a slow reader over TCP costs others at its address only their large replies") {
+  Target family{{target("family")}};
+  family.command("name");
+  const Agent agent{{family.id(), "--listen", ":0"}};
+  {
+    std::ofstream addresses{"addresses"};
+    while (addresses.tellp() < 700'000) addresses << std::lround(family.fact("address")) << '+';
+  }
+  const std::string url = agent.url + "/debug/pprof/symbol";
+  std::list<Child> readers;
+  while (readers.size() < 3) {
+    readers
+        .emplace_back(
+            Arguments{"curl", "-s", "--noproxy", "*", "-H", "Expect:", "-d", "@addresses", url})
+        .read_until("num_symbols");
+  }
+  CHECK(get_url(url, {"-H", "Expect:", "-d", "@addresses"}).status == 429);
+  CHECK(get_url(agent.url + "/debug/pprof/goroutine").status == 200);
+}
+
+TEST_CASE("the first snapshots of deltas are limited in size, and others are still served") {
+  Target family{with_probe({target("family")}, {"--heap-rate", "1"})};
+  family.command("stacks 4000");
+  const Agent agent{{family.id()}};
+  const std::string delta = "/debug/pprof/heap?seconds=600";
+  std::vector<UniqueFd> clients(40);
+  for (UniqueFd& client : clients) client = send_raw(request_for(delta));
+  wait_until("a refusal", [] { return contains(get("/metrics").body, R"(code="429")"); });
+  CHECK_CONTAINS(get(delta).body, "first snapshots of deltas, and the limit is 128 MiB");
+  CHECK(get("/debug/pprof/goroutine").status == 200);
+  clients.clear();
+  await_captures(0);
+  CHECK(get("/debug/pprof/heap?seconds=1").status == 200);
+}
+
 TEST_CASE("with no terminal, SIGHUP reads the token file again and the watching goes on") {
   const bool takes_bundle = each_of({"alone", "with --on-signal HUP"}) != "alone";
   const Target program{with_probe({target("heap")})};
@@ -204,13 +240,13 @@ TEST_CASE("with no terminal, SIGHUP reads the token file again and the watching 
   std::ofstream{"token"} << "new\n";
   CHECK(status_with("old") == 200);
   agent.signal(SIGHUP);
-  agent.read_until(takes_bundle ? "signal, SIGHUP: wrote" : "SIGHUP: read");
+  agent.read_until(takes_bundle ? "signal, SIGHUP: wrote" : "SIGHUP: reloaded");
   CHECK(status_with("old") == 401);
   CHECK(status_with("new") == 200);
 
   std::ofstream{"token"} << "\n";
   agent.signal(SIGHUP);
-  agent.read_until("the old token stays");
+  agent.read_until("not reloaded: the old token stays");
   CHECK(status_with("") == 401);
   CHECK(status_with("new") == 200);
   program.signal(SIGKILL);

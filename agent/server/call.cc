@@ -86,7 +86,7 @@ HttpResponse Call::bundle(const TargetSpec& spec, const Request& request_to_run,
   const bool has_window = request_to_run.cpu_window + request_to_run.trace_window > 0ns;
   if (!has_window) slot.await_turn();
   const Capture result = run_within_policy(agent, std::move(session), request_to_run, slot.token());
-  if (has_window) slot.await_turn();
+  if (has_window) slot.await_closing_turn();
   agent.statsd.count_bundle_reply();
   return HttpResponse::attachment(
       write_archive(pack(contents_of(result, agent.symbols)).entries, format.compression),

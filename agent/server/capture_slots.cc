@@ -22,14 +22,26 @@ CaptureSlots::Slot::~Slot() {
   slots_.has_ended_.notify_all();
 }
 
-void CaptureSlots::Slot::await_turn() const {
+void CaptureSlots::Slot::end_turn() const {
+  const std::scoped_lock lock{slots_.mutex_};
+  entry_->turn_ends = {};
+  slots_.has_ended_.notify_all();
+}
+
+void CaptureSlots::Slot::take_turn(const std::stop_token& cancel) const {
   std::unique_lock lock{slots_.mutex_};
-  const auto is_ahead = [&, own = &*entry_](const Entry& entry) {
-    return &entry != own && entry.user == own->user && entry.turn_ends > Clock::now();
+  const auto is_ahead = [own = &*entry_](const Entry& entry) {
+    return &entry != own && entry.user == own->user && entry.address == own->address &&
+           entry.turn_ends > Clock::now();
   };
-  while (std::cmp_greater_equal(std::ranges::count_if(slots_.entries_, is_ahead),
-                                limits::kTurnsOfOneCaller)) {
-    slots_.has_ended_.wait_for(lock, limits::kTurn / 10);
+  const auto is_free = [&] {
+    return std::cmp_less(std::ranges::count_if(slots_.entries_, is_ahead),
+                         limits::kTurnsOfOneCaller);
+  };
+  while (!slots_.has_ended_.wait_for(lock, cancel, limits::kTurn / 10, is_free)) {
+    if (cancel.stop_requested()) {
+      throw HttpError{503, "cancelled while it waited for its turn; ask again"};
+    }
   }
   entry_->turn_ends = Clock::now() + limits::kTurn;
   slots_.replies_.check(caller_);
@@ -61,7 +73,7 @@ std::list<CaptureSlots::Entry>::iterator CaptureSlots::take(const Caller& caller
   if (!id.empty() && std::ranges::any_of(entries_, is_same)) {
     throw HttpError{409, "a capture with this id is running; choose another"};
   }
-  return entries_.insert(entries_.end(), {caller.user, std::move(id), {}});
+  return entries_.insert(entries_.end(), {caller.user, caller.address, std::move(id), {}});
 }
 
 bool CaptureSlots::cancel(const Caller& caller, const std::string& id) {

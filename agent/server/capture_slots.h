@@ -18,6 +18,7 @@ namespace profpack {
 class CaptureSlots {
   struct Entry {
     std::optional<uid_t> user;
+    std::string address;
     std::string id;
     std::stop_source cancel;
     Clock::time_point turn_ends;
@@ -35,10 +36,16 @@ class CaptureSlots {
     [[nodiscard]] std::stop_token token() const { return entry_->cancel.get_token(); }
 
     // Making a reply takes several times its size, so only a few of a caller's are made at once.
-    // Throws HttpError if by then there is no room for it.
-    void await_turn() const;
+    // Throws HttpError if by then there is no room for it, or if it is cancelled while it waits.
+    void await_turn() const { take_turn(token()); }
+    // The same after a window, whose reply is due even if a cancel ended it.
+    void await_closing_turn() const { take_turn({}); }
+    // Before a window. Otherwise a turn ends with its slot.
+    void end_turn() const;
 
    private:
+    void take_turn(const std::stop_token& cancel) const;
+
     CaptureSlots& slots_;
     Caller caller_;
     std::list<Entry>::iterator entry_;
@@ -58,7 +65,7 @@ class CaptureSlots {
 
   const ReplyRoom& replies_;
   mutable std::mutex mutex_;
-  std::condition_variable has_ended_;
+  std::condition_variable_any has_ended_;
   std::list<Entry> entries_;
 };
 

@@ -61,19 +61,37 @@ std::map<std::string, std::shared_ptr<const ProbeRegion>> regions_of(const Proce
   return regions;
 }
 
+std::size_t bytes_held_by(const RawProfile& profile) {
+  std::size_t bytes = profile.samples.capacity() * sizeof(RawSample);
+  for (const RawSample& sample : profile.samples) {
+    const std::size_t frames =
+        sample.stack.frames.capacity() + (sample.creator ? sample.creator->frames.capacity() : 0);
+    bytes += frames * sizeof(Frame) + sample.values.capacity() * sizeof(std::int64_t) +
+             sample.labels.capacity() * sizeof(Label);
+  }
+  for (const auto& [path, file] : profile.attachments) bytes += file.size();
+  return bytes;
+}
+
 // Encoding sums equal stacks and drops zeros, so a difference is just the first with its sign
 // turned.
-RawProfile collect_delta(const Call& call, const std::shared_ptr<Session>& session,
-                         const Collector& collector, Duration gap) {
+RawProfile collect_delta(const Call& call, const CaptureSlots::Slot& slot,
+                         const std::shared_ptr<Session>& session, const Collector& collector,
+                         Duration gap) {
   // Without the probe there are no totals to subtract, but waits can be estimated over the gap.
   session->tree().refresh();
   if ((collector.name == "block" || collector.name == "mutex") &&
       !session->tree().root().has_region()) {
     return collect_one(call, session, collector, gap);
   }
+  slot.await_turn();
+  call.agent.baselines.check(call.request.caller);
   const auto regions = regions_of(session->tree());
   RawProfile before = collect_one(call, session, collector);
+  const auto room = call.agent.baselines.take(call.request.caller, bytes_held_by(before));
+  slot.end_turn();
   const bool is_whole = sleep_for(call.stop, gap);
+  slot.await_closing_turn();
   RawProfile delta = collect_one(call, session, collector);
   delta.shape.duration = delta.shape.time - before.shape.time;
   for (Obstacle& earlier : before.gaps) add_gap(delta, std::move(earlier));
@@ -178,7 +196,7 @@ HttpResponse pprof_lookup(const Call& call) {
   const CaptureSlots::Slot slot{call.agent.slots, call.request.caller, "", call.stop};
   const auto session = call.agent.targets.open(call.request.caller, call.target);
   if (gap > 0s) {
-    return binary(call, collect_delta(call, session, *collector, gap),
+    return binary(call, collect_delta(call, slot, session, *collector, gap),
                   fmt::format("{}-delta", call.rest));
   }
   slot.await_turn();

@@ -68,7 +68,8 @@ struct Agent {
   const Clock::time_point start = Clock::now();
   Targets targets;
   SymbolCache symbols;
-  ReplyRoom replies;
+  ReplyRoom replies{"replies unread", "read them, or close their connections"};
+  ReplyRoom baselines{"first snapshots of deltas", "wait for one to end"};
   CaptureSlots slots{replies};
   Metrics metrics;
   Statsd statsd;

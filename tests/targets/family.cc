@@ -1,5 +1,5 @@
 // A parent of many children, or of other users' processes. Given a number, it is only a job that
-// works for that many milliseconds.
+// works for that many milliseconds; given a user too, it first idles and then becomes that one.
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
@@ -18,6 +18,21 @@ KNOWN void work_as_child() { spin(1L << 60); }
 KNOWN void wait_as_child() {
   keep(malloc(1'000'003));  // NOLINT(clang-analyzer-unix.Malloc): the leak is the point
   pause();
+}
+
+// Each `path` has a stack of its own.
+KNOWN void allocate_along(unsigned path, int depth);
+KNOWN void turn_aside(unsigned path, int depth) {
+  allocate_along(path, depth);
+  keep(0);
+}
+KNOWN void allocate_along(unsigned path, int depth) {
+  if (depth == 0) {
+    keep(malloc(16));  // NOLINT(clang-analyzer-unix.Malloc): the leak is the point
+  } else {
+    (path % 2 == 0 ? allocate_along : turn_aside)(path / 2, depth - 1);
+  }
+  keep(0);
 }
 
 #define TENFOLD(text) text text text text text text text text text text
@@ -80,6 +95,10 @@ pid_t start_job(uid_t user, const char* ms) {
 }  // namespace
 
 int main(int count, char** arguments) {
+  if (count > 2) {
+    usleep(60'000);
+    EXPECT(setuid(static_cast<uid_t>(std::stoul(arguments[2]))) == 0);
+  }
   if (count > 1) {
     work_as_job(std::stol(arguments[1]));
     return 0;
@@ -103,6 +122,17 @@ int main(int count, char** arguments) {
       start([&] {
         for (;;) waitpid(start_job(number, "15"), nullptr, 0);
       });
+    }
+    if (command == "dropping-jobs") {
+      const std::string user = std::to_string(number);
+      const auto job = [&] { execl("./private-job", "private-job", "25", user.c_str(), nullptr); };
+      start([&] {
+        for (;;) waitpid(start(job), nullptr, 0);
+      });
+    }
+    if (command == "become") EXPECT(setuid(number) == 0);
+    if (command == "stacks") {
+      for (unsigned path = 0; path < number; ++path) allocate_along(path, 100);
     }
     if (command == "name") {
       tell("address", reinterpret_cast<long>(&with_long_name));
