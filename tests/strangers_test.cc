@@ -5,7 +5,7 @@
 #include <cmath>
 #include <fstream>
 
-#include "agent.h"
+#include "schedule/unattended.h"
 #include "unit_cgroup.h"
 
 namespace profpack::test {
@@ -51,6 +51,73 @@ TEST_SUITE("strangers" * doctest::skip(!is_root())) {
     agent.signal(SIGTERM);
     CHECK(!contains(agent.finish().out, "wrote"));
     CHECK(OpenedBundle::from_file(path).pids == std::vector{pid});
+  }
+
+  TEST_CASE("a folder's bundles keep another system account from being taken for the service") {
+    const std::string name = install_service();
+    const Arguments job{name, "--only", "heap", "--dir", "kept", "--keep", "1"};
+    const Arguments from_cron = Arguments{profpack(), "capture"} + job;
+    std::optional<Target> service{std::in_place, with_probe({"./" + name}), kServiceAccount};
+    std::optional<Target> namesake{std::in_place, with_probe({"./" + name}), kOtherAccount};
+    CHECK_CONTAINS(run(from_cron).err, "--user");
+    namesake.reset();
+    REQUIRE(run(from_cron).status == 0);
+
+    namesake.emplace(with_probe({"./" + name}), kOtherAccount);
+    CHECK(run(from_cron).status == 0);
+    CHECK(only_bundle_in("kept").pids == std::vector{service->pid()});
+    service.reset();
+    CHECK_CONTAINS(run(from_cron).err, "give --user 902");
+
+    Agent agent{job};
+    CHECK(!contains(agent.read_until("give --user 902"), "watching"));
+    service.emplace(with_probe({"./" + name}), kServiceAccount);
+    agent.read_until("watching pid " + service->id());
+    const pid_t pid = service->pid();
+    service.reset();
+    agent.read_until("removed 1 older");
+    CHECK(only_bundle_in("kept").pids == std::vector{pid});
+  }
+
+  TEST_CASE("jobs that differ only in --user leave each other's bundles alone") {
+    const std::string name = install_service();
+    const auto capture_as = [&](const Confinement& account) {
+      const Target service{{"./" + name}, account};
+      return run({profpack(), "capture", name, "--user", std::to_string(account.user), "--only",
+                  "thread", "--dir", "kept", "--keep", "1"});
+    };
+    const auto path_in = [](const Result& result) {
+      return result.out.substr(0, result.out.find('\n'));
+    };
+    const std::string first = path_in(capture_as(kServiceAccount));
+    const Result other = capture_as(kOtherAccount);
+    CHECK_CONTAINS(other.err, "another user (uid 901)");
+    CHECK(fs::exists(path_in(capture_as(kOtherAccount))));
+    CHECK(!fs::exists(path_in(other)));
+    CHECK(fs::exists(first));
+  }
+
+  TEST_CASE("a daemon that was captured before it dropped root is followed, within the limits") {
+    const std::string name = "svc-" + std::to_string(getpid());
+    fs::copy_file(target("family"), name);
+    Target daemon{{"./" + name}};
+    const Arguments from_cron{profpack(), "capture", name,     "--only", "thread",
+                              "--dir",    "kept",    "--keep", "1"};
+    REQUIRE(run(from_cron).status == 0);
+    daemon.command("become 901");
+    for (int count = 0; count < 3; ++count) CHECK(run(from_cron).status == 0);
+    const auto is_bundle = [](const std::string& file) { return !file.starts_with('.'); };
+    CHECK(std::ranges::count_if(names_in("kept"), is_bundle) == 2);
+  }
+
+  TEST_CASE("a quiet agent says that it passes over a namesake") {
+    const std::string name = install_service();
+    const Target stranger{{"./" + name}, kStranger};
+    Child agent{with_messages(
+        {profpack(), "serve", name, "--socket", "agent.sock", "--dir", "kept", "--quiet"})};
+    agent.read_until("give --user 61002\n");
+    agent.signal(SIGTERM);
+    CHECK(agent.finish().out == "");
   }
 
   TEST_CASE("a stranger does not pass for root by a setuid program") {
@@ -154,6 +221,16 @@ TEST_SUITE("strangers" * doctest::skip(!is_root())) {
       CHECK_MESSAGE(!contains(name.ends_with(".gz") ? gunzip(bytes) : bytes, "private-job"), name);
     }
     CHECK(OpenedBundle{get(path).body}.profile("cpu").under("work_as_job").total() > 0);
+  }
+
+  TEST_CASE("nor what a program of root's does after it becomes another user, however briefly") {
+    fs::copy_file(target("family"), "private-job");
+    Target family{{target("family")}};
+    family.command("dropping-jobs 61001");
+    const Agent agent{{family.id(), "--socket-mode", "666"}};
+    const std::string path = "/debug/pprof/profile?seconds=1";
+    CHECK(OpenedProfile{get(path, {}, kStranger).body}.under("work_as_job").total() == 0);
+    CHECK(OpenedProfile{get(path).body}.under("work_as_job").total() > 0);
   }
 
   TEST_CASE("another user's script is another program, though the interpreter is the same") {

@@ -40,6 +40,11 @@ std::size_t ring_bytes(int cpu_count) {
   return std::clamp(budget / cpu_count, kLeastRingBytes, kMostRingBytes);
 }
 
+std::uint64_t image_mark_of(const Process* process) {
+  if (process == nullptr) return 0;
+  return process->thread_stat(process->pid()).value_or(TaskStat{}).image_mark;
+}
+
 // Done before the window, so that not even a thread's first samples are cut short.
 void bridge_stacks(const ProcessTree& tree) {
   std::list<perf::OneSample> running;
@@ -103,8 +108,43 @@ class PerfSampler final : public CpuSampler {
     return options_.period * static_cast<std::int64_t>(capacity / options_.stack_bytes) / 4;
   }
 
-  // Merges the rings by time, since a library may be mapped on one CPU and run on another.
+  // No record tells of a change of user. So what another program than the target's did counts only
+  // if its process is admitted afterwards.
   void drain(const Sink& sink) override {
+    std::vector<std::pair<CpuSample, std::shared_ptr<const Process>>> taken;
+    read_rings([&](CpuSample sample) {
+      auto suspect = other_program_in(sample.thread.process.pid);
+      taken.emplace_back(std::move(sample), std::move(suspect));
+    });
+    std::map<std::shared_ptr<const Process>, bool> verdicts{{nullptr, true}};
+    for (auto& [sample, suspect] : taken) {
+      const auto [verdict, is_new] = verdicts.try_emplace(suspect);
+      if (is_new) verdict->second = tree_.admits_newcomer(suspect->pid(), suspect.get());
+      if (verdict->second) sink(std::move(sample));
+    }
+  }
+
+ private:
+  struct CpuRing {
+    UniqueFd event;
+    std::unique_ptr<perf::Ring> buffer;
+  };
+  struct Seen {
+    std::string name;
+    AddressSpace space;
+    bool runs_other_program = false;  // it is no mere fork of the target
+  };
+  struct Thread {
+    pid_t pid;
+    std::string name;
+    pid_t sampled_through = 0;   // the thread whose events count for this one
+    std::uint64_t last_cut = 0;  // where a copy of its stack last ended too soon
+    bool has_anchor = false;
+    UniqueFd anchor;  // unless it is among the events
+  };
+
+  // Merges the rings by time, since a library may be mapped on one CPU and run on another.
+  void read_rings(const Sink& sink) {
     const auto until = Clock::now();
     while (true) {
       perf::Ring* oldest = nullptr;
@@ -136,28 +176,19 @@ class PerfSampler final : public CpuSampler {
     }
   }
 
- private:
-  struct CpuRing {
-    UniqueFd event;
-    std::unique_ptr<perf::Ring> buffer;
-  };
-  struct Seen {
-    std::string name;
-    AddressSpace space;
-  };
-  struct Thread {
-    pid_t pid;
-    std::string name;
-    pid_t sampled_through = 0;   // the thread whose events count for this one
-    std::uint64_t last_cut = 0;  // where a copy of its stack last ended too soon
-    bool has_anchor = false;
-    UniqueFd anchor;  // unless it is among the events
-  };
+  // Null if it runs the target's own.
+  [[nodiscard]] std::shared_ptr<const Process> other_program_in(pid_t pid) const {
+    const auto seen = processes_.find(pid);
+    if (seen == processes_.end() || !seen->second.runs_other_program) return nullptr;
+    const auto& process = seen->second.space.origin().process;
+    return process && process->pid() == pid ? process : Process::gone(pid);
+  }
 
   void take_picture() {
+    const std::uint64_t own_image = image_mark_of(tree_.root().process().get());
     for (const auto& [member, process] : tree_.live_members()) {
-      processes_.insert_or_assign(member->pid(),
-                                  Seen{member->label().name, member->address_space()});
+      processes_.insert_or_assign(member->pid(), Seen{member->label().name, member->address_space(),
+                                                      image_mark_of(process.get()) != own_image});
     }
     pictured_at_ = Clock::now();
   }
@@ -299,6 +330,7 @@ class PerfSampler final : public CpuSampler {
     Seen& seen = process->second;
     seen.name = renamed.name;
     if (!renamed.by_exec) return;
+    seen.runs_other_program = true;
     const FileOrigin& old = seen.space.origin();
     if (!tree_.admits_newcomer(renamed.pid, old.process.get())) {
       processes_.erase(process);
@@ -325,7 +357,8 @@ class PerfSampler final : public CpuSampler {
     const AddressSpace& space = parent->second.space;
     auto process = Process::open(forked.pid);
     if (!tree_.admits_newcomer(forked.pid, process.get(), space.origin().process.get())) return;
-    processes_.insert_or_assign(forked.pid, Seen{child.name, space.forked(std::move(process))});
+    processes_.insert_or_assign(forked.pid, Seen{child.name, space.forked(std::move(process)),
+                                                 parent->second.runs_other_program});
   }
 
   void apply(const perf::Exited& exited, Clock::time_point /*time*/) {

@@ -94,8 +94,10 @@ bool ProcessTree::admits_newcomer(pid_t pid, const Process* process, const Proce
   if (options_.admits(process != nullptr ? *process : *Process::gone(pid))) return true;
   const bool has_ended = process == nullptr || process->has_ended();
   if (has_ended && forked_from != nullptr && options_.admits(*forked_from)) return true;
+  const bool is_leaving = has_ended || process->mappings().empty();
   const std::scoped_lock lock{mutex_};
-  turned_away_.insert(pid);
+  // A member was admitted while it lived, and its end does not undo what it gave until then.
+  if (!is_leaving || std::ranges::count(members_, pid, &Member::pid) == 0) turned_away_.insert(pid);
   return false;
 }
 
