@@ -73,6 +73,15 @@ Result supervise(std::future<Result> result, const Collection& collection, Deadl
   return result.get();
 }
 
+std::string cure_for(const std::exception& error, const Collector& collector) {
+  // Leaving one profile out would not help the others.
+  const auto* failure = dynamic_cast<const std::system_error*>(&error);
+  if (failure != nullptr && failure->code() == std::errc::too_many_files_open) {
+    return "raise the hard ulimit -n, or LimitNOFILE under systemd";
+  }
+  return "capture again; if it recurs, leave it out with --skip " + std::string{collector.name};
+}
+
 Outcome run_collector(const Collector& collector, const Collection& collection, Deadline deadline) {
   Outcome outcome{.name = collector.name};
   const auto start = Clock::now();
@@ -84,8 +93,7 @@ Outcome run_collector(const Collector& collector, const Collection& collection, 
   } catch (const Unavailable& error) {
     outcome.why_not = error.obstacle();
   } catch (const std::exception& error) {
-    outcome.why_not = {error.what(), "capture again; if it recurs, leave it out with --skip " +
-                                         std::string{collector.name}};
+    outcome.why_not = {error.what(), cure_for(error, collector)};
     outcome.has_failed = true;
   }
   outcome.elapsed = Clock::now() - start;

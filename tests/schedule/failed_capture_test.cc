@@ -58,6 +58,19 @@ TEST_SUITE("failed_capture") {
     }
   }
 
+  TEST_CASE("a capture that fails for lack of descriptors names their limit as the cure") {
+    const Target grower{{target("grower")}};
+    int failures = 0;
+    for (rlim_t limit = 8; limit < 20; ++limit) {
+      const Result result = run({profpack(), "capture", grower.id(), "--cpu", "10ms", "-qo", "-"},
+                                {.limits = {{RLIMIT_NOFILE, limit}}});
+      if (result.status != 3 || !contains(result.err, "Too many open files")) continue;
+      ++failures;
+      CHECK_CONTAINS(result.err, "ulimit -n");
+    }
+    CHECK(failures > 0);
+  }
+
   TEST_CASE("run says so too, but keeps its command's status unless it is strict") {
     const Arguments command{profpack(), "run", "--dir", "kept", "--only", "thread", "--quiet"};
     const Result result = run(command + Arguments{"--", "/bin/true"});
