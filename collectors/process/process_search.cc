@@ -312,9 +312,10 @@ void refuse_other_users_namesake(const TargetSpec& spec, const ProcessFilter& vi
     if (const auto user = user_of(process); user && user != spec.user) other = user;
   });
   if (!other) return;
-  throw PassedOver{fmt::format("no process of uid {} is named '{}', but one of uid {} is",
-                               spec.user.value_or(0), name, *other),
-                   fmt::format("if that is the service, give --user {}", *other)};
+  throw PassedOver{
+      fmt::format("among the processes of uid {}, none is named '{}', but one of uid {} is",
+                  spec.user.value_or(0), name, *other),
+      fmt::format("if that is the service, give --user {}", *other)};
 }
 
 Selection find_among(const TargetSpec& spec, const ProcessFilter& visible) {
