@@ -77,7 +77,7 @@ std::string cure_for(const std::exception& error, const Collector& collector) {
   // Leaving one profile out would not help the others.
   const auto* failure = dynamic_cast<const std::system_error*>(&error);
   if (failure != nullptr && failure->code() == std::errc::too_many_files_open) {
-    return "raise the hard ulimit -n, or LimitNOFILE under systemd";
+    return "capture again with a higher hard limit, which under systemd is LimitNOFILE";
   }
   return "capture again; if it recurs, leave it out with --skip " + std::string{collector.name};
 }

@@ -67,6 +67,7 @@ TEST_SUITE("failed_capture") {
       if (result.status != 3 || !contains(result.err, "Too many open files")) continue;
       ++failures;
       CHECK_CONTAINS(result.err, "ulimit -n");
+      CHECK(!contains(result.err, "--skip"));
     }
     CHECK(failures > 0);
   }
