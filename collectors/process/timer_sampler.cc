@@ -55,6 +55,7 @@ class Timers {
   void drain(const CpuSampler::Sink& sink) {
     const ProcessLabel process = live_.member->label();
     const std::vector<region::CpuSample> samples = ring_.drain();
+    if (!samples.empty() && !live_.member->is_still_admitted()) return;
     if (const auto header = samples.empty() ? std::nullopt : region_->read<Header>(0)) {
       modules_.update(*header);
     }
@@ -137,7 +138,8 @@ class TimerSampler final : public CpuSampler {
       await_engines(kEngineStartPatience);
       keep_running();
     }
-    if (timers_.empty() && !obstacles_.empty()) throw Unavailable{obstacles_.begin()->second};
+    if (timers_.empty() && !hindered_.empty())
+      throw Unavailable{hindered_.begin()->second.obstacle};
   }
 
   [[nodiscard]] std::string_view source() const override {
@@ -157,7 +159,7 @@ class TimerSampler final : public CpuSampler {
     for (auto& [region, timers] : timers_) timers.drain(sink);
     keep_running();
     if (!fallback_ && std::ranges::any_of(
-                          obstacles_, [&](const auto& entry) { return falls_back(entry.first); })) {
+                          hindered_, [&](const auto& entry) { return falls_back(entry.first); })) {
       const auto wanted = [this](Member& member) { return falls_back(member.pid()); };
       fallback_ = stopper_.is_allowed() ? start_ptrace_sampler(tree_, stopper_, period_, wanted)
                                         : start_thread_time_sampler(tree_, wanted);
@@ -167,14 +169,21 @@ class TimerSampler final : public CpuSampler {
 
   [[nodiscard]] std::vector<Obstacle> blind_spots() const override {
     std::vector<Obstacle> spots = fallback_ ? fallback_->blind_spots() : std::vector<Obstacle>{};
-    for (const auto& [pid, obstacle] : obstacles_) {
+    for (const auto& [pid, hindrance] : hindered_) {
       if (may_fall_back_ && (stopper_.is_allowed() || !falls_back(pid))) continue;
-      spots.push_back({fmt::format("pid {}: {}", pid, obstacle.reason), obstacle.remedy});
+      spots.push_back(
+          {fmt::format("pid {}: {}", pid, hindrance.obstacle.reason), hindrance.obstacle.remedy});
     }
     return spots;
   }
 
  private:
+  struct Hindrance {
+    Obstacle obstacle;
+    Clock::time_point since = Clock::now();
+    Clock::time_point last_seen;
+  };
+
   // Has each engine start its profiler, or hand over what that has counted so far.
   void await_engines(Duration patience) const {
     std::vector<EngineLink> awaited;
@@ -192,9 +201,9 @@ class TimerSampler final : public CpuSampler {
 
   // A process that has only just started may be about to have a probe.
   [[nodiscard]] bool falls_back(pid_t pid) const {
-    const auto since = hindered_since_.find(pid);
-    return may_fall_back_ && since != hindered_since_.end() &&
-           Clock::now() - since->second > kProbePatience;
+    const auto hindered = hindered_.find(pid);
+    return may_fall_back_ && hindered != hindered_.end() &&
+           hindered->second.last_seen - hindered->second.since > kProbePatience;
   }
 
   // Drops the timers of images that have ended, which were drained just before.
@@ -211,12 +220,12 @@ class TimerSampler final : public CpuSampler {
         timers.keep_running();
 
         current.emplace(region->identity(), std::move(timers));
-        obstacles_.erase(pid);
-        hindered_since_.erase(pid);
+        hindered_.erase(pid);
       } catch (const Unavailable& obstacle) {
         if (live.process->has_ended()) continue;
-        obstacles_[pid] = for_timers(obstacle.obstacle());
-        hindered_since_.try_emplace(pid, Clock::now());
+        Hindrance& hindrance = hindered_[pid];
+        hindrance.obstacle = for_timers(obstacle.obstacle());
+        hindrance.last_seen = Clock::now();
       }
     }
     timers_ = std::move(current);
@@ -229,9 +238,8 @@ class TimerSampler final : public CpuSampler {
   bool feeds_gperftools_;
   bool counts_kernel_time_;
   std::unique_ptr<CpuSampler> fallback_;
-  std::map<pid_t, Clock::time_point> hindered_since_;
   std::map<ino_t, Timers> timers_;
-  std::map<pid_t, Obstacle> obstacles_;
+  std::map<pid_t, Hindrance> hindered_;
 };
 
 }  // namespace
