@@ -117,6 +117,10 @@ def locks():
                                              cores=[])
             row(f"{threads} threads, a lock held {hold:,} ns, {name}", "throughput with no probe",
                 ratios(alone, probed), at_least=goal)
+    alone, probed = with_and_without(["handled", 20, 2, 1000, 0], has_waiters_and_holders, sets=9,
+                                     rounds=9, cores=[])
+    row("2 threads, a lock held 1,000 ns, and nothing else, with a signal handler",
+        "throughput with no probe", ratios(alone, probed), at_least=0.95)
 
 
 def unwinding():
@@ -136,6 +140,8 @@ def lifecycle():
     with children():
         capturing(subject("processes", 2), "--only", "heap", "--strict").finish()
         assert len(shown()["processes"]) == 3  # and each forked child has a region
+    alone, probed = with_and_without(["compute", 50_000], has_probe)
+    row("only computing, under the idle timers", "no probe", ratios(probed, alone), at_most=1.01)
     alone, probed = with_and_without(["start", 10], has_probe, sets=5)
     row("starting a process", f"no probe, {median(alone) / 1e6:.2f} ms",
         [ns / 1e6 for ns in differences(probed, alone)], " ms more", at_most=0.5)

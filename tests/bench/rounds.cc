@@ -13,6 +13,7 @@
 #include <array>
 #include <atomic>
 #include <chrono>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <iostream>
@@ -158,6 +159,18 @@ double unwind_in_libunwind() {
   });
 }
 
+// The probe blocks signals as it records, once the program has a handler.
+double contend_with_handler() {
+  std::ignore = std::signal(SIGHUP, [](int) {});
+  return contend<lock_plainly>();
+}
+
+double compute() {
+  return time_each([](long round) {
+    for (int step = 0; step < 1000; ++step) asm volatile("" : "+r"(round));
+  });
+}
+
 double create_thread() {
   truth += static_cast<double>(numbers[0]);
   return time_each([](long) { std::thread{[] {}}.join(); });
@@ -189,6 +202,8 @@ int main(int count, char** words) {
                                                   {"live", beside_live_heap},
                                                   {"lock", lock_and_unlock},
                                                   {"contend", contend<lock_plainly>},
+                                                  {"handled", contend_with_handler},
+                                                  {"compute", compute},
                                                   {"waits", contend<lock_and_add_up_wait>},
                                                   {"unwind", unwind_in_probe},
                                                   {"libunwind", unwind_in_libunwind},
