@@ -13,7 +13,7 @@ scenes = static_library(
   'scenes/allocation.cc', 'scenes/children.cc', 'scenes/costs.cc', 'scenes/every_call.cc',
   'scenes/loader.cc', 'scenes/locks.cc', 'scenes/resources.cc', 'scenes/sampling.cc',
   'scenes/sandboxes.cc', 'scenes/saved_region.cc', 'scenes/scene.cc', 'scenes/signals.cc',
-  'scenes/threads.cc', 'scenes/fibers.cc', 'scenes/signal_stacks.cc',
+  'scenes/threads.cc', 'scenes/fibers.cc', 'scenes/signal_stacks.cc', 'scenes/sleeps.cc',
   include_directories: ['../support', '../targets'],
   override_options: ['optimization=0'],
   dependencies: region_layout_dep,
