@@ -64,6 +64,21 @@ TEST_CASE("a thread born during the window is sampled") {
   CHECK_NEAR(late.where("thread", "latecomer").total(), 400e6, 80e6);
 }
 
+TEST_CASE("timers do not charge a thread for a neighbour that runs between ticks") {
+  const Arguments on_one_core{"taskset", "-c", "0", target("busy")};
+  const Target neighbour{on_one_core + Arguments{"tick-dodger"}};
+  const Target busy{with_probe(on_one_core), host_with("timer")};
+  busy.signal(SIGSTOP);
+  OpenCapture window{busy, {"--only", "cpu"}, host_with("timer")};
+  const double before = cpu_ns_of(busy.pid());
+  busy.signal(SIGCONT);
+  wait_until("the work", [&] { return cpu_ns_of(busy.pid()) > before + 1e9; });
+  busy.signal(SIGSTOP);
+  const double sampled = window.end().profile("cpu").under("split_work").total();
+  const double used = cpu_ns_of(busy.pid()) - before;
+  CHECK_NEAR(sampled, used, 0.08 * used);
+}
+
 TEST_CASE("a thread that keeps starting short ones keeps its own samples") {
   const std::string source = each_cpu_source();
   const Target busy{with_probe({"taskset", "-c", "0", target("busy"), "spawner"}),

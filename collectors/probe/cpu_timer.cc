@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <ctime>
+#include <utility>
 
 #include "backtrace.h"
 #include "clock_marks.h"
@@ -24,13 +25,36 @@ constexpr std::uint64_t kShortestPeriodNs = 100'000;
 constexpr std::uint64_t kDoorbellPeriodNs = 4'000'000;
 
 // The kernel's numbers for a thread's clocks.
-enum class CpuClock : std::uint8_t { kUserTime = 5, kAllTime = 6 };
+enum class CpuClock : std::uint8_t { kTickedTime = 4, kUserTime = 5, kAllTime = 6 };
 
 // Threads whose side stack has a higher number get no timers. Children inherit it.
 constinit SideStack most_timed = 0;
 
 timespec as_timespec(std::uint64_t ns) {
   return {static_cast<time_t>(ns / kSecondNs), static_cast<long>(ns % kSecondNs)};
+}
+
+// With a `tid` of 0, the calling thread's.
+clockid_t id_of(CpuClock clock, pid_t tid) {
+  return static_cast<clockid_t>(~static_cast<unsigned>(tid) << 3 | static_cast<unsigned>(clock));
+}
+
+// What the clock has counted since `last_ns`, which is updated. 0 if it cannot be read.
+std::int64_t advance_of(CpuClock clock, std::int64_t& last_ns) {
+  timespec now{};
+  if (system_call(SYS_clock_gettime, id_of(clock, 0), &now) != 0) return 0;
+  const auto now_ns = static_cast<std::int64_t>(now.tv_sec * kSecondNs + now.tv_nsec);
+  return now_ns - std::exchange(last_ns, now_ns);
+}
+
+// The kernel charges user time a whole tick at a time, to whichever thread is running at the tick.
+// A neighbour that runs between ticks inflates it, so it is scaled to the thread's exact CPU time.
+std::uint64_t scaled_to_exact_time(std::uint64_t user_ns) {
+  const std::int64_t ticked = advance_of(CpuClock::kTickedTime, this_thread.ticked_cpu_ns);
+  const std::int64_t exact = advance_of(CpuClock::kAllTime, this_thread.exact_cpu_ns);
+  if (ticked <= 0 || exact <= 0) return user_ns;
+  const double scale = static_cast<double>(exact) / static_cast<double>(ticked);
+  return 1 + static_cast<std::uint64_t>(static_cast<double>(user_ns) * scale);
 }
 
 void stop(std::int32_t& timer, const Permit& permit) {
@@ -60,10 +84,8 @@ void start(SideStack thread, Tick tick, CpuClock clock, std::uint64_t period_ns,
   event.sigev_signo = region::kSignal;
   event.sigev_value = std::bit_cast<sigval>(region::TickValue{tick, thread});
   event._sigev_un._tid = tid;
-  const auto clock_id =
-      static_cast<clockid_t>(~static_cast<unsigned>(tid) << 3 | static_cast<unsigned>(clock));
   int id = 0;
-  if (permit.call(SYS_timer_create, clock_id, &event, &id) != 0) return;
+  if (permit.call(SYS_timer_create, id_of(clock, tid), &event, &id) != 0) return;
   const itimerspec schedule{as_timespec(period_ns), as_timespec(first_ns)};
   permit.call(SYS_timer_settime, id, 0, &schedule, nullptr);
   if (!claim(timer, id + 1)) permit.call(SYS_timer_delete, id);
@@ -204,9 +226,10 @@ void on_timer_signal(siginfo_t& info, void* context) {
   } else {
     // The kernel checks CPU clocks once a tick, so one signal may stand for several periods.
     const std::uint64_t periods = std::uint64_t{1} + info.si_overrun;
-    if (!engine::take_tick(visit, &info, context, periods)) {
-      take_sample(visit, periods * period, context);
-    }
+    if (engine::take_tick(visit, &info, context, periods)) return;
+    const bool is_ticked = load(process.samples_user_time_only);
+    take_sample(visit, is_ticked ? scaled_to_exact_time(periods * period) : periods * period,
+                context);
   }
 }
 

@@ -43,6 +43,15 @@ KNOWN void between_threads() {
   std::thread{[] {}}.join();
 }
 
+// Takes 40% of a core, but is never running at the scheduler's tick.
+KNOWN void dodge_ticks() {
+  timespec tick{};
+  clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+  const long last_tick = now_ns(CLOCK_MONOTONIC_COARSE);
+  while (now_ns(CLOCK_MONOTONIC_COARSE) == last_tick) usleep(100);
+  for (const long end = now_ns() + tick.tv_nsec * 2 / 5; now_ns() < end;) spin(100);
+}
+
 KNOWN void recurse(long depth) {
   if (depth > 0) recurse(depth - 1);
   while (keep(true)) spin(kRounds);
@@ -61,6 +70,8 @@ KNOWN void work_forever(const std::string& mode) {
       kernel_work();
     } else if (mode == "spawner") {
       between_threads();
+    } else if (mode == "tick-dodger") {
+      dodge_ticks();
     } else {
       split_work();
     }
