@@ -12,20 +12,24 @@ endif
 cpp = meson.get_compiler('cpp')
 add_project_arguments('-Wshadow', '-Wconversion', '-Wno-sign-conversion',
                       '-Wno-missing-field-initializers', language: 'cpp')
+# Includes are written from the project's root. tests/layers.py checks their direction.
+add_project_arguments('-iquote', meson.project_source_root(), language: 'cpp')
 
 fmt_dep = dependency('fmt')
 threads_dep = dependency('threads')
 zlib_dep = dependency('zlib')
+
+# Lines and inlined calls are enough for stacks, and take a quarter less time to compile than the
+# variables too. -Dbuildtype=debug has those.
+stacks_only = get_option('buildtype') == 'debugoptimized' ? ['-g1'] : []
 
 sanitizer_dep = declare_dependency()
 if get_option('tests')
   subdir('tests/sanitizers')
 endif
 
-# Each folder exports one dependency, which alone puts its headers on the include path.
-# An include against the layering therefore fails to compile.
-subdir('proto')
 subdir('collectors')
+subdir('proto')
 subdir('agent')
 subdir('packaging')
 if get_option('tests')

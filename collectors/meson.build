@@ -8,20 +8,23 @@ endif
 in_target_options = ['optimization=2', 'b_sanitize=none']
 
 subdir('unwind')
-subdir('gperftools')
-subdir('probe')
-subdir('process')
-subdir('inject')
-subdir('symbols')
+subdir('in_target')
 
+collector_sources = []
+collector_deps = []
+collector_args = []
+foreach folder : ['base', 'linux', 'code', 'symbols', 'stacks', 'link', 'target', 'threads', 'feed',
+                  'inject', 'profiles', 'system']
+  subdir(folder)
+endforeach
+
+common_deps = [fmt_dep, threads_dep, sanitizer_dep, declare_dependency(compile_args: stacks_only)]
 collectors_lib = static_library(
-  'collectors',
-  'contention.cc', 'cpu.cc', 'goroutine.cc', 'heap.cc', 'tcmalloc.cc', 'threadcreate.cc',
-  'trace.cc',
-  'collector.cc', 'cpu_source.cc', 'probe_profile.cc', 'profile_encoder.cc', 'session.cc',
-  'symbol_cache.cc', 'symbolizer.cc', 'thread_text.cc', 'trace_encoder.cc',
-  dependencies: [proto_dep, inject_dep, symbols_dep],
-  cpp_pch: library_headers,
+  'collectors', collector_sources,
+  cpp_args: collector_args,
+  implicit_include_directories: false,  # or linux/ would hide the kernel's headers
+  cpp_pch: 'precompiled/collectors.h',
+  link_with: unwind_lib,
+  dependencies: common_deps + collector_deps,
 )
-collectors_dep = declare_dependency(link_with: collectors_lib, include_directories: '.',
-                                    dependencies: [proto_dep, inject_dep, symbols_dep])
+collectors_dep = declare_dependency(link_with: collectors_lib, dependencies: common_deps)

@@ -1,4 +1,4 @@
-#include "columns.h"
+#include "agent/analysis/columns.h"
 
 #include <fmt/format.h>
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "profile_totals.h"
+#include "agent/formats/profile_totals.h"
 
 namespace profpack {
 

@@ -1,4 +1,4 @@
-#include "debug_store.h"
+#include "agent/analysis/debug_store.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "bad_input.h"
-#include "proc_text.h"
+#include "collectors/base/bad_input.h"
+#include "collectors/linux/proc_text.h"
 
 namespace profpack {
 namespace {

@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
-#include "debuginfod_client.h"
-#include "elf_summary.h"
-#include "io.h"
-#include "module_symbols.h"
+#include "agent/analysis/debuginfod_client.h"
+#include "collectors/base/io.h"
+#include "collectors/symbols/elf_summary.h"
+#include "collectors/symbols/module_symbols.h"
 
 namespace profpack {
 

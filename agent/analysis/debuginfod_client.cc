@@ -1,4 +1,4 @@
-#include "debuginfod_client.h"
+#include "agent/analysis/debuginfod_client.h"
 
 #include <dlfcn.h>
 #include <elfutils/debuginfod.h>
@@ -6,8 +6,8 @@
 #include <cstdlib>
 #include <system_error>
 
-#include "bad_input.h"
-#include "io.h"
+#include "collectors/base/bad_input.h"
+#include "collectors/base/io.h"
 
 namespace profpack {
 namespace {

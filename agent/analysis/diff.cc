@@ -1,4 +1,4 @@
-#include "diff.h"
+#include "agent/analysis/diff.h"
 
 #include <fmt/format.h>
 
@@ -8,11 +8,11 @@
 #include <set>
 #include <unordered_map>
 
-#include "call_site.h"
-#include "columns.h"
-#include "facts.h"
-#include "proc_text.h"
-#include "profile_encoder.h"
+#include "agent/analysis/columns.h"
+#include "agent/encoding/profile_encoder.h"
+#include "agent/report/call_site.h"
+#include "agent/report/facts.h"
+#include "collectors/linux/proc_text.h"
 
 namespace profpack {
 namespace {

@@ -5,9 +5,9 @@
 #include <optional>
 #include <string>
 
-#include "input.h"
-#include "summary.h"
-#include "top.h"
+#include "agent/analysis/input.h"
+#include "agent/analysis/top.h"
+#include "agent/report/summary.h"
 
 namespace profpack {
 

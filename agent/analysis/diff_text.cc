@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "diff.h"
-#include "short_name.h"
+#include "agent/analysis/diff.h"
+#include "agent/report/short_name.h"
 
 namespace profpack {
 namespace {

@@ -1,13 +1,13 @@
-#include "gathering.h"
+#include "agent/analysis/gathering.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <filesystem>
 
-#include "bucket.h"
-#include "input_files.h"
-#include "text.h"
+#include "agent/bundle/input_files.h"
+#include "agent/store/bucket.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "input.h"
-#include "times.h"
+#include "agent/analysis/input.h"
+#include "agent/bundle/times.h"
 
 namespace profpack {
 

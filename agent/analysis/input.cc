@@ -1,12 +1,12 @@
-#include "input.h"
+#include "agent/analysis/input.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <span>
 
-#include "profile_findings.h"
-#include "text.h"
+#include "agent/findings/profile_findings.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 

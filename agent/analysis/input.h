@@ -4,7 +4,7 @@
 #include <string>
 #include <tuple>
 
-#include "reader.h"
+#include "agent/bundle/reader.h"
 
 namespace profpack {
 

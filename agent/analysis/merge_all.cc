@@ -1,4 +1,4 @@
-#include "merge_all.h"
+#include "agent/analysis/merge_all.h"
 
 #include <fmt/format.h>
 
@@ -7,10 +7,10 @@
 #include <future>
 #include <numeric>
 
-#include "facts.h"
-#include "merger.h"
-#include "sightings.h"
-#include "store_request.h"
+#include "agent/analysis/merger.h"
+#include "agent/analysis/sightings.h"
+#include "agent/report/facts.h"
+#include "agent/store/store_request.h"
 
 namespace profpack {
 namespace {

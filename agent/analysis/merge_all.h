@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "gathering.h"
+#include "agent/analysis/gathering.h"
 
 namespace profpack {
 

@@ -1,13 +1,13 @@
-#include "merged_profile.h"
+#include "agent/analysis/merged_profile.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "foreign_frames.h"
-#include "proc_text.h"
-#include "profile_encoder.h"
+#include "agent/bundle/foreign_frames.h"
+#include "agent/encoding/profile_encoder.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "input.h"
-#include "profile_sum.h"
+#include "agent/analysis/input.h"
+#include "agent/analysis/profile_sum.h"
 
 namespace profpack {
 

@@ -1,13 +1,13 @@
-#include "merger.h"
+#include "agent/analysis/merger.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <filesystem>
 
-#include "finding.h"
-#include "profile_findings.h"
-#include "text.h"
+#include "agent/findings/finding.h"
+#include "agent/findings/profile_findings.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {

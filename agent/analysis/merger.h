@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "input.h"
-#include "merged_profile.h"
-#include "odd_hosts.h"
+#include "agent/analysis/input.h"
+#include "agent/analysis/merged_profile.h"
+#include "agent/analysis/odd_hosts.h"
 
 namespace profpack {
 

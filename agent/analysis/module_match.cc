@@ -1,11 +1,11 @@
-#include "module_match.h"
+#include "agent/analysis/module_match.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "frame_size.h"
-#include "image.h"
+#include "collectors/code/frame_size.h"
+#include "collectors/code/image.h"
 
 namespace profpack {
 namespace {

@@ -9,7 +9,7 @@
 #include <set>
 #include <string>
 
-#include "debug_store.h"
+#include "agent/analysis/debug_store.h"
 
 namespace profpack {
 

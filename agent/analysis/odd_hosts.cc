@@ -1,4 +1,4 @@
-#include "odd_hosts.h"
+#include "agent/analysis/odd_hosts.h"
 
 #include <fmt/format.h>
 
@@ -7,8 +7,8 @@
 #include <cmath>
 #include <ranges>
 
-#include "call_site.h"
-#include "finding.h"
+#include "agent/findings/finding.h"
+#include "agent/report/call_site.h"
 
 namespace profpack {
 namespace {

@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "contents.h"
+#include "agent/bundle/contents.h"
 
 namespace profpack {
 

@@ -1,4 +1,4 @@
-#include "profile_sum.h"
+#include "agent/analysis/profile_sum.h"
 
 #include <algorithm>
 

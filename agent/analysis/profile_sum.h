@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "columns.h"
+#include "agent/analysis/columns.h"
 
 namespace profpack {
 

@@ -1,14 +1,14 @@
-#include "renames.h"
+#include "agent/analysis/renames.h"
 
 #include <algorithm>
 #include <cctype>
 
-#include "finding.h"
-#include "gzip.h"
-#include "proc_text.h"
-#include "profile_encoder.h"
-#include "thread_text.h"
-#include "trace_encoder.h"
+#include "agent/encoding/profile_encoder.h"
+#include "agent/encoding/thread_text.h"
+#include "agent/encoding/trace_encoder.h"
+#include "agent/findings/finding.h"
+#include "agent/formats/gzip.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {

@@ -11,8 +11,8 @@
 #include <string_view>
 #include <vector>
 
-#include "contents.h"
-#include "module_symbols.h"
+#include "agent/bundle/contents.h"
+#include "collectors/symbols/module_symbols.h"
 
 namespace profpack {
 

@@ -1,8 +1,8 @@
-#include "sightings.h"
+#include "agent/analysis/sightings.h"
 
 #include <algorithm>
 
-#include "profile_totals.h"
+#include "agent/formats/profile_totals.h"
 
 namespace profpack {
 namespace {

@@ -9,8 +9,8 @@
 #include <tuple>
 #include <vector>
 
-#include "contents.h"
-#include "times.h"
+#include "agent/bundle/contents.h"
+#include "agent/bundle/times.h"
 
 namespace profpack {
 

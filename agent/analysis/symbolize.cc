@@ -1,17 +1,17 @@
-#include "symbolize.h"
+#include "agent/analysis/symbolize.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "module_match.h"
-#include "proc_text.h"
-#include "profile_encoder.h"
-#include "profile_findings.h"
-#include "profile_sum.h"
-#include "renames.h"
-#include "text.h"
+#include "agent/analysis/module_match.h"
+#include "agent/analysis/profile_sum.h"
+#include "agent/analysis/renames.h"
+#include "agent/encoding/profile_encoder.h"
+#include "agent/findings/profile_findings.h"
+#include "collectors/base/text.h"
+#include "collectors/linux/proc_text.h"
 
 namespace profpack {
 namespace {

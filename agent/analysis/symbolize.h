@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "contents.h"
-#include "debug_store.h"
+#include "agent/analysis/debug_store.h"
+#include "agent/bundle/contents.h"
 
 namespace profpack {
 

@@ -1,11 +1,11 @@
-#include "top.h"
+#include "agent/analysis/top.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
 
-#include "bad_input.h"
+#include "collectors/base/bad_input.h"
 
 namespace profpack {
 

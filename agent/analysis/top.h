@@ -7,8 +7,8 @@
 #include <string>
 #include <string_view>
 
-#include "stacks.h"
-#include "views.pb.h"
+#include "agent/report/stacks.h"
+#include "proto/views.pb.h"
 
 namespace profpack {
 

@@ -1,4 +1,4 @@
-#include "bundle.h"
+#include "agent/bundle/bundle.h"
 
 #include <fmt/chrono.h>
 #include <fmt/format.h>
@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "io.h"
+#include "collectors/base/io.h"
 
 namespace profpack {
 

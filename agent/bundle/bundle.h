@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "manifest.pb.h"
-#include "tar_file.h"
+#include "agent/formats/tar_file.h"
+#include "proto/manifest.pb.h"
 
 namespace profpack {
 

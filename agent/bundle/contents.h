@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "bundle.h"
-#include "profile.pb.h"
+#include "agent/bundle/bundle.h"
+#include "proto/profile.pb.h"
 
 namespace profpack {
 

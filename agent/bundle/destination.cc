@@ -1,4 +1,4 @@
-#include "destination.h"
+#include "agent/bundle/destination.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -9,8 +9,8 @@
 #include <array>
 #include <cstdio>
 
-#include "bad_input.h"
-#include "io.h"
+#include "collectors/base/bad_input.h"
+#include "collectors/base/io.h"
 
 namespace profpack {
 namespace {

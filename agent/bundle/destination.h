@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "tar_file.h"
+#include "agent/formats/tar_file.h"
 
 namespace profpack {
 

@@ -1,4 +1,4 @@
-#include "foreign_bundle.h"
+#include "agent/bundle/foreign_bundle.h"
 
 #include <fmt/format.h>
 
@@ -6,12 +6,12 @@
 #include <array>
 #include <set>
 
-#include "foreign_frames.h"
-#include "own_bundle.h"
-#include "proc_text.h"
-#include "profile_parser.h"
-#include "profile_totals.h"
-#include "text.h"
+#include "agent/bundle/foreign_frames.h"
+#include "agent/bundle/own_bundle.h"
+#include "agent/bundle/profile_parser.h"
+#include "agent/formats/profile_totals.h"
+#include "collectors/base/clock.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {

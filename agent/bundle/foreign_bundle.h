@@ -1,8 +1,8 @@
 // Profiles with no manifest: InfluxDB's bundles, loose files, and what is left of a cut bundle.
 #pragma once
 
-#include "input_files.h"
-#include "reader.h"
+#include "agent/bundle/input_files.h"
+#include "agent/bundle/reader.h"
 
 namespace profpack {
 

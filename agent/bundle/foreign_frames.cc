@@ -1,4 +1,4 @@
-#include "foreign_frames.h"
+#include "agent/bundle/foreign_frames.h"
 
 #include <fmt/format.h>
 
@@ -7,9 +7,9 @@
 #include <cmath>
 #include <map>
 
-#include "proc_text.h"
-#include "profile_totals.h"
-#include "text.h"
+#include "agent/formats/profile_totals.h"
+#include "collectors/base/text.h"
+#include "collectors/linux/proc_text.h"
 
 namespace profpack {
 namespace {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "manifest.pb.h"
-#include "profile_builder.h"
+#include "agent/formats/profile_builder.h"
+#include "proto/manifest.pb.h"
 
 namespace profpack {
 

@@ -1,4 +1,4 @@
-#include "input_files.h"
+#include "agent/bundle/input_files.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -8,9 +8,9 @@
 #include <filesystem>
 #include <memory>
 
-#include "io.h"
-#include "proc_text.h"
-#include "read_limits.h"
+#include "agent/formats/read_limits.h"
+#include "collectors/base/io.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tar_file.h"
+#include "agent/formats/tar_file.h"
 
 namespace profpack {
 

@@ -1,9 +1,9 @@
-#include "legacy_builder.h"
+#include "agent/bundle/legacy_builder.h"
 
 #include <algorithm>
 
-#include "legacy_text.h"
-#include "proc_text.h"
+#include "agent/bundle/legacy_text.h"
+#include "collectors/linux/proc_text.h"
 
 namespace profpack {
 namespace {

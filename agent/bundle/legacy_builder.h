@@ -3,8 +3,8 @@
 #include <map>
 #include <tuple>
 
-#include "profile_builder.h"
-#include "read_limits.h"
+#include "agent/formats/profile_builder.h"
+#include "agent/formats/read_limits.h"
 
 namespace profpack {
 

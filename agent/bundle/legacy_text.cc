@@ -1,14 +1,13 @@
-#include "legacy_text.h"
+#include "agent/bundle/legacy_text.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "legacy_builder.h"
-#include "proc_text.h"
-#include "text.h"
-#include "units.h"
+#include "agent/bundle/legacy_builder.h"
+#include "collectors/base/text.h"
+#include "collectors/base/units.h"
 
 namespace profpack {
 namespace {

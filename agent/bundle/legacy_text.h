@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "profile_parser.h"
+#include "agent/bundle/profile_parser.h"
 
 namespace profpack {
 

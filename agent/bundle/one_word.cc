@@ -1,4 +1,4 @@
-#include "one_word.h"
+#include "agent/bundle/one_word.h"
 
 #include <fmt/format.h>
 
@@ -6,9 +6,9 @@
 #include <array>
 #include <vector>
 
-#include "bad_input.h"
-#include "io.h"
-#include "text.h"
+#include "collectors/base/bad_input.h"
+#include "collectors/base/io.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {

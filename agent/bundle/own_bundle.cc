@@ -1,4 +1,4 @@
-#include "own_bundle.h"
+#include "agent/bundle/own_bundle.h"
 
 #include <fmt/format.h>
 #include <google/protobuf/struct.pb.h>
@@ -6,12 +6,11 @@
 #include <algorithm>
 #include <set>
 
-#include "foreign_frames.h"
-#include "json.h"
-#include "message_text.h"
-#include "proc_text.h"
-#include "profile_parser.h"
-#include "text.h"
+#include "agent/bundle/foreign_frames.h"
+#include "agent/bundle/profile_parser.h"
+#include "agent/formats/json.h"
+#include "agent/formats/message_text.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "input_files.h"
-#include "reader.h"
+#include "agent/bundle/input_files.h"
+#include "agent/bundle/reader.h"
 
 namespace profpack {
 

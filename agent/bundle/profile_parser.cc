@@ -1,19 +1,18 @@
-#include "profile_parser.h"
+#include "agent/bundle/profile_parser.h"
 
 #include <fmt/format.h>
 #include <iconv.h>
 
 #include <array>
 
-#include "foreign_frames.h"
-#include "gzip.h"
-#include "legacy_builder.h"
-#include "legacy_cpu.h"
-#include "legacy_text.h"
-#include "proc_text.h"
-#include "profile_decoder.h"
-#include "profile_totals.h"
-#include "text.h"
+#include "agent/bundle/foreign_frames.h"
+#include "agent/bundle/legacy_builder.h"
+#include "agent/bundle/legacy_text.h"
+#include "agent/formats/gzip.h"
+#include "agent/formats/legacy_cpu.h"
+#include "agent/formats/profile_decoder.h"
+#include "agent/formats/profile_totals.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {

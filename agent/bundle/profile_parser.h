@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "profile_builder.h"
-#include "read_limits.h"
+#include "agent/formats/profile_builder.h"
+#include "agent/formats/read_limits.h"
 
 namespace profpack {
 

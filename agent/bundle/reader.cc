@@ -1,11 +1,11 @@
-#include "reader.h"
+#include "agent/bundle/reader.h"
 
 #include <fmt/format.h>
 
-#include "foreign_bundle.h"
-#include "own_bundle.h"
-#include "read_limits.h"
-#include "text.h"
+#include "agent/bundle/foreign_bundle.h"
+#include "agent/bundle/own_bundle.h"
+#include "agent/formats/read_limits.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {

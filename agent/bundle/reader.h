@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-#include "contents.h"
+#include "agent/bundle/contents.h"
 
 namespace profpack {
 

@@ -1,4 +1,4 @@
-#include "times.h"
+#include "agent/bundle/times.h"
 
 #include <fmt/format.h>
 
@@ -6,9 +6,9 @@
 #include <ctime>
 #include <string>
 
-#include "bad_input.h"
-#include "proc_text.h"
-#include "units.h"
+#include "collectors/base/bad_input.h"
+#include "collectors/base/text.h"
+#include "collectors/base/units.h"
 
 namespace profpack {
 

@@ -1,4 +1,4 @@
-#include "capture_contents.h"
+#include "agent/capture/capture_contents.h"
 
 #include <fmt/format.h>
 #include <sys/utsname.h>
@@ -6,16 +6,16 @@
 #include <algorithm>
 #include <cmath>
 
-#include "anonymize.h"
-#include "gzip.h"
-#include "live_findings.h"
-#include "memory_split.h"
-#include "profile_encoder.h"
-#include "profile_findings.h"
-#include "system_files.h"
-#include "text.h"
-#include "thread_text.h"
-#include "trace_encoder.h"
+#include "agent/encoding/profile_encoder.h"
+#include "agent/encoding/thread_text.h"
+#include "agent/encoding/trace_encoder.h"
+#include "agent/findings/live_findings.h"
+#include "agent/findings/memory_split.h"
+#include "agent/findings/profile_findings.h"
+#include "agent/findings/system_files.h"
+#include "agent/formats/gzip.h"
+#include "agent/privacy/anonymize.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "contents.h"
-#include "pipeline.h"
-#include "symbol_cache.h"
+#include "agent/bundle/contents.h"
+#include "agent/capture/pipeline.h"
+#include "collectors/symbols/symbol_cache.h"
 
 namespace profpack {
 

@@ -1,4 +1,4 @@
-#include "pipeline.h"
+#include "agent/capture/pipeline.h"
 
 #include <sys/prctl.h>
 
@@ -6,9 +6,9 @@
 #include <future>
 #include <thread>
 
-#include "injection.h"
-#include "observer.h"
-#include "units.h"
+#include "agent/capture/observer.h"
+#include "collectors/base/units.h"
+#include "collectors/inject/injection.h"
 
 namespace profpack {
 namespace {

@@ -8,7 +8,7 @@
 #include <stop_token>
 #include <vector>
 
-#include "request.h"
+#include "agent/capture/request.h"
 
 namespace profpack {
 

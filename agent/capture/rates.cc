@@ -1,11 +1,11 @@
-#include "rates.h"
+#include "agent/capture/rates.h"
 
 #include <fmt/format.h>
 
-#include "api.pb.h"
-#include "bad_input.h"
-#include "text.h"
-#include "units.h"
+#include "collectors/base/bad_input.h"
+#include "collectors/base/text.h"
+#include "collectors/base/units.h"
+#include "proto/api.pb.h"
 
 namespace profpack {
 

@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "process_tree.h"
-#include "region_layout.h"
+#include "collectors/region/region_layout.h"
+#include "collectors/target/process_tree.h"
 
 namespace profpack {
 

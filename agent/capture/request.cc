@@ -1,12 +1,12 @@
-#include "request.h"
+#include "agent/capture/request.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <set>
 
-#include "bad_input.h"
-#include "units.h"
+#include "collectors/base/bad_input.h"
+#include "collectors/base/units.h"
 
 namespace profpack {
 namespace {

@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
-#include "clock.h"
-#include "collector.h"
-#include "inject_settings.h"
-#include "rates.h"
+#include "agent/capture/rates.h"
+#include "collectors/base/clock.h"
+#include "collectors/inject/inject_settings.h"
+#include "collectors/profiles/collector.h"
 
 namespace profpack {
 

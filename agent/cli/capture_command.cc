@@ -3,18 +3,18 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "agent_client.h"
-#include "bad_input.h"
-#include "capture_contents.h"
-#include "common_options.h"
-#include "console.h"
-#include "facts.h"
-#include "interrupts.h"
-#include "job.h"
-#include "outbox.h"
-#include "pack.h"
-#include "times.h"
-#include "units.h"
+#include "agent/bundle/times.h"
+#include "agent/capture/capture_contents.h"
+#include "agent/cli/common_options.h"
+#include "agent/cli/console.h"
+#include "agent/cli/interrupts.h"
+#include "agent/cli/job.h"
+#include "agent/report/facts.h"
+#include "agent/report/pack.h"
+#include "agent/schedule/outbox.h"
+#include "agent/server/agent_client.h"
+#include "collectors/base/bad_input.h"
+#include "collectors/base/units.h"
 
 namespace profpack {
 namespace {

@@ -1,4 +1,4 @@
-#include "child_command.h"
+#include "agent/cli/child_command.h"
 
 #include <fmt/format.h>
 #include <sys/prctl.h>
@@ -8,8 +8,8 @@
 #include <array>
 #include <cstdlib>
 
-#include "console.h"
-#include "proc_text.h"
+#include "agent/cli/console.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {

@@ -1,4 +1,4 @@
-#include "command.h"
+#include "agent/cli/command.h"
 
 #include <algorithm>
 #include <cctype>

@@ -1,15 +1,15 @@
-#include "command_line.h"
+#include "agent/cli/command_line.h"
 
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
 #include <span>
 
-#include "bad_input.h"
-#include "bundle.h"
-#include "command.h"
-#include "configuration.h"
-#include "console.h"
+#include "agent/bundle/bundle.h"
+#include "agent/cli/command.h"
+#include "agent/cli/configuration.h"
+#include "agent/cli/console.h"
+#include "collectors/base/bad_input.h"
 
 namespace profpack {
 namespace {

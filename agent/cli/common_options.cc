@@ -1,8 +1,8 @@
-#include "common_options.h"
+#include "agent/cli/common_options.h"
 
 #include <fmt/format.h>
 
-#include "bad_input.h"
+#include "collectors/base/bad_input.h"
 
 namespace profpack {
 

@@ -1,13 +1,13 @@
 // The options that several commands share.
 #pragma once
 
-#include "bundle_store.h"
-#include "command.h"
-#include "listeners.h"
-#include "process_search.h"
-#include "rates.h"
-#include "request.h"
-#include "schedule.h"
+#include "agent/capture/rates.h"
+#include "agent/capture/request.h"
+#include "agent/cli/command.h"
+#include "agent/net/listeners.h"
+#include "agent/schedule/bundle_store.h"
+#include "agent/schedule/schedule.h"
+#include "collectors/target/process_search.h"
 
 namespace profpack {
 

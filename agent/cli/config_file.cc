@@ -1,4 +1,4 @@
-#include "config_file.h"
+#include "agent/cli/config_file.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "bad_input.h"
-#include "io.h"
+#include "collectors/base/bad_input.h"
+#include "collectors/base/io.h"
 
 namespace profpack {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "command.h"
+#include "agent/cli/command.h"
 
 namespace profpack {
 

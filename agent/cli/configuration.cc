@@ -1,13 +1,13 @@
-#include "configuration.h"
+#include "agent/cli/configuration.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cstdlib>
 
-#include "bad_input.h"
-#include "proc_text.h"
-#include "units.h"
+#include "collectors/base/bad_input.h"
+#include "collectors/base/text.h"
+#include "collectors/base/units.h"
 
 namespace profpack {
 namespace {

@@ -1,4 +1,4 @@
-#include "console.h"
+#include "agent/cli/console.h"
 
 #include <fmt/format.h>
 #include <sys/stat.h>
@@ -9,9 +9,9 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "manifest.pb.h"
-#include "text.h"
-#include "units.h"
+#include "collectors/base/text.h"
+#include "collectors/base/units.h"
+#include "proto/manifest.pb.h"
 
 namespace profpack {
 namespace {

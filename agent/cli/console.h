@@ -5,7 +5,7 @@
 #include <string_view>
 #include <thread>
 
-#include "clock.h"
+#include "collectors/base/clock.h"
 
 namespace profpack {
 

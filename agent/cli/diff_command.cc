@@ -1,10 +1,10 @@
 #include <fmt/format.h>
 
-#include "diff.h"
-#include "html.h"
-#include "json.h"
-#include "reading_options.h"
-#include "selection.h"
+#include "agent/analysis/diff.h"
+#include "agent/cli/reading_options.h"
+#include "agent/cli/selection.h"
+#include "agent/formats/json.h"
+#include "agent/report/html.h"
 
 namespace profpack {
 namespace {

@@ -4,18 +4,18 @@
 
 #include <algorithm>
 
-#include "common_options.h"
-#include "engine_link.h"
-#include "filter_cost.h"
-#include "interrupts.h"
-#include "loading.h"
-#include "perf_event.h"
-#include "probe_timers.h"
-#include "symbol_cache.h"
-#include "tcmalloc_preload.h"
-#include "text.h"
-#include "thread_reader.h"
-#include "thread_time_sampler.h"
+#include "agent/cli/common_options.h"
+#include "agent/cli/interrupts.h"
+#include "agent/cli/tcmalloc_preload.h"
+#include "collectors/base/text.h"
+#include "collectors/feed/thread_time_sampler.h"
+#include "collectors/inject/loading.h"
+#include "collectors/link/engine_link.h"
+#include "collectors/link/filter_cost.h"
+#include "collectors/linux/perf_event.h"
+#include "collectors/symbols/symbol_cache.h"
+#include "collectors/threads/probe_timers.h"
+#include "collectors/threads/thread_reader.h"
 
 namespace profpack {
 namespace {

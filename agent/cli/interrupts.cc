@@ -1,4 +1,4 @@
-#include "interrupts.h"
+#include "agent/cli/interrupts.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -10,8 +10,8 @@
 #include <array>
 #include <cstdlib>
 
-#include "command.h"
-#include "console.h"
+#include "agent/cli/command.h"
+#include "agent/cli/console.h"
 
 namespace profpack {
 namespace {

@@ -6,7 +6,7 @@
 #include <thread>
 #include <vector>
 
-#include "io.h"
+#include "collectors/base/io.h"
 
 namespace profpack {
 

@@ -1,11 +1,11 @@
-#include "job.h"
+#include "agent/cli/job.h"
 
 #include <fmt/format.h>
 #include <pwd.h>
 
-#include "bad_input.h"
-#include "common_options.h"
-#include "console.h"
+#include "agent/cli/common_options.h"
+#include "agent/cli/console.h"
+#include "collectors/base/bad_input.h"
 
 namespace profpack {
 

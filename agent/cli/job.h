@@ -2,12 +2,12 @@
 
 #include <list>
 
-#include "bundle_store.h"
-#include "command.h"
-#include "recorder.h"
-#include "request.h"
-#include "schedule.h"
-#include "url_target.h"
+#include "agent/capture/request.h"
+#include "agent/cli/command.h"
+#include "agent/remote/url_target.h"
+#include "agent/schedule/bundle_store.h"
+#include "agent/schedule/recorder.h"
+#include "agent/schedule/schedule.h"
 
 namespace profpack {
 

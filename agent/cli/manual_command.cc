@@ -6,11 +6,11 @@
 #include <fstream>
 #include <map>
 
-#include "bad_input.h"
-#include "bundle.h"
-#include "collector.h"
-#include "command.h"
-#include "manual.h"
+#include "agent/bundle/bundle.h"
+#include "agent/cli/command.h"
+#include "agent/manual/manual.h"
+#include "collectors/base/bad_input.h"
+#include "collectors/profiles/collector.h"
 
 namespace profpack {
 namespace {

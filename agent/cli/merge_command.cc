@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
-#include "reading_options.h"
-#include "selection.h"
+#include "agent/cli/reading_options.h"
+#include "agent/cli/selection.h"
 
 namespace profpack {
 namespace {

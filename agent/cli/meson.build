@@ -1,13 +1,9 @@
-cli_lib = static_library(
-  'cli',
+agent_sources += files(
   'capture_command.cc', 'child_command.cc', 'command.cc', 'command_line.cc', 'common_options.cc',
   'config_file.cc', 'configuration.cc', 'console.cc', 'diff_command.cc', 'doctor_command.cc',
   'interrupts.cc', 'job.cc', 'manual_command.cc', 'merge_command.cc', 'probe_environment.cc',
   'rates_command.cc', 'run_command.cc', 'selection.cc', 'serve_command.cc', 'show_command.cc',
   'sidecar_command.cc', 'signal_relay.cc', 'symbolize_command.cc', 'tcmalloc_preload.cc',
   'upload_command.cc',
-  dependencies: [server_dep, analysis_dep, manual_dep, remote_dep, schedule_dep, sidecar_dep,
-                 dependency('CLI11'), dependency('tomlplusplus')],
-  cpp_pch: library_headers,
 )
-cli_dep = declare_dependency(link_with: cli_lib, include_directories: '.')
+agent_deps += [dependency('CLI11'), dependency('tomlplusplus')]

@@ -1,13 +1,13 @@
-#include "probe_environment.h"
+#include "agent/cli/probe_environment.h"
 
 #include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
 
-#include "engine_layout.h"
-#include "probe_file.h"
-#include "tcmalloc_preload.h"
+#include "agent/cli/tcmalloc_preload.h"
+#include "collectors/inject/probe_file.h"
+#include "collectors/region/engine_layout.h"
 
 namespace profpack {
 namespace {

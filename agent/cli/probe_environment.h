@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "region_inbox.h"
-#include "region_layout.h"
+#include "collectors/link/region_inbox.h"
+#include "collectors/region/region_layout.h"
 
 namespace profpack {
 

@@ -1,12 +1,12 @@
 #include <fmt/format.h>
 
-#include "agent_client.h"
-#include "api.pb.h"
-#include "common_options.h"
-#include "console.h"
-#include "interrupts.h"
-#include "text.h"
-#include "units.h"
+#include "agent/cli/common_options.h"
+#include "agent/cli/console.h"
+#include "agent/cli/interrupts.h"
+#include "agent/server/agent_client.h"
+#include "collectors/base/text.h"
+#include "collectors/base/units.h"
+#include "proto/api.pb.h"
 
 namespace profpack {
 namespace {

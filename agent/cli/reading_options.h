@@ -6,15 +6,15 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "bad_input.h"
-#include "common_options.h"
-#include "console.h"
-#include "destination.h"
-#include "input.h"
-#include "pack.h"
-#include "summary.h"
-#include "top.h"
-#include "units.h"
+#include "agent/analysis/input.h"
+#include "agent/analysis/top.h"
+#include "agent/bundle/destination.h"
+#include "agent/cli/common_options.h"
+#include "agent/cli/console.h"
+#include "agent/report/pack.h"
+#include "agent/report/summary.h"
+#include "collectors/base/bad_input.h"
+#include "collectors/base/units.h"
 
 namespace profpack {
 

@@ -5,20 +5,20 @@
 #include <algorithm>
 #include <future>
 
-#include "bad_input.h"
-#include "capture_contents.h"
-#include "child_command.h"
-#include "common_options.h"
-#include "console.h"
-#include "facts.h"
-#include "interrupts.h"
-#include "job.h"
-#include "pack.h"
-#include "probe_environment.h"
-#include "server.h"
-#include "signal_relay.h"
-#include "unfit_program.h"
-#include "watch.h"
+#include "agent/capture/capture_contents.h"
+#include "agent/cli/child_command.h"
+#include "agent/cli/common_options.h"
+#include "agent/cli/console.h"
+#include "agent/cli/interrupts.h"
+#include "agent/cli/job.h"
+#include "agent/cli/probe_environment.h"
+#include "agent/cli/signal_relay.h"
+#include "agent/report/facts.h"
+#include "agent/report/pack.h"
+#include "agent/schedule/watch.h"
+#include "agent/server/server.h"
+#include "collectors/base/bad_input.h"
+#include "collectors/link/unfit_program.h"
 
 namespace profpack {
 namespace {

@@ -1,13 +1,13 @@
-#include "selection.h"
+#include "agent/cli/selection.h"
 
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include "bad_input.h"
-#include "clock.h"
-#include "console.h"
-#include "request.h"
-#include "text.h"
+#include "agent/capture/request.h"
+#include "agent/cli/console.h"
+#include "collectors/base/bad_input.h"
+#include "collectors/base/clock.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {

@@ -1,8 +1,8 @@
 // How show, diff and merge take folders and s3:// prefixes.
 #pragma once
 
-#include "command.h"
-#include "merge_all.h"
+#include "agent/analysis/merge_all.h"
+#include "agent/cli/command.h"
 
 namespace profpack {
 

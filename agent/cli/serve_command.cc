@@ -3,14 +3,14 @@
 
 #include <mutex>
 
-#include "bad_input.h"
-#include "common_options.h"
-#include "console.h"
-#include "interrupts.h"
-#include "job.h"
-#include "probe_keeper.h"
-#include "server.h"
-#include "watch.h"
+#include "agent/cli/common_options.h"
+#include "agent/cli/console.h"
+#include "agent/cli/interrupts.h"
+#include "agent/cli/job.h"
+#include "agent/schedule/probe_keeper.h"
+#include "agent/schedule/watch.h"
+#include "agent/server/server.h"
+#include "collectors/base/bad_input.h"
 
 namespace profpack {
 namespace {

@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
-#include "html.h"
-#include "json.h"
-#include "reading_options.h"
-#include "selection.h"
+#include "agent/cli/reading_options.h"
+#include "agent/cli/selection.h"
+#include "agent/formats/json.h"
+#include "agent/report/html.h"
 
 namespace profpack {
 namespace {

@@ -1,10 +1,10 @@
 #include <climits>
 #include <memory>
 
-#include "command.h"
-#include "interrupts.h"
-#include "sidecar.h"
-#include "units.h"
+#include "agent/cli/command.h"
+#include "agent/cli/interrupts.h"
+#include "agent/sidecar/sidecar.h"
+#include "collectors/base/units.h"
 
 namespace profpack {
 

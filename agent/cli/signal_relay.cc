@@ -1,4 +1,4 @@
-#include "signal_relay.h"
+#include "agent/cli/signal_relay.h"
 
 #include <fcntl.h>
 #include <sys/prctl.h>

@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "io.h"
+#include "collectors/base/io.h"
 
 namespace profpack {
 

@@ -1,5 +1,5 @@
-#include "reading_options.h"
-#include "symbolize.h"
+#include "agent/analysis/symbolize.h"
+#include "agent/cli/reading_options.h"
 
 namespace profpack {
 namespace {

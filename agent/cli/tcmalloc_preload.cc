@@ -1,4 +1,4 @@
-#include "tcmalloc_preload.h"
+#include "agent/cli/tcmalloc_preload.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -10,10 +10,10 @@
 #include <array>
 #include <filesystem>
 
-#include "architecture.h"
-#include "child_command.h"
-#include "engine_layout.h"
-#include "io.h"
+#include "agent/cli/child_command.h"
+#include "collectors/base/io.h"
+#include "collectors/region/engine_layout.h"
+#include "collectors/unwind/architecture.h"
 
 namespace profpack {
 namespace {

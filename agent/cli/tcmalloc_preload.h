@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "obstacle.h"
+#include "collectors/base/obstacle.h"
 
 namespace profpack {
 

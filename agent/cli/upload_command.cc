@@ -1,12 +1,12 @@
 #include <fmt/format.h>
 
-#include "bad_input.h"
-#include "common_options.h"
-#include "console.h"
-#include "interrupts.h"
-#include "job.h"
-#include "outbox.h"
-#include "stored_bundle.h"
+#include "agent/cli/common_options.h"
+#include "agent/cli/console.h"
+#include "agent/cli/interrupts.h"
+#include "agent/cli/job.h"
+#include "agent/schedule/outbox.h"
+#include "agent/schedule/stored_bundle.h"
+#include "collectors/base/bad_input.h"
 
 namespace profpack {
 namespace {

@@ -1,15 +1,15 @@
-#include "client.h"
+#include "agent/library/client.h"
 
 #include <poll.h>
 
 #include <algorithm>
 #include <cstring>
 
-#include "descriptor.h"
-#include "kernel.h"
-#include "launch.h"
-#include "sidecar_protocol.h"
-#include "text.h"
+#include "agent/library/descriptor.h"
+#include "agent/library/kernel.h"
+#include "agent/library/launch.h"
+#include "agent/library/sidecar_protocol.h"
+#include "agent/library/text.h"
 
 namespace profpack::library {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <initializer_list>
 
-#include "status.h"
+#include "agent/library/status.h"
 
 struct profpack_cancel {
   std::atomic<bool> is_requested;

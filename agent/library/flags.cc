@@ -4,9 +4,9 @@
 #include <optional>
 #include <string_view>
 
-#include "kernel.h"
-#include "region_layout.h"
-#include "sized_struct.h"
+#include "agent/library/kernel.h"
+#include "agent/library/sized_struct.h"
+#include "collectors/region/region_layout.h"
 
 using namespace profpack::library;
 

@@ -13,7 +13,7 @@
 #include <cstdint>
 #include <ctime>
 
-#include "direct_call.h"
+#include "collectors/region/direct_call.h"
 
 namespace profpack::library {
 

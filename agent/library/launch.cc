@@ -1,4 +1,4 @@
-#include "launch.h"
+#include "agent/library/launch.h"
 
 #include <fcntl.h>
 #include <linux/filter.h>
@@ -17,10 +17,10 @@
 #include <new>
 #include <tuple>
 
-#include "kernel.h"
-#include "program_path.h"
-#include "sidecar_protocol.h"
-#include "text.h"
+#include "agent/library/kernel.h"
+#include "agent/library/program_path.h"
+#include "agent/library/sidecar_protocol.h"
+#include "agent/library/text.h"
 
 // libc's other name for `clone`, which ThreadSanitizer does not take for a fork.
 extern "C" int plain_clone(int (*start)(void*), void* stack, int flags, void* argument,

@@ -10,7 +10,7 @@
 #include <sys/types.h>
 #include <sys/un.h>
 
-#include "status.h"
+#include "agent/library/status.h"
 
 namespace profpack::library {
 

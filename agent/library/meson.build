@@ -12,7 +12,7 @@ libprofpack = shared_library(
   'profpack',
   'client.cc', 'flags.cc', 'launch.cc', 'output.cc', 'profiler.cc', 'profiler_calls.cc',
   'profiles.cc', 'program_path.cc', 'rates.cc', 'signal_watch.cc', 'status.cc',
-  dependencies: [sidecar_protocol_dep, region_layout_dep],
+  include_directories: 'include',
   cpp_args: in_target_args + [
     '-DPROFPACK_VERSION="@0@"'.format(meson.project_version()),
     '-DPROFPACK_BIN_DIR="@0@"'.format(prefix_from_lib / get_option('bindir')),
@@ -30,7 +30,7 @@ libprofpack = shared_library(
     '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
   ],
   link_depends: ['exports.map', probe],
-  build_rpath: '$ORIGIN/../../collectors/probe',
+  build_rpath: '$ORIGIN/../../collectors/in_target/probe',
   install_rpath: '$ORIGIN/profpack',
   version: meson.project_version(),
   soversion: library_soversion,

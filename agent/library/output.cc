@@ -1,12 +1,12 @@
-#include "output.h"
+#include "agent/library/output.h"
 
 #include <poll.h>
 
 #include <csignal>
 #include <cstring>
 
-#include "descriptor.h"
-#include "text.h"
+#include "agent/library/descriptor.h"
+#include "agent/library/text.h"
 
 namespace profpack::library {
 namespace {

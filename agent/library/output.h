@@ -4,7 +4,7 @@
 
 #include <string_view>
 
-#include "status.h"
+#include "agent/library/status.h"
 
 namespace profpack::library {
 

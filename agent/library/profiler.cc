@@ -1,4 +1,4 @@
-#include "profiler.h"
+#include "agent/library/profiler.h"
 
 #include <algorithm>
 #include <cstring>
@@ -6,12 +6,12 @@
 #include <string_view>
 #include <utility>
 
-#include "client.h"
-#include "kernel.h"
-#include "output.h"
-#include "region_layout.h"
-#include "sidecar_protocol.h"
-#include "sized_struct.h"
+#include "agent/library/client.h"
+#include "agent/library/kernel.h"
+#include "agent/library/output.h"
+#include "agent/library/sidecar_protocol.h"
+#include "agent/library/sized_struct.h"
+#include "collectors/region/region_layout.h"
 
 namespace profpack::library {
 namespace {

@@ -5,8 +5,8 @@
 #include <array>
 #include <cstdint>
 
-#include "status.h"
-#include "text.h"
+#include "agent/library/status.h"
+#include "agent/library/text.h"
 
 namespace profpack::library {
 

@@ -4,10 +4,10 @@
 #include <csignal>
 #include <new>
 
-#include "kernel.h"
-#include "output.h"
-#include "profiler.h"
-#include "signal_watch.h"
+#include "agent/library/kernel.h"
+#include "agent/library/output.h"
+#include "agent/library/profiler.h"
+#include "agent/library/signal_watch.h"
 
 using namespace profpack::library;
 

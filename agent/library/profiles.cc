@@ -3,12 +3,12 @@
 #include <new>
 #include <utility>
 
-#include "client.h"
-#include "descriptor.h"
-#include "kernel.h"
-#include "sidecar_protocol.h"
-#include "sized_struct.h"
-#include "text.h"
+#include "agent/library/client.h"
+#include "agent/library/descriptor.h"
+#include "agent/library/kernel.h"
+#include "agent/library/sidecar_protocol.h"
+#include "agent/library/sized_struct.h"
+#include "agent/library/text.h"
 
 using namespace profpack;
 using namespace profpack::library;

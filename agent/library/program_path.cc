@@ -1,4 +1,4 @@
-#include "program_path.h"
+#include "agent/library/program_path.h"
 
 #include <dlfcn.h>
 #include <link.h>

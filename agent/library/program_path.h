@@ -1,6 +1,6 @@
 #pragma once
 
-#include "text.h"
+#include "agent/library/text.h"
 
 namespace profpack::library {
 

@@ -1,9 +1,9 @@
 // The rates, which the probe in this process holds.
 #include <cinttypes>
 
-#include "kernel.h"
-#include "region_layout.h"
-#include "status.h"
+#include "agent/library/kernel.h"
+#include "agent/library/status.h"
+#include "collectors/region/region_layout.h"
 
 // Null if the probe is not installed, which must not keep the program from starting.
 extern "C" [[gnu::weak, gnu::visibility("default")]] bool profpack_probe_rates(

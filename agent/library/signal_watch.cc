@@ -1,4 +1,4 @@
-#include "signal_watch.h"
+#include "agent/library/signal_watch.h"
 
 #include <algorithm>
 #include <array>

@@ -4,8 +4,8 @@
 
 #include <cstdint>
 
-#include "kernel.h"
-#include "status.h"
+#include "agent/library/kernel.h"
+#include "agent/library/status.h"
 
 namespace profpack::library {
 

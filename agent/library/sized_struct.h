@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "status.h"
+#include "agent/library/status.h"
 
 namespace profpack::library {
 

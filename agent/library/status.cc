@@ -1,4 +1,4 @@
-#include "status.h"
+#include "agent/library/status.h"
 
 #include <cstdarg>
 #include <cstdio>

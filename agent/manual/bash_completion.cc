@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "manual.h"
+#include "agent/manual/manual.h"
 
 namespace profpack::manual {
 namespace {

@@ -1,11 +1,11 @@
 #include <fmt/format.h>
 
-#include "manual.h"
+#include "agent/manual/manual.h"
 
 namespace profpack::manual {
 namespace {
 
-std::string quoted(std::string_view text) { return "'" + escaped(text, "\\'") + "'"; }
+std::string in_quotes(std::string_view text) { return "'" + escaped(text, "\\'") + "'"; }
 
 std::string candidates_of(const Argument& argument) {
   const auto from = [](std::string_view command) { return fmt::format(" -a '({})'", command); };
@@ -19,7 +19,7 @@ std::string candidates_of(const Argument& argument) {
     case Offer::kUsers: return from("__fish_complete_users");
     case Offer::kGroups: return from("__fish_complete_groups");
     case Offer::kCommandLine: return from("__profpack_command_line");
-    case Offer::kOneChoice: return " -a " + quoted(choices);
+    case Offer::kOneChoice: return " -a " + in_quotes(choices);
     case Offer::kChoiceList: return from("__profpack_list " + choices);
   }
   return {};
@@ -27,13 +27,13 @@ std::string candidates_of(const Argument& argument) {
 
 std::string describe(const Topic& topic) {
   std::string text = fmt::format("\ncomplete -c profpack -n __fish_is_first_arg -a {} -d {}\n",
-                                 topic.command, quoted(topic.summary));
+                                 topic.command, in_quotes(topic.summary));
   for (const Argument& option : topic.options) {
     text +=
         fmt::format("complete -c profpack -n '__profpack_in {}' -l {}", topic.command, option.name);
     if (option.letter != 0) text += fmt::format(" -s {}", option.letter);
     if (!option.value_name.empty()) text += option.offer == Offer::kFiles ? " -r" : " -x";
-    text += fmt::format("{} -d {}\n", candidates_of(option), quoted(option.help));
+    text += fmt::format("{} -d {}\n", candidates_of(option), in_quotes(option.help));
   }
   if (!topic.positionals.empty()) {
     text += fmt::format("complete -c profpack -n '__profpack_in {}'{}\n", topic.command,

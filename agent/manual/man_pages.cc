@@ -2,7 +2,7 @@
 
 #include <sstream>
 
-#include "manual.h"
+#include "agent/manual/manual.h"
 
 namespace profpack::manual {
 namespace {

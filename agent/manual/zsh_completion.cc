@@ -1,11 +1,11 @@
 #include <fmt/format.h>
 
-#include "manual.h"
+#include "agent/manual/manual.h"
 
 namespace profpack::manual {
 namespace {
 
-std::string quoted(std::string_view text) {
+std::string in_quotes(std::string_view text) {
   std::string result = "'";
   for (const char character : text) {
     result += character == '\'' ? std::string{"'\\''"} : std::string{character};
@@ -54,7 +54,7 @@ std::string describe(const Topic& topic) {
     specs.push_back(fmt::format("{}{}:{}", words, positional.name, action_of(positional)));
   }
   std::string text = fmt::format("    {})\n      _arguments -S", topic.command);
-  for (const std::string& spec : specs) text += " \\\n        " + quoted(spec);
+  for (const std::string& spec : specs) text += " \\\n        " + in_quotes(spec);
   return text + "\n      ;;\n";
 }
 
@@ -64,7 +64,7 @@ std::string zsh_completion(const Program& program) {
   std::string commands;
   std::string cases;
   for (const Topic& topic : program.topics) {
-    commands += fmt::format("    {}\n", quoted(topic.command + ":" + topic.summary));
+    commands += fmt::format("    {}\n", in_quotes(topic.command + ":" + topic.summary));
     cases += describe(topic);
   }
   return fmt::format(R"zsh(#compdef profpack

@@ -1,4 +1,4 @@
-#include "http_client.h"
+#include "agent/remote/http_client.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -7,13 +7,12 @@
 #include <algorithm>
 #include <set>
 
-#include "bad_input.h"
-#include "exchange.h"
-#include "io.h"
-#include "pipeline.h"
-#include "proc_text.h"
-#include "text.h"
-#include "units.h"
+#include "agent/capture/pipeline.h"
+#include "agent/net/exchange.h"
+#include "collectors/base/bad_input.h"
+#include "collectors/base/io.h"
+#include "collectors/base/text.h"
+#include "collectors/base/units.h"
 
 namespace profpack {
 namespace {

@@ -6,10 +6,10 @@
 #include <stdexcept>
 #include <string>
 
-#include "clock.h"
-#include "obstacle.h"
-#include "server_url.h"
-#include "url_target.h"
+#include "agent/net/server_url.h"
+#include "agent/remote/url_target.h"
+#include "collectors/base/clock.h"
+#include "collectors/base/obstacle.h"
 
 namespace profpack {
 

@@ -1,13 +1,13 @@
-#include "remote_symbols.h"
+#include "agent/remote/remote_symbols.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "demangle.h"
-#include "foreign_frames.h"
-#include "legacy_text.h"
-#include "proc_text.h"
+#include "agent/bundle/foreign_frames.h"
+#include "agent/bundle/legacy_text.h"
+#include "collectors/base/text.h"
+#include "collectors/symbols/demangle.h"
 
 namespace profpack {
 namespace {

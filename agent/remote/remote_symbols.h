@@ -5,8 +5,8 @@
 #include <string>
 #include <unordered_map>
 
-#include "http_client.h"
-#include "profile_builder.h"
+#include "agent/formats/profile_builder.h"
+#include "agent/remote/http_client.h"
 
 namespace profpack {
 

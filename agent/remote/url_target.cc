@@ -1,4 +1,4 @@
-#include "url_target.h"
+#include "agent/remote/url_target.h"
 
 #include <fmt/format.h>
 #include <strings.h>
@@ -6,16 +6,16 @@
 
 #include <algorithm>
 
-#include "anonymize.h"
-#include "foreign_frames.h"
-#include "gzip.h"
-#include "http_client.h"
-#include "masking.h"
-#include "message_text.h"
-#include "profile_findings.h"
-#include "profile_parser.h"
-#include "remote_symbols.h"
-#include "text.h"
+#include "agent/bundle/foreign_frames.h"
+#include "agent/bundle/profile_parser.h"
+#include "agent/findings/profile_findings.h"
+#include "agent/formats/gzip.h"
+#include "agent/formats/message_text.h"
+#include "agent/privacy/anonymize.h"
+#include "agent/privacy/masking.h"
+#include "agent/remote/http_client.h"
+#include "agent/remote/remote_symbols.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "contents.h"
-#include "request.h"
+#include "agent/bundle/contents.h"
+#include "agent/capture/request.h"
 
 namespace profpack {
 

@@ -1,9 +1,9 @@
-#include "call_site.h"
+#include "agent/report/call_site.h"
 
 #include <algorithm>
 
-#include "code_kind.h"
-#include "short_name.h"
+#include "agent/report/code_kind.h"
+#include "agent/report/short_name.h"
 
 namespace profpack {
 namespace {

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "stacks.h"
+#include "agent/report/stacks.h"
 
 namespace profpack {
 

@@ -1,4 +1,4 @@
-#include "code_kind.h"
+#include "agent/report/code_kind.h"
 
 #include <algorithm>
 #include <initializer_list>

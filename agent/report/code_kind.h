@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "stacks.h"
+#include "agent/report/stacks.h"
 
 namespace profpack {
 

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <unordered_map>
 
-#include "html.h"
-#include "page.h"
-#include "sections.h"
+#include "agent/report/html.h"
+#include "agent/report/page.h"
+#include "agent/report/sections.h"
 
 namespace profpack {
 namespace {

@@ -1,4 +1,4 @@
-#include "facets.h"
+#include "agent/report/facets.h"
 
 #include <algorithm>
 #include <array>

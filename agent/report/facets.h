@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "stacks.h"
+#include "agent/report/stacks.h"
 
 namespace profpack {
 

@@ -1,4 +1,4 @@
-#include "facts.h"
+#include "agent/report/facts.h"
 
 #include <fmt/format.h>
 

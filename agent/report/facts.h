@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "stacks.h"
+#include "agent/report/stacks.h"
 
 namespace profpack {
 

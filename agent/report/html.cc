@@ -1,7 +1,7 @@
-#include "html.h"
+#include "agent/report/html.h"
 
-#include "page.h"
-#include "sections.h"
+#include "agent/report/page.h"
+#include "agent/report/sections.h"
 
 namespace profpack {
 

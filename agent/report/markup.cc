@@ -1,6 +1,6 @@
-#include "markup.h"
+#include "agent/report/markup.h"
 
-#include "text.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {

@@ -8,13 +8,9 @@ web_assets = custom_target(
   capture: true,
 )
 
-report_lib = static_library(
-  'report',
+agent_sources += files(
   'call_site.cc', 'code_kind.cc', 'diff_html.cc', 'facets.cc', 'facts.cc', 'html.cc', 'markup.cc',
   'pack.cc', 'page.cc', 'page_data.cc', 'screen.cc', 'sections.cc', 'short_name.cc', 'stacks.cc',
-  'summary.cc', web_assets,
-  dependencies: bundle_dep,
-  cpp_pch: library_headers,
+  'summary.cc',
 )
-report_dep = declare_dependency(link_with: report_lib, include_directories: '.',
-                                dependencies: bundle_dep)
+agent_sources += web_assets

@@ -1,13 +1,13 @@
-#include "pack.h"
+#include "agent/report/pack.h"
 
 #include <algorithm>
 #include <array>
 
-#include "gzip.h"
-#include "html.h"
-#include "json.h"
-#include "summary.h"
-#include "text.h"
+#include "agent/formats/gzip.h"
+#include "agent/formats/json.h"
+#include "agent/report/html.h"
+#include "agent/report/summary.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {

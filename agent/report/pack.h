@@ -1,6 +1,6 @@
 #pragma once
 
-#include "contents.h"
+#include "agent/bundle/contents.h"
 
 namespace profpack {
 

@@ -1,8 +1,8 @@
-#include "page.h"
+#include "agent/report/page.h"
 
 #include <fmt/format.h>
 
-#include "web_assets.h"
+#include "agent/report/web_assets.h"
 
 namespace profpack {
 

@@ -3,8 +3,8 @@
 #include <span>
 #include <string>
 
-#include "markup.h"
-#include "page_data.h"
+#include "agent/report/markup.h"
+#include "agent/report/page_data.h"
 
 namespace profpack {
 

@@ -1,4 +1,4 @@
-#include "page_data.h"
+#include "agent/report/page_data.h"
 
 #include <fmt/format.h>
 
@@ -6,10 +6,10 @@
 #include <cmath>
 #include <numeric>
 
-#include "code_kind.h"
-#include "facets.h"
-#include "short_name.h"
-#include "text.h"
+#include "agent/report/code_kind.h"
+#include "agent/report/facets.h"
+#include "agent/report/short_name.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {

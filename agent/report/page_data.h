@@ -6,7 +6,7 @@
 #include <span>
 #include <string>
 
-#include "stacks.h"
+#include "agent/report/stacks.h"
 
 namespace profpack {
 

@@ -1,4 +1,4 @@
-#include "screen.h"
+#include "agent/report/screen.h"
 
 #include <fmt/format.h>
 
@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "text.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "summary.h"
+#include "agent/report/summary.h"
 
 namespace profpack {
 

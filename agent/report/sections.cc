@@ -1,11 +1,11 @@
-#include "sections.h"
+#include "agent/report/sections.h"
 
 #include <algorithm>
 #include <ranges>
 
-#include "call_site.h"
-#include "proc_text.h"
-#include "short_name.h"
+#include "agent/report/call_site.h"
+#include "agent/report/short_name.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {

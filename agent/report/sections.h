@@ -4,8 +4,8 @@
 
 #include <span>
 
-#include "facts.h"
-#include "markup.h"
+#include "agent/report/facts.h"
+#include "agent/report/markup.h"
 
 namespace profpack {
 

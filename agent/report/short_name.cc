@@ -1,4 +1,4 @@
-#include "short_name.h"
+#include "agent/report/short_name.h"
 
 #include <initializer_list>
 

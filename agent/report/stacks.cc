@@ -1,4 +1,4 @@
-#include "stacks.h"
+#include "agent/report/stacks.h"
 
 #include <fmt/format.h>
 
@@ -10,9 +10,9 @@
 #include <unordered_map>
 #include <utility>
 
-#include "proc_text.h"
-#include "text.h"
-#include "units.h"
+#include "collectors/base/text.h"
+#include "collectors/base/units.h"
+#include "collectors/linux/proc_text.h"
 
 namespace profpack {
 namespace {

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "contents.h"
-#include "profile_shape.h"
+#include "agent/bundle/contents.h"
+#include "collectors/model/profile_shape.h"
 
 namespace profpack {
 

@@ -1,4 +1,4 @@
-#include "summary.h"
+#include "agent/report/summary.h"
 
 #include <fmt/format.h>
 
@@ -9,10 +9,10 @@
 #include <ranges>
 #include <utility>
 
-#include "call_site.h"
-#include "facts.h"
-#include "screen.h"
-#include "short_name.h"
+#include "agent/report/call_site.h"
+#include "agent/report/facts.h"
+#include "agent/report/screen.h"
+#include "agent/report/short_name.h"
 
 namespace profpack {
 namespace {

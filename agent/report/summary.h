@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "contents.h"
+#include "agent/bundle/contents.h"
 
 namespace profpack {
 

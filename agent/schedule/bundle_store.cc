@@ -1,16 +1,16 @@
-#include "bundle_store.h"
+#include "agent/schedule/bundle_store.h"
 
 #include <fmt/format.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 
-#include "bad_input.h"
-#include "facts.h"
-#include "gzip.h"
-#include "outbox.h"
-#include "stored_bundle.h"
-#include "units.h"
+#include "agent/formats/gzip.h"
+#include "agent/report/facts.h"
+#include "agent/schedule/outbox.h"
+#include "agent/schedule/stored_bundle.h"
+#include "collectors/base/bad_input.h"
+#include "collectors/base/units.h"
 
 namespace profpack {
 namespace {

@@ -8,11 +8,11 @@
 #include <stop_token>
 #include <string>
 
-#include "bundle.h"
-#include "destination.h"
-#include "lock_file.h"
-#include "process_search.h"
-#include "retention.h"
+#include "agent/bundle/bundle.h"
+#include "agent/bundle/destination.h"
+#include "agent/schedule/lock_file.h"
+#include "agent/schedule/retention.h"
+#include "collectors/target/process_search.h"
 
 namespace profpack {
 

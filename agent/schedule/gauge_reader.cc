@@ -1,4 +1,4 @@
-#include "gauge_reader.h"
+#include "agent/schedule/gauge_reader.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -3,8 +3,8 @@
 #include <map>
 #include <vector>
 
-#include "process_tree.h"
-#include "trigger.h"
+#include "agent/schedule/trigger.h"
+#include "collectors/target/process_tree.h"
 
 namespace profpack {
 

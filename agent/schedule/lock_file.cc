@@ -1,4 +1,4 @@
-#include "lock_file.h"
+#include "agent/schedule/lock_file.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>

@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <string_view>
 
-#include "clock.h"
-#include "io.h"
+#include "collectors/base/clock.h"
+#include "collectors/base/io.h"
 
 namespace profpack {
 

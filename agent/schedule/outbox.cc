@@ -1,14 +1,14 @@
-#include "outbox.h"
+#include "agent/schedule/outbox.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <random>
 
-#include "facts.h"
-#include "one_word.h"
-#include "stored_bundle.h"
-#include "units.h"
+#include "agent/bundle/one_word.h"
+#include "agent/report/facts.h"
+#include "agent/schedule/stored_bundle.h"
+#include "collectors/base/units.h"
 
 namespace profpack {
 namespace {

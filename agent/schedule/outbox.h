@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "recorder.h"
-#include "uploader.h"
+#include "agent/schedule/recorder.h"
+#include "agent/store/uploader.h"
 
 namespace profpack {
 

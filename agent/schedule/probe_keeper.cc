@@ -1,8 +1,8 @@
-#include "probe_keeper.h"
+#include "agent/schedule/probe_keeper.h"
 
 #include <fmt/format.h>
 
-#include "injection.h"
+#include "collectors/inject/injection.h"
 
 namespace profpack {
 namespace {

@@ -5,9 +5,9 @@
 #include <string>
 #include <thread>
 
-#include "inject_settings.h"
-#include "recorder.h"
-#include "targets.h"
+#include "agent/schedule/recorder.h"
+#include "agent/server/targets.h"
+#include "collectors/inject/inject_settings.h"
 
 namespace profpack {
 

@@ -1,12 +1,12 @@
-#include "recorder.h"
+#include "agent/schedule/recorder.h"
 
 #include <fmt/format.h>
 #include <malloc.h>
 
-#include "bad_input.h"
-#include "facts.h"
-#include "outbox.h"
-#include "pack.h"
+#include "agent/report/facts.h"
+#include "agent/report/pack.h"
+#include "agent/schedule/outbox.h"
+#include "collectors/base/bad_input.h"
 
 namespace profpack {
 namespace {

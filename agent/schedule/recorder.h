@@ -5,10 +5,10 @@
 #include <string>
 #include <thread>
 
-#include "bundle_store.h"
-#include "contents.h"
-#include "metrics.h"
-#include "statsd.h"
+#include "agent/bundle/contents.h"
+#include "agent/schedule/bundle_store.h"
+#include "agent/telemetry/metrics.h"
+#include "agent/telemetry/statsd.h"
 
 namespace profpack {
 

@@ -1,4 +1,4 @@
-#include "retention.h"
+#include "agent/schedule/retention.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -8,10 +8,10 @@
 #include <map>
 #include <set>
 
-#include "bundle.h"
-#include "facts.h"
-#include "process.h"
-#include "stored_bundle.h"
+#include "agent/bundle/bundle.h"
+#include "agent/report/facts.h"
+#include "agent/schedule/stored_bundle.h"
+#include "collectors/linux/process.h"
 
 namespace profpack {
 namespace {

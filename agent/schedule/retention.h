@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "clock.h"
+#include "collectors/base/clock.h"
 
 namespace profpack {
 

@@ -1,4 +1,4 @@
-#include "schedule.h"
+#include "agent/schedule/schedule.h"
 
 #include <fmt/format.h>
 
@@ -7,9 +7,9 @@
 #include <cstring>
 #include <random>
 
-#include "bad_input.h"
-#include "request.h"
-#include "units.h"
+#include "agent/capture/request.h"
+#include "collectors/base/bad_input.h"
+#include "collectors/base/units.h"
 
 namespace profpack {
 namespace {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "clock.h"
-#include "trigger.h"
+#include "agent/schedule/trigger.h"
+#include "collectors/base/clock.h"
 
 namespace profpack {
 

@@ -1,10 +1,10 @@
-#include "scheduler.h"
+#include "agent/schedule/scheduler.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "units.h"
+#include "collectors/base/units.h"
 
 namespace profpack {
 namespace {

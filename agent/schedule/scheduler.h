@@ -6,9 +6,9 @@
 #include <mutex>
 #include <thread>
 
-#include "recorder.h"
-#include "request.h"
-#include "schedule.h"
+#include "agent/capture/request.h"
+#include "agent/schedule/recorder.h"
+#include "agent/schedule/schedule.h"
 
 namespace profpack {
 

@@ -1,4 +1,4 @@
-#include "stored_bundle.h"
+#include "agent/schedule/stored_bundle.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -7,8 +7,8 @@
 #include <array>
 #include <optional>
 
-#include "io.h"
-#include "proc_text.h"
+#include "collectors/base/io.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {

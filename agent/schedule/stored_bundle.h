@@ -12,7 +12,7 @@
 #include <string_view>
 #include <vector>
 
-#include "clock.h"
+#include "collectors/base/clock.h"
 
 namespace profpack {
 

@@ -1,11 +1,11 @@
-#include "trigger.h"
+#include "agent/schedule/trigger.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "bad_input.h"
-#include "units.h"
+#include "collectors/base/bad_input.h"
+#include "collectors/base/units.h"
 
 namespace profpack {
 

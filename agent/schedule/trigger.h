@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "clock.h"
+#include "collectors/base/clock.h"
 
 namespace profpack {
 

@@ -1,4 +1,4 @@
-#include "vigil.h"
+#include "agent/schedule/vigil.h"
 
 #include <fmt/format.h>
 #include <sys/wait.h>
@@ -7,8 +7,8 @@
 #include <bit>
 #include <ctime>
 
-#include "bundle.h"
-#include "schedule.h"
+#include "agent/bundle/bundle.h"
+#include "agent/schedule/schedule.h"
 
 namespace profpack {
 namespace {

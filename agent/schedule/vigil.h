@@ -5,10 +5,10 @@
 #include <optional>
 #include <stop_token>
 
-#include "cgroup.h"
-#include "exit_notice.h"
-#include "origin.pb.h"
-#include "session.h"
+#include "collectors/feed/session.h"
+#include "collectors/linux/cgroup.h"
+#include "collectors/linux/exit_notice.h"
+#include "proto/origin.pb.h"
 
 namespace profpack {
 

@@ -1,4 +1,4 @@
-#include "watch.h"
+#include "agent/schedule/watch.h"
 
 #include <fmt/format.h>
 
@@ -6,8 +6,8 @@
 #include <array>
 #include <set>
 
-#include "capture_contents.h"
-#include "gauge_reader.h"
+#include "agent/capture/capture_contents.h"
+#include "agent/schedule/gauge_reader.h"
 
 namespace profpack {
 namespace {

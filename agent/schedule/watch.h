@@ -5,9 +5,9 @@
 #include <stop_token>
 #include <string>
 
-#include "scheduler.h"
-#include "targets.h"
-#include "vigil.h"
+#include "agent/schedule/scheduler.h"
+#include "agent/schedule/vigil.h"
+#include "agent/server/targets.h"
 
 namespace profpack {
 

@@ -1,4 +1,4 @@
-#include "access.h"
+#include "agent/server/access.h"
 
 #include <arpa/inet.h>
 #include <netdb.h>
@@ -11,7 +11,7 @@
 #include <algorithm>
 #include <array>
 
-#include "io.h"
+#include "collectors/base/io.h"
 
 namespace profpack {
 namespace {

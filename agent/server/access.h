@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "http.h"
-#include "process.h"
+#include "agent/server/http.h"
+#include "collectors/linux/process.h"
 
 namespace profpack {
 

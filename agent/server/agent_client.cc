@@ -1,4 +1,4 @@
-#include "agent_client.h"
+#include "agent/server/agent_client.h"
 
 #include <fmt/format.h>
 
@@ -9,11 +9,11 @@
 #include <future>
 #include <random>
 
-#include "api.pb.h"
-#include "api_parameters.h"
-#include "bad_input.h"
-#include "json.h"
-#include "listeners.h"
+#include "agent/formats/json.h"
+#include "agent/net/listeners.h"
+#include "agent/server/api_parameters.h"
+#include "collectors/base/bad_input.h"
+#include "proto/api.pb.h"
 
 namespace profpack {
 namespace {

@@ -3,11 +3,11 @@
 #include <stop_token>
 #include <string>
 
-#include "bundle.h"
-#include "http.h"
-#include "process_search.h"
-#include "rates.h"
-#include "request.h"
+#include "agent/bundle/bundle.h"
+#include "agent/capture/rates.h"
+#include "agent/capture/request.h"
+#include "agent/server/http.h"
+#include "collectors/target/process_search.h"
 
 namespace profpack {
 

@@ -2,9 +2,9 @@
 // same lists, so the two cannot drift apart.
 #pragma once
 
-#include "process_search.h"
-#include "rates.h"
-#include "request.h"
+#include "agent/capture/rates.h"
+#include "agent/capture/request.h"
+#include "collectors/target/process_search.h"
 
 namespace profpack {
 

@@ -3,13 +3,13 @@
 
 #include <set>
 
-#include "api.pb.h"
-#include "api_parameters.h"
-#include "bad_input.h"
-#include "bundle.h"
-#include "json.h"
-#include "routes.h"
-#include "text.h"
+#include "agent/bundle/bundle.h"
+#include "agent/formats/json.h"
+#include "agent/server/api_parameters.h"
+#include "agent/server/routes.h"
+#include "collectors/base/bad_input.h"
+#include "collectors/base/text.h"
+#include "proto/api.pb.h"
 
 namespace profpack {
 namespace {

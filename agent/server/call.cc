@@ -1,12 +1,12 @@
 #include <fmt/format.h>
 
-#include "access.h"
-#include "bad_input.h"
-#include "capture_contents.h"
-#include "pack.h"
-#include "routes.h"
-#include "server_limits.h"
-#include "units.h"
+#include "agent/capture/capture_contents.h"
+#include "agent/report/pack.h"
+#include "agent/server/access.h"
+#include "agent/server/routes.h"
+#include "agent/server/server_limits.h"
+#include "collectors/base/bad_input.h"
+#include "collectors/base/units.h"
 
 namespace profpack {
 namespace {

@@ -1,11 +1,11 @@
-#include "capture_slots.h"
+#include "agent/server/capture_slots.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>
 
-#include "server_limits.h"
+#include "agent/server/server_limits.h"
 
 namespace profpack {
 

@@ -7,9 +7,9 @@
 #include <stop_token>
 #include <string>
 
-#include "clock.h"
-#include "http.h"
-#include "reply_room.h"
+#include "agent/server/http.h"
+#include "agent/server/reply_room.h"
+#include "collectors/base/clock.h"
 
 namespace profpack {
 

@@ -1,10 +1,10 @@
-#include "http.h"
+#include "agent/server/http.h"
 
 #include <fmt/format.h>
 
 #include <cctype>
 
-#include "proc_text.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {

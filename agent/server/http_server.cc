@@ -1,5 +1,5 @@
 // One thread does all the I/O, so a client that stalls holds only its own connection.
-#include "http_server.h"
+#include "agent/server/http_server.h"
 
 #include <poll.h>
 
@@ -16,8 +16,8 @@
 #include <map>
 #include <thread>
 
-#include "access.h"
-#include "server_limits.h"
+#include "agent/server/access.h"
+#include "agent/server/server_limits.h"
 
 namespace profpack {
 namespace {

@@ -4,8 +4,8 @@
 #include <span>
 #include <stop_token>
 
-#include "http.h"
-#include "io.h"
+#include "agent/server/http.h"
+#include "collectors/base/io.h"
 
 namespace profpack {
 

@@ -4,8 +4,8 @@
 #include <array>
 #include <map>
 
-#include "routes.h"
-#include "text.h"
+#include "agent/server/routes.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {

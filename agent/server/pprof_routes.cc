@@ -4,15 +4,15 @@
 
 #include <algorithm>
 
-#include "bad_input.h"
-#include "gzip.h"
-#include "masking.h"
-#include "profile_encoder.h"
-#include "routes.h"
-#include "text_forms.h"
-#include "thread_text.h"
-#include "trace_encoder.h"
-#include "units.h"
+#include "agent/encoding/profile_encoder.h"
+#include "agent/encoding/thread_text.h"
+#include "agent/encoding/trace_encoder.h"
+#include "agent/formats/gzip.h"
+#include "agent/formats/text_forms.h"
+#include "agent/privacy/masking.h"
+#include "agent/server/routes.h"
+#include "collectors/base/bad_input.h"
+#include "collectors/base/units.h"
 
 namespace profpack {
 namespace {

@@ -1,8 +1,8 @@
-#include "reply_room.h"
+#include "agent/server/reply_room.h"
 
 #include <fmt/format.h>
 
-#include "server_limits.h"
+#include "agent/server/server_limits.h"
 
 namespace profpack {
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <mutex>
 
-#include "http.h"
+#include "agent/server/http.h"
 
 namespace profpack {
 

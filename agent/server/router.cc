@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <array>
 
-#include "access.h"
-#include "api.pb.h"
-#include "bad_input.h"
-#include "json.h"
-#include "routes.h"
-#include "text.h"
+#include "agent/formats/json.h"
+#include "agent/server/access.h"
+#include "agent/server/routes.h"
+#include "collectors/base/bad_input.h"
+#include "collectors/base/text.h"
+#include "proto/api.pb.h"
 
 namespace profpack {
 namespace {

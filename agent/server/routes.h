@@ -6,13 +6,13 @@
 #include <stop_token>
 #include <string_view>
 
-#include "capture_slots.h"
-#include "http.h"
-#include "metrics.h"
-#include "pipeline.h"
-#include "statsd.h"
-#include "symbol_cache.h"
-#include "targets.h"
+#include "agent/capture/pipeline.h"
+#include "agent/server/capture_slots.h"
+#include "agent/server/http.h"
+#include "agent/server/targets.h"
+#include "agent/telemetry/metrics.h"
+#include "agent/telemetry/statsd.h"
+#include "collectors/symbols/symbol_cache.h"
 
 namespace profpack {
 

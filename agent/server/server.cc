@@ -1,9 +1,9 @@
-#include "server.h"
+#include "agent/server/server.h"
 
 #include <fmt/format.h>
 #include <malloc.h>
 
-#include "http_server.h"
+#include "agent/server/http_server.h"
 
 namespace profpack {
 

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "listeners.h"
-#include "routes.h"
+#include "agent/net/listeners.h"
+#include "agent/server/routes.h"
 
 namespace profpack {
 

@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-#include "clock.h"
+#include "collectors/base/clock.h"
 
 namespace profpack::limits {
 

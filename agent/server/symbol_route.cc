@@ -1,9 +1,9 @@
 // /debug/pprof/symbol: how pprof names the addresses in a text profile.
 #include <fmt/format.h>
 
-#include "profile_encoder.h"
-#include "routes.h"
-#include "text.h"
+#include "agent/encoding/profile_encoder.h"
+#include "agent/server/routes.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {

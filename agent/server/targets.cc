@@ -1,9 +1,9 @@
-#include "targets.h"
+#include "agent/server/targets.h"
 
 #include <fmt/format.h>
 
-#include "access.h"
-#include "passed_over.h"
+#include "agent/server/access.h"
+#include "collectors/target/passed_over.h"
 
 namespace profpack {
 namespace {

@@ -5,9 +5,9 @@
 #include <mutex>
 #include <optional>
 
-#include "http.h"
-#include "process_search.h"
-#include "session.h"
+#include "agent/server/http.h"
+#include "collectors/feed/session.h"
+#include "collectors/target/process_search.h"
 
 namespace profpack {
 

@@ -1,12 +1,12 @@
-#include "connection.h"
+#include "agent/sidecar/connection.h"
 
 #include <poll.h>
 #include <sys/socket.h>
 
 #include <thread>
 
-#include "bad_input.h"
-#include "sidecar_protocol.h"
+#include "agent/library/sidecar_protocol.h"
+#include "collectors/base/bad_input.h"
 
 namespace profpack {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "io.h"
-#include "service.h"
+#include "agent/sidecar/service.h"
+#include "collectors/base/io.h"
 
 namespace profpack {
 

@@ -1,10 +1,10 @@
-#include "host_server.h"
+#include "agent/sidecar/host_server.h"
 
 #include <profpack/c_api.h>
 
 #include <array>
 
-#include "bad_input.h"
+#include "collectors/base/bad_input.h"
 
 namespace profpack {
 namespace {

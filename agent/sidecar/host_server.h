@@ -5,7 +5,7 @@
 #include <string>
 #include <thread>
 
-#include "server.h"
+#include "agent/server/server.h"
 
 namespace profpack {
 

@@ -1,12 +1,12 @@
-#include "naming_ahead.h"
+#include "agent/sidecar/naming_ahead.h"
 
 #include <algorithm>
 #include <array>
 #include <set>
 #include <thread>
 
-#include "pipeline.h"
-#include "symbolizer.h"
+#include "agent/capture/pipeline.h"
+#include "collectors/symbols/symbolizer.h"
 
 namespace profpack {
 namespace {

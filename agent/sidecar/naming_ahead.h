@@ -3,9 +3,9 @@
 #include <memory>
 #include <stop_token>
 
-#include "request.h"
-#include "session.h"
-#include "symbol_cache.h"
+#include "agent/capture/request.h"
+#include "collectors/feed/session.h"
+#include "collectors/symbols/symbol_cache.h"
 
 namespace profpack {
 

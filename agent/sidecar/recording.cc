@@ -1,4 +1,4 @@
-#include "recording.h"
+#include "agent/sidecar/recording.h"
 
 namespace profpack {
 

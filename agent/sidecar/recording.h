@@ -5,7 +5,7 @@
 #include <mutex>
 #include <stop_token>
 
-#include "pipeline.h"
+#include "agent/capture/pipeline.h"
 
 namespace profpack {
 

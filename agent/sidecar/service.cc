@@ -1,16 +1,16 @@
-#include "service.h"
+#include "agent/sidecar/service.h"
 
 #include <fmt/format.h>
 #include <malloc.h>
 
-#include "bad_input.h"
-#include "capture_contents.h"
-#include "gzip.h"
-#include "naming_ahead.h"
-#include "pack.h"
-#include "profile_encoder.h"
-#include "sidecar_protocol.h"
-#include "trace_encoder.h"
+#include "agent/capture/capture_contents.h"
+#include "agent/encoding/profile_encoder.h"
+#include "agent/encoding/trace_encoder.h"
+#include "agent/formats/gzip.h"
+#include "agent/library/sidecar_protocol.h"
+#include "agent/report/pack.h"
+#include "agent/sidecar/naming_ahead.h"
+#include "collectors/base/bad_input.h"
 
 namespace profpack {
 namespace {

@@ -11,9 +11,9 @@
 #include <string>
 #include <vector>
 
-#include "host_server.h"
-#include "recording.h"
-#include "routes.h"
+#include "agent/server/routes.h"
+#include "agent/sidecar/host_server.h"
+#include "agent/sidecar/recording.h"
 
 namespace profpack {
 

@@ -1,4 +1,4 @@
-#include "sidecar.h"
+#include "agent/sidecar/sidecar.h"
 
 #include <malloc.h>
 #include <poll.h>
@@ -10,10 +10,10 @@
 #include <csignal>
 #include <thread>
 
-#include "bad_input.h"
-#include "connection.h"
-#include "service.h"
-#include "sidecar_protocol.h"
+#include "agent/library/sidecar_protocol.h"
+#include "agent/sidecar/connection.h"
+#include "agent/sidecar/service.h"
+#include "collectors/base/bad_input.h"
 
 namespace profpack {
 namespace {

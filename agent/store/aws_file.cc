@@ -1,4 +1,4 @@
-#include "aws_file.h"
+#include "agent/store/aws_file.h"
 
 #include <fmt/format.h>
 #include <ini.h>
@@ -7,9 +7,8 @@
 #include <mutex>
 #include <stdexcept>
 
-#include "proc_text.h"
-#include "text.h"
-#include "units.h"
+#include "collectors/base/text.h"
+#include "collectors/base/units.h"
 
 namespace profpack {
 namespace {

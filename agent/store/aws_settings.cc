@@ -1,4 +1,4 @@
-#include "aws_settings.h"
+#include "agent/store/aws_settings.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -9,9 +9,9 @@
 #include <algorithm>
 #include <array>
 
-#include "aws_file.h"
-#include "io.h"
-#include "units.h"
+#include "agent/store/aws_file.h"
+#include "collectors/base/io.h"
+#include "collectors/base/units.h"
 
 namespace profpack {
 namespace {

@@ -1,4 +1,4 @@
-#include "bucket.h"
+#include "agent/store/bucket.h"
 
 #include <fmt/format.h>
 #include <nettle/base64.h>
@@ -7,9 +7,9 @@
 #include <algorithm>
 #include <array>
 
-#include "bad_input.h"
-#include "server_url.h"
-#include "store_reply.h"
+#include "agent/net/server_url.h"
+#include "agent/store/store_reply.h"
+#include "collectors/base/bad_input.h"
 
 namespace profpack {
 namespace {

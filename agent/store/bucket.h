@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "store_request.h"
+#include "agent/store/store_request.h"
 
 namespace profpack {
 

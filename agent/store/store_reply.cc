@@ -1,11 +1,11 @@
-#include "store_reply.h"
+#include "agent/store/store_reply.h"
 
 #include <algorithm>
 #include <pugixml.hpp>
 #include <stdexcept>
 
-#include "proc_text.h"
-#include "units.h"
+#include "collectors/base/text.h"
+#include "collectors/base/units.h"
 
 namespace profpack {
 namespace {

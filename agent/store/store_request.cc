@@ -1,4 +1,4 @@
-#include "store_request.h"
+#include "agent/store/store_request.h"
 
 #include <fmt/format.h>
 #include <strings.h>
@@ -8,11 +8,11 @@
 #include <random>
 #include <thread>
 
-#include "bundle.h"
-#include "exchange.h"
-#include "read_limits.h"
-#include "store_reply.h"
-#include "units.h"
+#include "agent/bundle/bundle.h"
+#include "agent/formats/read_limits.h"
+#include "agent/net/exchange.h"
+#include "agent/store/store_reply.h"
+#include "collectors/base/units.h"
 
 namespace profpack {
 namespace {

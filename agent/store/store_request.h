@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "aws_settings.h"
+#include "agent/store/aws_settings.h"
 
 namespace profpack {
 

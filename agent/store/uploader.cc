@@ -1,14 +1,14 @@
-#include "uploader.h"
+#include "agent/store/uploader.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "bad_input.h"
-#include "bundle.h"
-#include "gzip.h"
-#include "input_files.h"
-#include "server_url.h"
+#include "agent/bundle/bundle.h"
+#include "agent/bundle/input_files.h"
+#include "agent/formats/gzip.h"
+#include "agent/net/server_url.h"
+#include "collectors/base/bad_input.h"
 
 namespace profpack {
 namespace {

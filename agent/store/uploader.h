@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "bucket.h"
+#include "agent/store/bucket.h"
 
 namespace profpack {
 

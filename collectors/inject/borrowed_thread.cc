@@ -1,4 +1,4 @@
-#include "borrowed_thread.h"
+#include "collectors/inject/borrowed_thread.h"
 
 #include <cpuid.h>
 #include <elf.h>
@@ -10,9 +10,9 @@
 #include <cstring>
 #include <thread>
 
-#include "architecture.h"
-#include "safe_point.h"
-#include "thread_stop.h"
+#include "collectors/inject/safe_point.h"
+#include "collectors/linux/thread_stop.h"
+#include "collectors/unwind/architecture.h"
 
 namespace profpack {
 namespace {

@@ -11,9 +11,9 @@
 #include <cstdint>
 #include <optional>
 
-#include "errand.h"
-#include "process.h"
-#include "runtime.h"
+#include "collectors/inject/runtime.h"
+#include "collectors/linux/process.h"
+#include "collectors/region/errand.h"
 
 namespace profpack {
 

@@ -1,4 +1,4 @@
-#include "exports.h"
+#include "collectors/inject/exports.h"
 
 #include <cstring>
 

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "image.h"
+#include "collectors/code/image.h"
 
 namespace profpack {
 

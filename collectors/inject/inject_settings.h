@@ -1,6 +1,6 @@
 #pragma once
 
-#include "region_layout.h"
+#include "collectors/region/region_layout.h"
 
 namespace profpack {
 

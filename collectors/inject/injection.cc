@@ -1,6 +1,6 @@
-#include "injection.h"
+#include "collectors/inject/injection.h"
 
-#include "loading.h"
+#include "collectors/inject/loading.h"
 
 namespace profpack {
 namespace {

@@ -7,9 +7,9 @@
 #include <optional>
 #include <stop_token>
 
-#include "lease.h"
-#include "process_tree.h"
-#include "thread_stop.h"
+#include "collectors/inject/lease.h"
+#include "collectors/linux/thread_stop.h"
+#include "collectors/target/process_tree.h"
 
 namespace profpack {
 

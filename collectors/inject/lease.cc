@@ -1,4 +1,4 @@
-#include "lease.h"
+#include "collectors/inject/lease.h"
 
 #include <sys/file.h>
 

@@ -3,9 +3,9 @@
 
 #include <memory>
 
-#include "clock.h"
-#include "inject_settings.h"
-#include "probe_region.h"
+#include "collectors/base/clock.h"
+#include "collectors/inject/inject_settings.h"
+#include "collectors/link/probe_region.h"
 
 namespace profpack {
 

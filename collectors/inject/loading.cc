@@ -1,4 +1,4 @@
-#include "loading.h"
+#include "collectors/inject/loading.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -12,10 +12,10 @@
 #include <thread>
 #include <utility>
 
-#include "lease.h"
-#include "safe_point.h"
-#include "thread_reader.h"
-#include "workshop.h"
+#include "collectors/inject/lease.h"
+#include "collectors/inject/safe_point.h"
+#include "collectors/inject/workshop.h"
+#include "collectors/threads/thread_reader.h"
 
 namespace profpack {
 namespace {

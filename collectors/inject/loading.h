@@ -4,9 +4,9 @@
 #include <functional>
 #include <stop_token>
 
-#include "inject_settings.h"
-#include "process_tree.h"
-#include "thread_stop.h"
+#include "collectors/inject/inject_settings.h"
+#include "collectors/linux/thread_stop.h"
+#include "collectors/target/process_tree.h"
 
 namespace profpack {
 

@@ -1,5 +1,5 @@
 // On aarch64 no thread is ever stopped, so none can be borrowed.
-#include "loading.h"
+#include "collectors/inject/loading.h"
 
 namespace profpack {
 

@@ -1,4 +1,4 @@
-#include "probe_file.h"
+#include "collectors/inject/probe_file.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -7,8 +7,8 @@
 #include <cstring>
 #include <filesystem>
 
-#include "io.h"
-#include "region_layout.h"
+#include "collectors/base/io.h"
+#include "collectors/region/region_layout.h"
 
 namespace profpack {
 
@@ -19,7 +19,7 @@ std::string find_probe() {
   const fs::path installed =
       (folder / PROFPACK_PROBE_DIR / region::kProbeLibrary).lexically_normal();
   const fs::path built =
-      (folder / "../collectors/probe" / region::kProbeLibrary).lexically_normal();
+      (folder / "../collectors/in_target/probe" / region::kProbeLibrary).lexically_normal();
   for (const fs::path& path : {installed, built}) {
     if (access(path.c_str(), R_OK) == 0) return path;
   }

@@ -1,4 +1,4 @@
-#include "runtime.h"
+#include "collectors/inject/runtime.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -7,8 +7,8 @@
 #include <cstring>
 #include <map>
 
-#include "exports.h"
-#include "obstacle.h"
+#include "collectors/base/obstacle.h"
+#include "collectors/inject/exports.h"
 
 namespace profpack {
 namespace {

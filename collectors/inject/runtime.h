@@ -5,10 +5,10 @@
 #include <set>
 #include <vector>
 
-#include "address_space.h"
-#include "errand.h"
-#include "image.h"
-#include "process.h"
+#include "collectors/code/address_space.h"
+#include "collectors/code/image.h"
+#include "collectors/linux/process.h"
+#include "collectors/region/errand.h"
 
 namespace profpack {
 

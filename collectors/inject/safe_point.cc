@@ -1,4 +1,4 @@
-#include "safe_point.h"
+#include "collectors/inject/safe_point.h"
 
 #include <linux/futex.h>
 #include <sys/socket.h>

@@ -3,9 +3,9 @@
 
 #include <cstdint>
 
-#include "proc_text.h"
-#include "runtime.h"
-#include "stack.h"
+#include "collectors/inject/runtime.h"
+#include "collectors/linux/proc_text.h"
+#include "collectors/model/stack.h"
 
 namespace profpack {
 

@@ -1,4 +1,4 @@
-#include "workshop.h"
+#include "collectors/inject/workshop.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -9,9 +9,9 @@
 #include <random>
 #include <thread>
 
-#include "loader_code.h"
-#include "obstacle.h"
-#include "probe_file.h"
+#include "collectors/base/obstacle.h"
+#include "collectors/inject/loader_code.h"
+#include "collectors/inject/probe_file.h"
 
 namespace profpack {
 namespace {

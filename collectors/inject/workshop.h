@@ -4,9 +4,9 @@
 #include <optional>
 #include <string>
 
-#include "borrowed_thread.h"
-#include "errand.h"
-#include "inject_settings.h"
+#include "collectors/inject/borrowed_thread.h"
+#include "collectors/inject/inject_settings.h"
+#include "collectors/region/errand.h"
 
 namespace profpack {
 

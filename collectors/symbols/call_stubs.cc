@@ -1,4 +1,4 @@
-#include "call_stubs.h"
+#include "collectors/symbols/call_stubs.h"
 
 #include <cstring>
 #include <optional>

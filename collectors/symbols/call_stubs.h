@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "elf_file.h"
+#include "collectors/symbols/elf_file.h"
 
 namespace profpack {
 

@@ -1,11 +1,11 @@
-#include "debug_files.h"
+#include "collectors/symbols/debug_files.h"
 
 #include <elfutils/libdwelf.h>
 #include <zlib.h>
 
 #include <algorithm>
 
-#include "elf_summary.h"
+#include "collectors/symbols/elf_summary.h"
 
 namespace profpack {
 namespace {

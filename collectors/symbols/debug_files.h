@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "elf_file.h"
-#include "module_symbols.h"
+#include "collectors/symbols/elf_file.h"
+#include "collectors/symbols/module_symbols.h"
 
 namespace profpack {
 

@@ -1,4 +1,4 @@
-#include "debug_info.h"
+#include "collectors/symbols/debug_info.h"
 
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
@@ -9,8 +9,8 @@
 #include <new>
 #include <optional>
 
-#include "demangle.h"
-#include "unpacked_dwarf.h"
+#include "collectors/symbols/demangle.h"
+#include "collectors/symbols/unpacked_dwarf.h"
 
 namespace profpack {
 namespace {

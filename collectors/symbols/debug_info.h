@@ -8,10 +8,10 @@
 #include <string_view>
 #include <vector>
 
-#include "debug_files.h"
-#include "elf_file.h"
-#include "module_symbols.h"
-#include "range_index.h"
+#include "collectors/symbols/debug_files.h"
+#include "collectors/symbols/elf_file.h"
+#include "collectors/symbols/module_symbols.h"
+#include "collectors/symbols/range_index.h"
 
 namespace profpack {
 

@@ -1,4 +1,4 @@
-#include "demangle.h"
+#include "collectors/symbols/demangle.h"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include "elf_file.h"
+#include "collectors/symbols/elf_file.h"
 
 #include <elfutils/libdwelf.h>
 #include <fmt/format.h>

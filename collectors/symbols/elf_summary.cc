@@ -1,8 +1,8 @@
-#include "elf_summary.h"
+#include "collectors/symbols/elf_summary.h"
 
 #include <fmt/format.h>
 
-#include "elf_file.h"
+#include "collectors/symbols/elf_file.h"
 
 namespace profpack {
 namespace {

@@ -1,11 +1,11 @@
-#include "kernel_symbols.h"
+#include "collectors/symbols/kernel_symbols.h"
 
 #include <algorithm>
 #include <charconv>
 #include <fstream>
 #include <string_view>
 
-#include "demangle.h"
+#include "collectors/symbols/demangle.h"
 
 namespace profpack {
 

@@ -1,13 +1,13 @@
-#include "module_symbols.h"
+#include "collectors/symbols/module_symbols.h"
 
 #include <array>
 #include <new>
 
-#include "debug_files.h"
-#include "debug_info.h"
-#include "demangle.h"
-#include "elf_file.h"
-#include "symbol_table.h"
+#include "collectors/symbols/debug_files.h"
+#include "collectors/symbols/debug_info.h"
+#include "collectors/symbols/demangle.h"
+#include "collectors/symbols/elf_file.h"
+#include "collectors/symbols/symbol_table.h"
 
 namespace profpack {
 

@@ -1,4 +1,4 @@
-#include "perf_map.h"
+#include "collectors/symbols/perf_map.h"
 
 #include <charconv>
 

@@ -1,8 +1,8 @@
-#include "symbol_table.h"
+#include "collectors/symbols/symbol_table.h"
 
 #include <tuple>
 
-#include "call_stubs.h"
+#include "collectors/symbols/call_stubs.h"
 
 namespace profpack {
 namespace {

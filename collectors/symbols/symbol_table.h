@@ -4,8 +4,8 @@
 #include <span>
 #include <string_view>
 
-#include "elf_file.h"
-#include "range_index.h"
+#include "collectors/symbols/elf_file.h"
+#include "collectors/symbols/range_index.h"
 
 namespace profpack {
 

@@ -1,4 +1,4 @@
-#include "unpacked_dwarf.h"
+#include "collectors/symbols/unpacked_dwarf.h"
 
 #include <libdeflate.h>
 #include <zstd.h>

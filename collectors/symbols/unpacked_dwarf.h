@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "elf_file.h"
+#include "collectors/symbols/elf_file.h"
 
 namespace profpack {
 

@@ -1,8 +1,8 @@
-#include "eh_frame.h"
+#include "collectors/unwind/eh_frame.h"
 
 #include <array>
 
-#include "architecture.h"
+#include "collectors/unwind/architecture.h"
 
 namespace profpack::unwind {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "memory_view.h"
+#include "collectors/unwind/memory_view.h"
 
 namespace profpack::unwind {
 

@@ -1,4 +1,4 @@
-#include "expression.h"
+#include "collectors/unwind/expression.h"
 
 #include <array>
 

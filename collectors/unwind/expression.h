@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "memory_view.h"
-#include "registers.h"
+#include "collectors/unwind/memory_view.h"
+#include "collectors/unwind/registers.h"
 
 namespace profpack::unwind {
 

@@ -7,4 +7,3 @@ unwind_lib = static_library(
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,
 )
-unwind_dep = declare_dependency(link_with: unwind_lib, include_directories: '.')

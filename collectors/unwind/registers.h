@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "architecture.h"
+#include "collectors/unwind/architecture.h"
 
 namespace profpack::unwind {
 

@@ -1,4 +1,4 @@
-#include "row.h"
+#include "collectors/unwind/row.h"
 
 #include <utility>
 

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "eh_frame.h"
-#include "registers.h"
+#include "collectors/unwind/eh_frame.h"
+#include "collectors/unwind/registers.h"
 
 namespace profpack::unwind {
 

@@ -1,4 +1,4 @@
-#include "segments.h"
+#include "collectors/unwind/segments.h"
 
 #include <array>
 

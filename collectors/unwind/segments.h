@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <span>
 
-#include "memory_view.h"
+#include "collectors/unwind/memory_view.h"
 
 namespace profpack::unwind {
 

@@ -1,6 +1,6 @@
-#include "step.h"
+#include "collectors/unwind/step.h"
 
-#include "expression.h"
+#include "collectors/unwind/expression.h"
 
 namespace profpack::unwind {
 namespace {

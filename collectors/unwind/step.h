@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <optional>
 
-#include "memory_view.h"
-#include "registers.h"
-#include "row.h"
+#include "collectors/unwind/memory_view.h"
+#include "collectors/unwind/registers.h"
+#include "collectors/unwind/row.h"
 
 namespace profpack::unwind {
 

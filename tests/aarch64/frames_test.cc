@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "stack_walker.h"
+#include "collectors/stacks/stack_walker.h"
 #include "testing.h"
 
 namespace profpack::test {

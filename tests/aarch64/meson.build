@@ -16,11 +16,11 @@ endforeach
 executable(
   'emulated-tests',
   '../support/child.cc', '../support/main.cc', '../support/opened_bundle.cc', '../support/testing.cc',
-  '../contention_test.cc', '../heap_test.cc', '../probe_test.cc', '../unwind_test.cc',
-  'frames_test.cc',
+  '../profiles/contention_test.cc', '../profiles/heap_test.cc', '../profiles/probe_test.cc',
+  '../unit/unwind_test.cc', 'frames_test.cc',
   include_directories: '../support',
   link_with: stage_lib,
   cpp_args: '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS',
-  dependencies: [proto_dep, process_dep, dependency('libarchive'), dependency('nettle')],
+  dependencies: [agent_dep, dependency('libarchive'), dependency('nettle')],
   build_by_default: false,
 )

@@ -1,6 +1,6 @@
+#include "agent/formats/json.h"
 #include "fixtures.h"
-#include "json.h"
-#include "views.pb.h"
+#include "proto/views.pb.h"
 
 namespace profpack::test::analysis {
 namespace {

@@ -5,7 +5,7 @@
 #include <fstream>
 #include <map>
 
-#include "profile_builder.h"
+#include "agent/formats/profile_builder.h"
 
 namespace profpack::test::analysis {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "profile_shape.h"
+#include "collectors/model/profile_shape.h"
 #include "testing.h"
 
 namespace profpack::test::analysis {

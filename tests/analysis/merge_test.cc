@@ -1,6 +1,6 @@
+#include "agent/formats/json.h"
 #include "fixtures.h"
-#include "json.h"
-#include "manifest.pb.h"
+#include "proto/manifest.pb.h"
 
 namespace profpack::test::analysis {
 namespace {

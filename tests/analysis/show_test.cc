@@ -1,7 +1,7 @@
+#include "agent/formats/json.h"
 #include "fixtures.h"
-#include "json.h"
-#include "manifest.pb.h"
-#include "views.pb.h"
+#include "proto/manifest.pb.h"
+#include "proto/views.pb.h"
 
 namespace profpack::test::analysis {
 namespace {

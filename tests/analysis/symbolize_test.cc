@@ -2,10 +2,10 @@
 
 #include <set>
 
+#include "agent/formats/json.h"
 #include "fixtures.h"
-#include "json.h"
-#include "manifest.pb.h"
-#include "trace.pb.h"
+#include "proto/manifest.pb.h"
+#include "proto/trace.pb.h"
 
 namespace profpack::test::analysis {
 namespace {

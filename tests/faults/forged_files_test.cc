@@ -9,8 +9,8 @@
 #include <cstring>
 #include <thread>
 
-#include "module_symbols.h"
-#include "process.h"
+#include "collectors/linux/process.h"
+#include "collectors/symbols/module_symbols.h"
 #include "repeats.h"
 #include "ways.h"
 

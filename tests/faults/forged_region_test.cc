@@ -1,6 +1,6 @@
 #include <set>
 
-#include "probe_region.h"
+#include "collectors/link/probe_region.h"
 #include "repeats.h"
 #include "ways.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine_link.h"
+#include "collectors/link/engine_link.h"
 #include "repeats.h"
 #include "ways.h"
 

@@ -3,6 +3,6 @@ test_sources += files('dying_target_test.cc', 'forged_files_test.cc', 'forged_re
 
 foreach name : ['steady', 'unruly']
   executable(name, name + '.cc', cpp_args: usual_args, include_directories: '../targets',
-             dependencies: [threads_dep, region_layout_dep])
+             dependencies: threads_dep)
 endforeach
 shared_module('spinner', 'spinner.cc', name_prefix: '', cpp_args: usual_args)

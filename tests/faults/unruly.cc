@@ -12,7 +12,7 @@
 #include <random>
 #include <thread>
 
-#include "region_layout.h"
+#include "collectors/region/region_layout.h"
 #include "target.h"
 
 using namespace profpack::region;

@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "clock.h"
+#include "collectors/base/clock.h"
 #include "testing.h"
 
 namespace profpack::test::faults {

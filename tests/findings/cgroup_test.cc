@@ -4,7 +4,7 @@
 #include <fstream>
 #include <thread>
 
-#include "clock.h"
+#include "collectors/base/clock.h"
 #include "found.h"
 
 namespace profpack::test {

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "json.h"
-#include "manifest.pb.h"
+#include "agent/formats/json.h"
+#include "proto/manifest.pb.h"
 #include "testing.h"
 
 namespace profpack::test {

@@ -1,4 +1,4 @@
-#include "clock.h"
+#include "collectors/base/clock.h"
 #include "found.h"
 
 namespace profpack::test {

@@ -1,5 +1,5 @@
+#include "collectors/linux/process.h"
 #include "found.h"
-#include "process.h"
 
 namespace profpack::test {
 namespace {

@@ -1,10 +1,10 @@
 #include <fmt/format.h>
 
 #include "agent.h"
-#include "anonymize.h"
+#include "agent/privacy/anonymize.h"
+#include "agent/privacy/masking.h"
+#include "agent/privacy/pseudonyms.h"
 #include "found.h"
-#include "masking.h"
-#include "pseudonyms.h"
 
 namespace profpack::test {
 namespace {

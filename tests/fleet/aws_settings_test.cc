@@ -1,8 +1,8 @@
 // Where the AWS variables and files send a bundle.
 #include <fmt/format.h>
 
-#include "../schedule/unattended.h"
 #include "fixtures.h"
+#include "tests/schedule/unattended.h"
 
 namespace profpack::test::fleet {
 namespace {

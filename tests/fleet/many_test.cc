@@ -3,12 +3,12 @@
 
 #include <random>
 
-#include "../analysis/fixtures.h"
-#include "../schedule/unattended.h"
+#include "agent/bundle/reader.h"
+#include "agent/report/pack.h"
 #include "fixtures.h"
-#include "pack.h"
-#include "reader.h"
 #include "repeats.h"
+#include "tests/analysis/fixtures.h"
+#include "tests/schedule/unattended.h"
 
 namespace profpack::test::fleet {
 namespace {

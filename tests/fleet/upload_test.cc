@@ -2,9 +2,9 @@
 
 #include <set>
 
-#include "../schedule/unattended.h"
-#include "bundle.h"
+#include "agent/bundle/bundle.h"
 #include "fixtures.h"
+#include "tests/schedule/unattended.h"
 
 namespace profpack::test::fleet {
 namespace {

@@ -1,8 +1,8 @@
 // Token files, pidfiles and the file of --upload-from, as people type and save them.
 #include <fmt/format.h>
 
-#include "../schedule/unattended.h"
 #include "fixtures.h"
+#include "tests/schedule/unattended.h"
 
 namespace profpack::test::fleet {
 namespace {

@@ -1,10 +1,10 @@
 // A whole input of `show`: read, drawn as a summary and a page, packed, and read again.
 #include <fmt/format.h>
 
+#include "agent/bundle/own_bundle.h"
+#include "agent/bundle/reader.h"
+#include "agent/report/pack.h"
 #include "canonical.h"
-#include "own_bundle.h"
-#include "pack.h"
-#include "reader.h"
 
 namespace profpack::fuzz {
 namespace {

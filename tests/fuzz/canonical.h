@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "agent/formats/profile_decoder.h"
+#include "collectors/base/text.h"
 #include "fuzz_target.h"
-#include "profile_decoder.h"
-#include "text.h"
 
 namespace profpack::fuzz {
 

@@ -1,7 +1,7 @@
 // A mapped file, as the agent reads it to unwind: headers, notes, tables, Go's table, and code.
-#include "frame_size.h"
+#include "collectors/code/frame_size.h"
+#include "collectors/code/image.h"
 #include "fuzz_target.h"
-#include "image.h"
 
 namespace profpack::fuzz {
 

@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "io.h"
+#include "collectors/base/io.h"
 
 // Defines fuzz_NAME, with the signature that libFuzzer calls.
 #define FUZZ_TARGET(name, input)                                           \

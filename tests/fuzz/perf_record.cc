@@ -1,6 +1,6 @@
 // One record from the ring of a perf event.
+#include "collectors/linux/perf_event.h"
 #include "fuzz_target.h"
-#include "perf_event.h"
 
 namespace profpack::fuzz {
 

@@ -1,8 +1,8 @@
 // The text of /proc, and of a JIT compiler's perf map.
-#include "proc_text.h"
+#include "collectors/linux/proc_text.h"
 
+#include "collectors/symbols/perf_map.h"
 #include "fuzz_target.h"
-#include "perf_map.h"
 
 namespace profpack::fuzz {
 namespace {

@@ -1,8 +1,8 @@
 // One profile, in any form: pprof's message, Go's text, and gperftools' text and binary.
+#include "agent/bundle/foreign_frames.h"
+#include "agent/bundle/profile_parser.h"
+#include "agent/report/stacks.h"
 #include "canonical.h"
-#include "foreign_frames.h"
-#include "profile_parser.h"
-#include "stacks.h"
 
 namespace profpack::fuzz {
 

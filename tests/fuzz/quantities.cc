@@ -1,8 +1,8 @@
 // What people type: durations, sizes, counts, percentages and triggers.
-#include "bad_input.h"
+#include "agent/schedule/trigger.h"
+#include "collectors/base/bad_input.h"
+#include "collectors/base/units.h"
 #include "fuzz_target.h"
-#include "trigger.h"
-#include "units.h"
 
 namespace profpack::fuzz {
 namespace {

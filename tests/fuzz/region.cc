@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "collectors/link/probe_ring.h"
+#include "collectors/link/probe_snapshot.h"
 #include "fuzz_target.h"
-#include "probe_ring.h"
-#include "probe_snapshot.h"
 
 namespace profpack::fuzz {
 namespace {

@@ -1,6 +1,6 @@
 // .eh_frame_hdr and .eh_frame, as the probe reads them. The input is the stack as well.
+#include "collectors/unwind/step.h"
 #include "fuzz_target.h"
-#include "step.h"
 
 namespace profpack::fuzz {
 namespace {

@@ -6,11 +6,11 @@
 #include <regex>
 #include <sstream>
 
-#include "../findings/found.h"
 #include "agent.h"
-#include "process.h"
+#include "collectors/linux/process.h"
 #include "repeats.h"
 #include "testing.h"
+#include "tests/findings/found.h"
 
 namespace profpack::test {
 namespace {

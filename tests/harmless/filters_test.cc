@@ -7,10 +7,10 @@
 #include <set>
 #include <sstream>
 
+#include "collectors/base/units.h"
+#include "collectors/linux/process.h"
 #include "comparison.h"
-#include "process.h"
 #include "repeats.h"
-#include "units.h"
 
 namespace profpack::test {
 namespace {

@@ -16,7 +16,6 @@ scenes = static_library(
   'scenes/threads.cc', 'scenes/fibers.cc', 'scenes/signal_stacks.cc', 'scenes/sleeps.cc',
   include_directories: ['../support', '../targets'],
   override_options: ['optimization=0'],
-  dependencies: region_layout_dep,
 )
 neighbour_args = ['-D_GNU_SOURCE', '-fno-builtin']
 

@@ -5,11 +5,11 @@
 #include <cmath>
 
 #include "agent.h"
-#include "clock_marks.h"
+#include "collectors/linux/process.h"
+#include "collectors/linux/thread_stop.h"
+#include "collectors/region/clock_marks.h"
 #include "comparison.h"
-#include "process.h"
 #include "repeats.h"
-#include "thread_stop.h"
 
 namespace profpack::test {
 namespace {

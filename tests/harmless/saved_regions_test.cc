@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <fstream>
 
-#include "clock_marks.h"
+#include "collectors/region/clock_marks.h"
+#include "collectors/region/engine_layout.h"
+#include "collectors/region/region_layout.h"
 #include "comparison.h"
-#include "engine_layout.h"
-#include "region_layout.h"
 
 namespace profpack::region {
 namespace {

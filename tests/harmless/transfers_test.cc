@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "agent.h"
-#include "process.h"
+#include "collectors/linux/process.h"
 #include "repeats.h"
 #include "testing.h"
 

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "probe_region.h"
+#include "collectors/link/probe_region.h"
 
 namespace profpack::test::inject {
 

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <random>
 
-#include "clock.h"
+#include "collectors/base/clock.h"
+#include "collectors/linux/process.h"
 #include "fixtures.h"
-#include "process.h"
 #include "repeats.h"
 
 namespace profpack::test::inject {

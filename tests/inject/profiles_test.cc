@@ -1,7 +1,7 @@
 // What an injected probe yields, and for how long.
 #include "agent.h"
+#include "collectors/inject/lease.h"
 #include "fixtures.h"
-#include "lease.h"
 #include "shell.h"
 
 namespace profpack::test::inject {

@@ -1,7 +1,7 @@
 #include <sys/ptrace.h>
 
+#include "collectors/linux/process.h"
 #include "fixtures.h"
-#include "process.h"
 #include "shell.h"
 
 namespace profpack::test::inject {

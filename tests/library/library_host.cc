@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "process.h"
-#include "trace.pb.h"
+#include "collectors/linux/process.h"
+#include "proto/trace.pb.h"
 
 namespace profpack::test {
 

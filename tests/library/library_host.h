@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "clock.h"
+#include "collectors/base/clock.h"
 #include "testing.h"
 
 namespace profpack::test {

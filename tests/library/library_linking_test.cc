@@ -61,7 +61,7 @@ void build_with_subproject() {
     return;
   }
   for (const fs::path& library :
-       {fs::path{"collectors/probe/libprofpack-probe.so"},
+       {fs::path{"collectors/in_target/probe/libprofpack-probe.so"},
         "agent/library" / fs::read_symlink(build_folder() / "agent/library/libprofpack.so.0")}) {
     fs::copy_file(build_folder() / library, "build/subprojects/profpack" / library);
   }

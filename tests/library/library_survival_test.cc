@@ -5,8 +5,8 @@
 #include <sys/un.h>
 
 #include "agent.h"
+#include "collectors/linux/process.h"
 #include "library_host.h"
-#include "process.h"
 
 namespace profpack::test {
 namespace {

@@ -1,5 +1,5 @@
 // Real programs give the same output and exit status with everything sampled, under captures.
-#include "process.h"
+#include "collectors/linux/process.h"
 #include "repeats.h"
 #include "shell.h"
 

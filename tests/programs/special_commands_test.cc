@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "proc_text.h"
+#include "collectors/base/text.h"
 #include "repeats.h"
 #include "shell.h"
 

@@ -1,8 +1,8 @@
 // The laws of merge and diff.
 #include <set>
 
-#include "diff.h"
-#include "merger.h"
+#include "agent/analysis/diff.h"
+#include "agent/analysis/merger.h"
 #include "random_profile.h"
 #include "repeats.h"
 #include "testing.h"

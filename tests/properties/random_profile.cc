@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "foreign_frames.h"
-#include "stacks.h"
-#include "text.h"
+#include "agent/bundle/foreign_frames.h"
+#include "agent/report/stacks.h"
+#include "collectors/base/text.h"
 
 namespace profpack::test::properties {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "input.h"
-#include "profile_builder.h"
+#include "agent/analysis/input.h"
+#include "agent/formats/profile_builder.h"
 
 namespace profpack::test::properties {
 

@@ -1,12 +1,12 @@
 #include <fstream>
 
-#include "gzip.h"
-#include "pack.h"
-#include "profile_parser.h"
+#include "agent/bundle/profile_parser.h"
+#include "agent/formats/gzip.h"
+#include "agent/formats/text_forms.h"
+#include "agent/report/pack.h"
 #include "random_profile.h"
 #include "repeats.h"
 #include "testing.h"
-#include "text_forms.h"
 
 namespace profpack::test::properties {
 namespace {

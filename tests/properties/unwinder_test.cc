@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <random>
 
-#include "image.h"
+#include "collectors/code/image.h"
+#include "collectors/unwind/step.h"
 #include "repeats.h"
-#include "step.h"
 #include "testing.h"
 
 namespace profpack::test {

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "pack.h"
+#include "agent/report/pack.h"
 #include "servers.h"
 
 namespace profpack::test {

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "gzip.h"
+#include "agent/formats/gzip.h"
 #include "servers.h"
 
 namespace profpack::test {

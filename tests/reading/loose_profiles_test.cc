@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
-#include "gzip.h"
-#include "profile_totals.h"
+#include "agent/formats/gzip.h"
+#include "agent/formats/profile_totals.h"
 #include "servers.h"
 
 namespace profpack::test {

@@ -7,7 +7,7 @@
 #include <sstream>
 
 #include "agent.h"
-#include "profile_totals.h"
+#include "agent/formats/profile_totals.h"
 
 namespace profpack::test {
 namespace {

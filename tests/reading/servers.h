@@ -1,8 +1,8 @@
 // Real programs that write profiles, and ways to look at what was read from them.
 #pragma once
 
-#include "profile_builder.h"
-#include "reader.h"
+#include "agent/bundle/reader.h"
+#include "agent/formats/profile_builder.h"
 #include "shell.h"
 #include "testing.h"
 

@@ -2,10 +2,10 @@
 
 #include <future>
 
-#include "bad_input.h"
-#include "json.h"
+#include "agent/formats/json.h"
+#include "agent/remote/url_target.h"
+#include "collectors/base/bad_input.h"
 #include "servers.h"
-#include "url_target.h"
 
 namespace profpack::test {
 namespace {

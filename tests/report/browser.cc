@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "json.h"
+#include "agent/formats/json.h"
 
 namespace profpack::test {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "json.h"
-#include "proc_text.h"
-#include "profile_builder.h"
+#include "agent/formats/json.h"
+#include "agent/formats/profile_builder.h"
+#include "collectors/base/text.h"
 
 namespace profpack::test {
 namespace {

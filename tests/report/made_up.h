@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "contents.h"
-#include "profile_shape.h"
+#include "agent/bundle/contents.h"
+#include "collectors/model/profile_shape.h"
 
 namespace profpack::test {
 

@@ -3,11 +3,11 @@
 
 #include <random>
 
+#include "agent/report/facts.h"
+#include "agent/report/html.h"
+#include "agent/report/page_data.h"
 #include "browser.h"
-#include "facts.h"
-#include "html.h"
 #include "made_up.h"
-#include "page_data.h"
 #include "repeats.h"
 #include "testing.h"
 

@@ -1,8 +1,8 @@
-#include "stacks.h"
+#include "agent/report/stacks.h"
 
-#include "json.h"
+#include "agent/formats/json.h"
+#include "agent/report/short_name.h"
 #include "made_up.h"
-#include "short_name.h"
 #include "testing.h"
 
 namespace profpack::test {

@@ -1,10 +1,10 @@
-#include "summary.h"
+#include "agent/report/summary.h"
 
 #include <algorithm>
 #include <sstream>
 
+#include "agent/report/pack.h"
 #include "made_up.h"
-#include "pack.h"
 #include "testing.h"
 
 namespace profpack::test {

@@ -1,5 +1,5 @@
 # Meson's own b_sanitize would reach the programs that the tests profile, and those need their
-# ordinary malloc. This dependency reaches only what uses proto/, process/, symbols/ or manual/.
+# ordinary malloc. This dependency reaches only the agent and its collectors.
 sanitizer_options = static_library(
   'sanitizer-options', 'options.cc',
   cpp_args: '-DPROFPACK_SANITIZER_LOG="@0@"'.format(get_option('sanitizer_log')),

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "process.h"
+#include "collectors/linux/process.h"
 #include "unattended.h"
 
 namespace profpack::test {

@@ -1,5 +1,5 @@
 // Captures that yield no profile at all.
-#include "../reading/servers.h"
+#include "tests/reading/servers.h"
 #include "unattended.h"
 
 namespace profpack::test {

@@ -4,7 +4,7 @@
 #include <random>
 #include <thread>
 
-#include "clock.h"
+#include "collectors/base/clock.h"
 #include "unattended.h"
 
 namespace profpack::test {

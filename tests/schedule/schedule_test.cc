@@ -1,4 +1,4 @@
-#include "schedule.h"
+#include "agent/schedule/schedule.h"
 
 #include "unattended.h"
 

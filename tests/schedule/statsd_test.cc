@@ -5,7 +5,7 @@
 #include <array>
 #include <cstring>
 
-#include "listeners.h"
+#include "agent/net/listeners.h"
 #include "unattended.h"
 
 namespace profpack::test {

@@ -4,8 +4,8 @@
 
 #include <fstream>
 
-#include "gzip.h"
-#include "json.h"
+#include "agent/formats/gzip.h"
+#include "agent/formats/json.h"
 
 namespace profpack::test {
 

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "agent.h"
-#include "manifest.pb.h"
+#include "proto/manifest.pb.h"
 
 namespace profpack::test {
 

@@ -4,8 +4,8 @@
 
 #include <array>
 
-#include "proc_text.h"
-#include "process.h"
+#include "collectors/base/text.h"
+#include "collectors/linux/process.h"
 
 namespace profpack::test {
 

@@ -17,7 +17,7 @@
 #include <sstream>
 #include <thread>
 
-#include "clock.h"
+#include "collectors/base/clock.h"
 
 namespace profpack::test {
 namespace {

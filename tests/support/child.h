@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "io.h"
+#include "collectors/base/io.h"
 
 namespace profpack::test {
 

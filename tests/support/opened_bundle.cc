@@ -12,9 +12,9 @@
 #include <array>
 #include <memory>
 
-#include "io.h"
-#include "manifest.pb.h"
-#include "profile.pb.h"
+#include "collectors/base/io.h"
+#include "proto/manifest.pb.h"
+#include "proto/profile.pb.h"
 
 namespace profpack::test {
 namespace {

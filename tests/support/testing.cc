@@ -11,7 +11,7 @@
 #include <map>
 #include <sstream>
 
-#include "process.h"
+#include "collectors/linux/process.h"
 
 namespace profpack::test {
 

@@ -8,8 +8,8 @@
 #include <thread>
 
 #include "agent.h"
+#include "agent/server/server_limits.h"
 #include "repeats.h"
-#include "server_limits.h"
 #include "shell.h"
 #include "sources.h"
 

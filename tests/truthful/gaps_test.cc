@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "clock.h"
+#include "collectors/base/clock.h"
 #include "repeats.h"
 #include "sources.h"
 

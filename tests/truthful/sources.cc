@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "process.h"
+#include "collectors/linux/process.h"
 #include "repeats.h"
 
 namespace profpack::test {

@@ -3,7 +3,7 @@
 #include <random>
 #include <thread>
 
-#include "process.h"
+#include "collectors/linux/process.h"
 #include "repeats.h"
 #include "sources.h"
 

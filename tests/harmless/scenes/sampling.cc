@@ -6,7 +6,7 @@
 #include <fstream>
 #include <vector>
 
-#include "clock_marks.h"
+#include "collectors/region/clock_marks.h"
 #include "scene.h"
 
 namespace region = profpack::region;

@@ -4,7 +4,7 @@
 
 #include <thread>
 
-#include "region_layout.h"
+#include "collectors/region/region_layout.h"
 
 profpack::region::Header* own_region();
 

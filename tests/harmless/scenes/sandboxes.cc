@@ -12,7 +12,7 @@
 #include <span>
 #include <vector>
 
-#include "direct_call.h"
+#include "collectors/region/direct_call.h"
 #include "sampling.h"
 #include "scene.h"
 

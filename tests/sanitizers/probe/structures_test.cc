@@ -11,12 +11,12 @@
 #include <thread>
 #include <vector>
 
-#include "live_blocks.h"
-#include "loaded_modules.h"
-#include "lock_debt.h"
-#include "lock_trace.h"
-#include "rings.h"
-#include "sites.h"
+#include "collectors/in_target/probe/live_blocks.h"
+#include "collectors/in_target/probe/loaded_modules.h"
+#include "collectors/in_target/probe/lock_debt.h"
+#include "collectors/in_target/probe/lock_trace.h"
+#include "collectors/in_target/probe/rings.h"
+#include "collectors/in_target/probe/sites.h"
 
 namespace profpack::probe {
 namespace {

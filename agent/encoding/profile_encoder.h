@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+
+#include "agent/formats/profile_builder.h"
+#include "collectors/model/raw_profile.h"
+#include "collectors/symbols/symbolizer.h"
+
+namespace profpack {
+
+struct EncodedProfile {
+  pprof::Profile message;
+  std::vector<std::int64_t> function_offsets;  // for the text forms
+  // Shares, by the first value, of the stacks that reach their thread's first frame and of the
+  // frames that have a name. Made-up stacks count for neither; with no others, both are empty.
+  std::optional<double> rooted;
+  std::optional<double> named;
+};
+
+// Names every frame, so that the profile opens without the binaries. The probe's own are left out.
+EncodedProfile encode_profile(const RawProfile& raw, Symbolizer& symbolizer);
+
+// The same names for text and traces: leaf first, and fit to print.
+std::vector<SourceFrame> readable_frames(const Stack& stack, Symbolizer& symbolizer);
+
+// Of a frame that these call "module+0xoffset", for want of a name; empty for any other.
+std::optional<std::string_view> module_of_unnamed(std::string_view frame);
+
+// As a manifest has it: to four places, and rounded down so that 1 means all.
+double rounded_share(double part, double whole);
+
+// The name of the made-up frame that profiles put at this address, if there is one.
+std::string_view made_up_frame_at(std::uint64_t address);
+
+}  // namespace profpack

@@ -1,0 +1,75 @@
+#include "agent/findings/finding.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "collectors/base/text.h"
+
+namespace profpack {
+namespace {
+
+constexpr std::size_t kMostFramesShown = 32;
+
+// Within one severity, causes come before their effects.
+constexpr std::array<std::string_view, 20> kKinds{
+    "odd_host",        "deadlock",        "abandoned_lock",      "stopped",
+    "stuck_in_kernel", "memory_limit",    "descriptor_limit",    "thread_limit",
+    "spinning_thread", "threads_growing", "descriptors_growing", "cpu_throttled",
+    "held_lock",       "busy_loop",       "heap_growth",         "memory_growth",
+    "lock_contention", "hot_path",        "heap_sites",          "many_threads"};
+
+}  // namespace
+
+StackLines lines_of(std::span<const SourceFrame> frames) {
+  StackLines lines;
+  lines.reserve(frames.size());
+  for (const SourceFrame& frame : frames) {
+    lines.push_back(frame.file.empty() ? frame.name
+                                       : fmt::format("{} ({}:{})", frame.name,
+                                                     file_name_of(frame.file), frame.line));
+  }
+  return lines;
+}
+
+manifest::Finding& add_finding(manifest::Manifest& manifest, std::string_view kind,
+                               Severity severity, std::string_view text) {
+  manifest::Finding& finding = *manifest.add_findings();
+  finding.set_kind(std::string{kind});
+  finding.set_severity(std::string{name_of(severity)});
+  finding.set_text(printable(text));
+  return finding;
+}
+
+void add_evidence(manifest::Finding& finding, std::string_view text,
+                  std::span<const std::string> stack) {
+  manifest::Finding::Evidence& evidence = *finding.add_evidence();
+  evidence.set_text(printable(text));
+  const std::size_t shown = std::min(stack.size(), kMostFramesShown);
+  for (const std::string& frame : stack.first(shown)) evidence.add_stack(frame);
+  if (shown < stack.size()) evidence.add_stack(fmt::format("[{} more]", stack.size() - shown));
+}
+
+void survive(manifest::Manifest& manifest, std::string_view what,
+             const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const std::exception& error) {
+    manifest.add_notes(printable(fmt::format("{} may be missing: {}", what, error.what())));
+  }
+}
+
+void sort_findings(manifest::Manifest& manifest) {
+  const auto rank = [](const manifest::Finding* finding) {
+    // In a merge, what holds for all comes before what one host had.
+    const bool is_of_all = !finding->has_host() || finding->kind() == kKinds.front();
+    return std::tuple{severity_of(*finding), !is_of_all,
+                      std::ranges::find(kKinds, finding->kind())};
+  };
+  auto& findings = *manifest.mutable_findings();
+  std::stable_sort(findings.pointer_begin(), findings.pointer_end(),
+                   [&](const auto* left, const auto* right) { return rank(left) < rank(right); });
+}
+
+}  // namespace profpack

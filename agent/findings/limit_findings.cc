@@ -1,0 +1,128 @@
+// Resources near their limits, and CPU time that a quota holds back.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "agent/findings/live_findings.h"
+#include "agent/report/stacks.h"
+#include "collectors/base/units.h"
+
+namespace profpack {
+namespace {
+
+constexpr double kNear = 0.9;
+constexpr double kAtLimit = 0.98;
+constexpr double kThrottledShare = 0.25;
+constexpr std::uint64_t kLeastThrottledPeriods = 3;
+
+// Null unless the use is near its limit.
+manifest::Finding* report_use(const Inquiry& inquiry, std::string_view kind,
+                              const ProcessLabel& process, std::string_view what,
+                              std::string_view unit, Use use, std::string_view limit) {
+  if (use.share() < kNear) return nullptr;
+  const auto used = static_cast<double>(use.used);
+  const auto most = static_cast<double>(use.limit);
+  return &inquiry.report(kind, use.share() >= kAtLimit ? Severity::kCritical : Severity::kWarning,
+                         process,
+                         fmt::format("{} {} the limit: {} of the {} that {} allows", what,
+                                     use.used >= use.limit ? "at" : "near", value_text(used, unit),
+                                     value_text(most, unit), limit));
+}
+
+// A sandbox forbids new descriptors or threads outright, with a limit of none.
+std::optional<std::uint64_t> soft_limit(const ProcessFacts& process, std::string_view name) {
+  const auto limit = number_after(process.limits, name);
+  return limit > 1 ? limit : std::nullopt;
+}
+
+void check_process(const Inquiry& inquiry, const ProcessFacts& process) {
+  const auto files = soft_limit(process, "Max open files");
+  if (!files || !process.descriptors) return;
+  if (auto* finding = report_use(inquiry, "descriptor_limit", process.label, "descriptors", "count",
+                                 {*process.descriptors, *files}, "ulimit -n")) {
+    show_descriptors(inquiry, process.label, *finding);
+  }
+}
+
+// The kernel counts all of a user's threads, of which the target's are the least there can be.
+void check_users(const Inquiry& inquiry) {
+  std::map<uid_t, std::uint64_t> threads;
+  std::map<uid_t, const ProcessFacts*> largest;
+  for (const ProcessFacts& process : inquiry.seen.processes) {
+    if (process.user == 0) continue;
+    threads[process.user] += process.threads;
+    const ProcessFacts*& known = largest[process.user];
+    if (known == nullptr || process.threads > known->threads) known = &process;
+  }
+  for (const auto& [user, process] : largest) {
+    const auto limit = soft_limit(*process, "Max processes");
+    if (!limit) continue;
+    if (auto* finding = report_use(inquiry, "thread_limit", process->label, "threads", "count",
+                                   {threads[user], *limit}, "ulimit -u")) {
+      show_threads(inquiry, process->label, *finding);
+    }
+  }
+}
+
+void check_cgroup(const Inquiry& inquiry, const ProcessLabel& root) {
+  const CgroupFacts& cgroup = inquiry.seen.cgroup;
+  if (auto* finding = cgroup.tasks
+                          ? report_use(inquiry, "thread_limit", root, "threads and processes",
+                                       "count", *cgroup.tasks, "the cgroup")
+                          : nullptr) {
+    show_threads(inquiry, root, *finding);
+  }
+  if (auto* finding = cgroup.memory ? report_use(inquiry, "memory_limit", root, "memory", "bytes",
+                                                 *cgroup.memory, "the cgroup")
+                                    : nullptr) {
+    double resident = 0;
+    for (const ProcessFacts& process : inquiry.seen.processes)
+      resident += static_cast<double>(process.resident_bytes);
+    add_evidence(
+        *finding,
+        fmt::format(
+            "that leaves out the caches that the kernel can drop; the target has {} resident",
+            about_size(resident)));
+    if (const auto kills = cgroup.oom_kills.value_or(0); kills > 0) {
+      add_evidence(*finding, "the cgroup has counted " + counted(kills, "OOM kill"));
+    }
+  }
+}
+
+// What happened before the window may be long over, so that is no alarm.
+void check_throttling(const Inquiry& inquiry, const ProcessLabel& root) {
+  const Window& window = inquiry.seen.window;
+  const bool has_window = window.length >= 300ms;
+  const std::vector<Throttling>& levels =
+      has_window ? window.throttling : inquiry.seen.cgroup.throttling;
+  const auto share = [](const Throttling& level) {
+    return Use{level.throttled_periods, level.periods + 1}.share();
+  };
+  const auto worst = std::ranges::max_element(levels, {}, share);
+  if (worst == levels.end() || worst->throttled_periods < kLeastThrottledPeriods ||
+      share(*worst) < kThrottledShare)
+    return;
+  add_evidence(
+      inquiry.report(
+          "cpu_throttled", has_window ? Severity::kWarning : Severity::kInfo, root,
+          fmt::format(
+              "CPU throttled: the cgroup used up its quota of {:.3g} cores in {} of the periods {}",
+              worst->quota_cores,
+              share_text(static_cast<double>(worst->throttled_periods),
+                         static_cast<double>(worst->periods)),
+              has_window ? "of the window" : "since it was made")),
+      fmt::format("{} of {}, which held it back for {}", worst->throttled_periods,
+                  counted(worst->periods, "period"), about_duration(worst->throttled)));
+}
+
+}  // namespace
+
+void find_near_limits(const Inquiry& inquiry) {
+  const ProcessLabel root = inquiry.capture.session->tree().root().label();
+  for (const ProcessFacts& process : inquiry.seen.processes) check_process(inquiry, process);
+  check_users(inquiry);
+  check_cgroup(inquiry, root);
+  check_throttling(inquiry, root);
+}
+
+}  // namespace profpack

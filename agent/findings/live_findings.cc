@@ -1,0 +1,88 @@
+#include "agent/findings/live_findings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "agent/encoding/profile_encoder.h"
+
+namespace profpack {
+namespace {
+
+constexpr int kMostOfOneKind = 8;
+
+// A hundred workers with the same fault must not bury what else was found.
+void drop_repeats(manifest::Manifest& manifest) {
+  std::map<std::string, int> counts;
+  auto& findings = *manifest.mutable_findings();
+  findings.erase(std::remove_if(findings.begin(), findings.end(),
+                                [&](const auto& finding) {
+                                  return ++counts[finding.kind()] > kMostOfOneKind;
+                                }),
+                 findings.end());
+  for (const auto& [kind, count] : counts) {
+    if (count <= kMostOfOneKind) continue;
+    manifest.add_notes(fmt::format("only {} of the {} findings of kind {} are listed",
+                                   kMostOfOneKind, count, kind));
+  }
+}
+
+}  // namespace
+
+manifest::Finding& Inquiry::report(std::string_view kind, Severity severity,
+                                   const ProcessLabel& process, std::string_view text) const {
+  const std::string where =
+      manifest.processes_size() > 1 ? fmt::format(" (pid {}, {})", process.pid, process.name) : "";
+  manifest::Finding& finding =
+      add_finding(manifest, kind, severity, fmt::format("{}{}", text, where));
+  finding.set_pid(process.pid);
+  return finding;
+}
+
+StackLines Inquiry::lines(const Stack& stack) const {
+  return lines_of(readable_frames(stack, symbolizer));
+}
+
+std::string name_of(const ThreadLabel& thread) {
+  return fmt::format("{} \"{}\"", thread.tid, thread.name);
+}
+
+void show_threads(const Inquiry& inquiry, const ProcessLabel& process, manifest::Finding& finding) {
+  std::map<Stack, std::size_t> counts;
+  for (const DumpedThread& thread : inquiry.seen.dump()) {
+    if (thread.label.process.pid == process.pid) ++counts[thread.stack];
+  }
+  const auto most =
+      std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; });
+  if (most == counts.end()) {
+    add_evidence(finding, "there is no thread dump to say where they are");
+    return;
+  }
+  add_evidence(finding, "the commonest stack, of " + counted(most->second, "thread"),
+               inquiry.lines(most->first));
+}
+
+void show_descriptors(const Inquiry& inquiry, const ProcessLabel& process,
+                      manifest::Finding& finding) {
+  for (const ProcessFacts& facts : inquiry.seen.processes) {
+    if (facts.label.pid != process.pid || facts.descriptor_kinds.counts.empty()) continue;
+    std::multimap<std::uint64_t, std::string, std::greater<>> ranked;
+    for (const auto& [kind, count] : facts.descriptor_kinds.counts) ranked.emplace(count, kind);
+    std::string text = facts.descriptor_kinds.is_estimate ? "by kind, about:" : "by kind:";
+    for (const auto& [count, kind] : ranked) text += fmt::format(" {} {},", kind, count);
+    text.pop_back();
+    add_evidence(finding, text);
+  }
+}
+
+void add_live_findings(const Inquiry& inquiry) {
+  for (const auto find : {find_stalled_locks, find_immobile_threads, find_spinning_threads,
+                          find_growth, find_near_limits}) {
+    survive(inquiry.manifest, "a finding", [&] { find(inquiry); });
+  }
+  sort_findings(inquiry.manifest);
+  drop_repeats(inquiry.manifest);
+}
+
+}  // namespace profpack

@@ -1,0 +1,41 @@
+// The findings that need a look at the live process. docs/findings.md gives each one's rule.
+#pragma once
+
+#include "agent/capture/pipeline.h"
+#include "agent/findings/finding.h"
+#include "collectors/symbols/symbolizer.h"
+#include "collectors/system/observation.h"
+
+namespace profpack {
+
+// What a rule reads, and where it writes.
+struct Inquiry {
+  const Capture& capture;
+  const Observation& seen;
+  Symbolizer& symbolizer;
+  manifest::Manifest& manifest;
+
+  // Its text names the process too, where there is more than one.
+  manifest::Finding& report(std::string_view kind, Severity severity, const ProcessLabel& process,
+                            std::string_view text) const;
+
+  [[nodiscard]] StackLines lines(const Stack& stack) const;
+};
+
+// 812 "worker"
+std::string name_of(const ThreadLabel& thread);
+
+// As evidence: where most of a process's threads are, and what its descriptors are.
+void show_threads(const Inquiry& inquiry, const ProcessLabel& process, manifest::Finding& finding);
+void show_descriptors(const Inquiry& inquiry, const ProcessLabel& process,
+                      manifest::Finding& finding);
+
+void add_live_findings(const Inquiry& inquiry);
+
+void find_stalled_locks(const Inquiry& inquiry);
+void find_immobile_threads(const Inquiry& inquiry);
+void find_spinning_threads(const Inquiry& inquiry);
+void find_growth(const Inquiry& inquiry);
+void find_near_limits(const Inquiry& inquiry);
+
+}  // namespace profpack

@@ -1,0 +1,4 @@
+agent_sources += files(
+  'finding.cc', 'growth_findings.cc', 'limit_findings.cc', 'live_findings.cc', 'memory_split.cc',
+  'profile_findings.cc', 'spin_findings.cc', 'stall_findings.cc', 'system_files.cc',
+)

@@ -1,0 +1,213 @@
+#include "agent/findings/profile_findings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <map>
+#include <set>
+
+#include "agent/findings/finding.h"
+#include "agent/report/code_kind.h"
+#include "agent/report/short_name.h"
+#include "agent/report/stacks.h"
+
+namespace profpack {
+namespace {
+
+// Below these, there is nothing worth an engineer's first minute.
+constexpr double kLeastCpuNs = 50e6;
+constexpr double kLeastDelayNs = 10e6;
+constexpr double kLeastShareOfWindow = 0.02;
+constexpr double kLeastSiteBytes = 1 << 20;
+constexpr double kLeastCrowd = 256;
+constexpr std::size_t kSitesShown = 3;
+
+// The stacks that one function is the site of.
+struct Site {
+  std::string name;
+  std::string caller;  // empty unless they all have the same
+  double value = 0;
+  StackLines heaviest_stack;
+  double heaviest_value = 0;
+};
+
+// One column of one profile.
+struct Sites {
+  std::vector<Site> heaviest;  // in that order
+  double total = 0;            // with the others, and the samples that have no stack
+  double duration_ns = 0;
+
+  [[nodiscard]] bool is_negligible(double least_ns) const {
+    return total < std::max(least_ns, kLeastShareOfWindow * duration_ns);
+  }
+};
+
+using Frames = std::vector<std::uint32_t>;
+using StackSums = std::map<Frames, double>;
+using SampleFilter = std::function<bool(const Stacks&, const Stacks::Sample&)>;
+
+// Time in the kernel counts for the function that called it.
+Frames user_frames(const Stacks& stacks, const Stacks::Sample& sample) {
+  const auto first = std::ranges::find_if(sample.frames, [&](std::uint32_t frame) {
+    return kind_of(stacks.functions[frame]) < CodeKind::kKernel;
+  });
+  return {first, sample.frames.end()};
+}
+
+Site site_from(const Stacks& stacks, const SiteFinder& finder, const StackSums& sums) {
+  const auto name = [&](std::uint32_t frame) { return short_name(stacks.functions[frame].name); };
+  const auto& [frames, value] = *std::ranges::max_element(sums, {}, &StackSums::value_type::second);
+  Site site{.name = name(finder.from_site(frames).front()), .heaviest_value = value};
+  site.heaviest_stack.resize(frames.size());
+  std::ranges::transform(frames, site.heaviest_stack.begin(),
+                         [&](std::uint32_t frame) { return stacks.functions[frame].name; });
+  std::set<std::string> callers;
+  for (const auto& [stack, sum] : sums) {
+    site.value += sum;
+    const auto above = finder.from_site(finder.from_site(stack).subspan(1));
+    callers.insert(above.empty() || finder.is_plumbing(above.front()) ? "" : name(above.front()));
+  }
+  if (callers.size() == 1 && !callers.contains(site.name)) site.caller = *callers.begin();
+  return site;
+}
+
+Sites sites_in(const Contents& contents, const std::string& name,
+               std::initializer_list<std::string_view> types, const SampleFilter& counts = {}) {
+  const auto stored = contents.profiles.find(name);
+  if (stored == contents.profiles.end()) return {};
+  const std::optional<pprof::Profile>& message = stored->second.message;
+  if (!message) return {};
+  const Stacks stacks = stacks_of(*message);
+  const auto column = std::ranges::find_first_of(stacks.columns, types, {}, &ValueType::type);
+  if (column == stacks.columns.end()) return {};
+
+  Sites result{.duration_ns = static_cast<double>(message->duration_nanos())};
+  const SiteFinder finder{stacks};
+  std::map<std::uint32_t, std::pair<double, StackSums>> by_site;
+  for (const Stacks::Sample& sample : stacks.samples) {
+    if (counts && !counts(stacks, sample)) continue;
+    const auto value = static_cast<double>(sample.values[column - stacks.columns.begin()]);
+    if (value < 0) return {};  // a difference of two profiles
+    result.total += value;
+    Frames frames = value > 0 ? user_frames(stacks, sample) : Frames{};
+    if (frames.empty()) continue;
+    auto& [sum, sums] = by_site[finder.from_site(frames).front()];
+    sum += value;
+    sums[std::move(frames)] += value;
+  }
+  std::multimap<double, const StackSums*, std::greater<>> ranked;
+  for (const auto& [function, site] : by_site) ranked.emplace(site.first, &site.second);
+  for (const auto& [sum, sums] : ranked) {
+    if (result.heaviest.size() == kSitesShown) break;
+    result.heaviest.push_back(site_from(stacks, finder, *sums));
+  }
+  return result;
+}
+
+void show_site(manifest::Finding& finding, std::string text, const Site& site,
+               std::string_view unit) {
+  if (site.heaviest_value < site.value) {
+    text += "; its heaviest stack has " + value_text(site.heaviest_value, unit);
+  }
+  add_evidence(finding, text, site.heaviest_stack);
+}
+
+void find_hot_path(Contents& contents) {
+  const Sites cpu = sites_in(contents, "cpu", {"cpu"});
+  if (cpu.heaviest.empty() || cpu.is_negligible(kLeastCpuNs)) return;
+  const Site& hottest = cpu.heaviest.front();
+  manifest::Finding& finding =
+      add_finding(contents.manifest, "hot_path", Severity::kInfo,
+                  joined({fmt::format("hottest path: {} of the CPU time is spent by {}",
+                                      share_text(hottest.value, cpu.total), hottest.name),
+                          hottest.caller},
+                         ", under "));
+  show_site(
+      finding,
+      fmt::format("{} of {}, with the runtime and kernel code that it calls",
+                  value_text(hottest.value, "nanoseconds"), value_text(cpu.total, "nanoseconds")),
+      hottest, "nanoseconds");
+}
+
+void find_contention(Contents& contents) {
+  const Sites holders = sites_in(contents, "mutex", {"delay"});
+  if (holders.is_negligible(kLeastDelayNs)) return;
+  const Sites waiters = sites_in(contents, "block", {"delay"},
+                                 [](const Stacks& stacks, const Stacks::Sample& sample) {
+                                   return stacks.label(sample, "kind") == "lock";
+                                 });
+  const std::string all = value_text(holders.total, "nanoseconds");
+  const bool knows_holder =
+      !holders.heaviest.empty() && holders.heaviest[0].value >= holders.total / 20;
+  if (!knows_holder && waiters.heaviest.empty()) return;
+  manifest::Finding& finding = add_finding(
+      contents.manifest, "lock_contention", Severity::kInfo,
+      knows_holder
+          ? fmt::format("most contended lock: held in {}, it caused {} of the {} of lock waits",
+                        holders.heaviest[0].name,
+                        share_text(holders.heaviest[0].value, holders.total), all)
+          : fmt::format("lock contention: {} of waits, most in {}; no one holder stands out", all,
+                        waiters.heaviest[0].name));
+  const auto show_first = [&](const Sites& among, const std::string& role) {
+    if (among.heaviest.empty()) return;
+    const Site& first = among.heaviest.front();
+    show_site(finding, role + value_text(first.value, "nanoseconds"), first, "nanoseconds");
+  };
+  if (knows_holder) show_first(holders, "this holder kept others waiting for ");
+  show_first(waiters, "the longest waits for any lock were here, for ");
+}
+
+void find_heap_sites(Contents& contents) {
+  // "space" is gperftools' name for it.
+  const Sites heap = sites_in(contents, contents.profiles.contains("heap") ? "heap" : "allocs",
+                              {"inuse_space", "space"});
+  if (heap.heaviest.empty() || heap.heaviest.front().value < kLeastSiteBytes) return;
+  const Site& largest = heap.heaviest.front();
+  manifest::Finding& finding = add_finding(
+      contents.manifest, "heap_sites", Severity::kInfo,
+      fmt::format("largest allocation site: {} holds {} of the {} of live heap", largest.name,
+                  value_text(largest.value, "bytes"), value_text(heap.total, "bytes")));
+  for (const Site& site : heap.heaviest) {
+    if (site.value < heap.total / 100 && &site != &largest) break;
+    show_site(finding,
+              fmt::format("{} ({}) from {}", value_text(site.value, "bytes"),
+                          share_text(site.value, heap.total), site.name),
+              site, "bytes");
+  }
+}
+
+void find_crowd(Contents& contents) {
+  const Sites threads = sites_in(contents, "goroutine", {"goroutine"});
+  if (threads.heaviest.empty() || threads.heaviest.front().value < kLeastCrowd) return;
+  const Site& crowd = threads.heaviest.front();
+  manifest::Finding& finding =
+      add_finding(contents.manifest, "many_threads", Severity::kInfo,
+                  fmt::format("many threads: {} of {} are in {}", value_text(crowd.value, "count"),
+                              value_text(threads.total, "count"), crowd.name));
+  add_evidence(finding, "the commonest stack, of " + counted(crowd.heaviest_value, "thread"),
+               crowd.heaviest_stack);
+}
+
+}  // namespace
+
+void add_profile_findings(Contents& contents) {
+  auto& findings = *contents.manifest.mutable_findings();
+  findings.erase(std::remove_if(findings.begin(), findings.end(),
+                                [](const auto& finding) {
+                                  return is_profile_finding(finding.kind()) && !finding.has_host();
+                                }),
+                 findings.end());
+  for (const auto find : {find_hot_path, find_contention, find_heap_sites, find_crowd}) {
+    survive(contents.manifest, "a finding", [&] { find(contents); });
+  }
+  sort_findings(contents.manifest);
+}
+
+bool is_profile_finding(std::string_view kind) {
+  constexpr std::array kKinds{"hot_path", "lock_contention", "heap_sites", "many_threads"};
+  return std::ranges::count(kKinds, kind) > 0;
+}
+
+}  // namespace profpack

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "collectors/model/profile_shape.h"
+#include "proto/profile.pb.h"
+
+namespace profpack {
+
+namespace pprof = perftools::profiles;
+
+// Builds a profile that the strictest readers take: ids run from 1 in table order, all text is
+// valid UTF-8, and samples with equal stacks and labels are summed.
+class ProfileBuilder {
+ public:
+  struct Mapping {
+    std::string_view path;
+    std::string_view build_id;
+    std::uint64_t start;
+    std::uint64_t end;
+    std::uint64_t file_offset;
+  };
+  struct Line {
+    std::string_view name;
+    std::string_view system_name;
+    std::string_view file;
+    std::int64_t number = 0;
+  };
+
+  explicit ProfileBuilder(const ProfileShape& shape);
+
+  // Each returns the new entry's id. A location's `mapping_id` may be 0.
+  std::uint64_t add_mapping(const Mapping& mapping);
+  std::uint64_t add_location(std::uint64_t mapping_id, std::uint64_t address,
+                             std::span<const Line> lines);
+
+  void add_sample(std::span<const std::uint64_t> locations, std::span<const std::int64_t> values,
+                  std::span<const Label> labels);
+  void add_comment(std::string_view text);
+
+  // Leaves out samples whose values are all zero.
+  pprof::Profile finish() &&;
+
+ private:
+  std::int64_t intern(std::string_view text);
+  void fill(pprof::ValueType& out, const ValueType& type);
+  std::uint64_t function_id(const Line& line);
+
+  pprof::Profile profile_;
+  std::unordered_map<std::string, std::int64_t> strings_;
+  std::map<std::array<std::int64_t, 3>, std::uint64_t> functions_;
+  std::unordered_map<std::string, int> samples_;  // by their encoding without values
+};
+
+}  // namespace profpack

@@ -1,0 +1,20 @@
+#include "agent/formats/profile_totals.h"
+
+namespace profpack {
+
+int shown_column(const pprof::Profile& profile) {
+  const std::string& wanted = text_at(profile, profile.default_sample_type());
+  const int last = profile.sample_type_size() - 1;
+  for (int column = 0; column < last && !wanted.empty(); ++column) {
+    if (text_at(profile, profile.sample_type(column).type()) == wanted) return column;
+  }
+  return last;
+}
+
+double total_of(const pprof::Profile& profile, int column) {
+  long double total = 0;  // exact for any sum that fits in 64 bits
+  for (const pprof::Sample& sample : profile.sample()) total += sample.value(column);
+  return static_cast<double>(total);
+}
+
+}  // namespace profpack

@@ -1,0 +1,210 @@
+#include "agent/privacy/masking.h"
+
+#include <algorithm>
+#include <cctype>
+#include <utility>
+
+#include "agent/privacy/secret_shapes.h"
+#include "collectors/base/text.h"
+
+namespace profpack {
+namespace {
+
+constexpr std::size_t kNone = std::string_view::npos;
+constexpr std::string_view kSpace = " \t\n";
+
+bool is_in_name(unsigned char letter) {
+  return std::isalnum(letter) != 0 || letter == '_' || letter == '-' || letter == '.';
+}
+
+bool is_in_token(unsigned char letter) {
+  return std::isalnum(letter) != 0 || letter == '_' || letter == '-' || letter == '+';
+}
+
+// A port or a pid, or a pair of them.
+bool is_numeric(std::string_view text) { return text.find_first_not_of("0123456789:.,") == kNone; }
+
+// One argument, which may hold a whole script, URL, connection string or JSON object. Each rule
+// marks what it would hide, so that none can spoil the text for another.
+class Argument {
+ public:
+  explicit Argument(std::string_view text) : text_(text), is_hidden_(text.size()) {}
+
+  void hide(std::size_t from, std::size_t to = kNone) {
+    for (; from < std::min(to, text_.size()); ++from) is_hidden_[from] = true;
+  }
+
+  // Where a value that starts here ends: after its closing quote, or at one of `enders`.
+  [[nodiscard]] std::size_t end_of_value(std::size_t start, std::string_view enders) const {
+    if (start >= text_.size()) return text_.size();
+    if (text_[start] != '"' && text_[start] != '\'') {
+      return std::min(text_.find_first_of(enders, start), text_.size());
+    }
+    std::size_t end = start + 1;
+    while (end < text_.size() && text_[end] != text_[start]) end += text_[end] == '\\' ? 2 : 1;
+    return std::min(end + 1, text_.size());
+  }
+
+  // name=value, Name: value, and "name": "value".
+  void hide_named_values() {
+    for (std::size_t sign = text_.find_first_of("=:"); sign != kNone;
+         sign = text_.find_first_of("=:", sign + 1)) {
+      std::size_t end = sign;
+      while (end > 0 && std::string_view{"\"'\\ "}.find(text_[end - 1]) != kNone) --end;
+      std::size_t start = end;
+      while (start > 0 && is_in_name(text_[start - 1])) --start;
+      if (!is_name_of_secret(text_.substr(start, end - start))) continue;
+      const std::size_t value = text_.find_first_not_of(' ', sign + 1);
+      const bool is_whole_argument = start == 0;
+      const std::size_t value_end = is_whole_argument
+                                        ? text_.size()
+                                        : end_of_value(value, text_[sign] == '=' ? "& \t\n" : "\n");
+      hide(value, value_end);
+      sign = std::max(sign, value_end - 1);
+    }
+  }
+
+  // scheme://user:password@host, or the same without the scheme. A password may hold a raw @ or /.
+  void hide_passwords_before_hosts() {
+    for (std::string_view rest = text_; !rest.empty();) {
+      const std::string_view word = take_word(rest, kSpace);
+      const std::size_t at = word.rfind('@');
+      if (at == kNone) continue;
+      const std::size_t scheme = word.substr(0, at).find("://");
+      const std::size_t colon = word.find(':', scheme == kNone ? 0 : scheme + 3);
+      if (colon < at) hide(offset_of(word) + colon + 1, offset_of(word) + at);
+    }
+  }
+
+  void hide_tokens() {
+    hide(text_.find("-----BEGIN"));
+    for (std::size_t start = 0; start < text_.size(); ++start) {
+      std::size_t end = start;
+      while (end < text_.size() && is_in_token(text_[end])) ++end;
+      if (text_[start] != '-' && looks_like_token(text_.substr(start, end - start))) {
+        // Base64 goes on past a slash, and a JWT past a dot.
+        end = std::min(text_.find_first_of(" \t\n&;,@\"'", end), text_.size());
+        hide(start, end);
+      }
+      start = end;
+    }
+  }
+
+  [[nodiscard]] std::size_t offset_of(std::string_view part) const {
+    return part.data() - text_.data();
+  }
+
+  [[nodiscard]] std::string masked() const {
+    std::string result;
+    for (std::size_t at = 0; at < text_.size(); ++at) {
+      if (!is_hidden_[at]) {
+        result += text_[at];
+      } else if (at == 0 || !is_hidden_[at - 1]) {
+        result += kMask;
+      }
+    }
+    return result;
+  }
+
+ private:
+  std::string_view text_;
+  std::vector<bool> is_hidden_;
+};
+
+// Follows a command's words, for the secrets that only an option gives away.
+class Options {
+ public:
+  // Where the secret in this word starts, if it has one.
+  std::size_t secret_in(std::string_view word) {
+    const std::string_view option = std::exchange(last_, word);
+    note_program(file_name_of(word));
+    if (word.starts_with("--user=")) return after_colon(word);
+    if (word.starts_with("--")) return kNone;
+    if (announces_secret(option, word)) return 0;
+    if (option == "-u" || option == "-U" ||
+        (option.starts_with("--") && option.ends_with("user"))) {
+      return after_colon(word);
+    }
+    return has_password_attached(word) ? 2 : kNone;
+  }
+
+ private:
+  void note_program(std::string_view name) {
+    if (name.starts_with("mysql") || name.starts_with("maria")) attaches_password_ = true;
+    if (name.starts_with("redis") || name.starts_with("valkey")) password_option_ = "-a";
+    if (name.starts_with("ldap")) password_option_ = "-w";
+  }
+
+  [[nodiscard]] bool announces_secret(std::string_view option, std::string_view word) const {
+    if (option == "-p" || option == "-P") {
+      return !is_numeric(word) && !word.starts_with('/') && !word.starts_with('-');
+    }
+    return option == password_option_ ||
+           (std::ranges::all_of(option, is_in_name) && is_name_of_secret(option));
+  }
+
+  // -pS3cret, but not -p8080 or -pidfile.
+  [[nodiscard]] bool has_password_attached(std::string_view word) const {
+    if (!word.starts_with("-p")) return false;
+    const std::string_view rest = word.substr(2, word.find('=') - 2);
+    return attaches_password_ ||
+           (!is_numeric(rest) && rest.find_first_not_of("abcdefghijklmnopqrstuvwxyz-_.") != kNone);
+  }
+
+  static std::size_t after_colon(std::string_view word) {
+    const std::size_t colon = word.find(':');
+    return colon == kNone ? kNone : colon + 1;
+  }
+
+  std::string_view last_;
+  std::string_view password_option_ = "-p";
+  bool attaches_password_ = false;
+};
+
+// A script, or the title that a process has put in place of its arguments.
+void hide_among_words(std::string_view text, Argument& argument) {
+  Options options;
+  for (std::size_t start = text.find_first_not_of(kSpace); start != kNone;) {
+    const std::size_t word_end = std::min(text.find_first_of(kSpace, start), text.size());
+    const std::size_t secret = options.secret_in(text.substr(start, word_end - start));
+    std::size_t end = word_end;
+    if (secret != kNone) {
+      end = std::max(word_end, argument.end_of_value(start + secret, kSpace));
+      argument.hide(start + secret, end);
+    }
+    start = text.find_first_not_of(kSpace, end);
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> split_arguments(std::string_view nul_separated) {
+  nul_separated = nul_separated.substr(0, nul_separated.find_last_not_of('\0') + 1);
+  std::vector<std::string> arguments;
+  while (!nul_separated.empty()) {
+    arguments.emplace_back(nul_separated.substr(0, nul_separated.find('\0')));
+    nul_separated.remove_prefix(std::min(arguments.back().size() + 1, nul_separated.size()));
+  }
+  return arguments;
+}
+
+std::vector<std::string> masked_arguments(const std::vector<std::string>& arguments) {
+  std::vector<std::string> masked;
+  masked.reserve(arguments.size());
+  Options options;
+  for (const std::string& text : arguments) {
+    Argument argument{text};
+    // A program called "auth" announces nothing, so it is taken as a path.
+    const bool is_program = masked.empty();
+    argument.hide(options.secret_in(text));
+    if (is_program) options.secret_in("/");
+    hide_among_words(text, argument);
+    argument.hide_named_values();
+    argument.hide_passwords_before_hosts();
+    if (!is_program || text.find(' ') != kNone) argument.hide_tokens();
+    masked.push_back(argument.masked());
+  }
+  return masked;
+}
+
+}  // namespace profpack

@@ -1,0 +1,157 @@
+#include "collectors/base/io.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <climits>
+#include <memory>
+#include <system_error>
+
+#include "collectors/base/obstacle.h"
+#include "collectors/base/text.h"
+
+namespace profpack {
+namespace {
+
+UniqueFd open_for_reading(int directory, const std::string& path, int flags) {
+  UniqueFd fd = open_at(directory, path, O_RDONLY | flags);
+  if (!fd && (errno == EMFILE || errno == ENFILE)) {
+    throw_errno("raise ulimit -n; cannot read " + path);
+  }
+  return fd;
+}
+
+}  // namespace
+
+void throw_errno(const std::string& what) {
+  throw std::system_error{errno, std::generic_category(), what};
+}
+
+std::string error_text(int error) { return std::generic_category().message(error); }
+
+UniqueFd open_at(int directory, const std::string& path, int flags) {
+  return UniqueFd{openat(directory, path.c_str(), flags | O_CLOEXEC)};
+}
+
+bool is_past_share_of_limit(const UniqueFd& fd, double share) {
+  rlimit limit{};
+  return getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
+         fd.get() > share * static_cast<double>(limit.rlim_cur);
+}
+
+UniqueFd reopen_regular(const UniqueFd& fd, int flags) {
+  struct stat file{};
+  if (!fd || fstat(fd.get(), &file) != 0 || !S_ISREG(file.st_mode)) return {};
+  return open_at(AT_FDCWD, fmt::format("/proc/self/fd/{}", fd.get()), flags | O_NONBLOCK);
+}
+
+std::optional<std::string> read_file_at(int directory, const std::string& path) {
+  const UniqueFd fd = open_for_reading(directory, path, 0);
+  if (!fd) return std::nullopt;
+  std::string text;
+  std::array<char, 16'384> buffer;
+  while (true) {
+    const ssize_t count = read(fd.get(), buffer.data(), buffer.size());
+    if (count == 0) return text;
+    if (count > 0) {
+      text.append(buffer.data(), count);
+    } else if (errno != EINTR) {
+      return std::nullopt;
+    }
+  }
+}
+
+std::optional<std::string> read_link_at(int directory, const std::string& path) {
+  std::array<char, PATH_MAX> buffer;
+  const ssize_t count = readlinkat(directory, path.c_str(), buffer.data(), buffer.size());
+  if (count < 0) return std::nullopt;
+  return std::string(buffer.data(), count);
+}
+
+std::vector<std::string> read_words(const std::string& path, const std::string& what) {
+  const UniqueFd place = open_at(AT_FDCWD, path, O_PATH);
+  if (place) errno = EINVAL;
+  const UniqueFd file = reopen_regular(place, O_RDONLY);
+  if (!file) {
+    throw Unavailable{fmt::format("cannot read {} {}: {}", what, path,
+                                  errno == EINVAL ? "not a regular file" : error_text(errno)),
+                      "check its path and permissions"};
+  }
+  std::array<char, 65'536> buffer;
+  std::string_view text{buffer.data(), read_at(file.get(), 0, bytes_of(buffer))};
+  if (text.find('\0') != std::string_view::npos) {
+    throw Unavailable{fmt::format("{} {} is UTF-16 or binary", what, path),
+                      "save it as plain ASCII or UTF-8"};
+  }
+  if (text.size() == buffer.size()) {
+    throw Unavailable{fmt::format("{} {} has 64 KiB or more", what, path),
+                      "check that it is the right file"};
+  }
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  std::vector<std::string> words;
+  while (!text.empty()) {
+    std::string_view line = take_word(text, "\r\n");
+    std::string_view word = take_word(line);
+    if (word.starts_with('#')) continue;
+    for (; !word.empty(); word = take_word(line)) words.emplace_back(word);
+  }
+  return words;
+}
+
+std::vector<int> list_numbers_at(int directory, const std::string& path) {
+  std::vector<int> numbers;
+  const UniqueFd fd = open_for_reading(directory, path, O_DIRECTORY);
+  alignas(dirent64) std::array<char, 32'768> buffer;
+  for (ssize_t size = 0; fd && (size = getdents64(fd.get(), buffer.data(), buffer.size())) > 0;) {
+    for (ssize_t offset = 0; offset < size;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(&buffer[offset]);
+      if (const auto number = parse_number<int>(entry->d_name)) numbers.push_back(*number);
+      offset += entry->d_reclen;
+    }
+  }
+  return numbers;
+}
+
+std::size_t read_at(int fd, std::uint64_t offset, std::span<std::byte> out) {
+  std::size_t done = 0;
+  while (done < out.size()) {
+    const ssize_t count =
+        pread(fd, &out[done], out.size() - done, static_cast<off_t>(offset + done));
+    if (count > 0) {
+      done += count;
+    } else if (count == 0 || errno != EINTR) {
+      break;
+    }
+  }
+  return done;
+}
+
+bool write_at(int fd, std::uint64_t offset, std::span<const std::byte> bytes) {
+  return std::cmp_equal(pwrite(fd, bytes.data(), bytes.size(), static_cast<off_t>(offset)),
+                        bytes.size());
+}
+
+std::optional<ucred> peer_of(int socket) {
+  int family = AF_UNSPEC;
+  ucred peer{};
+  socklen_t family_size = sizeof family;
+  socklen_t peer_size = sizeof peer;
+  if (getsockopt(socket, SOL_SOCKET, SO_DOMAIN, &family, &family_size) != 0 || family != AF_UNIX ||
+      getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) != 0) {
+    return std::nullopt;
+  }
+  return peer;
+}
+
+std::string to_hex(std::span<const std::byte> bytes) {
+  std::string text;
+  for (const std::byte byte : bytes) text += fmt::format("{:02x}", std::to_integer<int>(byte));
+  return text;
+}
+
+}  // namespace profpack

@@ -1,0 +1,1 @@
+collector_sources += files('descriptor_shelf.cc', 'io.cc', 'text.cc', 'units.cc')

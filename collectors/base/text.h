@@ -1,0 +1,37 @@
+// Splitting text and reading numbers in it. Names come from the target and may be any bytes.
+#pragma once
+
+#include <charconv>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace profpack {
+
+// The whole text must be the number.
+template <typename T>
+std::optional<T> parse_number(std::string_view text, int base = 10) {
+  if (base == 16 && text.starts_with("0x")) text.remove_prefix(2);
+  T value{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value, base);
+  return error == std::errc{} && end == text.end() ? std::optional{value} : std::nullopt;
+}
+
+// Removes and returns the text up to the next delimiter, after skipping leading ones.
+std::string_view take_word(std::string_view& text, std::string_view delimiters = " \t\n");
+
+std::string_view file_name_of(std::string_view path);
+
+// The first word after `key`, on the line that starts with it. Empty for "max" or "unlimited".
+std::optional<std::uint64_t> number_after(std::string_view text, std::string_view key);
+
+std::string_view trimmed(std::string_view text);
+
+// Valid UTF-8 on one line, safe for a terminal: control characters and stray bytes become \xNN.
+std::string printable(std::string_view bytes);
+
+// Editors on Windows put one before UTF-8.
+std::string_view without_byte_order_mark(std::string_view text);
+
+}  // namespace profpack

@@ -1,0 +1,242 @@
+#include "collectors/code/image.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+
+#include "collectors/code/frame_size.h"
+#include "collectors/code/go_frames.h"
+
+namespace profpack {
+namespace {
+
+using unwind::AddressRange;
+using unwind::MemoryView;
+
+constexpr std::uint64_t kMaxNoteBytes = 1 << 16;
+constexpr std::uint64_t kLongestCall = 8;
+constexpr std::size_t kMaxKnownCalls = 100'000;
+constexpr std::size_t kMaxSegments = 128;  // linkers make about a dozen
+
+// The tables of all of one user's images have this much room. A sparse file can claim any size at
+// no cost to its maker, so each may take only half of what is left.
+class TableRoom {
+ public:
+  static constexpr std::uint64_t kBytes = 1 << 29;
+
+  bool take(uid_t user, std::uint64_t bytes) {
+    const std::scoped_lock lock{mutex_};
+    if (bytes > (kBytes - taken_[user]) / 2) return false;
+    taken_[user] += bytes;
+    return true;
+  }
+
+  void give_back(uid_t user, std::uint64_t bytes) {
+    const std::scoped_lock lock{mutex_};
+    taken_[user] -= bytes;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<uid_t, std::uint64_t> taken_;
+};
+
+// Never destroyed, since a collector that was left behind may drop its images after `main`.
+TableRoom& table_room() {
+  static auto* const room = new TableRoom;
+  return *room;
+}
+
+template <typename T>
+std::vector<T> read_array(const UniqueFd& file, std::uint64_t offset, std::size_t count) {
+  std::vector<T> items(count);
+  items.resize(read_at(file.get(), offset, std::as_writable_bytes(std::span{items})) / sizeof(T));
+  return items;
+}
+
+MemoryView view_of(const std::vector<std::byte>& bytes, std::uint64_t address) {
+  return {address, address + bytes.size(), bytes.data()};
+}
+
+}  // namespace
+
+bool is_unwritten_since(const UniqueFd& file, const struct stat& before) {
+  struct stat now{};
+  return fstat(file.get(), &now) == 0 && now.st_size == before.st_size &&
+         now.st_mtim.tv_sec == before.st_mtim.tv_sec &&
+         now.st_mtim.tv_nsec == before.st_mtim.tv_nsec;
+}
+
+Image::Image(UniqueFd file, std::shared_ptr<const FileRoot> root, bool is_rebuilt)
+    : file_(std::move(file)), root_(std::move(root)), is_rebuilt_(is_rebuilt) {
+  fstat(file_.get(), &when_opened_);
+  read_at(file_.get(), 0, bytes_of(header_));
+  if (std::memcmp(header_.e_ident, ELFMAG, SELFMAG) != 0 ||
+      header_.e_ident[EI_CLASS] != ELFCLASS64 || header_.e_machine != unwind::kElfMachine) {
+    return;
+  }
+  segments_ = read_array<Elf64_Phdr>(file_, header_.e_phoff,
+                                     std::min<std::size_t>(header_.e_phnum, kMaxSegments));
+  for (const Elf64_Phdr& segment : segments_) {
+    if (segment.p_type != PT_NOTE || !build_id_.empty()) continue;
+    const auto notes =
+        read_array<std::byte>(file_, segment.p_offset, std::min(segment.p_filesz, kMaxNoteBytes));
+    const auto id = unwind::find_build_id(view_of(notes, 0), segment.p_align);
+    build_id_ = to_hex(id.first(std::min<std::size_t>(id.size(), 64)));
+  }
+}
+
+Image::~Image() {
+  if (tables_.room != 0) table_room().give_back(root_->owner().credentials.user, tables_.room);
+}
+
+std::shared_ptr<const Image> Image::load(UniqueFd file, std::shared_ptr<const FileRoot> root,
+                                         bool is_rebuilt) {
+  if (!file) return nullptr;
+  auto image = std::make_shared<const Image>(std::move(file), std::move(root), is_rebuilt);
+  if (image->segments_.empty()) return nullptr;
+
+  // A build ID can be forged, so users share nothing. The size tells a stripped copy from a full
+  // one.
+  const struct stat& status = image->when_opened_;
+  const std::string build = image->build_id_.empty()
+                                ? fmt::format("{}:{}", status.st_dev, status.st_ino)
+                                : image->build_id_;
+  static std::mutex mutex;
+  static std::map<std::tuple<uid_t, std::string, off_t>, std::weak_ptr<const Image>> in_use;
+  const std::scoped_lock lock{mutex};
+  std::erase_if(in_use, [](const auto& entry) { return entry.second.expired(); });
+  auto& slot = in_use[{image->root_->owner().credentials.user, build, status.st_size}];
+  if (auto known = slot.lock(); known && known->is_intact()) return known;
+  slot = image;
+  return image;
+}
+
+std::string Image::build_id_of(const UniqueFd& file) {
+  return Image{UniqueFd{fcntl(file.get(), F_DUPFD_CLOEXEC, 0)}, nullptr}.build_id();
+}
+
+bool Image::is_intact() const { return is_unwritten_since(file_, when_opened_); }
+
+// lld and mold pack segments, so that one page of the file may belong to several. Only the
+// executable one tells where this mapping's code was linked.
+std::optional<std::uint64_t> Image::bias_of(const Mapping& code) const {
+  for (const Elf64_Phdr& segment : segments_) {
+    if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0 &&
+        code.file_offset >= (segment.p_offset & ~(unwind::page_bytes() - 1)) &&
+        code.file_offset < segment.p_offset + segment.p_filesz) {
+      return code.start - code.file_offset + segment.p_offset - segment.p_vaddr;
+    }
+  }
+  return std::nullopt;
+}
+
+Image::Extent Image::extent_of(AddressRange range) const {
+  const Elf64_Phdr* segment = unwind::segment_holding(segments_, range.start);
+  if (segment == nullptr) return {};
+  const std::uint64_t skipped = range.start - segment->p_vaddr;
+  return {segment->p_offset + skipped,
+          std::min({range.end - range.start, segment->p_filesz - skipped,
+                    static_cast<std::uint64_t>(when_opened_.st_size)})};
+}
+
+std::vector<std::byte> Image::read(AddressRange range) const {
+  const auto [offset, size] = extent_of(range);
+  return read_array<std::byte>(file_, offset, std::min(size, TableRoom::kBytes));
+}
+
+std::vector<std::byte> Image::read_table(AddressRange range) const {
+  const std::uint64_t size = extent_of(range).size;
+  if (!table_room().take(root_->owner().credentials.user, size)) return {};
+  tables_.room += size;
+  return read(range);
+}
+
+// .eh_frame follows its index or, from gold and mold, comes before it.
+AddressRange Image::indexed_tables(std::uint64_t header) const {
+  const auto start = read({header, header + 32});
+  const auto eh_frame = unwind::eh_frame_address(view_of(start, header), header);
+  if (!eh_frame) return {};
+  const Elf64_Phdr* index = unwind::segment_of_type(segments_, PT_GNU_EH_FRAME);
+  if (*eh_frame < header) return {*eh_frame, header + index->p_filesz};
+  const AddressRange section = section_named(".eh_frame");
+  return {header, section.start == *eh_frame ? section.end : ~std::uint64_t{0}};
+}
+
+AddressRange Image::section_named(std::string_view wanted) const {
+  const auto sections = read_array<Elf64_Shdr>(file_, header_.e_shoff, header_.e_shnum);
+  if (header_.e_shstrndx >= sections.size()) return {};
+  const std::string with_end = std::string{wanted} + '\0';
+  for (const Elf64_Shdr& section : sections) {
+    if ((section.sh_flags & SHF_ALLOC) == 0) continue;
+    const auto name = read_array<char>(
+        file_, sections[header_.e_shstrndx].sh_offset + section.sh_name, with_end.size());
+    if (std::ranges::equal(name, with_end)) {
+      return {section.sh_addr, section.sh_addr + section.sh_size};
+    }
+  }
+  return {};
+}
+
+const Image::Tables& Image::tables() const {
+  std::call_once(tables_loaded_, [&] {
+    tables_.go_table = read_table(section_named(".gopclntab"));
+    const Elf64_Phdr* index = unwind::segment_of_type(segments_, PT_GNU_EH_FRAME);
+    tables_.header = index != nullptr ? index->p_vaddr : 0;
+    const AddressRange range =
+        index != nullptr ? indexed_tables(tables_.header) : section_named(".eh_frame");
+    if (range.start == range.end || !is_intact()) return;
+    tables_.bytes = read_table(range);
+    tables_.view = view_of(tables_.bytes, range.start);
+    if (index != nullptr) return;
+    for (std::optional record = range.start; record; record = next_record(tables_.view, *record)) {
+      const auto fde = parse_fde(tables_.view, *record);
+      if (fde) tables_.sorted.push_back({fde->function.start, *record});
+    }
+    std::ranges::sort(tables_.sorted, {}, &IndexEntry::function);
+  });
+  return tables_;
+}
+
+std::optional<unwind::Fde> Image::find_fde(std::uint64_t address) const {
+  const Tables& loaded = tables();
+  if (loaded.header != 0) return unwind::find_fde(loaded.view, loaded.header, address);
+  const auto after = std::ranges::upper_bound(loaded.sorted, address, {}, &IndexEntry::function);
+  if (after == loaded.sorted.begin()) return std::nullopt;
+  const auto fde = parse_fde(loaded.view, after[-1].record);
+  return fde && fde->function.contains(address) ? fde : std::nullopt;
+}
+
+std::optional<unwind::Row> Image::find_row(std::uint64_t address) const {
+  const auto fde = find_fde(address);
+  if (unwind::may_be_signal_return(fde)) {
+    const AddressRange code = unwind::signal_return_code(address);
+    const auto row = unwind::find_signal_return_row(view_of(read(code), code.start), address);
+    if (row) return row;
+  }
+  if (fde) return unwind::find_row(unwind_tables(), *fde, address);
+  return find_go_row(view_of(tables().go_table, 0), address);
+}
+
+bool Image::follows_call(std::uint64_t address) const {
+  {
+    const std::scoped_lock lock{calls_mutex_};
+    if (const auto known = follows_call_.find(address); known != follows_call_.end()) {
+      return known->second;
+    }
+  }
+  std::vector<std::byte> code;
+  // Fewer bytes are there at the very start of a segment.
+  for (std::uint64_t length = kLongestCall; code.empty() && length > 1; --length) {
+    code = read({address - length, address});
+  }
+  const bool follows = ends_with_call(code);
+  const std::scoped_lock lock{calls_mutex_};
+  if (follows_call_.size() >= kMaxKnownCalls) follows_call_.clear();
+  return follows_call_[address] = follows;
+}
+
+}  // namespace profpack

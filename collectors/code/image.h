@@ -1,0 +1,103 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "collectors/base/io.h"
+#include "collectors/linux/file_root.h"
+#include "collectors/unwind/eh_frame.h"
+#include "collectors/unwind/row.h"
+#include "collectors/unwind/segments.h"
+
+namespace profpack {
+
+// Whether the contents behind `file` are still those that `before` was taken of.
+bool is_unwritten_since(const UniqueFd& file, const struct stat& before);
+
+// An ELF file that a target has mapped. It is held open, so it outlives deletion and replacement.
+// All addresses here are link-time addresses. Thread-safe.
+class Image {
+ public:
+  // Null unless the file is an ELF file for this processor. While an image of the same build is in
+  // use for the same user, it is that image.
+  static std::shared_ptr<const Image> load(UniqueFd file, std::shared_ptr<const FileRoot> root,
+                                           bool is_rebuilt = false);
+  static std::string build_id_of(const UniqueFd& file);
+
+  Image(UniqueFd file, std::shared_ptr<const FileRoot> root, bool is_rebuilt = false);
+  Image(const Image&) = delete;
+  Image& operator=(const Image&) = delete;
+  ~Image();
+
+  [[nodiscard]] const UniqueFd& file() const { return file_; }
+  [[nodiscard]] const FileRoot& root() const { return *root_; }
+  [[nodiscard]] const std::string& build_id() const { return build_id_; }
+  [[nodiscard]] std::uint64_t entry_point() const { return header_.e_entry; }
+
+  // Whether it was put together from a process's memory, which holds no symbol tables.
+  [[nodiscard]] bool is_rebuilt() const { return is_rebuilt_; }
+
+  // False once the file has been written over, and so is no longer what the target ran.
+  [[nodiscard]] bool is_intact() const;
+
+  // Run-time minus link-time address, given where the code at a file offset is mapped.
+  [[nodiscard]] std::optional<std::uint64_t> bias_of(const Mapping& code) const;
+
+  // Fewer bytes, or none, where the file does not have them all.
+  [[nodiscard]] std::vector<std::byte> read(unwind::AddressRange range) const;
+
+  // Empty unless there is such a section, and it is loaded.
+  [[nodiscard]] unwind::AddressRange section_named(std::string_view name) const;
+
+  [[nodiscard]] unwind::MemoryView unwind_tables() const { return tables().view; }
+  [[nodiscard]] std::optional<unwind::Fde> find_fde(std::uint64_t address) const;
+  [[nodiscard]] std::optional<unwind::Row> find_row(std::uint64_t address) const;
+  // Whether a call instruction ends here, as one does at a return address.
+  [[nodiscard]] bool follows_call(std::uint64_t address) const;
+  [[nodiscard]] bool is_go_program() const { return !tables().go_table.empty(); }
+
+ private:
+  struct Extent {
+    std::uint64_t offset = 0;
+    std::uint64_t size = 0;
+  };
+  struct IndexEntry {
+    std::uint64_t function;
+    std::uint64_t record;
+  };
+  struct Tables {
+    std::uint64_t room = 0;
+    std::vector<std::byte> bytes;
+    unwind::MemoryView view;
+    std::uint64_t header = 0;
+    std::vector<std::byte> go_table;
+    std::vector<IndexEntry> sorted;  // only for a file without an index, as static ones are
+  };
+
+  [[nodiscard]] Extent extent_of(unwind::AddressRange range) const;
+  // Empty if there is no room for it.
+  [[nodiscard]] std::vector<std::byte> read_table(unwind::AddressRange range) const;
+  [[nodiscard]] const Tables& tables() const;
+  [[nodiscard]] unwind::AddressRange indexed_tables(std::uint64_t header) const;
+
+  UniqueFd file_;
+  std::shared_ptr<const FileRoot> root_;
+  bool is_rebuilt_;
+  struct stat when_opened_{};
+  Elf64_Ehdr header_{};
+  std::vector<Elf64_Phdr> segments_;
+  std::string build_id_;
+  mutable std::once_flag tables_loaded_;
+  mutable Tables tables_;
+  mutable std::mutex calls_mutex_;
+  mutable std::unordered_map<std::uint64_t, bool> follows_call_;
+};
+
+}  // namespace profpack

@@ -1,0 +1,264 @@
+#include "collectors/code/module_catalog.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <array>
+
+#include "collectors/region/region_layout.h"
+
+namespace profpack {
+namespace {
+
+constexpr std::string_view kVdso = "[vdso]";
+constexpr std::string_view kVdsoSoname = "linux-vdso.so.1";
+constexpr std::uint64_t kMaxCopiedBytes = std::uint64_t{256} << 20;
+
+bool is_mapped_file(const UniqueFd& file, const Mapping& mapping) {
+  struct stat status{};
+  if (!file || fstat(file.get(), &status) != 0) return false;
+  if (status.st_dev == mapping.device && status.st_ino == mapping.inode) return true;
+
+  // On overlayfs and btrfs, stat and maps give a file different numbers. Compare like with like.
+  void* view = mmap(nullptr, 1, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  if (view == MAP_FAILED) return false;
+  const auto ours = parse_maps(read_file_at(AT_FDCWD, "/proc/self/maps").value_or(""));
+  munmap(view, 1);
+  return std::ranges::any_of(ours, [&](const Mapping& own) {
+    return own.start == reinterpret_cast<std::uint64_t>(view) && own.device == mapping.device &&
+           own.inode == mapping.inode;
+  });
+}
+
+// Rebuilds a file from its read-only mappings. That gives unwind tables and the build ID, and the
+// whole of the vdso.
+UniqueFd copy_from_memory(const Process& process, const Mapping& code) {
+  const UniqueFd memory = process.open_file("mem", O_RDONLY);
+  UniqueFd copy{memfd_create("profpack-image", MFD_CLOEXEC)};
+  if (!memory || !copy) return {};
+  const std::vector<Mapping> mappings = process.mappings();
+  const auto is_part = [&](const Mapping& part) {
+    return part.device == code.device && part.inode == code.inode && part.path == code.path &&
+           !part.is_writable && part.file_offset + (part.end - part.start) <= kMaxCopiedBytes;
+  };
+  // Reading all of a JIT's shared memory would make it resident.
+  const auto is_elf_header = [&](const Mapping& part) {
+    std::array<char, SELFMAG> magic{};
+    return is_part(part) && part.file_offset == 0 &&
+           read_at(memory.get(), part.start, bytes_of(magic)) == SELFMAG &&
+           std::string_view{magic.data(), SELFMAG} == ELFMAG;
+  };
+  if (std::ranges::none_of(mappings, is_elf_header)) return {};
+
+  std::vector<std::byte> page(1 << 16);
+  for (const Mapping& part : mappings) {
+    if (!is_part(part)) continue;
+    for (std::uint64_t at = part.start; at < part.end; at += page.size()) {
+      const std::size_t count =
+          read_at(memory.get(), at, std::span{page}.first(std::min(page.size(), part.end - at)));
+      const auto offset = static_cast<off_t>(part.file_offset + at - part.start);
+      if (pwrite(copy.get(), page.data(), count, offset) < 0) return {};
+    }
+  }
+  return copy;
+}
+
+// Every 64-bit process has the same vdso, and the agent may always read its own.
+UniqueFd copy_vdso() {
+  const auto self = Process::open(getpid());
+  return self ? copy_from_memory(*self, {.path = std::string{kVdso}}) : UniqueFd{};
+}
+
+UniqueFd open_mapped_file(const FileOrigin& origin, const Mapping& mapping) {
+  if (mapping.path == kVdso) return copy_vdso();
+  const auto is_right = [&](const UniqueFd& file) { return is_mapped_file(file, mapping); };
+  if (UniqueFd file = origin.root->find(mapping.path, is_right)) return file;
+  if (!origin.process) return {};
+  // The file was deleted or replaced. map_files needs privilege; exe does not.
+  for (const std::string& link :
+       {fmt::format("map_files/{:x}-{:x}", mapping.start, mapping.end), std::string{"exe"}}) {
+    UniqueFd file = reopen_regular(origin.process->open_file(link, O_PATH), O_RDONLY);
+    if (is_right(file)) return file;
+  }
+  return {};
+}
+
+// Shared memory has an inode and a made-up path.
+bool is_anonymous(const Mapping& mapping) {
+  const std::string& path = mapping.path;
+  return (mapping.inode == 0 && path != kVdso) || path == "/dev/zero" || path == "/anon_hugepage" ||
+         path.starts_with("/SYSV");
+}
+
+ModuleCatalog::Time time_of(const timespec& time) {
+  return ModuleCatalog::Time{time.tv_sec * 1s + time.tv_nsec * 1ns};
+}
+
+// Deleting a file counts as a change too, and a time yet to come is some other clock's.
+bool has_changed_since(const struct stat& file, ModuleCatalog::Time time) {
+  const auto changed = time_of(file.st_ctim);
+  return file.st_nlink > 0 && changed > time && changed <= std::chrono::system_clock::now();
+}
+
+// For a module with no build ID, whose path now leads to another file or to none.
+bool was_deleted_while_mapped(const Module& mapped, ModuleCatalog::Time loaded_after) {
+  struct stat file{};
+  return mapped.image && fstat(mapped.image->file().get(), &file) == 0 && file.st_nlink == 0 &&
+         (mapped.image->is_rebuilt() || time_of(file.st_mtim) < loaded_after);
+}
+
+Module::Kind kind_of(std::string_view path) {
+  return file_name_of(path) == region::kProbeLibrary ? Module::Kind::kProbe : Module::Kind::kFile;
+}
+
+}  // namespace
+
+FileOrigin FileOrigin::of(std::shared_ptr<const Process> process) {
+  auto root = FileRoot::of(process.get());
+  return {std::move(process), std::move(root)};
+}
+
+const Module& ModuleCatalog::of_mapping(const FileOrigin& origin, const Mapping& mapping,
+                                        Time mapped_at) {
+  if (is_anonymous(mapping)) return generated_code(origin);
+  const auto known = file_of(origin, mapping);
+  if (!known && mapping.path.starts_with("/memfd:")) return generated_code(origin);
+  Module module{.kind = kind_of(mapping.path),
+                .path = mapping.path,
+                .start = mapping.start,
+                .end = mapping.end,
+                .file_offset = mapping.file_offset,
+                .bias = mapping.start - mapping.file_offset};
+  auto image = known && !has_changed_since(known->status, mapped_at) ? known->image : nullptr;
+  if (const auto bias = image ? image->bias_of(mapping) : std::nullopt) {
+    module.bias = *bias;
+    module.build_id = image->build_id();
+    module.image = std::move(image);
+  }
+  return intern(std::move(module));
+}
+
+const Module& ModuleCatalog::of_record(const FileOrigin& origin, Module module,
+                                       const Module* mapped, Time loaded_after) {
+  const bool fits =
+      mapped != nullptr && mapped->bias == module.bias && mapped->build_id == module.build_id;
+  if (fits && !module.build_id.empty()) return *mapped;
+  if (module.path == kVdsoSoname) {
+    module.path = kVdso;
+    file_of(origin, {.path = module.path});
+  }
+  module.kind = kind_of(module.path);
+  module.image = image_with(module.build_id);
+  if (module.image) return intern(std::move(module));
+
+  struct stat status{};
+  UniqueFd file = origin.root->find(module.path, [&](const UniqueFd& candidate) {
+    return fstat(candidate.get(), &status) == 0 &&
+           Image::build_id_of(candidate) == module.build_id &&
+           (!module.build_id.empty() || time_of(status.st_ctim) < loaded_after);
+  });
+  if (const auto known = remember({status.st_dev, status.st_ino}, std::move(file), origin, false)) {
+    module.image = known->image;
+  }
+  const bool is_mapped =
+      fits && (module.image ? module.image == mapped->image
+                            : module.path == mapped->path &&
+                                  was_deleted_while_mapped(*mapped, loaded_after));
+  return is_mapped ? *mapped : intern(std::move(module));
+}
+
+const Module& ModuleCatalog::kernel() {
+  return intern({.kind = Module::Kind::kKernel, .path = "[kernel.kallsyms]"});
+}
+
+const Module& ModuleCatalog::generated_code(const FileOrigin& origin) {
+  const bool has_own_files = origin.process && origin.process->pid() == origin.root->owner().pid;
+  return intern({.kind = Module::Kind::kGenerated,
+                 .path = "[generated]",
+                 .files = has_own_files ? origin.root : nullptr});
+}
+
+void ModuleCatalog::pin() {
+  const std::scoped_lock lock{mutex_};
+  ++pins_;
+}
+
+void ModuleCatalog::unpin() {
+  const std::scoped_lock lock{mutex_};
+  --pins_;
+}
+
+void ModuleCatalog::prune(const std::function<std::set<const Module*>()>& in_use) {
+  const std::scoped_lock lock{mutex_};
+  if (pins_ > 0 || modules_.size() == size_when_pruned_) return;
+  const std::set<const Module*> kept = in_use();
+  std::erase_if(modules_, [&](const Module& module) { return !kept.contains(&module); });
+  size_when_pruned_ = modules_.size();
+
+  std::set<const Image*> images;
+  for (const Module& module : modules_) {
+    if (module.image) images.insert(module.image.get());
+  }
+  // There may be any number of copies of a build that is in use, and they can be opened again.
+  std::erase_if(by_file_, [&](const auto& entry) {
+    return entry.second->file || !images.contains(entry.second->image.get());
+  });
+  std::erase_if(by_build_id_,
+                [&](const auto& entry) { return !images.contains(entry.second.get()); });
+}
+
+auto ModuleCatalog::file_of(const FileOrigin& origin, const Mapping& mapping)
+    -> std::shared_ptr<const KnownFile> {
+  const FileId id{mapping.device, mapping.inode};
+  std::shared_ptr<const KnownFile> known;
+  {
+    const std::scoped_lock lock{mutex_};
+    if (const auto found = by_file_.find(id); found != by_file_.end()) known = found->second;
+  }
+  if (known && (!known->file || is_unwritten_since(known->file, known->status)) &&
+      known->image->is_intact()) {
+    return known;
+  }
+  UniqueFd file = open_mapped_file(origin, mapping);
+  const bool needs_rebuilding = !file && origin.process;
+  if (needs_rebuilding) file = copy_from_memory(*origin.process, mapping);
+  return remember(id, std::move(file), origin, needs_rebuilding);
+}
+
+std::shared_ptr<const Image> ModuleCatalog::image_with(const std::string& build_id) {
+  std::shared_ptr<const Image> known;
+  if (!build_id.empty()) {
+    const std::scoped_lock lock{mutex_};
+    const auto found = by_build_id_.find(build_id);
+    if (found != by_build_id_.end()) known = found->second;
+  }
+  return known && known->is_intact() ? known : nullptr;
+}
+
+auto ModuleCatalog::remember(FileId id, UniqueFd file, const FileOrigin& origin, bool is_rebuilt)
+    -> std::shared_ptr<const KnownFile> {
+  const auto known = std::make_shared<KnownFile>();
+  known->file = std::move(file);
+  if (!known->file || fstat(known->file.get(), &known->status) != 0) return nullptr;
+  known->image =
+      Image::load(UniqueFd{fcntl(known->file.get(), F_DUPFD_CLOEXEC, 0)}, origin.root, is_rebuilt);
+  if (!known->image) return nullptr;
+  struct stat loaded{};
+  const bool is_same_file = fstat(known->image->file().get(), &loaded) == 0 &&
+                            loaded.st_dev == known->status.st_dev &&
+                            loaded.st_ino == known->status.st_ino;
+  if (is_same_file) known->file = {};
+  const std::scoped_lock lock{mutex_};
+  by_file_[id] = known;
+  by_build_id_[known->image->build_id()] = known->image;
+  return known;
+}
+
+const Module& ModuleCatalog::intern(Module module) {
+  const std::scoped_lock lock{mutex_};
+  return *modules_.insert(std::move(module)).first;
+}
+
+}  // namespace profpack

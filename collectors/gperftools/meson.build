@@ -1,7 +1,0 @@
-# These are compiled into the probe. They find gperftools at run time, and need only its headers.
-foreach header : ['gperftools/malloc_extension.h', 'gperftools/profiler.h']
-  cpp.has_header(header, required: true)
-endforeach
-engine_sources = files('allocator.cc', 'cpu_profiler.cc', 'engine.cc', 'engine_hooks.cc',
-                       'foreign_stack.cc', 'gate.cc', 'preload.cc', 'profiler_output.cc')
-engine_dep = declare_dependency(sources: engine_sources, include_directories: '.')

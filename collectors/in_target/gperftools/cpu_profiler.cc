@@ -1,0 +1,216 @@
+#include "collectors/in_target/gperftools/cpu_profiler.h"
+
+#include <dlfcn.h>
+#include <gperftools/profiler.h>
+#include <link.h>
+#include <sys/auxv.h>
+
+#include <algorithm>
+
+#include "collectors/in_target/gperftools/gate.h"
+#include "collectors/in_target/gperftools/profiler_output.h"
+#include "collectors/in_target/probe/backtrace.h"
+#include "collectors/in_target/probe/hook.h"
+#include "collectors/in_target/probe/loaded_modules.h"
+#include "collectors/in_target/probe/machine_state.h"
+
+namespace profpack::probe::engine {
+namespace {
+
+using Action = struct sigaction;
+using State = region::ProfilerState;
+
+// One tick stands for several periods above the kernel's tick rate, and gperftools unwinds for
+// each.
+constexpr std::uint64_t kMostPeriods = 16;
+// What one flush may put in the ring.
+constexpr std::uint32_t kMostUnflushed = region::CpuSample::kSlots / 2;
+
+struct Profiler {
+  State resting_state = State::kMissing;
+  decltype(&ProfilerStartWithOptions) start;
+  decltype(&ProfilerFlush) flush;
+  decltype(&ProfilerStop) stop;
+  int signal;
+  void (*handler)(int, siginfo_t*, void*);
+
+  // Code that may hold a lock which gperftools' unwinder needs, or that a holder of one waits for.
+  std::array<unwind::AddressRange, 5> locking_code;
+
+  // Behind the gate.
+  bool is_inherited;
+  std::uint32_t unflushed;
+};
+constinit Profiler profiler{};
+constinit thread_local bool is_ticking = false;
+
+// With CPUPROFILE_PER_THREAD_TIMERS, gperftools has ticks of its own as well.
+int is_own_tick(void* /*argument*/) { return is_ticking ? 1 : 0; }
+
+Action action_of(int signal) {
+  Action action{};
+  call_next<"sigaction">(signal, nullptr, &action);
+  return action;
+}
+
+// Which signal it takes depends on its variables.
+void find_handler() {
+  for (int signal = 1; signal < NSIG; ++signal) {
+    const Action action = action_of(signal);
+    if ((action.sa_flags & SA_SIGINFO) != 0 &&
+        in_same_module(reinterpret_cast<void*>(profiler.start),
+                       reinterpret_cast<void*>(action.sa_sigaction))) {
+      profiler.signal = signal;
+      profiler.handler = action.sa_sigaction;
+    }
+  }
+}
+
+void find_calls() {
+  profiler.start = first_function<decltype(ProfilerStartWithOptions)>("ProfilerStartWithOptions");
+  profiler.flush = first_function<decltype(ProfilerFlush)>("ProfilerFlush");
+  profiler.stop = first_function<decltype(ProfilerStop)>("ProfilerStop");
+  if (profiler.start != nullptr) find_handler();
+}
+
+// As it is from the start under CPUPROFILE. Not by ProfilingIsEnabledForAllThreads: tcmalloc has a
+// stub of that name, which comes first and always says no.
+bool is_running() {
+  ProfilerState state{};
+  if (auto* get = first_function<decltype(ProfilerGetCurrentState)>("ProfilerGetCurrentState")) {
+    get(&state);
+  }
+  return state.enabled != 0;
+}
+
+// The program did not ask for a handler of SIGPROF, so it is left without one.
+State load_library() {
+  const Action before = action_of(SIGPROF);
+  if (before.sa_handler != SIG_DFL && before.sa_handler != SIG_IGN) return State::kSignalTaken;
+  if (call_libc<"dlopen", void*>(region::kProfilerLibrary, RTLD_NOW | RTLD_LOCAL) == nullptr) {
+    call_libc<"dlerror", char*>();  // which clears it
+    return State::kMissing;
+  }
+  find_calls();
+  if (profiler.signal == SIGPROF && !is_running()) {
+    Action removed{};
+    call_next<"sigaction">(SIGPROF, &before, &removed);
+    install_with_timer(SIGPROF, removed);
+  }
+  return State::kIdle;
+}
+
+unwind::AddressRange module_around(const void* address) {
+  dl_find_object found{};
+  if (_dl_find_object(const_cast<void*>(address), &found) != 0) return {};
+  return {address_of(found.dlfo_map_start), address_of(found.dlfo_map_end)};
+}
+
+void find_locking_code() {
+  constexpr std::uint64_t kIteratorBytes = 1024;  // twice its size, at worst taking in a neighbour
+  const std::uint64_t iterator = address_of(find_first_definition("dl_iterate_phdr"));
+  profiler.locking_code = {{{iterator, iterator + kIteratorBytes},
+                            module_around(reinterpret_cast<void*>(getauxval(AT_BASE))),
+                            module_around(find_first_definition("__register_frame")),
+                            module_around(find_first_definition(kLibunwindStep)),
+                            module_around(find_first_definition("tc_malloc"))}};
+}
+
+// Where the probe's unwinder, which checks each read, gets to the first frame, gperftools' follows
+// the same tables. Elsewhere it would guess, or fault.
+bool is_safe_to_unwind(const Visit& visit, const void* context) {
+  FrameBuffer buffer;
+  const Backtrace trace =
+      trace_interrupted(visit, *static_cast<const ucontext_t*>(context), buffer);
+  return trace.end == region::StackEnd::kRooted &&
+         std::ranges::none_of(trace.frames, [](region::Frame frame) {
+           return std::ranges::any_of(profiler.locking_code, [&](unwind::AddressRange range) {
+             return range.contains(frame.address());
+           });
+         });
+}
+
+void stop_own_profile() {
+  if (own_profile_is_open()) profiler.stop();
+  profiler.is_inherited = false;
+  set_discarding(false);
+}
+
+// There is one profiler, and the program wins it.
+int start_for_program(const char* path, const ProfilerOptions* options) {
+  if (!enter_gate()) return 0;
+  stop_own_profile();
+  const int result = profiler.start(path, options);
+  leave_gate();
+  return result;
+}
+
+int start_plainly_for_program(const char* path) { return start_for_program(path, nullptr); }
+
+}  // namespace
+
+void learn_profiler() {
+  find_calls();
+  State& state = profiler.resting_state;
+  state = profiler.start != nullptr ? State::kIdle : load_library();
+  if (state != State::kIdle) return;
+  auto* library = reinterpret_cast<void*>(profiler.start);
+  if (profiler.flush == nullptr || profiler.stop == nullptr ||
+      in_same_module(library, reinterpret_cast<void*>(getauxval(AT_ENTRY))) ||
+      !capture_output(library)) {
+    state = State::kUnknownBuild;
+  } else if (profiler.handler == nullptr) {
+    state = State::kSignalTaken;
+  } else {
+    find_locking_code();
+    redirect_imports("ProfilerStart", reinterpret_cast<void*>(&start_plainly_for_program));
+    redirect_imports("ProfilerStartWithOptions", reinterpret_cast<void*>(&start_for_program));
+  }
+}
+
+State resting_profiler_state() { return profiler.resting_state; }
+
+std::optional<State> run_profiler(bool is_wanted) {
+  if (profiler.resting_state != State::kIdle || (!is_wanted && !own_profile_is_open())) {
+    return profiler.resting_state;
+  }
+  if (!enter_gate()) return std::nullopt;
+  if (!is_wanted || profiler.is_inherited) stop_own_profile();
+  if (own_profile_is_open()) {
+    if (profiler.unflushed > 0) profiler.flush();
+  } else if (is_wanted) {
+    const ProfilerOptions options{.filter_in_thread = is_own_tick};
+    profiler.start(kOwnProfile, &options);
+  }
+  profiler.unflushed = 0;
+  const State state = own_profile_is_open() ? State::kRunning : State::kInUse;
+  leave_gate();
+  return is_wanted ? state : State::kIdle;
+}
+
+bool take_tick(const Visit& visit, siginfo_t* info, void* context, std::uint64_t periods) {
+  if (!own_profile_is_open() || periods > kMostPeriods || !is_safe_to_unwind(visit, context) ||
+      !try_gate()) {
+    return false;
+  }
+  const bool takes =
+      own_profile_is_open() && !profiler.is_inherited && profiler.unflushed < kMostUnflushed;
+  if (takes) {
+    ++profiler.unflushed;
+    note_signal_frame(context);
+    is_ticking = true;
+    for (; periods > 0; --periods) profiler.handler(profiler.signal, info, context);
+    is_ticking = false;
+  }
+  leave_gate();
+  return takes;
+}
+
+void disown_profile() {
+  profiler.is_inherited = own_profile_is_open();
+  set_discarding(profiler.is_inherited);
+}
+
+bool shut_profiler() { return !own_profile_is_open() || enter_gate(); }
+
+}  // namespace profpack::probe::engine

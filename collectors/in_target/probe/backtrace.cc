@@ -1,0 +1,160 @@
+#include "collectors/in_target/probe/backtrace.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "collectors/in_target/probe/loaded_modules.h"
+#include "collectors/in_target/probe/machine_state.h"
+#include "collectors/in_target/probe/side_stack.h"
+#include "collectors/in_target/probe/thread_stack.h"
+#include "collectors/unwind/step.h"
+
+namespace profpack::probe {
+namespace {
+
+using region::Frame;
+using region::StackEnd;
+using unwind::MemoryView;
+using unwind::Registers;
+using unwind::SimpleRow;
+using unwind::Step;
+
+MemoryView known_stack(std::uint64_t sp, std::uint64_t bytes_below) {
+  const std::uint64_t page = sp & ~(page_bytes() - 1);
+  for (const unwind::AddressRange stack : {own_stack(sp), this_thread.program_stack}) {
+    if (stack.contains(sp)) {
+      return MemoryView::in_place(std::max(sp - bytes_below, stack.start), stack.end);
+    }
+  }
+  return MemoryView::in_place(page, page + page_bytes());
+}
+
+class Walker {
+ public:
+  Walker(const Visit& visit, Registers& registers) : visit_(visit), registers_(registers) {}
+
+  // The probe's own frames are trusted, so this works on any stack.
+  bool leave_probe() {
+    const MemoryView everything = MemoryView::in_place(registers_.sp(), ~std::uint64_t{0});
+    if (!find_module(visit_, registers_.pc(), module_)) return false;
+    while (module_.range.contains(registers_.pc())) {
+      last_step_ = step_from(unwind::code_address(registers_, last_step_), everything);
+      if (last_step_ != Step::kToCaller) return false;
+    }
+    return true;
+  }
+
+  Backtrace collect(FrameBuffer& buffer, std::uint64_t bytes_below) {
+    MemoryView stack = known_stack(registers_.sp(), bytes_below);
+    std::size_t depth = 0;
+    while (depth < buffer.size() && last_step_ != Step::kOutermost && last_step_ != Step::kFailed) {
+      const std::uint64_t address = unwind::code_address(registers_, last_step_);
+      if (!module_.range.contains(address) && !find_module(visit_, address, module_)) {
+        if (depth == 0) buffer[depth++] = Frame::at(0, address);  // generated code
+        break;
+      }
+      if (const std::size_t steps = follow_cached_rows(std::span{buffer}.subspan(depth), stack)) {
+        depth += steps;
+        continue;
+      }
+      buffer[depth++] = Frame::at(module_.number, address);
+      last_step_ = step_from(address, stack);
+      // A handler on an alternate stack leads back to the thread's own. Only memory at or above
+      // a frame that is really in use is sure to be mapped, and the kernel wrote this one.
+      if (last_step_ == Step::kToInterrupted &&
+          own_stack(registers_.sp()).contains(registers_.sp())) {
+        stack = known_stack(registers_.sp(), 0);
+      }
+    }
+    const bool rooted = last_step_ == Step::kOutermost;
+    return {std::span{buffer}.first(depth), rooted ? StackEnd::kRooted : StackEnd::kTruncated};
+  }
+
+ private:
+  // The common steps, for as long as the frames stay in this module: the cache has no other's under
+  // its number. It works on copies, which the compiler can keep in registers.
+  [[gnu::noinline]] std::size_t follow_cached_rows(std::span<Frame> frames,
+                                                   const MemoryView& view) {
+    if (last_step_ != Step::kToCaller) return 0;
+    const MemoryView stack = MemoryView::in_place(view.start, view.end);
+    const std::uint64_t module_bits = Frame::at(module_.number, 0).bits;
+    unwind::SimpleFrame frame{registers_};
+    std::size_t depth = 0;
+    for (Frame& next : frames) {
+      const CachedRow& cached = cache_for(frame.pc - 1);
+      const std::uint64_t row = load(cached.row);
+      next.bits = module_bits + frame.pc - 1;
+      if ((load(cached.frame_xor_row) ^ row) != next.bits ||
+          unwind::step(std::bit_cast<SimpleRow>(row), stack, frame) != Step::kToCaller)
+          [[unlikely]] {
+        break;
+      }
+      ++depth;
+    }
+    if (depth != 0) frame.store_in(registers_);
+    return depth;
+  }
+
+  // Calls lie some bytes apart and modules at random, so the low bits need no hashing. They are the
+  // return address's own, since each step waits for this lookup.
+  static CachedRow& cache_for(std::uint64_t address) {
+    return process.rows[(address + 1) % process.rows.size()];
+  }
+
+  // Rows are cached by module number and address, so an unloaded module's are never reused.
+  Step step_from(std::uint64_t address, const MemoryView& stack) {
+    CachedRow& cached = cache_for(address);
+    const std::uint64_t row = load(cached.row);
+    if ((load(cached.frame_xor_row) ^ row) == Frame::at(module_.number, address).bits) {
+      return unwind::step(std::bit_cast<SimpleRow>(row), stack, registers_);
+    }
+    return step_by_tables(address, stack, cached);
+  }
+
+  [[gnu::noinline]] Step step_by_tables(std::uint64_t address, const MemoryView& stack,
+                                        CachedRow& cached) {
+    const auto fde = unwind::find_fde(module_.tables, module_.eh_frame_header, address);
+    if (unwind::may_be_signal_return(fde)) {
+      const auto code = MemoryView::in_place(module_.range.start, module_.range.end);
+      if (const auto row = unwind::find_signal_return_row(code, address)) {
+        return unwind::step(*row, module_.tables, stack, registers_);
+      }
+    }
+    if (!fde) {
+      return unwind::in_entry_stub(address, module_.entry_point) ? Step::kOutermost : Step::kFailed;
+    }
+    const auto row = unwind::find_row(module_.tables, *fde, address);
+    if (!row) return Step::kFailed;
+    if (const auto simple = SimpleRow::from(*row); simple && module_.number != 0) {
+      const auto word = std::bit_cast<std::uint64_t>(*simple);
+      store(cached.row, word);
+      store(cached.frame_xor_row, Frame::at(module_.number, address).bits ^ word);
+    }
+    return unwind::step(*row, module_.tables, stack, registers_);
+  }
+
+  const Visit& visit_;
+  Registers& registers_;
+  LoadedModule module_;
+  Step last_step_ = Step::kToInterrupted;
+};
+
+}  // namespace
+
+Backtrace trace_caller(const Visit& visit, FrameBuffer& buffer) {
+  Registers registers = registers_behind(*this_thread.hook_frame);
+  Walker walker{visit, registers};
+  if (!walker.leave_probe()) return {{}, StackEnd::kTruncated};
+  return walker.collect(buffer, 0);
+}
+
+Backtrace trace_interrupted(const Visit& visit, const ucontext_t& context, FrameBuffer& buffer) {
+  // A walk could not get from a side stack to the thread's own, so it starts where the hook left.
+  const bool is_in_hook = this_thread.hook_frame != nullptr && this_thread.side_stack != 0 &&
+                          range_of(this_thread.side_stack).contains(stack_pointer_in(context));
+  Registers registers =
+      is_in_hook ? registers_behind(*this_thread.hook_frame) : registers_in(context);
+  return Walker{visit, registers}.collect(buffer, unwind::kRedZoneBytes);
+}
+
+}  // namespace profpack::probe

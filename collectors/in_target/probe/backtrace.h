@@ -1,0 +1,29 @@
+// Walks the calling thread's own stack. Signal-safe: no allocation, no lock, bounded stack.
+//
+// It reads only memory known to be mapped: the thread's stack or alternate signal stack above the
+// stack pointer or, on a fiber, the rest of the current page. Beyond that it truncates.
+#pragma once
+
+#include <ucontext.h>
+
+#include <array>
+#include <span>
+
+#include "collectors/in_target/probe/probe_state.h"
+
+namespace profpack::probe {
+
+using FrameBuffer = std::array<region::Frame, region::kMaxDepth>;
+
+struct Backtrace {
+  std::span<const region::Frame> frames;  // leaf first, each inside its instruction
+  region::StackEnd end;
+};
+
+// From the caller of the hook. Call it on a side stack.
+Backtrace trace_caller(const Visit& visit, FrameBuffer& buffer);
+
+// From the instruction that a signal interrupted.
+Backtrace trace_interrupted(const Visit& visit, const ucontext_t& context, FrameBuffer& buffer);
+
+}  // namespace profpack::probe

@@ -1,0 +1,236 @@
+#include "collectors/in_target/probe/cpu_timer.h"
+
+#include <sys/prctl.h>
+
+#include <algorithm>
+#include <bit>
+#include <ctime>
+#include <utility>
+
+#include "collectors/in_target/gperftools/cpu_profiler.h"
+#include "collectors/in_target/probe/backtrace.h"
+#include "collectors/in_target/probe/rings.h"
+#include "collectors/in_target/probe/signal_stack.h"
+#include "collectors/in_target/probe/timer_signal.h"
+#include "collectors/region/clock_marks.h"
+
+namespace profpack::probe {
+namespace {
+
+using region::Tick;
+
+constexpr std::uint64_t kSecondNs = 1'000'000'000;
+constexpr std::uint64_t kShortestPeriodNs = 100'000;
+// About as much of a window's user time passes before the samplers start.
+constexpr std::uint64_t kDoorbellPeriodNs = 4'000'000;
+
+// The kernel's numbers for a thread's clocks.
+enum class CpuClock : std::uint8_t { kTickedTime = 4, kUserTime = 5, kAllTime = 6 };
+
+// Threads whose side stack has a higher number get no timers. Children inherit it.
+constinit SideStack most_timed = 0;
+
+timespec as_timespec(std::uint64_t ns) {
+  return {static_cast<time_t>(ns / kSecondNs), static_cast<long>(ns % kSecondNs)};
+}
+
+// With a `tid` of 0, the calling thread's.
+clockid_t id_of(CpuClock clock, pid_t tid) {
+  return static_cast<clockid_t>(~static_cast<unsigned>(tid) << 3 | static_cast<unsigned>(clock));
+}
+
+// What the clock has counted since `last_ns`, which is updated. 0 if it cannot be read.
+std::int64_t advance_of(CpuClock clock, std::int64_t& last_ns) {
+  timespec now{};
+  if (system_call(SYS_clock_gettime, id_of(clock, 0), &now) != 0) return 0;
+  const auto now_ns = static_cast<std::int64_t>(now.tv_sec * kSecondNs + now.tv_nsec);
+  return now_ns - std::exchange(last_ns, now_ns);
+}
+
+// The kernel charges user time a whole tick at a time, to whichever thread is running at the tick.
+// A neighbour that runs between ticks inflates it, so it is scaled to the thread's exact CPU time.
+std::uint64_t scaled_to_exact_time(std::uint64_t user_ns) {
+  const std::int64_t ticked = advance_of(CpuClock::kTickedTime, this_thread.ticked_cpu_ns);
+  const std::int64_t exact = advance_of(CpuClock::kAllTime, this_thread.exact_cpu_ns);
+  if (ticked <= 0 || exact <= 0) return user_ns;
+  const double scale = static_cast<double>(exact) / static_cast<double>(ticked);
+  return 1 + static_cast<std::uint64_t>(static_cast<double>(user_ns) * scale);
+}
+
+void stop(std::int32_t& timer, const Permit& permit) {
+  if (load(timer) == 0) return;
+  if (const int id_plus_one = std::atomic_ref{timer}.exchange(0)) {
+    permit.call(SYS_timer_delete, id_plus_one - 1);
+  }
+}
+
+void stop_both(ThreadTimers& timers, const Permit& permit) {
+  store(timers.tid, 0);
+  stop(timers.doorbell, permit);
+  stop(timers.sampler, permit);
+}
+
+void start(SideStack thread, Tick tick, CpuClock clock, std::uint64_t period_ns,
+           std::uint64_t first_ns) {
+  const Permit permit;
+  ThreadTimers& timers = process.timers[thread];
+  std::int32_t& timer = tick == Tick::kDoorbell ? timers.doorbell : timers.sampler;
+  const pid_t tid = load(timers.tid);
+  if (tid == 0 || load(timer) != 0 || load(most_timed) == 0 || !permit.covers(kCallsOfTimers))
+    return;
+
+  sigevent event{};
+  event.sigev_notify = SIGEV_THREAD_ID;
+  event.sigev_signo = region::kSignal;
+  event.sigev_value = std::bit_cast<sigval>(region::TickValue{tick, thread});
+  event._sigev_un._tid = tid;
+  int id = 0;
+  if (permit.call(SYS_timer_create, id_of(clock, tid), &event, &id) != 0) return;
+  const itimerspec schedule{as_timespec(period_ns), as_timespec(first_ns)};
+  permit.call(SYS_timer_settime, id, 0, &schedule, nullptr);
+  if (!claim(timer, id + 1)) permit.call(SYS_timer_delete, id);
+}
+
+void start_sampler(SideStack thread) {
+  const std::uint64_t period = load(process.timer_period_ns);
+  if (period == 0) return;
+  const bool is_user_only = load(process.samples_user_time_only);
+  // A random first expiry gives a short-lived thread its fair chance of a sample.
+  start(thread, Tick::kSample, is_user_only ? CpuClock::kUserTime : CpuClock::kAllTime, period,
+        1 + random_word() % period);
+}
+
+std::span<ThreadTimers> used_timers() {
+  return std::span{process.timers}.first(load(process.highest_timed) + 1);
+}
+
+void stop_samplers() {
+  const Permit permit;
+  for (ThreadTimers& timers : used_timers()) stop(timers.sampler, permit);
+}
+
+// Clears a deadline that has passed, so that an idle tick need not read the clock.
+bool is_before(std::uint64_t& deadline_ns) {
+  std::uint64_t seen = load(deadline_ns);
+  if (seen == 0) return false;
+  if (monotonic_ns() < seen) return true;
+  replace(deadline_ns, seen, 0);
+  return false;
+}
+
+void take_sample(const Visit& visit, std::uint64_t cpu_ns, const void* context) {
+  append_to_ring<region::CpuSample>(visit, [&](region::CpuSample& sample) {
+    const Backtrace trace =
+        trace_interrupted(visit, *static_cast<const ucontext_t*>(context), sample.frames);
+    sample.cpu_ns = cpu_ns;
+    sample.tid = this_thread.tid != 0 ? this_thread.tid : own_tid();
+    sample.depth = static_cast<std::uint16_t>(trace.frames.size());
+    sample.end = trace.end;
+    sample.thread_name = {};
+    system_call(SYS_prctl, PR_GET_NAME, sample.thread_name.data());
+  });
+}
+
+}  // namespace
+
+bool turn_timers_on() {
+  // Each timer counts against its user's limit on pending signals. That is usually as high as the
+  // limit on threads; where it was lowered, the user's programs may need all of it.
+  constexpr std::uint64_t kRoomyLimit = 2048;
+  constexpr std::uint64_t kShareOfSignals = 8;
+  const std::uint64_t limit = soft_limit(RLIMIT_SIGPENDING);
+  if (limit < std::min(soft_limit(RLIMIT_NPROC), kRoomyLimit)) return false;
+  const auto most =
+      static_cast<SideStack>(std::min<std::uint64_t>(limit / kShareOfSignals, kMaxTimedThreads));
+  if (most == 0 || !may_call(kCallsOfTimers) || !borrow_timer_signal()) return false;
+  start_moving_signal_frames();
+  most_timed = most;
+  return true;
+}
+
+void turn_timers_off(const Permit& permit) {
+  if (std::atomic_ref{most_timed}.exchange(0) == 0) return;
+  await_other_permits();  // one of them may be starting a timer
+  for (ThreadTimers& timers : used_timers()) stop_both(timers, permit);
+}
+
+void begin_thread_timers() {
+  const Visit visit;
+  if (!visit || load(most_timed) == 0 || !take_signal_stack()) return;
+  const SideStack thread = this_thread.side_stack;
+  if (thread > load(most_timed)) return give_back_signal_stack();
+
+  ThreadTimers& timers = process.timers[thread];
+  stop(timers.sampler, Permit{});  // made for the last owner just as that ended
+  store(timers.owner, &this_thread);
+  store(timers.tid, this_thread.tid);
+  for (SideStack highest = load(process.highest_timed);
+       highest < thread && !replace(process.highest_timed, highest, thread);) {
+  }
+  start(thread, Tick::kDoorbell, CpuClock::kUserTime, kDoorbellPeriodNs, kDoorbellPeriodNs);
+  start_sampler(thread);
+}
+
+void end_thread_timers() {
+  if (this_thread.side_stack == 0) return;
+  stop_both(process.timers[this_thread.side_stack], Permit{});
+  give_back_signal_stack();
+}
+
+void follow_timer_request(const Visit& visit) {
+  region::TimerRequest& request = visit.header().control.timer;
+  if (!is_before(request.deadline_ns)) {
+    if (load(process.timer_period_ns) == 0) return;
+    store(process.timer_period_ns, 0);
+    store(request.armed, 0);
+    return stop_samplers();
+  }
+  if (load(request.armed) != 0 || !ensure_ring<region::CpuSample>(visit) ||
+      !claim(request.armed, 1)) {
+    return;
+  }
+  const std::uint64_t period = std::clamp(load(request.period_ns), kShortestPeriodNs, kSecondNs);
+  const bool is_user_only = load(request.counts_user_time_only) != 0;
+  const bool was_user_only = std::atomic_ref{process.samples_user_time_only}.exchange(is_user_only);
+  if (std::atomic_ref{process.timer_period_ns}.exchange(period) != period ||
+      was_user_only != is_user_only) {
+    stop_samplers();
+  }
+  for (SideStack thread = 1; thread < used_timers().size(); ++thread) start_sampler(thread);
+}
+
+void on_timer_signal(siginfo_t& info, void* context) {
+  const auto [tick, thread] = std::bit_cast<region::TickValue>(info.si_value);
+  // A runtime may have swapped the thread's storage, and then none of it may be touched.
+  if (tick != Tick::kStackWanted &&
+      (thread >= process.timers.size() || load(process.timers[thread].owner) != &this_thread)) {
+    return;
+  }
+  const Visit visit;
+  if (!visit) return;
+  if (tick == Tick::kStackWanted) return take_sample(visit, 0, context);
+
+  // If the program has set a signal stack by an inline system call, this tick is on that.
+  ThreadTimers& timers = process.timers[thread];
+  if (address_of(static_cast<ucontext_t*>(context)->uc_stack.ss_sp) != range_of(thread).start) {
+    return stop_both(timers, Permit{});
+  }
+
+  follow_timer_request(visit);
+  if (is_before(visit.header().control.timer.stacks_deadline_ns)) take_sample(visit, 0, context);
+  const std::uint64_t period = load(process.timer_period_ns);
+  if (tick == Tick::kDoorbell) {
+    start_sampler(thread);  // if the thread was born just as the others got theirs
+  } else if (period == 0) {
+    stop(timers.sampler, Permit{});
+  } else {
+    // The kernel checks CPU clocks once a tick, so one signal may stand for several periods.
+    const std::uint64_t periods = std::uint64_t{1} + info.si_overrun;
+    if (engine::take_tick(visit, &info, context, periods)) return;
+    const bool is_ticked = load(process.samples_user_time_only);
+    take_sample(visit, is_ticked ? scaled_to_exact_time(periods * period) : periods * period,
+                context);
+  }
+}
+
+}  // namespace profpack::probe

@@ -1,0 +1,229 @@
+// The probe's start, with the program or by injection, and its fresh start in a forked child.
+// Whatever fails here, the host runs on, unprofiled.
+#include "collectors/in_target/probe/lifecycle.h"
+
+#include <link.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <optional>
+#include <utility>
+
+#include "collectors/in_target/gperftools/engine.h"
+#include "collectors/in_target/probe/arena.h"
+#include "collectors/in_target/probe/cpu_timer.h"
+#include "collectors/in_target/probe/heap_sampler.h"
+#include "collectors/in_target/probe/hook.h"
+#include "collectors/in_target/probe/libc.h"
+#include "collectors/in_target/probe/loaded_modules.h"
+#include "collectors/in_target/probe/proc_files.h"
+#include "collectors/in_target/probe/redirection.h"
+#include "collectors/in_target/probe/sandbox.h"
+#include "collectors/in_target/probe/settings.h"
+#include "collectors/in_target/probe/side_stack.h"
+#include "collectors/in_target/probe/thread_hooks.h"
+#include "collectors/in_target/probe/thread_stack.h"
+#include "collectors/region/region_handover.h"
+
+namespace profpack::probe {
+namespace {
+
+// The hooks for functions that not every program has.
+constexpr std::array kOptionalHooks{"mallocx",
+                                    "rallocx",
+                                    "xallocx",
+                                    "dallocx",
+                                    "sdallocx",
+                                    "free_sized",
+                                    "free_aligned_sized",
+                                    "_Znwm",
+                                    "_ZnwmRKSt9nothrow_t",
+                                    "_ZnwmSt11align_val_t",
+                                    "_ZnwmSt11align_val_tRKSt9nothrow_t",
+                                    "_Znam",
+                                    "_ZnamRKSt9nothrow_t",
+                                    "_ZnamSt11align_val_t",
+                                    "_ZnamSt11align_val_tRKSt9nothrow_t",
+                                    "_ZdlPv",
+                                    "_ZdlPvm",
+                                    "_ZdlPvRKSt9nothrow_t",
+                                    "_ZdlPvSt11align_val_t",
+                                    "_ZdlPvmSt11align_val_t",
+                                    "_ZdlPvSt11align_val_tRKSt9nothrow_t",
+                                    "_ZdaPv",
+                                    "_ZdaPvm",
+                                    "_ZdaPvRKSt9nothrow_t",
+                                    "_ZdaPvSt11align_val_t",
+                                    "_ZdaPvmSt11align_val_t",
+                                    "_ZdaPvSt11align_val_tRKSt9nothrow_t"};
+
+constinit Settings settings{};
+constinit bool is_wiped_by_fork = false;
+
+// Never waits: if `profpack run` is gone or far behind, the region is simply not handed over.
+void hand_over_region() {
+  if (!may_call(set_of({SYS_socket, SYS_connect, SYS_sendmsg, SYS_close}))) return;
+  const long sender =
+      system_call(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  if (sender < 0) return;
+  region::InboxAddress address{settings.inbox};
+  system_call(SYS_connect, sender, address.get(), address.size());
+  iovec token{&settings.token, sizeof settings.token};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> attachment{};
+  const msghdr message{nullptr, 0, &token, 1, attachment.data(), attachment.size()};
+  auto* rights = reinterpret_cast<cmsghdr*>(attachment.data());
+  *rights = {CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
+  const int fd = arena::descriptor();
+  std::memcpy(CMSG_DATA(rights), &fd, sizeof fd);
+  system_call(SYS_sendmsg, sender, &message, MSG_NOSIGNAL);
+  system_call(SYS_close, sender);
+}
+
+void describe_process(region::Header& header) {
+  const long pid = system_call(SYS_getpid);
+  header.pid = static_cast<pid_t>(pid > 0 ? pid : status_number("NSpid:").value_or(0));
+  if (system_call(SYS_prctl, PR_GET_NAME, header.name.data()) != 0) {
+    read_first_line("/proc/self/comm", header.name);
+  }
+  // By the clock that stamps files, no later change to a module can seem earlier.
+  header.start_unix_ns = coarse_unix_ns();
+}
+
+void open_region(const region::Rates& rates, const region::Rates& rates_when_on,
+                 std::uint32_t flags, const std::optional<region::Injection>& lease = {}) {
+  region::Header* header = arena::create();
+  if (header == nullptr) return;
+  header->version = region::kVersion;
+  describe_process(*header);
+  header->flags |= flags | (is_wiped_by_fork ? 0 : region::kUnwiped);
+  describe_filters(*header);
+  header->control.rates = rates;
+  header->control.lowest_rates = rates;
+  header->control.rates_when_on = rates_when_on;
+  if (lease) {
+    header->injection = arena::allocate_from_reserve(sizeof *lease);
+    process.injection = &arena::at<region::Injection>(header->injection);
+    *process.injection = *lease;
+    process.injection->lapse_unix_ns = std::max(lease->lapse_unix_ns, header->start_unix_ns);
+  }
+  store(header->magic, region::kMagic);
+
+  // The thread's sampling starts afresh, with a seed of its own.
+  this_thread.heap_countdown = this_thread.heap_after_countdown = this_thread.heap_rate = 0;
+  this_thread.random = 0;
+  this_thread.creator = 0;
+  this_thread.tid = header->pid;
+  store(process.header, header);
+  if (settings.inbox != 0 && arena::descriptor() >= 0) hand_over_region();
+  arena::close_descriptor_if_in_the_way();
+}
+
+void reopen_region(const region::Header& parent) {
+  const region::Rates rates = parent.control.rates;
+  const region::Rates rates_when_on = parent.control.rates_when_on;
+  const std::uint32_t flags = parent.flags & ~(region::kNoFile | region::kDroppedEvents);
+  std::optional<region::Injection> lease;
+  if (parent.injection != 0) {
+    const auto& inherited = arena::at<region::Injection>(parent.injection);
+    lease = {.lapse_unix_ns = inherited.lapse_unix_ns,
+             .stays = inherited.stays,
+             .older_bytes = inherited.older_bytes};
+  }
+  arena::abandon();
+  forget_starting_threads();
+  open_region(rates, rates_when_on, flags, lease);
+}
+
+void restart_in_child() {
+  this_thread.lock_owner = 0;
+  // A filter may forbid MADV_WIPEONFORK, and qemu-user grants it and then wipes nothing.
+  if (has_region()) std::memset(static_cast<void*>(&process), 0, sizeof process);
+  const region::Header* parent = arena::latest_header();
+  if (parent == nullptr || load(parent->magic) == 0) return;
+  // A fork from a signal handler may return into a hook that is using the parent's region.
+  if (this_thread.visits != 0) return arena::replace_with_scratch();
+  release_side_stacks_of_other_threads();
+  on_side_stack([=] { reopen_region(*parent); });
+  begin_thread_timers();
+}
+
+void prepare_process() {
+  static constinit bool is_prepared = false;
+  if (std::exchange(is_prepared, true)) return;
+  is_wiped_by_fork = system_call(SYS_madvise, &process, sizeof process, MADV_WIPEONFORK) == 0;
+  arena::learn_host();
+  learn_main_path();
+  learn_main_stack();
+  start_watching_threads();
+  call_libc<"__register_atfork">(nullptr, nullptr, &restart_in_child, nullptr);
+}
+
+// It has no timers: the threads and the handlers are there already, and no hook has seen them.
+const char* attach(const region::Rates& rates, const region::Injection& lease) {
+  if (has_region()) return nullptr;
+  if (!is_behind_libc() || has_sanitizer() || arena::latest_header() != nullptr) {
+    return "it has a probe already, which stands back";
+  }
+  allowed_calls = kAllCalls;  // under a filter, an agent injects only if it is told to
+  note_program_handler();
+  prepare_process();
+
+  // Until there is a region the hooks only forward, so no block is sampled whose free is unseen.
+  std::uint32_t flags = 0;
+  if (!redirect_calls_to_hooks()) flags |= region::kPartlyRedirected;
+  if (in_same_module(find_first_definition("malloc"), first_module()->l_ld)) {
+    flags |= region::kAllocatorBypassed;
+  }
+  open_region(rates, rates.or_else({}), flags, lease);
+  this_thread.tid = own_tid();
+  return has_region() ? nullptr : "it may not make the probe's shared memory";
+}
+
+void start_profiling() {
+  learn_inherited_filters(settings);
+  prepare_process();
+  std::uint32_t flags = 0;
+  if (is_defined_earlier("malloc")) flags |= region::kAllocatorBypassed;
+  if (settings.wants_timers && turn_timers_on()) flags |= region::kHasTimers;
+  if (settings.wants_engine) flags |= region::kEngineWanted;
+  open_region(settings.rates, settings.rates.or_else({}), flags);
+}
+
+// Runs before libc's own constructor, so `environ` is not set yet. Only glibc passes arguments.
+[[gnu::constructor]] void start(int /*argc*/, char** argv, char** environment) {
+  const Visit keeps_errno;
+  if (!is_libc_supported()) return withdraw_all_needless_hooks();
+  // Loaded any later, it might meet another thread's change to the environment.
+  if (!is_behind_libc()) {
+    settings = read_settings(environment);
+    engine::prepare(settings, argv, environment);
+  }
+  if (has_sanitizer()) return;
+  learn_main_program();
+  learn_allocator();
+  withdraw_needless_hooks(kOptionalHooks);
+  if (!is_behind_libc()) start_profiling();
+}
+
+}  // namespace
+
+PROFPACK_HOOK region::Attach profpack_probe_attach;
+const char* profpack_probe_attach(const region::Rates* rates, const region::Injection* lease) {
+  return attach(*rates, *lease);
+}
+
+bool has_sanitizer() { return find_first_definition("__sanitizer_set_report_path") != nullptr; }
+
+void before_main() {
+  announce_inherited_filters();
+  begin_thread_timers();
+}
+
+}  // namespace profpack::probe
+
+// AddressSanitizer refuses to start behind a preloaded library, though the probe only forwards.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+PROFPACK_HOOK const char* __asan_default_options() { return "verify_asan_link_order=0"; }

@@ -1,0 +1,40 @@
+// The sampled blocks that are not yet freed. Lock-free.
+//
+// Nearly every `free` is of a block that was not sampled, and one byte of a counting filter says
+// so. Behind it is an exact hash table whose nodes are reused but never unlinked.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "collectors/in_target/probe/probe_state.h"
+
+namespace profpack::probe {
+
+struct SampledBlock {
+  std::uint64_t size;
+  std::uint32_t rounding;
+  region::Offset site;
+};
+
+// A count stands for some 700 bytes of addresses, so a whole heap needs few cache lines of the
+// filter. The factor is odd, which spreads blocks that are aligned alike. Half of the address is
+// enough, and makes `free` an instruction shorter.
+inline std::uint8_t& filter_count_of(std::uint64_t address) {
+  const std::uint32_t scattered = static_cast<std::uint32_t>(address) * 23;
+  return process.live_filter[scattered / ((std::uint64_t{1} << 32) / process.live_filter.size())];
+}
+
+inline bool may_be_sampled(const void* block) {
+  return load(filter_count_of(address_of(block))) != 0;
+}
+
+// The exact answer.
+bool is_live_block(const void* block);
+
+// Counts the block as live at its site, until it is removed.
+void add_live_block(const Visit& visit, const void* block, const SampledBlock& sample);
+
+std::optional<SampledBlock> remove_live_block(const Visit& visit, const void* block);
+
+}  // namespace profpack::probe

@@ -1,0 +1,24 @@
+// Which module an address belongs to. _dl_find_object answers that without the loader's lock.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "collectors/in_target/probe/probe_state.h"
+
+namespace profpack::probe {
+
+// Each notes what only start-up can find out: the program's headers, and its path.
+void learn_main_program();
+void learn_main_path();
+
+// Records the module in the region when it is first seen. A module that takes the place of an
+// unloaded one gets a number of its own. Signal-safe.
+bool find_module(const Visit& visit, std::uint64_t address, LoadedModule& module);
+
+bool in_same_module(void* left, void* right);
+
+// The PROT_* flags that the loader left on an address inside a module.
+std::optional<int> page_protection(std::uint64_t address);
+
+}  // namespace profpack::probe

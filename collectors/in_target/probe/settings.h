@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "collectors/region/region_layout.h"
+
+#pragma GCC visibility push(hidden)
+namespace profpack::probe {
+
+// What a process knows of its seccomp filters. The programs that it executes inherit the filters,
+// and this through their environment.
+struct FilterMark {
+  std::uint32_t filters;  // how many it accounts for
+  std::uint64_t allowed;  // a CallSet
+};
+
+// From the environment, as in PROFPACK_PROBE=heap=524288,block=10000,mutex=1.
+// The probe has nowhere to complain, so it passes over what it does not understand.
+struct Settings {
+  region::Rates rates;
+  std::uint64_t inbox = 0;  // names the socket of a `profpack run` that wants the region
+  std::uint64_t token = 0;  // shows that socket that this process descends from its command
+  bool wants_timers = true;
+
+  bool may_try_calls = true;  // under a seccomp filter that was there first
+  std::optional<FilterMark> filter_mark;
+
+  // For the gperftools engine, from variables of their own.
+  bool wants_engine = false;
+  char* preloads = nullptr;
+  std::uint64_t tcmalloc_rate = region::Rates{}.heap_bytes;
+};
+
+// Call once, at start-up.
+Settings read_settings(char** environment);
+
+// Puts the mark into PROFPACK_PROBE. Call it once libc has started.
+void mark_filters(FilterMark mark);
+
+// Turns off the gperftools engine of the next image, by one digit of its environment.
+void mark_engine_off_for_next_image();
+
+}  // namespace profpack::probe
+#pragma GCC visibility pop

@@ -1,0 +1,76 @@
+#include "collectors/in_target/probe/sites.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "collectors/in_target/probe/symbol_lookup.h"
+
+namespace profpack::probe {
+namespace {
+
+using region::Frame;
+using region::Offset;
+using region::Site;
+
+Frame* frames_of(Site& site) { return reinterpret_cast<Frame*>(&site + 1); }
+
+// A site's own hash takes three times as long, and is needed only for a new one.
+Offset& bucket_for(const region::SiteKey& key, std::span<const Frame> frames) {
+  std::uint64_t sum = 0;
+  // Turned by fewer bits, the near-by calls of a recursion would add up alike.
+  int turn = 0;
+  for (const Frame frame : frames) sum += std::rotl(frame.bits, turn += 7);
+  return slot_for(process.site_buckets, scatter(region::hash_of(key, {}) + sum));
+}
+
+Offset find_or_add(const Visit& visit, const region::SiteKey& key, std::span<const Frame> frames) {
+  Offset& bucket = bucket_for(key, frames);
+  for (Offset offset = load(bucket); offset != 0;) {
+    auto& site = arena::at<Site>(offset);
+    if (site.key == key &&
+        (frames.empty() || std::memcmp(frames.data(), frames_of(site), frames.size_bytes()) == 0)) {
+      return offset;
+    }
+    offset = site.next_in_bucket;
+  }
+
+  const auto bytes = static_cast<std::uint32_t>(sizeof(Site) + frames.size_bytes());
+  Offset offset = arena::allocate(visit, bytes);
+  if (offset == 0 && frames.empty()) offset = arena::allocate_from_reserve(bytes);
+  if (offset == 0) return 0;
+  auto& site = arena::at<Site>(offset);
+  site.hash = region::hash_of(key, frames);
+  site.key = key;
+  std::ranges::copy(frames, frames_of(site));
+  push_front(visit.header().newest_site, site.older, offset);
+  push_front(bucket, site.next_in_bucket, offset);
+  return offset;
+}
+
+}  // namespace
+
+Offset site_of_caller(const Visit& visit, region::SiteKey key) {
+  FrameBuffer buffer;
+  Backtrace trace = trace_caller(visit, buffer);
+  while (key.kind == region::SiteKind::kHeap && trace.frames.size() > 1 &&
+         is_in_unhooked_wrapper(trace.frames.front().address())) {
+    trace.frames = trace.frames.subspan(1);
+  }
+  return site_of(visit, key, trace);
+}
+
+Offset site_of(const Visit& visit, region::SiteKey key, const Backtrace& trace) {
+  key.end = trace.end;
+  key.depth = static_cast<std::uint16_t>(trace.frames.size());
+  if (const Offset site = find_or_add(visit, key, trace.frames)) return site;
+  key.end = region::StackEnd::kLost;
+  key.depth = 0;
+  return frameless_site(visit, key);
+}
+
+Offset frameless_site(const Visit& visit, const region::SiteKey& key) {
+  return find_or_add(visit, key, {});
+}
+
+}  // namespace profpack::probe

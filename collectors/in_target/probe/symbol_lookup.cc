@@ -1,0 +1,167 @@
+#include "collectors/in_target/probe/symbol_lookup.h"
+
+#include <dlfcn.h>
+
+#include <string_view>
+
+#include "collectors/in_target/probe/dynamic_section.h"
+#include "collectors/in_target/probe/hook.h"
+#include "collectors/in_target/probe/loaded_modules.h"
+#include "collectors/in_target/probe/redirection.h"
+#include "collectors/in_target/probe/side_stack.h"
+#include "collectors/in_target/probe/word_patcher.h"
+
+namespace profpack::probe {
+namespace {
+
+constexpr const char* kOnlyInLibc = "gnu_get_libc_version";
+
+// Passes over the probe itself.
+void* find_definition_from(const link_map* module, const char* name,
+                           const char* version = nullptr) {
+  for (; module != nullptr; module = module->l_next) {
+    const DynamicSection section{*module};
+    const Elf64_Sym* symbol = section.find_definition(name, version);
+    if (symbol == nullptr || module->l_ld == _DYNAMIC) continue;
+    return behind_redirection(section.function_of(*symbol));
+  }
+  return nullptr;
+}
+
+struct Withdrawn {
+  std::uint64_t hook;
+  unwind::AddressRange next;  // empty if there is no function behind it
+};
+constinit std::array<Withdrawn, kMaxHooks> withdrawn_hooks{};
+constinit std::size_t withdrawn_count = 0;
+
+std::span<const Withdrawn> withdrawn() { return std::span{withdrawn_hooks}.first(withdrawn_count); }
+
+// Empty unless the function is libstdc++'s.
+unwind::AddressRange code_in_libstdcxx(void* function, const char* name) {
+  dl_find_object found{};
+  if (!is_libc_supported() || _dl_find_object(function, &found) != 0 ||
+      !std::string_view{found.dlfo_link_map->l_name}.ends_with("/libstdc++.so.6")) {
+    return {};
+  }
+  const Elf64_Sym* symbol = DynamicSection{*found.dlfo_link_map}.find_definition(name);
+  return {address_of(function), address_of(function) + (symbol != nullptr ? symbol->st_size : 0)};
+}
+
+}  // namespace
+
+void* look_up(Finder find, const char* name) {
+  struct {
+    Finder find;
+    const char* name;
+    void* found;
+    void operator()() { found = find(name); }
+  } search{find, name, nullptr};
+  on_side_stack(search);
+  return search.found;
+}
+
+void* find_first_definition(const char* name) { return find_definition_from(first_module(), name); }
+
+void* find_next_definition(const char* name) {
+  // The list leads to an injected probe through modules that another thread may be unloading.
+  void* original = redirected_function(name);
+  return original != nullptr ? original : find_next_version(name, nullptr);
+}
+
+void* find_next_version(const char* name, const char* version) {
+  void* next = find_definition_from(own_module().l_next, name, version);
+  if (next != nullptr || !is_behind_libc()) return next;
+  return find_definition_from(first_module(), name, version);
+}
+
+void* find_libc_definition(const char* name) {
+  const link_map* module = first_module();
+  while (DynamicSection{*module}.find_definition(kOnlyInLibc) == nullptr) module = module->l_next;
+  return find_definition_from(module, name);
+}
+
+int count_definitions(const char* name) {
+  int count = 0;
+  for (const link_map* module = first_module(); module != nullptr; module = module->l_next) {
+    if (DynamicSection{*module}.find_definition(name) != nullptr) ++count;
+  }
+  return count;
+}
+
+bool is_imported(const char* name) {
+  bool is_found = false;
+  for (const link_map* module = first_module(); module != nullptr; module = module->l_next) {
+    DynamicSection{*module}.for_each_import(name, [&](Elf64_Addr) { is_found = true; });
+  }
+  return is_found;
+}
+
+bool redirect_imports(const char* name, void* replacement, void* importer) {
+  bool has_any = false;
+  WordPatcher patcher;
+  for (const link_map* module = first_module(); module != nullptr; module = module->l_next) {
+    if (importer != nullptr && !in_same_module(importer, module->l_ld)) continue;
+    DynamicSection{*module}.for_each_import(name, [&](const Elf64_Addr& slot) {
+      has_any |= patcher.replace(slot, slot, address_of(replacement));
+    });
+  }
+  return has_any;
+}
+
+bool is_behind_libc() { return is_defined_earlier(kOnlyInLibc); }
+
+bool is_defined_earlier(const char* name) {
+  for (const link_map* module = own_module().l_prev; module != nullptr; module = module->l_prev) {
+    if (DynamicSection{*module}.find_definition(name) != nullptr) return true;
+  }
+  return false;
+}
+
+void withdraw_needless_hooks(std::span<const char* const> names) {
+  const link_map& self = own_module();
+  WordPatcher patcher;
+  for (const char* name : names) {
+    const Elf64_Sym* hook = DynamicSection{self}.find_definition(name);
+    void* next = find_next_definition(name);
+    const unwind::AddressRange wrapper = code_in_libstdcxx(next, name);
+    const bool is_needed = address_of(next) != wrapper.start;
+    if (hook == nullptr || is_needed || withdrawn_count == withdrawn_hooks.size()) continue;
+    withdrawn_hooks[withdrawn_count++] = {self.l_addr + hook->st_value, wrapper};
+    // The loader passes over a symbol without a value.
+    patcher.replace(hook->st_value, hook->st_value, 0);
+  }
+
+  // Some references are bound already, such as the weak ones by which programs test for a function.
+  for (const link_map* module = first_module(); module != nullptr; module = module->l_next) {
+    DynamicSection{*module}.for_each_slot(
+        [&](const Elf64_Addr& slot, const Elf64_Sym& symbol, std::uint32_t type) {
+          // Relocations number tens of thousands, and nearly all lead elsewhere.
+          if (slot - self.l_addr >= address_of(_DYNAMIC) - self.l_addr) return;
+          const bool is_weak = type != kCallSlot && ELF64_ST_BIND(symbol.st_info) == STB_WEAK;
+          for (const auto& [hook, next] : withdrawn()) {
+            if (slot == hook && (next.start != 0 || is_weak))
+              patcher.replace(slot, hook, next.start);
+          }
+        });
+  }
+}
+
+void withdraw_all_needless_hooks() {
+  const DynamicSection own{own_module()};
+  std::array<const char*, kMaxHooks> names{};
+  std::size_t count = 0;
+  own.for_each_export([&](const Elf64_Sym& hook) {
+    const char* name = own.name_of(hook);
+    const bool is_hook = !starts_with(name, "profpack_") && !starts_with(name, "__asan_");
+    if (is_hook && count < names.size()) names[count++] = name;
+  });
+  withdraw_needless_hooks(std::span{names}.first(count));
+}
+
+bool is_in_unhooked_wrapper(std::uint64_t address) {
+  return std::ranges::any_of(withdrawn(),
+                             [&](const Withdrawn& entry) { return entry.next.contains(address); });
+}
+
+}  // namespace profpack::probe

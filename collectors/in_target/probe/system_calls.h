@@ -1,0 +1,131 @@
+// The probe's system calls, and its right to make them. A seccomp filter may kill for a call, so
+// the probe makes only those that it knows to be allowed; any other fails with EPERM without
+// reaching the kernel. All of this is signal-safe.
+#pragma once
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+#include <initializer_list>
+
+#include "collectors/in_target/probe/probe_state.h"
+#include "collectors/region/direct_call.h"
+
+#pragma GCC visibility push(hidden)
+namespace profpack::probe {
+
+// Sets of these pass from a process to its descendants, whose probe may be newer: add at the end.
+inline constexpr auto kCalls = std::to_array<long>(
+    {SYS_clock_gettime, SYS_clock_nanosleep, SYS_clone,          SYS_close,
+     SYS_connect,       SYS_fcntl,           SYS_fstat,          SYS_ftruncate,
+     SYS_getpid,        SYS_gettid,          SYS_madvise,        SYS_memfd_create,
+     SYS_mmap,          SYS_mprotect,        SYS_mremap,         SYS_munmap,
+     SYS_openat,        SYS_prctl,           SYS_prlimit64,      SYS_read,
+     SYS_readlinkat,    SYS_rt_sigaction,    SYS_rt_sigprocmask, SYS_rt_sigreturn,
+     SYS_sendmsg,       SYS_sigaltstack,     SYS_socket,         SYS_tgkill,
+     SYS_timer_create,  SYS_timer_delete,    SYS_timer_settime,  SYS_wait4});
+
+// Bit n stands for kCalls[n].
+using CallSet = std::uint64_t;
+
+// A number that is not among kCalls does not compile.
+struct Call {
+  consteval Call(long call_number) : number(call_number) {
+    for (std::size_t index = 0; kCalls.at(index) != number; ++index) bit <<= 1;
+  }
+  long number;
+  CallSet bit = 1;
+};
+
+constexpr CallSet set_of(std::initializer_list<Call> calls) {
+  CallSet set = 0;
+  for (const Call call : calls) set |= call.bit;
+  return set;
+}
+
+inline constexpr CallSet kAllCalls = (CallSet{1} << kCalls.size()) - 1;
+
+// The loader has made these just before the probe starts, so they are safe under any filter.
+inline constexpr CallSet kLoaderCalls =
+    set_of({SYS_close, SYS_mmap, SYS_mprotect, SYS_openat, SYS_prlimit64, SYS_read});
+
+// Children inherit filters, and so this. Once the probe has started it only shrinks.
+constinit inline CallSet allowed_calls = kLoaderCalls;
+
+inline bool may_call(CallSet calls) { return (load(allowed_calls) & calls) == calls; }
+
+// The right to make the calls that are allowed now, for as long as it is held: a thread that adds
+// a filter waits for that. So calls that belong together share one. Never held for long.
+class Permit {
+ public:
+  Permit() : allowed_(acquire()) {}
+  ~Permit() { release(); }
+  Permit(const Permit&) = delete;
+  Permit& operator=(const Permit&) = delete;
+
+  static CallSet acquire() {
+    ++this_thread.permits;
+    std::atomic_ref{process.permits}.fetch_add(1);
+    return std::atomic_ref{allowed_calls}.load();
+  }
+  static void release() {
+    std::atomic_ref{process.permits}.fetch_sub(1);
+    --this_thread.permits;
+  }
+
+  [[nodiscard]] bool covers(CallSet calls) const { return (allowed_ & calls) == calls; }
+
+  // Returns minus the error number on failure.
+  template <typename... Arguments>
+  [[gnu::always_inline]] long call(Call call, Arguments... arguments) const {
+    return covers(call.bit) ? direct_call(call.number, arguments...) : -EPERM;
+  }
+
+ private:
+  CallSet allowed_;
+};
+
+template <typename... Arguments>
+[[gnu::always_inline]] inline long system_call(Call call, Arguments... arguments) {
+  return Permit{}.call(call, arguments...);
+}
+
+// The probe never keeps the program waiting for longer than this does.
+bool wait_briefly(auto holds) {
+  constexpr std::uint64_t kPatienceNs = 2'000'000'000;
+  constexpr timespec kPause{0, 50'000};
+  if (holds()) return true;
+  for (const std::uint64_t start = monotonic_ns(); monotonic_ns(start) - start < kPatienceNs;) {
+    system_call(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &kPause, nullptr);
+    if (holds()) return true;
+  }
+  return false;
+}
+
+// Afterwards, every other thread acts on what this one has stored before.
+inline void await_other_permits() {
+  wait_briefly([] { return std::atomic_ref{process.permits}.load() <= this_thread.permits; });
+}
+
+// It shares its parent's memory, but not its threads, timers, handlers or filters.
+inline bool is_vfork_child(const Visit& visit) {
+  const long pid = visit ? system_call(SYS_getpid) : 0;
+  return pid > 0 && pid != visit.header().pid;
+}
+
+// 0 if it cannot be told.
+inline std::uint64_t soft_limit(int resource) {
+  rlimit limit{};
+  return system_call(SYS_prlimit64, 0, resource, nullptr, &limit) == 0 ? limit.rlim_cur : 0;
+}
+
+// Under a limit on address space, what the probe maps is lost to the program.
+inline std::uint64_t affordable_bytes() { return soft_limit(RLIMIT_AS) / 32; }
+
+// 0 if it cannot be told.
+inline pid_t own_tid() { return static_cast<pid_t>(std::max(system_call(SYS_gettid), 0L)); }
+
+}  // namespace profpack::probe
+#pragma GCC visibility pop

@@ -1,0 +1,39 @@
+// Records waits: for the block profile under the waiter, for the mutex profile under the holder.
+// Values are scaled as they are recorded, so totals stay right when a rate changes.
+#pragma once
+
+#include <cstdint>
+
+#include "collectors/in_target/probe/probe_state.h"
+
+namespace profpack::probe {
+
+// Whether a wait that starts now is worth timing.
+bool block_profile_is_on();
+bool mutex_profile_is_on();
+
+// A wait of at least the block rate is always recorded; a shorter one in proportion to its length.
+void record_wait(region::WaitKind kind, std::uint64_t delay_ns);
+
+// Others waited `delay_ns` in sum, for a lock that the calling stack has just released.
+void charge_holder(std::uint64_t delay_ns);
+
+// The same where no stack is to blame; `why` says why.
+void charge_nobody(region::StackEnd why, std::uint64_t delay_ns);
+
+// Times `call`, and records it if `waited(result)`.
+template <typename Call, typename Predicate>
+auto time_wait(region::WaitKind kind, Call call, Predicate waited) {
+  if (!block_profile_is_on()) return call();
+  const std::uint64_t start = monotonic_ns();
+  const auto result = call();
+  if (waited(result)) record_wait(kind, monotonic_ns(start) - start);
+  return result;
+}
+
+// For the pthread calls, where any other result is a refusal that comes at once.
+inline bool succeeded_or_timed_out(int error) {
+  return error == 0 || error == ETIMEDOUT || error == EOWNERDEAD;
+}
+
+}  // namespace profpack::probe

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <variant>
+#include <vector>
+
+#include "collectors/base/obstacle.h"
+#include "collectors/linux/process.h"
+#include "collectors/region/region_layout.h"
+
+namespace profpack {
+
+// The agent's access to a probe's region. It copies rather than maps: reading a hole through a
+// mapping would allocate it. What it returns is the target's word, to be checked before use.
+class ProbeRegion {
+ public:
+  // Through the process's descriptor or, if the program closed that, its memory.
+  // Throws Unavailable, with the reason why there is no region or its injected probe is idle.
+  static std::shared_ptr<const ProbeRegion> find(const Process& process);
+
+  // The same, but gives an idle one too, and null where the process has none.
+  static std::shared_ptr<const ProbeRegion> find_if_any(const Process& process);
+
+  // Null unless the file is a region.
+  static std::shared_ptr<const ProbeRegion> from_file(UniqueFd file);
+
+  // For one that was handed over: itself or, if its descriptor cannot be spared, one that is
+  // reached through the process, and so ends with it.
+  static std::shared_ptr<const ProbeRegion> within_share(std::shared_ptr<const ProbeRegion> region,
+                                                         const Process& process);
+
+  // With a process, it is reached through that one's descriptor `theirs`, or else through its
+  // memory. `file` may then be empty, and is opened for each use.
+  ProbeRegion(UniqueFd file, std::shared_ptr<const Process> process, ino_t inode, int theirs = -1)
+      : file_(std::move(file)), process_(std::move(process)), inode_(inode), theirs_(theirs) {}
+
+  [[nodiscard]] ino_t identity() const { return inode_; }
+
+  // -1 if it is reached through the process.
+  [[nodiscard]] int descriptor() const { return process_ ? -1 : file_.get(); }
+
+  // False if any of it could not be read, or written.
+  bool read(std::uint64_t offset, std::span<std::byte> out) const;
+  bool write(std::uint64_t offset, std::span<const std::byte> bytes) const;
+
+  template <typename T>
+  [[nodiscard]] std::optional<T> read(std::uint64_t offset) const {
+    T value;
+    return read(offset, bytes_of(value)) ? std::optional{value} : std::nullopt;
+  }
+
+  // Throws Unavailable if the region is gone.
+  [[nodiscard]] region::Header header() const;
+
+  // Empty in a process that started with the probe.
+  [[nodiscard]] std::optional<region::Injection> injection() const;
+
+  // Changes the rates, and notes that a profile has a gap if one of them is 0.
+  void set_rates(const region::Rates& rates) const;
+
+ private:
+  [[nodiscard]] UniqueFd reopen() const;
+  template <typename Transfer>
+  bool for_each_piece(std::uint64_t offset, std::size_t size, Transfer transfer) const;
+
+  UniqueFd file_;
+  std::shared_ptr<const Process> process_;
+  ino_t inode_;
+  int theirs_;
+};
+
+Obstacle no_probe();
+Obstacle not_inspectable();
+Obstacle own_malloc();
+bool maps_probe(std::span<const Mapping> mappings);
+
+}  // namespace profpack

@@ -1,0 +1,236 @@
+#include "collectors/link/probe_snapshot.h"
+
+#include <algorithm>
+#include <climits>
+#include <set>
+#include <tuple>
+
+#include "collectors/link/site_list.h"
+#include "collectors/stacks/stack_walker.h"
+#include "collectors/unwind/memory_view.h"
+
+namespace profpack {
+namespace {
+
+using region::Offset;
+using region::StackEnd;
+
+// What is kept of one region. Naming and drawing take a hundred times the room that it has there.
+constexpr std::size_t kMaxStacks = 125'000;
+constexpr std::size_t kMaxFrames = 4'000'000;
+constexpr std::size_t kMaxDistinctFrames = 150'000;
+constexpr std::size_t kMaxLostSites = 8192;
+
+StackRoot root_of(StackEnd end) {
+  switch (end) {
+    case StackEnd::kRooted: return StackRoot::kFirstFrame;
+    case StackEnd::kLost: return StackRoot::kLost;
+    case StackEnd::kHandoff: return StackRoot::kHandoff;
+    case StackEnd::kSharedLock: return StackRoot::kSharedLock;
+    default: return StackRoot::kTruncated;
+  }
+}
+
+bool in_probe(const Frame& frame) { return frame.module->kind == Module::Kind::kProbe; }
+
+// Where one allocating function calls another, as `operator new` calls `malloc`, the stack starts
+// with the outer one and its hook. Neither is the allocation's site.
+void drop_nested_allocators(std::vector<Frame>& frames) {
+  while (frames.size() > 2 && in_probe(frames[1])) {
+    frames.erase(frames.begin(), std::find_if_not(frames.begin() + 1, frames.end(), in_probe));
+  }
+}
+
+// Adds sites to a snapshot. Once it is full, they lose their stacks but not their figures.
+class SiteKeeper {
+ public:
+  SiteKeeper(ProbeSnapshot& snapshot, ProbeModules& modules)
+      : snapshot_(snapshot), modules_(modules) {}
+
+  // Returns its place in the snapshot.
+  std::optional<std::size_t> add(const region::Site& site, std::span<const region::Frame> frames) {
+    frame_count_ += frames.size();
+    if (snapshot_.sites.size() >= kMaxStacks || frame_count_ > kMaxFrames) return add_lost(site);
+    const bool is_from_gperftools = site.key.kind >= region::SiteKind::kTcmalloc;
+    Stack stack = is_from_gperftools ? modules_.stack_by_address(frames, site.key.end)
+                                     : modules_.stack_of(frames, site.key.end);
+    if (stack.root == StackRoot::kLost) return add_lost(site);
+    if (site.key.kind == region::SiteKind::kHeap) drop_nested_allocators(stack.frames);
+    snapshot_.sites.push_back({site.key, site.first_size, site.counters, std::move(stack)});
+    return snapshot_.sites.size() - 1;
+  }
+
+ private:
+  std::optional<std::size_t> add_lost(const region::Site& site) {
+    const region::SiteKey key{site.key.kind, StackEnd::kLost, 0, site.key.detail,
+                              site.key.heap_rate};
+    const std::tuple identity{key.kind, key.detail, key.heap_rate};
+    if (!lost_.contains(identity)) {
+      if (lost_.size() == kMaxLostSites) {
+        snapshot_.is_damaged = true;
+        return std::nullopt;
+      }
+      lost_[identity] = snapshot_.sites.size();
+      snapshot_.sites.push_back({key, site.first_size, {}, {.root = StackRoot::kLost}});
+    }
+    const std::size_t place = lost_[identity];
+    auto& sums = snapshot_.sites[place].counters;
+    std::ranges::transform(sums, site.counters, sums.begin(), std::plus{});
+    return place;
+  }
+
+  ProbeSnapshot& snapshot_;
+  ProbeModules& modules_;
+  std::size_t frame_count_ = 0;
+  std::map<std::tuple<region::SiteKind, std::uint32_t, std::uint64_t>, std::size_t> lost_;
+};
+
+// A record has no hash, but the file that it names says where its code must lie.
+bool is_consistent(const Module& module) {
+  return !module.image || module.image->bias_of({.start = module.start,
+                                                 .file_offset = module.file_offset}) == module.bias;
+}
+
+}  // namespace
+
+// A probe writes each number once. Holding a region to that bounds the work, however it changes.
+void ProbeModules::update(const region::Header& header) {
+  const std::size_t known = by_number_.size();
+  for (Offset offset = header.newest_module; offset != 0 && offset != newest_read_;) {
+    const auto record = region_->read<region::Module>(offset);
+    if (!record || record->number == 0 || record->number > region::kMaxModules ||
+        by_number_.contains(record->number)) {
+      is_damaged_ = true;
+      break;
+    }
+    Recorded& entry = by_number_[record->number];
+    if (const Module* module = resolve(*record, offset, header)) {
+      entry = {module, {record->code_start, record->code_end}};
+    } else {
+      is_damaged_ = true;
+    }
+    offset = record->older;
+  }
+  newest_read_ = header.newest_module;
+  if (by_number_.size() != known) index_by_address();
+}
+
+void ProbeModules::index_by_address() {
+  std::multimap<std::uint64_t, const Module*> edges;
+  std::set<const Module*> listed;
+  for (const auto& [number, entry] : by_number_) {
+    const Module* module = entry.module;
+    if (module == nullptr || module->start >= module->end || !listed.insert(module).second)
+      continue;
+    edges.insert({{module->start, module}, {module->end, module}});
+  }
+  by_address_.clear();
+  std::set<const Module*> open;
+  for (const auto& [address, module] : edges) {
+    if (open.erase(module) == 0) open.insert(module);
+    by_address_[address] = {open.size(), open.size() == 1 ? *open.begin() : nullptr};
+  }
+}
+
+const Module* ProbeModules::resolve(const region::Module& record, Offset offset,
+                                    const region::Header& header) {
+  std::string path(std::min<std::size_t>(record.path_bytes, PATH_MAX), '\0');
+  if (!region_->read(offset + sizeof record, std::as_writable_bytes(std::span{path}))) path.clear();
+  if (file_name_of(path).size() > NAME_MAX) return nullptr;
+  const std::string build_id = to_hex(std::span{record.build_id}.first(
+      std::min<std::size_t>(record.build_id_bytes, record.build_id.size())));
+
+  const std::chrono::system_clock::time_point start{Duration{header.start_unix_ns}};
+  const Module& module = space_.catalog().of_record(space_.origin(),
+                                                    {.path = path,
+                                                     .build_id = build_id,
+                                                     .start = record.code_start,
+                                                     .end = record.code_end,
+                                                     .file_offset = record.code_file_offset,
+                                                     .bias = record.bias},
+                                                    space_.find(record.code_start), start);
+  return is_consistent(module) ? &module : nullptr;
+}
+
+template <typename Find>
+Stack ProbeModules::assemble(std::span<const region::Frame> frames, StackEnd end, Find module_of) {
+  Stack stack{.root = root_of(end)};
+  stack.frames.reserve(frames.size());
+  for (const region::Frame frame : frames) {
+    const Module* module = module_of(frame);
+    if (module == nullptr) {
+      stack.root = StackRoot::kTruncated;
+      break;
+    }
+    if (frames_met_.size() == kMaxDistinctFrames && !frames_met_.contains(frame.bits)) {
+      return {.root = StackRoot::kLost};
+    }
+    frames_met_.insert(frame.bits);
+    stack.frames.push_back({module, frame.address()});
+  }
+  // The probe's own frames are never shown, and no thread begins with nothing.
+  if (stack.root == StackRoot::kFirstFrame && std::ranges::all_of(stack.frames, in_probe)) {
+    stack.root = StackRoot::kTruncated;
+  }
+  cut_at_false_caller(stack);
+  return stack;
+}
+
+Stack ProbeModules::stack_of(std::span<const region::Frame> frames, StackEnd end) {
+  return assemble(frames, end, [&](region::Frame frame) -> const Module* {
+    if (frame.module() == 0) return &space_.catalog().generated_code(space_.origin());
+    const auto found = by_number_.find(frame.module());
+    const bool is_there = found != by_number_.end() && found->second.code.contains(frame.address());
+    return is_there ? found->second.module : nullptr;
+  });
+}
+
+// The mappings that were last seen of a process that has ended may be an earlier image's.
+const Module* ProbeModules::only_module_at(std::uint64_t address) const {
+  const Module* mapped = is_alive_ ? space_.find(address) : nullptr;
+  const auto after = by_address_.upper_bound(address);
+  const Tenants recorded = after != by_address_.begin() ? std::prev(after)->second : Tenants{};
+  if (recorded.count == 0) return mapped;
+  return mapped == nullptr || mapped == recorded.only ? recorded.only : nullptr;
+}
+
+Stack ProbeModules::stack_by_address(std::span<const region::Frame> frames, StackEnd end) {
+  return assemble(frames, end, [&](region::Frame frame) {
+    const Module* module = only_module_at(frame.address());
+    return module != nullptr ? module : &space_.catalog().generated_code(space_.origin());
+  });
+}
+
+ProbeSnapshot take_snapshot(const std::shared_ptr<const ProbeRegion>& region, AddressSpace space) {
+  const auto& process = space.origin().process;
+  const auto main_thread = process ? process->thread_stat(process->pid()) : std::nullopt;
+  // A header is not copied in one instant. A second copy covers all that the first one lists.
+  const Offset newest_site = region->header().newest_site;
+  const region::Header header = region->header();
+  ProbeModules modules{region, std::move(space)};
+  modules.update(header);
+  ProbeSnapshot snapshot{header.flags, header.control.rates, header.control.lowest_rates,
+                         header.untracked_blocks};
+  if (main_thread) snapshot.thread_count = main_thread->thread_count;
+  snapshot.start_unix_ns = header.start_unix_ns;
+  if (header.injection != 0) snapshot.injection = region->read<region::Injection>(header.injection);
+  if (header.engine != 0) snapshot.engine = region->read<region::Engine>(header.engine);
+
+  std::map<Offset, std::vector<pid_t>> created_at;
+  for (const auto [tid, offset] :
+       region->read<region::Creators>(sizeof header).value_or(region::Creators{})) {
+    if (offset != 0) created_at[offset].push_back(tid);
+  }
+  const SiteList list{*region, newest_site, header.used};
+  snapshot.is_damaged = list.is_damaged() || modules.is_damaged();
+  SiteKeeper keeper{snapshot, modules};
+  for (const SiteList::Entry* entry : list.heaviest_first()) {
+    const auto place = keeper.add(entry->site, list.frames_of(*entry));
+    const auto threads = created_at.find(entry->offset);
+    if (!place || threads == created_at.end()) continue;
+    for (const pid_t tid : threads->second) snapshot.creators[tid] = *place;
+  }
+  return snapshot;
+}
+
+}  // namespace profpack

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "collectors/linux/process.h"
+
+namespace profpack {
+
+// A process's cgroup for one controller, in version 1 or 2. It can still be read after the
+// process has ended, for as long as the cgroup itself is there.
+class Cgroup {
+ public:
+  // Empty where the controller is not mounted, or the cgroup is outside what this process sees.
+  static std::optional<Cgroup> of(const Process& process, std::string_view controller);
+
+  bool operator==(const Cgroup&) const = default;
+
+  [[nodiscard]] bool is_unified() const { return is_unified_; }
+
+  // Whose limits apply too. Empty at the top.
+  [[nodiscard]] std::optional<Cgroup> parent() const;
+
+  [[nodiscard]] std::optional<std::string> read(std::string_view file) const;
+
+  // The file's first word or, with a key, the word after it. Empty for "max".
+  [[nodiscard]] std::optional<std::uint64_t> number(std::string_view file,
+                                                    std::string_view key = {}) const;
+
+  // For the memory controller: the tightest limit from here to the top, and the count of kills.
+  [[nodiscard]] std::optional<std::uint64_t> memory_limit() const;
+  [[nodiscard]] std::optional<std::uint64_t> oom_kills() const;
+
+ private:
+  Cgroup(std::string mount, std::string path, bool is_unified)
+      : mount_(std::move(mount)), path_(std::move(path)), is_unified_(is_unified) {}
+
+  std::string mount_;
+  std::string path_;  // below the mount; empty at the top
+  bool is_unified_;
+};
+
+}  // namespace profpack

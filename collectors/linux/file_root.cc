@@ -1,0 +1,146 @@
+#include "collectors/linux/file_root.h"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/fsuid.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include <array>
+#include <map>
+#include <mutex>
+
+#include "collectors/base/descriptor_shares.h"
+
+namespace profpack {
+namespace {
+
+// Makes this thread, and no other, open files as that user would.
+class ActingAs {
+ public:
+  explicit ActingAs(const Credentials& user) : is_needed_(geteuid() == 0 && user.user != 0) {
+    if (!is_needed_) return;
+    own_groups_.resize(std::max(getgroups(0, nullptr), 0));
+    own_groups_.resize(
+        std::max(getgroups(static_cast<int>(own_groups_.size()), own_groups_.data()), 0));
+    // glibc's setgroups would change every thread.
+    const bool has_groups = syscall(SYS_setgroups, user.groups.size(), user.groups.data()) == 0;
+    setfsgid(user.group);
+    setfsuid(user.user);
+    has_failed_ = !has_groups || static_cast<uid_t>(setfsuid(user.user)) != user.user;
+  }
+  ActingAs(const ActingAs&) = delete;
+  ActingAs& operator=(const ActingAs&) = delete;
+  ~ActingAs() {
+    if (!is_needed_) return;
+    setfsuid(0);
+    setfsgid(getegid());
+    syscall(SYS_setgroups, own_groups_.size(), own_groups_.data());
+  }
+
+  [[nodiscard]] bool has_failed() const { return has_failed_; }
+
+ private:
+  bool is_needed_;
+  bool has_failed_ = false;
+  std::vector<gid_t> own_groups_;
+};
+
+// The mount counts too, since one folder has other mounts below it in each namespace.
+std::shared_ptr<const UniqueFd> shared_root(UniqueFd root) {
+  struct Roots {
+    std::mutex mutex;
+    std::map<std::array<std::uint64_t, 4>, std::weak_ptr<const UniqueFd>> by_place;
+  };
+  static auto* const roots = new Roots;  // a collector that was left behind may outlive `main`
+
+  struct statx place{};
+  const bool is_placed = statx(root.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
+                               STATX_INO | STATX_MNT_ID, &place) == 0 &&
+                         (place.stx_mask & STATX_MNT_ID) != 0;
+  std::shared_ptr<const UniqueFd> own;
+  if (share::may_keep(root, share::kRemains)) {
+    own = std::make_shared<const UniqueFd>(std::move(root));
+  }
+  if (!is_placed) return own;
+  const std::scoped_lock lock{roots->mutex};
+  std::erase_if(roots->by_place, [](const auto& entry) { return entry.second.expired(); });
+  auto& slot =
+      roots->by_place[{place.stx_mnt_id, place.stx_dev_major, place.stx_dev_minor, place.stx_ino}];
+  if (auto known = slot.lock()) return known;
+  slot = own;
+  return own;
+}
+
+UniqueFd open_root(const Process& process) {
+  return process.open_file("root", O_PATH | O_DIRECTORY);
+}
+
+}  // namespace
+
+FileRoot::FileRoot(UniqueFd root, std::string working_directory, Owner owner)
+    : has_root_(root),
+      root_(has_root_ ? shared_root(std::move(root)) : nullptr),
+      working_directory_(std::move(working_directory)),
+      owner_(std::move(owner)) {}
+
+std::shared_ptr<const FileRoot> FileRoot::of(const Process* process) {
+  constexpr uid_t kNobody = 65'534;
+  const auto credentials = process != nullptr ? process->credentials() : std::nullopt;
+  if (!credentials) {
+    return std::make_shared<const FileRoot>(UniqueFd{}, "", Owner{{kNobody, kNobody}});
+  }
+  return std::make_shared<const FileRoot>(
+      open_root(*process), read_link_at(process->folder(), process->path_of("cwd")).value_or(""),
+      Owner{*credentials, process->pid(), process->status().value_or(TaskStatus{}).inner_id,
+            process->thread_stat(process->pid()).value_or(TaskStat{}).start_ticks});
+}
+
+std::string FileRoot::read_perf_map() const {
+  constexpr off_t kMaxBytes = off_t{256} << 20;
+  const UniqueFd file = open("/tmp/perf-" + std::to_string(owner_.inner_pid) + ".map", true);
+  struct stat status{};
+  timespec uptime{};
+  if (!file || fstat(file.get(), &status) != 0 || clock_gettime(CLOCK_BOOTTIME, &uptime) != 0) {
+    return {};
+  }
+  const time_t started = time(nullptr) - uptime.tv_sec +
+                         static_cast<time_t>(owner_.start_ticks / sysconf(_SC_CLK_TCK));
+  if ((status.st_uid != 0 && status.st_uid != owner_.credentials.user) ||
+      status.st_mtime < started - 2) {
+    return {};
+  }
+  std::string text(std::min(status.st_size, kMaxBytes), '\0');
+  text.resize(read_at(file.get(), 0, std::as_writable_bytes(std::span{text})));
+  return text;
+}
+
+std::string FileRoot::read_small_file(const std::string& path) const {
+  const UniqueFd file = open(path, true);
+  std::string text(file ? std::size_t{1} << 20 : 0, '\0');
+  text.resize(read_at(file.get(), 0, std::as_writable_bytes(std::span{text})));
+  return text;
+}
+
+UniqueFd FileRoot::open(const std::string& path, bool inside) const {
+  const UniqueFd reopened = inside && has_root_ && !root_
+                                ? open_root(Process{owner_.pid, owner_.start_ticks})
+                                : UniqueFd{};
+  const UniqueFd& root = root_ ? *root_ : reopened;
+  if (path.empty() || (inside && !root)) return {};
+  const std::string absolute = path.starts_with('/') ? path : working_directory_ + "/" + path;
+  const ActingAs acting{owner_.credentials};
+  if (acting.has_failed()) return {};
+
+  // Links in /proc would lead past the permissions of folders.
+  const int start = inside ? root.get() : AT_FDCWD;
+  open_how how{.flags = O_PATH | O_CLOEXEC,
+               .resolve = RESOLVE_NO_MAGICLINKS | (inside ? RESOLVE_IN_ROOT : 0U)};
+  UniqueFd file{static_cast<int>(syscall(SYS_openat2, start, absolute.c_str(), &how, sizeof how))};
+  if (!file && (errno == ENOSYS || errno == EPERM)) {
+    file = open_at(start, inside ? "." + absolute : absolute, O_PATH);
+  }
+  return reopen_regular(file, O_RDONLY);
+}
+
+}  // namespace profpack

@@ -1,0 +1,92 @@
+// Parsers for the text of /proc. Names in it are the target's choice and may hold anything.
+#pragma once
+
+#include <sys/types.h>
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "collectors/base/clock.h"
+#include "collectors/base/text.h"
+
+namespace profpack {
+
+// /proc/PID/stat, or one thread's.
+struct TaskStat {
+  std::string name;
+  char state = '?';
+  pid_t parent = 0;
+  bool is_kernel_thread = false;
+  bool ends_silently = false;  // its parent gets no SIGCHLD
+  Duration user_time{};
+  Duration system_time{};
+  Duration reaped_children_time{};
+  int thread_count = 0;
+  std::int64_t resident_bytes = 0;
+  std::uint64_t start_ticks = 0;
+  std::uint64_t image_mark = 0;  // changes with an exec; 0 if the task has no memory
+
+  [[nodiscard]] bool is_zombie() const { return state == 'Z' || state == 'X'; }
+  // A main thread that has left is a zombie while the others run on.
+  [[nodiscard]] bool process_has_ended() const { return is_zombie() && thread_count <= 1; }
+};
+std::optional<TaskStat> parse_stat(std::string_view text);
+
+// From /proc/stat: what a hypervisor has taken from all of the machine's processors.
+Duration parse_stolen_time(std::string_view text);
+
+// With whose rights a task acts.
+struct Credentials {
+  uid_t user = 0;  // the effective one
+  gid_t group = 0;
+  std::vector<gid_t> groups;
+  bool has_one_user = false;       // the real, saved and file-system users are that one too
+  std::uint64_t capabilities = 0;  // the permitted ones
+  std::uint64_t ambient_capabilities = 0;
+  bool is_dumpable = false;  // not in the text; Process::credentials fills it in
+};
+
+// /proc/PID/status, or one thread's.
+struct TaskStatus {
+  pid_t process = 0;
+  pid_t inner_id = 0;  // in the task's own pid namespace
+  pid_t tracer = 0;
+  std::uint64_t blocked_signals = 0;
+  std::uint64_t caught_signals = 0;
+  std::uint64_t voluntary_switches = 0;
+  Credentials credentials;
+};
+TaskStatus parse_status(std::string_view text);
+
+inline bool has_signal(std::uint64_t set, int signal) { return (set >> (signal - 1) & 1) != 0; }
+
+// A line of /proc/PID/maps.
+struct Mapping {
+  std::uint64_t start = 0;
+  std::uint64_t end = 0;
+  std::uint64_t file_offset = 0;
+  dev_t device = 0;
+  ino_t inode = 0;
+  bool is_executable = false;
+  bool is_writable = false;
+  std::string path;
+};
+std::vector<Mapping> parse_maps(std::string_view text);
+std::string_view without_deleted_suffix(std::string_view path);
+
+// /proc/PID/task/TID/syscall, for a thread that is off the CPU and not waiting for it.
+struct BlockedAt {
+  long syscall = -1;  // -1 outside any, as in a page fault
+  std::uint64_t sp = 0;
+  std::uint64_t pc = 0;
+  std::array<std::uint64_t, 4> arguments{};
+
+  bool operator==(const BlockedAt&) const = default;
+};
+std::optional<BlockedAt> parse_syscall(std::string_view text);
+
+}  // namespace profpack

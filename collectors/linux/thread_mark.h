@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "collectors/linux/process.h"
+
+namespace profpack {
+
+// Enough about a thread to tell, at a later look, whether it has moved. Taking one needs no lock
+// of the target's, so it works where reading a stack would hang.
+struct ThreadMark {
+  static std::optional<ThreadMark> of(const Process& process, pid_t tid);
+
+  Clock::time_point time;
+  std::string name;
+  char state = '?';
+  std::uint64_t sleeps = 0;
+
+  // To be back in the same state, it would have had to fall asleep once more.
+  [[nodiscard]] bool is_same_sleep_as(const ThreadMark& earlier) const {
+    return state != 'R' && state == earlier.state && sleeps == earlier.sleeps;
+  }
+};
+
+}  // namespace profpack

@@ -1,0 +1,247 @@
+#include "collectors/linux/thread_stop.h"
+
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/user.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <future>
+#include <thread>
+
+#include "collectors/linux/suspension.h"
+#include "collectors/region/clock_marks.h"
+
+namespace profpack {
+namespace {
+
+constexpr const char* kTracerName = "profpack-stop";
+
+// Another capture's stop, of this agent or of another, is over in a moment.
+bool is_debugger(pid_t tracer) {
+  const auto thread = Process::open(tracer);
+  const auto stat = thread ? thread->thread_stat(tracer) : std::nullopt;
+  return stat && stat->name != kTracerName;
+}
+
+#if defined(__x86_64__)
+
+constexpr Duration kPatience = 200ms;
+constexpr Duration kFirstMoments = 5ms;  // of CPU time
+constexpr int kPollsPerLook = 32;
+
+constexpr long kRestartUnlessHandler = -514;
+
+// These fail with EINTR after a mere stop, and have done nothing when they do.
+constexpr std::array<long, 21> kFailOnStop{
+    SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_rt_sigtimedwait,
+    SYS_semop,      SYS_semtimedop,  SYS_io_getevents, SYS_io_uring_enter,
+    SYS_read,       SYS_readv,       SYS_recvfrom,     SYS_recvmsg,
+    SYS_recvmmsg,   SYS_write,       SYS_writev,       SYS_sendto,
+    SYS_sendmsg,    SYS_sendmmsg,    SYS_accept,       SYS_accept4,
+    SYS_sendfile};
+
+// Makes a call that the stop cut short start again. A real signal's handler still fails it.
+void hide_interruption(pid_t tid, user_regs_struct& state) {
+  if (static_cast<long>(state.rax) != -EINTR ||
+      std::ranges::find(kFailOnStop, static_cast<long>(state.orig_rax)) == kFailOnStop.end()) {
+    return;
+  }
+  state.rax = kRestartUnlessHandler;
+  ptrace(PTRACE_SETREGS, tid, nullptr, &state);
+}
+
+StoppedThread describe(const user_regs_struct& s) {
+  const auto result = static_cast<long>(s.rax);
+  const bool is_interrupted = will_restart(result) || result == -EINTR;
+  return {unwind::Registers{{s.rax, s.rdx, s.rcx, s.rbx, s.rsi, s.rdi, s.rbp, s.rsp, s.r8, s.r9,
+                             s.r10, s.r11, s.r12, s.r13, s.r14, s.r15, s.rip}},
+          is_interrupted ? static_cast<long>(s.orig_rax) : -1};
+}
+
+// The thread may have stopped to take a signal instead, which it must then still get.
+long signal_to_pass_on(pid_t tid) {
+  siginfo_t info{};
+  if (ptrace(PTRACE_GETSIGINFO, tid, nullptr, &info) != 0) return 0;
+  return info.si_code >> 8 == PTRACE_EVENT_STOP || is_syscall_stop(info) ? 0 : info.si_signo;
+}
+
+// The kernel gives a setuid program no privileges if an unprivileged tracer has it during its exec.
+// No stop can rule that out, but nearly every exec comes in the first moments of a process.
+bool may_lose_privileges(const Process& thread) {
+  static const bool is_privileged = [] {
+    const auto self = Process::open(getpid());
+    const auto status = self ? self->status() : std::nullopt;
+    return status && (status->credentials.capabilities >> CAP_SYS_PTRACE & 1) != 0;
+  }();
+  if (is_privileged) return false;
+  const std::string counts = thread.read_thread(thread.pid(), "schedstat").value_or("");
+  std::string_view words = counts;
+  const auto cpu_ns = parse_number<std::int64_t>(take_word(words));
+  if (!cpu_ns || Duration{*cpu_ns} > kFirstMoments) return false;
+  const std::string status = thread.read_thread(thread.pid(), "status").value_or("");
+  return number_after(status, "Tgid:") == thread.pid() && number_after(status, "NoNewPrivs:") != 1;
+}
+
+bool has_exited(const Process& thread) {
+  const auto stat = thread.thread_stat(thread.pid());
+  return !stat || stat->is_zombie();
+}
+
+// Another profpack's stop is over in a moment, and so is waited for.
+bool seize(const Process& thread) {
+  const auto deadline = Clock::now() + kPatience;
+  for (int refusals = 0; ptrace(PTRACE_SEIZE, thread.pid(), nullptr, nullptr) != 0;) {
+    const pid_t tracer = thread.thread_status(thread.pid()).value_or(TaskStatus{}).tracer;
+    // With no tracer, one may have let go just now.
+    const bool is_final = tracer == 0 ? ++refusals == 3 : is_debugger(tracer);
+    if (is_final || Clock::now() > deadline) return false;
+    std::this_thread::sleep_for(20us);
+  }
+  return true;
+}
+
+// Polls instead of waiting: under `run`, a wait could take the command's exit status.
+bool await_stop(const Process& thread, user_regs_struct& state,
+                Clock::time_point& last_seen_running) {
+  const auto deadline = Clock::now() + kPatience;
+  for (int polls = 1; ptrace(PTRACE_GETREGS, thread.pid(), nullptr, &state) != 0; ++polls) {
+    // One that exits instead stays this tracer's zombie, and holds up its process's exec or end.
+    if (polls % kPollsPerLook == 0 && has_exited(thread)) return false;
+    last_seen_running = Clock::now();
+    if (last_seen_running > deadline) return false;
+    std::this_thread::sleep_for(20us);
+  }
+  return true;
+}
+
+// One that the thread will take as soon as it runs on.
+bool has_pending_tick(pid_t tid) {
+  std::uint64_t blocked = 0;
+  if (ptrace(PTRACE_GETSIGMASK, tid, sizeof blocked, &blocked) != 0 ||
+      has_signal(blocked, region::kSignal)) {
+    return false;
+  }
+  std::array<siginfo_t, 8> pending{};
+  __ptrace_peeksiginfo_args which{.nr = pending.size()};
+  const long count = ptrace(PTRACE_PEEKSIGINFO, tid, &which, pending.data());
+  return std::ranges::any_of(std::span{pending}.first(std::max(count, 0L)), region::is_for_probe);
+}
+
+// A tick of the probe's timers comes only once a system call is over. The stop has ended this one
+// early, and a handler would turn its restart into EINTR. So the tick is dropped, which a tracer
+// can do only as the thread takes it.
+void release_from_call(const Process& thread) {
+  const pid_t tid = thread.pid();
+  siginfo_t info{};
+  // A stop for job control names its own signal, and that thread must not run on.
+  if (ptrace(PTRACE_GETSIGINFO, tid, nullptr, &info) == 0 &&
+      info.si_code == (PTRACE_EVENT_STOP << 8 | SIGTRAP) && has_pending_tick(tid)) {
+    user_regs_struct state{};
+    Clock::time_point unused;
+    ptrace(PTRACE_CONT, tid, nullptr, nullptr);
+    if (!await_stop(thread, state, unused)) return;
+  }
+  const bool is_at_tick =
+      ptrace(PTRACE_GETSIGINFO, tid, nullptr, &info) == 0 && region::is_for_probe(info);
+  ptrace(PTRACE_DETACH, tid, nullptr, is_at_tick ? 0 : signal_to_pass_on(tid));
+}
+
+StopOutcome trace(pid_t tid, const std::function<void(const StoppedThread&)>& inspect,
+                  Duration& pause) {
+  prctl(PR_SET_NAME, kTracerName);
+  prctl(PR_SET_TIMERSLACK, 1);
+  const auto thread = Process::open(tid);
+  if (!thread || may_lose_privileges(*thread)) return StopOutcome::kNotNow;
+  if (!seize(*thread)) return StopOutcome::kRefused;
+  auto last_seen_running = Clock::now();
+  ptrace(PTRACE_INTERRUPT, tid, nullptr, nullptr);
+  user_regs_struct state{};
+  if (!await_stop(*thread, state, last_seen_running)) return StopOutcome::kTimedOut;
+  hide_interruption(tid, state);
+  const StoppedThread stopped = describe(state);
+  inspect(stopped);
+  if (stopped.interrupted_syscall >= 0) {
+    release_from_call(*thread);
+  } else {
+    ptrace(PTRACE_DETACH, tid, nullptr, signal_to_pass_on(tid));
+  }
+  pause = Clock::now() - last_seen_running;
+  return StopOutcome::kStopped;
+}
+
+#elif defined(__aarch64__)
+
+// By the time of the stop the kernel has forgotten the call that it cut short, and has overwritten
+// its first argument. So an EINTR could not be undone, and no thread is ever stopped.
+StopOutcome trace(pid_t, const std::function<void(const StoppedThread&)>&, Duration&) {
+  return StopOutcome::kRefused;
+}
+
+#endif
+
+}  // namespace
+
+ThreadStopper::ThreadStopper(bool is_allowed) : is_allowed_(is_allowed) {
+  if (is_allowed) handle_job_control();
+}
+
+StopOutcome ThreadStopper::while_stopped(pid_t tid,
+                                         const std::function<void(const StoppedThread&)>& inspect) {
+  return is_allowed_ ? stop_on_request(tid, inspect) : StopOutcome::kForbidden;
+}
+
+StopOutcome ThreadStopper::stop_on_request(
+    pid_t tid, const std::function<void(const StoppedThread&)>& inspect) {
+  // A thread has one tracer at a time, so overlapping captures take turns.
+  static std::array<std::mutex, 64> turns;
+  const std::scoped_lock turn{turns[tid % turns.size()]};
+  const SuspensionDelay delay;
+  // A thread that never stops cannot be detached from, except by its tracer's end.
+  Duration pause{};
+  const StopOutcome outcome =
+      std::async(std::launch::async, [&] { return trace(tid, inspect, pause); }).get();
+  if (outcome == StopOutcome::kStopped || outcome == StopOutcome::kTimedOut) {
+    const std::scoped_lock lock{mutex_};
+    ++tally_.count;
+    tally_.longest = std::max(tally_.longest, pause);
+  }
+  return outcome;
+}
+
+std::optional<Obstacle> check_ptrace_call() {
+  if (unwind::kIsAarch64) {
+    return Obstacle{"on aarch64 a ptrace stop cannot be hidden from the program",
+                    "allow perf events, or start it with the probe"};
+  }
+  if (ptrace(PTRACE_SEIZE, 0, nullptr, nullptr) != 0 && errno == ESRCH) return std::nullopt;
+  return Obstacle{"ptrace is refused",
+                  "allow it in the seccomp profile; for a container, --cap-add SYS_PTRACE"};
+}
+
+// Opening its memory takes the same right as attaching.
+std::optional<Obstacle> check_ptrace(const Process& process) {
+  if (const pid_t tracer = process.status().value_or(TaskStatus{}).tracer;
+      tracer != 0 && is_debugger(tracer)) {
+    return Obstacle{"it is under a debugger, pid " + std::to_string(tracer), "detach that"};
+  }
+  if (unwind::kIsAarch64 || process.open_file("mem", O_RDONLY)) return check_ptrace_call();
+  return Obstacle{"ptrace is not permitted",
+                  "run as root with CAP_SYS_PTRACE, or set kernel.yama.ptrace_scope=0"};
+}
+
+void ThreadStopper::lengthen_pause(Duration pause) {
+  const std::scoped_lock lock{mutex_};
+  tally_.longest = std::max(tally_.longest, pause);
+}
+
+ThreadStopper::Tally ThreadStopper::tally() const {
+  const std::scoped_lock lock{mutex_};
+  return tally_;
+}
+
+}  // namespace profpack

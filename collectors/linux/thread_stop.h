@@ -1,0 +1,70 @@
+// Stops one running thread with ptrace, for a moment. Only on request: docs/safety.md says what a
+// stop cannot hide.
+#pragma once
+
+#include <sys/types.h>
+
+#include <csignal>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+
+#include "collectors/base/clock.h"
+#include "collectors/base/obstacle.h"
+#include "collectors/linux/process.h"
+#include "collectors/unwind/registers.h"
+
+namespace profpack {
+
+struct StoppedThread {
+  unwind::Registers registers;
+  long interrupted_syscall;  // that it will resume; -1 if it is about to run its own code
+};
+
+// The kernel's own results for a call that it will restart, which user space never sees. After a
+// signal's handler the call fails instead; with this one, only if the handler lacks SA_RESTART.
+inline constexpr long kRestartByAction = -512;
+inline bool will_restart(long result) { return result >= -516 && result <= kRestartByAction; }
+
+// For a tracer that has set PTRACE_O_TRACESYSGOOD.
+inline bool is_syscall_stop(const siginfo_t& info) {
+  return info.si_signo == SIGTRAP && info.si_code == (SIGTRAP | 0x80);
+}
+
+inline constexpr const char* kStopRemedy = "give --stop, which can cut the target's writes short";
+
+enum class StopOutcome : std::uint8_t { kStopped, kForbidden, kRefused, kTimedOut, kNotNow };
+
+// Makes the stops of one capture, and counts them. Thread-safe.
+class ThreadStopper {
+ public:
+  struct Tally {
+    std::uint32_t count = 0;
+    Duration longest{};
+  };
+
+  explicit ThreadStopper(bool is_allowed);
+
+  // Calls `inspect` while the thread stands still. If profpack dies meanwhile, the thread runs on.
+  StopOutcome while_stopped(pid_t tid, const std::function<void(const StoppedThread&)>& inspect);
+
+  // The same even if stops are not allowed, for one that the user has asked for by another name.
+  StopOutcome stop_on_request(pid_t tid, const std::function<void(const StoppedThread&)>& inspect);
+
+  // For a thread that was kept from its work beyond its stop, for this long in all.
+  void lengthen_pause(Duration pause);
+
+  [[nodiscard]] bool is_allowed() const { return is_allowed_; }
+  [[nodiscard]] Tally tally() const;
+
+ private:
+  bool is_allowed_;
+  mutable std::mutex mutex_;
+  Tally tally_;
+};
+
+// Whether the process could be stopped, and whether ptrace may be called at all. Neither stops it.
+std::optional<Obstacle> check_ptrace(const Process& process);
+std::optional<Obstacle> check_ptrace_call();
+
+}  // namespace profpack

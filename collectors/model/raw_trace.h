@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <vector>
+
+#include "collectors/base/clock.h"
+#include "collectors/model/stack.h"
+
+namespace profpack {
+
+// A timeline of one process, not yet named or encoded.
+struct ProcessTrace {
+  enum class State : std::uint8_t { kRunning, kRunnable, kWaiting, kEnded };
+
+  struct Change {
+    Clock::time_point time;
+    State state;
+  };
+  struct Sample {
+    Clock::time_point time;
+    const Stack* stack;  // in RawTrace::stacks
+  };
+  struct LockWait {
+    Clock::time_point start;
+    Clock::time_point end;
+    std::uint64_t lock;
+    pid_t releaser;  // 0 if unknown
+    Clock::time_point released;
+  };
+  struct Thread {
+    std::string name;
+    std::vector<Change> changes;
+    std::vector<Sample> samples;
+    std::vector<LockWait> lock_waits;
+  };
+  struct Reading {
+    Clock::time_point time;
+    std::int64_t resident_bytes;
+    std::int64_t threads;
+    double busy_cores;
+  };
+
+  std::string name;
+  std::map<pid_t, Thread> threads;
+  std::vector<Reading> readings;
+};
+
+struct RawTrace {
+  std::map<pid_t, ProcessTrace> processes;
+  std::set<Stack> stacks;
+  Clock::time_point end;
+  std::uint64_t events = 0;
+};
+
+}  // namespace profpack

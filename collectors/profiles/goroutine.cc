@@ -1,0 +1,88 @@
+// The goroutine profile: every thread's stack at one moment.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "collectors/profiles/collector.h"
+
+namespace profpack {
+namespace {
+
+// The most intrusive method that was needed.
+std::string source_of(const std::vector<DumpedThread>& threads) {
+  switch (std::ranges::max(threads, {}, &DumpedThread::method).method) {
+    case DumpedThread::Method::kSignal: return "signal";
+    case DumpedThread::Method::kPtrace: return "ptrace";
+    case DumpedThread::Method::kTimer: return "timer";
+    case DumpedThread::Method::kPerf: return "perf";
+    default: return "proc";
+  }
+}
+
+std::string owner_label(const LockHolder& holder) {
+  if (holder.kind == LockHolder::Kind::kThread) return std::to_string(holder.tid);
+  if (holder.kind != LockHolder::Kind::kNotInProcess) return {};
+  return fmt::format("{} (ended, or of another process)", holder.tid);
+}
+
+// By thread, where a probe saw it being created.
+std::map<pid_t, Stack> creators_in(ProcessTree& tree) {
+  std::map<pid_t, Stack> creators;
+  for (const auto& live : tree.live_members()) {
+    if (!live.member->has_region()) continue;
+    try {
+      const auto snapshot = live.member->read_probe();
+      ThreadIds ids{live.process};
+      for (const auto& [inner_id, site] : snapshot->creators) {
+        creators[ids.outer(inner_id)] = snapshot->sites[site].stack;
+      }
+    } catch (const Unavailable&) {
+      continue;  // it has just called exec
+    }
+  }
+  return creators;
+}
+
+}  // namespace
+
+std::shared_ptr<const std::vector<DumpedThread>> Collection::threads() const {
+  if (auto known = shared->threads.load()) return known;
+  tree().refresh();
+  auto dump = std::make_shared<const std::vector<DumpedThread>>(
+      dump_threads(tree(), *stopper, may_signal_threads));
+  shared->threads.store(dump);
+  return dump;
+}
+
+RawProfile collect_goroutine(const Collection& collection) {
+  RawProfile profile{
+      .shape = {.sample_types = {{"goroutine", "count"}}, .period_type = {"goroutine", "count"}},
+      .covers = "instant"};
+  const auto threads = collection.threads();
+  if (threads->empty()) {
+    throw Unavailable{"the process has exited, so it has no threads",
+                      "use profpack capture while it runs"};
+  }
+  profile.source = source_of(*threads);
+  const std::map<pid_t, Stack> creators = creators_in(collection.tree());
+
+  for (const DumpedThread& thread : *threads) {
+    std::vector<Label> labels = labels_of(thread.label);
+    labels.insert(labels.end(), {{"state", thread.state},
+                                 {"wait", thread.wait.syscall},
+                                 {"kind", std::string{thread.wait.kind}},
+                                 {"waits_for", thread.wait.object},
+                                 {"owner", owner_label(thread.holder)}});
+    RawSample& sample =
+        profile.samples.emplace_back(RawSample{thread.stack, {1}, std::move(labels)});
+    if (const auto creator = creators.find(thread.label.tid); creator != creators.end()) {
+      sample.creator = creator->second;
+    }
+    if (!thread.why_no_stack) continue;
+    ++profile.lost;
+    add_gap(profile, *thread.why_no_stack);
+  }
+  return profile;
+}
+
+}  // namespace profpack

@@ -1,0 +1,51 @@
+// The table of profiles. Code that treats one profile unlike another asks its row, not its name.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+
+namespace profpack {
+
+class Collector;
+
+struct ProfileKind {
+  enum class Span : std::uint8_t {
+    kInstant,
+    kTotals,       // since the probe started
+    kCpuWindow,    // what happens during --cpu
+    kTraceWindow,  // what happens during --trace, which follows it
+  };
+  // All but the last are pprof. They differ in the text that Go's `debug=1` gives.
+  enum class Format : std::uint8_t { kCounts, kHeap, kContention, kMutex, kPerfetto };
+  // What a process must offer to give it.
+  enum class Needs : std::uint8_t { kCpuSource, kStacks, kProbe, kMalloc, kTcmalloc };
+
+  std::string_view name;
+  std::string_view alias;
+  std::string_view route = name;  // under /debug/pprof/
+  std::string_view description;
+  Span span = Span::kInstant;
+  Format format = Format::kCounts;
+  Needs needs = Needs::kStacks;
+  bool shows_live_memory = false;  // its figure is a level, which falls as well as rises
+  bool has_estimate = false;       // without the probe, it is estimated over the CPU window
+  std::unique_ptr<Collector> (*make_collector)() = nullptr;
+
+  [[nodiscard]] bool has_window() const { return span >= Span::kCpuWindow; }
+  // It is in the probe's region.
+  [[nodiscard]] bool outlives_target() const {
+    return needs == Needs::kProbe || needs == Needs::kMalloc;
+  }
+  // A bundle has it only if the target offers it, or it is asked for by name.
+  [[nodiscard]] bool is_optional() const { return needs == Needs::kTcmalloc; }
+};
+
+// In the order in which they are collected and packed.
+std::span<const ProfileKind> profile_kinds();
+
+// By name or alias. Null for any other, such as a foreign bundle may hold.
+const ProfileKind* find_profile_kind(std::string_view name);
+
+}  // namespace profpack

@@ -1,0 +1,56 @@
+// What the agent and the loader tell each other. The loader is the code that a borrowed thread
+// runs, in a workshop: one mapping with a page of code, a page with this errand, the probe's file,
+// and a stack.
+#pragma once
+
+#include <ucontext.h>
+
+#include <array>
+#include <cstdint>
+#include <ctime>
+
+#include "collectors/region/region_layout.h"
+
+namespace profpack::loader {
+
+inline constexpr std::uint64_t kErrandOffset = 4096;
+inline constexpr std::uint64_t kProbeOffset = 8192;
+inline constexpr std::uint64_t kStackBytes = 1 << 18;
+
+// Addresses in the target.
+struct Libc {
+  void* (*dlopen)(const char*, int);
+  void* (*dlsym)(void*, const char*);
+  const char* (*dlerror)();
+  int* (*errno_location)();
+  int (*try_lock)(pthread_mutex_t*);
+  int (*unlock)(pthread_mutex_t*);
+  int (*register_atfork)(void (*)(), void (*)(), void (*)(), void*);
+  std::int64_t dlerror_from_errno;  // where a thread keeps its pending message; 0 if unknown
+  pthread_mutex_t* loader_locks;    // for loading, for the list of modules, and for thread-locals
+};
+
+// If the loader's locks are busy the workshop vanishes instead, for another try.
+enum class Outcome : std::uint8_t { kUnderWay, kAttached, kFailed };
+
+struct Errand {
+  std::uint64_t mark;  // random; tells this workshop from whatever may take its place
+  Libc libc;
+  region::Rates rates;
+  region::Injection lease;
+  std::uint64_t probe_bytes;
+  std::array<char, 1024> installed_probe;  // empty unless the target sees that very file
+  std::array<char, 32> folder_name;        // for a temporary copy
+
+  // A signal that came during the loading must still end the wait that the thread was in.
+  ucontext_t* saved;
+  std::uint64_t waking_signals;
+  bool obeys_sa_restart;
+
+  Outcome outcome;
+  std::array<char, 256> error;
+  std::int64_t forks_wait_until_ns;
+};
+static_assert(sizeof(Errand) <= kProbeOffset - kErrandOffset);
+
+}  // namespace profpack::loader

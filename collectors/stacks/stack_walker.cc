@@ -1,0 +1,107 @@
+#include "collectors/stacks/stack_walker.h"
+
+#include <algorithm>
+
+#include "collectors/code/frame_size.h"
+#include "collectors/unwind/step.h"
+
+namespace profpack {
+namespace {
+
+using unwind::Step;
+
+constexpr std::size_t kMaxCachedRows = 50'000;
+constexpr std::uint64_t kMaxAnalysedBytes = 1 << 20;
+
+// A handler returns to this code, which never called it.
+bool is_signal_return(const Frame& frame) {
+  const Module& module = *frame.module;
+  const auto row =
+      module.image ? module.image->find_row(frame.address - module.bias) : std::nullopt;
+  return row && row->is_signal_frame;
+}
+
+bool is_caller(const Frame& frame) {
+  const Module& module = *frame.module;
+  return module.image &&
+         (module.image->follows_call(frame.address + 1 - module.bias) || is_signal_return(frame));
+}
+
+bool is_return_address(const AddressSpace& space, std::uint64_t address) {
+  const Module* module = space.find(address - 1);
+  return module != nullptr && is_caller({module, address - 1});
+}
+
+}  // namespace
+
+void cut_at_false_caller(Stack& stack) {
+  const auto is_false_call = [](const Frame& callee, const Frame& caller) {
+    const auto& image = caller.module->image;
+    // Go's runtime fakes calls as a matter of course.
+    return image && !is_caller(caller) && !is_signal_return(callee) && !image->is_go_program() &&
+           image->is_intact();
+  };
+  const auto callee = std::ranges::adjacent_find(stack.frames, is_false_call);
+  if (callee == stack.frames.end()) return;
+  stack.frames.erase(callee + 1, stack.frames.end());
+  stack.root = StackRoot::kTruncated;
+}
+
+Stack StackWalker::walk(const AddressSpace& space, unwind::Registers registers,
+                        const unwind::MemoryView& stack) {
+  Stack result;
+  Step last = Step::kToInterrupted;
+  while (result.frames.size() < kMaxDepth && last != Step::kFailed && last != Step::kOutermost) {
+    const std::uint64_t address = unwind::code_address(registers, last);
+    const Module* module = space.find(address);
+    if (module == nullptr) break;
+    result.frames.push_back({module, address});
+    if (!module->image) break;
+
+    const Image& image = *module->image;
+    const std::uint64_t linked = address - module->bias;
+    const auto& row = row_at(image, linked);
+    if (!row) {
+      if (unwind::in_entry_stub(linked, image.entry_point())) last = Step::kOutermost;
+      break;
+    }
+    const bool fp_is_missing = row->needs_frame_pointer() && !registers.get(unwind::kFp);
+    if (const auto size = fp_is_missing ? frame_size(image, linked) : std::nullopt) {
+      registers.set(unwind::kFp, registers.sp() + *size - row->cfa.operand);
+    }
+    last = unwind::step(*row, image.unwind_tables(), stack, registers);
+    // The probe records on a stack of its own, and the copy is of that one.
+    if (last == Step::kFailed && module->kind == Module::Kind::kProbe &&
+        row->needs_frame_pointer()) {
+      result.root = StackRoot::kProbe;
+    }
+    if (fp_is_missing && last == Step::kToCaller && !is_return_address(space, registers.pc())) {
+      break;
+    }
+  }
+  if (last == Step::kOutermost) result.root = StackRoot::kFirstFrame;
+  cut_at_false_caller(result);
+  return result;
+}
+
+const std::optional<unwind::Row>& StackWalker::row_at(const Image& image, std::uint64_t address) {
+  if (rows_.size() >= kMaxCachedRows) rows_.clear();
+  const auto [entry, is_new] = rows_.try_emplace({&image, address});
+  if (is_new) entry->second = image.find_row(address);
+  return entry->second;
+}
+
+std::optional<std::int64_t> StackWalker::frame_size(const Image& image, std::uint64_t address) {
+  const auto [entry, is_new] = frame_sizes_.try_emplace({&image, address});
+  const auto fde = is_new ? image.find_fde(address) : std::nullopt;
+  if (!fde || fde->function.end - fde->function.start > kMaxAnalysedBytes) return entry->second;
+  // The cold part of a split function starts with its frame already made.
+  const auto first = unwind::find_row(image.unwind_tables(), *fde, fde->function.start);
+  if (first && !first->cfa.is_expression && first->cfa.base == unwind::kSp &&
+      first->cfa.operand == 8) {
+    entry->second = frame_size_at(image.read(fde->function), address - fde->function.start);
+  }
+  return entry->second;
+}
+
+}  // namespace profpack

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "collectors/model/stack.h"
+#include "collectors/symbols/perf_map.h"
+#include "collectors/symbols/symbol_cache.h"
+
+namespace profpack {
+
+// Names the frames of one capture. Not thread-safe.
+class Symbolizer {
+ public:
+  explicit Symbolizer(SymbolCache& cache) : cache_(cache) {}
+  Symbolizer(const Symbolizer&) = delete;
+  Symbolizer& operator=(const Symbolizer&) = delete;
+  ~Symbolizer() { cache_.trim(); }
+
+  // Innermost inlined function first; empty for a frame with no name.
+  const std::vector<SourceFrame>& name(const Frame& frame);
+
+  // What a reader should know about the names.
+  [[nodiscard]] const std::set<std::string>& notes() const { return notes_; }
+
+ private:
+  std::vector<SourceFrame> look_up(const Frame& frame);
+  std::shared_ptr<SymbolCache::Entry> load(const Module& module);
+
+  SymbolCache& cache_;
+  std::shared_ptr<const KernelSymbols> kernel_;
+  std::map<const Module*, std::shared_ptr<SymbolCache::Entry>> modules_;
+  std::map<const Module*, PerfMap> perf_maps_;
+  std::map<Frame, std::vector<SourceFrame>> names_;
+  std::set<std::string> notes_;
+};
+
+}  // namespace profpack

@@ -1,0 +1,202 @@
+#include "collectors/system/memory_map.h"
+
+#include <fcntl.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <set>
+
+#include "collectors/linux/page_table.h"
+#include "collectors/unwind/architecture.h"
+
+namespace profpack {
+namespace {
+
+using unwind::page_bytes;
+
+bool is_anonymous(const Mapping& mapping) {
+  return mapping.inode == 0 && (mapping.path.empty() || mapping.path.starts_with("[anon:"));
+}
+
+MappingKind kind_of_named(const Mapping& mapping) {
+  const std::string_view path = mapping.path;
+  if (path == "[heap]") return MappingKind::kArena;
+  if (path == "[stack]") return MappingKind::kStack;
+  if (path.starts_with("/memfd:") && path.ends_with(region::kFileName)) return MappingKind::kProbe;
+  if (mapping.is_executable) return MappingKind::kCode;
+  for (const char* start : {"/memfd:", "/dev/shm/", "/dev/zero", "/SYSV", "[anon_shmem:"}) {
+    if (path.starts_with(start)) return MappingKind::kShared;
+  }
+  return MappingKind::kFile;
+}
+
+// glibc puts a thread's descriptor in the last page of its stack, and tells the kernel where the
+// robust list in it is. That gives each stack's end without reading or stopping anything.
+std::set<std::uint64_t> stack_ends(const Process& process) {
+  std::set<std::uint64_t> ends;
+  for (const pid_t tid : process.threads()) {
+    std::uint64_t head = 0;
+    std::size_t length = 0;
+    if (tid != process.pid() && syscall(SYS_get_robust_list, tid, &head, &length) == 0) {
+      ends.insert((head / page_bytes() + 1) * page_bytes());
+    }
+  }
+  return ends;
+}
+
+// Sorts one process's mappings. The kernel joins anonymous neighbours, so one may hold several
+// things.
+class Surveyor {
+ public:
+  Surveyor(const Process& process, MemoryMap& map, Clock::time_point deadline)
+      : map_(map),
+        deadline_(deadline),
+        pages_(process),
+        memory_(process.open_file("mem", O_RDONLY)),
+        stack_ends_(stack_ends(process)) {}
+
+  // False if it could not be finished.
+  bool survey(const std::vector<Mapping>& mappings) {
+    if (!pages_ || !memory_ || mappings.empty()) return false;
+    std::uint64_t guard_end = 0;
+    for (const Mapping& mapping : mappings) {
+      const Range range{mapping.start, mapping.end};
+      if (!is_anonymous(mapping)) {
+        add(kind_of_named(mapping), range);
+      } else if (mapping.is_writable) {
+        add_anonymous(range, mapping.start == guard_end);
+      } else {
+        add(mapping.is_executable ? MappingKind::kCode : MappingKind::kReserved, range);
+        guard_end = mapping.end;
+      }
+      if (is_late()) return false;
+    }
+    map_.is_estimate = pages_.has_estimated();
+    return true;
+  }
+
+ private:
+  [[nodiscard]] bool is_late() const { return Clock::now() > deadline_; }
+
+  void add(MappingKind kind, Range range) {
+    MemoryMap::Total& total = map_[kind];
+    ++total.mappings;
+    total.mapped_bytes += range.size();
+    if (!is_measured(kind)) return;
+    // The CPU sampler reads below each thread's stack pointer.
+    using enum PageTable::Pages;
+    total.resident_bytes +=
+        pages_.resident_bytes(range, kind == MappingKind::kStack ? kOwn : kPresent);
+  }
+
+  void add_anonymous(Range range, bool follows_guard) {
+    const auto take = [&](MappingKind kind, std::uint64_t size) {
+      add(kind, {range.start, range.start + size});
+      range.start += size;
+    };
+    const auto stack_end = stack_ends_.upper_bound(range.start);
+    if (follows_guard && stack_end != stack_ends_.end() && *stack_end <= range.end &&
+        !malloc_part_at(range)) {
+      take(MappingKind::kStack, *stack_end - range.start);
+    }
+    std::uint64_t unknown_start = range.start;
+    const auto close_unknown = [&] {
+      if (unknown_start < range.start) add(MappingKind::kAnonymous, {unknown_start, range.start});
+    };
+    for (int misses = 0; range.size() > 0 && !is_late();) {
+      if (const auto part = malloc_part_at(range)) {
+        close_unknown();
+        take(part->kind, part->size);
+        unknown_start = range.start;
+        misses = 0;
+      } else {
+        // A library's small tables often lie between two blocks.
+        range.start = ++misses < kPagesSearched ? range.start + page_bytes() : range.end;
+      }
+    }
+    close_unknown();
+  }
+
+  struct Part {
+    MappingKind kind;
+    std::uint64_t size;
+  };
+
+  // By the headers that glibc's malloc writes: a heap_info, or a chunk with IS_MMAPPED.
+  std::optional<Part> malloc_part_at(Range range) {
+    constexpr std::uint64_t kHeapAlignment = 64 << 20;
+    constexpr std::uint64_t kIsMapped = 2;
+    // Reading a page that is not there would make the kernel bring it in.
+    std::array<std::uint64_t, 4> words{};
+    if (pages_.resident_bytes({range.start, range.start + page_bytes()}) == 0 ||
+        read_at(memory_.get(), range.start, bytes_of(words)) != sizeof words) {
+      return std::nullopt;
+    }
+    const auto fits = [&](std::uint64_t size) {
+      return size > 0 && size % page_bytes() == 0 && size <= range.size();
+    };
+    if (words[0] == 0 && fits(words[1] - kIsMapped)) {
+      return Part{MappingKind::kLargeBlock, words[1] - kIsMapped};
+    }
+    const auto [arena, previous, size, writable_size] = words;
+    const bool is_heap = range.start % kHeapAlignment == 0 && arena != 0 &&
+                         arena % kHeapAlignment < page_bytes() && previous % kHeapAlignment == 0 &&
+                         fits(writable_size) && size <= writable_size;
+    return is_heap ? std::optional{Part{MappingKind::kArena, writable_size}} : std::nullopt;
+  }
+
+  static constexpr int kPagesSearched = 64;
+
+  MemoryMap& map_;
+  Clock::time_point deadline_;
+  PageTable pages_;
+  UniqueFd memory_;
+  std::set<std::uint64_t> stack_ends_;
+};
+
+// A data file may be mapped as code too, and its name is not for a bundle.
+void list_modules(Member& member, const std::vector<Mapping>& mappings, MemoryMap& map) {
+  const AddressSpace space = member.address_space();
+  std::set<std::string> listed;
+  for (const Mapping& mapping : mappings) {
+    const Module* module = mapping.is_executable ? space.find(mapping.start) : nullptr;
+    if (module == nullptr || module->kind == Module::Kind::kGenerated) continue;
+    const std::string_view name = file_name_of(module->path);
+    if (!module->image && name.find(".so") == std::string_view::npos) continue;
+    if (!listed.insert(module->path + module->build_id).second) continue;
+    map.modules.push_back({module->start, module->path, module->build_id});
+    for (const char* allocator : {"jemalloc", "tcmalloc", "mimalloc", "snmalloc"}) {
+      if (name.starts_with(std::string{"lib"} + allocator)) map.other_allocator = allocator;
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<MemoryMap> memory_maps(const ProcessTree& tree, Clock::time_point deadline) {
+  std::vector<MemoryMap> maps;
+  for (const auto& live : tree.live_members()) {
+    const Process& process = *live.process;
+    MemoryMap map{live.member->label(), process.is_fork()};
+    if (Clock::now() < deadline) {
+      const std::vector<Mapping> mappings = process.mappings();
+      list_modules(*live.member, mappings, map);
+      map.is_examined = Surveyor{process, map, deadline}.survey(mappings);
+      if (!map.is_examined) map.totals = {};
+    }
+    const std::string status =
+        read_file_at(process.folder(), process.path_of("status")).value_or("");
+    if (!number_after(status, "RssAnon:") || !live.member->is_still_admitted()) continue;
+    const auto bytes = [&](const char* key) {
+      return number_after(status, key).value_or(0) * 1024;
+    };
+    map.anonymous_bytes = bytes("RssAnon:");
+    map.file_bytes = bytes("RssFile:");
+    map.shared_bytes = bytes("RssShmem:");
+    map.swapped_bytes = bytes("VmSwap:");
+    maps.push_back(std::move(map));
+  }
+  return maps;
+}
+
+}  // namespace profpack

@@ -1,0 +1,168 @@
+#include "collectors/system/window_watch.h"
+
+#include <algorithm>
+
+#include "collectors/linux/descriptors.h"
+
+namespace profpack {
+namespace {
+
+constexpr Duration kShortestRest = 50ms;
+constexpr int kCostRatio = 100;
+constexpr int kRestsInWindow = 64;
+
+// A thread that was not merely asleep at the first look.
+struct Suspect {
+  std::shared_ptr<const Process> process;
+  ThreadLabel label;
+  ThreadMark mark;
+  Runner totals;  // since it started
+};
+
+Runner totals_of(const Process& process, pid_t tid, const ThreadMark& mark) {
+  const std::string times = process.read_thread(tid, "schedstat").value_or("");
+  const std::string io = process.read_thread(tid, "io").value_or("");
+  std::string_view words = times;
+  const Duration on_cpu{parse_number<std::int64_t>(take_word(words)).value_or(0)};
+  const Duration queued{parse_number<std::int64_t>(take_word(words)).value_or(0)};
+  return {.on_cpu = on_cpu,
+          .runnable = on_cpu + queued,
+          .sleeps = mark.sleeps,
+          .bytes_moved =
+              number_after(io, "rchar:").value_or(0) + number_after(io, "wchar:").value_or(0)};
+}
+
+std::vector<Suspect> threads_in(const ProcessTree& tree, std::string_view states) {
+  const auto is_wanted = [&](char state) { return states.find(state) != std::string_view::npos; };
+  std::vector<Suspect> suspects;
+  for (const auto& live : tree.live_members()) {
+    const Process& process = *live.process;
+    for (const pid_t tid : process.threads()) {
+      if (!is_wanted(process.thread_stat(tid).value_or(TaskStat{}).state)) continue;
+      const auto mark = ThreadMark::of(process, tid);
+      if (!mark || !is_wanted(mark->state)) continue;
+      suspects.push_back({live.process,
+                          {live.member->label(), tid, mark->name},
+                          *mark,
+                          mark->state == 'R' ? totals_of(process, tid, *mark) : Runner{}});
+    }
+  }
+  return suspects;
+}
+
+std::optional<Immobile> as_immobile(const Suspect& suspect) {
+  const auto now = ThreadMark::of(*suspect.process, suspect.label.tid);
+  if (!now || !now->is_same_sleep_as(suspect.mark)) return std::nullopt;
+  std::string function = suspect.process->read_thread(suspect.label.tid, "wchan").value_or("");
+  // Without the symbol, old kernels give the address.
+  if (function.find_first_not_of("0123456789") == std::string::npos) function.clear();
+  return Immobile{suspect.label, suspect.mark, now->time - suspect.mark.time, std::move(function)};
+}
+
+std::optional<Runner> as_runner(const Suspect& suspect) {
+  const auto now = ThreadMark::of(*suspect.process, suspect.label.tid);
+  // A sampler may have it in a ptrace stop just now.
+  if (suspect.mark.state != 'R' || !now || (now->state != 'R' && now->state != 't'))
+    return std::nullopt;
+  const Runner totals = totals_of(*suspect.process, suspect.label.tid, *now);
+  const Runner& before = suspect.totals;
+  return Runner{suspect.label,
+                now->time - suspect.mark.time,
+                totals.on_cpu - before.on_cpu,
+                totals.runnable - before.runnable,
+                totals.sleeps - before.sleeps,
+                totals.bytes_moved - before.bytes_moved};
+}
+
+void take_readings(const ProcessTree& tree, std::map<pid_t, Trend>& trends) {
+  for (const auto& live : tree.live_members()) {
+    const pid_t pid = live.process->pid();
+    const auto descriptors = count_descriptors(*live.process);
+    const auto stat = live.process->thread_stat(pid);
+    if (!stat || stat->process_has_ended()) continue;
+    Trend& trend = trends[pid];
+    trend.label = live.member->label();
+    trend.readings.push_back({Clock::now(), static_cast<std::uint64_t>(stat->thread_count),
+                              descriptors.value_or(0),
+                              static_cast<std::uint64_t>(stat->resident_bytes)});
+  }
+}
+
+std::vector<Throttling> throttling_now(const ProcessTree& tree) {
+  const auto root = tree.root().process();
+  return root ? throttling_of(*root) : std::vector<Throttling>{};
+}
+
+// Empty if the process has moved to another cgroup, or the quotas have changed.
+std::vector<Throttling> difference(std::vector<Throttling> after,
+                                   const std::vector<Throttling>& before) {
+  if (after.size() != before.size()) return {};
+  for (std::size_t level = 0; level < after.size(); ++level) {
+    if (after[level].periods < before[level].periods ||
+        after[level].throttled_periods < before[level].throttled_periods) {
+      return {};
+    }
+    after[level].periods -= before[level].periods;
+    after[level].throttled_periods -= before[level].throttled_periods;
+    after[level].throttled -= before[level].throttled;
+  }
+  return after;
+}
+
+Duration own_cpu_time() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return now.tv_sec * 1s + now.tv_nsec * 1ns;
+}
+
+}  // namespace
+
+Window watch_window(const ProcessTree& tree, const std::stop_token& close) {
+  Window window;
+  const auto start = Clock::now();
+  const std::vector<Throttling> throttling = throttling_now(tree);
+  const std::vector<Suspect> suspects = threads_in(tree, "RDT");
+  for (bool is_open = true; is_open;) {
+    const Duration before = own_cpu_time();
+    take_readings(tree, window.trends);
+    // The rests grow with the window, so that even a day of it makes under a thousand readings.
+    is_open = sleep_for(close, std::max({kShortestRest, (own_cpu_time() - before) * kCostRatio,
+                                         (Clock::now() - start) / kRestsInWindow}));
+  }
+  take_readings(tree, window.trends);
+  window.length = Clock::now() - start;
+  window.throttling = difference(throttling_now(tree), throttling);
+  for (const Suspect& suspect : suspects) {
+    if (auto runner = as_runner(suspect)) window.runners.push_back(std::move(*runner));
+    if (auto immobile = as_immobile(suspect)) window.immobile.push_back(std::move(*immobile));
+  }
+  return window;
+}
+
+std::vector<Immobile> watch_immobile(const ProcessTree& tree, const std::vector<Immobile>& known,
+                                     const std::stop_token& stop) {
+  std::map<pid_t, ThreadMark> earlier;
+  for (const Immobile& thread : known) earlier[thread.label.tid] = thread.since;
+  std::vector<Suspect> suspects = threads_in(tree, "DT");
+  for (Suspect& suspect : suspects) {
+    const ThreadMark& first = earlier[suspect.label.tid];
+    if (suspect.mark.is_same_sleep_as(first)) suspect.mark = first;
+  }
+  const auto due = [](const Suspect& suspect) {
+    return suspect.mark.time + (suspect.mark.state == 'D' ? kStuckAfter : kShortestRest);
+  };
+  // While the one that is due last stays, the others need no looking at.
+  std::ranges::sort(suspects, {}, due);
+  while (!suspects.empty() && Clock::now() < due(suspects.back()) &&
+         sleep_for(stop, kShortestRest)) {
+    while (!suspects.empty() && !as_immobile(suspects.back())) suspects.pop_back();
+  }
+  std::vector<Immobile> all;
+  for (const Suspect& suspect : suspects) {
+    if (Clock::now() < due(suspect)) break;
+    if (auto immobile = as_immobile(suspect)) all.push_back(std::move(*immobile));
+  }
+  return all;
+}
+
+}  // namespace profpack

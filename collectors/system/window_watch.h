@@ -1,0 +1,63 @@
+// What changes while the collectors run.
+#pragma once
+
+#include <map>
+#include <stop_token>
+#include <vector>
+
+#include "collectors/linux/thread_mark.h"
+#include "collectors/system/cgroup_facts.h"
+#include "collectors/target/process_tree.h"
+
+namespace profpack {
+
+struct Trend {
+  struct Reading {
+    Clock::time_point time;
+    std::uint64_t threads = 0;
+    std::uint64_t descriptors = 0;
+    std::uint64_t resident_bytes = 0;
+  };
+
+  ProcessLabel label;
+  std::vector<Reading> readings;  // in order, and never none
+};
+
+// A thread that was running at both ends of the window, and what it did in between.
+struct Runner {
+  ThreadLabel label;
+  Duration length{};
+  Duration on_cpu{};
+  Duration runnable{};  // on a CPU, or waiting for one
+  std::uint64_t sleeps = 0;
+  std::uint64_t bytes_moved = 0;
+};
+
+// A thread in uninterruptible sleep, or stopped, that did not move.
+struct Immobile {
+  ThreadLabel label;
+  ThreadMark since;
+  Duration length{};
+  std::string kernel_function;  // may be empty
+};
+
+struct Window {
+  Duration length{};
+  std::map<pid_t, Trend> trends;
+  std::vector<Runner> runners;
+  std::vector<Immobile> immobile;
+  std::vector<Throttling> throttling;  // within the window
+};
+
+// Looks now and then until `close`, at no more than about 1% of a core.
+Window watch_window(const ProcessTree& tree, const std::stop_token& close);
+
+// A thread in uninterruptible sleep for this long is stuck, rather than waiting for a disk.
+inline constexpr Duration kStuckAfter = 2s;
+
+// The threads that are stopped or stuck now. It waits only while there is one that may yet prove
+// stuck; for those that are `known` from the window, that time counts.
+std::vector<Immobile> watch_immobile(const ProcessTree& tree, const std::vector<Immobile>& known,
+                                     const std::stop_token& stop);
+
+}  // namespace profpack

@@ -1,0 +1,192 @@
+#include "collectors/target/member.h"
+
+#include <cstring>
+
+namespace profpack {
+namespace {
+
+// Just after a fork or an exec, the probe may not have made its region yet.
+constexpr Duration kProbeStartUp = 1s;
+constexpr std::int64_t kPeakStepBytes = 8 << 20;
+
+// False if it is the region that the state has already.
+bool adopt(auto& state, std::shared_ptr<const ProbeRegion> region) {
+  const bool is_new = !state.region || state.region->identity() != region->identity();
+  if (is_new && state.region) state.has_restarted_probe = true;
+  state.region = std::move(region);
+  return is_new;
+}
+
+std::shared_ptr<const std::set<const Module*>> modules_in(const ProbeSnapshot& snapshot) {
+  auto modules = std::make_shared<std::set<const Module*>>();
+  for (const ProbeSite& site : snapshot.sites) {
+    for (const Frame& frame : site.stack.frames) modules->insert(frame.module);
+  }
+  return modules;
+}
+
+}  // namespace
+
+Obstacle gained_privileges() {
+  return {"the process has gained privileges or changed user", "run profpack capture as root"};
+}
+
+Member::Member(ModuleCatalog& catalog, const ProcessFilter& admits, ProcessLabel label,
+               FileOrigin origin)
+    : catalog_(catalog),
+      admits_(admits),
+      pid_(label.pid),
+      state_{std::move(label), std::move(origin)} {
+  state_.has_ended = !state_.origin.process;
+}
+
+void Member::refresh() {
+  const State before = state();
+  if (before.has_ended) return;
+  const Process& process = *before.origin.process;
+  const auto stat = process.thread_stat(pid_);
+  if (stat) update([&](State& state) { state.label.name = stat->name; });
+  if (stat ? stat->process_has_ended() : process.has_ended()) {
+    update([](State& state) { state.has_ended = true; });
+    return;
+  }
+
+  // A daemon drops root without an exec, and its paths must then be opened with its new rights.
+  const bool has_dropped_root = before.origin.root->owner().credentials.user == 0 &&
+                                process.status().value_or(TaskStatus{}).credentials.user != 0;
+  const bool is_new_image =
+      stat && (!before.last_space || has_dropped_root ||
+               (stat->image_mark != 0 && stat->image_mark != before.image_mark));
+  if (is_new_image) {
+    if (!is_still_admitted()) return;
+    FileOrigin origin = FileOrigin::of(before.origin.process);
+    update([&](State& state) {
+      state.origin = std::move(origin);
+      if (state.image_mark != stat->image_mark) state.peak = {};
+      state.image_mark = stat->image_mark;
+      state.image_seen_at = Clock::now();
+    });
+    address_space();
+  }
+  if (is_new_image || (!before.region && Clock::now() - before.image_seen_at < kProbeStartUp)) {
+    look_for_region(process);
+  }
+  if (stat) note_peak(process, *stat);
+  is_still_admitted();
+}
+
+void Member::note_peak(const Process& process, const TaskStat& stat) {
+  if (stat.resident_bytes < peak().resident_bytes + kPeakStepBytes) return;
+  const auto kib = number_after(process.read_thread(pid_, "status").value_or(""), "RssAnon:");
+  if (!kib) return;
+  const auto anonymous_bytes = process.is_fork() ? 0 : static_cast<std::int64_t>(*kib) * 1024;
+  update([&](State& state) {
+    state.peak = {stat.resident_bytes, anonymous_bytes, stat.thread_count};
+  });
+}
+
+bool Member::is_still_admitted() {
+  const auto process = this->process();
+  // A process that is exiting has no memory, which makes it look as if it were not dumpable.
+  if (admits_ && process && !admits_(*process) && !process->mappings().empty()) {
+    update([](State& state) {
+      state = {.label = {state.label.pid},
+               .has_ended = true,
+               .is_expelled = true,
+               .why_no_region = gained_privileges()};
+    });
+  }
+  return !is_expelled();
+}
+
+AddressSpace Member::address_space() {
+  const State now = state();
+  const auto mappings =
+      now.origin.process ? now.origin.process->mappings() : std::vector<Mapping>{};
+  if (mappings.empty() && now.last_space) return *now.last_space;
+  auto space = std::make_shared<const AddressSpace>(catalog_, now.origin, mappings);
+  update([&](State& state) { state.last_space = space; });
+  return *space;
+}
+
+std::shared_ptr<const ProbeRegion> Member::region() const {
+  const State now = state();
+  if (!now.region || now.is_expelled) throw Unavailable{now.why_no_region};
+  return now.region;
+}
+
+std::shared_ptr<const ProbeRegion> Member::current_region() {
+  if (const auto process = this->process(); process && !process->has_ended()) {
+    look_for_region(*process);
+  }
+  is_still_admitted();
+  return region();
+}
+
+void Member::accept_region(std::shared_ptr<const ProbeRegion> region) {
+  // The process may have ended already, and then only the region knows its name after an exec.
+  const auto name =
+      region->read<region::TaskName>(offsetof(region::Header, name)).value_or(region::TaskName{});
+  const auto process = this->process();
+  region = ProbeRegion::within_share(std::move(region), process ? *process : *Process::gone(pid_));
+  update([&](State& state) {
+    if (!adopt(state, std::move(region))) return;
+    state.label.name.assign(name.data(), strnlen(name.data(), name.size()));
+  });
+}
+
+void Member::look_for_region(const Process& process) {
+  const auto known = state().region;
+  try {
+    auto found = ProbeRegion::find(process);
+    // One that is not held open may have moved, or may have room by now.
+    if (known && known->identity() == found->identity() && known->descriptor() >= 0) return;
+    update([&](State& state) {
+      // One that was handed over meanwhile may be newer than the one found.
+      if (state.region == known) adopt(state, std::move(found));
+    });
+  } catch (const Unavailable& missing) {
+    // Only a process whose memory can be seen proves that the region at hand is an old image's.
+    // Nor does one that is ending tell better why there is none.
+    if ((known || state().why_no_region != no_probe()) && process.mappings().empty()) return;
+    update([&](State& state) {
+      if (state.region != known) return;
+      state.region = nullptr;
+      state.why_no_region = missing.obstacle();
+    });
+  }
+}
+
+std::shared_ptr<const ProbeSnapshot> Member::read_probe() {
+  if (auto last_words = state().last_words) return last_words;
+  AddressSpace space = address_space();
+  return std::make_shared<const ProbeSnapshot>(take_snapshot(current_region(), std::move(space)));
+}
+
+void Member::retire() {
+  if (is_expelled()) return;
+  std::shared_ptr<const ProbeSnapshot> last_words;
+  Obstacle why_none;
+  try {
+    last_words = read_probe();
+  } catch (const Unavailable& missing) {
+    why_none = missing.obstacle();
+  }
+  const auto last_modules = last_words ? modules_in(*last_words) : nullptr;
+  update([&](State& state) {
+    state = {.label = state.label,
+             .has_ended = true,
+             .why_no_region = why_none,
+             .last_words = last_words,
+             .last_modules = last_modules,
+             .peak = state.peak};
+  });
+}
+
+std::set<const Module*> Member::modules() const {
+  const State now = state();
+  if (now.last_modules) return *now.last_modules;
+  return now.last_space ? now.last_space->modules() : std::set<const Module*>{};
+}
+
+}  // namespace profpack

@@ -1,0 +1,1 @@
+collector_sources += files('member.cc', 'process_search.cc', 'process_tree.cc')

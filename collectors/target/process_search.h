@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "collectors/base/obstacle.h"
+#include "collectors/linux/process.h"
+
+namespace profpack {
+
+// How a user names a target. At most one of the first four is set.
+struct TargetSpec {
+  std::optional<std::string> pid_or_name;
+  std::optional<std::string> pidfile;
+  std::optional<std::string> unit;
+  std::optional<std::string> cgroup;
+
+  std::optional<uid_t> user;  // only this user's processes count
+
+  // Nobody checks what is found, and anyone can give a process or a unit of their own any name. So
+  // without `user`, a name counts only for root, the system's accounts and this process's user.
+  bool is_service = false;
+
+  [[nodiscard]] bool is_given() const { return pid_or_name || pidfile || unit || cgroup; }
+  [[nodiscard]] bool is_pid() const {
+    return pid_or_name && pid_or_name->find_first_not_of("0123456789") == std::string::npos;
+  }
+};
+
+struct Selection {
+  std::shared_ptr<const Process> root;
+  std::string cgroup;  // if not empty, all processes in it belong to the target too
+};
+
+// The process exists, but `visible` ruled it out.
+class Forbidden : public Unavailable {
+ public:
+  using Unavailable::Unavailable;
+};
+
+// A name is that of the process, of its program or of its first argument; if all that match form
+// one tree, it means the root. Of a unit or a cgroup, the root is the oldest process.
+// Throws Unavailable, with the cause, unless that is a live process which this user may inspect.
+Selection find_target(const TargetSpec& spec, const ProcessFilter& visible = {});
+
+// The same for a person or a script, who may have started the target only a moment ago.
+Selection await_target(const TargetSpec& spec);
+
+// Throws Unavailable.
+pid_t read_pidfile(const std::string& path);
+
+std::chrono::system_clock::time_point process_start_time(std::uint64_t ticks_after_boot);
+
+bool is_in_cgroup(const Process& process, std::string_view cgroup);
+
+}  // namespace profpack

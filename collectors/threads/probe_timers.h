@@ -1,0 +1,54 @@
+// The agent's side of the timers with which a probe samples its own threads. The agent only writes
+// requests into the region, and running threads find them there.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "collectors/link/probe_ring.h"
+#include "collectors/link/probe_snapshot.h"
+#include "collectors/linux/thread_ids.h"
+#include "collectors/target/process_tree.h"
+
+namespace profpack {
+
+inline constexpr std::size_t kTimerRequestAt =
+    offsetof(region::Header, control) + offsetof(region::Control, timer);
+
+// Throws Unavailable if the probe has no timers, or must not be asked to use them.
+void check_timers_work(const region::Header& header, const Process& process);
+
+// The same obstacle, without the advice to inject a probe, which would have no timers.
+Obstacle for_timers(Obstacle obstacle);
+
+// Sets one of the request's deadlines to this long from now.
+void renew_request(const ProbeRegion& region, std::size_t field, Duration lease);
+
+// The stacks of one process's threads, as its probe takes them.
+class ProbeStacks {
+ public:
+  // Throws Unavailable.
+  explicit ProbeStacks(const ProcessTree::LiveMember& live);
+
+  // Every thread answers as it uses CPU time. Call it often, for as long as answers are wanted.
+  void ask_running_threads();
+
+  // A sleeping thread answers too, but its sleep may fail. False if it was not sent.
+  [[nodiscard]] bool signal(pid_t tid) const;
+
+  // Reads the answers that have come.
+  void poll();
+  std::optional<Stack> take(pid_t tid);
+
+ private:
+  std::shared_ptr<const Process> process_;
+  std::shared_ptr<const ProbeRegion> region_;
+  ProbeModules modules_;
+  ProbeRing<region::CpuSample> ring_;
+  ThreadIds ids_;
+  std::map<pid_t, Stack> answers_;
+  Clock::time_point asked_at_;
+};
+
+}  // namespace profpack

@@ -1,0 +1,205 @@
+#include "collectors/threads/stalls.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <csignal>
+#include <map>
+#include <thread>
+
+#include "collectors/linux/thread_mark.h"
+
+namespace profpack {
+namespace {
+
+constexpr Duration kSecondLook = 300ms;
+constexpr Duration kSecondLookIfTimed = 2s;
+constexpr int kTries = 5;
+
+// Who waits for whom. A thread waits for at most one other, so each chain ends or runs into a
+// cycle.
+class WaitGraph {
+ public:
+  explicit WaitGraph(const std::vector<DumpedThread>& dump) {
+    for (const DumpedThread& thread : dump) threads_[thread.label.tid] = &thread;
+  }
+
+  [[nodiscard]] const DumpedThread* awaited_by(const DumpedThread& thread) const {
+    // A lock in shared memory may be held in another process of the tree.
+    const bool names_thread =
+        thread.holder.kind == LockHolder::Kind::kThread ||
+        (thread.holder.kind == LockHolder::Kind::kNotInProcess && thread.wait.is_shared);
+    const auto found = threads_.find(names_thread ? thread.holder.tid : thread.wait.joined);
+    return found != threads_.end() ? found->second : nullptr;
+  }
+
+  // By each thread that waits for another or for a lock: the end of its chain, or for one that
+  // runs into a cycle, one and the same thread of that cycle.
+  [[nodiscard]] std::map<const DumpedThread*, const DumpedThread*> chain_ends() const {
+    std::map<const DumpedThread*, const DumpedThread*> ends;
+    for (const auto& [tid, first] : threads_) {
+      std::vector<const DumpedThread*> chain;
+      const DumpedThread* at = first;
+      for (; at != nullptr && ends.try_emplace(at).second; at = awaited_by(*at))
+        chain.push_back(at);
+      const DumpedThread* end = at == nullptr ? chain.back() : ends[at] != nullptr ? ends[at] : at;
+      for (const DumpedThread* link : chain) ends[link] = end;
+    }
+    return ends;
+  }
+
+ private:
+  std::map<pid_t, const DumpedThread*> threads_;
+};
+
+// Reads the same things as the dump did, once more.
+class SecondLook {
+ public:
+  explicit SecondLook(const ProcessTree& tree) {
+    for (const auto& live : tree.live_members()) processes_[live.process->pid()] = live.process;
+  }
+
+  // Empty if any of them has ended.
+  std::vector<ThreadMark> marks_of(const Stall& stall) {
+    std::vector<ThreadMark> marks;
+    for (const DumpedThread& thread : stall.threads) {
+      const auto& process = processes_[thread.label.process.pid];
+      auto mark = process ? ThreadMark::of(*process, thread.label.tid) : std::nullopt;
+      if (!mark) return {};
+      marks.push_back(std::move(*mark));
+    }
+    return marks;
+  }
+
+  bool has_not_moved(const Stall& stall, const std::vector<ThreadMark>& before) {
+    return !before.empty() &&
+           std::ranges::equal(marks_of(stall), before, &ThreadMark::is_same_sleep_as);
+  }
+
+  // The threads are read one after another. If none ran meanwhile, it was all true at one moment.
+  // A signal makes a stalled thread run, so a miss is tried again.
+  bool stands(const Stall& stall) {
+    for (int tries = 0; tries < kTries; ++tries) {
+      const std::vector<ThreadMark> before = marks_of(stall);
+      if (before.empty()) return false;
+      if (std::ranges::all_of(stall.threads,
+                              [&](const auto& one) { return waits_as_before(one); }) &&
+          has_not_moved(stall, before)) {
+        return true;
+      }
+      if (stall.kind == Stall::Kind::kHeld) break;
+      std::this_thread::sleep_for(2ms);
+    }
+    return false;
+  }
+
+  bool is_owner_gone(const DumpedThread& waiter) {
+    const auto& process = processes_[waiter.label.process.pid];
+    if (!process) return false;
+    if (waiter.holder.kind ==
+        LockHolder::Kind::kThread) {  // a main thread that left is still listed
+      return process->thread_stat(waiter.holder.tid).value_or(TaskStat{}).is_zombie();
+    }
+    if (waiter.holder.kind != LockHolder::Kind::kNotInProcess) return false;
+    if (!waiter.wait.is_shared) return true;
+    // Any process may own a shared lock, and in another pid namespace its id means nothing here.
+    if (process->status().value_or(TaskStatus{}).inner_id != process->pid()) return false;
+    if (const auto owner = Process::open(waiter.holder.tid)) return owner->has_ended();
+    return kill(waiter.holder.tid, 0) != 0 && errno == ESRCH;
+  }
+
+ private:
+  bool waits_as_before(const DumpedThread& thread) {
+    const auto& process = processes_[thread.label.process.pid];
+    const auto blocked =
+        parse_syscall(process->read_thread(thread.label.tid, "syscall").value_or(""));
+    if (!blocked) return false;
+    const UniqueFd memory = process->open_file("mem", O_RDONLY);
+    WaitInspector& inspector = inspectors_.try_emplace(process->pid(), process).first->second;
+    const Wait wait = inspector.describe(*blocked, memory);
+    return wait.lock == thread.wait.lock && wait.joined == thread.wait.joined &&
+           inspector.holder_of(wait, memory) == thread.holder;
+  }
+
+  std::map<pid_t, std::shared_ptr<const Process>> processes_;
+  std::map<pid_t, WaitInspector> inspectors_;
+};
+
+std::vector<Stall> suspects_in(const std::vector<DumpedThread>& dump, SecondLook& look) {
+  const WaitGraph graph{dump};
+  const auto ends = graph.chain_ends();
+  std::map<const DumpedThread*, std::size_t> chained;  // how many end at each, itself included
+  for (const auto& [thread, end] : ends) ++chained[end];
+
+  std::vector<Stall> stalls;
+  for (const auto& [end, count] : chained) {
+    if (graph.awaited_by(*end) == nullptr) continue;
+    Stall& cycle = stalls.emplace_back(Stall{Stall::Kind::kCycle, {*end}});
+    for (const auto* next = graph.awaited_by(*end); next != end; next = graph.awaited_by(*next)) {
+      cycle.threads.push_back(*next);
+    }
+    cycle.threads_behind = count - cycle.threads.size();
+  }
+
+  // Of a chain of locks, only the last is the cause.
+  std::map<std::pair<pid_t, std::string>, Stall> by_lock;
+  for (const DumpedThread& thread : dump) {
+    if (thread.wait.lock == 0 || thread.holder.kind == LockHolder::Kind::kNobody) continue;
+    const DumpedThread* holder = graph.awaited_by(thread);
+    if (holder != nullptr &&
+        (holder->wait.lock != 0 || graph.awaited_by(*ends.at(holder)) != nullptr))
+      continue;
+    const auto [entry, is_new] =
+        by_lock.try_emplace({thread.label.process.pid, thread.wait.object});
+    Stall& stall = entry->second;
+    if (is_new) {
+      stall.kind = look.is_owner_gone(thread) ? Stall::Kind::kAbandoned : Stall::Kind::kHeld;
+      if (holder != nullptr) stall.holder = *holder;
+    }
+    stall.threads.push_back(thread);
+    if (holder == nullptr) stall.threads_behind += chained[&thread] - 1;
+  }
+  for (auto& [lock, stall] : by_lock) stalls.push_back(std::move(stall));
+  return stalls;
+}
+
+}  // namespace
+
+bool Stall::can_time_out() const {
+  const auto is_timed = [](const DumpedThread& thread) { return thread.wait.has_timeout; };
+  return kind == Kind::kCycle ? std::ranges::any_of(threads, is_timed)
+                              : std::ranges::all_of(threads, is_timed);
+}
+
+std::vector<Stall> find_stalls(const ProcessTree& tree, const std::vector<DumpedThread>& dump,
+                               const std::stop_token& stop) {
+  SecondLook look{tree};
+  const auto start = Clock::now();
+  std::vector<std::pair<Stall, std::vector<ThreadMark>>> standing;
+  for (Stall& stall : suspects_in(dump, look)) {
+    if (!look.stands(stall)) continue;
+    std::vector<ThreadMark> marks = look.marks_of(stall);
+    standing.emplace_back(std::move(stall), std::move(marks));
+  }
+  if (standing.empty()) return {};
+  std::this_thread::sleep_for(kSecondLook);
+
+  std::vector<Stall> stalls;
+  for (auto& [stall, marks] : standing) {
+    // Backing off after a timeout is a way to avoid deadlock, so such a cycle gets longer to break.
+    const bool is_timed_cycle = stall.kind == Stall::Kind::kCycle && stall.can_time_out();
+    while (is_timed_cycle && Clock::now() - start < kSecondLookIfTimed &&
+           look.has_not_moved(stall, marks) && sleep_for(stop, 50ms)) {
+    }
+    stall.length = Clock::now() - start;
+    if (is_timed_cycle && stall.length < kSecondLookIfTimed) continue;
+    // These may have been let go, and be back in the same wait.
+    const bool may_recur = is_timed_cycle || stall.kind == Stall::Kind::kHeld;
+    if (look.stands(stall) && (!may_recur || look.has_not_moved(stall, marks))) {
+      stalls.push_back(std::move(stall));
+    }
+  }
+  return stalls;
+}
+
+}  // namespace profpack

@@ -1,0 +1,32 @@
+// Lock waits that are going nowhere: suspected from a thread dump, and proved by a second look.
+#pragma once
+
+#include <stop_token>
+#include <vector>
+
+#include "collectors/target/process_tree.h"
+#include "collectors/threads/thread_reader.h"
+
+namespace profpack {
+
+struct Stall {
+  enum class Kind : std::uint8_t {
+    kCycle,      // each of `threads` waits for the next, and the last for the first
+    kAbandoned,  // all of them wait for one lock, whose owner is gone
+    kHeld,       // all of them wait for one lock, which may yet be released
+  };
+
+  Kind kind;
+  std::vector<DumpedThread> threads;
+  std::optional<DumpedThread> holder;  // of a held lock, if it is known
+  std::size_t threads_behind = 0;      // the others that wait for these, at any remove
+  Duration length{};                   // between the two looks
+
+  [[nodiscard]] bool can_time_out() const;
+};
+
+// Returns at once if the dump gives no cause for a second look.
+std::vector<Stall> find_stalls(const ProcessTree& tree, const std::vector<DumpedThread>& dump,
+                               const std::stop_token& stop);
+
+}  // namespace profpack

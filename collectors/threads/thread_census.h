@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+
+#include "collectors/target/process_tree.h"
+#include "collectors/threads/thread_reader.h"
+
+namespace profpack {
+
+// Goes over a tree's threads again and again, cheaply: one read of a descriptor that stays open
+// tells whether a thread has run since the last round.
+class ThreadCensus {
+ public:
+  struct Thread {
+    UniqueFd schedstat;
+    std::string last_counts;
+    bool has_run = true;
+    Duration cpu{};       // that it has used in all
+    Duration cpu_seen{};  // for the caller to keep
+    DumpedThread seen;    // likewise
+  };
+  using Threads = std::map<pid_t, Thread>;
+  using Visitor = std::function<void(ThreadReader&, Threads&)>;
+
+  explicit ThreadCensus(ProcessTree& tree) : tree_(tree) {}
+
+  // Visits each live process that `wanted` picks.
+  void take(const std::function<bool(Member&)>& wanted, const Visitor& visit);
+
+  // How long to wait, so that all censuses together use well under a tenth of a core.
+  [[nodiscard]] Duration rest() const;
+
+ private:
+  struct Watched {
+    Watched(const ProcessTree::LiveMember& live, StackWalker& walker) : reader(live, walker) {}
+
+    ThreadReader reader;
+    Threads threads;
+  };
+
+  void update_threads(Watched& watched) const;
+
+  ProcessTree& tree_;
+  StackWalker walker_;
+  std::map<const Member*, Watched> processes_;
+  bool is_first_ = true;
+  Duration last_cost_{};
+  std::shared_ptr<const void> presence_ = everyone();
+
+  static std::shared_ptr<const void> everyone();
+};
+
+}  // namespace profpack

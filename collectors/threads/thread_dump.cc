@@ -1,0 +1,84 @@
+#include "collectors/threads/thread_dump.h"
+
+#include <list>
+#include <thread>
+
+#include "collectors/threads/probe_timers.h"
+
+namespace profpack {
+namespace {
+
+constexpr Duration kRunningThreadsBudget = 1500ms;
+constexpr Duration kSignalPatience = 250ms;
+constexpr std::size_t kSignalledAtOnce = region::CpuSample::kSlots / 4;
+
+// Throws Unavailable if this process has no probe that can answer.
+void read_by_signal(const ProcessTree::LiveMember& live, std::vector<DumpedThread*> wanted) {
+  live.member->current_region();
+  ProbeStacks probe{live};
+  std::vector<DumpedThread*> awaited;
+  for (auto deadline = Clock::now() + kSignalPatience;
+       !wanted.empty() || (!awaited.empty() && Clock::now() < deadline);) {
+    if (Clock::now() >= deadline) awaited.clear();
+    for (; !wanted.empty() && awaited.size() < kSignalledAtOnce; wanted.pop_back()) {
+      if (!probe.signal(wanted.back()->label.tid)) continue;
+      awaited.push_back(wanted.back());
+      deadline = Clock::now() + kSignalPatience;
+    }
+    std::this_thread::sleep_for(1ms);
+    probe.poll();
+    std::erase_if(awaited, [&](DumpedThread* thread) {
+      auto stack = probe.take(thread->label.tid);
+      if (!stack) return false;
+      thread->stack = std::move(*stack);
+      thread->method = DumpedThread::Method::kSignal;
+      thread->why_no_stack.reset();
+      return true;
+    });
+  }
+}
+
+void signal_the_rest(ProcessTree& tree, std::list<DumpedThread>& threads) {
+  for (const auto& live : tree.live_members()) {
+    std::vector<DumpedThread*> wanted;
+    for (DumpedThread& thread : threads) {
+      if (thread.why_no_stack && thread.label.process.pid == live.member->pid()) {
+        wanted.push_back(&thread);
+      }
+    }
+    try {
+      if (!wanted.empty()) read_by_signal(live, wanted);
+    } catch (const Unavailable& error) {
+      for (DumpedThread* thread : wanted) {
+        if (thread->why_no_stack) thread->why_no_stack = error.obstacle();
+      }
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<DumpedThread> dump_threads(ProcessTree& tree, ThreadStopper& stopper, bool may_signal) {
+  StackWalker walker;
+  std::list<ThreadReader> readers;
+  std::list<DumpedThread> threads;
+  std::vector<RunningThread> running;
+  for (const auto& live : tree.live_members()) {
+    ThreadReader& reader = readers.emplace_back(live, walker);
+    if (!reader.refresh()) continue;
+    const ProcessLabel process = live.member->label();
+    const std::size_t running_before = running.size();
+    for (const pid_t tid : reader.process().threads()) {
+      DumpedThread& thread = threads.emplace_back(DumpedThread{{process, tid}});
+      if (!reader.read_if_asleep(thread)) running.push_back({&reader, &thread});
+    }
+    reader.rest();
+    if (running.size() == running_before) readers.pop_back();
+  }
+  read_running_threads(running, stopper, kRunningThreadsBudget);
+  threads.remove_if([](const DumpedThread& thread) { return thread.state.empty(); });
+  if (may_signal) signal_the_rest(tree, threads);
+  return {std::make_move_iterator(threads.begin()), std::make_move_iterator(threads.end())};
+}
+
+}  // namespace profpack

@@ -1,0 +1,53 @@
+// What a sleeping thread waits for, from its system call and the memory that the call points to.
+// It needs no symbols.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "collectors/linux/process.h"
+#include "collectors/linux/thread_ids.h"
+
+namespace profpack {
+
+struct Wait {
+  std::string syscall;       // empty outside one
+  std::string_view kind;     // lock, condition, join, futex, io, sleep, poll or other
+  std::string object;        // such as "mutex 0x5581c0" or "fd 7, a socket"; never a path or a peer
+  std::uint64_t lock = 0;    // the futex word's address, if the kind is lock
+  pid_t joined = 0;          // if the kind is join
+  bool has_timeout = false;  // these two only for a futex
+  bool is_shared = false;    // between processes, perhaps
+
+  bool operator==(const Wait&) const = default;
+};
+
+struct LockHolder {
+  enum class Kind : std::uint8_t { kUnknown, kNobody, kThread, kNotInProcess };
+
+  Kind kind = Kind::kUnknown;
+  pid_t tid = 0;
+
+  bool operator==(const LockHolder&) const = default;
+};
+
+class WaitInspector {
+ public:
+  explicit WaitInspector(std::shared_ptr<const Process> process)
+      : process_(process), ids_(std::move(process)) {}
+
+  Wait describe(const BlockedAt& blocked, const UniqueFd& memory);
+
+  // Names a holder only if the fields around the word are those of a glibc mutex or rwlock.
+  LockHolder holder_of(const Wait& wait, const UniqueFd& memory);
+
+ private:
+  void describe_futex(const BlockedAt& blocked, const UniqueFd& memory, Wait& wait);
+
+  std::shared_ptr<const Process> process_;
+  ThreadIds ids_;
+};
+
+}  // namespace profpack

@@ -1,0 +1,1 @@
+test_sources += files('parsing_test.cc', 'unwind_test.cc')
