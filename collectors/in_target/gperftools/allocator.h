@@ -4,7 +4,6 @@
 #include "collectors/in_target/probe/probe_state.h"
 #include "collectors/region/engine_layout.h"
 
-#pragma GCC visibility push(hidden)
 namespace profpack::probe::engine {
 
 // Before the first allocation. A thread that finds sampling off does not look again for 16 MiB, and
@@ -20,4 +19,3 @@ void read_heap(const Visit& visit, region::Engine& engine);
 void read_growth(const Visit& visit);
 
 }  // namespace profpack::probe::engine
-#pragma GCC visibility pop

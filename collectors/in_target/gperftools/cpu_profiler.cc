@@ -2,17 +2,17 @@
 
 #include <dlfcn.h>
 #include <gperftools/profiler.h>
-#include <link.h>
 #include <sys/auxv.h>
 
 #include <algorithm>
 
-#include "collectors/in_target/gperftools/gate.h"
 #include "collectors/in_target/gperftools/profiler_output.h"
+#include "collectors/in_target/libc/libc.h"
 #include "collectors/in_target/probe/backtrace.h"
 #include "collectors/in_target/probe/hook.h"
 #include "collectors/in_target/probe/loaded_modules.h"
 #include "collectors/in_target/probe/machine_state.h"
+#include "collectors/in_target/probe/system_calls.h"
 
 namespace profpack::probe::engine {
 namespace {
@@ -37,12 +37,18 @@ struct Profiler {
   // Code that may hold a lock which gperftools' unwinder needs, or that a holder of one waits for.
   std::array<unwind::AddressRange, 5> locking_code;
 
-  // Behind the gate.
+  // Guarded by the profiler's lock.
   bool is_inherited;
   std::uint32_t unflushed;
 };
 constinit Profiler profiler{};
 constinit thread_local bool is_ticking = false;
+
+enum class LockState : std::uint8_t { kFree, kHeld, kStuck };
+constinit LockState lock_state =
+    LockState::kFree;  // a child inherits it, like gperftools' own locks
+
+bool try_lock_profiler() { return claim(lock_state, LockState::kHeld); }
 
 // With CPUPROFILE_PER_THREAD_TIMERS, gperftools has ticks of its own as well.
 int is_own_tick(void* /*argument*/) { return is_ticking ? 1 : 0; }
@@ -100,11 +106,7 @@ State load_library() {
   return State::kIdle;
 }
 
-unwind::AddressRange module_around(const void* address) {
-  dl_find_object found{};
-  if (_dl_find_object(const_cast<void*>(address), &found) != 0) return {};
-  return {address_of(found.dlfo_map_start), address_of(found.dlfo_map_end)};
-}
+unwind::AddressRange module_around(const void* address) { return libc::object_at(address).range; }
 
 void find_locking_code() {
   constexpr std::uint64_t kIteratorBytes = 1024;  // twice its size, at worst taking in a neighbour
@@ -138,16 +140,26 @@ void stop_own_profile() {
 
 // There is one profiler, and the program wins it.
 int start_for_program(const char* path, const ProfilerOptions* options) {
-  if (!enter_gate()) return 0;
+  if (!lock_profiler()) return 0;
   stop_own_profile();
   const int result = profiler.start(path, options);
-  leave_gate();
+  unlock_profiler();
   return result;
 }
 
 int start_plainly_for_program(const char* path) { return start_for_program(path, nullptr); }
 
 }  // namespace
+
+bool lock_profiler() {
+  if (load(lock_state) == LockState::kStuck) return false;
+  if (wait_briefly(try_lock_profiler)) return true;
+  LockState held = LockState::kHeld;
+  replace(lock_state, held, LockState::kStuck);
+  return false;
+}
+
+void unlock_profiler() { store(lock_state, LockState::kFree); }
 
 void learn_profiler() {
   find_calls();
@@ -174,7 +186,7 @@ std::optional<State> run_profiler(bool is_wanted) {
   if (profiler.resting_state != State::kIdle || (!is_wanted && !own_profile_is_open())) {
     return profiler.resting_state;
   }
-  if (!enter_gate()) return std::nullopt;
+  if (!lock_profiler()) return std::nullopt;
   if (!is_wanted || profiler.is_inherited) stop_own_profile();
   if (own_profile_is_open()) {
     if (profiler.unflushed > 0) profiler.flush();
@@ -184,13 +196,13 @@ std::optional<State> run_profiler(bool is_wanted) {
   }
   profiler.unflushed = 0;
   const State state = own_profile_is_open() ? State::kRunning : State::kInUse;
-  leave_gate();
+  unlock_profiler();
   return is_wanted ? state : State::kIdle;
 }
 
 bool take_tick(const Visit& visit, siginfo_t* info, void* context, std::uint64_t periods) {
   if (!own_profile_is_open() || periods > kMostPeriods || !is_safe_to_unwind(visit, context) ||
-      !try_gate()) {
+      !try_lock_profiler()) {
     return false;
   }
   const bool takes =
@@ -202,7 +214,7 @@ bool take_tick(const Visit& visit, siginfo_t* info, void* context, std::uint64_t
     for (; periods > 0; --periods) profiler.handler(profiler.signal, info, context);
     is_ticking = false;
   }
-  leave_gate();
+  unlock_profiler();
   return takes;
 }
 
@@ -211,6 +223,6 @@ void disown_profile() {
   set_discarding(profiler.is_inherited);
 }
 
-bool shut_profiler() { return !own_profile_is_open() || enter_gate(); }
+bool shut_profiler() { return !own_profile_is_open() || lock_profiler(); }
 
 }  // namespace profpack::probe::engine

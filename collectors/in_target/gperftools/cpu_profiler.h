@@ -11,8 +11,13 @@
 #include "collectors/in_target/probe/probe_state.h"
 #include "collectors/region/engine_layout.h"
 
-#pragma GCC visibility push(hidden)
 namespace profpack::probe::engine {
+
+// Lets one thread at a time into gperftools' profiler, whose handler would deadlock on its spin
+// lock if the holder were waiting for the interrupted thread. So a tick only tries this lock. False
+// if the holder seems to hang; only the first caller to find that out waits.
+bool lock_profiler();
+void unlock_profiler();
 
 // At start-up: finds the program's libprofiler, or loads the distribution's.
 void learn_profiler();
@@ -33,4 +38,3 @@ void disown_profile();
 bool shut_profiler();
 
 }  // namespace profpack::probe::engine
-#pragma GCC visibility pop

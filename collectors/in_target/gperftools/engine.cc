@@ -10,13 +10,12 @@
 #include "collectors/in_target/gperftools/allocator.h"
 #include "collectors/in_target/gperftools/cpu_profiler.h"
 #include "collectors/in_target/gperftools/foreign_stack.h"
-#include "collectors/in_target/gperftools/gate.h"
 #include "collectors/in_target/gperftools/preload.h"
 #include "collectors/in_target/probe/arena.h"
 #include "collectors/in_target/probe/cpu_timer.h"
 #include "collectors/in_target/probe/hook.h"
 #include "collectors/in_target/probe/system_calls.h"
-#include "collectors/in_target/probe/thread_hooks.h"
+#include "collectors/in_target/probe/thread_tracker.h"
 #include "collectors/in_target/probe/timer_signal.h"
 
 namespace profpack::probe::engine {
@@ -29,12 +28,12 @@ using region::EngineState;
 constexpr timespec kIdleSleep{0, 250'000'000};
 constexpr timespec kProfilingSleep{0, 25'000'000};
 
-enum class Order : std::uint8_t { kNone, kLeave, kFinish };
+enum class Command : std::uint8_t { kNone, kLeave, kFinish };
 
 constinit bool is_wanted = false;
 constinit bool has_filter = false;
-constinit Order order = Order::kNone;
-constinit thread_local bool forks_behind_gate = false;
+constinit Command command = Command::kNone;
+constinit thread_local bool holds_lock_for_fork = false;
 
 void do_if_asked(region::EngineJob& job, auto work) {
   const std::uint32_t asked = load(job.asked);
@@ -43,8 +42,8 @@ void do_if_asked(region::EngineJob& job, auto work) {
   store(job.done, asked);
 }
 
-void do_round(const Visit& visit, Engine& engine, Order now) {
-  const bool wants_cpu = now == Order::kNone && monotonic_ns() < load(engine.cpu_deadline_ns);
+void do_round(const Visit& visit, Engine& engine, Command now) {
+  const bool wants_cpu = now == Command::kNone && monotonic_ns() < load(engine.cpu_deadline_ns);
   const std::uint32_t flush = load(engine.flush.asked);
   const bool was_running = load(engine.profiler) == region::ProfilerState::kRunning;
   if (const auto state = run_profiler(wants_cpu)) {
@@ -55,7 +54,7 @@ void do_round(const Visit& visit, Engine& engine, Order now) {
 
   const auto heap = [&] { read_heap(visit, engine); };
   const auto growth = [&] { read_growth(visit); };
-  if (now == Order::kFinish) {
+  if (now == Command::kFinish) {
     heap();
     growth();
     store(engine.state, EngineState::kExited);
@@ -74,11 +73,11 @@ void* serve(void* /*argument*/) {
   learn_thread_root(visit);
   for (;;) {
     const std::uint32_t doorbell = load(engine.doorbell);
-    const Order now = load(order);
+    const Command now = load(command);
     store(engine.busy_since_ns, monotonic_ns());
     do_round(visit, engine, now);
     store(engine.busy_since_ns, 0);
-    if (now != Order::kNone) return nullptr;
+    if (now != Command::kNone) return nullptr;
     const bool is_profiling = load(engine.profiler) == region::ProfilerState::kRunning;
     direct_call(SYS_futex, &engine.doorbell, FUTEX_WAIT, doorbell,
                 is_profiling ? &kProfilingSleep : &kIdleSleep);
@@ -87,7 +86,7 @@ void* serve(void* /*argument*/) {
 
 // It blocks every signal, so that it takes none of the program's.
 void start_thread(Engine& engine) {
-  store(order, Order::kNone);
+  store(command, Command::kNone);
   store(engine.tid, 0);
   sigset_t all;
   sigfillset(&all);
@@ -103,13 +102,13 @@ void start_thread(Engine& engine) {
 }
 
 // False if there was no thread to end, or if it hangs.
-bool end_thread(const Visit& visit, Order how) {
+bool end_thread(const Visit& visit, Command how) {
   if (!load(process.has_engine_thread) || is_vfork_child(visit) ||
       !std::atomic_ref{process.has_engine_thread}.exchange(false)) {
     return false;
   }
   Engine& engine = *process.engine;
-  store(order, how);
+  store(command, how);
   add(engine.doorbell, 1);
   direct_call(SYS_futex, &engine.doorbell, FUTEX_WAKE, 1);
   // A join would return while the kernel still counts the thread.
@@ -132,10 +131,10 @@ void open_engine(const Visit& visit) {
 }
 
 // The child must not inherit one of the profiler's locks from a thread that it does not have.
-void before_fork() { forks_behind_gate = load(process.has_engine_thread) && enter_gate(); }
+void before_fork() { holds_lock_for_fork = load(process.has_engine_thread) && lock_profiler(); }
 
 void after_fork() {
-  if (forks_behind_gate) leave_gate();
+  if (holds_lock_for_fork) unlock_profiler();
 }
 
 void after_fork_in_child() {
@@ -161,7 +160,8 @@ bool start() {
   learn_allocator_calls();
   learn_profiler();
   learn_main_root(visit);
-  watch_main_thread();
+  call_when_last_thread_ends(finish);
+  offer_ticks_to(take_tick);
   // Registered after tcmalloc's, these run while it can allocate.
   call_libc<"__register_atfork">(&before_fork, &after_fork, &after_fork_in_child, nullptr);
   open_engine(visit);
@@ -169,12 +169,12 @@ bool start() {
 }
 
 void finish() {
-  if (const Visit visit; visit) end_thread(visit, Order::kFinish);
+  if (const Visit visit; visit) end_thread(visit, Command::kFinish);
 }
 
 bool pause() {
   const Visit visit;
-  return visit && is_only_thread() && end_thread(visit, Order::kLeave);
+  return visit && is_only_thread() && end_thread(visit, Command::kLeave);
 }
 
 void resume() {
@@ -189,7 +189,7 @@ void leave_sandbox() {
   if (load(has_filter) || is_vfork_child(visit)) return;
   store(has_filter, true);
   if (!visit || process.engine == nullptr) return;
-  end_thread(visit, Order::kLeave);
+  end_thread(visit, Command::kLeave);
   store(process.engine->state, EngineState::kSandboxed);
 }
 

@@ -5,7 +5,6 @@
 
 #include "collectors/in_target/probe/settings.h"
 
-#pragma GCC visibility push(hidden)
 namespace profpack::probe::engine {
 
 // Before any library has run. It may start the program afresh: see preload.h.
@@ -27,4 +26,3 @@ void resume();
 void leave_sandbox();
 
 }  // namespace profpack::probe::engine
-#pragma GCC visibility pop

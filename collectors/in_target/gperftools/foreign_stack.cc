@@ -1,10 +1,8 @@
 #include "collectors/in_target/gperftools/foreign_stack.h"
 
 #include <link.h>
-#include <pthread.h>
 
-#include <algorithm>
-
+#include "collectors/in_target/libc/libc.h"
 #include "collectors/in_target/probe/loaded_modules.h"
 #include "collectors/in_target/probe/side_stack.h"
 
@@ -46,8 +44,8 @@ void learn_main_root(const Visit& visit) {
 
 void learn_thread_root(const Visit& visit) {
   constexpr std::uint64_t kBytesBelow = 65'536;
-  const std::uint64_t top = pthread_self();
-  this_thread.stack = {address_of(__builtin_frame_address(0)) - kBytesBelow, top};
+  this_thread.stack = {address_of(__builtin_frame_address(0)) - kBytesBelow,
+                       libc::thread_stack_top()};
   store(thread_root, own_root(visit));
   LoadedModule module;
   for (const std::uint64_t code : std::span{lasting_code}.first(lasting_count)) {

@@ -6,7 +6,6 @@
 
 #include "collectors/in_target/probe/backtrace.h"
 
-#pragma GCC visibility push(hidden)
 namespace profpack::probe::engine {
 
 // Each notes the first frame of the calling thread. The first also lists the loaded modules, and
@@ -20,4 +19,3 @@ enum class Leaf : std::uint8_t { kReturnAddress, kInstruction };
 Backtrace adopt_stack(std::span<const std::uint64_t> addresses, Leaf leaf, FrameBuffer& buffer);
 
 }  // namespace profpack::probe::engine
-#pragma GCC visibility pop

@@ -7,8 +7,7 @@
 #include <climits>
 #include <string_view>
 
-#include "collectors/in_target/probe/libc.h"
-#include "collectors/in_target/probe/lifecycle.h"
+#include "collectors/in_target/libc/libc.h"
 #include "collectors/in_target/probe/symbol_lookup.h"
 #include "collectors/region/direct_call.h"
 #include "collectors/region/engine_layout.h"

@@ -1,6 +1,5 @@
 #pragma once
 
-#pragma GCC visibility push(hidden)
 namespace profpack::probe::engine {
 
 // A preloaded tcmalloc breaks a program that has another full copy of it, that has a sanitizer, or
@@ -10,4 +9,3 @@ namespace profpack::probe::engine {
 void restart_if_tcmalloc_clashes(char* preloads, char** argv, char** environment);
 
 }  // namespace profpack::probe::engine
-#pragma GCC visibility pop

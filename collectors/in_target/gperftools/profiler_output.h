@@ -9,7 +9,6 @@
 #include <csignal>
 #include <cstdint>
 
-#pragma GCC visibility push(hidden)
 namespace profpack::probe::engine {
 
 // The file name that marks a profile as the engine's.
@@ -32,4 +31,3 @@ void set_discarding(bool discards);
 void note_signal_frame(const void* context);
 
 }  // namespace profpack::probe::engine
-#pragma GCC visibility pop

@@ -4,12 +4,13 @@
 #include <fcntl.h>
 #include <link.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 
 #include <cerrno>
 #include <csignal>
 #include <utility>
 
+#include "collectors/in_target/libc/libc.h"
+#include "collectors/region/direct_call.h"
 #include "collectors/region/errand.h"
 
 namespace profpack::loader {
@@ -23,20 +24,9 @@ namespace {
 constexpr std::int64_t kLockPatienceNs = 2'000'000;
 constexpr std::int64_t kLongestForkWaitNs = 100'000'000;
 
-// Returns minus the error number on failure.
-template <typename A = long, typename B = long, typename C = long>
-long system_call(long number, A a = 0, B b = 0, C c = 0, long d = 0) {
-  register long fourth asm("r10") = d;
-  asm volatile("syscall"
-               : "+a"(number)
-               : "D"((long)a), "S"((long)b), "d"((long)c), "r"(fourth)
-               : "rcx", "r11", "memory");
-  return number;
-}
-
 std::int64_t now_ns() {
   timespec now{};
-  system_call(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
+  direct_call(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
   return now.tv_sec * 1'000'000'000 + now.tv_nsec;
 }
 
@@ -78,17 +68,17 @@ link_map* open_library(const char* path) {
 }
 
 link_map* fill_and_open(long fd, const Path& path) {
-  const long written = system_call(SYS_write, fd, &probe_file, errand.probe_bytes);
+  const long written = direct_call(SYS_write, fd, &probe_file, errand.probe_bytes);
   link_map* probe =
       std::cmp_equal(written, errand.probe_bytes) ? open_library(path.text()) : nullptr;
-  system_call(SYS_close, fd);
+  direct_call(SYS_close, fd);
   return probe;
 }
 
 link_map* load_from_memory() {
   Path name;
   name << "/" << region::kProbeLibrary;  // so that its mappings end in the usual file name
-  const long fd = system_call(SYS_memfd_create, name.text(), MFD_CLOEXEC);
+  const long fd = direct_call(SYS_memfd_create, name.text(), MFD_CLOEXEC);
   if (fd < 0) return nullptr;
   // The loader remembers the path, so it is spelled as the program's own would never be.
   link_map* probe = fill_and_open(fd, Path{} << "/proc/thread-self/./fd/./" << fd);
@@ -102,12 +92,12 @@ link_map* load_from_copy_in(const char* parent) {
   Path file;
   folder << parent << errand.folder_name.data();
   file << folder.text() << "/" << region::kProbeLibrary;
-  if (system_call(SYS_mkdir, folder.text(), 0700) != 0) return nullptr;
+  if (direct_call(SYS_mkdir, folder.text(), 0700) != 0) return nullptr;
   const long fd =
-      system_call(SYS_openat, AT_FDCWD, file.text(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0500);
+      direct_call(SYS_openat, AT_FDCWD, file.text(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0500);
   link_map* probe = fd >= 0 ? fill_and_open(fd, file) : nullptr;
-  system_call(SYS_unlink, file.text());
-  system_call(SYS_rmdir, folder.text());
+  direct_call(SYS_unlink, file.text());
+  direct_call(SYS_rmdir, folder.text());
   return probe;
 }
 
@@ -129,7 +119,7 @@ void hold_fork_back() {
   for (;;) {
     const std::int64_t until = __atomic_load_n(&errand.forks_wait_until_ns, __ATOMIC_ACQUIRE);
     if (until == 0 || now_ns() >= until) return;
-    system_call(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &pause);
+    direct_call(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &pause);
   }
 }
 
@@ -156,7 +146,7 @@ bool take(pthread_mutex_t& lock, std::int64_t until_ns) {
     if (tries % 256 != 0) continue;
     if (now_ns() >= until_ns) return false;
   }
-  if (lock.__data.__count == 1) return true;
+  if (libc::recursion_depth(lock) == 1) return true;
   errand.libc.unlock(&lock);  // this thread was inside the loader after all
   return false;
 }
@@ -178,14 +168,14 @@ bool lock_loader() {
 
 bool restarts_calls(int signal) {
   std::array<std::uint64_t, 4> action{};  // the handler, and then the flags
-  system_call(SYS_rt_sigaction, signal, 0, action.data(), sizeof(std::uint64_t));
+  direct_call(SYS_rt_sigaction, signal, 0, action.data(), sizeof(std::uint64_t));
   return (action[1] & SA_RESTART) != 0;
 }
 
 void end_wait_for_pending_signals() {
   constexpr int kSyscallBytes = 2;
   std::uint64_t pending = 0;
-  system_call(SYS_rt_sigpending, &pending, sizeof pending);
+  direct_call(SYS_rt_sigpending, &pending, sizeof pending);
   for (pending &= errand.waking_signals; pending != 0; pending &= pending - 1) {
     if (errand.obeys_sa_restart && restarts_calls(__builtin_ctzll(pending) + 1)) continue;
     errand.saved->uc_mcontext.gregs[REG_RAX] = -EINTR;

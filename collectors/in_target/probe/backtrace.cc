@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <bit>
 
+#include "collectors/in_target/libc/libc.h"
 #include "collectors/in_target/probe/loaded_modules.h"
 #include "collectors/in_target/probe/machine_state.h"
 #include "collectors/in_target/probe/side_stack.h"
-#include "collectors/in_target/probe/thread_stack.h"
+#include "collectors/in_target/probe/system_calls.h"
 #include "collectors/unwind/step.h"
 
 namespace profpack::probe {
@@ -18,6 +19,8 @@ using unwind::MemoryView;
 using unwind::Registers;
 using unwind::SimpleRow;
 using unwind::Step;
+
+constinit unwind::AddressRange main_stack{};
 
 MemoryView known_stack(std::uint64_t sp, std::uint64_t bytes_below) {
   const std::uint64_t page = sp & ~(page_bytes() - 1);
@@ -140,6 +143,24 @@ class Walker {
 };
 
 }  // namespace
+
+void learn_main_stack() {
+  // The kernel puts the AT_RANDOM bytes above the first frame. Below them it keeps other mappings
+  // out of the stack's limit, or out of 128 MiB if there is no limit.
+  constexpr std::uint64_t kLeastGap = std::uint64_t{128} << 20;
+  const std::uint64_t top = getauxval(AT_RANDOM);
+  main_stack = {top - std::min(soft_limit(RLIMIT_STACK), kLeastGap), top};
+}
+
+unwind::AddressRange own_stack(std::uint64_t sp) {
+  unwind::AddressRange& known = this_thread.stack;
+  if (known.end == 0) [[unlikely]] {
+    const auto found = main_stack.contains(sp) ? main_stack : libc::find_thread_stack();
+    known.start = found.start;
+    store(known.end, found.end);  // last, so that a signal handler never sees half a range
+  }
+  return known;
+}
 
 Backtrace trace_caller(const Visit& visit, FrameBuffer& buffer) {
   Registers registers = registers_behind(*this_thread.hook_frame);

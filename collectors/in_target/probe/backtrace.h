@@ -20,6 +20,12 @@ struct Backtrace {
   region::StackEnd end;
 };
 
+// Call once, from any thread.
+void learn_main_stack();
+
+// The calling thread's stack; empty if unknown. `sp` is its stack pointer, which may be on a fiber.
+unwind::AddressRange own_stack(std::uint64_t sp);
+
 // From the caller of the hook. Call it on a side stack.
 Backtrace trace_caller(const Visit& visit, FrameBuffer& buffer);
 

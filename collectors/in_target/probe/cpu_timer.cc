@@ -7,7 +7,6 @@
 #include <ctime>
 #include <utility>
 
-#include "collectors/in_target/gperftools/cpu_profiler.h"
 #include "collectors/in_target/probe/backtrace.h"
 #include "collectors/in_target/probe/rings.h"
 #include "collectors/in_target/probe/signal_stack.h"
@@ -29,6 +28,7 @@ enum class CpuClock : std::uint8_t { kTickedTime = 4, kUserTime = 5, kAllTime = 
 
 // Threads whose side stack has a higher number get no timers. Children inherit it.
 constinit SideStack most_timed = 0;
+constinit TickConsumer* tick_consumer = nullptr;
 
 timespec as_timespec(std::uint64_t ns) {
   return {static_cast<time_t>(ns / kSecondNs), static_cast<long>(ns % kSecondNs)};
@@ -177,6 +177,8 @@ void end_thread_timers() {
   give_back_signal_stack();
 }
 
+void offer_ticks_to(TickConsumer* consumer) { store(tick_consumer, consumer); }
+
 void follow_timer_request(const Visit& visit) {
   region::TimerRequest& request = visit.header().control.timer;
   if (!is_before(request.deadline_ns)) {
@@ -226,7 +228,8 @@ void on_timer_signal(siginfo_t& info, void* context) {
   } else {
     // The kernel checks CPU clocks once a tick, so one signal may stand for several periods.
     const std::uint64_t periods = std::uint64_t{1} + info.si_overrun;
-    if (engine::take_tick(visit, &info, context, periods)) return;
+    TickConsumer* consumer = load(tick_consumer);
+    if (consumer != nullptr && consumer(visit, &info, context, periods)) return;
     const bool is_ticked = load(process.samples_user_time_only);
     take_sample(visit, is_ticked ? scaled_to_exact_time(periods * period) : periods * period,
                 context);

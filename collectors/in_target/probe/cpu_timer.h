@@ -10,7 +10,6 @@
 
 #include "collectors/in_target/probe/system_calls.h"
 
-#pragma GCC visibility push(hidden)
 namespace profpack::probe {
 
 inline constexpr CallSet kCallsOfTimers =
@@ -30,8 +29,13 @@ void end_thread_timers();
 // For a signal that region::is_for_probe.
 void on_timer_signal(siginfo_t& info, void* context);
 
+// Gives another profiler the first chance at each sampler tick. It returns true if it took the
+// tick.
+using TickConsumer = bool(const Visit& visit, siginfo_t* info, void* context,
+                          std::uint64_t periods);
+void offer_ticks_to(TickConsumer* consumer);
+
 // Starts or stops the samplers as the agent's request says.
 void follow_timer_request(const Visit& visit);
 
 }  // namespace profpack::probe
-#pragma GCC visibility pop

@@ -7,9 +7,9 @@
 #include <span>
 #include <tuple>
 
+#include "collectors/in_target/libc/libc.h"
 #include "collectors/in_target/probe/machine_state.h"
 
-#pragma GCC visibility push(hidden)
 namespace profpack::probe {
 
 inline constexpr Elf64_Half kNotDefaultVersion = 0x8000;
@@ -42,7 +42,7 @@ class DynamicSection {
       const char* own = version_of(index);
       if (own == nullptr) return true;
       if (version != nullptr) return same_text(own, version);
-      if (starts_with(own, "GLIBC_")) stand_in = &symbols_[index];
+      if (starts_with(own, libc::kVersionPrefix)) stand_in = &symbols_[index];
       return (versions_[index] & kNotDefaultVersion) == 0;
     });
     return found != nullptr ? found : stand_in;
@@ -58,13 +58,13 @@ class DynamicSection {
   }
 
   // Calls `visit` with the default version of each function. It needs GNU's kind of hash table.
-  template <typename Visitor>
-  void for_each_export(Visitor visit) const {
+  template <typename Predicate, typename Visitor>
+  void for_each_export(Predicate is_wanted, Visitor visit) const {
     const GnuHashTable table{pointer<std::uint32_t>(DT_GNU_HASH)};
     for (const std::uint32_t first : table.buckets) {
       for (std::uint32_t index = first; index != 0; index = table.next(index)) {
         const Elf64_Sym& symbol = symbols_[index];
-        if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC &&
+        if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && is_wanted(name_of(symbol)) &&
             find_definition(name_of(symbol)) == &symbol) {
           visit(symbol);
         }
@@ -202,10 +202,9 @@ class DynamicSection {
 
 // Modules loaded at start-up are listed in lookup order and never leave, so no lock is needed.
 inline const link_map& own_module() {
-  const link_map* module = first_module();
+  const link_map* module = libc::first_module();
   while (module->l_ld != _DYNAMIC) module = module->l_next;
   return *module;
 }
 
 }  // namespace profpack::probe
-#pragma GCC visibility pop

@@ -1,9 +1,5 @@
-// The probe's start, with the program or by injection, and its fresh start in a forked child.
-// Whatever fails here, the host runs on, unprofiled.
 #include "collectors/in_target/probe/lifecycle.h"
 
-#include <link.h>
-#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -12,53 +8,21 @@
 #include <optional>
 #include <utility>
 
-#include "collectors/in_target/gperftools/engine.h"
+#include "collectors/in_target/libc/libc.h"
 #include "collectors/in_target/probe/arena.h"
+#include "collectors/in_target/probe/backtrace.h"
 #include "collectors/in_target/probe/cpu_timer.h"
-#include "collectors/in_target/probe/heap_sampler.h"
 #include "collectors/in_target/probe/hook.h"
-#include "collectors/in_target/probe/libc.h"
 #include "collectors/in_target/probe/loaded_modules.h"
 #include "collectors/in_target/probe/proc_files.h"
 #include "collectors/in_target/probe/redirection.h"
 #include "collectors/in_target/probe/sandbox.h"
-#include "collectors/in_target/probe/settings.h"
 #include "collectors/in_target/probe/side_stack.h"
-#include "collectors/in_target/probe/thread_hooks.h"
-#include "collectors/in_target/probe/thread_stack.h"
+#include "collectors/in_target/probe/thread_tracker.h"
 #include "collectors/region/region_handover.h"
 
 namespace profpack::probe {
 namespace {
-
-// The hooks for functions that not every program has.
-constexpr std::array kOptionalHooks{"mallocx",
-                                    "rallocx",
-                                    "xallocx",
-                                    "dallocx",
-                                    "sdallocx",
-                                    "free_sized",
-                                    "free_aligned_sized",
-                                    "_Znwm",
-                                    "_ZnwmRKSt9nothrow_t",
-                                    "_ZnwmSt11align_val_t",
-                                    "_ZnwmSt11align_val_tRKSt9nothrow_t",
-                                    "_Znam",
-                                    "_ZnamRKSt9nothrow_t",
-                                    "_ZnamSt11align_val_t",
-                                    "_ZnamSt11align_val_tRKSt9nothrow_t",
-                                    "_ZdlPv",
-                                    "_ZdlPvm",
-                                    "_ZdlPvRKSt9nothrow_t",
-                                    "_ZdlPvSt11align_val_t",
-                                    "_ZdlPvmSt11align_val_t",
-                                    "_ZdlPvSt11align_val_tRKSt9nothrow_t",
-                                    "_ZdaPv",
-                                    "_ZdaPvm",
-                                    "_ZdaPvRKSt9nothrow_t",
-                                    "_ZdaPvSt11align_val_t",
-                                    "_ZdaPvmSt11align_val_t",
-                                    "_ZdaPvSt11align_val_tRKSt9nothrow_t"};
 
 constinit Settings settings{};
 constinit bool is_wiped_by_fork = false;
@@ -161,6 +125,8 @@ void prepare_process() {
   call_libc<"__register_atfork">(nullptr, nullptr, &restart_in_child, nullptr);
 }
 
+}  // namespace
+
 // It has no timers: the threads and the handlers are there already, and no hook has seen them.
 const char* attach(const region::Rates& rates, const region::Injection& lease) {
   if (has_region()) return nullptr;
@@ -174,7 +140,7 @@ const char* attach(const region::Rates& rates, const region::Injection& lease) {
   // Until there is a region the hooks only forward, so no block is sampled whose free is unseen.
   std::uint32_t flags = 0;
   if (!redirect_calls_to_hooks()) flags |= region::kPartlyRedirected;
-  if (in_same_module(find_first_definition("malloc"), first_module()->l_ld)) {
+  if (in_same_module(find_first_definition("malloc"), libc::first_module()->l_ld)) {
     flags |= region::kAllocatorBypassed;
   }
   open_region(rates, rates.or_else({}), flags, lease);
@@ -182,7 +148,8 @@ const char* attach(const region::Rates& rates, const region::Injection& lease) {
   return has_region() ? nullptr : "it may not make the probe's shared memory";
 }
 
-void start_profiling() {
+void start_profiling(const Settings& given) {
+  settings = given;
   learn_inherited_filters(settings);
   prepare_process();
   std::uint32_t flags = 0;
@@ -192,38 +159,9 @@ void start_profiling() {
   open_region(settings.rates, settings.rates.or_else({}), flags);
 }
 
-// Runs before libc's own constructor, so `environ` is not set yet. Only glibc passes arguments.
-[[gnu::constructor]] void start(int /*argc*/, char** argv, char** environment) {
-  const Visit keeps_errno;
-  if (!is_libc_supported()) return withdraw_all_needless_hooks();
-  // Loaded any later, it might meet another thread's change to the environment.
-  if (!is_behind_libc()) {
-    settings = read_settings(environment);
-    engine::prepare(settings, argv, environment);
-  }
-  if (has_sanitizer()) return;
-  learn_main_program();
-  learn_allocator();
-  withdraw_needless_hooks(kOptionalHooks);
-  if (!is_behind_libc()) start_profiling();
-}
-
-}  // namespace
-
-PROFPACK_HOOK region::Attach profpack_probe_attach;
-const char* profpack_probe_attach(const region::Rates* rates, const region::Injection* lease) {
-  return attach(*rates, *lease);
-}
-
-bool has_sanitizer() { return find_first_definition("__sanitizer_set_report_path") != nullptr; }
-
 void before_main() {
   announce_inherited_filters();
   begin_thread_timers();
 }
 
 }  // namespace profpack::probe
-
-// AddressSanitizer refuses to start behind a preloaded library, though the probe only forwards.
-// NOLINTNEXTLINE(bugprone-reserved-identifier)
-PROFPACK_HOOK const char* __asan_default_options() { return "verify_asan_link_order=0"; }

@@ -1,6 +1,5 @@
 #include "collectors/in_target/probe/loaded_modules.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
 #include <sys/auxv.h>
@@ -13,8 +12,8 @@
 #include <string_view>
 #include <utility>
 
+#include "collectors/in_target/libc/libc.h"
 #include "collectors/in_target/probe/arena.h"
-#include "collectors/in_target/probe/libc.h"
 #include "collectors/in_target/probe/system_calls.h"
 #include "collectors/unwind/segments.h"
 
@@ -32,13 +31,14 @@ constinit MainProgram main_program{};
 // The loader's view of one module.
 class Loaded {
  public:
-  explicit Loaded(std::uint64_t address) {
-    if (_dl_find_object(reinterpret_cast<void*>(address), &found_) != 0) return;
+  explicit Loaded(std::uint64_t address)
+      : found_(libc::object_at(reinterpret_cast<void*>(address))) {
+    if (found_.module == nullptr) return;
     if (is_main()) {
       segments_ = main_program.segments;
       return;
     }
-    const auto* header = static_cast<const Elf64_Ehdr*>(found_.dlfo_map_start);
+    const auto* header = reinterpret_cast<const Elf64_Ehdr*>(found_.range.start);
     if (__builtin_memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 ||
         header->e_phoff + header->e_phnum * sizeof(Elf64_Phdr) > page_bytes()) {
       return;
@@ -50,10 +50,10 @@ class Loaded {
 
   explicit operator bool() const { return !segments_.empty(); }
   [[nodiscard]] unwind::Segments segments() const { return segments_; }
-  [[nodiscard]] std::uint64_t bias() const { return found_.dlfo_link_map->l_addr; }
+  [[nodiscard]] std::uint64_t bias() const { return found_.module->l_addr; }
 
   [[nodiscard]] std::string_view path() const {
-    return is_main() ? main_program.path.data() : found_.dlfo_link_map->l_name;
+    return is_main() ? main_program.path.data() : found_.module->l_name;
   }
 
   [[nodiscard]] std::span<const std::byte> build_id() const {
@@ -77,16 +77,16 @@ class Loaded {
   }
 
   void describe_unwinding(LoadedModule& module) const {
-    module.eh_frame_header = address_of(found_.dlfo_eh_frame);
+    module.eh_frame_header = found_.eh_frame_header;
     module.entry_point = entry_point_;
     const Elf64_Phdr* segment = segment_holding(module.eh_frame_header);
     module.tables = segment != nullptr ? contents(*segment) : MemoryView{};
   }
 
-  [[nodiscard]] bool is_main() const { return found_.dlfo_link_map == first_module(); }
+  [[nodiscard]] bool is_main() const { return found_.module == libc::first_module(); }
 
  private:
-  dl_find_object found_{};
+  libc::LoadedObject found_;
   unwind::Segments segments_;
   std::uint64_t entry_point_ = 0;
 };
@@ -150,13 +150,10 @@ std::uint32_t number_of(const Visit& visit, const Loaded& loaded, const Elf64_Ph
 
 // Nearly every stack passes through the three modules that can never be unloaded.
 void keep_if_lasting(const Loaded& loaded, const LoadedModule& module) {
-  auto& [program, libc, probe] = process.lasting_modules;
-  const auto holds = [&](auto* function) {
-    return module.range.contains(reinterpret_cast<std::uint64_t>(function));
-  };
+  auto& [program, c_library, probe] = process.lasting_modules;
   LoadedModule* kept = loaded.is_main() ? &program : nullptr;
-  if (holds(&_dl_find_object)) kept = &libc;
-  if (holds(&keep_if_lasting)) kept = &probe;
+  if (module.range.contains(libc::address_in_code())) kept = &c_library;
+  if (module.range.contains(reinterpret_cast<std::uint64_t>(&keep_if_lasting))) kept = &probe;
   if (kept == nullptr || module.number == 0 || !claim(kept->number, module.number)) return;
   kept->tables = module.tables;
   kept->eh_frame_header = module.eh_frame_header;
@@ -219,13 +216,11 @@ bool find_module(const Visit& visit, std::uint64_t address, LoadedModule& module
 }
 
 bool in_same_module(void* left, void* right) {
-  dl_find_object found{};
-  return _dl_find_object(left, &found) == 0 && right >= found.dlfo_map_start &&
-         right < found.dlfo_map_end;
+  return libc::object_at(left).range.contains(address_of(right));
 }
 
 std::optional<int> page_protection(std::uint64_t address) {
-  if (is_libc_supported()) {
+  if (libc::is_supported()) {
     const Loaded loaded{address};
     return loaded ? protection_in(loaded.segments(), loaded.bias(), address) : std::nullopt;
   }

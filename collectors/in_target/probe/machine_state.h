@@ -10,7 +10,7 @@
 #include <csignal>
 #include <cstdint>
 
-#include "collectors/in_target/probe/libc.h"
+#include "collectors/in_target/libc/libc.h"
 #include "collectors/in_target/probe/probe_state.h"
 #include "collectors/unwind/registers.h"
 

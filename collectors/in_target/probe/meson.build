@@ -1,14 +1,8 @@
-# The versions there are x86-64's. On aarch64 glibc has only ever had one kind of condition variable.
-probe_versions = []
-if host_machine.cpu_family() == 'x86_64'
-  probe_versions = ['-Wl,--version-script=' + meson.current_source_dir() / 'versions.map']
-endif
-
 # Many of Intel's processors decode a jump afresh each time if it touches a 32-byte boundary.
 aligned_jumps = cpp.get_supported_arguments('-Wa,-mbranches-within-32B-boundaries',
                                             '-falign-functions=32')
 
-# Linked against this empty libc, the probe asks for no symbol versions; libc.h says why.
+# Linked against this empty libc, the probe asks for no symbol versions; libc/libc.h says why.
 empty_libc = shared_library(
   'empty-libc',
   configure_file(output: 'empty.cc', command: ['true'], capture: true),
@@ -19,14 +13,12 @@ empty_libc = shared_library(
 probe_dir = get_option('libdir') / 'profpack'
 probe = shared_library(
   'profpack-probe',
-  'arena.cc', 'backtrace.cc', 'cpu_timer.cc', 'heap_sampler.cc', 'library_calls.cc', 'lifecycle.cc',
-  'live_blocks.cc', 'loaded_modules.cc', 'lock_debt.cc', 'lock_trace.cc', 'machine_state.cc',
-  'probe_state.cc', 'proc_files.cc', 'redirection.cc', 'sandbox.cc', 'seccomp_filter.cc',
-  'seccomp_trial.cc', 'settings.cc', 'side_stack.cc', 'signal_stack.cc', 'sites.cc',
-  'symbol_lookup.cc', 'thread_stack.cc', 'timer_signal.cc', 'wait_sampler.cc', 'word_patcher.cc',
-  'libc_thread_hooks.cc', 'lock_hooks.cc', 'malloc_hooks.cc', 'new_hooks.cc',
-  'old_condition_hooks.cc', 'signal_hooks.cc', 'syscall_hooks.cc', 'thread_hooks.cc', 'wait_hooks.cc',
-  engine_sources,
+  'arena.cc', 'backtrace.cc', 'cpu_timer.cc', 'heap_sampler.cc', 'lifecycle.cc', 'live_blocks.cc',
+  'loaded_modules.cc', 'lock_debt.cc', 'lock_trace.cc', 'machine_state.cc', 'probe_state.cc',
+  'proc_files.cc', 'redirection.cc', 'sandbox.cc', 'seccomp_trial.cc', 'settings.cc',
+  'side_stack.cc', 'signal_stack.cc', 'sites.cc', 'symbol_lookup.cc', 'thread_tracker.cc',
+  'timer_signal.cc', 'wait_sampler.cc', 'word_patcher.cc',
+  hook_sources, engine_sources,
   link_with: unwind_lib,
   cpp_args: in_target_args + aligned_jumps + [
     '-ftls-model=initial-exec', '-fno-builtin', '-fno-plt',
@@ -42,7 +34,7 @@ probe = shared_library(
     '-Wl,--hash-style=gnu',  # by which it lists its own hooks
     '-Wl,-z,separate-code',  # the probe writes to its symbols, which must not be executable
   ] + probe_versions,
-  link_depends: ['versions.map', empty_libc],
+  link_depends: [versions_map, empty_libc],
   install: true,
   install_dir: probe_dir,
 )

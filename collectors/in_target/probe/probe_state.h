@@ -87,7 +87,7 @@ struct ThreadState {
   std::uint64_t random;
   std::int64_t ticked_cpu_ns;  // two of its CPU clocks, at its last CPU sample
   std::int64_t exact_cpu_ns;
-  unwind::AddressRange stack;          // see thread_stack.h
+  unwind::AddressRange stack;          // see own_stack
   std::int32_t tid;                    // 0 for a thread that the probe did not see start
   const FrameRecord* hook_frame;       // while it is on a side stack: where it came from
   unwind::AddressRange program_stack;  // see signal_stack.h

@@ -7,7 +7,6 @@
 #include <span>
 #include <string_view>
 
-#pragma GCC visibility push(hidden)
 namespace profpack::probe {
 
 // 0 if the file cannot be opened.
@@ -20,4 +19,3 @@ std::string_view read_first_line(const char* path, std::span<char> buffer);
 std::optional<std::uint64_t> status_number(std::string_view key);
 
 }  // namespace profpack::probe
-#pragma GCC visibility pop

@@ -27,9 +27,11 @@ std::span<const Redirection> redirections() { return std::span{table}.first(load
 void fill_table() {
   const DynamicSection own{own_module()};
   std::size_t size = 0;
-  own.for_each_export([&](const Elf64_Sym& hook) {
+  const auto all = [](const char*) { return true; };
+  own.for_each_export(all, [&](const Elf64_Sym& hook) {
     const char* name = own.name_of(hook);
-    for (const link_map* module = first_module(); module != nullptr; module = module->l_next) {
+    for (const link_map* module = libc::first_module(); module != nullptr;
+         module = module->l_next) {
       const DynamicSection section{*module};
       const Elf64_Sym* first = module->l_ld != _DYNAMIC ? section.find_definition(name) : nullptr;
       if (first == nullptr || size == table.size()) continue;
@@ -75,7 +77,7 @@ bool redirect_calls_to_hooks() {
   WordPatcher patcher;
   // Definitions go first, so that a slot which is bound meanwhile is not missed.
   bool is_complete = redirect_definitions(patcher);
-  for (const link_map* module = first_module(); module != nullptr; module = module->l_next) {
+  for (const link_map* module = libc::first_module(); module != nullptr; module = module->l_next) {
     if (module->l_ld != _DYNAMIC) is_complete &= redirect_slots(*module, patcher);
   }
   return is_complete;

@@ -6,7 +6,6 @@
 // the function.
 #pragma once
 
-#pragma GCC visibility push(hidden)
 namespace profpack::probe {
 
 // Call it with the loader's lock held. False if some calls will go past the hooks.
@@ -19,4 +18,3 @@ void* redirected_function(const char* name);
 void* behind_redirection(void* function);
 
 }  // namespace profpack::probe
-#pragma GCC visibility pop

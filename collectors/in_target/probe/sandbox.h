@@ -8,7 +8,6 @@
 
 #include "collectors/in_target/probe/settings.h"
 
-#pragma GCC visibility push(hidden)
 namespace profpack::probe {
 
 // For the filters that were there before the probe. Call once, before any call but the loader's.
@@ -24,4 +23,3 @@ void before_sandbox(const sock_fprog* filter);
 void describe_filters(region::Header& header);
 
 }  // namespace profpack::probe
-#pragma GCC visibility pop

@@ -9,8 +9,8 @@
 
 #include <csignal>
 
-#include "collectors/in_target/probe/kernel_action.h"
 #include "collectors/in_target/probe/proc_files.h"
+#include "collectors/in_target/probe/timer_signal.h"
 
 namespace profpack::probe {
 namespace {

@@ -5,11 +5,9 @@
 
 #include "collectors/in_target/probe/system_calls.h"
 
-#pragma GCC visibility push(hidden)
 namespace profpack::probe {
 
 // The calls that work. It makes one call of which it cannot know that beforehand: `clone`.
 CallSet try_calls_in_child();
 
 }  // namespace profpack::probe
-#pragma GCC visibility pop

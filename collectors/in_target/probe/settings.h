@@ -5,7 +5,6 @@
 
 #include "collectors/region/region_layout.h"
 
-#pragma GCC visibility push(hidden)
 namespace profpack::probe {
 
 // What a process knows of its seccomp filters. The programs that it executes inherit the filters,
@@ -42,4 +41,3 @@ void mark_filters(FilterMark mark);
 void mark_engine_off_for_next_image();
 
 }  // namespace profpack::probe
-#pragma GCC visibility pop

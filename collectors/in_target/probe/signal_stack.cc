@@ -3,9 +3,9 @@
 #include <cstring>
 #include <utility>
 
+#include "collectors/in_target/probe/backtrace.h"
 #include "collectors/in_target/probe/machine_state.h"
 #include "collectors/in_target/probe/system_calls.h"
-#include "collectors/in_target/probe/thread_stack.h"
 
 namespace profpack::probe {
 namespace {

@@ -11,7 +11,6 @@
 
 #include "collectors/in_target/probe/side_stack.h"
 
-#pragma GCC visibility push(hidden)
 namespace profpack::probe {
 
 // Call at start-up, before the program has a handler, if any thread may come to have timers.
@@ -49,4 +48,3 @@ class ActionChange {
 };
 
 }  // namespace profpack::probe
-#pragma GCC visibility pop

@@ -1,11 +1,10 @@
 #include "collectors/in_target/probe/symbol_lookup.h"
 
-#include <dlfcn.h>
-
+#include <algorithm>
 #include <string_view>
 
+#include "collectors/in_target/libc/libc.h"
 #include "collectors/in_target/probe/dynamic_section.h"
-#include "collectors/in_target/probe/hook.h"
 #include "collectors/in_target/probe/loaded_modules.h"
 #include "collectors/in_target/probe/redirection.h"
 #include "collectors/in_target/probe/side_stack.h"
@@ -13,8 +12,6 @@
 
 namespace profpack::probe {
 namespace {
-
-constexpr const char* kOnlyInLibc = "gnu_get_libc_version";
 
 // Passes over the probe itself.
 void* find_definition_from(const link_map* module, const char* name,
@@ -39,13 +36,22 @@ std::span<const Withdrawn> withdrawn() { return std::span{withdrawn_hooks}.first
 
 // Empty unless the function is libstdc++'s.
 unwind::AddressRange code_in_libstdcxx(void* function, const char* name) {
-  dl_find_object found{};
-  if (!is_libc_supported() || _dl_find_object(function, &found) != 0 ||
-      !std::string_view{found.dlfo_link_map->l_name}.ends_with("/libstdc++.so.6")) {
+  const link_map* module = libc::object_at(function).module;
+  if (module == nullptr || !std::string_view{module->l_name}.ends_with("/libstdc++.so.6"))
     return {};
-  }
-  const Elf64_Sym* symbol = DynamicSection{*found.dlfo_link_map}.find_definition(name);
+  const Elf64_Sym* symbol = DynamicSection{*module}.find_definition(name);
   return {address_of(function), address_of(function) + (symbol != nullptr ? symbol->st_size : 0)};
+}
+
+// Whether a program may lack the function behind this hook. With an unknown libc it may lack any.
+bool may_be_missing(const char* name) {
+  if (!libc::is_supported())
+    return !starts_with(name, "profpack_") && !starts_with(name, "__asan_");
+  // `operator new` and `operator delete`, C23's sized frees, and jemalloc's extensions.
+  static constexpr std::array kPrefixes{"_Zn",     "_Zd",     "free_",   "mallocx",
+                                        "rallocx", "xallocx", "dallocx", "sdallocx"};
+  return std::ranges::any_of(kPrefixes,
+                             [&](const char* start) { return starts_with(name, start); });
 }
 
 }  // namespace
@@ -61,7 +67,9 @@ void* look_up(Finder find, const char* name) {
   return search.found;
 }
 
-void* find_first_definition(const char* name) { return find_definition_from(first_module(), name); }
+void* find_first_definition(const char* name) {
+  return find_definition_from(libc::first_module(), name);
+}
 
 void* find_next_definition(const char* name) {
   // The list leads to an injected probe through modules that another thread may be unloading.
@@ -72,18 +80,19 @@ void* find_next_definition(const char* name) {
 void* find_next_version(const char* name, const char* version) {
   void* next = find_definition_from(own_module().l_next, name, version);
   if (next != nullptr || !is_behind_libc()) return next;
-  return find_definition_from(first_module(), name, version);
+  return find_definition_from(libc::first_module(), name, version);
 }
 
 void* find_libc_definition(const char* name) {
-  const link_map* module = first_module();
-  while (DynamicSection{*module}.find_definition(kOnlyInLibc) == nullptr) module = module->l_next;
+  const link_map* module = libc::first_module();
+  while (DynamicSection{*module}.find_definition(libc::kUniqueSymbol) == nullptr)
+    module = module->l_next;
   return find_definition_from(module, name);
 }
 
 int count_definitions(const char* name) {
   int count = 0;
-  for (const link_map* module = first_module(); module != nullptr; module = module->l_next) {
+  for (const link_map* module = libc::first_module(); module != nullptr; module = module->l_next) {
     if (DynamicSection{*module}.find_definition(name) != nullptr) ++count;
   }
   return count;
@@ -91,7 +100,7 @@ int count_definitions(const char* name) {
 
 bool is_imported(const char* name) {
   bool is_found = false;
-  for (const link_map* module = first_module(); module != nullptr; module = module->l_next) {
+  for (const link_map* module = libc::first_module(); module != nullptr; module = module->l_next) {
     DynamicSection{*module}.for_each_import(name, [&](Elf64_Addr) { is_found = true; });
   }
   return is_found;
@@ -100,7 +109,7 @@ bool is_imported(const char* name) {
 bool redirect_imports(const char* name, void* replacement, void* importer) {
   bool has_any = false;
   WordPatcher patcher;
-  for (const link_map* module = first_module(); module != nullptr; module = module->l_next) {
+  for (const link_map* module = libc::first_module(); module != nullptr; module = module->l_next) {
     if (importer != nullptr && !in_same_module(importer, module->l_ld)) continue;
     DynamicSection{*module}.for_each_import(name, [&](const Elf64_Addr& slot) {
       has_any |= patcher.replace(slot, slot, address_of(replacement));
@@ -109,7 +118,7 @@ bool redirect_imports(const char* name, void* replacement, void* importer) {
   return has_any;
 }
 
-bool is_behind_libc() { return is_defined_earlier(kOnlyInLibc); }
+bool is_behind_libc() { return is_defined_earlier(libc::kUniqueSymbol); }
 
 bool is_defined_earlier(const char* name) {
   for (const link_map* module = own_module().l_prev; module != nullptr; module = module->l_prev) {
@@ -118,22 +127,22 @@ bool is_defined_earlier(const char* name) {
   return false;
 }
 
-void withdraw_needless_hooks(std::span<const char* const> names) {
+void withdraw_needless_hooks() {
   const link_map& self = own_module();
+  const DynamicSection own{self};
   WordPatcher patcher;
-  for (const char* name : names) {
-    const Elf64_Sym* hook = DynamicSection{self}.find_definition(name);
-    void* next = find_next_definition(name);
-    const unwind::AddressRange wrapper = code_in_libstdcxx(next, name);
+  own.for_each_export(may_be_missing, [&](const Elf64_Sym& hook) {
+    void* next = find_next_definition(own.name_of(hook));
+    const unwind::AddressRange wrapper = code_in_libstdcxx(next, own.name_of(hook));
     const bool is_needed = address_of(next) != wrapper.start;
-    if (hook == nullptr || is_needed || withdrawn_count == withdrawn_hooks.size()) continue;
-    withdrawn_hooks[withdrawn_count++] = {self.l_addr + hook->st_value, wrapper};
-    // The loader passes over a symbol without a value.
-    patcher.replace(hook->st_value, hook->st_value, 0);
-  }
+    if (is_needed || withdrawn_count == withdrawn_hooks.size()) return;
+    withdrawn_hooks[withdrawn_count++] = {self.l_addr + hook.st_value, wrapper};
+    // The loader ignores a symbol without a value.
+    patcher.replace(hook.st_value, hook.st_value, 0);
+  });
 
   // Some references are bound already, such as the weak ones by which programs test for a function.
-  for (const link_map* module = first_module(); module != nullptr; module = module->l_next) {
+  for (const link_map* module = libc::first_module(); module != nullptr; module = module->l_next) {
     DynamicSection{*module}.for_each_slot(
         [&](const Elf64_Addr& slot, const Elf64_Sym& symbol, std::uint32_t type) {
           // Relocations number tens of thousands, and nearly all lead elsewhere.
@@ -145,18 +154,6 @@ void withdraw_needless_hooks(std::span<const char* const> names) {
           }
         });
   }
-}
-
-void withdraw_all_needless_hooks() {
-  const DynamicSection own{own_module()};
-  std::array<const char*, kMaxHooks> names{};
-  std::size_t count = 0;
-  own.for_each_export([&](const Elf64_Sym& hook) {
-    const char* name = own.name_of(hook);
-    const bool is_hook = !starts_with(name, "profpack_") && !starts_with(name, "__asan_");
-    if (is_hook && count < names.size()) names[count++] = name;
-  });
-  withdraw_needless_hooks(std::span{names}.first(count));
 }
 
 bool is_in_unhooked_wrapper(std::uint64_t address) {

@@ -4,7 +4,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
 namespace profpack::probe {
 
@@ -31,6 +30,11 @@ Function* first_function(const char* name) {
   return reinterpret_cast<Function*>(find_first_definition(name));
 }
 
+// A sanitizer's runtime intercepts libc as the probe does, and is not ready when the probe starts.
+inline bool has_sanitizer() {
+  return find_first_definition("__sanitizer_set_report_path") != nullptr;
+}
+
 int count_definitions(const char* name);
 bool is_imported(const char* name);
 
@@ -48,10 +52,7 @@ bool is_defined_earlier(const char* name);
 // Hides each of these hooks that has no function behind it. A C program must not seem to have
 // `operator new`, which would shadow a later plugin's, nor a glibc program `mallocx`. Also hides
 // those with libstdc++ behind them, which only calls other hooks. Call it at start-up.
-void withdraw_needless_hooks(std::span<const char* const> names);
-
-// The same for every hook, in a libc that may lack any of the functions.
-void withdraw_all_needless_hooks();
+void withdraw_needless_hooks();
 
 // Whether the code is libstdc++'s, of a function whose hook was withdrawn.
 bool is_in_unhooked_wrapper(std::uint64_t address);

@@ -1,7 +1,7 @@
 #include "collectors/in_target/probe/timer_signal.h"
 
+#include "collectors/in_target/libc/libc.h"
 #include "collectors/in_target/probe/cpu_timer.h"
-#include "collectors/in_target/probe/libc.h"
 #include "collectors/in_target/probe/system_calls.h"
 #include "collectors/region/clock_marks.h"
 
@@ -50,7 +50,7 @@ bool borrow_timer_signal() {
 }
 
 void keep_timer_signal() {
-  if (load(is_borrowed) && __libc_single_threaded == 0 && claim(process.has_checked_signal, true)) {
+  if (load(is_borrowed) && !libc::is_single_threaded() && claim(process.has_checked_signal, true)) {
     borrow_timer_signal();
   }
 }

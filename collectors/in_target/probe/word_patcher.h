@@ -2,7 +2,6 @@
 
 #include <cstdint>
 
-#pragma GCC visibility push(hidden)
 namespace profpack::probe {
 
 // Changes words of loaded modules that the loader may have made read-only. A page stays writable
@@ -26,4 +25,3 @@ class WordPatcher {
 };
 
 }  // namespace profpack::probe
-#pragma GCC visibility pop

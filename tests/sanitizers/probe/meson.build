@@ -1,7 +1,7 @@
 structure_sources = []
 foreach name : ['arena', 'backtrace', 'live_blocks', 'loaded_modules', 'lock_debt', 'lock_trace',
                 'machine_state', 'probe_state', 'proc_files', 'redirection', 'side_stack',
-                'signal_stack', 'sites', 'symbol_lookup', 'thread_stack', 'word_patcher']
+                'signal_stack', 'sites', 'symbol_lookup', 'word_patcher']
   structure_sources += meson.project_source_root() / 'collectors/in_target/probe' / name + '.cc'
 endforeach
 

@@ -3,6 +3,7 @@
 #include <semaphore.h>
 #include <threads.h>
 
+#include "collectors/in_target/libc/libc.h"
 #include "collectors/in_target/probe/hook.h"
 #include "collectors/in_target/probe/wait_sampler.h"
 
@@ -66,8 +67,7 @@ PROFPACK_HOOK int thrd_join(thrd_t thread, int* result) {
 }
 
 PROFPACK_HOOK int pthread_once(pthread_once_t* once, void (*initialise)()) {
-  constexpr int kInProgress = 1;
   const auto call = [=] { return call_next<"pthread_once">(once, initialise); };
-  if ((load(*once) & kInProgress) == 0) return call();
+  if (!profpack::libc::is_in_progress(once)) return call();
   return time_wait(WaitKind::kOnce, call, succeeded_or_timed_out);
 }

@@ -6,9 +6,9 @@
 #include <sys/syscall.h>
 
 #include "collectors/in_target/gperftools/engine.h"
+#include "collectors/in_target/hooks/signal_hooks.h"
 #include "collectors/in_target/probe/hook.h"
 #include "collectors/in_target/probe/sandbox.h"
-#include "collectors/in_target/probe/signal_hooks.h"
 #include "collectors/in_target/probe/signal_stack.h"
 #include "collectors/in_target/probe/timer_signal.h"
 #include "collectors/in_target/probe/wait_sampler.h"

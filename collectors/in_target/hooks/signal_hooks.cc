@@ -1,5 +1,5 @@
 // Every way to set a signal's action or stack. Those by number are in syscall_hooks.cc.
-#include "collectors/in_target/probe/signal_hooks.h"
+#include "collectors/in_target/hooks/signal_hooks.h"
 
 #include <linux/ptrace.h>
 

@@ -4,28 +4,18 @@
 
 #include <type_traits>
 
+#include "collectors/in_target/libc/libc.h"
 #include "collectors/in_target/probe/hook.h"
-#include "collectors/in_target/probe/libc.h"
 #include "collectors/in_target/probe/lock_debt.h"
 #include "collectors/in_target/probe/lock_trace.h"
 #include "collectors/in_target/probe/wait_sampler.h"
 
+using namespace profpack;
 using namespace profpack::probe;
-using profpack::region::StackEnd;
-using profpack::region::WaitKind;
+using region::StackEnd;
+using region::WaitKind;
 
 namespace {
-
-int kind_of(const void* mutex) {
-  return load(static_cast<const pthread_mutex_t*>(mutex)->__data.__kind);
-}
-
-// The holder of such a lock may be in another process, whose probe knows nothing of this waiter.
-bool is_process_shared(const pthread_rwlock_t* lock) { return lock->__data.__shared != 0; }
-bool is_process_shared(const void* mutex) {
-  constexpr int kSharedKind = 0x80;
-  return (kind_of(mutex) & kSharedKind) != 0;
-}
 
 // What is known of a wait from its start. It fits in two registers, so that the functions below can
 // end in tail calls, and leave no frames under the recording.
@@ -73,7 +63,7 @@ int as_error_number(int result) {
 // Times the wait for a lock that was found taken.
 template <Symbol kLock, typename Lock, typename... Deadline>
 [[gnu::noinline]] int wait_for_lock(Lock* lock, Deadline... deadline) {
-  const LockWait wait = begin_wait(lock, is_process_shared(lock));
+  const LockWait wait = begin_wait(lock, libc::is_process_shared(lock));
   if (!wait.is_timed) return call_next<kLock>(lock, deadline...);
   const int result = call_next<kLock>(lock, deadline...);
   return end_wait(lock, wait, std::is_same_v<Lock, mtx_t> ? as_error_number(result) : result,
@@ -82,7 +72,7 @@ template <Symbol kLock, typename Lock, typename... Deadline>
 
 // The stack is walked after the unlock, so that the waiters do not wait for that too.
 template <Symbol kUnlock, typename Lock>
-[[gnu::noinline]] int unlock_and_pay(Lock* lock) {
+[[gnu::noinline]] int unlock_and_charge(Lock* lock) {
   const std::uint64_t debt_ns = lock_debt::collect(lock);
   lock_trace::note_release(lock);
   const int result = call_next<kUnlock>(lock);
@@ -90,14 +80,10 @@ template <Symbol kUnlock, typename Lock>
   return result;
 }
 
-// glibc's lock word is 0 when free and 1 when held; anything more means that there may be waiters.
-unsigned lock_word(const void* mutex) {
-  return load(static_cast<const pthread_mutex_t*>(mutex)->__data.__lock);
-}
-
 template <Symbol kUnlock, typename Mutex>
 int unlock_mutex(Mutex* mutex) {
-  return lock_word(mutex) <= 1 ? call_next<kUnlock>(mutex) : unlock_and_pay<kUnlock>(mutex);
+  return !libc::may_have_waiters(mutex) ? call_next<kUnlock>(mutex)
+                                        : unlock_and_charge<kUnlock>(mutex);
 }
 
 // Trying first misses no wait. But trying a robust or priority-aware mutex has side effects, with
@@ -105,36 +91,24 @@ int unlock_mutex(Mutex* mutex) {
 // the call that the program made. There the lock word must do.
 template <Symbol kLock>
 bool may_try(const void* mutex) {
-  constexpr int kRobustOrPriority = 0x70;
-  return has_region() && __libc_single_threaded == 0 && (kind_of(mutex) & kRobustOrPriority) == 0 &&
+  return has_region() && !libc::is_single_threaded() && !libc::is_robust_or_priority_aware(mutex) &&
          next_is_libcs<kLock>();
 }
 
 void learn_lock_owner(const pthread_mutex_t& held) {
-  if (held.__data.__kind != 0) return;
-  this_thread.lock_owner = next_is_libcs<"pthread_mutex_lock">() ? held.__data.__owner : -1;
+  if (!libc::is_plain(&held)) return;
+  this_thread.lock_owner = next_is_libcs<"pthread_mutex_lock">() ? libc::owner_of(held) : -1;
 }
 
 template <Symbol kLock, typename... Deadline>
 [[gnu::noinline]] int lock_mutex(pthread_mutex_t* mutex, Deadline... deadline) {
   if (!may_try<kLock>(mutex)) {
-    if (lock_word(mutex) == 0) return call_next<kLock>(mutex, deadline...);
+    if (libc::is_free(mutex)) return call_next<kLock>(mutex, deadline...);
   } else if (const int error = call_libc<"pthread_mutex_trylock">(mutex); error != EBUSY) {
     if (error == 0 && this_thread.lock_owner == 0) learn_lock_owner(*mutex);
     return error;
   }
   return wait_for_lock<kLock>(mutex, deadline...);
-}
-
-// Takes a free mutex of the default kind just as glibc would, which costs less than calling it.
-bool take_plain_mutex(pthread_mutex_t* mutex) {
-  auto& fields = mutex->__data;
-  const std::int32_t owner = this_thread.lock_owner;
-  int unlocked = 0;
-  if (owner <= 0 || load(fields.__kind) != 0 || !replace(fields.__lock, unlocked, 1)) return false;
-  fields.__owner = owner;
-  ++fields.__nusers;
-  return true;
 }
 
 // The timed calls refuse a bad deadline even where the lock is free, so they must get to see it.
@@ -146,16 +120,14 @@ bool is_valid(clockid_t clock, const timespec* deadline) {
   return (clock == CLOCK_REALTIME || clock == CLOCK_MONOTONIC) && is_valid(deadline);
 }
 
-// glibc counts readers above three flags, of which this one says that there is a writer.
-enum Rivals : unsigned { kWriter = 2, kAnyone = ~5U };
-
-template <Rivals kRivals, Symbol kLock, typename... Deadline>
+template <libc::Holders kRivals, Symbol kLock, typename... Deadline>
 int lock_rwlock(pthread_rwlock_t* lock, Deadline... deadline) {
   if (!has_region() || !is_valid(deadline...)) return call_next<kLock>(lock, deadline...);
   if (!next_is_libcs<kLock>()) {
-    if ((load(lock->__data.__readers) & kRivals) == 0) return call_next<kLock>(lock, deadline...);
-  } else if (const int error = kRivals == kWriter ? call_libc<"pthread_rwlock_tryrdlock">(lock)
-                                                  : call_libc<"pthread_rwlock_trywrlock">(lock);
+    if (!libc::is_held_by(kRivals, lock)) return call_next<kLock>(lock, deadline...);
+  } else if (const int error = kRivals == libc::kWriter
+                                   ? call_libc<"pthread_rwlock_tryrdlock">(lock)
+                                   : call_libc<"pthread_rwlock_trywrlock">(lock);
              error != EBUSY) {
     return error;
   }
@@ -165,7 +137,7 @@ int lock_rwlock(pthread_rwlock_t* lock, Deadline... deadline) {
 // Waiting on a condition releases the mutex, so it settles the debt as an unlock does.
 template <typename Call, typename Predicate>
 int wait_for_condition(const void* mutex, Call call, Predicate waited) {
-  if (lock_word(mutex) > 1) {
+  if (libc::may_have_waiters(mutex)) {
     lock_trace::note_release(mutex);
     if (const std::uint64_t debt_ns = lock_debt::collect(mutex)) charge_holder(debt_ns);
   }
@@ -185,7 +157,7 @@ int c11_lock(mtx_t* mutex, Deadline... deadline) {
   int result = thrd_busy;
   if (may_try<kLock>(mutex)) {
     result = call_libc<"mtx_trylock">(mutex);
-  } else if (lock_word(mutex) == 0) {
+  } else if (libc::is_free(mutex)) {
     return call_next<kLock>(mutex, deadline...);
   }
   return result != thrd_busy ? result : wait_for_lock<kLock>(mutex, deadline...);
@@ -201,7 +173,9 @@ int c11_condition_wait(cnd_t* condition, mtx_t* mutex, Deadline... deadline) {
 }  // namespace
 
 PROFPACK_HOOK int pthread_mutex_lock(pthread_mutex_t* mutex) noexcept {
-  return take_plain_mutex(mutex) ? 0 : lock_mutex<"pthread_mutex_lock">(mutex);
+  const std::int32_t owner = this_thread.lock_owner;
+  if (owner > 0 && libc::take_plain_mutex(mutex, owner)) return 0;
+  return lock_mutex<"pthread_mutex_lock">(mutex);
 }
 
 PROFPACK_HOOK int pthread_mutex_timedlock(pthread_mutex_t* mutex, const timespec* until) noexcept {
@@ -219,35 +193,35 @@ PROFPACK_HOOK int pthread_mutex_unlock(pthread_mutex_t* mutex) noexcept {
 }
 
 PROFPACK_HOOK int pthread_rwlock_rdlock(pthread_rwlock_t* lock) noexcept {
-  return lock_rwlock<kWriter, "pthread_rwlock_rdlock">(lock);
+  return lock_rwlock<libc::kWriter, "pthread_rwlock_rdlock">(lock);
 }
 
 PROFPACK_HOOK int pthread_rwlock_timedrdlock(pthread_rwlock_t* lock,
                                              const timespec* until) noexcept {
-  return lock_rwlock<kWriter, "pthread_rwlock_timedrdlock">(lock, until);
+  return lock_rwlock<libc::kWriter, "pthread_rwlock_timedrdlock">(lock, until);
 }
 
 PROFPACK_HOOK int pthread_rwlock_clockrdlock(pthread_rwlock_t* lock, clockid_t clock,
                                              const timespec* until) noexcept {
-  return lock_rwlock<kWriter, "pthread_rwlock_clockrdlock">(lock, clock, until);
+  return lock_rwlock<libc::kWriter, "pthread_rwlock_clockrdlock">(lock, clock, until);
 }
 
 PROFPACK_HOOK int pthread_rwlock_wrlock(pthread_rwlock_t* lock) noexcept {
-  return lock_rwlock<kAnyone, "pthread_rwlock_wrlock">(lock);
+  return lock_rwlock<libc::kAnyone, "pthread_rwlock_wrlock">(lock);
 }
 
 PROFPACK_HOOK int pthread_rwlock_timedwrlock(pthread_rwlock_t* lock,
                                              const timespec* until) noexcept {
-  return lock_rwlock<kAnyone, "pthread_rwlock_timedwrlock">(lock, until);
+  return lock_rwlock<libc::kAnyone, "pthread_rwlock_timedwrlock">(lock, until);
 }
 
 PROFPACK_HOOK int pthread_rwlock_clockwrlock(pthread_rwlock_t* lock, clockid_t clock,
                                              const timespec* until) noexcept {
-  return lock_rwlock<kAnyone, "pthread_rwlock_clockwrlock">(lock, clock, until);
+  return lock_rwlock<libc::kAnyone, "pthread_rwlock_clockwrlock">(lock, clock, until);
 }
 
 PROFPACK_HOOK int pthread_rwlock_unlock(pthread_rwlock_t* lock) noexcept {
-  return lock_debt::may_exist(lock) ? unlock_and_pay<"pthread_rwlock_unlock">(lock)
+  return lock_debt::may_exist(lock) ? unlock_and_charge<"pthread_rwlock_unlock">(lock)
                                     : call_next<"pthread_rwlock_unlock">(lock);
 }
 

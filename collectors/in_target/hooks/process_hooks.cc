@@ -1,0 +1,102 @@
+// This folder has every function that the probe exports: hooks, which stand in front of the libc
+// functions of the same names, and entry points. probe/hook.h has the rules that a hook must keep.
+//
+// This file has the entry points, and the hooks at which the gperftools engine starts or stops.
+#include <unistd.h>
+
+#include <cstdio>
+#include <utility>
+
+#include "collectors/in_target/gperftools/cpu_profiler.h"
+#include "collectors/in_target/gperftools/engine.h"
+#include "collectors/in_target/libc/libc.h"
+#include "collectors/in_target/probe/heap_sampler.h"
+#include "collectors/in_target/probe/hook.h"
+#include "collectors/in_target/probe/lifecycle.h"
+#include "collectors/in_target/probe/loaded_modules.h"
+
+using namespace profpack;
+using namespace profpack::probe;
+
+namespace {
+
+// Runs before libc's own constructor, so `environ` is not set yet. Only glibc passes arguments.
+[[gnu::constructor]] void start(int /*argc*/, char** argv, char** environment) {
+  const Visit keeps_errno;
+  if (!libc::is_supported()) return withdraw_needless_hooks();
+  // A probe that was loaded later must not read the environment, which other threads may change.
+  const bool is_preloaded = !is_behind_libc();
+  const Settings settings = is_preloaded ? read_settings(environment) : Settings{};
+  engine::prepare(settings, argv, environment);
+  if (has_sanitizer()) return;
+  learn_main_program();
+  learn_allocator();
+  withdraw_needless_hooks();
+  if (is_preloaded) start_profiling(settings);
+}
+
+using Finaliser = void (*)();
+constinit Finaliser run_library_destructors = nullptr;
+
+void exit_at_once(int status, void* /*argument*/) {
+  std::fflush(nullptr);
+  _exit(status);
+}
+
+// Runs after the program's own exit handlers. libprofiler's destructor stops the profiler, and
+// would wait for ever behind a call that hangs.
+void finish_engine_first() {
+  engine::finish();
+  if (engine::shut_profiler()) {
+    run_library_destructors();
+  } else {
+    call_libc<"on_exit">(&exit_at_once, nullptr);
+  }
+}
+
+template <Symbol kName, typename... Arguments>
+int call_alone(Arguments... arguments) {
+  if (!engine::pause()) return call_next<kName>(arguments...);
+  const int result = call_next<kName>(arguments...);
+  engine::resume();
+  return result;
+}
+
+}  // namespace
+
+// The probe's constructor is too early for a thread, since it runs before libc's.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+PROFPACK_HOOK int __libc_start_main(void* main, int argc, char** argv, void* init, void* fini,
+                                    Finaliser destructors, void* stack_end) {
+  before_main();
+  if (destructors != nullptr && engine::start()) {
+    run_library_destructors = destructors;
+    destructors = finish_engine_first;
+  }
+  return call_next<"__libc_start_main">(main, argc, argv, init, fini, destructors, stack_end);
+}
+
+PROFPACK_HOOK int unshare(int flags) noexcept { return call_alone<"unshare">(flags); }
+PROFPACK_HOOK int setns(int fd, int type) noexcept { return call_alone<"setns">(fd, type); }
+
+PROFPACK_HOOK region::Attach profpack_probe_attach;
+const char* profpack_probe_attach(const region::Rates* rates, const region::Injection* lease) {
+  return attach(*rates, *lease);
+}
+
+// Sets the rates if `next` is given, and reads them. False in a process that has no region.
+PROFPACK_HOOK bool profpack_probe_rates(const region::Rates* next, region::Rates* now) {
+  const Visit visit;
+  if (!visit) return false;
+  if (next != nullptr) {
+    visit.header().control.set_rates(*next);
+    // The caller looks at the rate with its next allocation, and other threads at a checkpoint.
+    this_thread.heap_after_countdown += std::exchange(this_thread.heap_countdown, 0);
+  }
+  *now = visit.rates();
+  return true;
+}
+
+// AddressSanitizer refuses to start behind a preloaded library, though the probe only forwards.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+PROFPACK_HOOK const char* __asan_default_options() { return "verify_asan_link_order=0"; }
