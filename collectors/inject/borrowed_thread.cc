@@ -171,10 +171,10 @@ bool BorrowedThread::save(std::span<const Mapping> mappings) {
          write_at(memory_.get(), frame_, bytes_of(frame));
 }
 
-void BorrowedThread::describe_wait(loader::Errand& errand) const {
-  errand.saved = reinterpret_cast<ucontext_t*>(frame_ + offsetof(SignalFrame, context));
-  errand.waking_signals = waking_signals_;
-  errand.obeys_sa_restart = static_cast<long>(registers_.rax) == kRestartByAction;
+void BorrowedThread::describe_wait(loader::LoadRequest& request) const {
+  request.saved = reinterpret_cast<ucontext_t*>(frame_ + offsetof(SignalFrame, context));
+  request.waking_signals = waking_signals_;
+  request.obeys_sa_restart = static_cast<long>(registers_.rax) == kRestartByAction;
 }
 
 user_regs_struct BorrowedThread::registers_for(std::uint64_t code) const {
@@ -214,8 +214,8 @@ std::optional<long> BorrowedThread::system_call(long number,
   return static_cast<long>(r.rax);
 }
 
-bool BorrowedThread::enter_loader(std::uint64_t workshop, std::uint64_t bytes) {
-  user_regs_struct registers = registers_for(workshop);
+bool BorrowedThread::enter_loader(std::uint64_t mapping, std::uint64_t bytes) {
+  user_regs_struct registers = registers_for(mapping);
   registers.r12 = bytes;
   registers.r13 = runtime_.system_call;
   return ptrace(PTRACE_SETREGS, tid_, nullptr, &registers) == 0;

@@ -13,7 +13,7 @@
 
 #include "collectors/inject/runtime.h"
 #include "collectors/linux/process.h"
-#include "collectors/region/errand.h"
+#include "collectors/region/load_request.h"
 
 namespace profpack {
 
@@ -30,13 +30,13 @@ class BorrowedThread {
   bool save(std::span<const Mapping> mappings);
 
   // Tells the loader how to end the interrupted call for a signal.
-  void describe_wait(loader::Errand& errand) const;
+  void describe_wait(loader::LoadRequest& request) const;
 
   // Returns minus the error number on failure, and nothing if the thread has got away.
   std::optional<long> system_call(long number, const std::array<std::uint64_t, 6>& arguments);
 
   // The thread goes there when it is let go.
-  bool enter_loader(std::uint64_t workshop, std::uint64_t bytes);
+  bool enter_loader(std::uint64_t mapping, std::uint64_t bytes);
 
  private:
   [[nodiscard]] bool is_in_plain_stop() const;

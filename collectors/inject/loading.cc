@@ -13,8 +13,8 @@
 #include <utility>
 
 #include "collectors/inject/lease.h"
+#include "collectors/inject/loader_mapping.h"
 #include "collectors/inject/safe_point.h"
-#include "collectors/inject/workshop.h"
 #include "collectors/threads/thread_reader.h"
 
 namespace profpack {
@@ -98,7 +98,7 @@ class Loading {
         stays_(settings.stays),
         memory_(checked_memory(live, settings.despite_seccomp)),
         runtime_(process_, live.member->address_space(), memory_),
-        workshop_(process_, memory_, runtime_, settings.rates),
+        loader_(process_, memory_, runtime_, settings.rates),
         reader_(live, walker_) {}
 
   // False if no thread was at a safe point just now.
@@ -196,7 +196,7 @@ class Loading {
       const auto& call = thread.interrupted_call();
       const bool is_safe = is_safe_point(runtime_, reader_.stack_of(stopped),
                                          call ? activity_in(*call) : Activity::kRuns);
-      is_sent = is_safe && thread.save(mappings) && workshop_.open_for(thread, lease);
+      is_sent = is_safe && thread.save(mappings) && loader_.start_on(thread, lease);
       // Each further stop of a sleeper would start its timeout again.
       if (!is_sent && call) sightings_[tid] = {*call, false};
     });
@@ -204,7 +204,7 @@ class Loading {
       if (auto obstacle = check_ptrace(process_)) throw Unavailable{*std::move(obstacle)};
     }
     if (!is_sent) return false;
-    const bool is_loaded = workshop_.await_outcome();
+    const bool is_loaded = loader_.await_outcome();
     stopper.lengthen_pause(Clock::now() - stopped_at);
     if (!is_loaded) sightings_[tid].free_at = Clock::now() + kBusyPause;
     return is_loaded;
@@ -214,7 +214,7 @@ class Loading {
   bool stays_;
   UniqueFd memory_;
   Runtime runtime_;
-  Workshop workshop_;
+  LoaderMapping loader_;
   StackWalker walker_;
   ThreadReader reader_;
   std::map<pid_t, Sighting> sightings_;

@@ -8,7 +8,7 @@
 #include "collectors/code/address_space.h"
 #include "collectors/code/image.h"
 #include "collectors/linux/process.h"
-#include "collectors/region/errand.h"
+#include "collectors/region/load_request.h"
 
 namespace profpack {
 

@@ -8,7 +8,7 @@
 namespace profpack::region {
 
 enum class Tick : std::uint32_t {
-  kDoorbell = 0x62656c6c,
+  kPoll = 0x62656c6c,
   kSample = 0x70726f66,
   kStackWanted = 0x7374636b,  // from an agent: "put your stack in the CPU ring"
 };
@@ -24,7 +24,7 @@ struct TickValue {
 inline bool is_for_probe(const siginfo_t& info) {
   const auto tick = static_cast<Tick>(info.si_value.sival_int);
   return info.si_signo == kSignal && info.si_code == SI_TIMER &&
-         (tick == Tick::kDoorbell || tick == Tick::kSample || tick == Tick::kStackWanted);
+         (tick == Tick::kPoll || tick == Tick::kSample || tick == Tick::kStackWanted);
 }
 
 inline siginfo_t signal_for_probe(Tick tick) {

@@ -45,13 +45,14 @@ bool malloc_is_tcmalloc() {
 
 // The words are: count, bytes, depth, addresses; and so on until a count of 0.
 // They are summed in the counters for allocations, so that a reader never sees half a sum.
-void add_traces(const Visit& visit, const std::uint64_t* words, SiteKind kind, std::uint64_t rate) {
+void add_traces(const RegionGuard& guard, const std::uint64_t* words, SiteKind kind,
+                std::uint64_t rate) {
   for (; words[0] != 0; words += 3 + words[2]) {
     const std::uint64_t count = words[0];
     const std::uint64_t size = words[1] / count;
     FrameBuffer buffer;
     const region::Offset site =
-        site_of(visit, {.kind = kind, .detail = size_class(size), .heap_rate = rate},
+        site_of(guard, {.kind = kind, .detail = size_class(size), .heap_rate = rate},
                 adopt_stack({words + 3, words[2]}, Leaf::kReturnAddress, buffer));
     if (site == 0) continue;
     claim(arena::at<region::Site>(site).first_size, size);
@@ -65,11 +66,11 @@ void add_traces(const Visit& visit, const std::uint64_t* words, SiteKind kind, s
   }
 }
 
-void publish(const Visit& visit, void** traces, SiteKind kind, std::uint64_t rate) {
+void publish(const RegionGuard& guard, void** traces, SiteKind kind, std::uint64_t rate) {
   if (traces == nullptr) return;
-  add_traces(visit, reinterpret_cast<const std::uint64_t*>(traces), kind, rate);
+  add_traces(guard, reinterpret_cast<const std::uint64_t*>(traces), kind, rate);
   delete_array(static_cast<void*>(traces));
-  for (region::Offset offset = load(visit.header().newest_site); offset != 0;) {
+  for (region::Offset offset = load(guard.header().newest_site); offset != 0;) {
     auto& site = arena::at<region::Site>(offset);
     offset = site.older;
     if (site.key.kind != kind) continue;
@@ -112,7 +113,7 @@ void learn_allocator_calls() {
 
 AllocatorState allocator_state() { return state; }
 
-void read_heap(const Visit& visit, region::Engine& engine) {
+void read_heap(const RegionGuard& guard, region::Engine& engine) {
   if (!records_stacks()) return;
   std::uint64_t slack = 0;
   for (const char* property : kSlackProperties) {
@@ -128,12 +129,12 @@ void read_heap(const Visit& visit, region::Engine& engine) {
   void** traces = extension()->ReadStackTraces(&rate);
   store(engine.heap_rate, std::max(rate, 0));
   store(engine.allocator, rate > 0 ? AllocatorState::kSampling : AllocatorState::kSamplingOff);
-  publish(visit, traces, SiteKind::kTcmalloc, std::max(rate, 0));
+  publish(guard, traces, SiteKind::kTcmalloc, std::max(rate, 0));
 }
 
-void read_growth(const Visit& visit) {
+void read_growth(const RegionGuard& guard) {
   if (records_stacks())
-    publish(visit, extension()->ReadHeapGrowthStackTraces(), SiteKind::kGrowth, 0);
+    publish(guard, extension()->ReadHeapGrowthStackTraces(), SiteKind::kGrowth, 0);
 }
 
 }  // namespace profpack::probe::engine

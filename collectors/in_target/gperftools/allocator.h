@@ -15,7 +15,7 @@ void learn_allocator_calls();
 region::AllocatorState allocator_state();
 
 // On the engine's thread only. Each replaces the figures of its previous call.
-void read_heap(const Visit& visit, region::Engine& engine);
-void read_growth(const Visit& visit);
+void read_heap(const RegionGuard& guard, region::Engine& engine);
+void read_growth(const RegionGuard& guard);
 
 }  // namespace profpack::probe::engine

@@ -120,10 +120,10 @@ void find_locking_code() {
 
 // Where the probe's unwinder, which checks each read, gets to the first frame, gperftools' follows
 // the same tables. Elsewhere it would guess, or fault.
-bool is_safe_to_unwind(const Visit& visit, const void* context) {
+bool is_safe_to_unwind(const RegionGuard& guard, const void* context) {
   FrameBuffer buffer;
   const Backtrace trace =
-      trace_interrupted(visit, *static_cast<const ucontext_t*>(context), buffer);
+      trace_interrupted(guard, *static_cast<const ucontext_t*>(context), buffer);
   return trace.end == region::StackEnd::kRooted &&
          std::ranges::none_of(trace.frames, [](region::Frame frame) {
            return std::ranges::any_of(profiler.locking_code, [&](unwind::AddressRange range) {
@@ -200,8 +200,8 @@ std::optional<State> run_profiler(bool is_wanted) {
   return is_wanted ? state : State::kIdle;
 }
 
-bool take_tick(const Visit& visit, siginfo_t* info, void* context, std::uint64_t periods) {
-  if (!own_profile_is_open() || periods > kMostPeriods || !is_safe_to_unwind(visit, context) ||
+bool take_tick(const RegionGuard& guard, siginfo_t* info, void* context, std::uint64_t periods) {
+  if (!own_profile_is_open() || periods > kMostPeriods || !is_safe_to_unwind(guard, context) ||
       !try_lock_profiler()) {
     return false;
   }

@@ -29,7 +29,7 @@ region::ProfilerState resting_profiler_state();
 std::optional<region::ProfilerState> run_profiler(bool is_wanted);
 
 // In the timers' handler. False if gperftools is not running, or cannot safely unwind from here.
-bool take_tick(const Visit& visit, siginfo_t* info, void* context, std::uint64_t periods);
+bool take_tick(const RegionGuard& guard, siginfo_t* info, void* context, std::uint64_t periods);
 
 // In a forked child: a running profile is the parent's, and has only to be stopped.
 void disown_profile();

@@ -42,18 +42,18 @@ void do_if_asked(region::EngineJob& job, auto work) {
   store(job.done, asked);
 }
 
-void do_round(const Visit& visit, Engine& engine, Command now) {
+void do_round(const RegionGuard& guard, Engine& engine, Command now) {
   const bool wants_cpu = now == Command::kNone && monotonic_ns() < load(engine.cpu_deadline_ns);
   const std::uint32_t flush = load(engine.flush.asked);
   const bool was_running = load(engine.profiler) == region::ProfilerState::kRunning;
   if (const auto state = run_profiler(wants_cpu)) {
-    if (was_running || *state == region::ProfilerState::kRunning) follow_timer_request(visit);
+    if (was_running || *state == region::ProfilerState::kRunning) follow_timer_request(guard);
     store(engine.profiler, *state);
     store(engine.flush.done, flush);
   }
 
-  const auto heap = [&] { read_heap(visit, engine); };
-  const auto growth = [&] { read_growth(visit); };
+  const auto heap = [&] { read_heap(guard, engine); };
+  const auto growth = [&] { read_growth(guard); };
   if (now == Command::kFinish) {
     heap();
     growth();
@@ -65,17 +65,17 @@ void do_round(const Visit& visit, Engine& engine, Command now) {
 }
 
 void* serve(void* /*argument*/) {
-  const Visit visit;
+  const RegionGuard guard;
   Engine& engine = *process.engine;
   store(engine.tid, static_cast<pid_t>(direct_call(SYS_gettid)));
   direct_call(SYS_prctl, PR_SET_NAME, "profpack-engine");
   this_thread.heap_countdown = UINT64_MAX;  // what it allocates is not the program's
-  learn_thread_root(visit);
+  learn_thread_root(guard);
   for (;;) {
     const std::uint32_t doorbell = load(engine.doorbell);
     const Command now = load(command);
     store(engine.busy_since_ns, monotonic_ns());
-    do_round(visit, engine, now);
+    do_round(guard, engine, now);
     store(engine.busy_since_ns, 0);
     if (now != Command::kNone) return nullptr;
     const bool is_profiling = load(engine.profiler) == region::ProfilerState::kRunning;
@@ -102,8 +102,8 @@ void start_thread(Engine& engine) {
 }
 
 // False if there was no thread to end, or if it hangs.
-bool end_thread(const Visit& visit, Command how) {
-  if (!load(process.has_engine_thread) || is_vfork_child(visit) ||
+bool end_thread(const RegionGuard& guard, Command how) {
+  if (!load(process.has_engine_thread) || is_vfork_child(guard) ||
       !std::atomic_ref{process.has_engine_thread}.exchange(false)) {
     return false;
   }
@@ -114,20 +114,20 @@ bool end_thread(const Visit& visit, Command how) {
   // A join would return while the kernel still counts the thread.
   return wait_briefly([&] {
     const pid_t tid = load(engine.tid);
-    return tid != 0 && direct_call(SYS_tgkill, visit.header().pid, tid, 0) != 0;
+    return tid != 0 && direct_call(SYS_tgkill, guard.header().pid, tid, 0) != 0;
   });
 }
 
-void open_engine(const Visit& visit) {
+void open_engine(const RegionGuard& guard) {
   const region::Offset offset =
-      arena::allocate(visit, sizeof(Engine) + sizeof(region::AllocatorReport));
+      arena::allocate(guard, sizeof(Engine) + sizeof(region::AllocatorReport));
   if (offset == 0) return;
   Engine& engine = *(process.engine = &arena::at<Engine>(offset));
   engine.allocator = allocator_state();
   engine.profiler = resting_profiler_state();
   engine.state = EngineState::kSandboxed;
   if (!load(has_filter)) start_thread(engine);
-  store(visit.header().engine, offset);
+  store(guard.header().engine, offset);
 }
 
 // The child must not inherit one of the profiler's locks from a thread that it does not have.
@@ -140,7 +140,7 @@ void after_fork() {
 void after_fork_in_child() {
   after_fork();
   disown_profile();
-  if (const Visit visit; visit) open_engine(visit);
+  if (const RegionGuard guard; guard) open_engine(guard);
 }
 
 }  // namespace
@@ -154,42 +154,42 @@ void prepare(const Settings& settings, char** argv, char** environment) {
 
 bool start() {
   if (!is_wanted) return false;
-  const Visit visit;
-  if (!visit) return false;
+  const RegionGuard guard;
+  if (!guard) return false;
   has_filter |= !may_call(kAllCalls);
   learn_allocator_calls();
   learn_profiler();
-  learn_main_root(visit);
+  learn_main_root(guard);
   call_when_last_thread_ends(finish);
   offer_ticks_to(take_tick);
   // Registered after tcmalloc's, these run while it can allocate.
   call_libc<"__register_atfork">(&before_fork, &after_fork, &after_fork_in_child, nullptr);
-  open_engine(visit);
+  open_engine(guard);
   return true;
 }
 
 void finish() {
-  if (const Visit visit; visit) end_thread(visit, Command::kFinish);
+  if (const RegionGuard guard; guard) end_thread(guard, Command::kFinish);
 }
 
 bool pause() {
-  const Visit visit;
-  return visit && is_only_thread() && end_thread(visit, Command::kLeave);
+  const RegionGuard guard;
+  return guard && is_only_thread() && end_thread(guard, Command::kLeave);
 }
 
 void resume() {
-  const Visit keeps_errno;
+  const RegionGuard keeps_errno;
   start_thread(*process.engine);
 }
 
 void leave_sandbox() {
   if (!is_wanted) return;
   mark_engine_off_for_next_image();
-  const Visit visit;
-  if (load(has_filter) || is_vfork_child(visit)) return;
+  const RegionGuard guard;
+  if (load(has_filter) || is_vfork_child(guard)) return;
   store(has_filter, true);
-  if (!visit || process.engine == nullptr) return;
-  end_thread(visit, Command::kLeave);
+  if (!guard || process.engine == nullptr) return;
+  end_thread(guard, Command::kLeave);
   store(process.engine->state, EngineState::kSandboxed);
 }
 

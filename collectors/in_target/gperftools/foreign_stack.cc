@@ -26,10 +26,10 @@ int note_module(dl_phdr_info* module, std::size_t /*size*/, void* /*argument*/) 
   return 0;
 }
 
-std::uint64_t own_root(const Visit& visit) {
+std::uint64_t own_root(const RegionGuard& guard) {
   FrameBuffer buffer;
   Backtrace trace{};
-  on_side_stack([&] { trace = trace_caller(visit, buffer); });
+  on_side_stack([&] { trace = trace_caller(guard, buffer); });
   return !trace.frames.empty() && trace.end == region::StackEnd::kRooted
              ? trace.frames.back().address()
              : 0;
@@ -37,19 +37,19 @@ std::uint64_t own_root(const Visit& visit) {
 
 }  // namespace
 
-void learn_main_root(const Visit& visit) {
-  main_root = own_root(visit);
+void learn_main_root(const RegionGuard& guard) {
+  main_root = own_root(guard);
   dl_iterate_phdr(note_module, nullptr);
 }
 
-void learn_thread_root(const Visit& visit) {
+void learn_thread_root(const RegionGuard& guard) {
   constexpr std::uint64_t kBytesBelow = 65'536;
   this_thread.stack = {address_of(__builtin_frame_address(0)) - kBytesBelow,
                        libc::thread_stack_top()};
-  store(thread_root, own_root(visit));
+  store(thread_root, own_root(guard));
   LoadedModule module;
   for (const std::uint64_t code : std::span{lasting_code}.first(lasting_count)) {
-    find_module(visit, code, module);
+    find_module(guard, code, module);
   }
 }
 

@@ -10,8 +10,8 @@ namespace profpack::probe::engine {
 
 // Each notes the first frame of the calling thread. The first also lists the loaded modules, and
 // the second records them in the region, so that their frames have names after the process's end.
-void learn_main_root(const Visit& visit);
-void learn_thread_root(const Visit& visit);
+void learn_main_root(const RegionGuard& guard);
+void learn_thread_root(const RegionGuard& guard);
 
 enum class Leaf : std::uint8_t { kReturnAddress, kInstruction };
 

@@ -38,9 +38,9 @@ Words without_handler(Words stack) {
 }
 
 void pass_on(std::uint64_t count, Words stack) {
-  const Visit visit;
-  if (!visit || load(is_discarding)) return;
-  append_to_ring<region::CpuSample>(visit, [&](region::CpuSample& sample) {
+  const RegionGuard guard;
+  if (!guard || load(is_discarding)) return;
+  append_to_ring<region::CpuSample>(guard, [&](region::CpuSample& sample) {
     const Backtrace trace = adopt_stack(without_handler(stack), Leaf::kInstruction, sample.frames);
     sample.cpu_ns = count * load(process.timer_period_ns);
     sample.tid = 0;

@@ -22,7 +22,7 @@ namespace {
 
 // Runs before libc's own constructor, so `environ` is not set yet. Only glibc passes arguments.
 [[gnu::constructor]] void start(int /*argc*/, char** argv, char** environment) {
-  const Visit keeps_errno;
+  const RegionGuard keeps_errno;
   if (!libc::is_supported()) return withdraw_needless_hooks();
   // A probe that was loaded later must not read the environment, which other threads may change.
   const bool is_preloaded = !is_behind_libc();
@@ -86,14 +86,14 @@ const char* profpack_probe_attach(const region::Rates* rates, const region::Inje
 
 // Sets the rates if `next` is given, and reads them. False in a process that has no region.
 PROFPACK_HOOK bool profpack_probe_rates(const region::Rates* next, region::Rates* now) {
-  const Visit visit;
-  if (!visit) return false;
+  const RegionGuard guard;
+  if (!guard) return false;
   if (next != nullptr) {
-    visit.header().control.set_rates(*next);
+    guard.header().control.set_rates(*next);
     // The caller looks at the rate with its next allocation, and other threads at a checkpoint.
     this_thread.heap_after_countdown += std::exchange(this_thread.heap_countdown, 0);
   }
-  *now = visit.rates();
+  *now = guard.rates();
   return true;
 }
 

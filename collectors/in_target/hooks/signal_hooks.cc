@@ -52,7 +52,7 @@ sighandler_t set_handler(int signal, sighandler_t handler) {
 
 int profpack::probe::set_signal_stack(const stack_t* stack, stack_t* previous) {
   // A vfork child's change is its own, and must not reach the state that it shares.
-  const bool is_own = stack == nullptr || !is_vfork_child(Visit{});
+  const bool is_own = stack == nullptr || !is_vfork_child(RegionGuard{});
   if (const auto error = is_own ? imitate_sigaltstack(stack, previous) : std::nullopt) {
     if (*error != 0) errno = *error;
     return *error != 0 ? -1 : 0;
@@ -104,7 +104,7 @@ PROFPACK_HOOK int sigaltstack(const stack_t* stack, stack_t* previous) noexcept 
 // A parent that traces its own child may count on seeing no signal but those that it expects.
 PROFPACK_HOOK long hook_ptrace(int request, long a, long b, long c) asm("ptrace");
 long hook_ptrace(int request, long a, long b, long c) {
-  if (request == PTRACE_TRACEME && !is_vfork_child(Visit{})) end_thread_timers();
+  if (request == PTRACE_TRACEME && !is_vfork_child(RegionGuard{})) end_thread_timers();
   return call_next<"ptrace", long>(request, a, b, c);
 }
 

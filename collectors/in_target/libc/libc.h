@@ -12,6 +12,7 @@
 #include <sys/auxv.h>
 #include <sys/single_threaded.h>
 
+#include <atomic>
 #include <cstdint>
 
 #include "collectors/unwind/eh_frame.h"
@@ -105,7 +106,9 @@ inline unsigned recursion_depth(const pthread_mutex_t& held) { return held.__dat
 // Takes a free mutex of the default kind just as libc would, which costs less than calling libc.
 inline bool take_plain_mutex(pthread_mutex_t* mutex, int owner) {
   auto& fields = mutex->__data;
-  if (!is_plain(mutex) || !__sync_bool_compare_and_swap(&fields.__lock, 0, 1)) return false;
+  int unlocked = 0;
+  if (!is_plain(mutex) || !std::atomic_ref{fields.__lock}.compare_exchange_strong(unlocked, 1))
+    return false;
   fields.__owner = owner;
   ++fields.__nusers;
   return true;

@@ -11,12 +11,12 @@
 
 #include "collectors/in_target/libc/libc.h"
 #include "collectors/region/direct_call.h"
-#include "collectors/region/errand.h"
+#include "collectors/region/load_request.h"
 
 namespace profpack::loader {
 
 // The linker script places these.
-extern "C" [[gnu::visibility("hidden")]] Errand errand;
+extern "C" [[gnu::visibility("hidden")]] LoadRequest request;
 extern "C" [[gnu::visibility("hidden")]] const char probe_file;
 
 namespace {
@@ -56,21 +56,21 @@ class Path {
 };
 
 void note_first_error(const char* text) {
-  if (text != nullptr && errand.error[0] == '\0') {
-    copy(text, errand.error.begin(), errand.error.end());
+  if (text != nullptr && request.error[0] == '\0') {
+    copy(text, request.error.begin(), request.error.end());
   }
 }
 
 link_map* open_library(const char* path) {
-  void* handle = errand.libc.dlopen(path, RTLD_NOW);
-  if (handle == nullptr) note_first_error(errand.libc.dlerror());
+  void* handle = request.libc.dlopen(path, RTLD_NOW);
+  if (handle == nullptr) note_first_error(request.libc.dlerror());
   return static_cast<link_map*>(handle);
 }
 
 link_map* fill_and_open(long fd, const Path& path) {
-  const long written = direct_call(SYS_write, fd, &probe_file, errand.probe_bytes);
+  const long written = direct_call(SYS_write, fd, &probe_file, request.probe_bytes);
   link_map* probe =
-      std::cmp_equal(written, errand.probe_bytes) ? open_library(path.text()) : nullptr;
+      std::cmp_equal(written, request.probe_bytes) ? open_library(path.text()) : nullptr;
   direct_call(SYS_close, fd);
   return probe;
 }
@@ -90,7 +90,7 @@ link_map* load_from_memory() {
 link_map* load_from_copy_in(const char* parent) {
   Path folder;
   Path file;
-  folder << parent << errand.folder_name.data();
+  folder << parent << request.folder_name.data();
   file << folder.text() << "/" << region::kProbeLibrary;
   if (direct_call(SYS_mkdir, folder.text(), 0700) != 0) return nullptr;
   const long fd =
@@ -102,9 +102,9 @@ link_map* load_from_copy_in(const char* parent) {
 }
 
 void* load() {
-  void* probe = errand.libc.dlopen(region::kProbeLibrary, RTLD_NOW | RTLD_NOLOAD);
-  if (probe == nullptr && errand.installed_probe[0] != '\0') {
-    probe = open_library(errand.installed_probe.data());
+  void* probe = request.libc.dlopen(region::kProbeLibrary, RTLD_NOW | RTLD_NOLOAD);
+  if (probe == nullptr && request.installed_probe[0] != '\0') {
+    probe = open_library(request.installed_probe.data());
   }
   if (probe == nullptr) probe = load_from_memory();
   if (probe == nullptr) probe = load_from_copy_in("/tmp/");
@@ -117,24 +117,24 @@ void* load() {
 void hold_fork_back() {
   const timespec pause{0, 50'000};
   for (;;) {
-    const std::int64_t until = __atomic_load_n(&errand.forks_wait_until_ns, __ATOMIC_ACQUIRE);
+    const std::int64_t until = __atomic_load_n(&request.forks_wait_until_ns, __ATOMIC_ACQUIRE);
     if (until == 0 || now_ns() >= until) return;
     direct_call(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &pause);
   }
 }
 
 Outcome load_and_attach() {
-  errand.forks_wait_until_ns = now_ns() + kLongestForkWaitNs;
-  errand.libc.register_atfork(hold_fork_back, nullptr, nullptr, nullptr);
+  request.forks_wait_until_ns = now_ns() + kLongestForkWaitNs;
+  request.libc.register_atfork(hold_fork_back, nullptr, nullptr, nullptr);
   void* probe = load();
-  __atomic_store_n(&errand.forks_wait_until_ns, 0, __ATOMIC_RELEASE);
+  __atomic_store_n(&request.forks_wait_until_ns, 0, __ATOMIC_RELEASE);
   if (probe == nullptr) return Outcome::kFailed;
 
-  errand.error[0] = '\0';
+  request.error[0] = '\0';
   auto* attach =
-      reinterpret_cast<region::Attach*>(errand.libc.dlsym(probe, region::kAttachFunction));
+      reinterpret_cast<region::Attach*>(request.libc.dlsym(probe, region::kAttachFunction));
   const char* error =
-      attach != nullptr ? attach(&errand.rates, &errand.lease) : "it has an older probe already";
+      attach != nullptr ? attach(&request.rates, &request.lease) : "it has an older probe already";
   note_first_error(error);
   return error == nullptr ? Outcome::kAttached : Outcome::kFailed;
 }
@@ -142,26 +142,26 @@ Outcome load_and_attach() {
 // Its holder may be waiting for a lock that this thread has, so the wait is short. It spins, since
 // a sleeper would never win against a thread that loads in a loop.
 bool take(pthread_mutex_t& lock, std::int64_t until_ns) {
-  for (int tries = 1; errand.libc.try_lock(&lock) != 0; ++tries) {
+  for (int tries = 1; request.libc.try_lock(&lock) != 0; ++tries) {
     if (tries % 256 != 0) continue;
     if (now_ns() >= until_ns) return false;
   }
   if (libc::recursion_depth(lock) == 1) return true;
-  errand.libc.unlock(&lock);  // this thread was inside the loader after all
+  request.libc.unlock(&lock);  // this thread was inside the loader after all
   return false;
 }
 
 // The other two locks are only tried: an allocator may want the list while it holds its own lock.
 bool lock_loader() {
-  pthread_mutex_t* locks = errand.libc.loader_locks;
+  pthread_mutex_t* locks = request.libc.loader_locks;
   const std::int64_t until_ns = now_ns() + kLockPatienceNs;
   if (!take(locks[0], until_ns)) return false;
   for (int other = 1; other <= 2; ++other) {
     if (!take(locks[other], until_ns)) {
-      errand.libc.unlock(&locks[0]);
+      request.libc.unlock(&locks[0]);
       return false;
     }
-    errand.libc.unlock(&locks[other]);
+    request.libc.unlock(&locks[other]);
   }
   return true;
 }
@@ -176,19 +176,19 @@ void end_wait_for_pending_signals() {
   constexpr int kSyscallBytes = 2;
   std::uint64_t pending = 0;
   direct_call(SYS_rt_sigpending, &pending, sizeof pending);
-  for (pending &= errand.waking_signals; pending != 0; pending &= pending - 1) {
-    if (errand.obeys_sa_restart && restarts_calls(__builtin_ctzll(pending) + 1)) continue;
-    errand.saved->uc_mcontext.gregs[REG_RAX] = -EINTR;
-    errand.saved->uc_mcontext.gregs[REG_RIP] += kSyscallBytes;
+  for (pending &= request.waking_signals; pending != 0; pending &= pending - 1) {
+    if (request.obeys_sa_restart && restarts_calls(__builtin_ctzll(pending) + 1)) continue;
+    request.saved->uc_mcontext.gregs[REG_RAX] = -EINTR;
+    request.saved->uc_mcontext.gregs[REG_RIP] += kSyscallBytes;
     return;
   }
 }
 
 }  // namespace
 
-// Returns how much of the workshop must stay: the handler for forks can never be taken back.
-extern "C" std::uint64_t run_errand() {
-  const Libc& libc = errand.libc;
+// Returns how much of the mapping must stay: the handler for forks can never be taken back.
+extern "C" std::uint64_t run_loader() {
+  const Libc& libc = request.libc;
   int& error_number = *libc.errno_location();
   const int saved_errno = error_number;
   void* unknown = nullptr;
@@ -208,18 +208,18 @@ extern "C" std::uint64_t run_errand() {
   }
   error_number = saved_errno;
   end_wait_for_pending_signals();
-  __atomic_store(&errand.outcome, &outcome, __ATOMIC_RELEASE);
+  __atomic_store(&request.outcome, &outcome, __ATOMIC_RELEASE);
   return outcome == Outcome::kUnderWay ? 0 : kProbeOffset;
 }
 
-// Takes the workshop's size in r12, and in r13 the address of a `syscall; ret` outside it. The
+// Takes the mapping's size in r12, and in r13 the address of a `syscall; ret` outside it. The
 // return address on the thread's own stack leads to the sigreturn that restores it.
-static_assert(SYS_mprotect == 10 && SYS_munmap == 11 && kErrandOffset == 4096);
+static_assert(SYS_mprotect == 10 && SYS_munmap == 11 && kRequestOffset == 4096);
 asm(R"(
   .section .entry, "ax"
   .globl entry
 entry:
-  lea errand(%rip), %rdi
+  lea request(%rip), %rdi
   lea -4096(%r12), %rsi
   mov $3, %edx             # to read and write
   mov $10, %eax
@@ -233,7 +233,7 @@ entry:
   push $0x1f80
   ldmxcsr (%rsp)
   pop %rax
-  call run_errand
+  call run_loader
   mov %rax, %rbp
   mov %rbx, %rsp
 1:

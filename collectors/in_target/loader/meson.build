@@ -4,6 +4,6 @@ loader_code = custom_target(
   command: [find_program('embed'), meson.project_source_root(), cpp.cmd_array(),
             get_option('werror') ? ['-Werror'] : []],
   depend_files: ['loader.cc', 'loader.ld', '../libc/libc.h', '../../region/direct_call.h',
-                 '../../region/errand.h', '../../region/region_layout.h'],
+                 '../../region/load_request.h', '../../region/region_layout.h'],
   capture: true,
 )

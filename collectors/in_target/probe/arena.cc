@@ -221,9 +221,9 @@ void map_ahead() {
   }
 }
 
-Offset allocate(const Visit& visit, std::uint32_t bytes) {
+Offset allocate(const RegionGuard& guard, std::uint32_t bytes) {
   bytes = aligned(bytes);
-  Offset& used = visit.header().used;
+  Offset& used = guard.header().used;
   for (Offset before = load(used);;) {
     const std::uint32_t chunk = (before + bytes - 1) / kChunkBytes;
     const Offset start = std::max(before, chunk * kChunkBytes);

@@ -36,7 +36,7 @@ const region::Header* latest_header();
 void map_ahead();
 
 // Zeroed bytes, or 0 when the region is full. Signal-safe. Rarely, it maps another chunk.
-region::Offset allocate(const Visit& visit, std::uint32_t bytes);
+region::Offset allocate(const RegionGuard& guard, std::uint32_t bytes);
 
 // The same from the reserve, which is kept for counting what is lost.
 region::Offset allocate_from_reserve(std::uint32_t bytes);

@@ -34,7 +34,7 @@ MemoryView known_stack(std::uint64_t sp, std::uint64_t bytes_below) {
 
 class Walker {
  public:
-  Walker(const Visit& visit, Registers& registers) : visit_(visit), registers_(registers) {}
+  Walker(const RegionGuard& guard, Registers& registers) : visit_(guard), registers_(registers) {}
 
   // The probe's own frames are trusted, so this works on any stack.
   bool leave_probe() {
@@ -136,7 +136,7 @@ class Walker {
     return unwind::step(*row, module_.tables, stack, registers_);
   }
 
-  const Visit& visit_;
+  const RegionGuard& visit_;
   Registers& registers_;
   LoadedModule module_;
   Step last_step_ = Step::kToInterrupted;
@@ -162,20 +162,21 @@ unwind::AddressRange own_stack(std::uint64_t sp) {
   return known;
 }
 
-Backtrace trace_caller(const Visit& visit, FrameBuffer& buffer) {
+Backtrace trace_caller(const RegionGuard& guard, FrameBuffer& buffer) {
   Registers registers = registers_behind(*this_thread.hook_frame);
-  Walker walker{visit, registers};
+  Walker walker{guard, registers};
   if (!walker.leave_probe()) return {{}, StackEnd::kTruncated};
   return walker.collect(buffer, 0);
 }
 
-Backtrace trace_interrupted(const Visit& visit, const ucontext_t& context, FrameBuffer& buffer) {
+Backtrace trace_interrupted(const RegionGuard& guard, const ucontext_t& context,
+                            FrameBuffer& buffer) {
   // A walk could not get from a side stack to the thread's own, so it starts where the hook left.
   const bool is_in_hook = this_thread.hook_frame != nullptr && this_thread.side_stack != 0 &&
                           range_of(this_thread.side_stack).contains(stack_pointer_in(context));
   Registers registers =
       is_in_hook ? registers_behind(*this_thread.hook_frame) : registers_in(context);
-  return Walker{visit, registers}.collect(buffer, unwind::kRedZoneBytes);
+  return Walker{guard, registers}.collect(buffer, unwind::kRedZoneBytes);
 }
 
 }  // namespace profpack::probe

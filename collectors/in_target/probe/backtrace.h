@@ -27,9 +27,10 @@ void learn_main_stack();
 unwind::AddressRange own_stack(std::uint64_t sp);
 
 // From the caller of the hook. Call it on a side stack.
-Backtrace trace_caller(const Visit& visit, FrameBuffer& buffer);
+Backtrace trace_caller(const RegionGuard& guard, FrameBuffer& buffer);
 
 // From the instruction that a signal interrupted.
-Backtrace trace_interrupted(const Visit& visit, const ucontext_t& context, FrameBuffer& buffer);
+Backtrace trace_interrupted(const RegionGuard& guard, const ucontext_t& context,
+                            FrameBuffer& buffer);
 
 }  // namespace profpack::probe

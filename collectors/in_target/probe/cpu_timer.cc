@@ -21,7 +21,7 @@ using region::Tick;
 constexpr std::uint64_t kSecondNs = 1'000'000'000;
 constexpr std::uint64_t kShortestPeriodNs = 100'000;
 // About as much of a window's user time passes before the samplers start.
-constexpr std::uint64_t kDoorbellPeriodNs = 4'000'000;
+constexpr std::uint64_t kPollPeriodNs = 4'000'000;
 
 // The kernel's numbers for a thread's clocks.
 enum class CpuClock : std::uint8_t { kTickedTime = 4, kUserTime = 5, kAllTime = 6 };
@@ -66,7 +66,7 @@ void stop(std::int32_t& timer, const Permit& permit) {
 
 void stop_both(ThreadTimers& timers, const Permit& permit) {
   store(timers.tid, 0);
-  stop(timers.doorbell, permit);
+  stop(timers.poller, permit);
   stop(timers.sampler, permit);
 }
 
@@ -74,7 +74,7 @@ void start(SideStack thread, Tick tick, CpuClock clock, std::uint64_t period_ns,
            std::uint64_t first_ns) {
   const Permit permit;
   ThreadTimers& timers = process.timers[thread];
-  std::int32_t& timer = tick == Tick::kDoorbell ? timers.doorbell : timers.sampler;
+  std::int32_t& timer = tick == Tick::kPoll ? timers.poller : timers.sampler;
   const pid_t tid = load(timers.tid);
   if (tid == 0 || load(timer) != 0 || load(most_timed) == 0 || !permit.covers(kCallsOfTimers))
     return;
@@ -118,10 +118,10 @@ bool is_before(std::uint64_t& deadline_ns) {
   return false;
 }
 
-void take_sample(const Visit& visit, std::uint64_t cpu_ns, const void* context) {
-  append_to_ring<region::CpuSample>(visit, [&](region::CpuSample& sample) {
+void take_sample(const RegionGuard& guard, std::uint64_t cpu_ns, const void* context) {
+  append_to_ring<region::CpuSample>(guard, [&](region::CpuSample& sample) {
     const Backtrace trace =
-        trace_interrupted(visit, *static_cast<const ucontext_t*>(context), sample.frames);
+        trace_interrupted(guard, *static_cast<const ucontext_t*>(context), sample.frames);
     sample.cpu_ns = cpu_ns;
     sample.tid = this_thread.tid != 0 ? this_thread.tid : own_tid();
     sample.depth = static_cast<std::uint16_t>(trace.frames.size());
@@ -155,8 +155,8 @@ void turn_timers_off(const Permit& permit) {
 }
 
 void begin_thread_timers() {
-  const Visit visit;
-  if (!visit || load(most_timed) == 0 || !take_signal_stack()) return;
+  const RegionGuard guard;
+  if (!guard || load(most_timed) == 0 || !take_signal_stack()) return;
   const SideStack thread = this_thread.side_stack;
   if (thread > load(most_timed)) return give_back_signal_stack();
 
@@ -167,7 +167,7 @@ void begin_thread_timers() {
   for (SideStack highest = load(process.highest_timed);
        highest < thread && !replace(process.highest_timed, highest, thread);) {
   }
-  start(thread, Tick::kDoorbell, CpuClock::kUserTime, kDoorbellPeriodNs, kDoorbellPeriodNs);
+  start(thread, Tick::kPoll, CpuClock::kUserTime, kPollPeriodNs, kPollPeriodNs);
   start_sampler(thread);
 }
 
@@ -179,15 +179,15 @@ void end_thread_timers() {
 
 void offer_ticks_to(TickConsumer* consumer) { store(tick_consumer, consumer); }
 
-void follow_timer_request(const Visit& visit) {
-  region::TimerRequest& request = visit.header().control.timer;
+void follow_timer_request(const RegionGuard& guard) {
+  region::TimerRequest& request = guard.header().control.timer;
   if (!is_before(request.deadline_ns)) {
     if (load(process.timer_period_ns) == 0) return;
     store(process.timer_period_ns, 0);
     store(request.armed, 0);
     return stop_samplers();
   }
-  if (load(request.armed) != 0 || !ensure_ring<region::CpuSample>(visit) ||
+  if (load(request.armed) != 0 || !ensure_ring<region::CpuSample>(guard) ||
       !claim(request.armed, 1)) {
     return;
   }
@@ -208,9 +208,9 @@ void on_timer_signal(siginfo_t& info, void* context) {
       (thread >= process.timers.size() || load(process.timers[thread].owner) != &this_thread)) {
     return;
   }
-  const Visit visit;
-  if (!visit) return;
-  if (tick == Tick::kStackWanted) return take_sample(visit, 0, context);
+  const RegionGuard guard;
+  if (!guard) return;
+  if (tick == Tick::kStackWanted) return take_sample(guard, 0, context);
 
   // If the program has set a signal stack by an inline system call, this tick is on that.
   ThreadTimers& timers = process.timers[thread];
@@ -218,10 +218,10 @@ void on_timer_signal(siginfo_t& info, void* context) {
     return stop_both(timers, Permit{});
   }
 
-  follow_timer_request(visit);
-  if (is_before(visit.header().control.timer.stacks_deadline_ns)) take_sample(visit, 0, context);
+  follow_timer_request(guard);
+  if (is_before(guard.header().control.timer.stacks_deadline_ns)) take_sample(guard, 0, context);
   const std::uint64_t period = load(process.timer_period_ns);
-  if (tick == Tick::kDoorbell) {
+  if (tick == Tick::kPoll) {
     start_sampler(thread);  // if the thread was born just as the others got theirs
   } else if (period == 0) {
     stop(timers.sampler, Permit{});
@@ -229,9 +229,9 @@ void on_timer_signal(siginfo_t& info, void* context) {
     // The kernel checks CPU clocks once a tick, so one signal may stand for several periods.
     const std::uint64_t periods = std::uint64_t{1} + info.si_overrun;
     TickConsumer* consumer = load(tick_consumer);
-    if (consumer != nullptr && consumer(visit, &info, context, periods)) return;
+    if (consumer != nullptr && consumer(guard, &info, context, periods)) return;
     const bool is_ticked = load(process.samples_user_time_only);
-    take_sample(visit, is_ticked ? scaled_to_exact_time(periods * period) : periods * period,
+    take_sample(guard, is_ticked ? scaled_to_exact_time(periods * period) : periods * period,
                 context);
   }
 }

@@ -31,11 +31,11 @@ void on_timer_signal(siginfo_t& info, void* context);
 
 // Gives another profiler the first chance at each sampler tick. It returns true if it took the
 // tick.
-using TickConsumer = bool(const Visit& visit, siginfo_t* info, void* context,
+using TickConsumer = bool(const RegionGuard& guard, siginfo_t* info, void* context,
                           std::uint64_t periods);
 void offer_ticks_to(TickConsumer* consumer);
 
 // Starts or stops the samplers as the agent's request says.
-void follow_timer_request(const Visit& visit);
+void follow_timer_request(const RegionGuard& guard);
 
 }  // namespace profpack::probe

@@ -37,9 +37,9 @@ std::uint64_t draw_distance(std::uint64_t rate) {
 
 // Only allocators that are known to bear the question are asked: another's malloc_usable_size may
 // be a stub that aborts. tcmalloc's allocates, but its nallocx, like jemalloc's, only computes.
-std::size_t usable_size(const Visit& visit, void* block, std::size_t size, void* allocator) {
+std::size_t usable_size(const RegionGuard& guard, void* block, std::size_t size, void* allocator) {
   // libc's reallocarray hands out the blocks of a program that has its own realloc.
-  if (size == 0 || this_thread.visits > 1 || visit.has_flag(region::kAllocatorBypassed)) {
+  if (size == 0 || this_thread.guard_depth > 1 || guard.has_flag(region::kAllocatorBypassed)) {
     return size;
   }
   if (in_same_module(allocator, load(cached_definition<"nallocx", find_next_definition>))) {
@@ -51,38 +51,39 @@ std::size_t usable_size(const Visit& visit, void* block, std::size_t size, void*
   return size;
 }
 
-std::uint32_t rounding_of(const Visit& visit, void* block, std::size_t size, void* allocator) {
-  const std::size_t usable = usable_size(visit, block, size, allocator);
+std::uint32_t rounding_of(const RegionGuard& guard, void* block, std::size_t size,
+                          void* allocator) {
+  const std::size_t usable = usable_size(guard, block, size, allocator);
   return static_cast<std::uint32_t>(
       std::min<std::size_t>(std::max(usable, size) - size, UINT32_MAX));
 }
 
 void record(void* block, std::size_t size, void* allocator) {
-  const Visit visit;
-  if (!visit) return;
-  const region::Offset site = site_of_caller(visit, {.kind = region::SiteKind::kHeap,
+  const RegionGuard guard;
+  if (!guard) return;
+  const region::Offset site = site_of_caller(guard, {.kind = region::SiteKind::kHeap,
                                                      .detail = size_class(size),
                                                      .heap_rate = this_thread.heap_rate});
   if (site == 0) {
-    add(visit.header().untracked_blocks, 1);
+    add(guard.header().untracked_blocks, 1);
     return;
   }
-  const SampledBlock sample{size, rounding_of(visit, block, size, allocator), site};
+  const SampledBlock sample{size, rounding_of(guard, block, size, allocator), site};
   claim(arena::at<region::Site>(site).first_size, size);
   auto& counters = counters_of(site);
   add(counters[region::kAllocated], 1);
   add(counters[region::kAllocatedBytes], size);
   add(counters[region::kAllocatedRounding], sample.rounding);
-  add_live_block(visit, block, sample);
+  add_live_block(guard, block, sample);
 }
 
 // Moves the thread's countdown on by one block.
 [[gnu::noinline]] bool is_sampled(std::size_t size) {
-  const Visit visit;
+  const RegionGuard guard;
   ThreadState& thread = this_thread;
   ++thread.heap_checkpoints;
   const std::uint64_t rate =
-      visit ? std::min(load(visit.rates().heap_bytes), region::kMaxRates.heap_bytes) : 0;
+      guard ? std::min(load(guard.rates().heap_bytes), region::kMaxRates.heap_bytes) : 0;
 
   // The distribution has no memory, so drawing afresh for a new rate adds no bias.
   std::uint64_t distance = thread.heap_countdown + thread.heap_after_countdown;
@@ -118,14 +119,14 @@ std::optional<SampledBlock> forget_sampled(void* block) {
   std::optional<SampledBlock> sample;
   if (!is_live_block(block)) return sample;
   on_side_stack([&] {
-    if (const Visit visit; visit) sample = remove_live_block(visit, block);
+    if (const RegionGuard guard; guard) sample = remove_live_block(guard, block);
   });
   return sample;
 }
 
 void restore_sampled(void* block, const SampledBlock& sample) {
   record_on_side_stack([&] {
-    if (const Visit visit; visit) add_live_block(visit, block, sample);
+    if (const RegionGuard guard; guard) add_live_block(guard, block, sample);
   });
 }
 

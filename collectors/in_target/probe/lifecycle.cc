@@ -108,7 +108,7 @@ void restart_in_child() {
   const region::Header* parent = arena::latest_header();
   if (parent == nullptr || load(parent->magic) == 0) return;
   // A fork from a signal handler may return into a hook that is using the parent's region.
-  if (this_thread.visits != 0) return arena::replace_with_scratch();
+  if (this_thread.guard_depth != 0) return arena::replace_with_scratch();
   release_side_stacks_of_other_threads();
   on_side_stack([=] { reopen_region(*parent); });
   begin_thread_timers();

@@ -34,10 +34,10 @@ Node* node_of(std::uint64_t address) {
   return find_node(address, [&](Node& node) { return load(node.address) == address; });
 }
 
-Node* claim_node(const Visit& visit, std::uint64_t address) {
+Node* claim_node(const RegionGuard& guard, std::uint64_t address) {
   Node* reused = find_node(address, [&](Node& node) { return claim(node.address, address); });
   if (reused != nullptr) return reused;
-  const Offset offset = arena::allocate(visit, sizeof(Node));
+  const Offset offset = arena::allocate(guard, sizeof(Node));
   if (offset == 0) return nullptr;
   auto& node = arena::at<Node>(offset);
   node.address = address;
@@ -62,23 +62,23 @@ void count(std::uint64_t address, const SampledBlock& sample, int change) {
 }  // namespace
 
 bool is_live_block(const void* block) {
-  const Visit visit;
-  return visit && node_of(address_of(block)) != nullptr;
+  const RegionGuard guard;
+  return guard && node_of(address_of(block)) != nullptr;
 }
 
-void add_live_block(const Visit& visit, const void* block, const SampledBlock& sample) {
-  if (may_be_sampled(block) && remove_live_block(visit, block)) visit.set_flag(region::kMissedFree);
+void add_live_block(const RegionGuard& guard, const void* block, const SampledBlock& sample) {
+  if (may_be_sampled(block) && remove_live_block(guard, block)) guard.set_flag(region::kMissedFree);
 
-  Node* node = claim_node(visit, address_of(block));
+  Node* node = claim_node(guard, address_of(block));
   if (node == nullptr) {
-    add(visit.header().untracked_blocks, 1);  // its free would be missed: never show a false leak
+    add(guard.header().untracked_blocks, 1);  // its free would be missed: never show a false leak
     return;
   }
   node->sample = sample;
   count(address_of(block), sample, 1);
 }
 
-std::optional<SampledBlock> remove_live_block(const Visit& /*visit*/, const void* block) {
+std::optional<SampledBlock> remove_live_block(const RegionGuard& /*guard*/, const void* block) {
   const std::uint64_t address = address_of(block);
   Node* found = node_of(address);
   if (found == nullptr) return std::nullopt;

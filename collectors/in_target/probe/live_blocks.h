@@ -33,8 +33,8 @@ inline bool may_be_sampled(const void* block) {
 bool is_live_block(const void* block);
 
 // Counts the block as live at its site, until it is removed.
-void add_live_block(const Visit& visit, const void* block, const SampledBlock& sample);
+void add_live_block(const RegionGuard& guard, const void* block, const SampledBlock& sample);
 
-std::optional<SampledBlock> remove_live_block(const Visit& visit, const void* block);
+std::optional<SampledBlock> remove_live_block(const RegionGuard& guard, const void* block);
 
 }  // namespace profpack::probe

@@ -101,11 +101,12 @@ std::uint64_t mix_bytes(std::uint64_t hash, std::span<const std::byte> bytes) {
   return region::mix(hash, word);
 }
 
-region::Offset write_record(const Visit& visit, const Loaded& loaded, const Elf64_Phdr& code) {
+region::Offset write_record(const RegionGuard& guard, const Loaded& loaded,
+                            const Elf64_Phdr& code) {
   const std::string_view path = loaded.path();
   const auto build_id = loaded.build_id();
   const auto path_bytes = static_cast<std::uint32_t>(std::min<std::size_t>(path.size(), PATH_MAX));
-  const region::Offset offset = arena::allocate(visit, path_bytes + sizeof(region::Module));
+  const region::Offset offset = arena::allocate(guard, path_bytes + sizeof(region::Module));
   if (offset == 0) return 0;
 
   auto& record = arena::at<region::Module>(offset);
@@ -122,7 +123,7 @@ region::Offset write_record(const Visit& visit, const Loaded& loaded, const Elf6
 }
 
 // A module's number is its place in an open-addressed table, plus one.
-std::uint32_t number_of(const Visit& visit, const Loaded& loaded, const Elf64_Phdr& code) {
+std::uint32_t number_of(const RegionGuard& guard, const Loaded& loaded, const Elf64_Phdr& code) {
   constexpr std::size_t kMaxProbes = 64;
   const auto build_id = loaded.build_id();
   const auto identity = build_id.empty() ? std::as_bytes(std::span{loaded.path()}) : build_id;
@@ -133,12 +134,12 @@ std::uint32_t number_of(const Visit& visit, const Loaded& loaded, const Elf64_Ph
     const auto index = static_cast<std::uint32_t>((fingerprint + probes) % region::kMaxModules);
     region::Offset& slot = process.modules[index];
     if (load(slot) == 0) {
-      const region::Offset offset = write_record(visit, loaded, code);
+      const region::Offset offset = write_record(guard, loaded, code);
       if (offset == 0) return 0;
       auto& record = arena::at<region::Module>(offset);
       record.number = index + 1;
       record.fingerprint = fingerprint;
-      if (claim(slot, offset)) push_front(visit.header().newest_module, record.older, offset);
+      if (claim(slot, offset)) push_front(guard.header().newest_module, record.older, offset);
     }
     const region::Offset occupant = load(slot);
     if (occupant != 0 && arena::at<region::Module>(occupant).fingerprint == fingerprint) {
@@ -197,7 +198,7 @@ void learn_main_path() {
   }
 }
 
-bool find_module(const Visit& visit, std::uint64_t address, LoadedModule& module) {
+bool find_module(const RegionGuard& guard, std::uint64_t address, LoadedModule& module) {
   for (const LoadedModule& kept : process.lasting_modules) {
     if (address >= load(kept.range.end) || address < kept.range.start) continue;
     // A thread that came second may still be trying to claim the number.
@@ -209,7 +210,7 @@ bool find_module(const Visit& visit, std::uint64_t address, LoadedModule& module
   if (code == nullptr || (code->p_flags & PF_X) == 0) return false;
   const MemoryView contents = loaded.contents(*code);
   module.range = {contents.start, contents.end};
-  module.number = number_of(visit, loaded, *code);
+  module.number = number_of(guard, loaded, *code);
   loaded.describe_unwinding(module);
   keep_if_lasting(loaded, module);
   return true;

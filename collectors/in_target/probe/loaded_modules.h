@@ -14,7 +14,7 @@ void learn_main_path();
 
 // Records the module in the region when it is first seen. A module that takes the place of an
 // unloaded one gets a number of its own. Signal-safe.
-bool find_module(const Visit& visit, std::uint64_t address, LoadedModule& module);
+bool find_module(const RegionGuard& guard, std::uint64_t address, LoadedModule& module);
 
 bool in_same_module(void* left, void* right);
 

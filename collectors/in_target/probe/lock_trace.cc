@@ -7,8 +7,8 @@ namespace profpack::probe::lock_trace {
 namespace {
 
 // The deadline is 0 until the first trace, which spares the clock.
-bool is_on(const Visit& visit) {
-  const std::uint64_t deadline = visit ? load(visit.header().control.trace_deadline_ns) : 0;
+bool is_on(const RegionGuard& guard) {
+  const std::uint64_t deadline = guard ? load(guard.header().control.trace_deadline_ns) : 0;
   return deadline != 0 && monotonic_ns() < deadline;
 }
 
@@ -22,14 +22,14 @@ LockRelease& release_of(const void* lock) {
 }
 
 void append_wait(const void* lock, std::uint64_t start_ns, std::uint64_t end_ns) {
-  const Visit visit;
-  if (!visit) return;
+  const RegionGuard guard;
+  if (!guard) return;
   const LockRelease& release = release_of(lock);
   const std::uint64_t released_ns = load(release.time_ns);
   const std::int32_t releaser = load(release.tid);
   const bool is_linked =
       load(release.lock) == address_of(lock) && released_ns >= start_ns && released_ns <= end_ns;
-  append_to_ring<region::LockWait>(visit, [&](region::LockWait& wait) {
+  append_to_ring<region::LockWait>(guard, [&](region::LockWait& wait) {
     wait = {0,           address_of(lock),        start_ns, end_ns, released_ns,
             known_tid(), is_linked ? releaser : 0};
   });
@@ -37,7 +37,7 @@ void append_wait(const void* lock, std::uint64_t start_ns, std::uint64_t end_ns)
 
 }  // namespace
 
-bool is_on() { return is_on(Visit{}); }
+bool is_on() { return is_on(RegionGuard{}); }
 
 void note_release(const void* lock) {
   if (!is_on()) return;

@@ -33,7 +33,7 @@ bool has_lapsed(const region::Injection& lease) {
 
 void use_coarse_clock() {
   store(own_clock, CLOCK_MONOTONIC_COARSE);
-  if (const Visit visit; visit) visit.set_flag(region::kCoarseClock);
+  if (const RegionGuard guard; guard) guard.set_flag(region::kCoarseClock);
 }
 
 std::uint64_t random_word() {

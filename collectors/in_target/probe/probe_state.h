@@ -51,7 +51,7 @@ inline constexpr std::uint32_t kMaxTimedThreads = 8192;
 struct ThreadTimers {
   const ThreadState* owner;
   std::int32_t tid;
-  std::int32_t doorbell;
+  std::int32_t poller;
   std::int32_t sampler;
 };
 
@@ -93,7 +93,7 @@ struct ThreadState {
   unwind::AddressRange program_stack;  // see signal_stack.h
   std::uint32_t side_stack;            // 0 unless it has one for life
   region::Offset creator;
-  std::uint32_t visits;
+  std::uint32_t guard_depth;
   std::int32_t permits;
   std::int32_t lock_owner;  // what glibc writes into a mutex that this thread takes; 0 until seen
 };
@@ -105,21 +105,21 @@ bool has_lapsed(const region::Injection& lease);
 
 // Held around all work on the region, and never across a call that waits. It keeps `errno`, and
 // tells a fork from a signal handler that the region is in use. Everything done under it is
-// lock-free, so visits may nest.
-class Visit {
+// lock-free, so guard_depth may nest.
+class RegionGuard {
  public:
-  Visit() {
-    ++this_thread.visits;
+  RegionGuard() {
+    ++this_thread.guard_depth;
     std::atomic_signal_fence(std::memory_order_seq_cst);
     header_ = load(process.header);
   }
-  ~Visit() {
+  ~RegionGuard() {
     std::atomic_signal_fence(std::memory_order_seq_cst);
-    --this_thread.visits;
+    --this_thread.guard_depth;
     errno = saved_errno_;
   }
-  Visit(const Visit&) = delete;
-  Visit& operator=(const Visit&) = delete;
+  RegionGuard(const RegionGuard&) = delete;
+  RegionGuard& operator=(const RegionGuard&) = delete;
 
   // False in a process that has no region.
   explicit operator bool() const { return header_ != nullptr; }

@@ -84,19 +84,19 @@ void announce_inherited_filters() {
 }
 
 void before_sandbox(const sock_fprog* filter) {
-  const Visit visit;
+  const RegionGuard guard;
   const Permit last;
   const CallSet allowed = filter != nullptr ? calls_allowed_by(*filter) : 0;
   if ((allowed & set_of({SYS_clock_gettime})) == 0) use_coarse_clock();
   if (has_learned) mark_filters({load(filter_count) + 1, load(allowed_calls) & allowed});
-  if (is_vfork_child(visit)) return;
+  if (is_vfork_child(guard)) return;
 
   add(filter_count, 1);
-  if (visit && (allowed & arena::kCallsToGrow) != arena::kCallsToGrow) arena::map_ahead();
+  if (guard && (allowed & arena::kCallsToGrow) != arena::kCallsToGrow) arena::map_ahead();
   // A filter may reach every thread at once.
   if ((std::atomic_ref{allowed_calls}.fetch_and(allowed) & ~allowed) != 0) await_other_permits();
   if (!may_call(kCallsOfTimers)) turn_timers_off(last);
-  if (visit) describe_filters(visit.header());
+  if (guard) describe_filters(guard.header());
 }
 
 void describe_filters(region::Header& header) {

@@ -100,7 +100,7 @@ void release_side_stacks_of_other_threads() {
 void note_program_handler() { store(program_has_handlers, true); }
 
 void note_dropped_event() {
-  if (const Visit visit; visit) visit.set_flag(region::kDroppedEvents);
+  if (const RegionGuard guard; guard) guard.set_flag(region::kDroppedEvents);
 }
 
 bool run_on_side_stack(SideWork work, void* closure, IfNoStack otherwise) {

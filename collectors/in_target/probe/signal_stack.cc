@@ -165,7 +165,7 @@ HandlerAndMask ActionChange::for_kernel(HandlerAndMask wanted, std::uint64_t fla
   if (!is_function(wanted.handler)) return wanted;
   note_program_handler();
   if (!moves_frames || (flags & SA_ONSTACK) == 0 || wanted.handler == entry_point() ||
-      is_vfork_child(Visit{})) {
+      is_vfork_child(RegionGuard{})) {
     return wanted;
   }
   if (is_gos_action(signal_, wanted.handler, flags, wanted.mask)) store(go_handler, wanted.handler);

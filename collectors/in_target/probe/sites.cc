@@ -24,7 +24,8 @@ Offset& bucket_for(const region::SiteKey& key, std::span<const Frame> frames) {
   return slot_for(process.site_buckets, scatter(region::hash_of(key, {}) + sum));
 }
 
-Offset find_or_add(const Visit& visit, const region::SiteKey& key, std::span<const Frame> frames) {
+Offset find_or_add(const RegionGuard& guard, const region::SiteKey& key,
+                   std::span<const Frame> frames) {
   Offset& bucket = bucket_for(key, frames);
   for (Offset offset = load(bucket); offset != 0;) {
     auto& site = arena::at<Site>(offset);
@@ -36,41 +37,41 @@ Offset find_or_add(const Visit& visit, const region::SiteKey& key, std::span<con
   }
 
   const auto bytes = static_cast<std::uint32_t>(sizeof(Site) + frames.size_bytes());
-  Offset offset = arena::allocate(visit, bytes);
+  Offset offset = arena::allocate(guard, bytes);
   if (offset == 0 && frames.empty()) offset = arena::allocate_from_reserve(bytes);
   if (offset == 0) return 0;
   auto& site = arena::at<Site>(offset);
   site.hash = region::hash_of(key, frames);
   site.key = key;
   std::ranges::copy(frames, frames_of(site));
-  push_front(visit.header().newest_site, site.older, offset);
+  push_front(guard.header().newest_site, site.older, offset);
   push_front(bucket, site.next_in_bucket, offset);
   return offset;
 }
 
 }  // namespace
 
-Offset site_of_caller(const Visit& visit, region::SiteKey key) {
+Offset site_of_caller(const RegionGuard& guard, region::SiteKey key) {
   FrameBuffer buffer;
-  Backtrace trace = trace_caller(visit, buffer);
+  Backtrace trace = trace_caller(guard, buffer);
   while (key.kind == region::SiteKind::kHeap && trace.frames.size() > 1 &&
          is_in_unhooked_wrapper(trace.frames.front().address())) {
     trace.frames = trace.frames.subspan(1);
   }
-  return site_of(visit, key, trace);
+  return site_of(guard, key, trace);
 }
 
-Offset site_of(const Visit& visit, region::SiteKey key, const Backtrace& trace) {
+Offset site_of(const RegionGuard& guard, region::SiteKey key, const Backtrace& trace) {
   key.end = trace.end;
   key.depth = static_cast<std::uint16_t>(trace.frames.size());
-  if (const Offset site = find_or_add(visit, key, trace.frames)) return site;
+  if (const Offset site = find_or_add(guard, key, trace.frames)) return site;
   key.end = region::StackEnd::kLost;
   key.depth = 0;
-  return frameless_site(visit, key);
+  return frameless_site(guard, key);
 }
 
-Offset frameless_site(const Visit& visit, const region::SiteKey& key) {
-  return find_or_add(visit, key, {});
+Offset frameless_site(const RegionGuard& guard, const region::SiteKey& key) {
+  return find_or_add(guard, key, {});
 }
 
 }  // namespace profpack::probe

@@ -110,9 +110,9 @@ inline void await_other_permits() {
 }
 
 // It shares its parent's memory, but not its threads, timers, handlers or filters.
-inline bool is_vfork_child(const Visit& visit) {
-  const long pid = visit ? system_call(SYS_getpid) : 0;
-  return pid > 0 && pid != visit.header().pid;
+inline bool is_vfork_child(const RegionGuard& guard) {
+  const long pid = guard ? system_call(SYS_getpid) : 0;
+  return pid > 0 && pid != guard.header().pid;
 }
 
 // 0 if it cannot be told.

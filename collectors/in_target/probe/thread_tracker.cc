@@ -32,8 +32,8 @@ void publish_creator(Offset site) {
 
 // A key's destructor runs however the thread ends, and needs no frame below the start routine.
 void on_thread_exit(void* /*value*/) {
-  const Visit visit;
-  if (!visit) return;
+  const RegionGuard guard;
+  if (!guard) return;
   end_thread_timers();
   publish_creator(0);
   if (const Offset creator = std::exchange(this_thread.creator, 0)) {
@@ -72,14 +72,14 @@ bool create_exit_key() {
 }  // namespace
 
 Launch* prepare_launch(void* routine, void* argument, const pthread_attr_t* attributes) {
-  const Visit visit;
-  if (!visit || !watching || routine == nullptr) return nullptr;
+  const RegionGuard guard;
+  if (!guard || !watching || routine == nullptr) return nullptr;
   for (Launch& launch : launches) {
     if (!claim(launch.routine, routine)) continue;
     add(thread_count, 1);
     launch.argument = argument;
     launch.stack_bytes = stack_bytes_of(attributes);
-    launch.creator = site_of_caller(visit, {.kind = region::SiteKind::kThread});
+    launch.creator = site_of_caller(guard, {.kind = region::SiteKind::kThread});
     if (launch.creator != 0) add(counters_of(launch.creator)[region::kLiveThreads], 1);
     return &launch;
   }
@@ -87,8 +87,8 @@ Launch* prepare_launch(void* routine, void* argument, const pthread_attr_t* attr
 }
 
 void cancel_launch(Launch& launch) {
-  const Visit visit;
-  if (visit && launch.creator != 0) subtract(counters_of(launch.creator)[region::kLiveThreads], 1);
+  const RegionGuard guard;
+  if (guard && launch.creator != 0) subtract(counters_of(launch.creator)[region::kLiveThreads], 1);
   subtract(thread_count, 1);
   store(launch.routine, nullptr);
 }
@@ -98,8 +98,8 @@ void begin_thread(const Launch& launch) {
   this_thread.stack = {top - std::min(launch.stack_bytes, top), top};
   this_thread.creator = launch.creator;
   call_libc<"pthread_setspecific">(exit_key, &this_thread);
-  const Visit visit;
-  if (visit) this_thread.tid = own_tid();
+  const RegionGuard guard;
+  if (guard) this_thread.tid = own_tid();
   if (this_thread.tid == 0) return;
   publish_creator(launch.creator);
   begin_thread_timers();

@@ -56,9 +56,9 @@ void keep_timer_signal() {
 }
 
 long change_timer_signal(const KernelAction* action, KernelAction* previous) {
-  const Visit visit;
+  const RegionGuard guard;
   const KernelAction before = replaced;
-  const bool is_here = load(is_borrowed) && !is_vfork_child(visit);
+  const bool is_here = load(is_borrowed) && !is_vfork_child(guard);
   // Daemons reset every signal to its default, which the probe's handler then imitates.
   const bool resets = is_here && action != nullptr && action->handler == nullptr;
   if (resets) {
@@ -66,7 +66,7 @@ long change_timer_signal(const KernelAction* action, KernelAction* previous) {
   } else if (is_here && action != nullptr) {
     store(is_borrowed, false);
     turn_timers_off(Permit{});
-    if (visit) visit.set_flag(region::kSignalTaken);
+    if (guard) guard.set_flag(region::kSignalTaken);
   }
   const long result = direct_call(SYS_rt_sigaction, kSignal, resets ? nullptr : action, previous,
                                   sizeof action->mask);

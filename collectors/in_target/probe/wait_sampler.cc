@@ -20,14 +20,14 @@ void count(region::Offset site, std::uint64_t waits, std::uint64_t delay_ns) {
 [[gnu::noinline]] void count_for_caller(SiteKind kind, std::uint32_t detail, std::uint64_t waits,
                                         std::uint64_t delay_ns) {
   record_on_side_stack([=] {
-    const Visit visit;
-    if (visit) count(site_of_caller(visit, {.kind = kind, .detail = detail}), waits, delay_ns);
+    const RegionGuard guard;
+    if (guard) count(site_of_caller(guard, {.kind = kind, .detail = detail}), waits, delay_ns);
   });
 }
 
 std::uint64_t rate_of(std::uint64_t region::Rates::* rate) {
-  const Visit visit;
-  return visit ? load(visit.rates().*rate) : 0;
+  const RegionGuard guard;
+  return guard ? load(guard.rates().*rate) : 0;
 }
 
 }  // namespace
@@ -59,11 +59,11 @@ void charge_nobody(region::StackEnd why, std::uint64_t delay_ns) {
   region::Offset& site = process.frameless_waits[static_cast<std::size_t>(why)];
   if (load(site) == 0) {
     record_on_side_stack([&] {
-      const Visit visit;
-      if (visit) store(site, frameless_site(visit, {.kind = SiteKind::kMutex, .end = why}));
+      const RegionGuard guard;
+      if (guard) store(site, frameless_site(guard, {.kind = SiteKind::kMutex, .end = why}));
     });
   }
-  if (const Visit visit; visit) count(load(site), waits, delay_ns);
+  if (const RegionGuard guard; guard) count(load(site), waits, delay_ns);
 }
 
 }  // namespace profpack::probe

@@ -54,10 +54,10 @@ void in_all_threads(std::uint64_t rounds, Work work) {
   }
 }
 
-region::Offset site_numbered(const Visit& visit, std::uint64_t number) {
+region::Offset site_numbered(const RegionGuard& guard, std::uint64_t number) {
   FrameBuffer frames;
   frames.fill(region::Frame::at(1, number));
-  return site_of(visit, {.kind = region::SiteKind::kHeap}, {frames, region::StackEnd::kRooted});
+  return site_of(guard, {.kind = region::SiteKind::kHeap}, {frames, region::StackEnd::kRooted});
 }
 
 const void* made_up_address(std::uint64_t number) {
@@ -67,7 +67,7 @@ const void* made_up_address(std::uint64_t number) {
 TEST_CASE_FIXTURE(FreshRegion, "racing threads lose no site and no count while the region grows") {
   constexpr std::uint64_t kSites = 5000;
   in_all_threads(kSites, [](std::uint64_t, std::uint64_t round) {
-    add(counters_of(site_numbered(Visit{}, round))[region::kAllocated], 1);
+    add(counters_of(site_numbered(RegionGuard{}, round))[region::kAllocated], 1);
   });
 
   std::map<std::uint64_t, std::uint64_t> counts;
@@ -85,17 +85,17 @@ TEST_CASE_FIXTURE(FreshRegion, "racing threads lose no site and no count while t
 
 TEST_CASE_FIXTURE(FreshRegion, "a block that another thread frees is found, with its own size") {
   constexpr std::uint64_t kRounds = 20'000;
-  const region::Offset site = site_numbered(Visit{}, 0);
+  const region::Offset site = site_numbered(RegionGuard{}, 0);
   std::array<std::atomic<std::uint64_t>, 4096> passed_on{};
   std::atomic<std::uint64_t> mistakes = 0;
   in_all_threads(kRounds, [&](std::uint64_t thread, std::uint64_t round) {
-    const Visit visit;
+    const RegionGuard guard;
     const std::uint64_t mine = 1 + round * kThreads + thread;
-    add_live_block(visit, made_up_address(mine), {mine, 0, site});
+    add_live_block(guard, made_up_address(mine), {mine, 0, site});
     const std::uint64_t theirs = passed_on[random_word() % passed_on.size()].exchange(mine);
     if (theirs == 0) return;
     const bool is_known = may_be_sampled(made_up_address(theirs));
-    const auto found = remove_live_block(visit, made_up_address(theirs));
+    const auto found = remove_live_block(guard, made_up_address(theirs));
     if (!is_known || !found || found->size != theirs) ++mistakes;
   });
 
@@ -149,7 +149,7 @@ TEST_CASE_FIXTURE(FreshRegion, "threads that share the row cache and module tabl
     getcontext(&context);
     this_thread.stack = {address_of(&context) - 65'536, pthread_self()};
     FrameBuffer buffer;
-    const Backtrace trace = trace_interrupted(Visit{}, context, buffer);
+    const Backtrace trace = trace_interrupted(RegionGuard{}, context, buffer);
     hashes[thread].insert(trace.end == region::StackEnd::kRooted ? region::mix(1, trace.frames)
                                                                  : 0);
   });

@@ -1,5 +1,5 @@
 // What the agent and the loader tell each other. The loader is the code that a borrowed thread
-// runs, in a workshop: one mapping with a page of code, a page with this errand, the probe's file,
+// runs, in a mapping: one mapping with a page of code, a page with this request, the probe's file,
 // and a stack.
 #pragma once
 
@@ -13,7 +13,7 @@
 
 namespace profpack::loader {
 
-inline constexpr std::uint64_t kErrandOffset = 4096;
+inline constexpr std::uint64_t kRequestOffset = 4096;
 inline constexpr std::uint64_t kProbeOffset = 8192;
 inline constexpr std::uint64_t kStackBytes = 1 << 18;
 
@@ -30,11 +30,11 @@ struct Libc {
   pthread_mutex_t* loader_locks;    // for loading, for the list of modules, and for thread-locals
 };
 
-// If the loader's locks are busy the workshop vanishes instead, for another try.
+// If the loader's locks are busy the mapping vanishes instead, for another try.
 enum class Outcome : std::uint8_t { kUnderWay, kAttached, kFailed };
 
-struct Errand {
-  std::uint64_t mark;  // random; tells this workshop from whatever may take its place
+struct LoadRequest {
+  std::uint64_t mark;  // random; tells this mapping from whatever may take its place
   Libc libc;
   region::Rates rates;
   region::Injection lease;
@@ -51,6 +51,6 @@ struct Errand {
   std::array<char, 256> error;
   std::int64_t forks_wait_until_ns;
 };
-static_assert(sizeof(Errand) <= kProbeOffset - kErrandOffset);
+static_assert(sizeof(LoadRequest) <= kProbeOffset - kRequestOffset);
 
 }  // namespace profpack::loader

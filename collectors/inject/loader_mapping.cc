@@ -1,4 +1,4 @@
-#include "collectors/inject/workshop.h"
+#include "collectors/inject/loader_mapping.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -36,20 +36,20 @@ void copy_if_it_fits(const std::string& text, std::array<char, kSize>& to) {
 
 }  // namespace
 
-Workshop::Workshop(const Process& process, const UniqueFd& memory, const Runtime& runtime,
-                   const region::Rates& rates)
+LoaderMapping::LoaderMapping(const Process& process, const UniqueFd& memory, const Runtime& runtime,
+                             const region::Rates& rates)
     : memory_(memory),
       probe_(loadable_probe()),
-      errand_{.libc = runtime.functions, .rates = rates, .probe_bytes = probe_.size()} {
+      request_{.libc = runtime.functions, .rates = rates, .probe_bytes = probe_.size()} {
   std::random_device random;
-  errand_.mark = std::uniform_int_distribution<std::uint64_t>{1}(random);
-  copy_if_it_fits(fmt::format(".profpack-{:x}", errand_.mark), errand_.folder_name);
+  request_.mark = std::uniform_int_distribution<std::uint64_t>{1}(random);
+  copy_if_it_fits(fmt::format(".profpack-{:x}", request_.mark), request_.folder_name);
   if (const std::string path = find_probe(); sees_same_file(process, path)) {
-    copy_if_it_fits(path, errand_.installed_probe);
+    copy_if_it_fits(path, request_.installed_probe);
   }
 }
 
-bool Workshop::open_for(BorrowedThread& thread, const region::Injection& lease) {
+bool LoaderMapping::start_on(BorrowedThread& thread, const region::Injection& lease) {
   const std::uint64_t bytes =
       (loader::kProbeOffset + probe_.size() + loader::kStackBytes) / kPageBytes * kPageBytes;
   // It is never both writable and executable: /proc writes where the process may not.
@@ -61,11 +61,11 @@ bool Workshop::open_for(BorrowedThread& thread, const region::Injection& lease) 
                       "check its limit on address space, and its security policy"};
   }
   address_ = *mapped;
-  errand_.lease = lease;
-  thread.describe_wait(errand_);
+  request_.lease = lease;
+  thread.describe_wait(request_);
   const int fd = memory_.get();
   if (write_at(fd, address_, loader_code()) &&
-      write_at(fd, address_ + loader::kErrandOffset, bytes_of(errand_)) &&
+      write_at(fd, address_ + loader::kRequestOffset, bytes_of(request_)) &&
       write_at(fd, address_ + loader::kProbeOffset, std::as_bytes(std::span{probe_}))) {
     return thread.enter_loader(address_, bytes);
   }
@@ -74,11 +74,11 @@ bool Workshop::open_for(BorrowedThread& thread, const region::Injection& lease) 
                     "start it with: profpack run --exec -- COMMAND"};
 }
 
-bool Workshop::await_outcome() const {
+bool LoaderMapping::await_outcome() const {
   for (const auto start = Clock::now(); Clock::now() - start < kLoadingPatience;) {
-    loader::Errand seen{};
-    read_at(memory_.get(), address_ + loader::kErrandOffset, bytes_of(seen));
-    if (seen.mark != errand_.mark) return false;
+    loader::LoadRequest seen{};
+    read_at(memory_.get(), address_ + loader::kRequestOffset, bytes_of(seen));
+    if (seen.mark != request_.mark) return false;
     if (seen.outcome == Outcome::kAttached) return true;
     if (seen.outcome == Outcome::kFailed) {
       seen.error.back() = '\0';
