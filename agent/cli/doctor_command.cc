@@ -66,7 +66,7 @@ Verdict verdict_of(auto attempt) {
 Abilities try_target(Member& member, const Process& process) {
   Abilities can{try_perf(process.pid(), true), try_perf(process.pid(), false)};
   can.probe = verdict_of([&] { member.current_region(); });
-  can.timer = verdict_of([&] { check_timers_work(member.region()->header(), process); });
+  can.timer = verdict_of([&] { check_timers_work(*member.region(), process); });
   can.heap = verdict_of([&] {
     if ((member.region()->header().flags & region::kAllocatorBypassed) != 0) {
       throw Unavailable{own_malloc()};

@@ -81,8 +81,7 @@ class Timers {
 
   // Throws Unavailable if the program has ruled timers out.
   void keep_running() {
-    const Header header = region_->header();
-    check_timers_work(header, *live_.process);
+    check_timers_work(*region_, *live_.process);
     if (!std::exchange(has_asked_, true)) ask_for_period();
     renew_request(*region_, offsetof(TimerRequest, deadline_ns), kLease);
     if (const auto state = engine_ ? engine_->state() : std::nullopt) {

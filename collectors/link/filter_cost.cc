@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "collectors/region/clock_marks.h"
+#include "collectors/region/region_layout.h"
 
 namespace profpack {
 namespace {

@@ -35,7 +35,4 @@ inline siginfo_t signal_for_probe(Tick tick) {
   return info;
 }
 
-// The program forbade the precise clock, so waits are timed by the kernel's tick.
-inline constexpr Flag kCoarseClock{16};
-
 }  // namespace profpack::region

@@ -9,8 +9,8 @@
 // its counters change. When the region is full, events go to frameless sites in a reserve, so
 // stacks are lost but totals are not.
 //
-// Any change to these structures needs a new kVersion, and a reader that still takes the old one.
-// Only additions that are zero in older regions, and that older readers pass over, do not.
+// A probe stays in its process through upgrades of profpack, so these structures never change. A
+// new record goes into a section (sections.h), which needs no new kVersion and no second reader.
 #pragma once
 
 #include <algorithm>
@@ -65,8 +65,8 @@ struct TimerRequest {
   std::uint32_t armed;  // set by the probe once it samples; an agent clears it for a new period
   std::uint32_t counts_user_time_only;
   std::uint64_t stacks_deadline_ns;  // until then, running threads put their stacks in the ring
-  std::uint32_t known_filters;       // kept by the probe: the seccomp filters that it knows of
-  std::array<std::byte, 16'372> unused;
+  // Not free for new fields: released agents write a list of threads over it.
+  std::array<std::byte, 16'376> unused;
 };
 
 struct Control {
@@ -107,6 +107,7 @@ enum Flag : std::uint16_t {
   kSignalTaken = 2,        // the program uses kSignal itself
   kSandboxed = 4,          // a seccomp filter forbids the timers
   kEngineWanted = 8,       // the gperftools engine is on, and Header::engine is or will be set
+  kCoarseClock = 16,  // the precise clock is forbidden, so waits are timed by the kernel's tick
   kPartlyRedirected = 32,  // some calls of the process that it was injected into go past the hooks
   kMissedFree = 64,        // a sampled block was freed by some way that has no hook
   kHasTimers = 128,       // the probe started with timers, and has them unless a flag above says no
@@ -120,7 +121,7 @@ enum Flag : std::uint16_t {
 struct Ring {
   std::uint64_t count;  // of entries ever begun
   Offset slots;
-  std::uint32_t reserved;
+  Offset section_table;  // in Header::cpu_samples only: released probes and agents leave this 0
 };
 
 struct Header {

@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 
 #include "collectors/region/clock_marks.h"
+#include "collectors/region/sections.h"
 
 namespace profpack {
 namespace {
@@ -11,14 +12,15 @@ constexpr Duration kStacksLease = 50ms;
 constexpr const char* kStartWithProbe = "start it with: profpack run --exec -- COMMAND";
 
 // The probe sees only filters that are added through libc, and any other might kill for its calls.
-bool has_unseen_filter(const region::Header& header, const Process& process) {
+bool has_unseen_filter(const region::SeccompSection& seccomp, const Process& process) {
   const std::string status = process.read_thread(process.pid(), "status").value_or("");
-  return number_after(status, "Seccomp_filters:").value_or(0) > header.control.timer.known_filters;
+  return number_after(status, "Seccomp_filters:").value_or(0) > seccomp.known_filters;
 }
 
 }  // namespace
 
-void check_timers_work(const region::Header& header, const Process& process) {
+void check_timers_work(const ProbeRegion& probe, const Process& process) {
+  const region::Header header = probe.header();
   constexpr auto kRemedy = "allow perf events, which need no timers";
   if ((header.flags & region::kSandboxed) != 0) {
     throw Unavailable{"a seccomp filter forbids the probe's timers",
@@ -35,7 +37,8 @@ void check_timers_work(const region::Header& header, const Process& process) {
   if ((header.flags & region::kSignalTaken) != 0) {
     throw Unavailable{"the program has taken signal 33, which the probe's timers need", kRemedy};
   }
-  if (has_unseen_filter(header, process)) {
+  const auto seccomp = region::read_section<region::SeccompSection>(probe, header);
+  if (has_unseen_filter(seccomp.value_or(region::SeccompSection{}), process)) {
     throw Unavailable{"the program added a seccomp filter that the probe could not read", kRemedy};
   }
 }
@@ -56,7 +59,7 @@ ProbeStacks::ProbeStacks(const ProcessTree::LiveMember& live)
       modules_(region_, live.member->address_space()),
       ring_(region_),
       ids_(live.process) {
-  check_timers_work(region_->header(), *process_);
+  check_timers_work(*region_, *process_);
 }
 
 void ProbeStacks::ask_running_threads() {

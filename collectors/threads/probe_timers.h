@@ -17,7 +17,7 @@ inline constexpr std::size_t kTimerRequestAt =
     offsetof(region::Header, control) + offsetof(region::Control, timer);
 
 // Throws Unavailable if the probe has no timers, or must not be asked to use them.
-void check_timers_work(const region::Header& header, const Process& process);
+void check_timers_work(const ProbeRegion& probe, const Process& process);
 
 // The same obstacle, without the advice to inject a probe, which would have no timers.
 Obstacle for_timers(Obstacle obstacle);

@@ -2,11 +2,12 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <cstring>
 #include <fstream>
 
-#include "collectors/region/clock_marks.h"
 #include "collectors/region/engine_layout.h"
 #include "collectors/region/region_layout.h"
+#include "collectors/region/sections.h"
 #include "comparison.h"
 
 namespace profpack::region {
@@ -34,8 +35,8 @@ template <typename T = Control>
 constexpr bool kControl =
     are<AT(rates.block_ns), AT(rates.mutex_fraction), AT(rates_when_on), AT(lowest_rates),
         AT(timer.deadline_ns), AT(timer.period_ns), AT(timer.armed),
-        AT(timer.counts_user_time_only), AT(timer.stacks_deadline_ns), AT(timer.known_filters),
-        AT(trace_deadline_ns)>(8, 16, 24, 48, 72, 80, 88, 92, 96, 104, 16'480);
+        AT(timer.counts_user_time_only), AT(timer.stacks_deadline_ns), AT(trace_deadline_ns)>(
+        8, 16, 24, 48, 72, 80, 88, 92, 96, 16'480);
 template <typename T = Module>
 constexpr bool kModule =
     are<AT(number), AT(fingerprint), AT(bias), AT(code_start), AT(code_end), AT(code_file_offset),
@@ -63,6 +64,9 @@ constexpr bool kEngine =
 static_assert(kHeader<> && kControl<> && kModule<> && kSite<>);
 static_assert(kCpuSample<> && kLockWait<> && kEngine<>);
 static_assert(offsetof(Ring, slots) == 8 && offsetof(Creator, site) == 4);
+static_assert(offsetof(Header, cpu_samples.section_table) == 76 && sizeof(SectionTable) == 384);
+static_assert(offsetof(SectionEntry, offset) == 4 && offsetof(SectionEntry, bytes) == 8);
+static_assert(SeccompSection::kKind == 1 && offsetof(SeccompSection, known_filters) == 0);
 
 static_assert(are<kAllocatorBypassed, kSignalTaken, kSandboxed, kEngineWanted, kCoarseClock>(1, 2,
                                                                                              4, 8,
@@ -95,6 +99,49 @@ static_assert(count_from_zero(ProfilerState::kIdle, ProfilerState::kRunning, Pro
 }  // namespace profpack::region
 
 namespace profpack::test {
+namespace {
+
+// A region as a released probe left it, to which a test adds what a later probe might.
+struct SavedRegion {
+  explicit SavedRegion(const std::string& name = "region-1.gz")
+      : bytes(gunzip(
+            read_file_at(AT_FDCWD, source_file("tests/harmless/saved/" + name)).value_or(""))) {
+    REQUIRE(read(0, bytes_of(header)));
+  }
+
+  bool read(std::uint64_t offset, std::span<std::byte> out) const {
+    if (offset + out.size() > bytes.size()) return false;
+    std::memcpy(out.data(), bytes.data() + offset, out.size());
+    return true;
+  }
+
+  template <typename T>
+  region::Offset append(const T& record) {
+    const auto offset = static_cast<region::Offset>(bytes.size());
+    bytes.append(reinterpret_cast<const char*>(&record), sizeof record);
+    header.used = static_cast<region::Offset>(bytes.size());
+    return offset;
+  }
+
+  void add_table(const region::SectionTable& table) {
+    header.cpu_samples.section_table = append(table);
+    std::memcpy(bytes.data(), &header, sizeof header);
+  }
+
+  // -1 if it has no such section.
+  [[nodiscard]] std::int64_t known_filters() const {
+    const auto section = region::read_section<region::SeccompSection>(*this, header);
+    return section ? std::int64_t{section->known_filters} : -1;
+  }
+
+  std::string bytes;
+  region::Header header{};
+};
+
+constexpr std::uint32_t kSeccomp = region::SeccompSection::kKind;
+constexpr std::uint32_t kUnknown = 999;
+
+}  // namespace
 
 TEST_SUITE_BEGIN("harmless-observed");
 
@@ -108,10 +155,45 @@ TEST_CASE("entries of the rings hash as released probes hash them") {
   CHECK(region::hash_of(region::LockWait{0, 1, 2, 3, 4, 5, 6}, 7) == 0xe6961860170eed01U);
 }
 
+TEST_CASE("a section is found among unknown ones, whether it is longer or shorter than expected") {
+  SavedRegion saved;
+  const region::Offset unknown = saved.append(std::array{7U, 7U});
+  const region::Offset known = saved.append(std::array{3U, 7U});
+  saved.add_table({{{kUnknown, unknown, 8}}});
+  CHECK(saved.known_filters() == -1);
+  for (const std::uint32_t bytes : {0, 4, 8}) {
+    saved.add_table({{{kUnknown, unknown, 8}, {kUnknown + 1, ~0U, ~0U}, {kSeccomp, known, bytes}}});
+    CHECK(saved.known_filters() == (bytes == 0 ? 0 : 3));
+  }
+}
+
+TEST_CASE("a damaged table of sections yields no section") {
+  SavedRegion saved;
+  const region::Offset known = saved.append(3U);
+  for (const region::SectionEntry entry : {region::SectionEntry{kSeccomp, 0, 4},
+                                           {kSeccomp, 8, 4},
+                                           {kSeccomp, ~0U, 4},
+                                           {kSeccomp, known, ~0U}}) {
+    saved.add_table({entry});
+    CHECK(saved.known_filters() == -1);
+  }
+  saved.add_table({{{kSeccomp, known, 4}}});
+  REQUIRE(saved.known_filters() == 3);
+  for (const region::Offset table : {8U, saved.header.used - 4, ~0U}) {
+    saved.header.cpu_samples.section_table = table;
+    CHECK(saved.known_filters() == -1);
+  }
+}
+
 TEST_CASE("a saved region of each released probe gives its profiles") {
-  const std::string name = each_of({"region-1.gz", "region-1-with-engine.gz"});
-  std::ofstream{"region"} << gunzip(
-      read_file_at(AT_FDCWD, source_file("tests/harmless/saved/" + name)).value_or(""));
+  SavedRegion saved{each_of({"region-1.gz", "region-1-with-engine.gz"})};
+  CHECK(saved.header.cpu_samples.section_table == 0);
+  CHECK(saved.known_filters() == -1);
+  SUBCASE("as it was saved") {}
+  SUBCASE("with an unknown section and a damaged one") {
+    saved.add_table({{{kUnknown, saved.append(7U), 4}, {kSeccomp, ~0U, ~0U}}});
+  }
+  std::ofstream{"region"} << saved.bytes;
   const Target program{plain({"replays_a_region", "region"})};
   const OpenedBundle bundle = capture(program, {"--only", "heap,block,mutex,threadcreate"});
   for (const auto& [profile, entry] : bundle.entries) {

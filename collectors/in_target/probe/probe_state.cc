@@ -3,7 +3,6 @@
 #include <ctime>
 
 #include "collectors/in_target/probe/hook.h"
-#include "collectors/region/clock_marks.h"
 
 namespace profpack::probe {
 namespace {

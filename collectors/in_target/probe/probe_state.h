@@ -8,7 +8,7 @@
 
 #include "collectors/in_target/probe/atomic_word.h"
 #include "collectors/region/engine_layout.h"
-#include "collectors/region/region_layout.h"
+#include "collectors/region/sections.h"
 #include "collectors/unwind/architecture.h"
 #include "collectors/unwind/eh_frame.h"
 #include "collectors/unwind/memory_view.h"
@@ -76,6 +76,7 @@ struct alignas(unwind::kLargestPageBytes) ProcessState {
   region::Header* header;
   region::Engine* engine;
   region::Injection* injection;
+  region::SeccompSection* seccomp;
   bool has_engine_thread;
 };
 

@@ -6,7 +6,6 @@
 #include "collectors/in_target/probe/cpu_timer.h"
 #include "collectors/in_target/probe/proc_files.h"
 #include "collectors/in_target/probe/seccomp_trial.h"
-#include "collectors/region/clock_marks.h"
 
 namespace profpack::probe {
 namespace {
@@ -105,7 +104,7 @@ void describe_filters(region::Header& header) {
   if (!may_call(set_of({SYS_clock_gettime}))) flags |= region::kCoarseClock;
   if (!may_call(arena::kCallsToGrow)) flags |= region::kNoGrowth;
   std::atomic_ref{header.flags}.fetch_or(flags);
-  store(header.control.timer.known_filters, is_count_known ? load(filter_count) : UINT32_MAX);
+  store(process.seccomp->known_filters, is_count_known ? load(filter_count) : UINT32_MAX);
 }
 
 }  // namespace profpack::probe
