@@ -27,6 +27,10 @@ TEST_CASE("each way to set or ask for a signal's action gives the same answers")
   check_unchanged({each_of({"dispositions", "masks_of_handlers", "resets_every_signal"})});
 }
 
+TEST_CASE("a bad pointer to a signal's action gives EFAULT, as from the kernel") {
+  check_unchanged({"bad_action_pointers"});
+}
+
 TEST_CASE("a program that takes SIGURG, in any way, gets only its own") {
   check_unchanged({"takes_the_signal"});
 }

@@ -10,6 +10,7 @@
 #include "collectors/in_target/probe/hook.h"
 #include "collectors/in_target/probe/sandbox.h"
 #include "collectors/in_target/probe/signal_stack.h"
+#include "collectors/in_target/probe/system_calls.h"
 #include "collectors/in_target/probe/timer_signal.h"
 #include "collectors/in_target/probe/wait_sampler.h"
 
@@ -53,6 +54,12 @@ void watch_for_seccomp(long number, long a, long b, long c) {
 
 [[gnu::noinline]] long change_action(int signal, const KernelAction* action,
                                      KernelAction* previous) {
+  // The kernel reads the action before it refuses signal 0, so this only tests the pointer.
+  if (action != nullptr &&
+      system_call(SYS_rt_sigaction, 0, action, nullptr, sizeof action->mask) == -EFAULT) {
+    errno = EFAULT;
+    return -1;
+  }
   if (signal == profpack::region::kSignal) {
     long result = 0;
     on_side_stack([&] { result = change_timer_signal(action, previous); });

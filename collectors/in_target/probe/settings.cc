@@ -85,7 +85,9 @@ void for_each_setting(std::string_view entry, Visitor visit) {
   }
 }
 
-// Each is null unless the entry has those digits.
+// Finds a number's digits in an environment entry. Null if the entry does not have that number.
+using DigitFinder = char*(std::string_view entry);
+
 char* mark_digits(std::string_view entry) {
   char* digits = nullptr;
   for_each_setting(entry, [&](std::string_view item) {
@@ -100,20 +102,21 @@ char* engine_digit(std::string_view entry) {
   return has_one ? const_cast<char*>(entry.data()) : nullptr;
 }
 
-// The program may pass on the entry that it started with, or a copy. One that sets its title has
-// made such a copy, and written over the first. False if `environ` has no such digits.
-bool set_digits(std::string_view first_entry, char* (*digits_in)(std::string_view),
-                std::string_view value) {
-  const auto set = [&](std::string_view entry) {
-    char* digits = digits_in(entry);
-    if (digits != nullptr && !std::ranges::equal(value, std::span{digits, value.size()})) {
-      std::ranges::copy(value, digits);
-    }
-    return digits != nullptr;
-  };
-  set(first_entry);
+// Overwrites the digits in place. False if the entry has none.
+bool set_digits(std::string_view entry, DigitFinder* digits_in, std::string_view value) {
+  char* digits = digits_in(entry);
+  if (digits != nullptr && !std::ranges::equal(value, std::span{digits, value.size()})) {
+    std::ranges::copy(value, digits);
+  }
+  return digits != nullptr;
+}
+
+// A program may pass on its original entry or a copy in `environ`, as one that sets its title does.
+// So both are changed. False if `environ` has no such digits.
+bool set_everywhere(std::string_view original, DigitFinder* digits_in, std::string_view value) {
+  set_digits(original, digits_in, value);
   bool is_found = false;
-  for_each_entry(__environ, [&](std::string_view entry) { is_found |= set(entry); });
+  for_each_entry(__environ, [&](char* entry) { is_found |= set_digits(entry, digits_in, value); });
   return is_found;
 }
 
@@ -133,7 +136,7 @@ char* entry_with(FilterMark mark) {
   }
   const std::string_view value{digits.data(), digits.size()};
   set_digits(marked_entry.data(), mark_digits, value);
-  if (set_digits(first_settings_entry, mark_digits, value)) return nullptr;
+  if (set_everywhere(first_settings_entry, mark_digits, value)) return nullptr;
 
   char** slot = settings_slot();
   const std::string_view before = slot != nullptr ? *slot : region::kSettingsVariable;
@@ -211,6 +214,6 @@ void mark_filters(FilterMark mark) {
   }
 }
 
-void mark_engine_off_for_next_image() { set_digits(first_engine_entry, engine_digit, "0"); }
+void mark_engine_off_for_next_image() { set_everywhere(first_engine_entry, engine_digit, "0"); }
 
 }  // namespace profpack::probe

@@ -97,6 +97,14 @@ void handle_on_alternate_stack(int signal, sighandler_t handler) {
 
 }  // namespace
 
+SCENE(bad_action_pointers) {
+  void* unmapped = mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  for (const int signal : {SIGUSR1, profpack::region::kSignal}) {
+    SHOW(syscall(SYS_rt_sigaction, signal, unmapped, nullptr, sizeof(KernelAction::mask)));
+    SHOW(syscall(SYS_rt_sigaction, signal, nullptr, unmapped, sizeof(KernelAction::mask)));
+  }
+}
+
 SCENE(dispositions) {
   for (const auto& [name, setter] : kSetters) {
     std::puts(name);
