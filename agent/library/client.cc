@@ -14,18 +14,18 @@
 namespace profpack::library {
 namespace {
 
-// How long a sidecar may be silent before it counts as hung: at first, past the window, and after a
-// cancel. Naming the frames of a very large program can take minutes.
+// How long a sidecar may be silent before it counts as hung: before its greeting, after the window,
+// and after a cancel. Naming the frames of a very large program can take minutes.
 constexpr std::int64_t kGreetingPatience = 30 * kSecond;
 constexpr std::int64_t kAnswerPatience = 600 * kSecond;
 constexpr std::int64_t kCancelPatience = 30 * kSecond;
 
-// A token is only a flag, which a signal handler can set and no closing of descriptors can break.
+// A cancel token is a polled flag, so a signal handler can set it and it needs no descriptor.
 constexpr int kCancelCheckMs = 10;
 constexpr int kDeadlineCheckMs = 1000;
 
 constinit Futex lock{};
-constinit pid_t host = 0;  // whose sidecar it is; a forked child needs its own
+constinit pid_t host = 0;  // the process that started the sidecar; a forked child needs its own
 constinit Sidecar sidecar{};
 
 class Connection {

@@ -1,4 +1,5 @@
-// Asks this process's sidecar, and starts one if there is none. Thread-safe.
+// This folder is libprofpack, which a program links to profile itself. The heavy work runs in a
+// sidecar process; this header sends it requests, and starts it if there is none. Thread-safe.
 #pragma once
 
 #include <atomic>

@@ -1,5 +1,5 @@
-// The library's dealings with the kernel that must pass by libc: the probe would count its waits as
-// the program's, and the keeper has no thread-local storage for `errno`.
+// System calls that must bypass libc: the probe would count the library's waits as the program's,
+// and the keeper (see launch.h) has no thread-local storage for `errno`.
 #pragma once
 
 #include <linux/futex.h>
@@ -44,8 +44,8 @@ inline void wait_while(const Futex& word, std::uint32_t value, std::int64_t dead
   direct_call(SYS_futex, &word, FUTEX_WAKE, INT_MAX);
 }
 
-// Holds a lock, whose word is the holder's pid. So one that another thread held at a fork is free
-// in the child, with no fork handler.
+// A lock guard. The lock word is the holder's pid, so a lock that another thread held at a fork is
+// free in the child, with no fork handler.
 class Hold {
  public:
   explicit Hold(Futex& lock) : lock_(lock) {
@@ -80,7 +80,7 @@ class AllSignalsBlocked {
   std::uint64_t before_ = 0;
 };
 
-// The library has no unwinding clean-up, so pthread_cancel must wait until a call is over.
+// The library is built without exceptions, so pthread_cancel must wait until a call is over.
 class Uncancelable {
  public:
   Uncancelable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }

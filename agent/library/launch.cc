@@ -100,7 +100,7 @@ int become_sidecar(void* shared) {
   return 1;
 }
 
-// Once it has let the calling thread go on, that thread's storage may vanish, canary and all.
+// No stack protector: the canary is in the calling thread's storage, which may vanish meanwhile.
 [[gnu::no_stack_protector]] int keep(void* shared) {
   Launch& launch = *static_cast<Launch*>(shared);
   direct_call(SYS_prctl, PR_SET_NAME, protocol::kKeeperName);
@@ -151,7 +151,7 @@ Status check_namespaces(const Decimal& pid) {
   return PROFPACK_OK;
 }
 
-// Returns the keeper's pid, once it has ended or settled down.
+// Returns the keeper's pid, once it has exited or has only the sidecar left to wait for.
 pid_t run_keeper(Launch& launch) {
   const AllSignalsBlocked blocked;
   const pid_t keeper = plain_clone(keep, launch.keeper_stack.top(), CLONE_VM | CLONE_CHILD_CLEARTID,

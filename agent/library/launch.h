@@ -25,7 +25,7 @@ struct Sidecar {
 // Connections to its address queue up from here on.
 Status launch(Sidecar& sidecar);
 
-// Clears up after one that no longer answers.
+// Cleans up after a sidecar that no longer answers.
 void forget(Sidecar& sidecar);
 
 }  // namespace profpack::library

@@ -8,14 +8,14 @@
 
 namespace profpack::library {
 
-// So that nobody records for an hour what cannot be kept.
+// Checks the path in advance, so that a long recording does not end in a file that cannot be made.
 Status check_is_writable(const char* path);
 
 // An owner-only file, which gets its name only once it is whole. A link, a device or a FIFO that
 // is already there is written through instead.
 Status write_file(const char* path, std::string_view bytes);
 
-// For a failure that has no caller left to be reported to.
+// Prints a failure that has no caller left to be reported to.
 void print_last_error();
 
 }  // namespace profpack::library

@@ -32,7 +32,7 @@ Status open(std::int64_t id, const char* name) {
   return ask({{protocol::kOpen, Decimal{id}.text(), name}});
 }
 
-// What a dead sidecar had open is closed already.
+// A dead sidecar's recordings and listeners need no closing.
 void close(std::int64_t& id) {
   if (id == 0) return;
   ask({.words = {protocol::kClose, Decimal{std::exchange(id, 0)}.text()}, .starts_sidecar = false});
@@ -50,7 +50,7 @@ Status save(std::int64_t id, const char* name, const char* path, int debug) {
   return write_file(path, {profile.data, profile.size});
 }
 
-// A `rate` of 0 leaves one that is on as it is.
+// A `rate` of 0 keeps the current rate, if sampling is on.
 Status turn_on(profpack_rate which, std::uint64_t rate, std::uint64_t if_off) {
   if (rate != 0) return profpack_set_rate(which, rate);
   if (const Status status = profpack_get_rate(which, &rate)) return status;
@@ -102,7 +102,7 @@ Text Profiler::numbered_path(const Output& output) const {
 
 int Profiler::unattended_debug() const { return (flags_ & PROFPACK_BINARY) != 0 ? 0 : 1; }
 
-// A server is of use without the probe too, and tells its clients what is missing.
+// A server is useful even without the probe, and tells its clients what is missing.
 Status Profiler::apply_rates() {
   FirstFailure failure;
   const auto apply = [&](Named profile, profpack_rate which, std::uint64_t rate) {
@@ -230,7 +230,7 @@ std::int64_t Profiler::next_write() const {
   return has_any && interval_ns_ > 0 ? next_write_ : kNever;
 }
 
-// Turns that a slow write has used up are skipped.
+// Intervals that passed during a slow write are skipped.
 void Profiler::write_if_due() {
   if (monotonic_ns() < next_write()) return;
   defer(write(unattended_debug()));
@@ -238,7 +238,7 @@ void Profiler::write_if_due() {
   next_write_ = saturated_sum(now, interval_ns_ - (now - next_write_) % interval_ns_);
 }
 
-// The records are left as they are, since another thread may have been freeing one.
+// The records are not freed, since another thread may have been freeing one at the fork.
 void Profiler::disown() {
   numbers_by_pid_ = numbers_by_pid_ || is_started_ || next_number_ > 0;
   next_number_ = 0;

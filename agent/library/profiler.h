@@ -30,10 +30,10 @@ class Profiler {
   [[nodiscard]] std::int64_t next_write() const;
   void write_if_due();
 
-  // Keeps a failure that has no caller for `stop` to report.
+  // Saves a failure of the background thread, for `stop` to report.
   void defer(Status status) { deferred_.note(status); }
 
-  // In a forked child: what runs is the parent's, and so are its files.
+  // In a forked child: forgets the running profiles and their files, which are the parent's.
   void disown();
 
  private:

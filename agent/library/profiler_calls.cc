@@ -1,5 +1,5 @@
-// A profiler as the program has it: behind a lock, and with a thread for the work that has no
-// caller. That thread exists only while there is an interval or a signal to wait for.
+// The C API's profiler: a Profiler behind a lock, plus a thread for periodic and signal-triggered
+// writes. That thread exists only while there is an interval or a signal to wait for.
 #include <cerrno>
 #include <csignal>
 #include <new>
@@ -51,8 +51,8 @@ Status with_lock(profpack_profiler* self, const char* function, auto work) {
   return work();
 }
 
-// Other threads are still running, so no destructor may. Flushing all streams would wait for one
-// that is blocked in a read.
+// Exits without destructors, as other threads are still running. Flushing all streams would wait
+// for one that is blocked in a read.
 [[noreturn]] void exit_now(Status status) {
   if (status != PROFPACK_OK) print_last_error();
   if (ftrylockfile(stdout) == 0) std::fflush(stdout);

@@ -63,7 +63,7 @@ Status watch_signal(int signal) {
   if (watch.process.exchange(getpid()) != getpid()) watch.users = 0;
   if (current.sa_sigaction != on_signal) {
     watch.earlier = current;
-    // Whether the program's calls are interrupted stays its own choice, where it has made one.
+    // Keep the program's choice of SA_RESTART, if it had a handler.
     struct sigaction ours = current;
     ours.sa_sigaction = on_signal;
     ours.sa_flags = SA_SIGINFO | (has_handler(current) ? current.sa_flags : SA_RESTART);

@@ -15,7 +15,7 @@ void unwatch_signal(int signal);
 
 std::uint32_t times_raised(int signal);
 
-// Grows with each watched signal, and wakes its waiters. Anyone may do the same with `stir`.
+// A futex that each watched signal increments and wakes. `stir` does the same without a signal.
 const Futex& events();
 void stir();
 

@@ -9,8 +9,8 @@
 
 namespace profpack::library {
 
-// Lays `given` over the defaults in `known`. What a newer header added must be unused: a wish that
-// this library cannot meet is refused, not ignored.
+// Copies `given` over the defaults in `known`. Fields that a newer header added must be zero: an
+// option that this library does not know is refused, not ignored.
 template <typename Struct>
 Status read_sized(const Struct* given, std::uint64_t known_flags, Struct& known) {
   // Every member of the first release is required. One that is added later goes after `flags`.

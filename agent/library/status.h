@@ -16,13 +16,13 @@ using ErrorText = std::array<char, 1024>;
 Status out_of_memory();
 Status null_argument(const char* function);
 
-// For work that goes on past a failure.
+// Keeps the first failure of work that continues after errors.
 class FirstFailure {
  public:
   // Returns whether that step succeeded.
   bool note(Status status);
 
-  // Makes it this thread's latest, and forgets it.
+  // Makes that failure this thread's last error, and clears it.
   Status take();
 
  private:

@@ -36,7 +36,7 @@ class Decimal {
   std::array<char, 24> digits_{};
 };
 
-// A result that the library keeps to itself.
+// A result that the library uses itself, and frees.
 struct Buffer : profpack_buffer {
   Buffer() : profpack_buffer{} {}
   Buffer(const Buffer&) = delete;

@@ -22,8 +22,8 @@ constexpr Duration kSpinTime = 200us;
 constexpr std::uint64_t kSyscallBytes = 2;
 constexpr std::uint64_t kDirectionFlag = 0x400;
 
-// glibc's setuid holds a lock that dlopen needs until every thread has taken the first. The other
-// is how a seccomp filter asks the program to make a call for it.
+// Two signals stay unblocked. glibc's setuid holds a lock that dlopen needs until every thread has
+// handled signal 33, and a seccomp filter may use SIGSYS to have the program emulate a call.
 constexpr int kSetIdSignal = 33;
 constexpr std::uint64_t kLeftUnblocked = 1ULL << (kSetIdSignal - 1) | 1ULL << (SIGSYS - 1);
 
@@ -40,7 +40,7 @@ T word_at(const std::vector<std::byte>& bytes, std::size_t offset) {
   return value;
 }
 
-// Where the processor's standard layout of these features ends.
+// The size of the standard XSAVE layout for these features.
 std::uint32_t vector_state_bytes(std::uint64_t features) {
   std::uint32_t end = 576;
   for (unsigned feature = 2; feature < 64; ++feature) {
@@ -52,8 +52,8 @@ std::uint32_t vector_state_bytes(std::uint64_t features) {
   return end;
 }
 
-// The vector registers as a signal frame has them. Without the right marks, the kernel would
-// silently restore only their lower halves. Empty for a thread whose matrix tiles are in use.
+// The vector registers in a signal frame's format. Without the magic numbers, the kernel would
+// silently restore only their lower halves. Empty for a thread whose AMX tiles are in use.
 std::vector<std::byte> read_vector_state(pid_t tid) {
   constexpr std::size_t kDescription = 464;  // where ptrace gives the features that are enabled
   constexpr std::size_t kFeaturesInUse = 512;
@@ -69,7 +69,7 @@ std::vector<std::byte> read_vector_state(pid_t tid) {
   const _fpx_sw_bytes description{FP_XSTATE_MAGIC1, bytes + std::uint32_t{FP_XSTATE_MAGIC2_SIZE},
                                   features, bytes};
   std::memcpy(&state[kDescription], &description, sizeof description);
-  // Kernels differ on whose size says where the closing mark is.
+  // Kernels differ on which of the two sizes locates the closing magic number.
   const std::uint32_t mark = FP_XSTATE_MAGIC2;
   for (const std::size_t end : {std::size_t{bytes}, extent.iov_len}) {
     std::memcpy(&state[end], &mark, sizeof mark);
@@ -78,7 +78,7 @@ std::vector<std::byte> read_vector_state(pid_t tid) {
   return state;
 }
 
-// A write through /proc would go into a guard page too. The main stack grows for it.
+// A write through /proc would succeed on a guard page too. The main stack grows as needed.
 bool is_room_on_stack(std::span<const Mapping> mappings, std::uint64_t lowest, std::uint64_t sp) {
   return std::ranges::any_of(mappings, [&](const Mapping& stack) {
     return stack.is_writable && stack.start <= sp && sp < stack.end &&
@@ -99,14 +99,14 @@ BorrowedThread::BorrowedThread(const Process& process, pid_t tid, const UniqueFd
   }
 }
 
-// Neither taking a signal, nor stopped by one.
+// Whether the thread is in the stop that we asked for, not in a signal-delivery or group stop.
 bool BorrowedThread::is_in_plain_stop() const {
   siginfo_t info{};
   return ptrace(PTRACE_GETSIGINFO, tid_, nullptr, &info) == 0 &&
          info.si_code == (PTRACE_EVENT_STOP << 8 | SIGTRAP);
 }
 
-// The kernel would abort such a sequence now, but not when the thread returns to it.
+// The kernel would abort an rseq critical section now, but not when sigreturn resumes it.
 bool BorrowedThread::may_be_in_restartable_sequence() const {
   __ptrace_rseq_configuration rseq{};
   if (ptrace(PTRACE_GET_RSEQ_CONFIGURATION, tid_, sizeof rseq, &rseq) < 0 ||
@@ -124,25 +124,10 @@ ucontext_t BorrowedThread::context(std::uint64_t vector_state) const {
   const user_regs_struct& r = registers_;
   const std::uint64_t result = call_ ? call_->syscall : r.rax;
   const std::uint64_t pc = call_ ? r.rip - kSyscallBytes : r.rip;
-  const std::array<std::uint64_t, REG_CSGSFS + 1> words{r.r8,
-                                                        r.r9,
-                                                        r.r10,
-                                                        r.r11,
-                                                        r.r12,
-                                                        r.r13,
-                                                        r.r14,
-                                                        r.r15,
-                                                        r.rdi,
-                                                        r.rsi,
-                                                        r.rbp,
-                                                        r.rbx,
-                                                        r.rdx,
-                                                        result,
-                                                        r.rcx,
-                                                        r.rsp,
-                                                        pc,
-                                                        r.eflags,
-                                                        r.cs | r.ss << 48};
+  const std::uint64_t segments = r.cs | r.ss << 48;
+  const std::array<std::uint64_t, REG_CSGSFS + 1> words{
+      r.r8,  r.r9,  r.r10, r.r11,  r.r12, r.r13, r.r14, r.r15,    r.rdi,   r.rsi,
+      r.rbp, r.rbx, r.rdx, result, r.rcx, r.rsp, pc,    r.eflags, segments};
   ucontext_t saved{.uc_flags = kHasVectorStateAndStackSegment};
   saved.uc_stack.ss_flags = kInvalidFlags;
   std::memcpy(saved.uc_mcontext.gregs, words.data(), sizeof words);
@@ -160,7 +145,7 @@ bool BorrowedThread::save(std::span<const Mapping> mappings) {
       ptrace(PTRACE_SETOPTIONS, tid_, nullptr, PTRACE_O_TRACESYSGOOD) != 0) {
     return false;
   }
-  // The status has the mask of a wait such as ppoll, and `mask_` the one from before it.
+  // During a wait such as ppoll, the status has the wait's mask and `mask_` the one from before.
   if (call_) waking_signals_ = status->caught_signals & ~status->blocked_signals & ~mask_;
 
   const std::uint64_t vectors_at = (registers_.rsp - unwind::kRedZoneBytes - vectors.size()) & ~63;
@@ -203,7 +188,7 @@ std::optional<long> BorrowedThread::system_call(long number,
   user_regs_struct r = registers_for(runtime_.system_call);
   r.rax = number;
   std::tie(r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9) = std::tuple_cat(arguments);
-  // The mask comes second, when the thread is sure to restore it.
+  // Registers first: once they are set, the thread restores its own mask even if profpack dies.
   std::uint64_t blocked = mask_ | ~kLeftUnblocked;
   if (ptrace(PTRACE_SETREGS, tid_, nullptr, &r) != 0 ||
       ptrace(PTRACE_SETSIGMASK, tid_, sizeof blocked, &blocked) != 0) {

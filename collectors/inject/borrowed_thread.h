@@ -26,16 +26,16 @@ class BorrowedThread {
   // The call that the stop interrupted, and that the thread will make again.
   [[nodiscard]] const std::optional<BlockedAt>& interrupted_call() const { return call_; }
 
-  // False if it cannot be done here. The thread is then as it was.
+  // Writes the thread's state to a signal frame. False if it cannot; the thread is then intact.
   bool save(std::span<const Mapping> mappings);
 
-  // Tells the loader how to end the interrupted call for a signal.
+  // Tells the loader which signals must end the interrupted call with EINTR.
   void describe_wait(loader::LoadRequest& request) const;
 
-  // Returns minus the error number on failure, and nothing if the thread has got away.
+  // Has the thread make a call. Returns -errno on failure, and nothing if it did not stop again.
   std::optional<long> system_call(long number, const std::array<std::uint64_t, 6>& arguments);
 
-  // The thread goes there when it is let go.
+  // Points the thread at the loader, which it runs once it is detached.
   bool enter_loader(std::uint64_t mapping, std::uint64_t bytes);
 
  private:

@@ -19,7 +19,7 @@ class Exports {
   // False for a file whose table cannot be found, and which might therefore define anything.
   [[nodiscard]] bool are_known() const { return !symbols_.empty(); }
 
-  // Its default version.
+  // The symbol's default version.
   [[nodiscard]] std::optional<Elf64_Sym> find(std::string_view name) const;
 
  private:

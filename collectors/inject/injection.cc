@@ -5,7 +5,7 @@
 namespace profpack {
 namespace {
 
-// For a safe point: in each process, and in all of them together.
+// How long to wait for a safe point: in each process, and in all of them together.
 constexpr Duration kPatience = 6s;
 constexpr Duration kPatienceForAll = 10s;
 

@@ -1,10 +1,10 @@
-// `--inject` for a whole target: gives each process the probe, and keeps it sampling.
+// This folder is `--inject`: it loads the probe into a running process, on a thread borrowed with
+// ptrace. This class does that for each process of a target, and keeps the probes sampling.
 #pragma once
 
 #include <map>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <stop_token>
 
 #include "collectors/inject/lease.h"
@@ -21,15 +21,15 @@ class Injection {
   Injection(std::shared_ptr<ProcessTree> tree, const InjectSettings& settings)
       : tree_(std::move(tree)), settings_(settings) {}
 
-  // Each of these processes gets the probe, unless it has one. Returns why some did not.
+  // Loads the probe into each process that has none. Returns why it failed for some.
   Refusals reach(std::span<const ProcessTree::LiveMember> processes, ThreadStopper& stopper,
                  const std::stop_token& stop);
 
-  // Renews the leases, also those that children inherit, and gives them up at `stop`.
+  // Renews the leases, including those that children inherit, and releases them at `stop`.
   void keep_until(const std::stop_token& stop);
 
  private:
-  // False if it has no probe.
+  // Takes a lease on the process's probe, if that was injected. False if it has no probe.
   bool adopt(const ProcessTree::LiveMember& live);
 
   std::shared_ptr<ProcessTree> tree_;

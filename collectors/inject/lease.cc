@@ -10,8 +10,8 @@ using region::Injection;
 
 namespace {
 
-// The probe's clock, which lags by up to a tick. A lease that ended by the fine one would outlast
-// its capture.
+// The clock that the probe uses, which lags by up to a tick. A lease ended by the precise clock
+// would outlast its capture.
 std::uint64_t coarse_unix_ns() {
   timespec now{};
   clock_gettime(CLOCK_REALTIME_COARSE, &now);
@@ -29,7 +29,7 @@ Injection first_lease(const Process& process, bool stays) {
 
 Lease::Lease(std::shared_ptr<const ProbeRegion> region, const InjectSettings& settings)
     : region_(std::move(region)), offset_(region_->header().injection) {
-  // Holders count each other by a shared lock, which the kernel drops for one that dies.
+  // Each holder takes a shared lock, so the last can tell that it is last even if others died.
   flock(region_->descriptor(), LOCK_SH | LOCK_NB);
   const Injection before = region_->injection().value_or(Injection{});
   const bool was_idle =

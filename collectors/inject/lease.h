@@ -9,7 +9,7 @@
 
 namespace profpack {
 
-// What a probe starts with, which covers the time until a Lease is made.
+// The lease that a new probe starts with, which covers the time until a Lease is made.
 region::Injection first_lease(const Process& process, bool stays);
 
 class Lease {
@@ -21,7 +21,7 @@ class Lease {
   Lease(std::shared_ptr<const ProbeRegion> region, const InjectSettings& settings);
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;
-  // The last one ends the sampling at once.
+  // Releasing the last lease on a probe ends its sampling at once.
   ~Lease();
 
   void renew() const { hold_for(kLength); }

@@ -5,7 +5,7 @@
 
 namespace profpack {
 
-// loader/loader.cc as machine code, which runs at any address. It starts at its first byte.
+// in_target/loader/loader.cc as position-independent machine code. It starts at its first byte.
 std::span<const std::byte> loader_code();
 
 }  // namespace profpack

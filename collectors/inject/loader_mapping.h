@@ -1,27 +1,25 @@
 // The mapping in the target that holds the loader, its request and the probe's file.
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "collectors/inject/borrowed_thread.h"
-#include "collectors/inject/inject_settings.h"
 #include "collectors/region/load_request.h"
 
 namespace profpack {
 
 class LoaderMapping {
  public:
-  // Does beforehand all that it can, since the thread stands still for the rest.
+  // Prepares all that it can in advance, since the thread is stopped during `start_on`.
   LoaderMapping(const Process& process, const UniqueFd& memory, const Runtime& runtime,
                 const region::Rates& rates);
 
-  // Maps and fills it, and sends the thread in. False if the thread got away first.
+  // Creates and fills the mapping, and points the thread at it. False if the thread was lost first.
   // Throws Unavailable.
   bool start_on(BorrowedThread& thread, const region::Injection& lease);
 
-  // After the thread has been let go. False if it found the loader busy, and left no trace.
-  // Throws Unavailable.
+  // Call after detaching. False if the dynamic loader was busy; the mapping is then gone. Throws
+  // Unavailable.
   [[nodiscard]] bool await_outcome() const;
 
  private:

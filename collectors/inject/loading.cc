@@ -74,7 +74,7 @@ void check_process(const Process& process, bool despite_seccomp) {
   check_descriptors(process, number_after(limits, "Max open files").value_or(UINT64_MAX));
 }
 
-// The descriptor stays with this image. So after an exec, all that is learned here is of no effect.
+// The descriptor is tied to the current image, so after an exec no write through it has any effect.
 UniqueFd checked_memory(const ProcessTree::LiveMember& live, bool despite_seccomp) {
   UniqueFd memory = live.process->open_file("mem", O_RDWR);
   if (live.process->has_ended()) throw Unavailable{"it has ended", "give a running process"};
@@ -132,7 +132,7 @@ class Loading {
     Clock::time_point free_at;  // when it may next be stopped
   };
 
-  // From outside, so that threads which are of no use are not even stopped.
+  // Judges a thread through /proc, so that unsuitable threads are never stopped.
   std::optional<Activity> look_at(pid_t tid) {
     const auto now = Clock::now();
     Sighting& seen = sightings_[tid];
@@ -173,7 +173,7 @@ class Loading {
     return best ? std::optional{best->second} : std::nullopt;
   }
 
-  // It holds locks that loading needs, and may be waiting for one that the borrowed thread holds.
+  // A thread in fork holds locks that loading needs, and may be waiting for the borrowed thread.
   bool is_fork_held_up() {
     return std::ranges::any_of(process_.threads(), [&](pid_t tid) {
       const auto call = parse_syscall(process_.read_thread(tid, "syscall").value_or(""));

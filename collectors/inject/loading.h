@@ -2,7 +2,6 @@
 #pragma once
 
 #include <functional>
-#include <stop_token>
 
 #include "collectors/inject/inject_settings.h"
 #include "collectors/linux/thread_stop.h"

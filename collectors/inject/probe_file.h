@@ -7,7 +7,7 @@ namespace profpack {
 // The path of this installation's probe. Throws if it is not where it belongs.
 std::string find_probe();
 
-// As much of that file as the loader reads, without symbols and debug data.
+// The part of that file that the dynamic loader reads, without symbols and debug data.
 std::string loadable_probe();
 
 }  // namespace profpack

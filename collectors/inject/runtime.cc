@@ -122,7 +122,7 @@ loader::Libc functions_of(const Library& libc) {
   return functions;
 }
 
-// Their place in the loader's state differs between builds, but only they are three in a row.
+// The locks' offset differs between builds, but they are the only three recursive mutexes in a row.
 pthread_mutex_t* find_loader_locks(const Library& loader, const UniqueFd& memory) {
   const Elf64_Sym symbol = loader.exports.find("_rtld_global").value_or(Elf64_Sym{});
   const std::uint64_t start = loader.module->bias + symbol.st_value;

@@ -1,7 +1,6 @@
 // What injection needs to know of a process's libc, loader and allocator.
 #pragma once
 
-#include <memory>
 #include <set>
 #include <vector>
 

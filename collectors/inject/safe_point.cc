@@ -24,8 +24,8 @@ Activity activity_in_receive(std::uint64_t flags) {
   return (flags & MSG_WAITALL) == 0 ? Activity::kAwaitsEvents : Activity::kTransfers;
 }
 
-// The frames above those with which libc starts every thread. Nothing if it has another start, as a
-// fiber has, or is still starting.
+// The stack without libc's thread start-up frames. Empty if it does not begin with those, as on a
+// fiber, or if the thread is still starting.
 std::optional<Frames> above_start(const Runtime& runtime, const Stack& stack) {
   constexpr std::size_t kStartFrames = 2;
   const auto in_libc = [&](const Frame& frame) {
@@ -41,7 +41,7 @@ std::optional<Frames> above_start(const Runtime& runtime, const Stack& stack) {
 // `call` is a run of libc's frames, of which the last is the function that was called.
 bool is_harmless_call(const Runtime& runtime, Frames call) {
   const std::uint64_t entry = call.back().address;
-  // A handler's run may hold only its way back, where the signal came in the program's own code.
+  // If a signal interrupted the program's own code, the run is just the sigreturn trampoline.
   if (entry + 1 == runtime.signal_return) return true;
   return std::ranges::any_of(runtime.harmless_functions,
                              [&](const auto& function) { return function.contains(entry); });
@@ -50,7 +50,7 @@ bool is_harmless_call(const Runtime& runtime, Frames call) {
 }  // namespace
 
 BlockedAt original_call(BlockedAt call, const UniqueFd& memory) {
-  // By now only the code knows its number: `mov $NUMBER, %eax; syscall`.
+  // The original number is left only in the code: `mov $NUMBER, %eax; syscall`.
   std::array<std::uint8_t, 7> code{};
   if (call.syscall != SYS_restart_syscall) return call;
   read_at(memory.get(), call.pc - code.size(), bytes_of(code));
@@ -96,9 +96,9 @@ bool is_safe_point(const Runtime& runtime, const Stack& stack, Activity activity
     const Image* image = image_of(*frame);
     const auto end = std::find_if(frame, above->end(),
                                   [&](const Frame& other) { return image_of(other) != image; });
-    // libc never waits in these ways with either lock held, whichever function was called.
+    // libc never sleeps or polls while it holds the allocator's lock or the loader's.
     const bool waits_here = frame == above->begin() && activity <= Activity::kAwaitsEvents;
-    // An allocator inside the program cannot be told from the rest of it, but awaits no events.
+    // An allocator linked into the program cannot be told from its other code, but never polls.
     const bool may_allocate = runtime.allocators.contains(image) &&
                               (image != runtime.program || activity != Activity::kAwaitsEvents);
     if (image == runtime.loader || may_allocate) return false;

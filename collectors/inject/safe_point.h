@@ -9,7 +9,7 @@
 
 namespace profpack {
 
-// In the order in which threads are best borrowed.
+// What a thread is doing, from the best candidate for borrowing to the worst.
 enum class Activity : std::uint8_t {
   kSleeps,        // for a time, a condition, a signal or a child
   kAwaitsEvents,  // with nothing transferred yet
@@ -18,7 +18,7 @@ enum class Activity : std::uint8_t {
   kTransfers,  // or does anything else that a stop might cut short
 };
 
-// The call that the kernel will make again, if it is one that has been interrupted before.
+// Replaces restart_syscall by the call that it resumes, where that can be told.
 BlockedAt original_call(BlockedAt call, const UniqueFd& memory);
 
 Activity activity_in(const BlockedAt& call);

@@ -1,4 +1,4 @@
-// What the probe's timers and clock leave for others to recognise.
+// The values that come with the timers' signal, by which the probe and the agent recognise it.
 #pragma once
 
 #include <csignal>
@@ -16,11 +16,11 @@ enum class Tick : std::uint32_t {
 // The value that comes with kSignal.
 struct TickValue {
   Tick tick;
-  std::uint32_t thread;  // the probe's own number for it
+  std::uint32_t thread;  // the number of the thread's side stack
 };
 
-// An agent's signal poses as a timer's too, since an exec discards only those, and the new image
-// would die of it.
+// An agent's signal also has the code SI_TIMER: an exec discards only pending timer signals, and
+// any other would kill the new program.
 inline bool is_for_probe(const siginfo_t& info) {
   const auto tick = static_cast<Tick>(info.si_value.sival_int);
   return info.si_signo == kSignal && info.si_code == SI_TIMER &&

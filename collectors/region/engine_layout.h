@@ -29,7 +29,7 @@ enum class ProfilerState : std::uint8_t {
   kUnknownBuild,
 };
 
-// An agent adds one to `asked`. The engine does the job, and copies to `done` what it saw before.
+// An agent increments `asked`. The engine reads it, does the job, and stores that value in `done`.
 struct EngineJob {
   std::uint32_t asked;
   std::uint32_t done;
@@ -50,7 +50,7 @@ struct Engine {
   std::uint64_t slack_bytes;      // free in tcmalloc, and not returned to the kernel
 };
 
-// Right after it: tcmalloc's own report, ended by a NUL.
+// Follows the Engine record: tcmalloc's own report, ended by a NUL.
 using AllocatorReport = std::array<char, 32'768>;
 
 static_assert(sizeof(Engine) == 64);

@@ -1,6 +1,5 @@
-// What the agent and the loader tell each other. The loader is the code that a borrowed thread
-// runs, in a mapping: one mapping with a page of code, a page with this request, the probe's file,
-// and a stack.
+// What the agent and the injected loader tell each other. The loader runs on a borrowed thread, in
+// one mapping that holds a page of code, a page with the request, the probe's file, and a stack.
 #pragma once
 
 #include <ucontext.h>
@@ -26,20 +25,20 @@ struct Libc {
   int (*try_lock)(pthread_mutex_t*);
   int (*unlock)(pthread_mutex_t*);
   int (*register_atfork)(void (*)(), void (*)(), void (*)(), void*);
-  std::int64_t dlerror_from_errno;  // where a thread keeps its pending message; 0 if unknown
+  std::int64_t dlerror_from_errno;  // offset from errno to the dlerror message; 0 if unknown
   pthread_mutex_t* loader_locks;    // for loading, for the list of modules, and for thread-locals
 };
 
-// If the loader's locks are busy the mapping vanishes instead, for another try.
+// If the dynamic loader's locks are busy, the whole mapping is removed, and the agent tries again.
 enum class Outcome : std::uint8_t { kUnderWay, kAttached, kFailed };
 
 struct LoadRequest {
-  std::uint64_t mark;  // random; tells this mapping from whatever may take its place
+  std::uint64_t mark;  // random; tells this mapping from a later one at the same address
   Libc libc;
   region::Rates rates;
   region::Injection lease;
   std::uint64_t probe_bytes;
-  std::array<char, 1024> installed_probe;  // empty unless the target sees that very file
+  std::array<char, 1024> installed_probe;  // its path, if the target sees the same file there
   std::array<char, 32> folder_name;        // for a temporary copy
 
   // A signal that came during the loading must still end the wait that the thread was in.

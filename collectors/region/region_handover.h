@@ -1,5 +1,5 @@
-// How a probe hands its region to `profpack run`, so that even an instant death leaves it: it
-// connects to an abstract socket, and sends a token with the region's descriptor attached.
+// How a probe hands its region to `profpack run`, so that it outlasts even a process that dies at
+// once: the probe connects to an abstract socket, and sends a token with the region's descriptor.
 // Datagrams would be simpler, but in a container their queue holds only ten.
 #pragma once
 

@@ -1,4 +1,5 @@
-// The region: shared memory in which the probe keeps its figures, for an agent to read.
+// This folder has the contracts between the agent and the code in a target. The main one is the
+// region: shared memory in which the probe keeps its figures, for an agent to read.
 //
 // The probe's threads write it, without locks. An agent copies it at any moment, even when the
 // target is stopped or dead, and writes only `Control` and `Injection`. Neither side trusts the
@@ -46,7 +47,7 @@ struct Rates {
 
   bool operator==(const Rates&) const = default;
 
-  // With each that is off taken from `other`.
+  // A copy in which each rate that is 0 is replaced by that of `other`.
   [[nodiscard]] constexpr Rates or_else(const Rates& other) const {
     return {heap_bytes != 0 ? heap_bytes : other.heap_bytes,
             block_ns != 0 ? block_ns : other.block_ns,
@@ -57,8 +58,8 @@ struct Rates {
 inline constexpr Rates kRatesOff{0, 0, 0};
 inline constexpr Rates kMaxRates{std::uint64_t{1} << 40, 3'600'000'000'000, 1'000'000'000};
 
-// What agents ask of the probe's timers, in a region that has kHasTimers. Deadlines are times of
-// CLOCK_MONOTONIC, which agents keep renewing.
+// An agent's request to the probe's timers, in a region that has kHasTimers. Deadlines are
+// CLOCK_MONOTONIC times, which agents keep renewing.
 struct TimerRequest {
   std::uint64_t deadline_ns;  // until then, threads are sampled
   std::uint64_t period_ns;
@@ -72,7 +73,7 @@ struct TimerRequest {
 struct Control {
   Rates rates;
   Rates rates_when_on;  // what `rates --on` restores
-  Rates lowest_rates;   // a 0 here means that the profile has a gap
+  Rates lowest_rates;   // the lowest ever set; a 0 means that the profile has a gap
   TimerRequest timer;
   std::uint64_t trace_deadline_ns;  // until then, each lock wait goes to its ring
 
@@ -85,21 +86,21 @@ struct Control {
   }
 };
 
-// An injected probe samples on a lease, which agents renew. Times are the wall clock's, since the
-// target may be in another time namespace.
+// An injected probe samples only until its lease expires, so agents keep renewing it. Times are
+// wall-clock, since the target may be in another time namespace.
 struct Injection {
   std::uint64_t lapse_unix_ns;
-  std::uint64_t paused_ns;    // in sum, from each lapse to the next renewal
+  std::uint64_t paused_ns;    // total time between expiries and renewals
   std::uint64_t stays;        // unless 0, the lease never lapses
-  std::uint64_t older_bytes;  // of anonymous memory, resident when the probe came
+  std::uint64_t older_bytes;  // anonymous memory that was resident before the injection
 
   [[nodiscard]] constexpr bool has_lapsed(std::uint64_t now_unix_ns) const {
     return stays == 0 && now_unix_ns >= lapse_unix_ns;
   }
 };
 
-// What the probe exports under the name kAttachFunction, for the code that has just loaded it to
-// call with the loader's lock held. Returns null, or why it cannot start.
+// The function that the probe exports as kAttachFunction. The injected loader calls it with the
+// dynamic loader's lock held. Returns null, or why the probe cannot start.
 using Attach = const char*(const Rates* rates, const Injection* lease);
 
 enum Flag : std::uint16_t {
@@ -108,16 +109,16 @@ enum Flag : std::uint16_t {
   kSandboxed = 4,          // a seccomp filter forbids the timers
   kEngineWanted = 8,       // the gperftools engine is on, and Header::engine is or will be set
   kCoarseClock = 16,  // the precise clock is forbidden, so waits are timed by the kernel's tick
-  kPartlyRedirected = 32,  // some calls of the process that it was injected into go past the hooks
-  kMissedFree = 64,        // a sampled block was freed by some way that has no hook
-  kHasTimers = 128,       // the probe started with timers, and has them unless a flag above says no
-  kNoFile = 256,          // a seccomp filter forbids a memfd, so the region is anonymous memory
-  kUnwiped = 512,         // a child that is made without libc's fork writes here too
-  kDroppedEvents = 1024,  // the probe had no stack of its own on which to record some event
-  kNoGrowth = 2048,       // a seccomp filter forbids making the region larger
+  kPartlyRedirected = 32,  // injection could not redirect every call to its hook
+  kMissedFree = 64,        // a sampled block was freed by a function that has no hook
+  kHasTimers = 128,        // started with timers; kSignalTaken or kSandboxed ends them
+  kNoFile = 256,           // a seccomp filter forbids a memfd, so the region is anonymous memory
+  kUnwiped = 512,          // a child made without libc's fork writes to this region too
+  kDroppedEvents = 1024,   // an event was dropped because no side stack was available
+  kNoGrowth = 2048,        // a seccomp filter forbids making the region larger
 };
 
-// Entry n is in slot n % kSlots. Its hash covers n too, which tells torn and stale slots.
+// A ring buffer. Entry n is in slot n % kSlots; its hash covers n, to expose torn and stale slots.
 struct Ring {
   std::uint64_t count;  // of entries ever begun
   Offset slots;
@@ -127,8 +128,7 @@ struct Ring {
 struct Header {
   std::uint64_t magic;
   std::uint32_t version;
-  std::int32_t
-      pid;  // as the process sees itself; a raw clone inherits a region that is not its own
+  std::int32_t pid;  // in its own namespace; a child of a raw clone still has its parent's region
   TaskName name;
   std::uint64_t start_unix_ns;
   std::uint32_t flags;
@@ -139,20 +139,20 @@ struct Header {
   Offset injection;  // 0 in a process that started with the probe
   Ring cpu_samples;
   Ring lock_waits;
-  std::uint64_t untracked_blocks;  // sampled, but with no room to follow them until their free
+  std::uint64_t untracked_blocks;  // sampled blocks for which the live table had no room
   Control control;
 };
 
-// Right after the header. For thread `tid`, slot tid % size has the site that created it, unless
-// another thread has taken the slot since.
+// The table of thread creators follows the header. Slot tid % size has the site that created thread
+// `tid`, unless another thread has taken the slot since.
 struct Creator {
   std::int32_t tid;
   Offset site;
 };
 using Creators = std::array<Creator, 4096>;
 
-// A module's number above a code address, so that a frame keeps its meaning after dlclose.
-// Module 0 is unknown.
+// A code address, with its module's number in the high bits so that it keeps its meaning after
+// dlclose. Module 0 is unknown.
 struct Frame {
   std::uint64_t bits;
 
@@ -226,7 +226,7 @@ struct SiteKey {
 struct Site {
   Offset older;
   Offset next_in_bucket;
-  std::uint64_t hash;  // of key and frames; a site that does not match it is not believed
+  std::uint64_t hash;  // of key and frames; the agent discards a site that does not match it
   SiteKey key;
   std::uint64_t first_size;
   std::array<std::uint64_t, 6> counters;
@@ -235,7 +235,7 @@ struct Site {
 struct CpuSample {
   std::uint64_t hash;
   std::uint64_t cpu_ns;  // 0 for a stack that an agent asked for
-  std::int32_t tid;      // 0 for what gperftools took, which knows no threads
+  std::int32_t tid;      // 0 for a sample from gperftools, which records no thread
   std::uint16_t depth;
   StackEnd end;
   std::uint8_t reserved;

@@ -60,8 +60,8 @@ inline constexpr std::uint64_t kRedZoneBytes = 0;
 inline constexpr std::uint64_t kLargestPageBytes = 65'536;
 inline std::uint64_t page_bytes() { return getpagesize(); }
 
-// Pointer authentication signs a return address in its upper bits. Which bits those are is the
-// same for all processes, and the processor knows. One that cannot sign passes over XPACLRI.
+// Pointer authentication signs a return address in its upper bits. The XPACLRI instruction strips
+// them, the same way for every process, and is a no-op on processors without the feature.
 inline std::uint64_t without_signature(std::uint64_t return_address) {
   register std::uint64_t x30 asm("x30") = return_address;
   asm("hint #7" : "+r"(x30));

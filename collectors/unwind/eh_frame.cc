@@ -12,7 +12,7 @@ constexpr std::uint8_t kFormatMask = 0x0f;
 constexpr std::uint8_t kPcRelative = 0x10;
 constexpr std::uint8_t kIndexEncoding = 0x3b;  // 4 signed bytes from the header: all linkers use it
 
-// Far past what compilers write. They bound the work that a forged table can cause.
+// Far above what compilers write. These limits bound the work that a forged table can cause.
 constexpr int kMaxLetters = 8;
 constexpr std::uint64_t kMaxRecordBytes = std::uint64_t{256} * 1024;
 

@@ -30,7 +30,7 @@ class Registers {
     known_ |= std::uint64_t{1} << number;
   }
 
-  // Forgets all the others.
+  // Marks all other registers as unknown.
   void reset(std::uint64_t pc, std::uint64_t sp) {
     known_ = 0;
     set(kPc, pc);

@@ -66,7 +66,7 @@ class Interpreter {
     const std::uint8_t low_bits = opcode & 0x3f;
     switch (opcode >= kAdvance ? opcode - low_bits : opcode) {
       case kNop: break;
-      // Every return address is stripped of its signature, which leaves a plain one as it is.
+      // Needs no state: every return address is stripped of its signature, signed or not.
       case kNegateReturnAddressState:
         if (!kIsAarch64) in_.fail();
         break;

@@ -53,7 +53,7 @@ inline AddressRange signal_return_code(std::uint64_t address) {
   return {start, start + 8};
 }
 
-// Whether to ask find_signal_return_row instead of this entry.
+// Whether to try find_signal_return_row before using this FDE.
 inline bool may_be_signal_return(const std::optional<Fde>& fde) {
   return kIsAarch64 && (!fde || fde->is_signal_frame);
 }

@@ -65,7 +65,7 @@ Step step(const Row& row, const MemoryView& tables, const MemoryView& stack, Reg
     if (value) caller.set(number, *value);
   }
   // A signal frame may lead to another stack, and vfork or a leaf may hold its return address in a
-  // register. Any other step that does not climb would go round in circles.
+  // register. Any other step must raise the stack pointer, or the walk could loop for ever.
   const bool climbs = caller.sp() > registers.sp();
   const bool frameless = caller.sp() == registers.sp() && caller.pc() != registers.pc() &&
                          row.rules[kPc].kind == Kind::kInRegister;

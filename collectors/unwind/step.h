@@ -1,3 +1,5 @@
+// This folder is the .eh_frame unwinder that probe and agent share: find_fde finds a function's
+// entry, find_row the rules at one address, and `step` applies them. Nothing allocates or locks.
 #pragma once
 
 #include <cstdint>
@@ -19,8 +21,8 @@ enum class Step : std::uint8_t {
 // Replaces `registers` with the caller's. Signal-safe, like the whole unwinder.
 Step step(const Row& row, const MemoryView& tables, const MemoryView& stack, Registers& registers);
 
-// The shape of nearly every row, in one word that a cache can hold without locks.
-// Stepping by it keeps only the stack pointer, frame pointer and program counter.
+// A compact form that fits nearly every row, in one word so that a cache can hold it without locks.
+// A step by it keeps only the stack pointer, frame pointer and program counter.
 struct SimpleRow {
   std::int32_t cfa_offset;
   std::int16_t saved_fp_offset;  // from the CFA; 0 if the frame pointer is unchanged
@@ -44,10 +46,10 @@ struct SimpleFrame {
 
   std::uint64_t pc;
   std::uint64_t sp;
-  std::uint64_t fp;  // 0 if unknown, and no frame lies there
+  std::uint64_t fp;  // 0 if unknown
 };
 
-// The frame changes only in a step to its caller.
+// Changes `frame` only if it returns kToCaller.
 [[gnu::always_inline]] inline Step step(SimpleRow row, const MemoryView& stack,
                                         SimpleFrame& frame) {
   if (row.is_outermost) return Step::kOutermost;

@@ -186,11 +186,11 @@ TEST_CASE("a damaged table of sections yields no section") {
 }
 
 TEST_CASE("a saved region of each released probe gives its profiles") {
-  SavedRegion saved{each_of({"region-1.gz", "region-1-with-engine.gz"})};
+  const std::string name = each_of({"region-1.gz", "region-1-with-engine.gz", "with sections"});
+  SavedRegion saved{name.ends_with(".gz") ? name : "region-1.gz"};
   CHECK(saved.header.cpu_samples.section_table == 0);
   CHECK(saved.known_filters() == -1);
-  SUBCASE("as it was saved") {}
-  SUBCASE("with an unknown section and a damaged one") {
+  if (name == "with sections") {
     saved.add_table({{{kUnknown, saved.append(7U), 4}, {kSeccomp, ~0U, ~0U}}});
   }
   std::ofstream{"region"} << saved.bytes;

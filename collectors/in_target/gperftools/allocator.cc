@@ -1,11 +1,16 @@
 #include "collectors/in_target/gperftools/allocator.h"
 
+#include <fcntl.h>
 #include <gperftools/malloc_extension.h>
+#include <sys/stat.h>
 
 #include <algorithm>
+#include <climits>
+#include <string_view>
 #include <utility>
 
 #include "collectors/in_target/gperftools/foreign_stack.h"
+#include "collectors/in_target/libc/libc.h"
 #include "collectors/in_target/probe/heap_sampler.h"
 #include "collectors/in_target/probe/loaded_modules.h"
 #include "collectors/in_target/probe/sites.h"
@@ -25,7 +30,7 @@ constexpr std::array kSlackProperties{
     "tcmalloc.pageheap_free_bytes", "tcmalloc.central_cache_free_bytes",
     "tcmalloc.transfer_cache_free_bytes", "tcmalloc.thread_cache_free_bytes"};
 
-// Up to here, a block's chance of being sampled goes by its size class, and not by what was asked.
+// Up to this size, tcmalloc samples a block by its size class, not by the size asked for.
 constexpr std::uint64_t kLargestClassBytes = std::uint64_t{256} * 1024;
 
 constinit std::uint64_t wanted_rate = 0;
@@ -43,8 +48,8 @@ bool malloc_is_tcmalloc() {
   return is_owned;
 }
 
-// The words are: count, bytes, depth, addresses; and so on until a count of 0.
-// They are summed in the counters for allocations, so that a reader never sees half a sum.
+// Each trace is: count, bytes, depth, addresses; a count of 0 ends the list. Sums build up in the
+// kAllocated counters, and `publish` moves them to kLive, so a reader never sees a partial sum.
 void add_traces(const RegionGuard& guard, const std::uint64_t* words, SiteKind kind,
                 std::uint64_t rate) {
   for (; words[0] != 0; words += 3 + words[2]) {
@@ -86,7 +91,40 @@ bool records_stacks() {
   return state == AllocatorState::kSampling || state == AllocatorState::kSamplingOff;
 }
 
+bool clashes() {
+  // tcmalloc_minimal has no heap profiler, and does no harm behind the full library.
+  return count_definitions("HeapProfilerStart") > 1 || has_sanitizer() ||
+         (find_first_definition("mallocx") != nullptr && is_imported("mallocx"));
+}
+
+// Executes the original path, which gives the process its name. For a script it executes the
+// interpreter, since the script's path is among the arguments already.
+void execute_again(char** argv, char** environment) {
+  const auto* executed = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
+  struct stat named{};
+  struct stat running{};
+  std::array<char, PATH_MAX> interpreter{};
+  if (getauxval(AT_BASE) != 0 && direct_call(SYS_newfstatat, AT_FDCWD, executed, &named, 0) == 0 &&
+      direct_call(SYS_newfstatat, AT_FDCWD, "/proc/self/exe", &running, 0) == 0 &&
+      named.st_ino != running.st_ino) {
+    direct_call(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", interpreter.data(), PATH_MAX - 1);
+    executed = interpreter.data();
+  }
+  direct_call(SYS_execve, executed, argv, environment);
+}
+
 }  // namespace
+
+void restart_if_tcmalloc_clashes(char* preloads, char** argv, char** environment) {
+  if (preloads == nullptr) return;
+  const std::string_view list = preloads;
+  const std::string_view name = region::kTcmallocLibrary;
+  const auto* entry = std::search(list.begin(), list.end(), name.begin(), name.end());
+  // Only remove the entry that `run` added, which has no folder and is never first.
+  if (entry == list.end() || entry == list.begin() || entry[-1] != ':' || !clashes()) return;
+  std::fill_n(preloads + (entry - list.begin()), name.size(), ':');
+  execute_again(argv, environment);
+}
 
 void turn_sampling_on(std::uint64_t rate) {
   wanted_rate = rate;
@@ -104,7 +142,7 @@ void learn_allocator_calls() {
                       find_first_definition("tc_malloc"))) {
     return;
   }
-  // tcmalloc has since set the rate from its variable, which may be missing.
+  // tcmalloc's constructor has reset the rate from its environment variable, which may be unset.
   if (!extension()->SetNumericProperty("tcmalloc.sample_parameter", wanted_rate)) {
     turn_sampling_on(wanted_rate);
   }

@@ -6,11 +6,17 @@
 
 namespace profpack::probe::engine {
 
-// Before the first allocation. A thread that finds sampling off does not look again for 16 MiB, and
-// the main thread looks before tcmalloc has read its variable.
+// A preloaded tcmalloc breaks a program that has another full copy of it, that has a sanitizer, or
+// that calls jemalloc's own functions. `run` cannot foresee what a script will start, so such a
+// program is started again without it, before any of its code has run.
+// `preloads` is the value of LD_PRELOAD, inside `environment`; or null.
+void restart_if_tcmalloc_clashes(char* preloads, char** argv, char** environment);
+
+// Call before the first allocation. A thread that finds sampling off does not check again for 16
+// MiB, and the main thread checks before tcmalloc has read its environment variable.
 void turn_sampling_on(std::uint64_t rate);
 
-// After tcmalloc's constructors.
+// Finds tcmalloc's functions. Call after its constructors.
 void learn_allocator_calls();
 region::AllocatorState allocator_state();
 

@@ -20,10 +20,9 @@ namespace {
 using Action = struct sigaction;
 using State = region::ProfilerState;
 
-// One tick stands for several periods above the kernel's tick rate, and gperftools unwinds for
-// each.
+// Above the kernel's tick rate one tick stands for several periods, each of which costs an unwind.
 constexpr std::uint64_t kMostPeriods = 16;
-// What one flush may put in the ring.
+// The most samples that one flush may put in the ring.
 constexpr std::uint32_t kMostUnflushed = region::CpuSample::kSlots / 2;
 
 struct Profiler {
@@ -59,7 +58,7 @@ Action action_of(int signal) {
   return action;
 }
 
-// Which signal it takes depends on its variables.
+// The signal that gperftools uses depends on its environment variables.
 void find_handler() {
   for (int signal = 1; signal < NSIG; ++signal) {
     const Action action = action_of(signal);
@@ -79,8 +78,8 @@ void find_calls() {
   if (profiler.start != nullptr) find_handler();
 }
 
-// As it is from the start under CPUPROFILE. Not by ProfilingIsEnabledForAllThreads: tcmalloc has a
-// stub of that name, which comes first and always says no.
+// It runs from the start under CPUPROFILE. ProfilingIsEnabledForAllThreads cannot tell: tcmalloc
+// has a stub of that name, which comes first and always says no.
 bool is_running() {
   ProfilerState state{};
   if (auto* get = first_function<decltype(ProfilerGetCurrentState)>("ProfilerGetCurrentState")) {
@@ -89,7 +88,7 @@ bool is_running() {
   return state.enabled != 0;
 }
 
-// The program did not ask for a handler of SIGPROF, so it is left without one.
+// Loading installs a SIGPROF handler that the program did not ask for, so that is removed again.
 State load_library() {
   const Action before = action_of(SIGPROF);
   if (before.sa_handler != SIG_DFL && before.sa_handler != SIG_IGN) return State::kSignalTaken;
@@ -109,7 +108,7 @@ State load_library() {
 unwind::AddressRange module_around(const void* address) { return libc::object_at(address).range; }
 
 void find_locking_code() {
-  constexpr std::uint64_t kIteratorBytes = 1024;  // twice its size, at worst taking in a neighbour
+  constexpr std::uint64_t kIteratorBytes = 1024;  // twice the function's size, to be safe
   const std::uint64_t iterator = address_of(find_first_definition("dl_iterate_phdr"));
   profiler.locking_code = {{{iterator, iterator + kIteratorBytes},
                             module_around(reinterpret_cast<void*>(getauxval(AT_BASE))),
@@ -118,8 +117,8 @@ void find_locking_code() {
                             module_around(find_first_definition("tc_malloc"))}};
 }
 
-// Where the probe's unwinder, which checks each read, gets to the first frame, gperftools' follows
-// the same tables. Elsewhere it would guess, or fault.
+// gperftools' unwinder guesses or faults where unwind tables are missing. So it gets only stacks
+// that the probe's own unwinder, which checks each read, can follow to their first frame.
 bool is_safe_to_unwind(const RegionGuard& guard, const void* context) {
   FrameBuffer buffer;
   const Backtrace trace =
@@ -138,7 +137,7 @@ void stop_own_profile() {
   set_discarding(false);
 }
 
-// There is one profiler, and the program wins it.
+// gperftools runs one profile at a time, and the program's takes priority over the engine's.
 int start_for_program(const char* path, const ProfilerOptions* options) {
   if (!lock_profiler()) return 0;
   stop_own_profile();

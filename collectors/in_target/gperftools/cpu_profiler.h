@@ -22,16 +22,16 @@ void unlock_profiler();
 // At start-up: finds the program's libprofiler, or loads the distribution's.
 void learn_profiler();
 
-// kIdle, or why it can never run.
+// kIdle, or why the profiler can never run.
 region::ProfilerState resting_profiler_state();
 
-// On the engine's thread: starts, flushes or stops it. Empty if a thread hangs inside it.
+// On the engine's thread: starts, flushes or stops the profiler. Empty if a thread hangs in it.
 std::optional<region::ProfilerState> run_profiler(bool is_wanted);
 
 // In the timers' handler. False if gperftools is not running, or cannot safely unwind from here.
 bool take_tick(const RegionGuard& guard, siginfo_t* info, void* context, std::uint64_t periods);
 
-// In a forked child: a running profile is the parent's, and has only to be stopped.
+// In a forked child: marks a running profile as the parent's, to be discarded and stopped.
 void disown_profile();
 
 // At exit: no more ticks, if a profile is still open. False if a thread hangs inside the profiler.

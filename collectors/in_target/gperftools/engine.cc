@@ -10,7 +10,6 @@
 #include "collectors/in_target/gperftools/allocator.h"
 #include "collectors/in_target/gperftools/cpu_profiler.h"
 #include "collectors/in_target/gperftools/foreign_stack.h"
-#include "collectors/in_target/gperftools/preload.h"
 #include "collectors/in_target/probe/arena.h"
 #include "collectors/in_target/probe/cpu_timer.h"
 #include "collectors/in_target/probe/hook.h"
@@ -84,7 +83,7 @@ void* serve(void* /*argument*/) {
   }
 }
 
-// It blocks every signal, so that it takes none of the program's.
+// The thread blocks every signal, so that it receives none of the program's.
 void start_thread(Engine& engine) {
   store(command, Command::kNone);
   store(engine.tid, 0);
@@ -162,7 +161,7 @@ bool start() {
   learn_main_root(guard);
   call_when_last_thread_ends(finish);
   offer_ticks_to(take_tick);
-  // Registered after tcmalloc's, these run while it can allocate.
+  // Registered after tcmalloc's fork handlers, so these run while it can allocate.
   call_libc<"__register_atfork">(&before_fork, &after_fork, &after_fork_in_child, nullptr);
   open_engine(guard);
   return true;

@@ -1,5 +1,4 @@
-// gperftools' stacks are bare addresses, which say neither their modules nor whether they are
-// whole.
+// Converts gperftools' stacks: bare addresses, with no modules and no sign of being truncated.
 #pragma once
 
 #include <span>
@@ -8,8 +7,8 @@
 
 namespace profpack::probe::engine {
 
-// Each notes the first frame of the calling thread. The first also lists the loaded modules, and
-// the second records them in the region, so that their frames have names after the process's end.
+// Each notes the calling thread's outermost frame, which marks a stack as complete. Together they
+// also record the loaded modules in the region, so that frames have names after the process ends.
 void learn_main_root(const RegionGuard& guard);
 void learn_thread_root(const RegionGuard& guard);
 

@@ -3,4 +3,4 @@ foreach header : ['gperftools/malloc_extension.h', 'gperftools/profiler.h']
   cpp.has_header(header, required: true)
 endforeach
 engine_sources = files('allocator.cc', 'cpu_profiler.cc', 'engine.cc', 'foreign_stack.cc',
-                       'preload.cc', 'profiler_output.cc')
+                       'profiler_output.cc')

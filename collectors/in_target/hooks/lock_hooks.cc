@@ -17,8 +17,8 @@ using region::WaitKind;
 
 namespace {
 
-// What is known of a wait from its start. It fits in two registers, so that the functions below can
-// end in tail calls, and leave no frames under the recording.
+// What is known of a wait at its start. It fits in two registers, so that the functions below can
+// end in tail calls and use no stack while recording.
 struct LockWait {
   std::uint64_t start_ns;
   bool is_timed;
@@ -38,7 +38,8 @@ LockWait begin_wait(const void* lock, bool is_shared) {
 // Returns `result`.
 [[gnu::noinline]] int end_wait(const void* lock, LockWait wait, int error, int result) {
   const std::uint64_t end = monotonic_ns(wait.start_ns);
-  // Since the last unlock nobody has held it. After a timeout the holder still does, and will pay.
+  // No holder caused the time since the last unlock. After a timeout there is still a holder, which
+  // is charged when it unlocks.
   if (wait.has_account && (wait.is_shared || error != ETIMEDOUT)) {
     charge_nobody(wait.is_shared ? StackEnd::kSharedLock : StackEnd::kHandoff,
                   lock_debt::stop_and_collect(lock, end));
@@ -54,7 +55,7 @@ LockWait begin_wait(const void* lock, bool is_shared) {
   return result;
 }
 
-// C11's calls are glibc's same objects behind other result codes.
+// C11's calls wrap the pthread ones, with other result codes.
 int as_error_number(int result) {
   if (result == thrd_success) return 0;
   return result == thrd_timedout ? ETIMEDOUT : EINVAL;
@@ -86,9 +87,9 @@ int unlock_mutex(Mutex* mutex) {
                                         : unlock_and_charge<kUnlock>(mutex);
 }
 
-// Trying first misses no wait. But trying a robust or priority-aware mutex has side effects, with
-// one thread it costs an atomic operation that locking skips, and another library's hook must see
-// the call that the program made. There the lock word must do.
+// A trylock detects every wait. But it has side effects on a robust or priority-aware mutex, it
+// costs a single-threaded program an atomic operation, and another library's hook must see the call
+// that the program made. In those cases the caller only reads the mutex's state.
 template <Symbol kLock>
 bool may_try(const void* mutex) {
   return has_region() && !libc::is_single_threaded() && !libc::is_robust_or_priority_aware(mutex) &&
@@ -134,7 +135,7 @@ int lock_rwlock(pthread_rwlock_t* lock, Deadline... deadline) {
   return wait_for_lock<kLock>(lock, deadline...);
 }
 
-// Waiting on a condition releases the mutex, so it settles the debt as an unlock does.
+// Waiting on a condition releases the mutex, so the caller is charged as for an unlock.
 template <typename Call, typename Predicate>
 int wait_for_condition(const void* mutex, Call call, Predicate waited) {
   if (libc::may_have_waiters(mutex)) {

@@ -1,5 +1,5 @@
-// x86-64's glibc has an older kind of condition variable. A caller that names no version gets the
-// oldest one of each function, so the probe has these two as well. They only forward.
+// x86-64's glibc has an older kind of condition variable. A caller that names no symbol version
+// gets the oldest, so the probe must define these two as well. They only forward.
 #include <pthread.h>
 
 #include "collectors/in_target/probe/hook.h"

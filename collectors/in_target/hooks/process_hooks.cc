@@ -84,13 +84,13 @@ const char* profpack_probe_attach(const region::Rates* rates, const region::Inje
   return attach(*rates, *lease);
 }
 
-// Sets the rates if `next` is given, and reads them. False in a process that has no region.
+// For libprofpack: sets the rates if `next` is given, and reads them. False without a region.
 PROFPACK_HOOK bool profpack_probe_rates(const region::Rates* next, region::Rates* now) {
   const RegionGuard guard;
   if (!guard) return false;
   if (next != nullptr) {
     guard.header().control.set_rates(*next);
-    // The caller looks at the rate with its next allocation, and other threads at a checkpoint.
+    // This thread sees the new rate at its next allocation, and others at their next checkpoint.
     this_thread.heap_after_countdown += std::exchange(this_thread.heap_countdown, 0);
   }
   *now = guard.rates();

@@ -1,4 +1,4 @@
-// Every way to set a signal's action or stack. Those by number are in syscall_hooks.cc.
+// libc's calls that set a signal's action or stack. syscall_hooks.cc has those made by number.
 #include "collectors/in_target/hooks/signal_hooks.h"
 
 #include <linux/ptrace.h>
@@ -39,7 +39,7 @@ int set_action(int signal, const Action* action, Action* previous) {
   return result;
 }
 
-// None of these asks for an alternate stack.
+// For the `signal` family, none of which sets SA_ONSTACK.
 template <Symbol kName>
 sighandler_t set_handler(int signal, sighandler_t handler) {
   const ActionChange change{signal};
@@ -51,7 +51,7 @@ sighandler_t set_handler(int signal, sighandler_t handler) {
 }  // namespace
 
 int profpack::probe::set_signal_stack(const stack_t* stack, stack_t* previous) {
-  // A vfork child's change is its own, and must not reach the state that it shares.
+  // A vfork child's change must not reach the thread state that it shares with its parent.
   const bool is_own = stack == nullptr || !is_vfork_child(RegionGuard{});
   if (const auto error = is_own ? imitate_sigaltstack(stack, previous) : std::nullopt) {
     if (*error != 0) errno = *error;

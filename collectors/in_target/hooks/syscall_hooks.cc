@@ -45,7 +45,7 @@ void watch_for_seccomp(long number, long a, long b, long c) {
 }
 
 [[gnu::noinline]] long wait_on_futex(long a, long b, long c, long d, long e, long f) {
-  // Found here, since a first call_next with so many arguments would take too much of the stack.
+  // Looked up here: call_next's first call, with so many arguments, would take too much stack.
   const auto next = reinterpret_cast<long (*)(long, ...)>(next_definition<"syscall">());
   return time_wait(
       profpack::region::WaitKind::kFutex, [=] { return next(SYS_futex, a, b, c, d, e, f); },

@@ -12,7 +12,7 @@ using profpack::region::WaitKind;
 
 namespace {
 
-// Looks instead of trying: sem_wait acts on a pending cancellation even when it need not wait.
+// Reads the value, as sem_trywait would skip the cancellation that sem_wait always acts on.
 template <Symbol kWait, typename... Deadline>
 int wait_for_semaphore(sem_t* semaphore, Deadline... deadline) {
   const auto wait = [=] { return call_next<kWait>(semaphore, deadline...); };

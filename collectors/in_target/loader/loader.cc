@@ -1,5 +1,5 @@
-// Runs in the target, on a borrowed thread, with signals blocked. It is linked against nothing, and
-// needs nobody's help to finish: by now profpack has let go of the thread, and may be dead.
+// The loader: the code that `--inject` writes into a target, to dlopen the probe on a borrowed
+// thread with signals blocked. It links against nothing, and finishes even if profpack has died.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
@@ -30,7 +30,7 @@ std::int64_t now_ns() {
   return now.tv_sec * 1'000'000'000 + now.tv_nsec;
 }
 
-// Returns where the copy ends.
+// Returns the end of the copy.
 char* copy(const char* text, char* to, const char* limit) {
   while (*text != '\0' && to + 1 < limit) *to++ = *text++;
   *to = '\0';
@@ -80,7 +80,7 @@ link_map* load_from_memory() {
   name << "/" << region::kProbeLibrary;  // so that its mappings end in the usual file name
   const long fd = direct_call(SYS_memfd_create, name.text(), MFD_CLOEXEC);
   if (fd < 0) return nullptr;
-  // The loader remembers the path, so it is spelled as the program's own would never be.
+  // The dynamic loader matches libraries by path, so use a spelling that no program would.
   link_map* probe = fill_and_open(fd, Path{} << "/proc/thread-self/./fd/./" << fd);
   // A debugger would take that path for one of its own descriptors.
   if (probe != nullptr) copy(region::kProbeLibrary, probe->l_name, probe->l_name + 24);
@@ -113,7 +113,7 @@ void* load() {
   return probe;
 }
 
-// A child that is forked in the middle of a dlopen aborts at its own first one.
+// A pthread_atfork handler: a child forked during a dlopen would abort at its own first dlopen.
 void hold_fork_back() {
   const timespec pause{0, 50'000};
   for (;;) {
@@ -139,8 +139,8 @@ Outcome load_and_attach() {
   return error == nullptr ? Outcome::kAttached : Outcome::kFailed;
 }
 
-// Its holder may be waiting for a lock that this thread has, so the wait is short. It spins, since
-// a sleeper would never win against a thread that loads in a loop.
+// Gives up soon, since the holder may be waiting for a lock that this thread has. It spins, since a
+// sleeper would never win against a thread that calls dlopen in a loop.
 bool take(pthread_mutex_t& lock, std::int64_t until_ns) {
   for (int tries = 1; request.libc.try_lock(&lock) != 0; ++tries) {
     if (tries % 256 != 0) continue;
@@ -151,7 +151,8 @@ bool take(pthread_mutex_t& lock, std::int64_t until_ns) {
   return false;
 }
 
-// The other two locks are only tried: an allocator may want the list while it holds its own lock.
+// Keeps only the first lock, and just checks the other two: an allocator may need the list of
+// modules while it holds its own lock.
 bool lock_loader() {
   pthread_mutex_t* locks = request.libc.loader_locks;
   const std::int64_t until_ns = now_ns() + kLockPatienceNs;
@@ -186,7 +187,7 @@ void end_wait_for_pending_signals() {
 
 }  // namespace
 
-// Returns how much of the mapping must stay: the handler for forks can never be taken back.
+// Returns how many bytes of the mapping must stay, since the fork handler cannot be unregistered.
 extern "C" std::uint64_t run_loader() {
   const Libc& libc = request.libc;
   int& error_number = *libc.errno_location();

@@ -1,4 +1,4 @@
-/* The mapping's first pages, as load_request.h describes them. */
+/* The loader mapping's first pages, as load_request.h describes them. */
 ENTRY(entry)
 SECTIONS {
   . = 0;

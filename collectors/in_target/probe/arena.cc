@@ -36,16 +36,16 @@ constinit Arena state{};
 constinit bool is_overcommit_off = false;
 constinit bool kernel_duplicates_mappings = false;
 
-// Where overcommit is off, the first store to a page that the kernel will not grant raises SIGBUS.
-// Asked for beforehand, it only refuses. Linux before 5.14 cannot be asked.
+// With overcommit off, the first store to a page that the kernel cannot grant raises SIGBUS.
+// Populating it first turns that into an error. Linux before 5.14 lacks the call.
 bool reserve_pages(long start, std::uint64_t bytes) {
   if (!is_overcommit_off) return true;
   const long result = system_call(SYS_madvise, start, bytes, MADV_POPULATE_WRITE);
   return result == 0 || result == -EINVAL;
 }
 
-// Programs count on getting the lowest free descriptor, so the region's moves out of their way.
-// One that is allowed only a few may need them all.
+// Programs count on getting the lowest free descriptor, so the region's moves to a high number.
+// Under a very low limit it is not kept at all.
 long move_to_high_number(long fd) {
   constexpr std::uint64_t kHeadroom = 8;
   constexpr std::uint64_t kFew = 64;
@@ -101,8 +101,8 @@ long map_shared(std::uint32_t chunks, long fd) {
                      fd >= 0 ? MAP_SHARED : MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, fd, 0);
 }
 
-// Each of these maps the first `mapped` chunks, or fewer if that is all, and sets the limit.
-// Negative on failure.
+// map_file and map_anonymous map up to `mapped` chunks and set the chunk limit. They return the
+// address, or a negative number on failure.
 long map_file(std::uint32_t mapped) {
   // Sizing a file past RLIMIT_FSIZE would kill the host with SIGXFSZ.
   const auto chunks = static_cast<std::uint32_t>(
@@ -148,7 +148,7 @@ void learn_host() {
   std::array<char, 1> policy{};
   is_overcommit_off = read_first_line("/proc/sys/vm/overcommit_memory", policy) == "2";
 
-  // Emulators do not.
+  // Test whether mremap can duplicate a mapping, which emulators cannot.
   if (!may_call(kCallsToGrow)) return;
   const long page =
       system_call(SYS_mmap, nullptr, page_bytes(), PROT_NONE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -170,7 +170,7 @@ region::Header* create() {
   for (std::uint32_t index = 0; index < mapped; ++index) {
     state.chunks[index] = reinterpret_cast<std::byte*>(start + index * kChunkBytes);
   }
-  // The kernel sets anonymous memory aside as it is mapped.
+  // Anonymous memory needs no populating: the kernel accounts for it when it is mapped.
   if (state.fd >= 0 && !reserve_pages(start, mapped * kChunkBytes)) {
     abandon();
     return nullptr;

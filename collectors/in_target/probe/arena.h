@@ -14,31 +14,31 @@ inline constexpr CallSet kCallsToGrow = set_of({SYS_mremap, SYS_munmap, SYS_prli
 // Call once, at start-up.
 void learn_host();
 
-// Makes an empty region and returns its header, or null if the host's limits do not allow one.
+// Creates an empty region and returns its header, or null if the process's limits allow none.
 region::Header* create();
 
-// In a forked child: lets go of the parent's region.
+// In a forked child: unmaps and closes the parent's region.
 void abandon();
 
-// The same where a hook still has pointers into it: they lead to private zeros from then on.
+// For a child in which a hook still points into the region: maps private zero pages over it.
 void replace_with_scratch();
 
 // The region's descriptor, as it was made, or -1. The program may have closed or reused the number.
 int descriptor();
 
-// Where it could not have a high number. An agent then reads the process's memory.
+// Closes the descriptor if it could not be moved to a high number. Agents then use /proc/PID/mem.
 void close_descriptor_if_in_the_way();
 
 // The last region made, even in a child that must not write to it; or null.
 const region::Header* latest_header();
 
-// Maps more ahead of need, before the program forbids system calls.
+// Maps several chunks in advance, before a seccomp filter forbids it.
 void map_ahead();
 
 // Zeroed bytes, or 0 when the region is full. Signal-safe. Rarely, it maps another chunk.
 region::Offset allocate(const RegionGuard& guard, std::uint32_t bytes);
 
-// The same from the reserve, which is kept for counting what is lost.
+// Allocates from the reserve, which holds the sections and the sites that count lost stacks.
 region::Offset allocate_from_reserve(std::uint32_t bytes);
 
 std::byte* bytes_at(region::Offset offset);

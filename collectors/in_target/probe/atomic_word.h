@@ -33,7 +33,7 @@ bool replace(T& word, T& expected, std::type_identity_t<T> desired) {
   return std::atomic_ref{word}.compare_exchange_strong(expected, desired);
 }
 
-// Takes a word that is zero.
+// Sets the word if it is zero. False if it was not.
 template <typename T>
 bool claim(T& word, std::type_identity_t<T> value) {
   T vacant{};

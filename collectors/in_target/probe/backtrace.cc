@@ -74,8 +74,8 @@ class Walker {
   }
 
  private:
-  // The common steps, for as long as the frames stay in this module: the cache has no other's under
-  // its number. It works on copies, which the compiler can keep in registers.
+  // The fast path: steps by cached rows until one is missing, as at a frame of another module. It
+  // works on copies, which the compiler can keep in registers.
   [[gnu::noinline]] std::size_t follow_cached_rows(std::span<Frame> frames,
                                                    const MemoryView& view) {
     if (last_step_ != Step::kToCaller) return 0;
@@ -98,8 +98,7 @@ class Walker {
     return depth;
   }
 
-  // Calls lie some bytes apart and modules at random, so the low bits need no hashing. They are the
-  // return address's own, since each step waits for this lookup.
+  // The low bits of return addresses are spread well enough, and hashing would delay every step.
   static CachedRow& cache_for(std::uint64_t address) {
     return process.rows[(address + 1) % process.rows.size()];
   }
@@ -171,7 +170,7 @@ Backtrace trace_caller(const RegionGuard& guard, FrameBuffer& buffer) {
 
 Backtrace trace_interrupted(const RegionGuard& guard, const ucontext_t& context,
                             FrameBuffer& buffer) {
-  // A walk could not get from a side stack to the thread's own, so it starts where the hook left.
+  // No walk leads from a side stack to the thread's own, so start where the hook switched stacks.
   const bool is_in_hook = this_thread.hook_frame != nullptr && this_thread.side_stack != 0 &&
                           range_of(this_thread.side_stack).contains(stack_pointer_in(context));
   Registers registers =

@@ -26,10 +26,10 @@ void learn_main_stack();
 // The calling thread's stack; empty if unknown. `sp` is its stack pointer, which may be on a fiber.
 unwind::AddressRange own_stack(std::uint64_t sp);
 
-// From the caller of the hook. Call it on a side stack.
+// Walks from the caller of the hook. Call it on a side stack.
 Backtrace trace_caller(const RegionGuard& guard, FrameBuffer& buffer);
 
-// From the instruction that a signal interrupted.
+// Walks from the instruction that a signal interrupted.
 Backtrace trace_interrupted(const RegionGuard& guard, const ucontext_t& context,
                             FrameBuffer& buffer);
 

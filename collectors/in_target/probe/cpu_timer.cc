@@ -20,7 +20,7 @@ using region::Tick;
 
 constexpr std::uint64_t kSecondNs = 1'000'000'000;
 constexpr std::uint64_t kShortestPeriodNs = 100'000;
-// About as much of a window's user time passes before the samplers start.
+// Also about how much user time a window misses before the samplers start.
 constexpr std::uint64_t kPollPeriodNs = 4'000'000;
 
 // The kernel's numbers for a thread's clocks.
@@ -161,7 +161,7 @@ void begin_thread_timers() {
   if (thread > load(most_timed)) return give_back_signal_stack();
 
   ThreadTimers& timers = process.timers[thread];
-  stop(timers.sampler, Permit{});  // made for the last owner just as that ended
+  stop(timers.sampler, Permit{});  // may have been started as the previous owner exited
   store(timers.owner, &this_thread);
   store(timers.tid, this_thread.tid);
   for (SideStack highest = load(process.highest_timed);
@@ -203,7 +203,7 @@ void follow_timer_request(const RegionGuard& guard) {
 
 void on_timer_signal(siginfo_t& info, void* context) {
   const auto [tick, thread] = std::bit_cast<region::TickValue>(info.si_value);
-  // A runtime may have swapped the thread's storage, and then none of it may be touched.
+  // A runtime may have switched the thread's TLS, which must then not be touched.
   if (tick != Tick::kStackWanted &&
       (thread >= process.timers.size() || load(process.timers[thread].owner) != &this_thread)) {
     return;
@@ -212,7 +212,7 @@ void on_timer_signal(siginfo_t& info, void* context) {
   if (!guard) return;
   if (tick == Tick::kStackWanted) return take_sample(guard, 0, context);
 
-  // If the program has set a signal stack by an inline system call, this tick is on that.
+  // The program has set its own signal stack by an inline system call: keep ticks off that stack.
   ThreadTimers& timers = process.timers[thread];
   if (address_of(static_cast<ucontext_t*>(context)->uc_stack.ss_sp) != range_of(thread).start) {
     return stop_both(timers, Permit{});
@@ -222,7 +222,7 @@ void on_timer_signal(siginfo_t& info, void* context) {
   if (is_before(guard.header().control.timer.stacks_deadline_ns)) take_sample(guard, 0, context);
   const std::uint64_t period = load(process.timer_period_ns);
   if (tick == Tick::kPoll) {
-    start_sampler(thread);  // if the thread was born just as the others got theirs
+    start_sampler(thread);  // in case the thread started just as the others got their samplers
   } else if (period == 0) {
     stop(timers.sampler, Permit{});
   } else {

@@ -1,9 +1,9 @@
 // CPU samples by per-thread timers, for hosts that refuse perf events.
 //
-// A signal from outside can strike inside a system call and cut it short. A timer on a thread's
-// user time expires only while that thread runs its own code. So each thread has a doorbell: such a
-// timer, at whose ticks it looks whether an agent wants anything. If one does,
-// every thread gets a second timer, a sampler, for as long as the agent renews its request.
+// A signal from outside can arrive inside a system call and cut it short. A timer on a thread's
+// user time expires only while that thread runs its own code. So each thread has such a timer, the
+// poller, at whose ticks it checks for an agent's request. While an agent renews one, every thread
+// has a second timer, the sampler.
 #pragma once
 
 #include <csignal>
@@ -16,17 +16,17 @@ inline constexpr CallSet kCallsOfTimers =
     set_of({SYS_getpid, SYS_gettid, SYS_rt_sigaction, SYS_rt_sigreturn, SYS_sigaltstack,
             SYS_timer_create, SYS_timer_delete, SYS_timer_settime});
 
-// Call once, at start-up. False if the process can have none.
+// Call once, at start-up. False if the process cannot have timers.
 bool turn_timers_on();
 
-// For good, and in children too.
+// Permanent, and inherited by children.
 void turn_timers_off(const Permit& permit);
 
 // For the calling thread, which must not be on a side stack.
 void begin_thread_timers();
 void end_thread_timers();
 
-// For a signal that region::is_for_probe.
+// Handles a signal for which region::is_for_probe is true.
 void on_timer_signal(siginfo_t& info, void* context);
 
 // Gives another profiler the first chance at each sampler tick. It returns true if it took the

@@ -14,7 +14,7 @@ namespace profpack::probe {
 
 inline constexpr Elf64_Half kNotDefaultVersion = 0x8000;
 
-// Not libc's comparisons: another library may have hooked them, and may not be ready.
+// These avoid strcmp, which another library may have hooked before it is ready for calls.
 inline bool starts_with(const char* text, const char* start) {
   for (; *start != '\0'; ++text, ++start) {
     if (*text != *start) return false;
@@ -33,8 +33,8 @@ class DynamicSection {
  public:
   explicit DynamicSection(const link_map& module) : module_(module) {}
 
-  // Without a version, the default one. glibc's debugging allocator has no default, so that
-  // nothing links against it, and yet it gets the calls that were linked against libc.
+  // Without `version`, finds the default one, or else one of libc's versions: glibc's debugging
+  // allocator has no default, and yet receives the calls that were linked against libc.
   [[nodiscard]] const Elf64_Sym* find_definition(const char* name,
                                                  const char* version = nullptr) const {
     const Elf64_Sym* stand_in = nullptr;
@@ -48,7 +48,7 @@ class DynamicSection {
     return found != nullptr ? found : stand_in;
   }
 
-  // Of every version.
+  // Visits every version of the symbol.
   template <typename Visitor>
   void for_each_definition(const char* name, Visitor visit) const {
     std::ignore = find_symbol(name, [&](std::uint32_t index) {
@@ -57,7 +57,7 @@ class DynamicSection {
     });
   }
 
-  // Calls `visit` with the default version of each function. It needs GNU's kind of hash table.
+  // Visits the default version of each function whose name is wanted. Needs DT_GNU_HASH.
   template <typename Predicate, typename Visitor>
   void for_each_export(Predicate is_wanted, Visitor visit) const {
     const GnuHashTable table{pointer<std::uint32_t>(DT_GNU_HASH)};
@@ -119,7 +119,7 @@ class DynamicSection {
     [[nodiscard]] std::uint32_t hash_of(std::uint32_t index) const {
       return (buckets.data() + buckets.size())[index - first_symbol];
     }
-    // In the same bucket, or 0.
+    // The next symbol in the same bucket, or 0.
     [[nodiscard]] std::uint32_t next(std::uint32_t index) const {
       return (hash_of(index) & 1) != 0 ? 0 : index + 1;
     }
@@ -164,7 +164,7 @@ class DynamicSection {
            same_text(names_ + symbols_[index].st_name, name);
   }
 
-  // The first definition of that name whose index `accept` likes.
+  // The first definition of that name for whose index `accept` returns true.
   template <typename Predicate>
   [[nodiscard]] const Elf64_Sym* find_symbol(const char* name, Predicate accept) const {
     if (const auto* table = pointer<std::uint32_t>(DT_GNU_HASH)) {

@@ -35,10 +35,10 @@ std::uint64_t draw_distance(std::uint64_t rate) {
   return static_cast<std::uint64_t>(__uint128_t{minus_log2} * kLn2 * rate >> 2 * kFractionBits) + 1;
 }
 
-// Only allocators that are known to bear the question are asked: another's malloc_usable_size may
-// be a stub that aborts. tcmalloc's allocates, but its nallocx, like jemalloc's, only computes.
+// Asks only known allocators, since another's malloc_usable_size may be a stub that aborts.
+// tcmalloc's allocates, but its nallocx, like jemalloc's, only computes.
 std::size_t usable_size(const RegionGuard& guard, void* block, std::size_t size, void* allocator) {
-  // libc's reallocarray hands out the blocks of a program that has its own realloc.
+  // If the program has its own realloc, even libc's reallocarray returns the program's blocks.
   if (size == 0 || this_thread.guard_depth > 1 || guard.has_flag(region::kAllocatorBypassed)) {
     return size;
   }
@@ -77,7 +77,7 @@ void record(void* block, std::size_t size, void* allocator) {
   add_live_block(guard, block, sample);
 }
 
-// Moves the thread's countdown on by one block.
+// Advances the thread's countdown by one block, and says whether that block is sampled.
 [[gnu::noinline]] bool is_sampled(std::size_t size) {
   const RegionGuard guard;
   ThreadState& thread = this_thread;
@@ -114,7 +114,7 @@ void heap_checkpoint(void* block, std::size_t size, void* allocator) {
   if (is_sampled(size)) record_on_side_stack([=] { record(block, size, allocator); });
 }
 
-// Also on a side stack, where no handler of the program's can fork between two of the counts.
+// On a side stack, so that no signal handler can fork between the updates of two counters.
 std::optional<SampledBlock> forget_sampled(void* block) {
   std::optional<SampledBlock> sample;
   if (!is_live_block(block)) return sample;

@@ -11,7 +11,7 @@
 
 namespace profpack::probe {
 
-// Call at start-up: the search for a function that may be missing must not meet a dlopen.
+// Call at start-up: a search for a missing function visits every module, and must not race dlopen.
 void learn_allocator();
 
 // Sizes within a sixteenth of each other share a site, which bounds the sites of one stack.

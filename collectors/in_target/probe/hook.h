@@ -1,4 +1,4 @@
-// What every hook is made of.
+// The building blocks of hooks: ways to call the function behind one.
 //
 // A hook must behave exactly as the function behind it: same result, same errno, same cancellation
 // points, and at most 256 bytes more of the stack. The probe is built without exceptions, so its
@@ -37,8 +37,8 @@ void* definition() {
   return address;
 }
 
-// As in a linkage table, the first call finds the function and puts it in its own place. So a hook
-// that only forwards is one jump, with no test and no frame.
+// Lazy binding, as in a PLT: the first call looks the function up and replaces the pointer. So a
+// hook that only forwards is one jump, with no test and no frame.
 template <Symbol kName, Finder kFind, typename Result, typename... Arguments>
 struct Link {
   using Function = Result (*)(Arguments...);
@@ -68,8 +68,8 @@ template <Symbol kName, typename Result = int, typename... Arguments>
   return call_definition<kName, find_next_definition, Result>(arguments...);
 }
 
-// For the probe's own needs. Another library's hook, such as libfaketime's, might lie, lock or
-// allocate, or not be ready.
+// Calls libc directly, for the probe's own needs. Another library's hook, such as libfaketime's,
+// might lie, lock or allocate, or not be ready.
 template <Symbol kName, typename Result = int, typename... Arguments>
 [[gnu::always_inline]] inline Result call_libc(Arguments... arguments) {
   return call_definition<kName, find_libc_definition, Result>(arguments...);
@@ -81,7 +81,7 @@ bool next_is_libcs() {
   return next_definition<kName>() == definition<kName, find_libc_definition>();
 }
 
-// libc's headers promise the compiler that many arguments are not null, yet libc bears with them.
+// A test that is not optimised away. libc declares many arguments nonnull, yet accepts null.
 template <typename T>
 bool is_null(const T* argument) {
   asm("" : "+r"(argument));

@@ -53,7 +53,7 @@ void describe_process(region::Header& header) {
   if (system_call(SYS_prctl, PR_GET_NAME, header.name.data()) != 0) {
     read_first_line("/proc/self/comm", header.name);
   }
-  // By the clock that stamps files, no later change to a module can seem earlier.
+  // The clock of file timestamps, so that a later change to a module never seems earlier.
   header.start_unix_ns = coarse_unix_ns();
 }
 
@@ -141,13 +141,13 @@ void prepare_process() {
 
 }  // namespace
 
-// It has no timers: the threads and the handlers are there already, and no hook has seen them.
+// An injected probe has no timers, since its hooks have not seen the existing threads and handlers.
 const char* attach(const region::Rates& rates, const region::Injection& lease) {
   if (has_region()) return nullptr;
   if (!is_behind_libc() || has_sanitizer() || arena::latest_header() != nullptr) {
     return "it has a probe already, which stands back";
   }
-  allowed_calls = kAllCalls;  // under a filter, an agent injects only if it is told to
+  allowed_calls = kAllCalls;  // under a filter, injection needs --inject=force
   note_program_handler();
   prepare_process();
 

@@ -45,7 +45,7 @@ Node* claim_node(const RegionGuard& guard, std::uint64_t address) {
   return &node;
 }
 
-// `change` is 1 or -1. A filter count that reaches its top stays there, which is slow but safe.
+// `change` is 1 or -1. A filter count that saturates stays saturated, which is slow but safe.
 void count(std::uint64_t address, const SampledBlock& sample, int change) {
   std::uint8_t& filter = filter_count_of(address);
   std::uint8_t before = load(filter);

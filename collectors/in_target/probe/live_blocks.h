@@ -17,9 +17,9 @@ struct SampledBlock {
   region::Offset site;
 };
 
-// A count stands for some 700 bytes of addresses, so a whole heap needs few cache lines of the
-// filter. The factor is odd, which spreads blocks that are aligned alike. Half of the address is
-// enough, and makes `free` an instruction shorter.
+// One count covers some 700 bytes of addresses, so a whole heap needs few cache lines of the
+// filter. The odd factor spreads blocks that are aligned alike. Using only the address's low half
+// makes `free` an instruction shorter.
 inline std::uint8_t& filter_count_of(std::uint64_t address) {
   const std::uint32_t scattered = static_cast<std::uint32_t>(address) * 23;
   return process.live_filter[scattered / ((std::uint64_t{1} << 32) / process.live_filter.size())];
@@ -29,7 +29,7 @@ inline bool may_be_sampled(const void* block) {
   return load(filter_count_of(address_of(block))) != 0;
 }
 
-// The exact answer.
+// Exact, where may_be_sampled has false positives.
 bool is_live_block(const void* block);
 
 // Counts the block as live at its site, until it is removed.

@@ -1,10 +1,7 @@
 #include "collectors/in_target/probe/loaded_modules.h"
 
 #include <fcntl.h>
-#include <link.h>
-#include <sys/auxv.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <climits>
@@ -149,7 +146,7 @@ std::uint32_t number_of(const RegionGuard& guard, const Loaded& loaded, const El
   return 0;
 }
 
-// Nearly every stack passes through the three modules that can never be unloaded.
+// Caches the three modules that are never unloaded, as nearly every stack passes through them.
 void keep_if_lasting(const Loaded& loaded, const LoadedModule& module) {
   auto& [program, c_library, probe] = process.lasting_modules;
   LoadedModule* kept = loaded.is_main() ? &program : nullptr;
@@ -187,7 +184,7 @@ void learn_main_program() {
 
 void learn_main_path() {
   const std::span path = std::span{main_program.path}.first(PATH_MAX - 1);
-  // Where the loader was the command, the kernel names it as the program.
+  // If the program was started as `ld.so PROGRAM`, /proc/self/exe names the loader.
   if (getauxval(AT_BASE) != 0 &&
       system_call(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", path.data(), path.size()) > 0) {
     return;
@@ -201,7 +198,7 @@ void learn_main_path() {
 bool find_module(const RegionGuard& guard, std::uint64_t address, LoadedModule& module) {
   for (const LoadedModule& kept : process.lasting_modules) {
     if (address >= load(kept.range.end) || address < kept.range.start) continue;
-    // A thread that came second may still be trying to claim the number.
+    // An atomic load, since another thread may still be trying to claim the number.
     module = {load(kept.number), kept.range, kept.tables, kept.eh_frame_header, kept.entry_point};
     return true;
   }
@@ -225,7 +222,7 @@ std::optional<int> page_protection(std::uint64_t address) {
     const Loaded loaded{address};
     return loaded ? protection_in(loaded.segments(), loaded.bias(), address) : std::nullopt;
   }
-  // This takes the loader's lock, which is safe at start-up, the only time that such a libc asks.
+  // This takes the loader's lock. With an unsupported libc it runs only at start-up, so is safe.
   std::pair<std::uint64_t, std::optional<int>> search{address, std::nullopt};
   dl_iterate_phdr(
       [](dl_phdr_info* module, std::size_t /*size*/, void* data) {

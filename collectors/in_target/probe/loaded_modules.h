@@ -1,4 +1,4 @@
-// Which module an address belongs to. _dl_find_object answers that without the loader's lock.
+// Finds the module that an address belongs to, without the loader's lock.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +8,7 @@
 
 namespace profpack::probe {
 
-// Each notes what only start-up can find out: the program's headers, and its path.
+// Call at start-up. They note the main program's segments, and its path.
 void learn_main_program();
 void learn_main_path();
 

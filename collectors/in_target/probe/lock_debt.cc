@@ -36,14 +36,14 @@ bool update(const void* lock, Change change) {
   }
 }
 
-// Returns the debt, of which `leavers` of the waiters run up no more.
+// Returns the debt and resets it, and removes `leavers` waiters.
 std::uint64_t settle(const void* lock, std::uint64_t now_ns, std::uint64_t leavers) {
   const std::uint64_t now = now_ns >> kTickShift;
   std::uint64_t ticks = 0;
   const bool is_settled = update(lock, [&](Account& account) {
     if (account.is_vacant() || account.waiters < leavers) return false;
     ticks = (account.waiters * now - account.tick_sum) & kTickMask;
-    // Negative if another thread has read the clock later, yet come first.
+    // Negative if another thread read the clock later but updated the word first.
     if (ticks > kTickMask / 2) ticks = 0;
     account.waiters = (account.waiters - leavers) & kMaxWaiters;
     account.tick_sum =

@@ -1,4 +1,4 @@
-// How long a lock's waiters have waited, in sum, since anyone was last charged for it.
+// A lock's debt: the total time that its waiters have waited and that no holder was charged for.
 //
 // One atomic word per contended lock holds the number of waiters n and the sum S of the times
 // from which they are uncharged. At time t the debt is n*t - S, and collecting it sets S to n*t.
@@ -14,17 +14,17 @@ namespace profpack::probe::lock_debt {
 // False if the lock's word is in use by another lock. The caller then accounts for its own wait.
 bool start_waiting(const void* lock, std::uint64_t now_ns);
 
-// Leaves what this waiter ran up for the next to collect.
+// Leaves this waiter's share of the debt for the next holder's unlock.
 void stop_waiting(const void* lock, std::uint64_t now_ns);
 
-// The same, but collects the debt in that one step, since the caller now holds the lock.
+// Stops waiting and collects the debt in one step, for a caller that now holds the lock.
 std::uint64_t stop_and_collect(const void* lock, std::uint64_t now_ns);
 
 inline bool may_exist(const void* lock) {
   return load(slot_for(process.lock_debts, scatter(address_of(lock)))) != 0;
 }
 
-// The debt in nanoseconds, which is then settled.
+// Returns the debt in nanoseconds, and resets it.
 std::uint64_t collect(const void* lock);
 
 }  // namespace profpack::probe::lock_debt

@@ -6,13 +6,7 @@
 namespace profpack::probe::lock_trace {
 namespace {
 
-// The deadline is 0 until the first trace, which spares the clock.
-bool is_on(const RegionGuard& guard) {
-  const std::uint64_t deadline = guard ? load(guard.header().control.trace_deadline_ns) : 0;
-  return deadline != 0 && monotonic_ns() < deadline;
-}
-
-// A thread that is older than the probe has left its id in the first mutex that it took.
+// For a thread older than the probe, the id comes from the first mutex that it took.
 std::int32_t known_tid() {
   return this_thread.tid != 0 ? this_thread.tid : std::max(this_thread.lock_owner, 0);
 }
@@ -37,7 +31,12 @@ void append_wait(const void* lock, std::uint64_t start_ns, std::uint64_t end_ns)
 
 }  // namespace
 
-bool is_on() { return is_on(RegionGuard{}); }
+// The deadline is 0 until the first trace, which saves reading the clock.
+bool is_on() {
+  const RegionGuard guard;
+  const std::uint64_t deadline = guard ? load(guard.header().control.trace_deadline_ns) : 0;
+  return deadline != 0 && monotonic_ns() < deadline;
+}
 
 void note_release(const void* lock) {
   if (!is_on()) return;

@@ -1,4 +1,4 @@
-// What C++ cannot say: the changes of stack. machine_state.h describes each of these.
+// The assembly that switches stacks. machine_state.h describes each function.
 #include "collectors/in_target/probe/machine_state.h"
 
 #include <sys/syscall.h>
@@ -109,7 +109,7 @@ void resume_if_restarting(const ucontext_t& context) {
       __builtin_memcpy(&instruction, reinterpret_cast<const void*>(pc), 2);
     }
   }
-  // A second tick that was pending strikes in the middle of this very way back.
+  // The second case is another pending tick, which arrives as this function unblocks signals.
   if (instruction != kSystemCall && pc != reinterpret_cast<greg_t>(&profpack_signals_unblocked))
     return;
 
@@ -119,7 +119,8 @@ void resume_if_restarting(const ucontext_t& context) {
   if (shadow_stack != 0 || context.uc_mcontext.fpregs->__glibc_reserved1[12] != kHasExtendedState)
     return;
 
-  // The last registers wait under the interrupted stack, so this frame must not lie there.
+  // The last registers go just below the interrupted stack pointer, so this frame must not be
+  // there.
   const stack_t& stack = context.uc_stack;
   if (registers[REG_RSP] - address_of(stack.ss_sp) <= stack.ss_size ||
       address_of(&context) - address_of(stack.ss_sp) > stack.ss_size) {
@@ -140,7 +141,7 @@ void resume_if_restarting(const ucontext_t& context) {
 
 }  // namespace profpack::probe
 
-// Unwinders know a signal frame by these very bytes, where there is no table for the byte before.
+// Unwinders recognise a signal frame by these exact bytes, if the byte before has no unwind entry.
 asm(".pushsection .text\n.p2align 4\nnop\n.popsection");
 PROFPACK_FUNCTION("profpack_signal_return", R"(
   movq $15, %rax

@@ -1,9 +1,7 @@
-// The registers, relocations and signal frames that differ between architectures, as the probe
-// meets them.
+// The registers, relocations and signal frames that differ between architectures.
 #pragma once
 
 #include <elf.h>
-#include <sys/auxv.h>
 #include <ucontext.h>
 
 #include <array>
@@ -31,12 +29,12 @@ void* profpack_begin_handler(int signal, void* info, void* context, std::uint64_
 
 }  // extern "C"
 
-// The kernel resumes a sleep that was woken for nothing by having the thread call restart_syscall,
-// and the return from any handler makes that call fail with EINTR. So if the signal came just
-// before it, this leaves the handler by another way, which calls rt_sigprocmask.
+// The kernel resumes an interrupted sleep by having the thread call restart_syscall, which fails
+// with EINTR after any sigreturn. So if the signal came just before that call, this leaves the
+// handler without sigreturn, restoring the mask with rt_sigprocmask. Otherwise it returns.
 void resume_if_restarting(const ucontext_t& context);
 
-// At the return from the call that made the record.
+// The caller's registers, as they will be when the function that made the record returns.
 inline unwind::Registers registers_behind(const FrameRecord& record) {
   unwind::Registers registers{record.return_address, address_of(&record + 1)};
   registers.set(unwind::kFp, record.frame_pointer);
@@ -63,7 +61,7 @@ inline std::uint64_t stack_pointer_in(const ucontext_t& context) {
   return context.uc_mcontext.gregs[REG_RSP];
 }
 
-// For a frame that was moved: mends its pointers into itself.
+// Adjusts the pointers that a moved signal frame has into itself.
 inline void shift_pointers_in(ucontext_t& context, std::int64_t shift) {
   auto*& vector_state = context.uc_mcontext.fpregs;
   if (vector_state == nullptr) return;
@@ -116,7 +114,7 @@ inline unwind::Registers registers_in(const ucontext_t& context) {
 
 #endif
 
-// Asks an indirect function's resolver. Only aarch64 passes it the processor's capabilities.
+// Calls an IFUNC resolver. Only aarch64 passes it the processor's capabilities.
 inline void* resolve_indirect(std::uint64_t resolver) {
   if constexpr (unwind::kIsAarch64) {
     return reinterpret_cast<void* (*)(std::uint64_t, void*)>(resolver)(getauxval(AT_HWCAP),

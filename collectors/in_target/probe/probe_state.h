@@ -84,15 +84,15 @@ struct ThreadState {
   std::uint64_t heap_countdown;        // bytes until the next checkpoint
   std::uint64_t heap_after_countdown;  // bytes from there to the next sample
   std::uint64_t heap_checkpoints;
-  std::uint64_t heap_rate;  // that the distance was drawn with
+  std::uint64_t heap_rate;  // the rate with which that distance was drawn
   std::uint64_t random;
   std::int64_t ticked_cpu_ns;  // two of its CPU clocks, at its last CPU sample
   std::int64_t exact_cpu_ns;
   unwind::AddressRange stack;          // see own_stack
   std::int32_t tid;                    // 0 for a thread that the probe did not see start
-  const FrameRecord* hook_frame;       // while it is on a side stack: where it came from
+  const FrameRecord* hook_frame;       // while on a side stack: the frame that switched to it
   unwind::AddressRange program_stack;  // see signal_stack.h
-  std::uint32_t side_stack;            // 0 unless it has one for life
+  std::uint32_t side_stack;            // 0 unless the thread owns one permanently
   region::Offset creator;
   std::uint32_t guard_depth;
   std::int32_t permits;
@@ -104,9 +104,9 @@ extern constinit thread_local ThreadState this_thread;
 
 bool has_lapsed(const region::Injection& lease);
 
-// Held around all work on the region, and never across a call that waits. It keeps `errno`, and
-// tells a fork from a signal handler that the region is in use. Everything done under it is
-// lock-free, so guard_depth may nest.
+// Held around all work on the region, and never across a call that waits. It preserves `errno`, and
+// tells a fork from a signal handler that the region is in use. It is not a lock: all work under it
+// is lock-free, so guards may nest.
 class RegionGuard {
  public:
   RegionGuard() {
@@ -143,17 +143,16 @@ class RegionGuard {
   int saved_errno_ = errno;
 };
 
-// Without one, a hook must only forward: its libc may be one whose insides the probe does not know.
+// Without a region a hook must only forward, since the libc may be an unsupported one.
 inline bool has_region() { return load(process.header) != nullptr; }
 
-// By the clock that stamps files, which never needs a system call.
+// The clock of file timestamps, which never needs a system call.
 std::uint64_t coarse_unix_ns();
 
-// A change of clock may set the time back by a tick, but never to before `earliest_ns`.
+// Never less than `earliest_ns`, though use_coarse_clock may set the time back by a tick.
 std::uint64_t monotonic_ns(std::uint64_t earliest_ns = 0);
 
-// For good, and in children too. That clock needs neither a system call nor the processor's
-// counter.
+// Switches to a clock that needs neither a system call nor the processor's counter. Permanent.
 void use_coarse_clock();
 
 std::uint64_t random_word();

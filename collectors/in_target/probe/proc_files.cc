@@ -9,7 +9,7 @@
 namespace profpack::probe {
 namespace {
 
-// Calls `wants_more` with each character. A status file can be of any length, by its groups.
+// Calls `wants_more` with each character. A list of groups can make a status file any length.
 void scan(const char* path, auto wants_more) {
   const Permit permit;
   if (!permit.covers(set_of({SYS_openat, SYS_close}))) return;
@@ -27,7 +27,7 @@ void scan(const char* path, auto wants_more) {
 std::uint64_t inode_of(const char* path) {
   const long fd = system_call(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
   if (fd < 0) return 0;
-  // By libc, which makes whichever system call its loader has made for this.
+  // Through libc, which uses the same system call as its loader did, so a filter allows it.
   struct stat file{};
   call_libc<"fstat">(static_cast<int>(fd), &file);
   system_call(SYS_close, fd);

@@ -1,5 +1,5 @@
-// Reads /proc with only the calls that the loader makes too. It takes a descriptor for a moment,
-// so it is for times when the process has one thread.
+// Reads /proc with only the calls that the loader makes too. It uses a descriptor briefly, so call
+// it only while the process has one thread.
 #pragma once
 
 #include <cstdint>

@@ -44,7 +44,7 @@ void fill_table() {
   store(table_size, size);
 }
 
-// Older versions of a name often are the same function. Those that are not stay as they are.
+// Older versions of a symbol are redirected only if they are the same function.
 bool redirect_definitions(WordPatcher& patcher) {
   bool is_complete = true;
   for (const Redirection& entry : redirections()) {
@@ -57,7 +57,7 @@ bool redirect_definitions(WordPatcher& patcher) {
   return is_complete;
 }
 
-// By value, so that a module which is bound to another allocator keeps it.
+// Matches slots by address, not by name, so that a module bound to another allocator keeps it.
 bool redirect_slots(const link_map& module, WordPatcher& patcher) {
   const std::span all = redirections();
   bool is_complete = true;

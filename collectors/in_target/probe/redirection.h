@@ -1,14 +1,13 @@
-// Puts the hooks of an injected probe in the way of the program's calls.
+// Redirects the program's calls to the hooks of an injected probe.
 //
-// Each hook stands for one function: the first of its name. Slots that hold that function get the
-// hook, and so does the function's entry in its module's symbol table. So whatever the loader
-// resolves later, lazily or for a new module, reaches the hook exactly where it would have reached
-// the function.
+// Each hook replaces the first definition of its name: in the GOT slots that hold that function,
+// and in its module's symbol table. So whatever the loader resolves later, lazily or for a new
+// module, reaches the hook exactly where it would have reached the function.
 #pragma once
 
 namespace profpack::probe {
 
-// Call it with the loader's lock held. False if some calls will go past the hooks.
+// Call it with the loader's lock held. False if some calls will bypass the hooks.
 bool redirect_calls_to_hooks();
 
 // The function that the hook of this name has taken the place of, or null.

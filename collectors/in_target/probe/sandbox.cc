@@ -23,7 +23,7 @@ std::optional<std::uint64_t> count_filters() {
   return mode == 0 ? mode : std::nullopt;
 }
 
-// Jumps only go forwards, so this ends.
+// Interprets the filter's BPF for one call. Jumps only go forwards, so this ends.
 bool surely_allows(const sock_fprog& filter, std::uint32_t syscall) {
   if (filter.filter == nullptr) return true;  // the kernel will refuse it
   std::uint32_t value = 0;
@@ -92,7 +92,7 @@ void before_sandbox(const sock_fprog* filter) {
 
   add(filter_count, 1);
   if (guard && (allowed & arena::kCallsToGrow) != arena::kCallsToGrow) arena::map_ahead();
-  // A filter may reach every thread at once.
+  // The filter may apply to every thread at once, so wait for their calls in progress.
   if ((std::atomic_ref{allowed_calls}.fetch_and(allowed) & ~allowed) != 0) await_other_permits();
   if (!may_call(kCallsOfTimers)) turn_timers_off(last);
   if (guard) describe_filters(guard.header());

@@ -10,16 +10,16 @@
 
 namespace profpack::probe {
 
-// For the filters that were there before the probe. Call once, before any call but the loader's.
+// Examines inherited filters. Call once, before any system call outside kLoaderCalls.
 void learn_inherited_filters(const Settings& settings);
 
-// Call once libc has started, and before the program has.
+// Puts what was learned into the environment. Call after libc's start-up and before `main`.
 void announce_inherited_filters();
 
 // Call just before the program adds a filter, or with null for strict mode.
 void before_sandbox(const sock_fprog* filter);
 
-// Tells the agent, through a new region, what the filters cost.
+// Records in the region which features the filters rule out.
 void describe_filters(region::Header& header);
 
 }  // namespace profpack::probe

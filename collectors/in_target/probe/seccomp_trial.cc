@@ -19,7 +19,7 @@ namespace {
 // make the call do nothing.
 struct Attempt {
   Call call;
-  int error;  // with which the kernel itself answers, or 0 if it succeeds
+  int error;  // what the kernel returns if the filter allows the call; 0 for success
   std::array<long, 4> arguments;
 };
 
@@ -65,7 +65,7 @@ struct Progress {
 
 constinit bool has_handled = false;
 
-// This call can be made only by a real handler.
+// rt_sigreturn can be tested only by returning from a real handler.
 bool returns_from_handler() {
   const KernelAction action = own_action([](int, siginfo_t*, void*) { store(has_handled, true); });
   const std::uint64_t none = 0;
@@ -120,7 +120,7 @@ CallSet try_calls_in_child() {
     if (child == 0) be_the_child(progress);
     if (child < 0) break;
     progress.passed |= set_of({SYS_clone});
-    // A child that was killed stopped at the call to blame, and the next goes on behind it.
+    // A killed child stopped at the forbidden call, and the next child continues after it.
     if (progress.next < kAttempts.size()) progress.refused |= kAttempts[progress.next++].call.bit;
     if (progress.next == kAttempts.size()) break;
   }
@@ -128,7 +128,7 @@ CallSet try_calls_in_child() {
     if (child > 0 && is_allowed(SYS_wait4)) direct_call(SYS_wait4, child, nullptr, __WCLONE);
   }
 
-  // A call with several attempts must have been through all of them.
+  // A call counts as allowed only if all of its attempts ran.
   for (const Attempt& untried : std::span{kAttempts}.subspan(progress.next)) {
     progress.refused |= untried.call.bit;
   }

@@ -7,7 +7,7 @@
 
 namespace profpack::probe {
 
-// The calls that work. It makes one call of which it cannot know that beforehand: `clone`.
+// Returns the calls that work. It must risk one call without knowing that it is allowed: `clone`.
 CallSet try_calls_in_child();
 
 }  // namespace profpack::probe

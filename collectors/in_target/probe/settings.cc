@@ -58,7 +58,7 @@ std::size_t count_entries(char** environment) {
   return count;
 }
 
-// Behind the environment that the kernel made. The loader may have taken entries out of that.
+// The auxiliary vector follows the initial environment, after any entries that the loader cleared.
 std::span<const Elf64_auxv_t> vector_behind(char** environment) {
   char** end = environment + count_entries(environment);
   while (*end == nullptr) ++end;
@@ -202,8 +202,8 @@ Settings read_settings(char** environment) {
 void mark_filters(FilterMark mark) {
   char* entry = entry_with(mark);
   if (entry == nullptr) return;
-  // A program that has an environment of its own making may free the entries. Elsewhere setenv is
-  // no choice, since its allocator makes system calls that the program might never make.
+  // A program that has replaced `environ` may free its entries, so there setenv is needed.
+  // Otherwise avoid it: it allocates, with system calls that the program might never make.
   if (__environ != first_environment && __environ != enlarged_environment) {
     const std::string_view name = region::kSettingsVariable;
     call_libc<"setenv">(region::kSettingsVariable, entry + name.size() + 1, 1);

@@ -8,7 +8,7 @@
 namespace profpack::probe {
 
 // What a process knows of its seccomp filters. The programs that it executes inherit the filters,
-// and this through their environment.
+// and get this mark through their environment.
 struct FilterMark {
   std::uint32_t filters;  // how many it accounts for
   std::uint64_t allowed;  // a CallSet
@@ -19,10 +19,10 @@ struct FilterMark {
 struct Settings {
   region::Rates rates;
   std::uint64_t inbox = 0;  // names the socket of a `profpack run` that wants the region
-  std::uint64_t token = 0;  // shows that socket that this process descends from its command
+  std::uint64_t token = 0;  // proves to `run` that this process descends from its command
   bool wants_timers = true;
 
-  bool may_try_calls = true;  // under a seccomp filter that was there first
+  bool may_try_calls = true;  // whether to test an inherited seccomp filter in a child
   std::optional<FilterMark> filter_mark;
 
   // For the gperftools engine, from variables of their own.
@@ -37,7 +37,7 @@ Settings read_settings(char** environment);
 // Puts the mark into PROFPACK_PROBE. Call it once libc has started.
 void mark_filters(FilterMark mark);
 
-// Turns off the gperftools engine of the next image, by one digit of its environment.
+// Turns the gperftools engine off after the next exec, by changing a digit in the environment.
 void mark_engine_off_for_next_image();
 
 }  // namespace profpack::probe

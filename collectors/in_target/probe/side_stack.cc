@@ -42,7 +42,7 @@ std::uint8_t bit_of(SideStack stack) {
   return static_cast<std::uint8_t>(1 << (stack - 1) % kBatchSize);
 }
 
-// Where work on the stack begins: 0 if a handler, or work under way, has the thread there already.
+// The stack pointer to switch to, or 0 if the thread is on that stack already.
 [[gnu::noinline]] std::uint64_t top_of(SideStack stack) {
   const unwind::AddressRange range = range_of(stack);
   return range.contains(address_of(__builtin_frame_address(0))) ? 0 : range.end;
@@ -50,7 +50,7 @@ std::uint8_t bit_of(SideStack stack) {
 
 constexpr std::uint64_t kNotBlocked = ~std::uint64_t{0};  // no real mask has SIGKILL
 
-// A pair of functions keeps the caller's frame smaller than a guard would. They share a permit.
+// Two functions keep the caller's frame smaller than an RAII object would. They share a permit.
 [[gnu::noinline]] std::uint64_t block_signals() {
   static constexpr std::uint64_t kAll = ~std::uint64_t{0};
   std::uint64_t before = kNotBlocked;

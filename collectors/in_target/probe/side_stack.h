@@ -1,6 +1,6 @@
-// The probe's own stacks. A hook may be called on a fiber that has a few hundred bytes to spare, so
-// whatever needs more runs on one of these. A thread that has timers keeps one for life, and it is
-// its alternate signal stack too; any other borrows one for each piece of work. Signal-safe.
+// Side stacks are the probe's own stacks. A hook may be called on a fiber with a few hundred bytes
+// to spare, so larger work runs on one of these. A thread with timers owns one, which is also its
+// alternate signal stack; any other borrows one for each piece of work. Signal-safe.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "collectors/in_target/probe/probe_state.h"
-#include "collectors/unwind/eh_frame.h"
 
 #pragma GCC visibility push(hidden)
 namespace profpack::probe {
@@ -23,11 +22,11 @@ void release_side_stack(SideStack stack);
 
 unwind::AddressRange range_of(SideStack stack);
 
-// In a forked child: the threads that had the others are not there.
+// In a forked child, which does not have the other threads.
 void release_side_stacks_of_other_threads();
 
-// From now on, signals wait while a thread is on a side stack. A handler that ran there would find
-// little room, and one of a garbage collector would not find the thread's stack.
+// From now on, signals are blocked while a thread is on a side stack. A handler would have little
+// room there, and a garbage collector's handler would not find the thread's stack.
 void note_program_handler();
 
 enum class IfNoStack : std::uint8_t { kGiveUp, kStayHere };

@@ -39,7 +39,7 @@ bool is_function(void* handler) {
 
 void* entry_point() { return reinterpret_cast<void*>(&profpack_enter_handler); }
 
-// As the kernel tells it, for which a stack's top is on it and its bottom is not.
+// The kernel's test: a stack's top address counts as on it, and its bottom does not.
 bool is_on(AddressRange stack, std::uint64_t sp) { return stack.contains(sp - 1); }
 
 stack_t as_stack(AddressRange range) {
@@ -56,8 +56,8 @@ void set_program_stack(const stack_t& stack) {
   store(range.end, is_off ? 0 : range.start + stack.ss_size);
 }
 
-// The memory, up to where the frame would have ended, that the kernel would have used without the
-// probe. Empty for a frame that had better stay.
+// The memory in which the kernel would have put the signal frame without the probe. Empty if the
+// frame should stay on the side stack.
 AddressRange room_for_frame(std::uint64_t sp) {
   const AddressRange alternate = this_thread.program_stack;
   const std::uint64_t below = sp - unwind::kRedZoneBytes;
@@ -66,7 +66,7 @@ AddressRange room_for_frame(std::uint64_t sp) {
   return may_be_gos ? AddressRange{} : AddressRange{0, below};
 }
 
-// Whoever finds the handler by an inline system call may call it as a function, with no frame.
+// Code that finds the handler by an inline system call may call it directly, with no signal frame.
 bool is_from_kernel(int signal, const void* context, std::uint64_t frame) {
   return context == &context_in(frame) ||
          (unwind::kIsAarch64 && (load(program_actions[signal].flags) & SA_SIGINFO) == 0);
@@ -96,7 +96,8 @@ std::int64_t profpack_move_signal_frame(int signal, void* /*info*/, void* contex
   return shift;
 }
 
-// Until now every signal was blocked, or the next one's frame would have stayed on the side stack.
+// Sets the mask that the program asked for. Until the frame was moved every signal was blocked, or
+// a nested handler's frame would have been stuck on the side stack.
 void* profpack_begin_handler(int signal, void* /*info*/, void* context, std::uint64_t frame) {
   const ProgramAction& action = program_actions[signal];
   if (is_from_kernel(signal, context, frame) && may_call(set_of({SYS_rt_sigprocmask}))) {
@@ -115,7 +116,7 @@ bool take_signal_stack() {
   if (stack == 0) return false;
   const stack_t own = as_stack(range_of(stack));
   stack_t programs{};
-  // The rest are kept for threads that borrow one.
+  // Stacks with higher numbers are kept for borrowing.
   if (stack > kMaxTimedThreads || system_call(SYS_sigaltstack, &own, &programs) != 0) {
     release_side_stack(stack);
     return false;
@@ -128,7 +129,7 @@ bool take_signal_stack() {
 void give_back_signal_stack() {
   if (this_thread.side_stack == 0) return;
   const stack_t programs = as_stack(this_thread.program_stack);
-  // If the kernel keeps it, no other thread may ever have it.
+  // If the kernel still has it as the signal stack, it must never be reused.
   if (system_call(SYS_sigaltstack, &programs, nullptr) != 0) return;
   set_program_stack(as_stack({}));
   release_side_stack(std::exchange(this_thread.side_stack, 0));
@@ -152,7 +153,7 @@ std::optional<int> imitate_sigaltstack(const stack_t* stack, stack_t* previous) 
 bool is_on_program_signal_stack() {
   const std::uint64_t sp = address_of(__builtin_frame_address(0));
   const AddressRange alternate = this_thread.program_stack;
-  // A frame that could not be moved stands in for one that is there.
+  // A handler whose frame had to stay on the side stack counts as on the program's.
   return alternate.end != 0 &&
          (is_on(alternate, sp) || is_on(range_of(this_thread.side_stack), sp));
 }

@@ -1,8 +1,7 @@
-// A tick of the timers must take none of a stack that is the program's, so a timed thread's
-// alternate signal stack is its side stack. The kernel knows only one for each thread, and the
-// probe keeps the program's own in its place: `sigaltstack` sets and reports that, and the frame of
-// a handler that asks for an alternate stack is moved to where the kernel would have put it.
-// All of this is signal-safe.
+// Timer ticks must not use the program's stacks, so a timed thread's alternate signal stack is its
+// side stack. The kernel allows one per thread, so the probe emulates the program's: `sigaltstack`
+// sets and reports a saved copy, and the frame of an SA_ONSTACK handler is moved to where the
+// kernel would have put it. All of this is signal-safe.
 #pragma once
 
 #include <csignal>
@@ -16,12 +15,12 @@ namespace profpack::probe {
 // Call at start-up, before the program has a handler, if any thread may come to have timers.
 void start_moving_signal_frames();
 
-// For the calling thread, which must not be on a side stack. The first is false if it failed.
+// Make a side stack the calling thread's signal stack, or undo that. Not from a side stack.
 bool take_signal_stack();
 void give_back_signal_stack();
 
-// What `sigaltstack` would return, as 0 or an error number. Nothing where the kernel must answer:
-// if the thread still has a side stack then, give that back first.
+// Emulates `sigaltstack`, returning 0 or an error number. Empty if the real call is needed, before
+// which the thread must give back its side stack.
 std::optional<int> imitate_sigaltstack(const stack_t* stack, stack_t* previous);
 
 bool is_on_program_signal_stack();
@@ -36,10 +35,10 @@ class ActionChange {
  public:
   explicit ActionChange(int signal);
 
-  // What to give the kernel in place of the program's.
+  // The handler and mask to give the kernel in place of the program's.
   [[nodiscard]] HandlerAndMask for_kernel(HandlerAndMask wanted, std::uint64_t flags) const;
 
-  // The program's, for what the kernel had before this call.
+  // Translates the kernel's previous handler and mask back to what the program had set.
   [[nodiscard]] HandlerAndMask for_program(HandlerAndMask previous) const;
 
  private:

@@ -15,10 +15,10 @@ using region::Site;
 
 Frame* frames_of(Site& site) { return reinterpret_cast<Frame*>(&site + 1); }
 
-// A site's own hash takes three times as long, and is needed only for a new one.
+// A cheap hash for lookups. The stored one takes three times as long, so only new sites compute it.
 Offset& bucket_for(const region::SiteKey& key, std::span<const Frame> frames) {
   std::uint64_t sum = 0;
-  // Turned by fewer bits, the near-by calls of a recursion would add up alike.
+  // With a smaller rotation, recursive stacks with nearby call sites would collide.
   int turn = 0;
   for (const Frame frame : frames) sum += std::rotl(frame.bits, turn += 7);
   return slot_for(process.site_buckets, scatter(region::hash_of(key, {}) + sum));

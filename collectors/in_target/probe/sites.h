@@ -17,7 +17,7 @@ region::Offset site_of_caller(const RegionGuard& guard, region::SiteKey key);
 // The same for a stack that is already known.
 region::Offset site_of(const RegionGuard& guard, region::SiteKey key, const Backtrace& trace);
 
-// The site for something that has no stack; `key.end` says what.
+// The site for events that have no stack; `key.end` says why not.
 region::Offset frameless_site(const RegionGuard& guard, const region::SiteKey& key);
 
 inline auto& counters_of(region::Offset site) { return arena::at<region::Site>(site).counters; }

@@ -72,7 +72,7 @@ void* find_first_definition(const char* name) {
 }
 
 void* find_next_definition(const char* name) {
-  // The list leads to an injected probe through modules that another thread may be unloading.
+  // An injected probe must not walk the list of modules, which another thread may be unloading.
   void* original = redirected_function(name);
   return original != nullptr ? original : find_next_version(name, nullptr);
 }
@@ -145,7 +145,7 @@ void withdraw_needless_hooks() {
   for (const link_map* module = libc::first_module(); module != nullptr; module = module->l_next) {
     DynamicSection{*module}.for_each_slot(
         [&](const Elf64_Addr& slot, const Elf64_Sym& symbol, std::uint32_t type) {
-          // Relocations number tens of thousands, and nearly all lead elsewhere.
+          // A quick test, since nearly all of the many thousand slots point outside the probe.
           if (slot - self.l_addr >= address_of(_DYNAMIC) - self.l_addr) return;
           const bool is_weak = type != kCallSlot && ELF64_ST_BIND(symbol.st_info) == STB_WEAK;
           for (const auto& [hook, next] : withdrawn()) {

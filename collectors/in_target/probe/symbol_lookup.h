@@ -17,7 +17,7 @@ void* look_up(Finder find, const char* name);
 // The default version of the first definition after the probe's own, or null.
 void* find_next_definition(const char* name);
 
-// The same for a caller that was linked against this version.
+// The next definition with this symbol version.
 void* find_next_version(const char* name, const char* version);
 
 void* find_libc_definition(const char* name);
@@ -42,16 +42,16 @@ bool is_imported(const char* name);
 // `importer` or, without one, of all modules. False if there are none.
 bool redirect_imports(const char* name, void* replacement, void* importer = nullptr);
 
-// So it is where a library brought the probe, and not the program. No hook is reached there, and
-// the "next" definition of a name that nothing later defines is the first.
+// True if the probe comes after libc in lookup order, as when a library or --inject loaded it. The
+// loader then binds no call to a hook, and the search for a "next" definition wraps around.
 bool is_behind_libc();
 
 // Whether a module ahead of the probe defines the name, so that the hook is never reached.
 bool is_defined_earlier(const char* name);
 
-// Hides each of these hooks that has no function behind it. A C program must not seem to have
-// `operator new`, which would shadow a later plugin's, nor a glibc program `mallocx`. Also hides
-// those with libstdc++ behind them, which only calls other hooks. Call it at start-up.
+// Hides each hook that has no function behind it. A C program must not seem to have `operator new`,
+// which would shadow a later plugin's, nor a glibc program `mallocx`. Also hides those in front of
+// libstdc++, which only calls other hooks. Call it at start-up.
 void withdraw_needless_hooks();
 
 // Whether the code is libstdc++'s, of a function whose hook was withdrawn.

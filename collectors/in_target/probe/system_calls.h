@@ -1,4 +1,4 @@
-// The probe's system calls, and its right to make them. A seccomp filter may kill for a call, so
+// The probe's system calls, and which of them it may make. A seccomp filter may kill for a call, so
 // the probe makes only those that it knows to be allowed; any other fails with EPERM without
 // reaching the kernel. All of this is signal-safe.
 #pragma once
@@ -16,7 +16,7 @@
 #pragma GCC visibility push(hidden)
 namespace profpack::probe {
 
-// Sets of these pass from a process to its descendants, whose probe may be newer: add at the end.
+// A CallSet passes to descendants, whose probe may be newer, so add calls only at the end.
 inline constexpr auto kCalls = std::to_array<long>(
     {SYS_clock_gettime, SYS_clock_nanosleep, SYS_clone,          SYS_close,
      SYS_connect,       SYS_fcntl,           SYS_fstat,          SYS_ftruncate,
@@ -51,13 +51,13 @@ inline constexpr CallSet kAllCalls = (CallSet{1} << kCalls.size()) - 1;
 inline constexpr CallSet kLoaderCalls =
     set_of({SYS_close, SYS_mmap, SYS_mprotect, SYS_openat, SYS_prlimit64, SYS_read});
 
-// Children inherit filters, and so this. Once the probe has started it only shrinks.
+// Inherited by children, like the filters. Once the probe has started it only shrinks.
 constinit inline CallSet allowed_calls = kLoaderCalls;
 
 inline bool may_call(CallSet calls) { return (load(allowed_calls) & calls) == calls; }
 
-// The right to make the calls that are allowed now, for as long as it is held: a thread that adds
-// a filter waits for that. So calls that belong together share one. Never held for long.
+// Keeps the allowed calls allowed while it is held: a thread that adds a filter waits for all
+// permits. Calls that belong together share one. Never held for long.
 class Permit {
  public:
   Permit() : allowed_(acquire()) {}
@@ -92,7 +92,7 @@ template <typename... Arguments>
   return Permit{}.call(call, arguments...);
 }
 
-// The probe never keeps the program waiting for longer than this does.
+// Polls until `holds()`, or returns false after two seconds. The probe never waits longer.
 bool wait_briefly(auto holds) {
   constexpr std::uint64_t kPatienceNs = 2'000'000'000;
   constexpr timespec kPause{0, 50'000};
@@ -104,12 +104,12 @@ bool wait_briefly(auto holds) {
   return false;
 }
 
-// Afterwards, every other thread acts on what this one has stored before.
+// Afterwards, no other thread acts on an older value of `allowed_calls`.
 inline void await_other_permits() {
   wait_briefly([] { return std::atomic_ref{process.permits}.load() <= this_thread.permits; });
 }
 
-// It shares its parent's memory, but not its threads, timers, handlers or filters.
+// A vfork child shares its parent's memory, but not its threads, timers, handlers or filters.
 inline bool is_vfork_child(const RegionGuard& guard) {
   const long pid = guard ? system_call(SYS_getpid) : 0;
   return pid > 0 && pid != guard.header().pid;

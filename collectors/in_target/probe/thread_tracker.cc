@@ -51,8 +51,8 @@ std::uint64_t stack_bytes_of(const pthread_attr_t* attributes) {
   return bytes;
 }
 
-// Setting a key past the first 32 would allocate. The last of those leaves the program the numbers
-// that it usually gets, which matters to one that uses a key it never made.
+// Takes the highest key that needs no allocation. That leaves the program the numbers that it
+// usually gets, which matters to one that uses a key it never created.
 bool create_exit_key() {
   std::array<pthread_key_t, libc::kInlineKeys> keys{};
   std::size_t count = 0;
@@ -107,7 +107,7 @@ void begin_thread(const Launch& launch) {
 
 void start_watching_threads() { watching = create_exit_key(); }
 
-void call_when_last_thread_ends(void (*callback)()) {
+void call_when_last_thread_ends(ThreadCallback* callback) {
   last_thread_callback = callback;
   if (watching) call_libc<"pthread_setspecific">(exit_key, &this_thread);
 }

@@ -32,7 +32,7 @@ void forget_starting_threads();
 // These two count only the program's threads, so that a thread of the probe's own can leave before
 // it would keep the process alive. Call the first on the main thread.
 using ThreadCallback = void();
-void call_when_last_thread_ends(void (*callback)());
+void call_when_last_thread_ends(ThreadCallback* callback);
 bool is_only_thread();
 
 }  // namespace profpack::probe

@@ -1,7 +1,6 @@
-// The signal of the probe's timers is one that glibc keeps for itself, to make all threads follow
-// a change of user. So a program cannot handle, block or wait for it through libc, and nobody sends
-// it from outside. glibc's handler passes over what glibc did not send, and the probe's handler
-// hands it what it did. All of this is signal-safe.
+// The timers' signal is the one that glibc reserves to apply setuid to all threads. So a program
+// cannot handle, block or wait for it through libc, and nobody sends it from outside. glibc's
+// handler ignores the ticks, and the probe's forwards glibc's own signals. All is signal-safe.
 #pragma once
 
 #include <csignal>
@@ -34,7 +33,7 @@ bool borrow_timer_signal();
 // glibc installs its handler as the first thread is created. This takes the signal back.
 void keep_timer_signal();
 
-// For a program that sets or asks for the signal's action by number. Returns minus the error.
+// Emulates a program's raw rt_sigaction call for this signal. Returns 0 or -errno.
 long change_timer_signal(const KernelAction* action, KernelAction* previous);
 
 }  // namespace profpack::probe

@@ -39,7 +39,7 @@ void record_wait(region::WaitKind kind, std::uint64_t delay_ns) {
   const std::uint64_t rate = rate_of(&region::Rates::block_ns);
   if (rate == 0 || delay_ns == 0) return;
   if (delay_ns < rate && random_word() % rate >= delay_ns) return;
-  // One that was taken with probability delay/rate stands for rate/delay like it.
+  // A wait sampled with probability delay/rate stands for rate/delay such waits.
   const std::uint64_t weight_ns = std::max(delay_ns, rate);
   count_for_caller(SiteKind::kBlock, static_cast<std::uint32_t>(kind),
                    kOneWait * weight_ns / delay_ns, weight_ns);
@@ -53,9 +53,9 @@ void charge_holder(std::uint64_t delay_ns) {
 
 void charge_nobody(region::StackEnd why, std::uint64_t delay_ns) {
   if (delay_ns == 0 || !mutex_profile_is_on()) return;
-  // A handoff is the tail of a contention that its holder has already been counted for.
+  // A handoff, from the unlock until the waiter wakes, is part of a wait that is counted already.
   const std::uint64_t waits = why == region::StackEnd::kHandoff ? 0 : kOneWait;
-  // The caller holds the lock by now, so only the first time takes the slow way.
+  // The caller holds the lock by now, so the site is cached to keep this short.
   region::Offset& site = process.frameless_waits[static_cast<std::size_t>(why)];
   if (load(site) == 0) {
     record_on_side_stack([&] {

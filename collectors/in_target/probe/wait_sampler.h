@@ -15,10 +15,10 @@ bool mutex_profile_is_on();
 // A wait of at least the block rate is always recorded; a shorter one in proportion to its length.
 void record_wait(region::WaitKind kind, std::uint64_t delay_ns);
 
-// Others waited `delay_ns` in sum, for a lock that the calling stack has just released.
+// Charges the calling stack, which has just released a lock, with its waiters' total delay.
 void charge_holder(std::uint64_t delay_ns);
 
-// The same where no stack is to blame; `why` says why.
+// Records delay that no stack can be charged with.
 void charge_nobody(region::StackEnd why, std::uint64_t delay_ns);
 
 // Times `call`, and records it if `waited(result)`.
@@ -31,7 +31,7 @@ auto time_wait(region::WaitKind kind, Call call, Predicate waited) {
   return result;
 }
 
-// For the pthread calls, where any other result is a refusal that comes at once.
+// Whether a pthread call may have waited. Any other error is returned at once.
 inline bool succeeded_or_timed_out(int error) {
   return error == 0 || error == ETIMEDOUT || error == EOWNERDEAD;
 }
