@@ -128,8 +128,7 @@ void print_profiles(const Abilities& can) {
 }
 
 void print_filter_costs(const Member& member, const Process& process) {
-  const std::string status = process.read_thread(process.pid(), "status").value_or("");
-  if (number_after(status, "Seccomp:").value_or(0) == 0 || !member.has_region()) return;
+  if (process.status().value_or(TaskStatus{}).seccomp_mode == 0 || !member.has_region()) return;
   const Verdict cost = cost_of_filter(member.region()->header().flags);
   print_row("seccomp", cost ? "costs" : "no cost", cost);
 }

@@ -35,7 +35,7 @@ void check_thread(std::string_view status, bool despite_seccomp) {
   if (status.find("\nx86_Thread_features:\tshstk") != std::string_view::npos) {
     throw Unavailable{"it has a shadow stack, which forbids borrowing a thread", kRestart};
   }
-  const std::uint64_t seccomp = number_after(status, "Seccomp:").value_or(0);
+  const std::uint64_t seccomp = parse_status(status).seccomp_mode;
   if (seccomp == 1) throw Unavailable{"it is in seccomp's strict mode", kRestart};
   if (seccomp != 0 && !despite_seccomp) {
     throw Unavailable{

@@ -3,7 +3,8 @@
 #include <elf.h>
 
 #include <algorithm>
-#include <cstring>
+
+#include "collectors/unwind/memory_view.h"
 
 namespace profpack {
 namespace {
@@ -12,10 +13,8 @@ constexpr std::size_t kLoaderBytes = 1 << 20;  // more than any loader's code an
 
 template <typename T>
 std::optional<T> read_from(std::string_view bytes, std::uint64_t offset) {
-  if (offset > bytes.size() || bytes.size() - offset < sizeof(T)) return std::nullopt;
-  T value;
-  std::memcpy(&value, &bytes[offset], sizeof value);
-  return value;
+  return unwind::MemoryView{0, bytes.size(), std::as_bytes(std::span{bytes}).data()}.read<T>(
+      offset);
 }
 
 // Empty for a static program, and for a loader that was run as the command.

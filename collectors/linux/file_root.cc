@@ -100,12 +100,9 @@ std::string FileRoot::read_perf_map() const {
   constexpr off_t kMaxBytes = off_t{256} << 20;
   const UniqueFd file = open("/tmp/perf-" + std::to_string(owner_.inner_pid) + ".map", true);
   struct stat status{};
-  timespec uptime{};
-  if (!file || fstat(file.get(), &status) != 0 || clock_gettime(CLOCK_BOOTTIME, &uptime) != 0) {
-    return {};
-  }
-  const time_t started = time(nullptr) - uptime.tv_sec +
-                         static_cast<time_t>(owner_.start_ticks / sysconf(_SC_CLK_TCK));
+  if (!file || fstat(file.get(), &status) != 0) return {};
+  const time_t started =
+      std::chrono::system_clock::to_time_t(process_start_time(owner_.start_ticks));
   if ((status.st_uid != 0 && status.st_uid != owner_.credentials.user) ||
       status.st_mtime < started - 2) {
     return {};

@@ -58,12 +58,14 @@ std::optional<TaskStat> parse_stat(std::string_view text) {
   const auto field = [&](std::size_t number) { return words[number - 3]; };  // as in proc(5)
   if (words.size() < 26) return std::nullopt;
 
+  constexpr std::uint64_t kForkedWithoutExecFlag = 0x40;
   constexpr std::uint64_t kKernelThreadFlag = 0x00200000;
   return TaskStat{
       .name = std::string{text.substr(open + 1, close - open - 1)},
       .state = field(3).front(),
       .parent = static_cast<pid_t>(decimal(field(4))),
       .is_kernel_thread = (decimal(field(9)) & kKernelThreadFlag) != 0,
+      .is_fork = (decimal(field(9)) & kForkedWithoutExecFlag) != 0,
       .ends_silently = words.size() > 35 && field(38) == "0",
       .user_time = from_ticks(field(14)),
       .system_time = from_ticks(field(15)),
@@ -73,6 +75,14 @@ std::optional<TaskStat> parse_stat(std::string_view text) {
       .start_ticks = decimal(field(22)),
       .image_mark = decimal(field(27)) + decimal(field(28)),
   };
+}
+
+std::chrono::system_clock::time_point process_start_time(std::uint64_t start_ticks) {
+  timespec uptime{};
+  clock_gettime(CLOCK_BOOTTIME, &uptime);
+  const Duration age = uptime.tv_sec * 1s + uptime.tv_nsec * 1ns -
+                       Duration{1s} / sysconf(_SC_CLK_TCK) * static_cast<std::int64_t>(start_ticks);
+  return std::chrono::system_clock::now() - age;
 }
 
 Duration parse_stolen_time(std::string_view text) {
@@ -94,6 +104,8 @@ TaskStatus parse_status(std::string_view text) {
     if (key == "TracerPid:") status.tracer = id;
     if (key == "SigBlk:") status.blocked_signals = hex(last);
     if (key == "SigCgt:") status.caught_signals = hex(last);
+    if (key == "Seccomp:") status.seccomp_mode = decimal(last);
+    if (key == "Seccomp_filters:") status.seccomp_filters = decimal(last);
     if (key == "voluntary_ctxt_switches:") status.voluntary_switches = decimal(last);
   }
   return status;

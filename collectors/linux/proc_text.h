@@ -21,6 +21,7 @@ struct TaskStat {
   char state = '?';
   pid_t parent = 0;
   bool is_kernel_thread = false;
+  bool is_fork = false;        // it was forked, and has not called exec since
   bool ends_silently = false;  // its parent gets no SIGCHLD
   Duration user_time{};
   Duration system_time{};
@@ -35,6 +36,7 @@ struct TaskStat {
   [[nodiscard]] bool process_has_ended() const { return is_zombie() && thread_count <= 1; }
 };
 std::optional<TaskStat> parse_stat(std::string_view text);
+std::chrono::system_clock::time_point process_start_time(std::uint64_t start_ticks);
 
 // From /proc/stat: what a hypervisor has taken from all of the machine's processors.
 Duration parse_stolen_time(std::string_view text);
@@ -58,6 +60,8 @@ struct TaskStatus {
   std::uint64_t blocked_signals = 0;
   std::uint64_t caught_signals = 0;
   std::uint64_t voluntary_switches = 0;
+  std::uint64_t seccomp_mode = 0;  // 0 is off, 1 strict, and 2 a filter
+  std::uint64_t seccomp_filters = 0;
   Credentials credentials;
 };
 TaskStatus parse_status(std::string_view text);

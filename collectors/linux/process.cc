@@ -70,14 +70,6 @@ bool Process::has_ended() const {
   return !main_thread || main_thread->process_has_ended();
 }
 
-bool Process::is_fork() const {
-  constexpr std::uint64_t kForkedWithoutExec = 0x40;
-  const std::string stat = read_thread(pid_, "stat").value_or("");
-  std::string_view fields = std::string_view{stat}.substr(stat.rfind(')') + 1);
-  for (int before_flags = 0; before_flags < 6; ++before_flags) take_word(fields);
-  return (parse_number<std::uint64_t>(take_word(fields)).value_or(0) & kForkedWithoutExec) != 0;
-}
-
 std::vector<pid_t> Process::threads() const { return list_numbers_at(folder(), "task"); }
 
 std::optional<std::string> Process::read_thread(pid_t tid, std::string_view file) const {

@@ -47,7 +47,8 @@ class Process : public std::enable_shared_from_this<Process> {
   [[nodiscard]] std::optional<TaskStatus> status() const;
   [[nodiscard]] std::optional<Credentials> credentials() const;
   [[nodiscard]] bool has_ended() const;
-  [[nodiscard]] bool is_fork() const;  // and has not called exec
+  [[nodiscard]] bool is_fork() const { return main_thread().is_fork; }
+  [[nodiscard]] std::uint64_t image_mark() const { return main_thread().image_mark; }
 
   [[nodiscard]] std::vector<pid_t> threads() const;
   [[nodiscard]] std::optional<std::string> read_thread(pid_t tid, std::string_view file) const;
@@ -63,6 +64,8 @@ class Process : public std::enable_shared_from_this<Process> {
   [[nodiscard]] std::vector<Mapping> mappings() const;
 
  private:
+  [[nodiscard]] TaskStat main_thread() const { return thread_stat(pid()).value_or(TaskStat{}); }
+
   pid_t pid_;
   UniqueFd folder_;
   std::uint64_t start_ticks_ = 0;  // if there is no folder

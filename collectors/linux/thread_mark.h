@@ -10,7 +10,12 @@ namespace profpack {
 // Enough about a thread to tell, at a later look, whether it has moved. Taking one needs no lock
 // of the target's, so it works where reading a stack would hang.
 struct ThreadMark {
-  static std::optional<ThreadMark> of(const Process& process, pid_t tid);
+  static std::optional<ThreadMark> of(const Process& process, pid_t tid) {
+    const auto stat = process.thread_stat(tid);
+    const auto status = process.thread_status(tid);
+    if (!stat || !status) return std::nullopt;
+    return ThreadMark{Clock::now(), stat->name, stat->state, status->voluntary_switches};
+  }
 
   Clock::time_point time;
   std::string name;

@@ -1,7 +1,6 @@
 #include "collectors/symbols/elf_file.h"
 
 #include <elfutils/libdwelf.h>
-#include <fmt/format.h>
 #include <lzma.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -10,6 +9,8 @@
 #include <csignal>
 #include <cstdlib>
 #include <mutex>
+
+#include "collectors/base/io.h"
 
 namespace profpack {
 namespace {
@@ -187,9 +188,8 @@ Elf_Scn* ElfFile::section(std::string_view name) const {
 }
 
 std::string hex_of(const void* bytes, ssize_t size) {
-  if (size <= 0) return {};
-  const auto* start = static_cast<const unsigned char*>(bytes);
-  return fmt::format("{:02x}", fmt::join(start, start + size, ""));
+  return size > 0 ? to_hex({static_cast<const std::byte*>(bytes), static_cast<std::size_t>(size)})
+                  : "";
 }
 
 }  // namespace profpack

@@ -79,7 +79,7 @@ void Member::note_peak(const Process& process, const TaskStat& stat) {
   if (stat.resident_bytes < peak().resident_bytes + kPeakStepBytes) return;
   const auto kib = number_after(process.read_thread(pid_, "status").value_or(""), "RssAnon:");
   if (!kib) return;
-  const auto anonymous_bytes = process.is_fork() ? 0 : static_cast<std::int64_t>(*kib) * 1024;
+  const auto anonymous_bytes = stat.is_fork ? 0 : static_cast<std::int64_t>(*kib) * 1024;
   update([&](State& state) {
     state.peak = {stat.resident_bytes, anonymous_bytes, stat.thread_count};
   });

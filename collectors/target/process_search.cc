@@ -375,15 +375,6 @@ pid_t read_pidfile(const std::string& path) {
   return *pid;
 }
 
-std::chrono::system_clock::time_point process_start_time(std::uint64_t ticks_after_boot) {
-  timespec uptime{};
-  clock_gettime(CLOCK_BOOTTIME, &uptime);
-  const Duration age =
-      uptime.tv_sec * 1s + uptime.tv_nsec * 1ns -
-      Duration{1s} / sysconf(_SC_CLK_TCK) * static_cast<std::int64_t>(ticks_after_boot);
-  return std::chrono::system_clock::now() - age;
-}
-
 bool is_in_cgroup(const Process& process, std::string_view cgroup) {
   return std::ranges::any_of(cgroups_of(process), [&](const std::string& path) {
     return path.starts_with(cgroup) && path[cgroup.size()] == '/';

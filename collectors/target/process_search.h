@@ -50,8 +50,6 @@ Selection await_target(const TargetSpec& spec);
 // Throws Unavailable.
 pid_t read_pidfile(const std::string& path);
 
-std::chrono::system_clock::time_point process_start_time(std::uint64_t ticks_after_boot);
-
 bool is_in_cgroup(const Process& process, std::string_view cgroup);
 
 }  // namespace profpack

@@ -7,8 +7,6 @@
 #include <map>
 #include <system_error>
 
-#include "collectors/target/process_search.h"
-
 namespace profpack {
 namespace {
 

@@ -11,12 +11,6 @@ namespace {
 constexpr Duration kStacksLease = 50ms;
 constexpr const char* kStartWithProbe = "start it with: profpack run --exec -- COMMAND";
 
-// The probe sees only filters that are added through libc, and any other might kill for its calls.
-bool has_unseen_filter(const region::SeccompSection& seccomp, const Process& process) {
-  const std::string status = process.read_thread(process.pid(), "status").value_or("");
-  return number_after(status, "Seccomp_filters:").value_or(0) > seccomp.known_filters;
-}
-
 }  // namespace
 
 void check_timers_work(const ProbeRegion& probe, const Process& process) {
@@ -37,8 +31,10 @@ void check_timers_work(const ProbeRegion& probe, const Process& process) {
   if ((header.flags & region::kSignalTaken) != 0) {
     throw Unavailable{"the program has taken signal 33, which the probe's timers need", kRemedy};
   }
+  // The probe only sees filters added through libc. Any other might kill the program for its calls.
   const auto seccomp = region::read_section<region::SeccompSection>(probe, header);
-  if (has_unseen_filter(seccomp.value_or(region::SeccompSection{}), process)) {
+  if (process.status().value_or(TaskStatus{}).seccomp_filters >
+      seccomp.value_or(region::SeccompSection{}).known_filters) {
     throw Unavailable{"the program added a seccomp filter that the probe could not read", kRemedy};
   }
 }
