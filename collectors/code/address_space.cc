@@ -10,7 +10,7 @@ AddressSpace::AddressSpace(ModuleCatalog& catalog, FileOrigin origin,
 
 AddressSpace AddressSpace::forked(std::shared_ptr<const Process> child) const {
   AddressSpace copy = *this;
-  copy.origin_.process = std::move(child);
+  copy.origin_.view = std::move(child);
   return copy;
 }
 

@@ -1,7 +1,6 @@
 #include "collectors/code/module_catalog.h"
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -16,26 +15,10 @@ constexpr std::string_view kVdso = "[vdso]";
 constexpr std::string_view kVdsoSoname = "linux-vdso.so.1";
 constexpr std::uint64_t kMaxCopiedBytes = std::uint64_t{256} << 20;
 
-bool is_mapped_file(const UniqueFd& file, const Mapping& mapping) {
-  struct stat status{};
-  if (!file || fstat(file.get(), &status) != 0) return false;
-  if (status.st_dev == mapping.device && status.st_ino == mapping.inode) return true;
-
-  // On overlayfs and btrfs, stat and maps give a file different numbers. Compare like with like.
-  void* view = mmap(nullptr, 1, PROT_READ, MAP_PRIVATE, file.get(), 0);
-  if (view == MAP_FAILED) return false;
-  const auto ours = parse_maps(read_file_at(AT_FDCWD, "/proc/self/maps").value_or(""));
-  munmap(view, 1);
-  return std::ranges::any_of(ours, [&](const Mapping& own) {
-    return own.start == reinterpret_cast<std::uint64_t>(view) && own.device == mapping.device &&
-           own.inode == mapping.inode;
-  });
-}
-
 // Rebuilds a file from its read-only mappings. That gives unwind tables and the build ID, and the
 // whole of the vdso.
-UniqueFd copy_from_memory(const Process& process, const Mapping& code) {
-  const UniqueFd memory = process.open_file("mem", O_RDONLY);
+UniqueFd copy_from_memory(const ProcessView& process, const Mapping& code) {
+  const auto memory = process.open_memory(ProcessView::Access::kRead);
   UniqueFd copy{memfd_create("profpack-image", MFD_CLOEXEC)};
   if (!memory || !copy) return {};
   const std::vector<Mapping> mappings = process.mappings();
@@ -47,7 +30,7 @@ UniqueFd copy_from_memory(const Process& process, const Mapping& code) {
   const auto is_elf_header = [&](const Mapping& part) {
     std::array<char, SELFMAG> magic{};
     return is_part(part) && part.file_offset == 0 &&
-           read_at(memory.get(), part.start, bytes_of(magic)) == SELFMAG &&
+           memory->read(part.start, bytes_of(magic)) == SELFMAG &&
            std::string_view{magic.data(), SELFMAG} == ELFMAG;
   };
   if (std::ranges::none_of(mappings, is_elf_header)) return {};
@@ -57,7 +40,7 @@ UniqueFd copy_from_memory(const Process& process, const Mapping& code) {
     if (!is_part(part)) continue;
     for (std::uint64_t at = part.start; at < part.end; at += page.size()) {
       const std::size_t count =
-          read_at(memory.get(), at, std::span{page}.first(std::min(page.size(), part.end - at)));
+          memory->read(at, std::span{page}.first(std::min(page.size(), part.end - at)));
       const auto offset = static_cast<off_t>(part.file_offset + at - part.start);
       if (pwrite(copy.get(), page.data(), count, offset) < 0) return {};
     }
@@ -65,24 +48,18 @@ UniqueFd copy_from_memory(const Process& process, const Mapping& code) {
   return copy;
 }
 
-// Every 64-bit process has the same vdso, and the agent may always read its own.
-UniqueFd copy_vdso() {
-  const auto self = Process::open(getpid());
-  return self ? copy_from_memory(*self, {.path = std::string{kVdso}}) : UniqueFd{};
+// All live 64-bit processes have the same vdso, and the agent may always read its own. A snapshot
+// may come from another kernel.
+UniqueFd copy_vdso(const FileOrigin& origin) {
+  const auto source = origin.view && !origin.process() ? origin.view : Process::open(getpid());
+  return source ? copy_from_memory(*source, {.path = std::string{kVdso}}) : UniqueFd{};
 }
 
 UniqueFd open_mapped_file(const FileOrigin& origin, const Mapping& mapping) {
-  if (mapping.path == kVdso) return copy_vdso();
+  if (mapping.path == kVdso) return copy_vdso(origin);
   const auto is_right = [&](const UniqueFd& file) { return is_mapped_file(file, mapping); };
   if (UniqueFd file = origin.root->find(mapping.path, is_right)) return file;
-  if (!origin.process) return {};
-  // The file was deleted or replaced. map_files needs privilege; exe does not.
-  for (const std::string& link :
-       {fmt::format("map_files/{:x}-{:x}", mapping.start, mapping.end), std::string{"exe"}}) {
-    UniqueFd file = reopen_regular(origin.process->open_file(link, O_PATH), O_RDONLY);
-    if (is_right(file)) return file;
-  }
-  return {};
+  return origin.view ? origin.view->open_mapped(mapping) : UniqueFd{};
 }
 
 // Shared memory has an inode and a made-up path.
@@ -174,7 +151,7 @@ const Module& ModuleCatalog::kernel() {
 }
 
 const Module& ModuleCatalog::generated_code(const FileOrigin& origin) {
-  const bool has_own_files = origin.process && origin.process->pid() == origin.root->owner().pid;
+  const bool has_own_files = origin.view && origin.view->pid() == origin.root->owner().pid;
   return intern({.kind = Module::Kind::kGenerated,
                  .path = "[generated]",
                  .files = has_own_files ? origin.root : nullptr});
@@ -222,8 +199,8 @@ auto ModuleCatalog::file_of(const FileOrigin& origin, const Mapping& mapping)
     return known;
   }
   UniqueFd file = open_mapped_file(origin, mapping);
-  const bool needs_rebuilding = !file && origin.process;
-  if (needs_rebuilding) file = copy_from_memory(*origin.process, mapping);
+  const bool needs_rebuilding = !file && origin.view;
+  if (needs_rebuilding) file = copy_from_memory(*origin.view, mapping);
   return remember(id, std::move(file), origin, needs_rebuilding);
 }
 

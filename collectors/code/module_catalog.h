@@ -16,10 +16,13 @@ namespace profpack {
 
 // Where to look for a process's files. The process is null if it ended before it could be opened.
 struct FileOrigin {
-  std::shared_ptr<const Process> process;
+  std::shared_ptr<const ProcessView> view;
   std::shared_ptr<const FileRoot> root;
 
   static FileOrigin of(std::shared_ptr<const Process> process);
+
+  // Null unless the view is of a live process.
+  [[nodiscard]] auto process() const { return std::dynamic_pointer_cast<const Process>(view); }
 };
 
 // Owns the modules that a target's frames point to, and finds the file behind each. A file is

@@ -180,7 +180,7 @@ class PerfSampler final : public CpuSampler {
   [[nodiscard]] std::shared_ptr<const Process> other_program_in(pid_t pid) const {
     const auto seen = processes_.find(pid);
     if (seen == processes_.end() || !seen->second.runs_other_program) return nullptr;
-    const auto& process = seen->second.space.origin().process;
+    const auto process = seen->second.space.origin().process();
     return process && process->pid() == pid ? process : Process::gone(pid);
   }
 
@@ -332,12 +332,12 @@ class PerfSampler final : public CpuSampler {
     if (!renamed.by_exec) return;
     seen.runs_other_program = true;
     const FileOrigin& old = seen.space.origin();
-    if (!tree_.admits_newcomer(renamed.pid, old.process.get())) {
+    if (!tree_.admits_newcomer(renamed.pid, old.process().get())) {
       processes_.erase(process);
       return;
     }
-    const bool is_alive = old.process && !old.process->has_ended();
-    seen.space = AddressSpace{tree_.catalog(), is_alive ? FileOrigin::of(old.process) : old};
+    const bool is_alive = old.view && !old.view->has_ended();
+    seen.space = AddressSpace{tree_.catalog(), is_alive ? FileOrigin::of(old.process()) : old};
   }
 
   void apply(const perf::Forked& forked, Clock::time_point /*time*/) {
@@ -356,7 +356,7 @@ class PerfSampler final : public CpuSampler {
     }
     const AddressSpace& space = parent->second.space;
     auto process = Process::open(forked.pid);
-    if (!tree_.admits_newcomer(forked.pid, process.get(), space.origin().process.get())) return;
+    if (!tree_.admits_newcomer(forked.pid, process.get(), space.origin().process().get())) return;
     processes_.insert_or_assign(forked.pid, Seen{child.name, space.forked(std::move(process)),
                                                  parent->second.runs_other_program});
   }

@@ -36,17 +36,17 @@ std::shared_ptr<const ProbeRegion> open_by_descriptor(const Process& process, in
     const std::string link = fmt::format("{}/{}", folder, fd);
     if (!is_region_path(read_link_at(process.folder(), link).value_or(""))) continue;
     UniqueFd file = reopen_regular(open_at(process.folder(), link, O_PATH), O_RDWR);
-    const bool is_spare = share::may_keep(file, share::kRemains);
+    const bool has_room = share::may_keep(file, share::kRemains);
     auto found = ProbeRegion::from_file(std::move(file));
     if (!found || found->identity() != inode) continue;
-    if (is_spare) return found;
+    if (has_room) return found;
     return std::make_shared<const ProbeRegion>(UniqueFd{}, process.shared_from_this(), inode, fd);
   }
   return nullptr;
 }
 
-std::shared_ptr<const ProbeRegion> open_by_memory(const Process& process, ino_t inode) {
-  UniqueFd memory = process.open_file("mem", O_RDWR);
+std::shared_ptr<const ProbeRegion> open_by_memory(const ProcessView& process, ino_t inode) {
+  auto memory = process.open_memory(ProcessView::Access::kReadWrite);
   if (!memory && process.mappings().empty()) {
     throw Unavailable{"the process ended before its probe was read", "capture it while it runs"};
   }
@@ -56,8 +56,9 @@ std::shared_ptr<const ProbeRegion> open_by_memory(const Process& process, ino_t 
         "be read",
         "run profpack as root"};
   }
-  if (!share::may_keep(memory, share::kThreadFiles)) memory = {};
-  return std::make_shared<const ProbeRegion>(std::move(memory), process.shared_from_this(), inode);
+  if (!memory->may_stay_open()) memory = nullptr;
+  return std::make_shared<const ProbeRegion>(UniqueFd{}, process.shared_from_this(), inode, -1,
+                                             std::move(memory));
 }
 
 std::vector<Mapping> inspectable_mappings(const Process& process) {
@@ -65,42 +66,12 @@ std::vector<Mapping> inspectable_mappings(const Process& process) {
   return process.mappings();
 }
 
-// Null if the mapping is some other memory.
-std::shared_ptr<const ProbeRegion> open_mapped(const Process& process, const Mapping& mapping) {
-  if (is_region_path(mapping.path)) {
-    const auto found = open_by_descriptor(process, mapping.inode);
-    return found ? found : open_by_memory(process, mapping.inode);
-  }
-  // Only root may open it as a file, which keeps it past the process's end.
+// A descriptor outlives the process, so it is preferred to reading memory. Only root may open an
+// anonymous region as a file.
+std::shared_ptr<const ProbeRegion> open_as_file(const Process& process, const Mapping& mapping) {
+  if (is_region_path(mapping.path)) return open_by_descriptor(process, mapping.inode);
   const std::string link = fmt::format("map_files/{:x}-{:x}", mapping.start, mapping.end);
-  auto found =
-      ProbeRegion::from_file(reopen_regular(open_at(process.folder(), link, O_PATH), O_RDWR));
-  if (!found) found = open_by_memory(process, mapping.inode);
-  return found->read<std::uint64_t>(0) == region::kMagic ? found : nullptr;
-}
-
-std::shared_ptr<const ProbeRegion> open_among(const Process& process,
-                                              std::span<const Mapping> mappings) {
-  std::vector<Mapping> starts;
-  for (const Mapping& mapping : mappings) {
-    if (mapping.file_offset == 0 && may_be_region(mapping)) starts.push_back(mapping);
-  }
-  // The program's own memory is looked into only where it may be a probe's last resort.
-  const auto nameless = std::ranges::partition(starts, is_region_path, &Mapping::path);
-  if (!maps_probe(mappings)) starts.erase(nameless.begin(), nameless.end());
-
-  bool has_parents = false;
-  for (const Mapping& mapping : starts) {
-    const auto found = open_mapped(process, mapping);
-    if (!found) continue;
-    if (found->header().pid == process.status().value_or(TaskStatus{}).inner_id) return found;
-    has_parents = true;
-  }
-  if (!has_parents) return nullptr;
-  throw Unavailable{
-      "this child runs unprofiled: it was made by a raw clone, or under a seccomp filter that "
-      "its parent added",
-      "have it exec, which starts the probe afresh"};
+  return ProbeRegion::from_file(reopen_regular(open_at(process.folder(), link, O_PATH), O_RDWR));
 }
 
 Obstacle why_no_region(const Process& process) {
@@ -135,7 +106,7 @@ bool maps_probe(std::span<const Mapping> mappings) {
 
 std::shared_ptr<const ProbeRegion> ProbeRegion::find(const Process& process) {
   const auto mappings = inspectable_mappings(process);
-  auto found = open_among(process, mappings);
+  auto found = find_among(process, mappings);
   if (!found && !maps_probe(mappings)) throw Unavailable{no_probe()};
   if (!found) throw Unavailable{why_no_region(process)};
   if (const auto lease = found->injection(); lease && lease->has_lapsed(unix_ns())) {
@@ -145,7 +116,33 @@ std::shared_ptr<const ProbeRegion> ProbeRegion::find(const Process& process) {
 }
 
 std::shared_ptr<const ProbeRegion> ProbeRegion::find_if_any(const Process& process) {
-  return open_among(process, inspectable_mappings(process));
+  return find_among(process, inspectable_mappings(process));
+}
+
+std::shared_ptr<const ProbeRegion> ProbeRegion::find_among(const ProcessView& process,
+                                                           std::span<const Mapping> mappings) {
+  std::vector<Mapping> starts;
+  for (const Mapping& mapping : mappings) {
+    if (mapping.file_offset == 0 && may_be_region(mapping)) starts.push_back(mapping);
+  }
+  // The program's own memory is looked into only where it may be a probe's last resort.
+  const auto nameless = std::ranges::partition(starts, is_region_path, &Mapping::path);
+  if (!maps_probe(mappings)) starts.erase(nameless.begin(), nameless.end());
+
+  const auto* live = dynamic_cast<const Process*>(&process);
+  bool has_inherited_region = false;
+  for (const Mapping& mapping : starts) {
+    auto found = live != nullptr ? open_as_file(*live, mapping) : nullptr;
+    if (!found) found = open_by_memory(process, mapping.inode);
+    if (!is_region_path(mapping.path) && found->read<std::uint64_t>(0) != region::kMagic) continue;
+    if (found->header().pid == process.inner_id(process.pid()).value_or(0)) return found;
+    has_inherited_region = true;
+  }
+  if (!has_inherited_region) return nullptr;
+  throw Unavailable{
+      "this child runs unprofiled: it was made by a raw clone, or under a seccomp filter that "
+      "its parent added",
+      "have it exec, which starts the probe afresh"};
 }
 
 std::shared_ptr<const ProbeRegion> ProbeRegion::from_file(UniqueFd file) {
@@ -170,10 +167,10 @@ std::shared_ptr<const ProbeRegion> ProbeRegion::within_share(
                                              0);
 }
 
-UniqueFd ProbeRegion::reopen() const {
-  if (theirs_ < 0) return process_->open_file("mem", O_RDWR);
+UniqueFd ProbeRegion::open_target_fd() const {
+  const auto& process = dynamic_cast<const Process&>(*process_);
   // The program may have put another file in its place.
-  const UniqueFd place = process_->open_file(fmt::format("fd/{}", theirs_), O_PATH);
+  const UniqueFd place = process.open_file(fmt::format("fd/{}", target_fd_), O_PATH);
   const auto path = read_link_at(AT_FDCWD, fmt::format("/proc/self/fd/{}", place.get()));
   struct stat status{};
   const bool is_same = is_region_path(path.value_or("")) && fstat(place.get(), &status) == 0 &&
@@ -183,9 +180,9 @@ UniqueFd ProbeRegion::reopen() const {
 
 template <typename Transfer>
 bool ProbeRegion::for_each_piece(std::uint64_t offset, std::size_t size, Transfer transfer) const {
-  const UniqueFd reopened = process_ && !file_ ? reopen() : UniqueFd{};
-  const int file = reopened ? reopened.get() : file_.get();
-  if (!process_ || theirs_ >= 0) return transfer(file, offset, 0, size);
+  const auto reopened = memory_ ? nullptr : process_->open_memory(ProcessView::Access::kReadWrite);
+  const Memory* memory = memory_ ? memory_.get() : reopened.get();
+  if (memory == nullptr) return false;
   const auto mappings = process_->mappings();
   for (std::size_t done = 0; done < size;) {
     const std::uint64_t at = offset + done;
@@ -196,29 +193,31 @@ bool ProbeRegion::for_each_piece(std::uint64_t offset, std::size_t size, Transfe
     if (piece == mappings.end()) return false;
     const std::uint64_t address = piece->start + at - piece->file_offset;
     const std::size_t count = std::min(size - done, piece->end - address);
-    if (!transfer(file, address, done, count)) return false;
+    if (!transfer(*memory, address, done, count)) return false;
     done += count;
   }
   return true;
 }
 
 bool ProbeRegion::read(std::uint64_t offset, std::span<std::byte> out) const {
-  return for_each_piece(offset, out.size(),
-                        [&](int file, std::uint64_t at, std::size_t done, std::size_t count) {
-                          return read_at(file, at, out.subspan(done, count)) == count;
-                        });
+  if (!process_) return read_at(file_.get(), offset, out) == out.size();
+  if (target_fd_ >= 0) return read_at(open_target_fd().get(), offset, out) == out.size();
+  return for_each_piece(offset, out.size(), [&](auto& memory, auto at, auto done, auto count) {
+    return memory.read(at, out.subspan(done, count)) == count;
+  });
 }
 
 bool ProbeRegion::write(std::uint64_t offset, std::span<const std::byte> bytes) const {
-  return for_each_piece(offset, bytes.size(),
-                        [&](int file, std::uint64_t at, std::size_t done, std::size_t count) {
-                          return write_at(file, at, bytes.subspan(done, count));
-                        });
+  if (!process_) return write_at(file_.get(), offset, bytes);
+  if (target_fd_ >= 0) return write_at(open_target_fd().get(), offset, bytes);
+  return for_each_piece(offset, bytes.size(), [&](auto& memory, auto at, auto done, auto count) {
+    return memory.write(at, bytes.subspan(done, count));
+  });
 }
 
 Header ProbeRegion::header() const {
   const auto header = read<Header>(0);
-  if (!header && theirs_ >= 0) {
+  if (!header && target_fd_ >= 0) {
     throw Unavailable{"profpack had no descriptor to spare for the probe's figures, and lost them",
                       "raise the hard limit of ulimit -n"};
   }

@@ -4,8 +4,6 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <variant>
-#include <vector>
 
 #include "collectors/base/obstacle.h"
 #include "collectors/linux/process.h"
@@ -24,6 +22,10 @@ class ProbeRegion {
   // The same, but gives an idle one too, and null where the process has none.
   static std::shared_ptr<const ProbeRegion> find_if_any(const Process& process);
 
+  // The search behind both, which works on any view. `mappings` are the view's.
+  static std::shared_ptr<const ProbeRegion> find_among(const ProcessView& process,
+                                                       std::span<const Mapping> mappings);
+
   // Null unless the file is a region.
   static std::shared_ptr<const ProbeRegion> from_file(UniqueFd file);
 
@@ -32,15 +34,20 @@ class ProbeRegion {
   static std::shared_ptr<const ProbeRegion> within_share(std::shared_ptr<const ProbeRegion> region,
                                                          const Process& process);
 
-  // With a process, it is reached through that one's descriptor `theirs`, or else through its
-  // memory. `file` may then be empty, and is opened for each use.
-  ProbeRegion(UniqueFd file, std::shared_ptr<const Process> process, ino_t inode, int theirs = -1)
-      : file_(std::move(file)), process_(std::move(process)), inode_(inode), theirs_(theirs) {}
+  // The region is reached through `file`; or else through `process`, by that one's descriptor
+  // `target_fd` or, if that is -1, by its memory. A null `memory` is opened for each use.
+  ProbeRegion(UniqueFd file, std::shared_ptr<const ProcessView> process, ino_t inode,
+              int target_fd = -1, std::unique_ptr<const Memory> memory = nullptr)
+      : file_(std::move(file)),
+        process_(std::move(process)),
+        memory_(std::move(memory)),
+        inode_(inode),
+        target_fd_(target_fd) {}
 
   [[nodiscard]] ino_t identity() const { return inode_; }
 
   // -1 if it is reached through the process.
-  [[nodiscard]] int descriptor() const { return process_ ? -1 : file_.get(); }
+  [[nodiscard]] int descriptor() const { return file_.get(); }
 
   // False if any of it could not be read, or written.
   bool read(std::uint64_t offset, std::span<std::byte> out) const;
@@ -62,14 +69,15 @@ class ProbeRegion {
   void set_rates(const region::Rates& rates) const;
 
  private:
-  [[nodiscard]] UniqueFd reopen() const;
+  [[nodiscard]] UniqueFd open_target_fd() const;
   template <typename Transfer>
   bool for_each_piece(std::uint64_t offset, std::size_t size, Transfer transfer) const;
 
   UniqueFd file_;
-  std::shared_ptr<const Process> process_;
+  std::shared_ptr<const ProcessView> process_;
+  std::unique_ptr<const Memory> memory_;
   ino_t inode_;
-  int theirs_;
+  int target_fd_;
 };
 
 Obstacle no_probe();

@@ -202,8 +202,8 @@ Stack ProbeModules::stack_by_address(std::span<const region::Frame> frames, Stac
 }
 
 ProbeSnapshot take_snapshot(const std::shared_ptr<const ProbeRegion>& region, AddressSpace space) {
-  const auto& process = space.origin().process;
-  const auto main_thread = process ? process->thread_stat(process->pid()) : std::nullopt;
+  const auto& process = space.origin().view;
+  const int thread_count = process ? process->thread_count() : 0;
   // A header is not copied in one instant. A second copy covers all that the first one lists.
   const Offset newest_site = region->header().newest_site;
   const region::Header header = region->header();
@@ -211,7 +211,7 @@ ProbeSnapshot take_snapshot(const std::shared_ptr<const ProbeRegion>& region, Ad
   modules.update(header);
   ProbeSnapshot snapshot{header.flags, header.control.rates, header.control.lowest_rates,
                          header.untracked_blocks};
-  if (main_thread) snapshot.thread_count = main_thread->thread_count;
+  snapshot.thread_count = thread_count;
   snapshot.start_unix_ns = header.start_unix_ns;
   if (header.injection != 0) snapshot.injection = region->read<region::Injection>(header.injection);
   if (header.engine != 0) snapshot.engine = region->read<region::Engine>(header.engine);

@@ -79,7 +79,7 @@ class ProbeModules {
   std::unordered_set<std::uint64_t> frames_met_;
   bool is_damaged_ = false;
   region::Offset newest_read_ = 0;
-  bool is_alive_ = space_.origin().process && !space_.origin().process->has_ended();
+  bool is_alive_ = space_.origin().view && !space_.origin().view->has_ended();
 };
 
 // `space` is the process's as last seen. Throws Unavailable.

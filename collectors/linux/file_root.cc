@@ -92,7 +92,7 @@ std::shared_ptr<const FileRoot> FileRoot::of(const Process* process) {
   }
   return std::make_shared<const FileRoot>(
       open_root(*process), read_link_at(process->folder(), process->path_of("cwd")).value_or(""),
-      Owner{*credentials, process->pid(), process->status().value_or(TaskStatus{}).inner_id,
+      Owner{*credentials, process->pid(), process->inner_id(process->pid()).value_or(0),
             process->thread_stat(process->pid()).value_or(TaskStat{}).start_ticks});
 }
 

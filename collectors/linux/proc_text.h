@@ -3,7 +3,6 @@
 
 #include <sys/types.h>
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -12,6 +11,7 @@
 
 #include "collectors/base/clock.h"
 #include "collectors/base/text.h"
+#include "collectors/view/process_view.h"
 
 namespace profpack {
 
@@ -68,29 +68,10 @@ TaskStatus parse_status(std::string_view text);
 
 inline bool has_signal(std::uint64_t set, int signal) { return (set >> (signal - 1) & 1) != 0; }
 
-// A line of /proc/PID/maps.
-struct Mapping {
-  std::uint64_t start = 0;
-  std::uint64_t end = 0;
-  std::uint64_t file_offset = 0;
-  dev_t device = 0;
-  ino_t inode = 0;
-  bool is_executable = false;
-  bool is_writable = false;
-  std::string path;
-};
 std::vector<Mapping> parse_maps(std::string_view text);
 std::string_view without_deleted_suffix(std::string_view path);
 
-// /proc/PID/task/TID/syscall, for a thread that is off the CPU and not waiting for it.
-struct BlockedAt {
-  long syscall = -1;  // -1 outside any, as in a page fault
-  std::uint64_t sp = 0;
-  std::uint64_t pc = 0;
-  std::array<std::uint64_t, 4> arguments{};
-
-  bool operator==(const BlockedAt&) const = default;
-};
+// /proc/PID/task/TID/syscall. Empty for a thread that is running or runnable.
 std::optional<BlockedAt> parse_syscall(std::string_view text);
 
 }  // namespace profpack

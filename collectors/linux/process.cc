@@ -2,7 +2,10 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+
+#include <algorithm>
 
 #include "collectors/base/descriptor_shares.h"
 
@@ -24,6 +27,22 @@ std::optional<std::uint64_t> start_ticks_in(const UniqueFd& folder, pid_t pid) {
       parse_stat(read_file_at(folder.get(), fmt::format("task/{}/stat", pid)).value_or(""));
   return stat ? std::optional{stat->start_ticks} : std::nullopt;
 }
+
+class LiveMemory final : public Memory {
+ public:
+  explicit LiveMemory(UniqueFd file) : file_(std::move(file)) {}
+
+  std::size_t read(std::uint64_t address, std::span<std::byte> out) const override {
+    return read_at(file_.get(), address, out);
+  }
+  bool write(std::uint64_t address, std::span<const std::byte> bytes) const override {
+    return write_at(file_.get(), address, bytes);
+  }
+  bool may_stay_open() const override { return share::may_keep(file_, share::kThreadFiles); }
+
+ private:
+  UniqueFd file_;
+};
 
 }  // namespace
 
@@ -66,8 +85,8 @@ std::optional<Credentials> Process::credentials() const {
 
 bool Process::has_ended() const {
   // The main thread's own figures cost the same however many threads there are.
-  const auto main_thread = thread_stat(pid_);
-  return !main_thread || main_thread->process_has_ended();
+  const auto stat = thread_stat(pid_);
+  return !stat || stat->process_has_ended();
 }
 
 std::vector<pid_t> Process::threads() const { return list_numbers_at(folder(), "task"); }
@@ -86,7 +105,7 @@ std::optional<TaskStatus> Process::thread_status(pid_t tid) const {
 }
 
 std::string Process::path_of(std::string_view file) const {
-  if (const auto main_thread = thread_stat(pid_); main_thread && main_thread->is_zombie()) {
+  if (main_thread().is_zombie()) {
     for (const pid_t tid : threads()) {
       if (tid != pid_) return fmt::format("task/{}/{}", tid, file);
     }
@@ -100,6 +119,66 @@ UniqueFd Process::open_file(std::string_view file, int flags) const {
 
 std::vector<Mapping> Process::mappings() const {
   return parse_maps(read_file_at(folder(), path_of("maps")).value_or(""));
+}
+
+std::unique_ptr<const Memory> Process::open_memory(Access access) const {
+  UniqueFd file = open_file("mem", access == Access::kRead ? O_RDONLY : O_RDWR);
+  return file ? std::make_unique<LiveMemory>(std::move(file)) : nullptr;
+}
+
+// These links reach a file that was deleted or replaced. map_files needs privilege; exe does not.
+UniqueFd Process::open_mapped(const Mapping& mapping) const {
+  for (const std::string& link :
+       {fmt::format("map_files/{:x}-{:x}", mapping.start, mapping.end), std::string{"exe"}}) {
+    UniqueFd file = reopen_regular(open_file(link, O_PATH), O_RDONLY);
+    if (is_mapped_file(file, mapping)) return file;
+  }
+  return {};
+}
+
+std::optional<std::string> Process::descriptor_link(int fd) const {
+  return read_link_at(folder(), fmt::format("{}/{}", path_of("fd"), fd));
+}
+
+std::optional<ThreadState> Process::thread(pid_t tid) const {
+  const auto stat = thread_stat(tid);
+  if (!stat || stat->is_zombie()) return std::nullopt;
+  ThreadState thread{stat->name, stat->state};
+  if (thread.state == 'R') return thread;
+  // schedstat counts the thread's runs. Not every kernel has it, and then the call must do.
+  const auto runs = read_thread(tid, "schedstat");
+  const auto call = read_thread(tid, "syscall");
+  thread.is_forbidden = !call && (errno == EPERM || errno == EACCES);
+  thread.run_mark = runs.value_or(call.value_or(""));
+  thread.blocked = parse_syscall(call.value_or(""));
+  if (thread.blocked) thread.registers.emplace(thread.blocked->pc, thread.blocked->sp);
+  return thread;
+}
+
+bool Process::has_run_since(pid_t tid, const ThreadState& earlier) const {
+  const auto runs = read_thread(tid, "schedstat");
+  return (runs ? runs : read_thread(tid, "syscall")) != earlier.run_mark;
+}
+
+std::optional<pid_t> Process::inner_id(pid_t tid) const {
+  const auto status = thread_status(tid);
+  return status ? std::optional{status->inner_id} : std::nullopt;
+}
+
+bool is_mapped_file(const UniqueFd& file, const Mapping& mapping) {
+  struct stat status{};
+  if (!file || fstat(file.get(), &status) != 0) return false;
+  if (status.st_dev == mapping.device && status.st_ino == mapping.inode) return true;
+
+  // On overlayfs and btrfs, stat and maps give a file different numbers. Compare like with like.
+  void* view = mmap(nullptr, 1, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  if (view == MAP_FAILED) return false;
+  const auto ours = parse_maps(read_file_at(AT_FDCWD, "/proc/self/maps").value_or(""));
+  munmap(view, 1);
+  return std::ranges::any_of(ours, [&](const Mapping& own) {
+    return own.start == reinterpret_cast<std::uint64_t>(view) && own.device == mapping.device &&
+           own.inode == mapping.inode;
+  });
 }
 
 }  // namespace profpack

@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "collectors/linux/process.h"
+#include "collectors/view/process_view.h"
 
 namespace profpack {
 
@@ -12,16 +12,15 @@ namespace profpack {
 // another.
 class ThreadIds {
  public:
-  explicit ThreadIds(std::shared_ptr<const Process> process)
+  explicit ThreadIds(std::shared_ptr<const ProcessView> process)
       : process_(std::move(process)),
-        is_nested_(process_->status().value_or(TaskStatus{.inner_id = process_->pid()}).inner_id !=
+        is_nested_(process_->inner_id(process_->pid()).value_or(process_->pid()) !=
                    process_->pid()) {}
 
   // Empty unless it is a thread of this process now.
   std::optional<pid_t> live(pid_t inner) {
     const pid_t tid = outer(inner);
-    const auto status = tid > 0 ? process_->thread_status(tid) : std::nullopt;
-    return status && status->inner_id == inner ? std::optional{tid} : std::nullopt;
+    return tid > 0 && process_->inner_id(tid) == inner ? std::optional{tid} : std::nullopt;
   }
 
   // A thread that ended before it was seen keeps its inner id.
@@ -29,14 +28,14 @@ class ThreadIds {
     if (!is_nested_) return inner;
     if (!outer_.contains(inner)) {
       for (const pid_t tid : process_->threads()) {
-        if (const auto status = process_->thread_status(tid)) outer_[status->inner_id] = tid;
+        if (const auto id = process_->inner_id(tid)) outer_[*id] = tid;
       }
     }
     return outer_.try_emplace(inner, inner).first->second;
   }
 
  private:
-  std::shared_ptr<const Process> process_;
+  std::shared_ptr<const ProcessView> process_;
   bool is_nested_;
   std::map<pid_t, pid_t> outer_;
 };

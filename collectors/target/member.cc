@@ -37,13 +37,13 @@ Member::Member(ModuleCatalog& catalog, const ProcessFilter& admits, ProcessLabel
       admits_(admits),
       pid_(label.pid),
       state_{std::move(label), std::move(origin)} {
-  state_.has_ended = !state_.origin.process;
+  state_.has_ended = !state_.origin.view;
 }
 
 void Member::refresh() {
   const State before = state();
   if (before.has_ended) return;
-  const Process& process = *before.origin.process;
+  const Process& process = *before.origin.process();
   const auto stat = process.thread_stat(pid_);
   if (stat) update([&](State& state) { state.label.name = stat->name; });
   if (stat ? stat->process_has_ended() : process.has_ended()) {
@@ -59,7 +59,7 @@ void Member::refresh() {
                (stat->image_mark != 0 && stat->image_mark != before.image_mark));
   if (is_new_image) {
     if (!is_still_admitted()) return;
-    FileOrigin origin = FileOrigin::of(before.origin.process);
+    FileOrigin origin = FileOrigin::of(before.origin.process());
     update([&](State& state) {
       state.origin = std::move(origin);
       if (state.image_mark != stat->image_mark) state.peak = {};
@@ -101,8 +101,7 @@ bool Member::is_still_admitted() {
 
 AddressSpace Member::address_space() {
   const State now = state();
-  const auto mappings =
-      now.origin.process ? now.origin.process->mappings() : std::vector<Mapping>{};
+  const auto mappings = now.origin.view ? now.origin.view->mappings() : std::vector<Mapping>{};
   if (mappings.empty() && now.last_space) return *now.last_space;
   auto space = std::make_shared<const AddressSpace>(catalog_, now.origin, mappings);
   update([&](State& state) { state.last_space = space; });

@@ -29,7 +29,7 @@ class Member {
   [[nodiscard]] bool is_expelled() const { return state().is_expelled; }
 
   // Null for one that ended before it was seen, or has been retired.
-  [[nodiscard]] std::shared_ptr<const Process> process() const { return state().origin.process; }
+  [[nodiscard]] std::shared_ptr<const Process> process() const { return state().origin.process(); }
 
   // Notices a new name, an exec, or the end. Cheap while none of them happens.
   void refresh();

@@ -1,4 +1,4 @@
 collector_sources += files(
-  'probe_timers.cc', 'stalls.cc', 'thread_census.cc', 'thread_dump.cc', 'thread_reader.cc',
-  'wait_reason.cc',
+  'lock_layouts.cc', 'probe_timers.cc', 'stalls.cc', 'thread_census.cc', 'thread_dump.cc',
+  'thread_reader.cc', 'view_reader.cc', 'wait_reason.cc',
 )

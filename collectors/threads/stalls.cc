@@ -1,7 +1,5 @@
 #include "collectors/threads/stalls.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 #include <csignal>
 #include <map>
@@ -93,17 +91,17 @@ class SecondLook {
     return false;
   }
 
+  // The cases that a dump cannot show: the owner is a zombie, or was another process.
   bool is_owner_gone(const DumpedThread& waiter) {
     const auto& process = processes_[waiter.label.process.pid];
     if (!process) return false;
-    if (waiter.holder.kind ==
-        LockHolder::Kind::kThread) {  // a main thread that left is still listed
+    // A main thread that has exited stays listed until the process ends.
+    if (waiter.holder.kind == LockHolder::Kind::kThread) {
       return process->thread_stat(waiter.holder.tid).value_or(TaskStat{}).is_zombie();
     }
     if (waiter.holder.kind != LockHolder::Kind::kNotInProcess) return false;
-    if (!waiter.wait.is_shared) return true;
-    // Any process may own a shared lock, and in another pid namespace its id means nothing here.
-    if (process->status().value_or(TaskStatus{}).inner_id != process->pid()) return false;
+    // Any process may own a shared lock, and an id from another pid namespace cannot be looked up.
+    if (process->inner_id(process->pid()) != process->pid()) return false;
     if (const auto owner = Process::open(waiter.holder.tid)) return owner->has_ended();
     return kill(waiter.holder.tid, 0) != 0 && errno == ESRCH;
   }
@@ -114,18 +112,21 @@ class SecondLook {
     const auto blocked =
         parse_syscall(process->read_thread(thread.label.tid, "syscall").value_or(""));
     if (!blocked) return false;
-    const UniqueFd memory = process->open_file("mem", O_RDONLY);
+    const auto memory = process->open_memory(ProcessView::Access::kRead);
+    if (!memory) return false;
     WaitInspector& inspector = inspectors_.try_emplace(process->pid(), process).first->second;
-    const Wait wait = inspector.describe(*blocked, memory);
+    const Wait wait = inspector.describe(*blocked, *memory);
     return wait.lock == thread.wait.lock && wait.joined == thread.wait.joined &&
-           inspector.holder_of(wait, memory) == thread.holder;
+           inspector.holder_of(wait, *memory) == thread.holder;
   }
 
   std::map<pid_t, std::shared_ptr<const Process>> processes_;
   std::map<pid_t, WaitInspector> inspectors_;
 };
 
-std::vector<Stall> suspects_in(const std::vector<DumpedThread>& dump, SecondLook& look) {
+}  // namespace
+
+std::vector<Stall> stalls_in(const std::vector<DumpedThread>& dump) {
   const WaitGraph graph{dump};
   const auto ends = graph.chain_ends();
   std::map<const DumpedThread*, std::size_t> chained;  // how many end at each, itself included
@@ -153,7 +154,9 @@ std::vector<Stall> suspects_in(const std::vector<DumpedThread>& dump, SecondLook
         by_lock.try_emplace({thread.label.process.pid, thread.wait.object});
     Stall& stall = entry->second;
     if (is_new) {
-      stall.kind = look.is_owner_gone(thread) ? Stall::Kind::kAbandoned : Stall::Kind::kHeld;
+      const bool is_owner_gone =
+          thread.holder.kind == LockHolder::Kind::kNotInProcess && !thread.wait.is_shared;
+      stall.kind = is_owner_gone ? Stall::Kind::kAbandoned : Stall::Kind::kHeld;
       if (holder != nullptr) stall.holder = *holder;
     }
     stall.threads.push_back(thread);
@@ -162,8 +165,6 @@ std::vector<Stall> suspects_in(const std::vector<DumpedThread>& dump, SecondLook
   for (auto& [lock, stall] : by_lock) stalls.push_back(std::move(stall));
   return stalls;
 }
-
-}  // namespace
 
 bool Stall::can_time_out() const {
   const auto is_timed = [](const DumpedThread& thread) { return thread.wait.has_timeout; };
@@ -176,7 +177,10 @@ std::vector<Stall> find_stalls(const ProcessTree& tree, const std::vector<Dumped
   SecondLook look{tree};
   const auto start = Clock::now();
   std::vector<std::pair<Stall, std::vector<ThreadMark>>> standing;
-  for (Stall& stall : suspects_in(dump, look)) {
+  for (Stall& stall : stalls_in(dump)) {
+    if (stall.kind == Stall::Kind::kHeld && look.is_owner_gone(stall.threads.front())) {
+      stall.kind = Stall::Kind::kAbandoned;
+    }
     if (!look.stands(stall)) continue;
     std::vector<ThreadMark> marks = look.marks_of(stall);
     standing.emplace_back(std::move(stall), std::move(marks));

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "collectors/target/process_tree.h"
-#include "collectors/threads/thread_reader.h"
+#include "collectors/threads/view_reader.h"
 
 namespace profpack {
 
@@ -25,7 +25,11 @@ struct Stall {
   [[nodiscard]] bool can_time_out() const;
 };
 
-// Returns at once if the dump gives no cause for a second look.
+// From the dump's wait graph alone. That is enough for a snapshot, but not for a live process,
+// whose threads were read at different moments.
+std::vector<Stall> stalls_in(const std::vector<DumpedThread>& dump);
+
+// Those that are still there when the tree is read again. Returns at once if the dump shows none.
 std::vector<Stall> find_stalls(const ProcessTree& tree, const std::vector<DumpedThread>& dump,
                                const std::stop_token& stop);
 

@@ -66,11 +66,11 @@ std::vector<DumpedThread> dump_threads(ProcessTree& tree, ThreadStopper& stopper
   for (const auto& live : tree.live_members()) {
     ThreadReader& reader = readers.emplace_back(live, walker);
     if (!reader.refresh()) continue;
-    const ProcessLabel process = live.member->label();
     const std::size_t running_before = running.size();
-    for (const pid_t tid : reader.process().threads()) {
-      DumpedThread& thread = threads.emplace_back(DumpedThread{{process, tid}});
-      if (!reader.read_if_asleep(thread)) running.push_back({&reader, &thread});
+    for (DumpedThread& read : reader.read_threads(live.member->label())) {
+      DumpedThread& thread = threads.emplace_back(std::move(read));
+      const bool is_running = thread.method == DumpedThread::Method::kNone && !thread.why_no_stack;
+      if (is_running) running.push_back({&reader, &thread});
     }
     reader.rest();
     if (running.size() == running_before) readers.pop_back();

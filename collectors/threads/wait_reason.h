@@ -7,8 +7,8 @@
 #include <string>
 #include <string_view>
 
-#include "collectors/linux/process.h"
 #include "collectors/linux/thread_ids.h"
+#include "collectors/view/process_view.h"
 
 namespace profpack {
 
@@ -35,18 +35,18 @@ struct LockHolder {
 
 class WaitInspector {
  public:
-  explicit WaitInspector(std::shared_ptr<const Process> process)
+  explicit WaitInspector(std::shared_ptr<const ProcessView> process)
       : process_(process), ids_(std::move(process)) {}
 
-  Wait describe(const BlockedAt& blocked, const UniqueFd& memory);
+  Wait describe(const BlockedAt& blocked, const Memory& memory);
 
   // Names a holder only if the fields around the word are those of a glibc mutex or rwlock.
-  LockHolder holder_of(const Wait& wait, const UniqueFd& memory);
+  LockHolder holder_of(const Wait& wait, const Memory& memory);
 
  private:
-  void describe_futex(const BlockedAt& blocked, const UniqueFd& memory, Wait& wait);
+  void describe_futex(const BlockedAt& blocked, const Memory& memory, Wait& wait);
 
-  std::shared_ptr<const Process> process_;
+  std::shared_ptr<const ProcessView> process_;
   ThreadIds ids_;
 };
 

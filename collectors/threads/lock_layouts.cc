@@ -1,0 +1,71 @@
+#include "collectors/threads/lock_layouts.h"
+
+#include <linux/futex.h>
+#include <pthread.h>
+
+namespace profpack {
+namespace {
+
+constexpr int kLargestTid = 1 << 22;
+
+std::optional<FoundLock> glibc_mutex(std::uint64_t word, const Memory& memory) {
+  constexpr int kRobustOrInheriting = 0x30;
+  pthread_mutex_t mutex;
+  if (word % 8 != 0 || memory.read(word, bytes_of(mutex)) != sizeof mutex) return std::nullopt;
+  const auto& fields = mutex.__data;
+  if ((fields.__kind & ~0x3f3) != 0 || fields.__nusers > kLargestTid) return std::nullopt;
+  if ((fields.__kind & kRobustOrInheriting) != 0) {
+    const int holder = fields.__lock & FUTEX_TID_MASK;
+    return holder == fields.__owner ? std::optional{FoundLock{"mutex", word, holder}}
+                                    : std::nullopt;
+  }
+  const bool is_recursive = (fields.__kind & 3) == PTHREAD_MUTEX_RECURSIVE;
+  if (static_cast<unsigned>(fields.__lock) > 2 || (fields.__count != 0 && !is_recursive) ||
+      fields.__list.__prev != nullptr || fields.__list.__next != nullptr) {
+    return std::nullopt;
+  }
+  if (fields.__lock == 0 && fields.__owner == 0) return FoundLock{"mutex", word, 0};
+  if (fields.__owner <= 0 || fields.__owner > kLargestTid || fields.__nusers == 0) {
+    return std::nullopt;
+  }
+  return FoundLock{"mutex", word, fields.__owner};
+}
+
+// Waiters sleep on one of two words. Only a writer is recorded; readers are merely counted.
+std::optional<FoundLock> glibc_rwlock(std::uint64_t word, const Memory& memory) {
+  constexpr unsigned kWritePhase = 1;
+  constexpr unsigned kWriterWants = 2;
+  constexpr unsigned kOneReader = 8;
+  const std::uint64_t address =
+      (word & ~std::uint64_t{7}) - offsetof(pthread_rwlock_t, __data.__wrphase_futex);
+  pthread_rwlock_t lock;
+  if (memory.read(address, bytes_of(lock)) != sizeof lock) return std::nullopt;
+  const auto& fields = lock.__data;
+  const bool is_shaped = (fields.__readers & kWriterWants) != 0 && fields.__wrphase_futex <= 3 &&
+                         fields.__writers_futex <= 3 && (fields.__writers_futex & 1) != 0 &&
+                         fields.__pad3 == 0 && fields.__pad4 == 0 && fields.__pad2 == 0 &&
+                         static_cast<unsigned>(fields.__shared) <= 1 && fields.__flags <= 2;
+  if (!is_shaped) return std::nullopt;
+  if ((fields.__readers & kWritePhase) == 0) {
+    return fields.__readers >= kOneReader && fields.__cur_writer == 0
+               ? std::optional{FoundLock{"rwlock", address}}
+               : std::nullopt;
+  }
+  const bool has_writer = fields.__cur_writer > 0 && fields.__cur_writer <= kLargestTid;
+  return has_writer ? std::optional{FoundLock{"rwlock", address, fields.__cur_writer}}
+                    : std::nullopt;
+}
+
+}  // namespace
+
+// A robust or priority-inheriting mutex holds its owner's id, with the flag for waiters.
+bool locks_sleep_on(std::uint32_t value) {
+  return value == 2 || value == 3 || (value & FUTEX_WAITERS) != 0;
+}
+
+std::optional<FoundLock> find_lock(std::uint64_t word, const Memory& memory) {
+  const auto mutex = glibc_mutex(word, memory);
+  return mutex ? mutex : glibc_rwlock(word, memory);
+}
+
+}  // namespace profpack
