@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "agent/server/access.h"
-#include "collectors/target/passed_over.h"
+#include "collectors/target/process_search.h"
 
 namespace profpack {
 namespace {

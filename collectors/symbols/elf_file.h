@@ -3,7 +3,6 @@
 #include <gelf.h>
 
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 

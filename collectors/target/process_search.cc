@@ -9,8 +9,6 @@
 #include <set>
 #include <thread>
 
-#include "collectors/target/passed_over.h"
-
 namespace profpack {
 namespace {
 

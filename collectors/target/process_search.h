@@ -39,6 +39,12 @@ class Forbidden : public Unavailable {
   using Unavailable::Unavailable;
 };
 
+// The only match might be the service, but might as well be another user's imitation of it.
+class PassedOver : public Unavailable {
+ public:
+  using Unavailable::Unavailable;
+};
+
 // A name is that of the process, of its program or of its first argument; if all that match form
 // one tree, it means the root. Of a unit or a cgroup, the root is the oldest process.
 // Throws Unavailable, with the cause, unless that is a live process which this user may inspect.

@@ -215,9 +215,4 @@ std::vector<ProcessTree::LiveMember> ProcessTree::live_members() const {
   return live;
 }
 
-bool ProcessTree::has_overflowed() const {
-  const std::scoped_lock lock{mutex_};
-  return has_overflowed_;
-}
-
 }  // namespace profpack

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <set>
@@ -64,7 +65,7 @@ class ProcessTree {
   [[nodiscard]] std::set<pid_t> refused() const;
 
   // Whether processes were left out because the tree was full.
-  [[nodiscard]] bool has_overflowed() const;
+  [[nodiscard]] bool has_overflowed() const { return has_overflowed_; }
   // Whether some may have come and gone unseen, while `run` was far behind.
   [[nodiscard]] bool may_have_missed_children() const {
     return options_.with_children && options_.inbox && options_.inbox->has_been_full();
@@ -87,7 +88,7 @@ class ProcessTree {
   std::vector<std::shared_ptr<const Process>> unreaped_;
   std::set<pid_t> strangers_;
   std::set<pid_t> turned_away_;
-  bool has_overflowed_ = false;
+  std::atomic<bool> has_overflowed_ = false;
 };
 
 }  // namespace profpack
