@@ -14,11 +14,11 @@ class AddressSpace {
  public:
   AddressSpace(ModuleCatalog& catalog, FileOrigin origin, std::span<const Mapping> mappings = {});
 
-  // What a child has just after the fork.
+  // The address space of a child just after the fork.
   [[nodiscard]] AddressSpace forked(std::shared_ptr<const Process> child) const;
 
-  // Replaces whatever was in the mapping's range. Only code is kept. Give the time of one that may
-  // be gone by now.
+  // Replaces whatever was in the mapping's range, and ignores all but code. Pass `mapped_at` if the
+  // mapping may be gone by now.
   void add(const Mapping& mapping, ModuleCatalog::Time mapped_at = ModuleCatalog::Time::max());
 
   [[nodiscard]] const Module* find(std::uint64_t address) const;

@@ -13,7 +13,7 @@ namespace profpack {
 namespace {
 
 constexpr std::int64_t kWord = 8;
-constexpr std::int64_t kFramePointerDepth = 2 * kWord;  // under the return address and its own copy
+constexpr std::int64_t kFramePointerDepth = 2 * kWord;  // the return address and the saved rbp
 
 struct Decoded {
   ZydisDecodedInstruction instruction;
@@ -27,10 +27,10 @@ bool decode(std::span<const std::byte> code, Decoded& out) {
                                              out.operands.data()));
 }
 
-// Depths below the caller's stack pointer; empty where they depend on the run.
+// Distances below the caller's stack pointer; empty where only known at run time.
 struct State {
   std::optional<std::int64_t> sp;
-  std::optional<std::int64_t> r11;  // the goal of a loop that probes a large frame page by page
+  std::optional<std::int64_t> r11;  // the limit of a stack-probing loop, in a large frame
   bool at_probe_loop_end = false;
 
   bool operator==(const State&) const = default;
@@ -163,7 +163,7 @@ class FlowAnalysis {
     if (instruction.branch && !before.at_probe_loop_end) {
       reach(index_holding(*instruction.branch), after);
     }
-    // A switch may lead to any code that nothing else does. With no frame, it is a tail call.
+    // A jump table may reach any code with no other predecessor. Without a frame it is a tail call.
     if (instruction.jumps_by_table && after.sp != kWord && table_state_ != after) {
       table_state_ = after;
       for (std::size_t other = 0; other < instructions_.size(); ++other) {

@@ -1,5 +1,5 @@
-// The kernel tells a sleeping thread's stack pointer but not its frame pointer, and a function
-// that keeps one describes its frame only by that. Its code still says how large the frame is.
+// /proc gives a sleeping thread's stack pointer but not its frame pointer, which the unwind rules
+// of many functions need. The frame's size can still be derived from the function's instructions.
 // Searching the stack for a likely return address instead would often find a stale one.
 #pragma once
 

@@ -29,7 +29,7 @@ struct IndexEntry {
   std::uint32_t record;
 };
 
-// Pairs of a change in the value, in zigzag form, and the number of bytes for which it then holds.
+// Go's pc-value table: pairs of a zigzag-encoded change, and the bytes of code that it holds for.
 std::optional<std::int32_t> value_at(Cursor in, std::uint64_t offset) {
   std::int64_t value = -1;
   for (std::uint64_t end = 0; in.ok();) {

@@ -21,9 +21,9 @@ constexpr std::uint64_t kLongestCall = 8;
 constexpr std::size_t kMaxKnownCalls = 100'000;
 constexpr std::size_t kMaxSegments = 128;  // linkers make about a dozen
 
-// The tables of all of one user's images have this much room. A sparse file can claim any size at
-// no cost to its maker, so each may take only half of what is left.
-class TableRoom {
+// Limits the memory for unwind tables, per user. A sparse file can claim any size at no cost, so
+// each table may take only half of what is left.
+class TableBudget {
  public:
   static constexpr std::uint64_t kBytes = 1 << 29;
 
@@ -44,10 +44,10 @@ class TableRoom {
   std::map<uid_t, std::uint64_t> taken_;
 };
 
-// Never destroyed, since a collector that was left behind may drop its images after `main`.
-TableRoom& table_room() {
-  static auto* const room = new TableRoom;
-  return *room;
+// Never destroyed: a stuck collector's thread may release its images after `main`.
+TableBudget& table_budget() {
+  static auto* const budget = new TableBudget;
+  return *budget;
 }
 
 template <typename T>
@@ -90,7 +90,8 @@ Image::Image(UniqueFd file, std::shared_ptr<const FileRoot> root, bool is_rebuil
 }
 
 Image::~Image() {
-  if (tables_.room != 0) table_room().give_back(root_->owner().credentials.user, tables_.room);
+  if (tables_.budgeted_bytes != 0)
+    table_budget().give_back(root_->owner().credentials.user, tables_.budgeted_bytes);
 }
 
 std::shared_ptr<const Image> Image::load(UniqueFd file, std::shared_ptr<const FileRoot> root,
@@ -99,8 +100,7 @@ std::shared_ptr<const Image> Image::load(UniqueFd file, std::shared_ptr<const Fi
   auto image = std::make_shared<const Image>(std::move(file), std::move(root), is_rebuilt);
   if (image->segments_.empty()) return nullptr;
 
-  // A build ID can be forged, so users share nothing. The size tells a stripped copy from a full
-  // one.
+  // A build ID can be forged, so users share no images. The size tells stripped from unstripped.
   const struct stat& status = image->when_opened_;
   const std::string build = image->build_id_.empty()
                                 ? fmt::format("{}:{}", status.st_dev, status.st_ino)
@@ -145,13 +145,13 @@ Image::Extent Image::extent_of(AddressRange range) const {
 
 std::vector<std::byte> Image::read(AddressRange range) const {
   const auto [offset, size] = extent_of(range);
-  return read_array<std::byte>(file_, offset, std::min(size, TableRoom::kBytes));
+  return read_array<std::byte>(file_, offset, std::min(size, TableBudget::kBytes));
 }
 
 std::vector<std::byte> Image::read_table(AddressRange range) const {
   const std::uint64_t size = extent_of(range).size;
-  if (!table_room().take(root_->owner().credentials.user, size)) return {};
-  tables_.room += size;
+  if (!table_budget().take(root_->owner().credentials.user, size)) return {};
+  tables_.budgeted_bytes += size;
   return read(range);
 }
 
@@ -229,7 +229,7 @@ bool Image::follows_call(std::uint64_t address) const {
     }
   }
   std::vector<std::byte> code;
-  // Fewer bytes are there at the very start of a segment.
+  // Near the start of a segment, fewer bytes precede the address.
   for (std::uint64_t length = kLongestCall; code.empty() && length > 1; --length) {
     code = read({address - length, address});
   }

@@ -18,15 +18,15 @@
 
 namespace profpack {
 
-// Whether the contents behind `file` are still those that `before` was taken of.
+// Whether the file's size and modification time are still those in `before`.
 bool is_unwritten_since(const UniqueFd& file, const struct stat& before);
 
 // An ELF file that a target has mapped. It is held open, so it outlives deletion and replacement.
 // All addresses here are link-time addresses. Thread-safe.
 class Image {
  public:
-  // Null unless the file is an ELF file for this processor. While an image of the same build is in
-  // use for the same user, it is that image.
+  // Null unless the file is an ELF file for this processor. If the same build is already loaded for
+  // the same user, it returns that image.
   static std::shared_ptr<const Image> load(UniqueFd file, std::shared_ptr<const FileRoot> root,
                                            bool is_rebuilt = false);
   static std::string build_id_of(const UniqueFd& file);
@@ -41,7 +41,7 @@ class Image {
   [[nodiscard]] const std::string& build_id() const { return build_id_; }
   [[nodiscard]] std::uint64_t entry_point() const { return header_.e_entry; }
 
-  // Whether it was put together from a process's memory, which holds no symbol tables.
+  // Whether it was rebuilt from a process's memory, and so has no symbol tables.
   [[nodiscard]] bool is_rebuilt() const { return is_rebuilt_; }
 
   // False once the file has been written over, and so is no longer what the target ran.
@@ -50,7 +50,7 @@ class Image {
   // Run-time minus link-time address, given where the code at a file offset is mapped.
   [[nodiscard]] std::optional<std::uint64_t> bias_of(const Mapping& code) const;
 
-  // Fewer bytes, or none, where the file does not have them all.
+  // Returns fewer bytes, or none, if the file does not cover the range.
   [[nodiscard]] std::vector<std::byte> read(unwind::AddressRange range) const;
 
   // Empty unless there is such a section, and it is loaded.
@@ -73,7 +73,7 @@ class Image {
     std::uint64_t record;
   };
   struct Tables {
-    std::uint64_t room = 0;
+    std::uint64_t budgeted_bytes = 0;
     std::vector<std::byte> bytes;
     unwind::MemoryView view;
     std::uint64_t header = 0;
@@ -82,7 +82,7 @@ class Image {
   };
 
   [[nodiscard]] Extent extent_of(unwind::AddressRange range) const;
-  // Empty if there is no room for it.
+  // Empty if it would exceed the user's memory budget.
   [[nodiscard]] std::vector<std::byte> read_table(unwind::AddressRange range) const;
   [[nodiscard]] const Tables& tables() const;
   [[nodiscard]] unwind::AddressRange indexed_tables(std::uint64_t header) const;

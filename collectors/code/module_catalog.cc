@@ -62,7 +62,7 @@ UniqueFd open_mapped_file(const FileOrigin& origin, const Mapping& mapping) {
   return origin.view ? origin.view->open_mapped(mapping) : UniqueFd{};
 }
 
-// Shared memory has an inode and a made-up path.
+// Shared anonymous memory has an inode and a made-up path.
 bool is_anonymous(const Mapping& mapping) {
   const std::string& path = mapping.path;
   return (mapping.inode == 0 && path != kVdso) || path == "/dev/zero" || path == "/anon_hugepage" ||
@@ -73,7 +73,7 @@ ModuleCatalog::Time time_of(const timespec& time) {
   return ModuleCatalog::Time{time.tv_sec * 1s + time.tv_nsec * 1ns};
 }
 
-// Deleting a file counts as a change too, and a time yet to come is some other clock's.
+// Ignores a deletion, which also sets ctime, and a future time, which comes from another clock.
 bool has_changed_since(const struct stat& file, ModuleCatalog::Time time) {
   const auto changed = time_of(file.st_ctim);
   return file.st_nlink > 0 && changed > time && changed <= std::chrono::system_clock::now();
@@ -178,7 +178,7 @@ void ModuleCatalog::prune(const std::function<std::set<const Module*>()>& in_use
   for (const Module& module : modules_) {
     if (module.image) images.insert(module.image.get());
   }
-  // There may be any number of copies of a build that is in use, and they can be opened again.
+  // Also closes extra copies of a build in use: there may be many, and they can be reopened.
   std::erase_if(by_file_, [&](const auto& entry) {
     return entry.second->file || !images.contains(entry.second->image.get());
   });

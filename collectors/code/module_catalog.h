@@ -1,3 +1,4 @@
+// collectors/code: which code is at an address of a process, and the ELF file behind it.
 #pragma once
 
 #include <functional>
@@ -14,7 +15,7 @@
 
 namespace profpack {
 
-// Where to look for a process's files. The process is null if it ended before it could be opened.
+// Where to look for a process's files. `view` is null if it ended before it could be opened.
 struct FileOrigin {
   std::shared_ptr<const ProcessView> view;
   std::shared_ptr<const FileRoot> root;
@@ -31,21 +32,21 @@ class ModuleCatalog {
  public:
   using Time = std::chrono::system_clock::time_point;
 
-  // For an executable mapping; the file must have the mapping's inode. For one that may be gone by
-  // now, the file must also be unchanged since `mapped_at`.
+  // For an executable mapping. The file must have the mapping's inode and be unchanged since
+  // `mapped_at`, which matters if the mapping may be gone by now.
   const Module& of_mapping(const FileOrigin& origin, const Mapping& mapping, Time mapped_at);
 
-  // For a module that the probe recorded, and that may be long gone. The file must have its build
-  // ID or, where there is none, be unchanged since `loaded_after`. `mapped` is what lies
-  // at its address now, if anything does.
+  // For a module that the probe recorded, which may since have been unloaded. The file must have
+  // its build ID or, without one, be unchanged since `loaded_after`. `mapped` is the module now at
+  // that address, if any.
   const Module& of_record(const FileOrigin& origin, Module module, const Module* mapped,
                           Time loaded_after);
 
   const Module& kernel();
   const Module& generated_code(const FileOrigin& origin);
 
-  // Frames and address spaces do not own their modules. Whoever holds one pins the catalog, unless
-  // it is the thread that prunes.
+  // Frames and address spaces do not own their modules. Pin the catalog while holding either,
+  // except on the thread that prunes.
   void pin();
   void unpin();
 
@@ -56,8 +57,8 @@ class ModuleCatalog {
  private:
   using FileId = std::pair<dev_t, ino_t>;
 
-  // Where its image is another copy of the same build, the file itself is held too. That shows a
-  // write to it, and keeps its inode from going to a new file.
+  // `file` stays open only if `image` is of another copy of the same build. Holding it reveals
+  // writes, and keeps its inode from being reused.
   struct KnownFile {
     UniqueFd file;
     struct stat status{};

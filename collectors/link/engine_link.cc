@@ -13,7 +13,7 @@ namespace {
 using region::Engine;
 using region::EngineState;
 
-constexpr Duration kAnswerPatience = 500ms;
+constexpr Duration kAnswerTimeout = 500ms;
 
 template <typename Field>
 std::size_t offset_of(Field Engine::* field) {
@@ -75,14 +75,15 @@ void EngineLink::renew_cpu_lease(Clock::time_point deadline) const {
   if (const region::Offset at = offset()) {
     region_->write(at + offsetof(Engine, cpu_deadline_ns), bytes_of(deadline_ns));
   }
-  // That may be the answer to an earlier lease, and the program may have stopped its profile since.
+  // kInUse may be stale, if the program has since stopped its own profile. So have it checked
+  // again.
   if (state().value_or(Engine{}).profiler != region::ProfilerState::kInUse) return;
   EngineLink asking{*this};
-  const auto patience = Clock::now() + kAnswerPatience;
-  while (!asking.poll(&Engine::flush) && Clock::now() < patience) std::this_thread::sleep_for(1ms);
+  const auto timeout = Clock::now() + kAnswerTimeout;
+  while (!asking.poll(&Engine::flush) && Clock::now() < timeout) std::this_thread::sleep_for(1ms);
 }
 
-// Where the region cannot be mapped, the engine notices a little later by itself.
+// A futex wake needs a mapping. Without one, the engine's own polling notices a little later.
 void EngineLink::wake() const {
   const region::Offset at = offset();
   auto doorbell = region_->read<std::uint32_t>(at);

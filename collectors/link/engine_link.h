@@ -25,10 +25,10 @@ class EngineLink {
   [[nodiscard]] std::optional<region::Engine> state() const;
   [[nodiscard]] std::string allocator_report() const;
 
-  // True if the engine has done the job since the first call, or never will. Call it until then.
+  // The first call requests the job. Call again until true: the job is done, or never will be.
   bool poll(Job job);
 
-  // Keeps the CPU profiler running until then.
+  // Keeps the CPU profiler running until the deadline.
   void renew_cpu_lease(Clock::time_point deadline) const;
 
   void wake() const;
@@ -45,7 +45,7 @@ bool has_engine(const ProbeRegion& region);
 Obstacle engine_is_off();
 Obstacle engine_hangs();
 
-// Each throws Unavailable, with what keeps the engine from giving that.
+// Each throws Unavailable, with the reason, if the engine cannot give that profile.
 void check_cpu_profiler(const region::Engine& engine);
 void check_allocator(const region::Engine& engine, bool needs_sampling);
 

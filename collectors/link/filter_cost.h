@@ -7,7 +7,7 @@
 
 namespace profpack {
 
-// What a probe does without because of a seccomp filter, by the flags of its region.
+// The features that a probe has lost to a seccomp filter, from its region's flags.
 std::optional<Obstacle> cost_of_filter(std::uint32_t flags);
 
 }  // namespace profpack

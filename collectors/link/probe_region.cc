@@ -30,7 +30,7 @@ bool may_be_region(const Mapping& mapping) {
 std::shared_ptr<const ProbeRegion> open_by_descriptor(const Process& process, ino_t inode) {
   const std::string folder = process.path_of("fd");
   std::vector<int> descriptors = list_numbers_at(process.folder(), folder);
-  // The probe keeps it near 1024, and a server may have a hundred thousand others.
+  // The probe's descriptor is near 1024, and a server may have a hundred thousand others.
   std::ranges::sort(descriptors, {}, [](int fd) { return std::abs(fd - 1024); });
   for (const int fd : descriptors) {
     const std::string link = fmt::format("{}/{}", folder, fd);
@@ -125,7 +125,7 @@ std::shared_ptr<const ProbeRegion> ProbeRegion::find_among(const ProcessView& pr
   for (const Mapping& mapping : mappings) {
     if (mapping.file_offset == 0 && may_be_region(mapping)) starts.push_back(mapping);
   }
-  // The program's own memory is looked into only where it may be a probe's last resort.
+  // Anonymous mappings may be the program's own data, so read them only if the probe is loaded.
   const auto nameless = std::ranges::partition(starts, is_region_path, &Mapping::path);
   if (!maps_probe(mappings)) starts.erase(nameless.begin(), nameless.end());
 
@@ -159,7 +159,7 @@ std::shared_ptr<const ProbeRegion> ProbeRegion::within_share(
   if (share::may_keep(region->file_, share::kRemains)) return region;
   try {
     if (auto found = open_by_descriptor(process, region->inode_)) return found;
-    if (!process.has_ended()) return region;  // there is no other way to it
+    if (!process.has_ended()) return region;  // the process has closed its own descriptor
   } catch (const std::system_error&) {
     return region;  // there are too few descriptors even to look
   }
@@ -169,7 +169,7 @@ std::shared_ptr<const ProbeRegion> ProbeRegion::within_share(
 
 UniqueFd ProbeRegion::open_target_fd() const {
   const auto& process = dynamic_cast<const Process&>(*process_);
-  // The program may have put another file in its place.
+  // The program may have reused the descriptor's number for another file.
   const UniqueFd place = process.open_file(fmt::format("fd/{}", target_fd_), O_PATH);
   const auto path = read_link_at(AT_FDCWD, fmt::format("/proc/self/fd/{}", place.get()));
   struct stat status{};

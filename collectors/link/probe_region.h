@@ -1,3 +1,4 @@
+// collectors/link: the agent's side of the region, the shared memory in which a probe records.
 #pragma once
 
 #include <cstddef>
@@ -11,15 +12,15 @@
 
 namespace profpack {
 
-// The agent's access to a probe's region. It copies rather than maps: reading a hole through a
-// mapping would allocate it. What it returns is the target's word, to be checked before use.
+// Reads and writes a region by copying, since reading a hole through a mapping would allocate it.
+// The target controls the contents, so check every value before use.
 class ProbeRegion {
  public:
-  // Through the process's descriptor or, if the program closed that, its memory.
-  // Throws Unavailable, with the reason why there is no region or its injected probe is idle.
+  // Opens it by the process's descriptor or, if the program closed that, by its memory. Throws
+  // Unavailable, with the reason, if there is no region or its injected probe is idle.
   static std::shared_ptr<const ProbeRegion> find(const Process& process);
 
-  // The same, but gives an idle one too, and null where the process has none.
+  // The same, but it accepts an idle probe, and gives null if there is no region.
   static std::shared_ptr<const ProbeRegion> find_if_any(const Process& process);
 
   // The search behind both, which works on any view. `mappings` are the view's.
@@ -29,8 +30,8 @@ class ProbeRegion {
   // Null unless the file is a region.
   static std::shared_ptr<const ProbeRegion> from_file(UniqueFd file);
 
-  // For one that was handed over: itself or, if its descriptor cannot be spared, one that is
-  // reached through the process, and so ends with it.
+  // For a region that a probe sent. If descriptors are too scarce to keep it open, returns one that
+  // is reopened through the process for each use, and so is lost when the process ends.
   static std::shared_ptr<const ProbeRegion> within_share(std::shared_ptr<const ProbeRegion> region,
                                                          const Process& process);
 

@@ -9,9 +9,9 @@
 
 namespace profpack {
 
-// Reads the entries that a probe adds to one of its rings from now on. It takes nothing away, so
-// any number of agents may read the same ring. It believes no more entries, and no more CPU time,
-// than the machine's cores could have made.
+// Reads the entries that a probe adds to one of its rings from now on. Reading removes nothing, so
+// several agents can share a ring. Against forgery, a token bucket limits the entries and their CPU
+// time to what the machine's cores could have produced; the excess counts as lost.
 template <typename Entry>
 class ProbeRing {
  public:
@@ -43,7 +43,7 @@ class ProbeRing {
         } else {
           ++lost_;
         }
-      } else if (std::exchange(awaited_, next_) != next_) {
+      } else if (std::exchange(incomplete_, next_) != next_) {
         break;  // it is still being written: give it until the next round
       } else {
         ++lost_;
@@ -52,12 +52,12 @@ class ProbeRing {
     return entries;
   }
 
-  // Since the last call.
+  // The number of entries lost since the last call.
   std::uint64_t take_lost() { return std::exchange(lost_, 0); }
 
  private:
   static constexpr bool kHasCpuTime = std::is_same_v<Entry, region::CpuSample>;
-  // CPU timers fire at the kernel's tick, and a wait takes system calls.
+  // The least CPU time behind one entry: a kernel tick for a sample, a system call for a wait.
   static constexpr std::uint64_t kLeastCostNs = kHasCpuTime ? 500'000 : 100;
 
   void earn_credit() {
@@ -74,7 +74,7 @@ class ProbeRing {
     return true;
   }
 
-  // A region that was read through the memory of a process that has ended yields nothing more.
+  // If the region can no longer be read, as after the process's end, there are no new entries.
   [[nodiscard]] region::Ring state() const {
     return region_->template read<region::Ring>(region::ring_offset<Entry>())
         .value_or(region::Ring{.count = next_});
@@ -82,9 +82,9 @@ class ProbeRing {
 
   std::shared_ptr<const ProbeRegion> region_;
   std::uint64_t next_ = 0;
-  std::uint64_t awaited_ = ~std::uint64_t{0};
+  std::uint64_t incomplete_ = ~std::uint64_t{0};
   std::uint64_t lost_ = 0;
-  std::uint64_t credit_ns_ = 30'000'000'000;  // room for chance, at a period of a second
+  std::uint64_t credit_ns_ = 30'000'000'000;  // allows for bursts at a one-second period
   Clock::time_point credited_at_ = Clock::now();
 };
 

@@ -15,7 +15,7 @@ namespace {
 using region::Offset;
 using region::StackEnd;
 
-// What is kept of one region. Naming and drawing take a hundred times the room that it has there.
+// Limits for one region. Symbolizing and rendering a stack take a hundred times its size there.
 constexpr std::size_t kMaxStacks = 125'000;
 constexpr std::size_t kMaxFrames = 4'000'000;
 constexpr std::size_t kMaxDistinctFrames = 150'000;
@@ -41,13 +41,13 @@ void drop_nested_allocators(std::vector<Frame>& frames) {
   }
 }
 
-// Adds sites to a snapshot. Once it is full, they lose their stacks but not their figures.
-class SiteKeeper {
+// Adds sites to a snapshot. Beyond the limits, their counters are kept without their stacks.
+class SiteCollector {
  public:
-  SiteKeeper(ProbeSnapshot& snapshot, ProbeModules& modules)
+  SiteCollector(ProbeSnapshot& snapshot, ProbeModules& modules)
       : snapshot_(snapshot), modules_(modules) {}
 
-  // Returns its place in the snapshot.
+  // Returns the site's index in the snapshot.
   std::optional<std::size_t> add(const region::Site& site, std::span<const region::Frame> frames) {
     frame_count_ += frames.size();
     if (snapshot_.sites.size() >= kMaxStacks || frame_count_ > kMaxFrames) return add_lost(site);
@@ -85,7 +85,7 @@ class SiteKeeper {
   std::map<std::tuple<region::SiteKind, std::uint32_t, std::uint64_t>, std::size_t> lost_;
 };
 
-// A record has no hash, but the file that it names says where its code must lie.
+// A module's record has no hash, so check its addresses against the ELF file that it names.
 bool is_consistent(const Module& module) {
   return !module.image || module.image->bias_of({.start = module.start,
                                                  .file_offset = module.file_offset}) == module.bias;
@@ -93,7 +93,7 @@ bool is_consistent(const Module& module) {
 
 }  // namespace
 
-// A probe writes each number once. Holding a region to that bounds the work, however it changes.
+// A probe uses each module number once. Enforcing that bounds the work, even in a forged region.
 void ProbeModules::update(const region::Header& header) {
   const std::size_t known = by_number_.size();
   for (Offset offset = header.newest_module; offset != 0 && offset != newest_read_;) {
@@ -162,13 +162,13 @@ Stack ProbeModules::assemble(std::span<const region::Frame> frames, StackEnd end
       stack.root = StackRoot::kTruncated;
       break;
     }
-    if (frames_met_.size() == kMaxDistinctFrames && !frames_met_.contains(frame.bits)) {
+    if (distinct_frames_.size() == kMaxDistinctFrames && !distinct_frames_.contains(frame.bits)) {
       return {.root = StackRoot::kLost};
     }
-    frames_met_.insert(frame.bits);
+    distinct_frames_.insert(frame.bits);
     stack.frames.push_back({module, frame.address()});
   }
-  // The probe's own frames are never shown, and no thread begins with nothing.
+  // The probe's frames are hidden, so this would show as a complete but empty stack.
   if (stack.root == StackRoot::kFirstFrame && std::ranges::all_of(stack.frames, in_probe)) {
     stack.root = StackRoot::kTruncated;
   }
@@ -185,11 +185,12 @@ Stack ProbeModules::stack_of(std::span<const region::Frame> frames, StackEnd end
   });
 }
 
-// The mappings that were last seen of a process that has ended may be an earlier image's.
+// Once a process has ended, its last known mappings may date from before an exec.
 const Module* ProbeModules::only_module_at(std::uint64_t address) const {
   const Module* mapped = is_alive_ ? space_.find(address) : nullptr;
   const auto after = by_address_.upper_bound(address);
-  const Tenants recorded = after != by_address_.begin() ? std::prev(after)->second : Tenants{};
+  const ModulesInRange recorded =
+      after != by_address_.begin() ? std::prev(after)->second : ModulesInRange{};
   if (recorded.count == 0) return mapped;
   return mapped == nullptr || mapped == recorded.only ? recorded.only : nullptr;
 }
@@ -204,7 +205,7 @@ Stack ProbeModules::stack_by_address(std::span<const region::Frame> frames, Stac
 ProbeSnapshot take_snapshot(const std::shared_ptr<const ProbeRegion>& region, AddressSpace space) {
   const auto& process = space.origin().view;
   const int thread_count = process ? process->thread_count() : 0;
-  // A header is not copied in one instant. A second copy covers all that the first one lists.
+  // Copying the header is not atomic. A second copy's `used` and modules cover the first's sites.
   const Offset newest_site = region->header().newest_site;
   const region::Header header = region->header();
   ProbeModules modules{region, std::move(space)};
@@ -223,9 +224,9 @@ ProbeSnapshot take_snapshot(const std::shared_ptr<const ProbeRegion>& region, Ad
   }
   const SiteList list{*region, newest_site, header.used};
   snapshot.is_damaged = list.is_damaged() || modules.is_damaged();
-  SiteKeeper keeper{snapshot, modules};
+  SiteCollector collector{snapshot, modules};
   for (const SiteList::Entry* entry : list.heaviest_first()) {
-    const auto place = keeper.add(entry->site, list.frames_of(*entry));
+    const auto place = collector.add(entry->site, list.frames_of(*entry));
     const auto threads = created_at.find(entry->offset);
     if (!place || threads == created_at.end()) continue;
     for (const pid_t tid : threads->second) snapshot.creators[tid] = *place;

@@ -28,10 +28,10 @@ struct ProbeSnapshot {
   region::Rates rates;
   region::Rates lowest_rates;
   std::uint64_t untracked_blocks = 0;
-  bool is_damaged = false;                // some records made no sense and were left out
-  int thread_count = 0;                   // by the kernel, just before
-  std::vector<ProbeSite> sites;           // past the limits, the lightest are summed as lost
-  std::map<pid_t, std::size_t> creators;  // places in `sites`, by a live thread's own id
+  bool is_damaged = false;                // invalid records were left out
+  int thread_count = 0;                   // the kernel's count, just before the copy
+  std::vector<ProbeSite> sites;           // beyond the limits, the smallest are summed as lost
+  std::map<pid_t, std::size_t> creators;  // indexes into `sites`, by a thread's inner id
   std::optional<region::Engine> engine;
   std::optional<region::Injection> injection;
   std::uint64_t start_unix_ns = 0;
@@ -43,16 +43,16 @@ class ProbeModules {
   ProbeModules(std::shared_ptr<const ProbeRegion> region, AddressSpace space)
       : region_(std::move(region)), space_(std::move(space)) {}
 
-  // Reads those recorded since the last call.
+  // Reads the modules that were recorded since the last call.
   void update(const region::Header& header);
 
-  // Whether some record made no sense. Stacks end where they reach its module.
+  // Whether a module's record was invalid. Stacks are truncated where they reach that module.
   [[nodiscard]] bool is_damaged() const { return is_damaged_; }
 
-  // Once very many distinct frames have been met, a stack with yet another is given as lost.
+  // To bound memory, a stack counts as lost if it would exceed the limit on distinct frames.
   [[nodiscard]] Stack stack_of(std::span<const region::Frame> frames, region::StackEnd end);
 
-  // The same for frames that name no module. An address that has belonged to two gets neither.
+  // The same for frames without module numbers. An address that two modules have used is unnamed.
   [[nodiscard]] Stack stack_by_address(std::span<const region::Frame> frames, region::StackEnd end);
 
  private:
@@ -60,7 +60,7 @@ class ProbeModules {
     const Module* module = nullptr;
     unwind::AddressRange code;
   };
-  struct Tenants {
+  struct ModulesInRange {
     std::size_t count = 0;
     const Module* only = nullptr;
   };
@@ -75,14 +75,14 @@ class ProbeModules {
   std::shared_ptr<const ProbeRegion> region_;
   AddressSpace space_;
   std::map<std::uint32_t, Recorded> by_number_;
-  std::map<std::uint64_t, Tenants> by_address_;  // from that address to the next one
-  std::unordered_set<std::uint64_t> frames_met_;
+  std::map<std::uint64_t, ModulesInRange> by_address_;  // by the start of each range
+  std::unordered_set<std::uint64_t> distinct_frames_;
   bool is_damaged_ = false;
   region::Offset newest_read_ = 0;
   bool is_alive_ = space_.origin().view && !space_.origin().view->has_ended();
 };
 
-// `space` is the process's as last seen. Throws Unavailable.
+// Copies and checks a region. `space` is the process's latest known one. Throws Unavailable.
 ProbeSnapshot take_snapshot(const std::shared_ptr<const ProbeRegion>& region, AddressSpace space);
 
 }  // namespace profpack

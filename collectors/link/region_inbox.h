@@ -21,29 +21,29 @@ class RegionInbox {
 
   RegionInbox();
 
-  // What a probe needs to find this inbox, and to be believed.
+  // A probe needs the name to connect, and the token to authenticate.
   [[nodiscard]] std::uint64_t name() const { return name_; }
   [[nodiscard]] std::uint64_t token() const { return token_; }
 
   // Readable when a delivery may have come since `receive` last gave none.
-  [[nodiscard]] int descriptor() const { return news_.get(); }
+  [[nodiscard]] int descriptor() const { return epoll_.get(); }
 
   // Never waits. One process's deliveries come in the order in which it sent them.
   [[nodiscard]] std::optional<Delivery> receive();
 
-  // Whether so many have waited at once that later ones may have been turned away. Thread-safe.
+  // Whether the listen queue has ever filled, so that probes may have been refused. Thread-safe.
   [[nodiscard]] bool has_been_full() const { return has_been_full_; }
 
  private:
-  std::optional<Delivery> read_callers();
-  bool accept_caller();
+  std::optional<Delivery> read_connections();
+  bool accept_connection();
 
   std::uint64_t name_;
   std::uint64_t token_;
   int queue_length_;
   UniqueFd listener_;
-  UniqueFd news_;
-  std::vector<UniqueFd> callers_;  // accepted, but yet to send; the oldest first
+  UniqueFd epoll_;
+  std::vector<UniqueFd> connections_;  // accepted, with no message yet; oldest first
   int accepted_since_empty_ = 0;
   std::atomic<bool> has_been_full_ = false;
 };

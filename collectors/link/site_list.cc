@@ -15,14 +15,14 @@ using region::Site;
 // those of threads that raced at a chunk's end, lead back to another.
 constexpr int kMaxChunkReads = 16 * region::kMaxChunks;
 
-// No counter gets there, and the counters of a region's sites cannot overflow as they are summed.
+// Real counters never reach this, and rejecting those that do keeps their sums from overflowing.
 constexpr std::uint64_t kImpossibleSum = std::uint64_t{1} << 62;
 
 class ChunkReader {
  public:
   ChunkReader(const ProbeRegion& region, Offset used) : region_(region), used_(used) {}
 
-  // Or a view without it, if it cannot be had.
+  // The chunk with this offset. If it cannot be read, the view does not hold the offset.
   const unwind::MemoryView& holding(Offset offset) {
     if (view_.holds(offset) || offset >= used_ || ++reads_ > kMaxChunkReads) return view_;
     const Offset start = offset / region::kChunkBytes * region::kChunkBytes;
@@ -39,29 +39,29 @@ class ChunkReader {
   unwind::MemoryView view_;
 };
 
-// Which words of the region belong to a site already. Sites that overlap, or that form a circle,
-// would make a small region stand for any number of stacks.
-class Claims {
+// The words of the region that already belong to a site. Overlapping sites or a circular list would
+// let a small region yield any number of stacks.
+class UsedWords {
  public:
-  explicit Claims(Offset used) : is_taken_(used / kWordBytes) {}
+  explicit UsedWords(Offset used) : is_used_(used / kWordBytes) {}
 
-  bool take(std::uint64_t start, std::uint64_t end) {
+  bool mark(std::uint64_t start, std::uint64_t end) {
     if (start % kWordBytes != 0) return false;
     for (std::uint64_t word = start / kWordBytes; word < end / kWordBytes; ++word) {
-      if (is_taken_[word]) return false;
-      is_taken_[word] = true;
+      if (is_used_[word]) return false;
+      is_used_[word] = true;
     }
     return true;
   }
 
  private:
   static constexpr std::size_t kWordBytes = alignof(Site);
-  std::vector<bool> is_taken_;
+  std::vector<bool> is_used_;
 };
 
 using Sums = std::map<region::SiteKind, decltype(Site::counters)>;
 
-// Returns false, having added nothing, for counters that no probe has reached.
+// Returns false, and adds nothing, if the counters are impossibly large.
 bool add_to(Sums& sums, const Site& site) {
   auto next = sums[site.key.kind];
   for (std::size_t index = 0; index < next.size(); ++index) {
@@ -77,7 +77,7 @@ bool add_to(Sums& sums, const Site& site) {
 SiteList::SiteList(const ProbeRegion& region, Offset newest, Offset used) {
   used = std::min(used, region::kChunkBytes * region::kMaxChunks);
   ChunkReader reader{region, used};
-  Claims claims{used};
+  UsedWords used_words{used};
   Sums sums;
   std::vector<region::Frame> frames;
   for (Offset offset = newest; offset != 0;) {
@@ -86,7 +86,7 @@ SiteList::SiteList(const ProbeRegion& region, Offset newest, Offset used) {
     frames.resize(std::min<std::size_t>(site.key.depth, region::kMaxDepth));
     for (region::Frame& frame : frames) frame = in.fixed<region::Frame>();
     if (!in.ok() || frames.size() != site.key.depth ||
-        site.hash != region::hash_of(site.key, frames) || !claims.take(offset, in.address())) {
+        site.hash != region::hash_of(site.key, frames) || !used_words.mark(offset, in.address())) {
       is_damaged_ = true;
       return;
     }

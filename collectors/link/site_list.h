@@ -1,5 +1,5 @@
-// The sites of a region, copied out and checked. The work is in proportion to the region's size,
-// however its records have been linked.
+// A region's sites, each a stack with its counters, copied out and checked. The work is linear in
+// the region's size, even if its links are forged.
 #pragma once
 
 #include <span>
@@ -19,10 +19,10 @@ class SiteList {
 
   SiteList(const ProbeRegion& region, region::Offset newest, region::Offset used);
 
-  // Whether some records made no sense, and were left out.
+  // Whether invalid records were left out.
   [[nodiscard]] bool is_damaged() const { return is_damaged_; }
 
-  // By the largest share that each has of any figure of its kind.
+  // Ordered by each site's largest share of any counter's total among sites of its kind.
   [[nodiscard]] std::vector<const Entry*> heaviest_first() const;
 
   [[nodiscard]] std::span<const region::Frame> frames_of(const Entry& entry) const {

@@ -47,7 +47,7 @@ std::optional<Obstacle> why_unfit_for_probe(const UniqueFd& program, const FileR
     return loader.find(text) != std::string::npos;
   };
   constexpr auto kRemedy = "run it on glibc 2.35 or later";
-  // Each loader has a text with which it explains itself when it is run without a program.
+  // A loader is recognized by the usage text that it prints when run without a program.
   if (mentions("musl libc (")) {
     return Obstacle{"its libc is musl, on which the probe records nothing", kRemedy};
   }

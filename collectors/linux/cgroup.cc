@@ -18,7 +18,7 @@ bool lists(std::string_view list, std::string_view name) {
   return false;
 }
 
-// Lines are "id:controllers:path". Version 2 has no controllers there, and takes what is left.
+// Lines are "id:controllers:path". Version 2's line lists no controllers.
 std::optional<std::string> path_in(std::string_view membership, std::string_view controller) {
   while (!membership.empty()) {
     std::string_view line = take_word(membership, "\n");

@@ -20,7 +20,7 @@ class Cgroup {
 
   [[nodiscard]] bool is_unified() const { return is_unified_; }
 
-  // Whose limits apply too. Empty at the top.
+  // Empty for the root cgroup. A parent's limits apply to its children too.
   [[nodiscard]] std::optional<Cgroup> parent() const;
 
   [[nodiscard]] std::optional<std::string> read(std::string_view file) const;
@@ -29,7 +29,7 @@ class Cgroup {
   [[nodiscard]] std::optional<std::uint64_t> number(std::string_view file,
                                                     std::string_view key = {}) const;
 
-  // For the memory controller: the tightest limit from here to the top, and the count of kills.
+  // For the memory controller: the lowest limit among it and its ancestors, and its OOM kills.
   [[nodiscard]] std::optional<std::uint64_t> memory_limit() const;
   [[nodiscard]] std::optional<std::uint64_t> oom_kills() const;
 

@@ -46,27 +46,27 @@ class ActingAs {
   std::vector<gid_t> own_groups_;
 };
 
-// The mount counts too, since one folder has other mounts below it in each namespace.
+// Shares one descriptor per root. The key includes the mount, since mounts differ by namespace.
 std::shared_ptr<const UniqueFd> shared_root(UniqueFd root) {
   struct Roots {
     std::mutex mutex;
-    std::map<std::array<std::uint64_t, 4>, std::weak_ptr<const UniqueFd>> by_place;
+    std::map<std::array<std::uint64_t, 4>, std::weak_ptr<const UniqueFd>> by_identity;
   };
-  static auto* const roots = new Roots;  // a collector that was left behind may outlive `main`
+  static auto* const roots = new Roots;  // leaked: a stuck collector's thread may outlive `main`
 
-  struct statx place{};
-  const bool is_placed = statx(root.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
-                               STATX_INO | STATX_MNT_ID, &place) == 0 &&
-                         (place.stx_mask & STATX_MNT_ID) != 0;
+  struct statx identity{};
+  const bool is_identified = statx(root.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
+                                   STATX_INO | STATX_MNT_ID, &identity) == 0 &&
+                             (identity.stx_mask & STATX_MNT_ID) != 0;
   std::shared_ptr<const UniqueFd> own;
   if (share::may_keep(root, share::kRemains)) {
     own = std::make_shared<const UniqueFd>(std::move(root));
   }
-  if (!is_placed) return own;
+  if (!is_identified) return own;
   const std::scoped_lock lock{roots->mutex};
-  std::erase_if(roots->by_place, [](const auto& entry) { return entry.second.expired(); });
-  auto& slot =
-      roots->by_place[{place.stx_mnt_id, place.stx_dev_major, place.stx_dev_minor, place.stx_ino}];
+  std::erase_if(roots->by_identity, [](const auto& entry) { return entry.second.expired(); });
+  auto& slot = roots->by_identity[{identity.stx_mnt_id, identity.stx_dev_major,
+                                   identity.stx_dev_minor, identity.stx_ino}];
   if (auto known = slot.lock()) return known;
   slot = own;
   return own;
@@ -129,7 +129,7 @@ UniqueFd FileRoot::open(const std::string& path, bool inside) const {
   const ActingAs acting{owner_.credentials};
   if (acting.has_failed()) return {};
 
-  // Links in /proc would lead past the permissions of folders.
+  // The magic links of /proc would bypass the permissions of folders.
   const int start = inside ? root.get() : AT_FDCWD;
   open_how how{.flags = O_PATH | O_CLOEXEC,
                .resolve = RESOLVE_NO_MAGICLINKS | (inside ? RESOLVE_IN_ROOT : 0U)};

@@ -30,11 +30,11 @@ class FileRoot {
   // user's or was left by an earlier process with that pid.
   [[nodiscard]] std::string read_perf_map() const;
 
-  // The first mebibyte of a file in the process's own root. Empty if there is none.
+  // The first MiB of a file in the process's root. Empty if there is no such file.
   [[nodiscard]] std::string read_small_file(const std::string& path) const;
 
-  // Offers `accept` the regular file at `path`: first the process's, then the agent's, since the
-  // path of a file that a process mapped before a chroot is one of the agent's.
+  // The regular file at `path` that `accept` takes. It tries the process's root and then the
+  // agent's, because a file that was mapped before a chroot has a path in the latter.
   template <typename Accept>
   [[nodiscard]] UniqueFd find(const std::string& path, Accept accept) const {
     for (const bool inside : {true, false}) {
@@ -48,7 +48,7 @@ class FileRoot {
   [[nodiscard]] UniqueFd open(const std::string& path, bool inside) const;
 
   bool has_root_;
-  std::shared_ptr<const UniqueFd> root_;  // if none could be spared, null, and opened for each use
+  std::shared_ptr<const UniqueFd> root_;  // null if descriptors are scarce; then opened per use
   std::string working_directory_;
   Owner owner_;
 };

@@ -23,11 +23,11 @@ class PageTable {
 
   explicit operator bool() const { return static_cast<bool>(file_); }
 
-  // The kernel's page of zeros is present wherever untouched memory has been read, but takes no
-  // room. kOwn leaves it out, along with the pages that are still shared after a fork.
+  // The shared zero page counts as present wherever untouched memory was read, but uses no memory.
+  // kOwn leaves it out, along with pages that are still shared after a fork.
   enum class Pages : std::uint8_t { kPresent, kOwn };
 
-  // Exact up to kExactBytes; of a larger range, that much is read, evenly spread, and scaled up.
+  // Exact up to kExactBytes. A larger range is estimated from evenly spread samples of that total.
   static constexpr std::uint64_t kExactBytes = std::uint64_t{1} << 30;
   std::uint64_t resident_bytes(Range range, Pages which = Pages::kPresent);
 

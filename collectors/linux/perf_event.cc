@@ -185,7 +185,7 @@ Record parse_record(std::span<const std::byte> bytes) {
   const auto header = in.fixed<perf_event_header>();
   if (header.type == PERF_RECORD_SAMPLE) return parse_sample(record, in);
 
-  // Other records end with the thread, the time and the event.
+  // All other records end with the thread, the time and the event's id.
   Cursor trailer{record, bytes.size() - 2 * sizeof(std::uint64_t)};
   const auto time = read_time(trailer);
   switch (header.type) {

@@ -35,8 +35,8 @@ struct EventOptions {
 // Opens it disabled; invalid, with `errno` set, on failure. A `cpu` of -1 means any.
 UniqueFd open_event(const EventOptions& options, pid_t tid, int cpu);
 
-// At a switch between a thread and its child, the kernel swaps their inherited events, and the
-// parent's part-used period then dies with the child. An event that is not inherited stops that.
+// When switching between a thread and its child, the kernel swaps their inherited events, so the
+// parent's partial period is lost if the child exits. This uninherited event prevents the swap.
 UniqueFd open_anchor(pid_t tid);
 
 // Why open_event failed with this `errno`.
@@ -96,7 +96,7 @@ Record parse_record(std::span<const std::byte> bytes);
 // The buffer that the kernel writes an event's records to.
 class Ring {
  public:
-  // Takes `bytes`, or as much less as the locked-memory limit demands. Throws Unavailable.
+  // Maps `bytes`, or less if the locked-memory limit requires it. Throws Unavailable.
   Ring(const UniqueFd& event, std::size_t bytes);
   Ring(const Ring&) = delete;
   Ring& operator=(const Ring&) = delete;
@@ -108,8 +108,8 @@ class Ring {
   const Record* front();
   void pop();
 
-  // Whether the kernel may have dropped records of any kind, and not only large samples, after the
-  // one that was last popped. Its own word of that comes too late for the other rings' records.
+  // Whether the ring was so full after the last popped record that even small ones may be lost.
+  // PERF_RECORD_LOST says so too, but too late to order it against other rings' records.
   [[nodiscard]] bool is_at_gap() const;
 
  private:
@@ -118,7 +118,7 @@ class Ring {
   std::vector<std::byte> unwrapped_;
   std::optional<Record> front_;
   std::size_t front_size_ = 0;
-  std::deque<std::uint64_t> gaps_;  // where its head was when it was found full
+  std::deque<std::uint64_t> gaps_;  // positions of the head at which the ring was full
 };
 
 // An event that takes one sample of a thread, the next time that it runs.

@@ -21,7 +21,7 @@ std::vector<std::string_view> words_of(std::string_view text) {
   return words;
 }
 
-// It sticks where the sum of a few such figures still fits.
+// Saturates low enough that the sum of a few results cannot overflow.
 std::int64_t scaled(std::string_view text, std::int64_t unit) {
   return static_cast<std::int64_t>(std::min<std::uint64_t>(decimal(text), INT64_MAX / 4 / unit)) *
          unit;

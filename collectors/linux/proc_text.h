@@ -1,4 +1,5 @@
-// Parsers for the text of /proc. Names in it are the target's choice and may hold anything.
+// Parsers for the text files of /proc. The target chooses the names in them, which may be any
+// bytes.
 #pragma once
 
 #include <sys/types.h>
@@ -32,21 +33,21 @@ struct TaskStat {
   std::uint64_t image_mark = 0;  // changes with an exec; 0 if the task has no memory
 
   [[nodiscard]] bool is_zombie() const { return state == 'Z' || state == 'X'; }
-  // A main thread that has left is a zombie while the others run on.
+  // A main thread that has exited is a zombie while the other threads run on.
   [[nodiscard]] bool process_has_ended() const { return is_zombie() && thread_count <= 1; }
 };
 std::optional<TaskStat> parse_stat(std::string_view text);
 std::chrono::system_clock::time_point process_start_time(std::uint64_t start_ticks);
 
-// From /proc/stat: what a hypervisor has taken from all of the machine's processors.
+// From /proc/stat: the steal time of all CPUs together.
 Duration parse_stolen_time(std::string_view text);
 
-// With whose rights a task acts.
+// A task's users, groups and capabilities.
 struct Credentials {
   uid_t user = 0;  // the effective one
   gid_t group = 0;
   std::vector<gid_t> groups;
-  bool has_one_user = false;       // the real, saved and file-system users are that one too
+  bool has_one_user = false;       // its real, saved and file-system users equal `user`
   std::uint64_t capabilities = 0;  // the permitted ones
   std::uint64_t ambient_capabilities = 0;
   bool is_dumpable = false;  // not in the text; Process::credentials fills it in

@@ -12,7 +12,7 @@
 namespace profpack {
 namespace {
 
-// Running out of descriptors must not pass for the process's end.
+// Throws if descriptors run out, which must not be mistaken for the process having ended.
 UniqueFd open_folder(pid_t pid) {
   const std::string path = fmt::format("/proc/{}", pid);
   UniqueFd folder = open_at(AT_FDCWD, path, O_RDONLY | O_DIRECTORY);
@@ -79,12 +79,12 @@ std::optional<Credentials> Process::credentials() const {
   struct stat file{};
   if (!text || fstatat(folder(), path.c_str(), &file, 0) != 0) return std::nullopt;
   Credentials credentials = parse_status(*text).credentials;
-  credentials.is_dumpable = file.st_uid == credentials.user;  // or else its files go to root
+  credentials.is_dumpable = file.st_uid == credentials.user;  // if not, root owns its /proc files
   return credentials;
 }
 
 bool Process::has_ended() const {
-  // The main thread's own figures cost the same however many threads there are.
+  // The process's stat sums over all threads, so the main thread's is cheaper to read.
   const auto stat = thread_stat(pid_);
   return !stat || stat->process_has_ended();
 }
@@ -145,7 +145,7 @@ std::optional<ThreadState> Process::thread(pid_t tid) const {
   if (!stat || stat->is_zombie()) return std::nullopt;
   ThreadState thread{stat->name, stat->state};
   if (thread.state == 'R') return thread;
-  // schedstat counts the thread's runs. Not every kernel has it, and then the call must do.
+  // schedstat counts the thread's runs. On a kernel without it, the system call is compared.
   const auto runs = read_thread(tid, "schedstat");
   const auto call = read_thread(tid, "syscall");
   thread.is_forbidden = !call && (errno == EPERM || errno == EACCES);
@@ -170,7 +170,7 @@ bool is_mapped_file(const UniqueFd& file, const Mapping& mapping) {
   if (!file || fstat(file.get(), &status) != 0) return false;
   if (status.st_dev == mapping.device && status.st_ino == mapping.inode) return true;
 
-  // On overlayfs and btrfs, stat and maps give a file different numbers. Compare like with like.
+  // On overlayfs and btrfs, stat and maps disagree. So map the file, and compare maps with maps.
   void* view = mmap(nullptr, 1, PROT_READ, MAP_PRIVATE, file.get(), 0);
   if (view == MAP_FAILED) return false;
   const auto ours = parse_maps(read_file_at(AT_FDCWD, "/proc/self/maps").value_or(""));

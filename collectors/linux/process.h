@@ -1,3 +1,4 @@
+// collectors/linux: the kernel's interfaces to a live process: /proc, cgroups, perf events, ptrace.
 #pragma once
 
 #include <functional>
@@ -13,12 +14,11 @@
 
 namespace profpack {
 
-// One process, seen through its folder in /proc. It never comes to mean another process that reuses
-// the pid: the folder stays open or, where descriptors are scarce, is opened for each use and
-// known by the start time. Any read may fail, since the process may end.
+// A live process, read through /proc. A later process with the same pid is never mistaken for it:
+// its folder stays open or, if descriptors are scarce, is checked by start time on each use.
 class Process final : public ProcessView {
  public:
-  // The folder's descriptor for as long as this lives, or -1 if the process has gone.
+  // A descriptor of /proc/PID, valid while this object lives. -1 if the process is gone.
   class Folder {
    public:
     explicit Folder(int held) : fd_(held) {}
@@ -33,7 +33,7 @@ class Process final : public ProcessView {
 
   // Null if there is no such process.
   static std::shared_ptr<const Process> open(pid_t pid);
-  // Stands for one that ended before it could be opened. Every read of it fails.
+  // A placeholder for a process that ended before it could be opened. Every read fails.
   static std::shared_ptr<const Process> gone(pid_t pid);
 
   Process(pid_t pid, UniqueFd folder) : pid_(pid), folder_(std::move(folder)) {}
@@ -62,8 +62,8 @@ class Process final : public ProcessView {
   [[nodiscard]] std::optional<TaskStat> thread_stat(pid_t tid) const;
   [[nodiscard]] std::optional<TaskStatus> thread_status(pid_t tid) const;
 
-  // Where to find "maps", "mem", "fd", "root" or "exe". Once the main thread has left, only the
-  // other threads' folders have them.
+  // The relative path of "maps", "mem", "fd", "root" or "exe". Once the main thread has exited,
+  // only the other threads' folders have these.
   [[nodiscard]] std::string path_of(std::string_view file) const;
   [[nodiscard]] UniqueFd open_file(std::string_view file, int flags) const;
 

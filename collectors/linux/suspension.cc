@@ -14,11 +14,11 @@
 namespace profpack {
 namespace {
 
-// The number of stops under way, above the signal that waits for their end, if one does.
+// The number of stops in progress times kOneStop, plus the deferred signal, if any.
 std::atomic<unsigned> state = 0;
 constexpr unsigned kOneStop = 256;
 
-// Signal-safe. No stop can start until it returns, which is once profpack has been continued.
+// Signal-safe. Returns once profpack is continued, and no stop can start until then.
 void suspend(int signal) {
   const int saved_errno = errno;
   const struct sigaction by_default{};

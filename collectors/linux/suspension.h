@@ -1,13 +1,13 @@
-// Ctrl-Z suspends all of profpack's threads, and one that has a target's thread stopped would keep
-// it so until `fg`. So the signals of job control wait until no stop is under way.
+// Ctrl-Z suspends all of profpack. During a ptrace stop, that would leave the target's thread
+// stopped until `fg`. So job-control signals are deferred until no stop is in progress.
 #pragma once
 
 namespace profpack {
 
-// Call well before the first stop, so that no such signal is already on its way.
+// Installs the handlers. Call it well before the first stop, so that no signal is in flight.
 void handle_job_control();
 
-// Held for the length of a stop. It waits if a suspension is due.
+// Hold one during each stop. The constructor waits if a suspension is pending.
 class SuspensionDelay {
  public:
   SuspensionDelay();

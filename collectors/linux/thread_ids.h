@@ -8,8 +8,8 @@
 
 namespace profpack {
 
-// The probe and glibc know a thread by its id in the target's pid namespace, and the agent by
-// another.
+// Translates thread ids from the target's pid namespace, as the probe and glibc record them
+// (inner), to the agent's (outer).
 class ThreadIds {
  public:
   explicit ThreadIds(std::shared_ptr<const ProcessView> process)
@@ -17,13 +17,13 @@ class ThreadIds {
         is_nested_(process_->inner_id(process_->pid()).value_or(process_->pid()) !=
                    process_->pid()) {}
 
-  // Empty unless it is a thread of this process now.
+  // The outer id, or empty if the process has no such thread now.
   std::optional<pid_t> live(pid_t inner) {
     const pid_t tid = outer(inner);
     return tid > 0 && process_->inner_id(tid) == inner ? std::optional{tid} : std::nullopt;
   }
 
-  // A thread that ended before it was seen keeps its inner id.
+  // The outer id. For a thread that ended before it was seen, it returns the inner one.
   pid_t outer(pid_t inner) {
     if (!is_nested_) return inner;
     if (!outer_.contains(inner)) {

@@ -7,8 +7,8 @@
 
 namespace profpack {
 
-// Enough about a thread to tell, at a later look, whether it has moved. Taking one needs no lock
-// of the target's, so it works where reading a stack would hang.
+// A thread's state and count of sleeps, to tell later whether it has woken. Reading them takes no
+// lock of the target's, so it works even where reading a stack would hang.
 struct ThreadMark {
   static std::optional<ThreadMark> of(const Process& process, pid_t tid) {
     const auto stat = process.thread_stat(tid);
@@ -22,7 +22,7 @@ struct ThreadMark {
   char state = '?';
   std::uint64_t sleeps = 0;
 
-  // To be back in the same state, it would have had to fall asleep once more.
+  // A thread that woke and went back to sleep has a higher count.
   [[nodiscard]] bool is_same_sleep_as(const ThreadMark& earlier) const {
     return state != 'R' && state == earlier.state && sleeps == earlier.sleeps;
   }

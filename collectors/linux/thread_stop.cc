@@ -21,7 +21,7 @@ namespace {
 
 constexpr const char* kTracerName = "profpack-stop";
 
-// Another capture's stop, of this agent or of another, is over in a moment.
+// Any tracer but profpack's own, whose stops are brief and can be waited for.
 bool is_debugger(pid_t tracer) {
   const auto thread = Process::open(tracer);
   const auto stat = thread ? thread->thread_stat(tracer) : std::nullopt;
@@ -30,13 +30,13 @@ bool is_debugger(pid_t tracer) {
 
 #if defined(__x86_64__)
 
-constexpr Duration kPatience = 200ms;
-constexpr Duration kFirstMoments = 5ms;  // of CPU time
-constexpr int kPollsPerLook = 32;
+constexpr Duration kTimeout = 200ms;
+constexpr Duration kStartUpTime = 5ms;  // of CPU time
+constexpr int kPollsPerExitCheck = 32;
 
 constexpr long kRestartUnlessHandler = -514;
 
-// These fail with EINTR after a mere stop, and have done nothing when they do.
+// A stop makes these fail with EINTR before they have done anything, so they can be restarted.
 constexpr std::array<long, 21> kFailOnStop{
     SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_rt_sigtimedwait,
     SYS_semop,      SYS_semtimedop,  SYS_io_getevents, SYS_io_uring_enter,
@@ -45,7 +45,7 @@ constexpr std::array<long, 21> kFailOnStop{
     SYS_sendmsg,    SYS_sendmmsg,    SYS_accept,       SYS_accept4,
     SYS_sendfile};
 
-// Makes a call that the stop cut short start again. A real signal's handler still fails it.
+// Restarts a call that the stop interrupted. A real signal's handler still makes it fail.
 void hide_interruption(pid_t tid, user_regs_struct& state) {
   if (static_cast<long>(state.rax) != -EINTR ||
       std::ranges::find(kFailOnStop, static_cast<long>(state.orig_rax)) == kFailOnStop.end()) {
@@ -63,15 +63,15 @@ StoppedThread describe(const user_regs_struct& s) {
           is_interrupted ? static_cast<long>(s.orig_rax) : -1};
 }
 
-// The thread may have stopped to take a signal instead, which it must then still get.
+// If the thread stopped for a signal rather than for the interrupt, it must still receive it.
 long signal_to_pass_on(pid_t tid) {
   siginfo_t info{};
   if (ptrace(PTRACE_GETSIGINFO, tid, nullptr, &info) != 0) return 0;
   return info.si_code >> 8 == PTRACE_EVENT_STOP || is_syscall_stop(info) ? 0 : info.si_signo;
 }
 
-// The kernel gives a setuid program no privileges if an unprivileged tracer has it during its exec.
-// No stop can rule that out, but nearly every exec comes in the first moments of a process.
+// A setuid program gets no privileges if an unprivileged tracer is attached during its exec. That
+// cannot be ruled out, but nearly every exec comes right after a fork, so new processes are spared.
 bool may_lose_privileges(const Process& thread) {
   static const bool is_privileged = [] {
     const auto self = Process::open(getpid());
@@ -82,7 +82,7 @@ bool may_lose_privileges(const Process& thread) {
   const std::string counts = thread.read_thread(thread.pid(), "schedstat").value_or("");
   std::string_view words = counts;
   const auto cpu_ns = parse_number<std::int64_t>(take_word(words));
-  if (!cpu_ns || Duration{*cpu_ns} > kFirstMoments) return false;
+  if (!cpu_ns || Duration{*cpu_ns} > kStartUpTime) return false;
   const std::string status = thread.read_thread(thread.pid(), "status").value_or("");
   return number_after(status, "Tgid:") == thread.pid() && number_after(status, "NoNewPrivs:") != 1;
 }
@@ -92,12 +92,12 @@ bool has_exited(const Process& thread) {
   return !stat || stat->is_zombie();
 }
 
-// Another profpack's stop is over in a moment, and so is waited for.
+// Retries while another profpack is attached, since its stop is brief.
 bool seize(const Process& thread) {
-  const auto deadline = Clock::now() + kPatience;
+  const auto deadline = Clock::now() + kTimeout;
   for (int refusals = 0; ptrace(PTRACE_SEIZE, thread.pid(), nullptr, nullptr) != 0;) {
     const pid_t tracer = thread.thread_status(thread.pid()).value_or(TaskStatus{}).tracer;
-    // With no tracer, one may have let go just now.
+    // If there is no tracer, one may have detached just now.
     const bool is_final = tracer == 0 ? ++refusals == 3 : is_debugger(tracer);
     if (is_final || Clock::now() > deadline) return false;
     std::this_thread::sleep_for(20us);
@@ -108,10 +108,10 @@ bool seize(const Process& thread) {
 // Polls instead of waiting: under `run`, a wait could take the command's exit status.
 bool await_stop(const Process& thread, user_regs_struct& state,
                 Clock::time_point& last_seen_running) {
-  const auto deadline = Clock::now() + kPatience;
+  const auto deadline = Clock::now() + kTimeout;
   for (int polls = 1; ptrace(PTRACE_GETREGS, thread.pid(), nullptr, &state) != 0; ++polls) {
-    // One that exits instead stays this tracer's zombie, and holds up its process's exec or end.
-    if (polls % kPollsPerLook == 0 && has_exited(thread)) return false;
+    // A thread that exits now stays a zombie while traced, which blocks its process's exec or exit.
+    if (polls % kPollsPerExitCheck == 0 && has_exited(thread)) return false;
     last_seen_running = Clock::now();
     if (last_seen_running > deadline) return false;
     std::this_thread::sleep_for(20us);
@@ -119,7 +119,7 @@ bool await_stop(const Process& thread, user_regs_struct& state,
   return true;
 }
 
-// One that the thread will take as soon as it runs on.
+// Whether a signal of the probe's timers will be delivered as soon as the thread resumes.
 bool has_pending_tick(pid_t tid) {
   std::uint64_t blocked = 0;
   if (ptrace(PTRACE_GETSIGMASK, tid, sizeof blocked, &blocked) != 0 ||
@@ -132,13 +132,13 @@ bool has_pending_tick(pid_t tid) {
   return std::ranges::any_of(std::span{pending}.first(std::max(count, 0L)), region::is_for_probe);
 }
 
-// A tick of the probe's timers comes only once a system call is over. The stop has ended this one
-// early, and a handler would turn its restart into EINTR. So the tick is dropped, which a tracer
-// can do only as the thread takes it.
+// Normally the probe's timer signal arrives only after a system call. The stop interrupted this
+// call, so the handler would run now and turn the restart into EINTR. The signal is therefore
+// suppressed, which a tracer can only do at its delivery.
 void release_from_call(const Process& thread) {
   const pid_t tid = thread.pid();
   siginfo_t info{};
-  // A stop for job control names its own signal, and that thread must not run on.
+  // A job-control stop reports another signal, and such a thread must not be resumed.
   if (ptrace(PTRACE_GETSIGINFO, tid, nullptr, &info) == 0 &&
       info.si_code == (PTRACE_EVENT_STOP << 8 | SIGTRAP) && has_pending_tick(tid)) {
     user_regs_struct state{};
@@ -198,10 +198,10 @@ StopOutcome ThreadStopper::while_stopped(pid_t tid,
 StopOutcome ThreadStopper::stop_on_request(
     pid_t tid, const std::function<void(const StoppedThread&)>& inspect) {
   // A thread has one tracer at a time, so overlapping captures take turns.
-  static std::array<std::mutex, 64> turns;
-  const std::scoped_lock turn{turns[tid % turns.size()]};
+  static std::array<std::mutex, 64> locks;
+  const std::scoped_lock turn{locks[tid % locks.size()]};
   const SuspensionDelay delay;
-  // A thread that never stops cannot be detached from, except by its tracer's end.
+  // The tracer is a thread of its own: only its exit detaches from a thread that never stops.
   Duration pause{};
   const StopOutcome outcome =
       std::async(std::launch::async, [&] { return trace(tid, inspect, pause); }).get();
@@ -223,7 +223,7 @@ std::optional<Obstacle> check_ptrace_call() {
                   "allow it in the seccomp profile; for a container, --cap-add SYS_PTRACE"};
 }
 
-// Opening its memory takes the same right as attaching.
+// Opening the process's memory needs the same permission as attaching.
 std::optional<Obstacle> check_ptrace(const Process& process) {
   if (const pid_t tracer = process.status().value_or(TaskStatus{}).tracer;
       tracer != 0 && is_debugger(tracer)) {

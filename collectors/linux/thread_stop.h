@@ -1,5 +1,5 @@
-// Stops one running thread with ptrace, for a moment. Only on request: docs/safety.md says what a
-// stop cannot hide.
+// Briefly stops one running thread with ptrace. This is only done on request, because the target
+// can notice it: see docs/safety.md.
 #pragma once
 
 #include <sys/types.h>
@@ -18,11 +18,11 @@ namespace profpack {
 
 struct StoppedThread {
   unwind::Registers registers;
-  long interrupted_syscall;  // that it will resume; -1 if it is about to run its own code
+  long interrupted_syscall;  // the call that it will restart; -1 if it was in user code
 };
 
-// The kernel's own results for a call that it will restart, which user space never sees. After a
-// signal's handler the call fails instead; with this one, only if the handler lacks SA_RESTART.
+// The kernel's internal ERESTART* results. If a signal handler runs, the call fails instead of
+// restarting; with this one, ERESTARTSYS, only if the handler lacks SA_RESTART.
 inline constexpr long kRestartByAction = -512;
 inline bool will_restart(long result) { return result >= -516 && result <= kRestartByAction; }
 
@@ -48,10 +48,10 @@ class ThreadStopper {
   // Calls `inspect` while the thread stands still. If profpack dies meanwhile, the thread runs on.
   StopOutcome while_stopped(pid_t tid, const std::function<void(const StoppedThread&)>& inspect);
 
-  // The same even if stops are not allowed, for one that the user has asked for by another name.
+  // The same without --stop, for a stop that another option implies, such as --inject.
   StopOutcome stop_on_request(pid_t tid, const std::function<void(const StoppedThread&)>& inspect);
 
-  // For a thread that was kept from its work beyond its stop, for this long in all.
+  // Records the whole delay of a thread that was kept from its work for longer than its stop.
   void lengthen_pause(Duration pause);
 
   [[nodiscard]] bool is_allowed() const { return is_allowed_; }
@@ -63,7 +63,7 @@ class ThreadStopper {
   Tally tally_;
 };
 
-// Whether the process could be stopped, and whether ptrace may be called at all. Neither stops it.
+// Why the process cannot be stopped, and why ptrace cannot be called at all. Neither stops it.
 std::optional<Obstacle> check_ptrace(const Process& process);
 std::optional<Obstacle> check_ptrace_call();
 

@@ -13,7 +13,7 @@ using unwind::Step;
 constexpr std::size_t kMaxCachedRows = 50'000;
 constexpr std::uint64_t kMaxAnalysedBytes = 1 << 20;
 
-// A handler returns to this code, which never called it.
+// A signal handler returns to a trampoline, which has no call instruction before it.
 bool is_signal_return(const Frame& frame) {
   const Module& module = *frame.module;
   const auto row =
@@ -37,7 +37,7 @@ bool is_return_address(const AddressSpace& space, std::uint64_t address) {
 void cut_at_false_caller(Stack& stack) {
   const auto is_false_call = [](const Frame& callee, const Frame& caller) {
     const auto& image = caller.module->image;
-    // Go's runtime fakes calls as a matter of course.
+    // Go's runtime routinely pushes return addresses that follow no call.
     return image && !is_caller(caller) && !is_signal_return(callee) && !image->is_go_program() &&
            image->is_intact();
   };
@@ -70,7 +70,7 @@ Stack StackWalker::walk(const AddressSpace& space, unwind::Registers registers,
       registers.set(unwind::kFp, registers.sp() + *size - row->cfa.operand);
     }
     last = unwind::step(*row, image.unwind_tables(), stack, registers);
-    // The probe records on a stack of its own, and the copy is of that one.
+    // The probe had switched to a stack of its own, so the program's frames are not in the copy.
     if (last == Step::kFailed && module->kind == Module::Kind::kProbe &&
         row->needs_frame_pointer()) {
       result.root = StackRoot::kProbe;

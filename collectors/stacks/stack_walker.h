@@ -1,3 +1,4 @@
+// collectors/stacks: unwinds a copy of a thread's stack into frames, from outside the process.
 #pragma once
 
 #include <cstdint>
@@ -12,11 +13,11 @@
 
 namespace profpack {
 
-// Wrong unwind tables make any pointer to code look like a caller, and so does the made-up return
-// address at the bottom of a fiber. This truncates the stack at the first that follows no call.
+// Truncates the stack at the first return address that does not follow a call instruction. Wrong
+// unwind tables yield such addresses, and so does the made-up one at the bottom of a fiber.
 void cut_at_false_caller(Stack& stack);
 
-// Unwinds copies of stacks. Where it cannot be sure of the next frame, it truncates.
+// Truncates a stack rather than guess at the next frame. Not thread-safe.
 class StackWalker {
  public:
   static constexpr std::size_t kMaxDepth = 512;

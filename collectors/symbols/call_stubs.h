@@ -1,4 +1,4 @@
-// The stubs through which a module calls other modules' functions. They have no symbols.
+// PLT stubs, through which a module calls other modules' functions. They have no symbols.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +14,7 @@ struct CallStub {
   const char* callee;  // lives as long as the file
 };
 
-// Each is matched by the slot that it jumps through, never by its order. Only x86-64's are known.
+// A stub is named after the GOT slot that it jumps through, not its position. x86-64 only.
 std::vector<CallStub> call_stubs(const ElfFile& file);
 
 }  // namespace profpack

@@ -17,7 +17,7 @@ namespace {
 
 constexpr int kMaxNesting = 256;
 
-// Left to itself, libdw would end the process.
+// libdw's default handler for running out of memory ends the process.
 [[gnu::noreturn]] void throw_bad_alloc() { throw std::bad_alloc{}; }
 
 bool is_limited(int resource) {
@@ -25,7 +25,7 @@ bool is_limited(int resource) {
   return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
 }
 
-// Its hash tables abort even so, and must never be what meets a ulimit.
+// libdw's hash tables abort without calling the handler, so check for room under a ulimit first.
 void require_headroom() {
   constexpr std::size_t kBytes = 8 << 20;
   static const bool has_limit = is_limited(RLIMIT_DATA) || is_limited(RLIMIT_AS);
@@ -154,7 +154,7 @@ DebugInfo::DebugInfo(const ElfFile& file, DebugFileSearch& search)
   }
 }
 
-// False if it could not reach the last one.
+// False if an error came before the last unit.
 bool DebugInfo::index_units() {
   Dwarf_CU* at = nullptr;
   Dwarf_Die unit;
@@ -167,7 +167,7 @@ bool DebugInfo::index_units() {
   return status > 0 && at != nullptr;
 }
 
-// Left to itself, libdw would open whatever is at the link's path, without checking its build.
+// By default, libdw would open whatever is at the link's path, without checking its build ID.
 bool DebugInfo::attach_supplement(DebugFileSearch& search) {
   const char* link = nullptr;
   const void* build_id = nullptr;

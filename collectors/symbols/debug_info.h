@@ -27,10 +27,10 @@ class DebugInfo {
 
   [[nodiscard]] bool covers_any_code() const { return !units_.empty(); }
 
-  // Why DWARF that the file has cannot be read; or empty.
+  // Why the file's DWARF cannot be read. Empty if it can, or if there is none.
   [[nodiscard]] std::string_view problem() const { return problem_; }
 
-  // Of DWARF that it has unpacked for itself.
+  // The size of its decompressed copy of the DWARF.
   [[nodiscard]] std::size_t unpacked_bytes() const {
     return unpacked_ ? unpacked_->bytes().size() : 0;
   }
@@ -40,8 +40,8 @@ class DebugInfo {
 
   struct Functions {
     RangeIndex<Dwarf_Die> index;
-    // A linker leaves the lines of what it discards at address 0. Up to here they are mixed with
-    // the true ones, and libdw cannot tell them apart.
+    // Linkers move the lines of discarded functions to address 0. Up to this address they overlap
+    // real lines, and libdw cannot tell the two apart.
     std::uint64_t discarded_end = 0;
   };
 

@@ -17,26 +17,28 @@ namespace {
 
 constexpr std::size_t kMaxMiniDebugBytes = std::size_t{256} << 20;
 
-// All copies together. Each may take half of what is left, so that small ones still find room.
-constexpr std::uint64_t kRoomForCopies = std::uint64_t{4} << 30;
-std::mutex room_mutex;
-std::uint64_t room_taken = 0;
+// The limit for all copied files. Each may take half of what is left, so that small ones still fit.
+constexpr std::uint64_t kMaxCopiedBytes = std::uint64_t{4} << 30;
+std::mutex budget_mutex;
+std::uint64_t budget_used = 0;
 
-bool take_room(std::uint64_t bytes) {
-  const std::scoped_lock lock{room_mutex};
-  if (bytes > (kRoomForCopies - room_taken) / 2) return false;
-  room_taken += bytes;
+bool take_from_budget(std::uint64_t bytes) {
+  const std::scoped_lock lock{budget_mutex};
+  if (bytes > (kMaxCopiedBytes - budget_used) / 2) return false;
+  budget_used += bytes;
   return true;
 }
 
-// Holes and compression let a small file stand for a vast one. Real ones grow less than this.
-std::uint64_t most_believable(std::uint64_t stored_bytes) { return (1 << 20) + 32 * stored_bytes; }
+// A sparse or compressed file can expand enormously. Real ELF files expand less than this.
+std::uint64_t largest_plausible(std::uint64_t stored_bytes) {
+  return (1 << 20) + 32 * stored_bytes;
+}
 
-// Counts bytes again where sections overlap, as reading them would.
+// Overlapping sections count once each, since each would be read.
 bool claims_too_much(Elf* elf, std::uint64_t stored_bytes) {
   std::size_t names = 0;
   elf_getshdrstrndx(elf, &names);
-  std::uint64_t left = most_believable(stored_bytes);
+  std::uint64_t left = largest_plausible(stored_bytes);
   for (Elf_Scn* at = elf_nextscn(elf, nullptr); at != nullptr; at = elf_nextscn(elf, at)) {
     GElf_Shdr header;
     GElf_Chdr packed;
@@ -60,8 +62,8 @@ std::unique_ptr<ElfFile> checked(std::unique_ptr<ElfFile> file, std::uint64_t st
   return is_good ? std::move(file) : nullptr;
 }
 
-// A page that has been cut off a mapped file reads as zeros from then on, which name nothing.
-void replace_lost_page(int signal, siginfo_t* fault, void* /*context*/) {
+// Reading a mapped file that was truncated raises SIGBUS. Map zeros there, which yield no names.
+void zero_truncated_page(int signal, siginfo_t* fault, void* /*context*/) {
   const std::uintptr_t page_bytes = getpagesize();
   const auto page = reinterpret_cast<std::uintptr_t>(fault->si_addr) / page_bytes * page_bytes;
   if (fault->si_code != BUS_ADRERR ||
@@ -74,12 +76,12 @@ void replace_lost_page(int signal, siginfo_t* fault, void* /*context*/) {
 
 void survive_shortened_files() {
   struct sigaction action{};
-  action.sa_sigaction = replace_lost_page;
+  action.sa_sigaction = zero_truncated_page;
   action.sa_flags = SA_SIGINFO;
   sigaction(SIGBUS, &action, nullptr);
 }
 
-// Its holes are not read, and so take no memory. Null on failure.
+// Skips the file's holes, so that they take no memory. Null on failure.
 std::shared_ptr<char> copy_of(int fd, off_t size) {
   std::shared_ptr<char> bytes{static_cast<char*>(std::calloc(size, 1)), std::free};
   for (off_t at = 0; bytes && (at = lseek(fd, at, SEEK_DATA)) >= 0 && at < size;) {
@@ -118,8 +120,7 @@ std::unique_ptr<ElfFile> ElfFile::map(int fd) {
   const std::uint64_t stored =
       status.st_blocks > 0 ? std::min<std::uint64_t>(size, status.st_blocks * 512) : size;
 
-  // Whoever can rewrite a mapped file can change what has been checked, so another user's is
-  // copied.
+  // Another user's file is copied, not mapped, or its owner could change it after the checks.
   const bool is_trusted =
       (status.st_uid == 0 || status.st_uid == geteuid()) && (status.st_mode & S_IWOTH) == 0;
   if (is_trusted) {
@@ -127,10 +128,10 @@ std::unique_ptr<ElfFile> ElfFile::map(int fd) {
     auto file = std::make_unique<ElfFile>(elf_begin(fd, ELF_C_READ_MMAP, nullptr), nullptr);
     return elf_cntl(file->get(), ELF_C_FDREAD) == 0 ? checked(std::move(file), stored) : nullptr;
   }
-  if (size > most_believable(stored) || !take_room(size)) return nullptr;
+  if (size > largest_plausible(stored) || !take_from_budget(size)) return nullptr;
   const std::shared_ptr<char> bytes = copy_of(fd, status.st_size);
   auto file = std::make_unique<ElfFile>(elf_memory(bytes.get(), size), bytes);
-  file->room_ = size;
+  file->copied_bytes_ = size;
   return checked(std::move(file), stored);
 }
 
@@ -140,8 +141,8 @@ std::unique_ptr<ElfFile> ElfFile::in_memory(std::shared_ptr<std::string> bytes) 
 }
 
 ElfFile::~ElfFile() {
-  const std::scoped_lock lock{room_mutex};
-  room_taken -= room_;
+  const std::scoped_lock lock{budget_mutex};
+  budget_used -= copied_bytes_;
 }
 
 std::string_view ElfFile::bytes() const {

@@ -11,7 +11,7 @@ namespace profpack {
 // An ELF file in memory. It needs no descriptor once it is made.
 class ElfFile {
  public:
-  // Null unless it is an ELF file, and would take no more memory than its size on disk explains.
+  // Null unless it is an ELF file whose sections are plausible for its size on disk.
   static std::unique_ptr<ElfFile> map(int fd);
   static std::unique_ptr<ElfFile> in_memory(std::shared_ptr<std::string> bytes);
 
@@ -34,7 +34,7 @@ class ElfFile {
  private:
   std::shared_ptr<void> storage_;
   std::unique_ptr<Elf, decltype(&elf_end)> elf_;
-  std::uint64_t room_ = 0;  // if it is a copy
+  std::uint64_t copied_bytes_ = 0;  // counted against the limit on copies
 };
 
 std::string hex_of(const void* bytes, ssize_t size);

@@ -8,12 +8,12 @@
 
 namespace profpack {
 
-// What an ELF file could tell about a module, read from its headers alone.
+// What an ELF file has to offer for symbolizing, from its headers alone.
 struct ElfSummary {
   struct Segment {
     std::uint64_t address = 0;  // at link time
     std::uint64_t size = 0;
-    std::uint64_t file_offset = 0;  // true only in a file that has the code
+    std::uint64_t file_offset = 0;  // meaningless in a debug file
   };
 
   std::string build_id;   // in hex; may be empty
@@ -27,8 +27,8 @@ struct ElfSummary {
 // Empty unless it is an ELF file.
 std::optional<ElfSummary> summarize_elf(int fd);
 
-// Where a folder such as /usr/lib/debug keeps a build's debug file, and the reverse. Each is empty
-// if it is given something else, so that a forged ID leads nowhere.
+// From a build ID to its debug file's path under a folder such as /usr/lib/debug, and back. Both
+// give an empty string for an invalid ID, so that a forged one cannot name another path.
 inline constexpr const char* kSystemDebugFolder = "/usr/lib/debug";
 std::string debug_path_of(std::string_view folder, std::string_view build_id);
 std::string build_id_in(std::string_view debug_path);

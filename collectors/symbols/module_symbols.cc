@@ -53,7 +53,7 @@ std::vector<SourceFrame> ModuleSymbols::lookup(std::uint64_t address) {
   if (sources_->debug_info) {
     sources_->with_dwarf([&] { frames = sources_->debug_info->lookup(address); });
   }
-  // The symbol names the real function best: it is qualified, and reads the same without DWARF.
+  // The outermost frame takes the symbol's name, which is qualified and the same without DWARF.
   if (const auto [symbol, start, is_stub] = sources_->symbols->find(address); !symbol.empty()) {
     if (frames.empty()) frames.emplace_back();
     const char* suffix = is_stub ? "@plt" : "";

@@ -39,7 +39,7 @@ class ModuleSymbols {
 
   [[nodiscard]] bool has_lines() const;
 
-  // Why lines that its DWARF should give are missing, and the cure; or empty.
+  // Why its DWARF gave no lines, with the remedy. Empty if nothing went wrong.
   [[nodiscard]] std::string_view why_lines_are_lost() const;
 
   // About how many bytes it holds on to.

@@ -15,8 +15,7 @@ std::uint64_t take_hex(std::string_view& line) {
 
 }  // namespace
 
-// A later line replaces the code that was at its addresses. A last line with no end is still being
-// written.
+// A later line replaces earlier ones that it overlaps. An unterminated one is still being written.
 PerfMap::PerfMap(std::string_view text) {
   for (std::size_t length = 0; (length = text.find('\n')) != std::string_view::npos;
        text.remove_prefix(length + 1)) {

@@ -12,7 +12,7 @@ template <typename T>
 class RangeIndex {
  public:
   void add(std::uint64_t start, std::uint64_t end, T value) {
-    // Linkers leave what they discard at address 0, or at the very top.
+    // Linkers move discarded code to address 0, or to the top of the address space.
     if (start != 0 && start < end) entries_.push_back({start, end, end, std::move(value)});
   }
 

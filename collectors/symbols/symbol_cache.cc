@@ -29,7 +29,7 @@ std::shared_ptr<SymbolCache::Entry> SymbolCache::load(const Module& module) {
   return entry;
 }
 
-// Kernel modules and BPF programs come and go, so use does not prolong this one's life.
+// Kernel modules and BPF programs come and go, so the list expires even while it is in use.
 std::shared_ptr<const KernelSymbols> SymbolCache::kernel() {
   const std::scoped_lock lock{kernel_mutex_};
   if (!kernel_ || Clock::now() - kernel_read_at_ > kMaxIdleTime) {

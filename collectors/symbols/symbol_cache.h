@@ -19,7 +19,7 @@ class SymbolCache {
   static constexpr std::size_t kMaxBytes = std::size_t{256} << 20;
   static constexpr std::size_t kMaxEntries = 512;
   static constexpr Duration kMaxIdleTime = 60s;
-  static constexpr Duration kMaxAge = 10min;  // so that a new debug package comes to be noticed
+  static constexpr Duration kMaxAge = 10min;  // so that new debug packages are noticed
 
   struct Entry {
     std::shared_ptr<const Image> image;

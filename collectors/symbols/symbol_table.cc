@@ -44,8 +44,7 @@ void SymbolTable::add_section(Elf* elf, Elf_Scn* section, const GElf_Shdr& heade
   }
 }
 
-// Of several names for one function, the one that its callers wrote: `read`, not
-// `__GI___libc_read`.
+// Among aliases it prefers the public name: `read`, not `__GI___libc_read`.
 SymbolTable::Match SymbolTable::find(std::uint64_t address) const {
   const auto rank = [](const Symbol& symbol) {
     const std::string_view name = without_version(symbol.name);

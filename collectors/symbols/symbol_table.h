@@ -19,7 +19,7 @@ class SymbolTable {
   struct Match {
     std::string_view name;
     std::uint64_t start = 0;
-    bool is_stub = false;  // that leads to the function of this name
+    bool is_stub = false;  // a PLT stub that calls the named function
   };
   [[nodiscard]] Match find(std::uint64_t address) const;
 

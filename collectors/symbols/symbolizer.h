@@ -1,3 +1,4 @@
+// collectors/symbols: turns addresses into function names, files and lines.
 #pragma once
 
 #include <map>
@@ -23,7 +24,7 @@ class Symbolizer {
   // Innermost inlined function first; empty for a frame with no name.
   const std::vector<SourceFrame>& name(const Frame& frame);
 
-  // What a reader should know about the names.
+  // Remarks for the user, such as why a module's frames have no names.
   [[nodiscard]] const std::set<std::string>& notes() const { return notes_; }
 
  private:

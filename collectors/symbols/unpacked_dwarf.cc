@@ -19,14 +19,14 @@ constexpr std::array<std::string_view, 11> kWanted{
     ".debug_line_str",    ".debug_str",      ".debug_addr",      ".debug_ranges",
     ".debug_str_offsets", ".debug_rnglists", ".gnu_debugaltlink"};
 
-// As an ELF file numbers them.
-enum class Packing : std::uint8_t { kNone, kZlib, kZstd };
+// The values are ELF's ch_type.
+enum class Compression : std::uint8_t { kNone, kZlib, kZstd };
 
 struct Section {
   std::string_view name;
   std::string_view stored;
   std::uint64_t size = 0;
-  Packing packing = Packing::kNone;
+  Compression compression = Compression::kNone;
 };
 
 std::optional<Section> describe(const ElfFile& file, std::string_view name) {
@@ -36,20 +36,20 @@ std::optional<Section> describe(const ElfFile& file, std::string_view name) {
   if (data == nullptr || gelf_getshdr(section, &header) == nullptr) return std::nullopt;
   const std::string_view stored{static_cast<const char*>(data->d_buf), data->d_size};
   if ((header.sh_flags & SHF_COMPRESSED) == 0) return Section{name, stored, stored.size()};
-  GElf_Chdr packing;
-  if (stored.size() < sizeof packing || gelf_getchdr(section, &packing) == nullptr ||
-      packing.ch_type < static_cast<Elf64_Word>(Packing::kZlib) ||
-      packing.ch_type > static_cast<Elf64_Word>(Packing::kZstd)) {
+  GElf_Chdr compression;
+  if (stored.size() < sizeof compression || gelf_getchdr(section, &compression) == nullptr ||
+      compression.ch_type < static_cast<Elf64_Word>(Compression::kZlib) ||
+      compression.ch_type > static_cast<Elf64_Word>(Compression::kZstd)) {
     return std::nullopt;
   }
-  return Section{name, stored.substr(sizeof packing), packing.ch_size,
-                 static_cast<Packing>(packing.ch_type)};
+  return Section{name, stored.substr(sizeof compression), compression.ch_size,
+                 static_cast<Compression>(compression.ch_type)};
 }
 
 bool unpack(const Section& section, char* place) {
-  if (section.packing == Packing::kNone)
+  if (section.compression == Compression::kNone)
     return section.stored.copy(place, section.size) == section.size;
-  if (section.packing == Packing::kZstd) {
+  if (section.compression == Compression::kZstd) {
     return ZSTD_decompress(place, section.size, section.stored.data(), section.stored.size()) ==
            section.size;
   }
@@ -98,14 +98,16 @@ std::unique_ptr<ElfFile> unpacked_dwarf(const ElfFile& file) {
   if (header == nullptr || header->e_ident[EI_DATA] != ELFDATA2LSB) return nullptr;
   std::vector<Section> sections;
   for (const std::string_view name : kWanted) {
-    // GNU's older form of packing is libdw's to read.
+    // The older .zdebug sections are left to libdw.
     if (file.has_section(".z" + std::string{name.substr(1)})) return nullptr;
     if (!file.has_section(name)) continue;
     const auto section = describe(file, name);
     if (!section) return nullptr;
     sections.push_back(*section);
   }
-  const auto is_plain = [](const Section& section) { return section.packing == Packing::kNone; };
+  const auto is_plain = [](const Section& section) {
+    return section.compression == Compression::kNone;
+  };
   if (std::ranges::all_of(sections, is_plain)) return nullptr;
   auto image = assemble(*header, sections);
   return image ? ElfFile::in_memory(std::move(image)) : nullptr;

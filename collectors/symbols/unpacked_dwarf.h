@@ -6,9 +6,9 @@
 
 namespace profpack {
 
-// A file of only the sections that functions and lines are read from, unpacked. libdw would unpack
-// every section, more slowly, and in many versions none that is packed with zstd. Null if nothing
-// is packed, or something is damaged.
+// An ELF file with just the sections for functions and lines, decompressed. libdw would decompress
+// every section, more slowly, and many versions lack zstd. Null if nothing is compressed, or on
+// damage.
 std::unique_ptr<ElfFile> unpacked_dwarf(const ElfFile& file);
 
 }  // namespace profpack

@@ -9,7 +9,7 @@ namespace {
 constexpr Duration kProbeStartUp = 1s;
 constexpr std::int64_t kPeakStepBytes = 8 << 20;
 
-// False if it is the region that the state has already.
+// Returns false if the state already had this region.
 bool adopt(auto& state, std::shared_ptr<const ProbeRegion> region) {
   const bool is_new = !state.region || state.region->identity() != region->identity();
   if (is_new && state.region) state.has_restarted_probe = true;
@@ -138,15 +138,15 @@ void Member::look_for_region(const Process& process) {
   const auto known = state().region;
   try {
     auto found = ProbeRegion::find(process);
-    // One that is not held open may have moved, or may have room by now.
+    // Replace one that is not held open: its descriptor may have moved, or one may be spare now.
     if (known && known->identity() == found->identity() && known->descriptor() >= 0) return;
     update([&](State& state) {
-      // One that was handed over meanwhile may be newer than the one found.
+      // A region that the probe sent meanwhile may be newer than the one found.
       if (state.region == known) adopt(state, std::move(found));
     });
   } catch (const Unavailable& missing) {
-    // Only a process whose memory can be seen proves that the region at hand is an old image's.
-    // Nor does one that is ending tell better why there is none.
+    // An exiting process has no mappings, so the failed search proves nothing. Keep the known
+    // region, or the earlier reason for having none.
     if ((known || state().why_no_region != no_probe()) && process.mappings().empty()) return;
     update([&](State& state) {
       if (state.region != known) return;
@@ -157,34 +157,34 @@ void Member::look_for_region(const Process& process) {
 }
 
 std::shared_ptr<const ProbeSnapshot> Member::read_probe() {
-  if (auto last_words = state().last_words) return last_words;
+  if (auto final_snapshot = state().final_snapshot) return final_snapshot;
   AddressSpace space = address_space();
   return std::make_shared<const ProbeSnapshot>(take_snapshot(current_region(), std::move(space)));
 }
 
 void Member::retire() {
   if (is_expelled()) return;
-  std::shared_ptr<const ProbeSnapshot> last_words;
+  std::shared_ptr<const ProbeSnapshot> final_snapshot;
   Obstacle why_none;
   try {
-    last_words = read_probe();
+    final_snapshot = read_probe();
   } catch (const Unavailable& missing) {
     why_none = missing.obstacle();
   }
-  const auto last_modules = last_words ? modules_in(*last_words) : nullptr;
+  const auto final_modules = final_snapshot ? modules_in(*final_snapshot) : nullptr;
   update([&](State& state) {
     state = {.label = state.label,
              .has_ended = true,
              .why_no_region = why_none,
-             .last_words = last_words,
-             .last_modules = last_modules,
+             .final_snapshot = final_snapshot,
+             .final_modules = final_modules,
              .peak = state.peak};
   });
 }
 
 std::set<const Module*> Member::modules() const {
   const State now = state();
-  if (now.last_modules) return *now.last_modules;
+  if (now.final_modules) return *now.final_modules;
   return now.last_space ? now.last_space->modules() : std::set<const Module*>{};
 }
 

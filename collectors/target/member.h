@@ -12,8 +12,8 @@
 
 namespace profpack {
 
-// One process of a target. While it lives, a member takes hold of its files and its probe's
-// region, so that both can still be read after its death. Thread-safe.
+// One process of a target. While the process lives, this opens its files and its probe's region, so
+// that both can still be read after it ends. Thread-safe.
 class Member {
  public:
   Member(ModuleCatalog& catalog, const ProcessFilter& admits, ProcessLabel label,
@@ -23,12 +23,12 @@ class Member {
   [[nodiscard]] ProcessLabel label() const { return state().label; }
   [[nodiscard]] bool has_ended() const { return state().has_ended; }
 
-  // Asks the tree's filter again. Call it after reading the process: an exec may have come between.
-  // One that fails is expelled, which counts as ended and yields nothing more.
+  // Applies the tree's filter again. Call it after reading the process, which may have called exec
+  // meanwhile. A member that fails is expelled: it counts as ended, and its data is dropped.
   bool is_still_admitted();
   [[nodiscard]] bool is_expelled() const { return state().is_expelled; }
 
-  // Null for one that ended before it was seen, or has been retired.
+  // Null if the process ended before it was seen, or has been retired.
   [[nodiscard]] std::shared_ptr<const Process> process() const { return state().origin.process(); }
 
   // Notices a new name, an exec, or the end. Cheap while none of them happens.
@@ -40,15 +40,15 @@ class Member {
   // The region as last found. Throws Unavailable, with the reason why there is none.
   [[nodiscard]] std::shared_ptr<const ProbeRegion> region() const;
   [[nodiscard]] bool has_region() const { return state().region != nullptr; }
-  // The same after looking again.
+  // The same, after searching the process again.
   std::shared_ptr<const ProbeRegion> current_region();
   void accept_region(std::shared_ptr<const ProbeRegion> region);
 
   // Whether an exec has replaced one region by another.
   [[nodiscard]] bool has_restarted_probe() const { return state().has_restarted_probe; }
 
-  // The most anonymous memory that this image was seen to have, to a few MiB, and its threads then.
-  // Nothing for a fork, whose memory may all be inherited.
+  // The highest memory use seen since the last exec, to within a few MiB, and the threads at that
+  // time. `anonymous_bytes` is 0 for a fork, whose memory may all be inherited.
   struct Peak {
     std::int64_t resident_bytes = 0;
     std::int64_t anonymous_bytes = 0;
@@ -59,10 +59,10 @@ class Member {
   // Throws Unavailable.
   std::shared_ptr<const ProbeSnapshot> read_probe();
 
-  // After death: keeps the probe's figures, and lets go of all descriptors.
+  // After the process has ended: takes a final snapshot of its probe, and closes all descriptors.
   void retire();
 
-  // Those that it still points to.
+  // The modules that it still refers to, which the catalog must keep.
   [[nodiscard]] std::set<const Module*> modules() const;
 
  private:
@@ -77,8 +77,8 @@ class Member {
     std::shared_ptr<const ProbeRegion> region;
     bool has_restarted_probe = false;
     Obstacle why_no_region = no_probe();
-    std::shared_ptr<const ProbeSnapshot> last_words;
-    std::shared_ptr<const std::set<const Module*>> last_modules;  // of those
+    std::shared_ptr<const ProbeSnapshot> final_snapshot;
+    std::shared_ptr<const std::set<const Module*>> final_modules;  // those in its stacks
     Peak peak;
   };
 

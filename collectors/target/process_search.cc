@@ -12,7 +12,7 @@
 namespace profpack {
 namespace {
 
-constexpr Duration kStartUpPatience = 300ms;
+constexpr Duration kStartUpTimeout = 300ms;
 constexpr std::size_t kCandidatesShown = 20;
 constexpr uid_t kFirstOrdinaryUser = 1000;
 
@@ -32,7 +32,7 @@ void for_each_process(Visitor visit) {
   }
 }
 
-bool goes_by(const Process& process, const TaskStat& stat, std::string_view name) {
+bool has_name(const Process& process, const TaskStat& stat, std::string_view name) {
   if (stat.name == name) return true;
   const auto names = [&](std::string_view path) {
     return path == name || file_name_of(path) == name;
@@ -47,19 +47,19 @@ std::optional<uid_t> user_of(const Process& process) {
   return rights ? std::optional{rights->user} : std::nullopt;
 }
 
-bool is_stranger(uid_t user, const TargetSpec& spec) {
+bool is_untrusted(uid_t user, const TargetSpec& spec) {
   return spec.is_service && user >= kFirstOrdinaryUser && user != geteuid() && user != spec.user;
 }
 
-// Why a process that has the name is not taken for the service. The real user counts too, since
-// anyone can start a setuid program under any name; some of those, as sudo, then hide who did.
-std::optional<Obstacle> doubt_about(const Process& process, const TargetSpec& spec) {
+// Why a process with the right name is not taken for the service. The real user counts too, since
+// anyone can start a setuid program under any name. Some, such as sudo, even hide the real user.
+std::optional<Obstacle> why_not_trusted(const Process& process, const TargetSpec& spec) {
   if (!spec.is_service) return std::nullopt;
   const std::string name = spec.pid_or_name.value_or("");
   const std::string status = process.read_thread(process.pid(), "status").value_or("");
   const auto real = static_cast<uid_t>(number_after(status, "Uid:").value_or(0));
   for (const uid_t user : {parse_status(status).credentials.user, real}) {
-    if (!is_stranger(user, spec)) continue;
+    if (!is_untrusted(user, spec)) continue;
     return Obstacle{
         fmt::format("only a process of uid {} is named '{}', and any user can take a name", user,
                     name),
@@ -81,20 +81,20 @@ std::vector<pid_t> matching_roots(const TargetSpec& spec, const ProcessFilter& v
   std::map<pid_t, pid_t> parents;
   std::set<pid_t> matches;
   std::vector<pid_t> unusable;
-  std::optional<Obstacle> doubt;
+  std::optional<Obstacle> distrust;
   for_each_process([&](const Process& process, const TaskStat& stat) {
     parents[process.pid()] = stat.parent;
-    if ((visible && !visible(process)) || !goes_by(process, stat, name)) return;
-    if (auto own = doubt_about(process, spec)) {
-      if (!stat.process_has_ended()) doubt = std::move(own);
+    if ((visible && !visible(process)) || !has_name(process, stat, name)) return;
+    if (auto own = why_not_trusted(process, spec)) {
+      if (!stat.process_has_ended()) distrust = std::move(own);
     } else if (stat.process_has_ended() || stat.is_kernel_thread) {
       unusable.push_back(process.pid());
     } else {
       matches.insert(process.pid());
     }
   });
-  if (matches.empty() && doubt) throw PassedOver{*doubt};
-  // Such a match is reported for what it is, but never makes a live one ambiguous.
+  if (matches.empty() && distrust) throw PassedOver{*distrust};
+  // A zombie or a kernel thread is returned only as the sole match, so that the error can name it.
   if (matches.empty() && !unusable.empty()) return {unusable.front()};
 
   std::vector<pid_t> roots;
@@ -173,7 +173,7 @@ std::string cgroup_of_unit(const TargetSpec& spec, const ProcessFilter& visible)
   const std::string name = has_type ? unit : unit + ".service";
   const std::set components{"/" + name + "/", "/" + without_alias(name) + "/"};
   std::set<std::pair<bool, std::string>> found;
-  std::optional<uid_t> stranger;
+  std::optional<uid_t> untrusted;
   for_each_process([&](const Process& process, const TaskStat& /*stat*/) {
     if (visible && !visible(process)) return;
     for (const std::string& path : cgroups_of(process)) {
@@ -181,18 +181,18 @@ std::string cgroup_of_unit(const TargetSpec& spec, const ProcessFilter& visible)
         const std::size_t at = path.find(component);
         if (at == std::string::npos) continue;
         const auto manager = manager_of(std::string_view{path}.substr(0, at));
-        if (manager && is_stranger(*manager, spec)) {
-          stranger = manager;
+        if (manager && is_untrusted(*manager, spec)) {
+          untrusted = manager;
         } else {
           found.emplace(manager.has_value(), path.substr(0, at + component.size() - 1));
         }
       }
     }
   });
-  if (found.empty() && stranger) {
+  if (found.empty() && untrusted) {
     throw PassedOver{
-        fmt::format("only uid {} runs a unit '{}', and any user can take a name", *stranger, unit),
-        fmt::format("if that is the service, give --user {}", *stranger)};
+        fmt::format("only uid {} runs a unit '{}', and any user can take a name", *untrusted, unit),
+        fmt::format("if that is the service, give --user {}", *untrusted)};
   }
   if (found.empty()) {
     throw NoMatch{fmt::format("the unit '{}' has no running process", unit),
@@ -285,13 +285,13 @@ std::shared_ptr<const Process> open_by_pidfile(const std::string& path,
   return process;
 }
 
-// A pidfile outlives a crash, and a stranger's process may come to have its pid.
-void refuse_heir_of_pid(const Process& process, const TargetSpec& spec) {
+// A pidfile outlives a crash, and another user's process may then reuse the pid.
+void refuse_reused_pid(const Process& process, const TargetSpec& spec) {
   constexpr std::time_t kSlackSeconds = 2;  // file times are coarse
   const std::string path = spec.pidfile.value_or("");
   const uid_t user = process.credentials().value_or(Credentials{}).user;
   struct stat file{};
-  if (!is_stranger(user, spec) || stat(path.c_str(), &file) != 0) return;
+  if (!is_untrusted(user, spec) || stat(path.c_str(), &file) != 0) return;
   const auto started = process_start_time(process.stat().value_or(TaskStat{}).start_ticks);
   if (std::chrono::system_clock::to_time_t(started) <= file.st_mtime + kSlackSeconds) return;
   throw PassedOver{
@@ -299,14 +299,14 @@ void refuse_heir_of_pid(const Process& process, const TargetSpec& spec) {
       fmt::format("if that is the service, give --user {}", user)};
 }
 
-// The service may have moved to another user, which only its operator can know.
-void refuse_other_users_namesake(const TargetSpec& spec, const ProcessFilter& visible) {
+// The service may now run as another user. Only its operator can confirm that, so it is an error.
+void report_other_users_match(const TargetSpec& spec, const ProcessFilter& visible) {
   if (!spec.is_service || !spec.pid_or_name || spec.is_pid()) return;
   const std::string name = *spec.pid_or_name;
   std::optional<uid_t> other;
   for_each_process([&](const Process& process, const TaskStat& stat) {
     if (stat.process_has_ended() || (visible && !visible(process))) return;
-    if (!goes_by(process, stat, name)) return;
+    if (!has_name(process, stat, name)) return;
     if (const auto user = user_of(process); user && user != spec.user) other = user;
   });
   if (!other) return;
@@ -319,7 +319,7 @@ void refuse_other_users_namesake(const TargetSpec& spec, const ProcessFilter& vi
 Selection find_among(const TargetSpec& spec, const ProcessFilter& visible) {
   if (spec.pidfile) {
     auto process = open_by_pidfile(*spec.pidfile, visible);
-    refuse_heir_of_pid(*process, spec);
+    refuse_reused_pid(*process, spec);
     return {std::move(process)};
   }
   if (spec.unit || spec.cgroup) {
@@ -342,8 +342,8 @@ Selection find_target(const TargetSpec& spec, const ProcessFilter& visible) {
       return user_of(process) == spec.user && (!visible || visible(process));
     });
   } catch (const Unavailable& error) {
-    if (spec.pidfile) read_pidfile(*spec.pidfile);  // which may be the real trouble
-    if (dynamic_cast<const NoMatch*>(&error) != nullptr) refuse_other_users_namesake(spec, visible);
+    if (spec.pidfile) read_pidfile(*spec.pidfile);  // throws if the pidfile is the real problem
+    if (dynamic_cast<const NoMatch*>(&error) != nullptr) report_other_users_match(spec, visible);
     throw NoMatch{
         fmt::format("among the processes of uid {}, {}", *spec.user, error.obstacle().reason),
         "start it as that user, or name its own with --user"};
@@ -351,13 +351,13 @@ Selection find_target(const TargetSpec& spec, const ProcessFilter& visible) {
 }
 
 Selection await_target(const TargetSpec& spec) {
-  for (const auto deadline = Clock::now() + kStartUpPatience; Clock::now() < deadline;) {
+  for (const auto deadline = Clock::now() + kStartUpTimeout; Clock::now() < deadline;) {
     try {
       return find_target(spec);
     } catch (const NoMatch&) {     // NOLINT(bugprone-empty-catch): it may yet start
     } catch (const PassedOver&) {  // NOLINT(bugprone-empty-catch): so may the real one
     }
-    std::this_thread::sleep_for(kStartUpPatience / 6);
+    std::this_thread::sleep_for(kStartUpTimeout / 6);
   }
   return find_target(spec);
 }

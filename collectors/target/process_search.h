@@ -18,8 +18,8 @@ struct TargetSpec {
 
   std::optional<uid_t> user;  // only this user's processes count
 
-  // Nobody checks what is found, and anyone can give a process or a unit of their own any name. So
-  // without `user`, a name counts only for root, the system's accounts and this process's user.
+  // Set when no person checks the result. Anyone can give their process or unit any name, so
+  // without `user`, only those of root, system accounts and profpack's own user match.
   bool is_service = false;
 
   [[nodiscard]] bool is_given() const { return pid_or_name || pidfile || unit || cgroup; }
@@ -50,7 +50,7 @@ class PassedOver : public Unavailable {
 // Throws Unavailable, with the cause, unless that is a live process which this user may inspect.
 Selection find_target(const TargetSpec& spec, const ProcessFilter& visible = {});
 
-// The same for a person or a script, who may have started the target only a moment ago.
+// The same, but it waits briefly for a target that may have only just been started.
 Selection await_target(const TargetSpec& spec);
 
 // Throws Unavailable.

@@ -10,17 +10,17 @@
 namespace profpack {
 namespace {
 
-constexpr std::size_t kMaxUnreaped = 64;  // each is read at every look
+constexpr std::size_t kMaxUnreaped = 64;  // each is read at every refresh
 
-// `run` takes in regions on the thread that owes the command's exit status, which must not throw.
+// Must not throw: `run` receives regions on the thread that reports the command's exit status.
 std::shared_ptr<const Process> open_if_possible(pid_t pid) try {
   return Process::open(pid);
 } catch (const std::system_error&) {
   return nullptr;
 }
 
-// Under a seccomp filter, the probe tries its system calls in a child that is none of the
-// program's.
+// Under a seccomp filter, the probe tests its system calls in a short-lived child. That is no
+// member.
 bool may_be_probes_trial(const TaskStat& stat) {
   return stat.ends_silently &&
          std::chrono::system_clock::now() - process_start_time(stat.start_ticks) < 1s;
@@ -71,11 +71,11 @@ void ProcessTree::forget_ended(std::size_t kept) {
     const std::scoped_lock lock{mutex_};
     std::size_t retired = members_.size() - unretired_.size();
     std::erase_if(members_, [&](const std::shared_ptr<Member>& member) {
-      const bool goes = retired > kept && std::ranges::count(unretired_, member) == 0;
-      if (goes) --retired;
-      return goes;
+      const bool is_dropped = retired > kept && std::ranges::count(unretired_, member) == 0;
+      if (is_dropped) --retired;
+      return is_dropped;
     });
-    std::erase_if(turned_away_, [&](pid_t pid) { return !strangers_.contains(pid); });
+    std::erase_if(rejected_, [&](pid_t pid) { return !unrelated_.contains(pid); });
   }
   catalog_.prune([&] {
     std::set<const Module*> in_use;
@@ -92,34 +92,34 @@ bool ProcessTree::admits_newcomer(pid_t pid, const Process* process, const Proce
   if (options_.admits(process != nullptr ? *process : *Process::gone(pid))) return true;
   const bool has_ended = process == nullptr || process->has_ended();
   if (has_ended && forked_from != nullptr && options_.admits(*forked_from)) return true;
-  const bool is_leaving = has_ended || process->mappings().empty();
+  const bool is_exiting = has_ended || process->mappings().empty();
   const std::scoped_lock lock{mutex_};
-  // A member was admitted while it lived, and its end does not undo what it gave until then.
-  if (!is_leaving || std::ranges::count(members_, pid, &Member::pid) == 0) turned_away_.insert(pid);
+  // An exiting process fails the filter, but one that was already a member keeps its data.
+  if (!is_exiting || std::ranges::count(members_, pid, &Member::pid) == 0) rejected_.insert(pid);
   return false;
 }
 
-// Reads only the processes that are new since the last look.
+// Reads only the processes that are new since the last call.
 void ProcessTree::find_descendants() {
-  std::set<pid_t> family;
-  for (const auto& live : live_members()) family.insert(live.member->pid());
-  std::set<pid_t> known_strangers;
+  std::set<pid_t> member_pids;
+  for (const auto& live : live_members()) member_pids.insert(live.member->pid());
+  std::set<pid_t> known_unrelated;
   {
     const std::scoped_lock lock{mutex_};
-    known_strangers = strangers_;
+    known_unrelated = unrelated_;
   }
 
-  std::set<pid_t> strangers;
+  std::set<pid_t> unrelated;
   std::multimap<pid_t, pid_t> children;
   for (const pid_t pid : list_numbers_at(AT_FDCWD, "/proc")) {
-    if (family.contains(pid)) continue;
-    strangers.insert(pid);
-    if (known_strangers.contains(pid) || pid == getpid()) continue;
+    if (member_pids.contains(pid)) continue;
+    unrelated.insert(pid);
+    if (known_unrelated.contains(pid) || pid == getpid()) continue;
     const auto process = Process::open(pid);
     const auto stat = process ? process->thread_stat(pid) : std::nullopt;
     if (!stat || stat->name == kSidecarKeeperName) continue;
     if (may_be_probes_trial(*stat)) {
-      strangers.erase(pid);  // so that it gets another look
+      unrelated.erase(pid);  // so that the next refresh checks it again
       continue;
     }
     const bool is_included =
@@ -128,7 +128,7 @@ void ProcessTree::find_descendants() {
   }
 
   std::vector<std::shared_ptr<const Process>> zombies;
-  for (std::vector<pid_t> parents{family.begin(), family.end()}; !parents.empty();) {
+  for (std::vector<pid_t> parents{member_pids.begin(), member_pids.end()}; !parents.empty();) {
     const pid_t parent = parents.back();
     parents.pop_back();
     for (auto [child, end] = children.equal_range(parent); child != end; ++child) {
@@ -143,17 +143,17 @@ void ProcessTree::find_descendants() {
       if (options_.admits && !options_.admits(*process)) {
         if (process->mappings().empty()) continue;  // it is only exiting
         const std::scoped_lock lock{mutex_};
-        turned_away_.insert(pid);
+        rejected_.insert(pid);
         continue;
       }
       if (!find_or_add({pid, stat->name}, std::move(process))) continue;
-      strangers.erase(pid);
+      unrelated.erase(pid);
       parents.push_back(pid);
     }
   }
   update_unreaped(std::move(zombies));
   const std::scoped_lock lock{mutex_};
-  strangers_ = std::move(strangers);
+  unrelated_ = std::move(unrelated);
 }
 
 void ProcessTree::update_unreaped(std::vector<std::shared_ptr<const Process>> found) {
@@ -198,7 +198,7 @@ std::vector<std::shared_ptr<Member>> ProcessTree::members() const {
 
 std::set<pid_t> ProcessTree::refused() const {
   const std::scoped_lock lock{mutex_};
-  std::set<pid_t> pids = turned_away_;
+  std::set<pid_t> pids = rejected_;
   for (const auto& member : members_) {
     if (member->is_expelled()) pids.insert(member->pid());
   }

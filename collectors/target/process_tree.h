@@ -1,3 +1,4 @@
+// collectors/target: finds the process that a user names, and follows it and its descendants.
 #pragma once
 
 #include <atomic>
@@ -12,7 +13,7 @@
 
 namespace profpack {
 
-// A host of the library that reaps orphans has its sidecar below a child with this name.
+// If a program that links the library reaps orphans, its sidecar runs below a child of this name.
 inline constexpr std::string_view kSidecarKeeperName = "profpack-keeper";
 
 // A target: one process and, unless they are left out, its descendants. A process stays a member
@@ -24,8 +25,8 @@ class ProcessTree {
   struct Options {
     bool with_children = true;
     std::shared_ptr<RegionInbox> inbox;  // under `run`
-    ProcessFilter admits;         // whoever fails it, at any time, is left out with all its data
-    ProcessFilter also_includes;  // if set, picks members that are not descendants
+    ProcessFilter admits;                // a process that ever fails it is dropped with its data
+    ProcessFilter also_includes;         // if set, picks members that are not descendants
   };
 
   ProcessTree(std::shared_ptr<const Process> root, Options options);
@@ -34,19 +35,19 @@ class ProcessTree {
   [[nodiscard]] bool has_children() const { return options_.with_children; }
   [[nodiscard]] ModuleCatalog& catalog() { return catalog_; }
 
-  // Finds new members and notices what became of the others.
+  // Finds new members, and notices execs and exits among the others.
   void refresh();
 
   // Takes in the regions that wait in the inbox. `refresh` does so too.
   void receive_regions();
 
-  // For a tree that is followed for months: drops all but this many of the descendants that have
-  // ended, and the modules of the rest. Other threads that read it must pin the catalog.
+  // Bounds a long-lived tree: keeps only this many ended descendants, and drops unused modules.
+  // Other threads that read the tree must pin the catalog.
   void forget_ended(std::size_t kept);
 
-  // perf follows each fork and exec, also of processes that no refresh will meet. The kernel ends
-  // that at a gain of privileges, but not where root becomes another user. This asks the filter
-  // about such a process or, if it has ended, about `forked_from`. Either may be null.
+  // Applies `admits` to a process that perf reported, which a refresh may never see. perf stops at
+  // a gain of privileges, but not when root changes to another user. If the process has ended,
+  // `forked_from` is checked instead. Either may be null.
   bool admits_newcomer(pid_t pid, const Process* process, const Process* forked_from = nullptr);
 
   // The root comes first. Those that were expelled are not among them.
@@ -58,7 +59,7 @@ class ProcessTree {
   };
   [[nodiscard]] std::vector<LiveMember> live_members() const;
 
-  // Children that have ended, and whose CPU time their parents have yet to take over.
+  // Zombie children, whose CPU time is not yet counted in their parents'.
   [[nodiscard]] std::vector<std::shared_ptr<const Process>> unreaped() const;
 
   // The descendants that `admits` has turned away or expelled.
@@ -66,7 +67,7 @@ class ProcessTree {
 
   // Whether processes were left out because the tree was full.
   [[nodiscard]] bool has_overflowed() const { return has_overflowed_; }
-  // Whether some may have come and gone unseen, while `run` was far behind.
+  // Whether short-lived children may have been missed because the inbox overflowed.
   [[nodiscard]] bool may_have_missed_children() const {
     return options_.with_children && options_.inbox && options_.inbox->has_been_full();
   }
@@ -86,8 +87,8 @@ class ProcessTree {
   std::vector<std::shared_ptr<Member>> members_;
   std::vector<std::shared_ptr<Member>> unretired_;
   std::vector<std::shared_ptr<const Process>> unreaped_;
-  std::set<pid_t> strangers_;
-  std::set<pid_t> turned_away_;
+  std::set<pid_t> unrelated_;
+  std::set<pid_t> rejected_;
   std::atomic<bool> has_overflowed_ = false;
 };
 

@@ -65,7 +65,7 @@ void ProbeStacks::ask_running_threads() {
 }
 
 bool ProbeStacks::signal(pid_t tid) const {
-  // After an exec the signal would end the process.
+  // Check for the handler: after an exec there is none, and the signal would kill the process.
   const auto status = process_->thread_status(tid);
   if (!status || !has_signal(status->caught_signals, region::kSignal) ||
       has_signal(status->blocked_signals, region::kSignal)) {

@@ -19,7 +19,7 @@ inline constexpr std::size_t kTimerRequestAt =
 // Throws Unavailable if the probe has no timers, or must not be asked to use them.
 void check_timers_work(const ProbeRegion& probe, const Process& process);
 
-// The same obstacle, without the advice to inject a probe, which would have no timers.
+// Removes the advice to inject a probe, since an injected one has no timers.
 Obstacle for_timers(Obstacle obstacle);
 
 // Sets one of the request's deadlines to this long from now.
@@ -31,10 +31,10 @@ class ProbeStacks {
   // Throws Unavailable.
   explicit ProbeStacks(const ProcessTree::LiveMember& live);
 
-  // Every thread answers as it uses CPU time. Call it often, for as long as answers are wanted.
+  // Each thread records its stack as it uses CPU time. The request expires, so call this often.
   void ask_running_threads();
 
-  // A sleeping thread answers too, but its sleep may fail. False if it was not sent.
+  // Reaches a sleeping thread too, but may make its system call fail. False if nothing was sent.
   [[nodiscard]] bool signal(pid_t tid) const;
 
   // Reads the answers that have come.

@@ -10,8 +10,8 @@
 namespace profpack {
 namespace {
 
-constexpr Duration kSecondLook = 300ms;
-constexpr Duration kSecondLookIfTimed = 2s;
+constexpr Duration kRecheckDelay = 300ms;
+constexpr Duration kRecheckDelayIfTimed = 2s;
 constexpr int kTries = 5;
 
 // Who waits for whom. A thread waits for at most one other, so each chain ends or runs into a
@@ -31,8 +31,8 @@ class WaitGraph {
     return found != threads_.end() ? found->second : nullptr;
   }
 
-  // By each thread that waits for another or for a lock: the end of its chain, or for one that
-  // runs into a cycle, one and the same thread of that cycle.
+  // Maps each thread to the end of its chain of waits. All threads that lead into one cycle map to
+  // the same member of it.
   [[nodiscard]] std::map<const DumpedThread*, const DumpedThread*> chain_ends() const {
     std::map<const DumpedThread*, const DumpedThread*> ends;
     for (const auto& [tid, first] : threads_) {
@@ -50,10 +50,10 @@ class WaitGraph {
   std::map<pid_t, const DumpedThread*> threads_;
 };
 
-// Reads the same things as the dump did, once more.
-class SecondLook {
+// Reads a stall's threads again in the live processes.
+class Recheck {
  public:
-  explicit SecondLook(const ProcessTree& tree) {
+  explicit Recheck(const ProcessTree& tree) {
     for (const auto& live : tree.live_members()) processes_[live.process->pid()] = live.process;
   }
 
@@ -74,9 +74,9 @@ class SecondLook {
            std::ranges::equal(marks_of(stall), before, &ThreadMark::is_same_sleep_as);
   }
 
-  // The threads are read one after another. If none ran meanwhile, it was all true at one moment.
-  // A signal makes a stalled thread run, so a miss is tried again.
-  bool stands(const Stall& stall) {
+  // The threads are read one by one, so the result is consistent only if none of them ran
+  // meanwhile. A signal can wake a stalled thread briefly, so a failure is retried.
+  bool still_holds(const Stall& stall) {
     for (int tries = 0; tries < kTries; ++tries) {
       const std::vector<ThreadMark> before = marks_of(stall);
       if (before.empty()) return false;
@@ -174,32 +174,33 @@ bool Stall::can_time_out() const {
 
 std::vector<Stall> find_stalls(const ProcessTree& tree, const std::vector<DumpedThread>& dump,
                                const std::stop_token& stop) {
-  SecondLook look{tree};
+  Recheck recheck{tree};
   const auto start = Clock::now();
-  std::vector<std::pair<Stall, std::vector<ThreadMark>>> standing;
+  std::vector<std::pair<Stall, std::vector<ThreadMark>>> confirmed;
   for (Stall& stall : stalls_in(dump)) {
-    if (stall.kind == Stall::Kind::kHeld && look.is_owner_gone(stall.threads.front())) {
+    if (stall.kind == Stall::Kind::kHeld && recheck.is_owner_gone(stall.threads.front())) {
       stall.kind = Stall::Kind::kAbandoned;
     }
-    if (!look.stands(stall)) continue;
-    std::vector<ThreadMark> marks = look.marks_of(stall);
-    standing.emplace_back(std::move(stall), std::move(marks));
+    if (!recheck.still_holds(stall)) continue;
+    std::vector<ThreadMark> marks = recheck.marks_of(stall);
+    confirmed.emplace_back(std::move(stall), std::move(marks));
   }
-  if (standing.empty()) return {};
-  std::this_thread::sleep_for(kSecondLook);
+  if (confirmed.empty()) return {};
+  std::this_thread::sleep_for(kRecheckDelay);
 
   std::vector<Stall> stalls;
-  for (auto& [stall, marks] : standing) {
-    // Backing off after a timeout is a way to avoid deadlock, so such a cycle gets longer to break.
+  for (auto& [stall, marks] : confirmed) {
+    // Timing out is a way to avoid deadlock, so a cycle with a timeout gets longer to resolve.
     const bool is_timed_cycle = stall.kind == Stall::Kind::kCycle && stall.can_time_out();
-    while (is_timed_cycle && Clock::now() - start < kSecondLookIfTimed &&
-           look.has_not_moved(stall, marks) && sleep_for(stop, 50ms)) {
+    while (is_timed_cycle && Clock::now() - start < kRecheckDelayIfTimed &&
+           recheck.has_not_moved(stall, marks) && sleep_for(stop, 50ms)) {
     }
     stall.length = Clock::now() - start;
-    if (is_timed_cycle && stall.length < kSecondLookIfTimed) continue;
-    // These may have been let go, and be back in the same wait.
+    if (is_timed_cycle && stall.length < kRecheckDelayIfTimed) continue;
+    // These threads may have got the lock meanwhile and be waiting again, so they must not have
+    // run.
     const bool may_recur = is_timed_cycle || stall.kind == Stall::Kind::kHeld;
-    if (look.stands(stall) && (!may_recur || look.has_not_moved(stall, marks))) {
+    if (recheck.still_holds(stall) && (!may_recur || recheck.has_not_moved(stall, marks))) {
       stalls.push_back(std::move(stall));
     }
   }

@@ -1,4 +1,4 @@
-// Lock waits that are going nowhere: suspected from a thread dump, and proved by a second look.
+// Deadlocks and stuck lock waits: found in a thread dump, and confirmed by reading them again.
 #pragma once
 
 #include <stop_token>
@@ -19,8 +19,8 @@ struct Stall {
   Kind kind;
   std::vector<DumpedThread> threads;
   std::optional<DumpedThread> holder;  // of a held lock, if it is known
-  std::size_t threads_behind = 0;      // the others that wait for these, at any remove
-  Duration length{};                   // between the two looks
+  std::size_t threads_behind = 0;      // others that wait for these, even indirectly
+  Duration length{};                   // for how long it was observed
 
   [[nodiscard]] bool can_time_out() const;
 };

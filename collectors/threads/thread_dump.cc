@@ -9,25 +9,25 @@ namespace profpack {
 namespace {
 
 constexpr Duration kRunningThreadsBudget = 1500ms;
-constexpr Duration kSignalPatience = 250ms;
+constexpr Duration kSignalTimeout = 250ms;
 constexpr std::size_t kSignalledAtOnce = region::CpuSample::kSlots / 4;
 
 // Throws Unavailable if this process has no probe that can answer.
 void read_by_signal(const ProcessTree::LiveMember& live, std::vector<DumpedThread*> wanted) {
   live.member->current_region();
   ProbeStacks probe{live};
-  std::vector<DumpedThread*> awaited;
-  for (auto deadline = Clock::now() + kSignalPatience;
-       !wanted.empty() || (!awaited.empty() && Clock::now() < deadline);) {
-    if (Clock::now() >= deadline) awaited.clear();
-    for (; !wanted.empty() && awaited.size() < kSignalledAtOnce; wanted.pop_back()) {
+  std::vector<DumpedThread*> signalled;
+  for (auto deadline = Clock::now() + kSignalTimeout;
+       !wanted.empty() || (!signalled.empty() && Clock::now() < deadline);) {
+    if (Clock::now() >= deadline) signalled.clear();
+    for (; !wanted.empty() && signalled.size() < kSignalledAtOnce; wanted.pop_back()) {
       if (!probe.signal(wanted.back()->label.tid)) continue;
-      awaited.push_back(wanted.back());
-      deadline = Clock::now() + kSignalPatience;
+      signalled.push_back(wanted.back());
+      deadline = Clock::now() + kSignalTimeout;
     }
     std::this_thread::sleep_for(1ms);
     probe.poll();
-    std::erase_if(awaited, [&](DumpedThread* thread) {
+    std::erase_if(signalled, [&](DumpedThread* thread) {
       auto stack = probe.take(thread->label.tid);
       if (!stack) return false;
       thread->stack = std::move(*stack);

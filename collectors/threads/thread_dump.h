@@ -1,3 +1,4 @@
+// collectors/threads: each thread's stack, what it waits for, who holds that lock, and deadlocks.
 #pragma once
 
 #include <vector>

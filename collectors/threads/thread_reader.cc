@@ -14,24 +14,26 @@ using Method = DumpedThread::Method;
 
 constexpr std::uint64_t kMaxStoppedStackBytes = 1 << 18;
 constexpr std::size_t kSampledAtOnce = 32;
-constexpr Duration kSamplePatience = 250ms;
+constexpr Duration kSampleTimeout = 250ms;
 
 // The probes that have been asked for stacks, by their process.
 using Probes = std::map<const ThreadReader*, ProbeStacks>;
 
-struct Attempt {
-  explicit Attempt(RunningThread running) : reader(*running.reader), thread(*running.thread) {}
+struct PendingThread {
+  explicit PendingThread(RunningThread running)
+      : reader(*running.reader), thread(*running.thread) {}
 
-  // True once the thread is dealt with.
+  // Takes the next step without waiting. True once the thread has a stack, or cannot get one.
   bool advance(Probes& probes, ThreadStopper& stopper) {
     if (!sampler) {
       sampler.emplace(thread.label.tid);
-      sampled_until = Clock::now() + kSamplePatience;
+      sampled_until = Clock::now() + kSampleTimeout;
     }
     if (const perf::Sample* sample = sampler->poll(); sample != nullptr && sample->registers) {
       reader.unwind_into(thread, Method::kPerf, *sample->registers, sample->stack);
       const bool had_tried = std::exchange(is_second_try, true);
-      // A thread that is in the probe will soon be back on its own stack.
+      // Sample a truncated stack once more, and keep trying while the thread is on the probe's
+      // stack.
       const StackRoot root = thread.stack.root;
       if (root == StackRoot::kFirstFrame || (had_tried && root != StackRoot::kProbe)) return true;
       perf::bridge_untouched_stack(thread.label.tid, sample->stack.start);
@@ -50,7 +52,7 @@ struct Attempt {
         thread.method = Method::kTimer;
         return true;
       }
-      // On a busy machine, a thread may be slow to use the CPU time that an answer takes.
+      // The probe answers only as the thread uses CPU time, which is slow on a busy machine.
       if (!stopper.is_allowed() || Clock::now() < sampled_until) return false;
     } catch (const Unavailable& error) {
       why_not_probe = for_timers(error.obstacle());
@@ -112,25 +114,25 @@ Stack ThreadReader::stack_of(const StoppedThread& stopped) {
 
 void read_running_threads(std::span<const RunningThread> threads, ThreadStopper& stopper,
                           Duration budget) {
-  std::list<Attempt> attempts{threads.begin(), threads.end()};
+  std::list<PendingThread> pending{threads.begin(), threads.end()};
   Probes probes;
   const auto deadline = Clock::now() + budget;
-  while (!attempts.empty() && Clock::now() < deadline) {
+  while (!pending.empty() && Clock::now() < deadline) {
     for (auto& [reader, probe] : probes) probe.poll();
-    auto next = attempts.begin();
+    auto next = pending.begin();
     for (std::size_t waiting = 0;
-         next != attempts.end() && waiting < kSampledAtOnce && Clock::now() < deadline;) {
+         next != pending.end() && waiting < kSampledAtOnce && Clock::now() < deadline;) {
       if (next->advance(probes, stopper)) {
         next->reader.rest();
-        next = attempts.erase(next);
+        next = pending.erase(next);
       } else {
         ++next;
         ++waiting;
       }
     }
-    if (!attempts.empty()) std::this_thread::sleep_for(100us);
+    if (!pending.empty()) std::this_thread::sleep_for(100us);
   }
-  for (const Attempt& late : attempts) {
+  for (const PendingThread& late : pending) {
     if (!late.is_second_try) late.thread.why_no_stack = explain(StopOutcome::kTimedOut);
   }
 }

@@ -32,8 +32,8 @@ struct RunningThread {
   DumpedThread* thread;
 };
 
-// Each gives a perf sample, answers through the probe, or is found asleep after all. Failing that
-// it is stopped for the copy, if that is allowed.
+// Gets each thread's stack from a perf sample, from the probe, or from /proc if it falls asleep. As
+// a last resort it stops the thread, if that is allowed.
 void read_running_threads(std::span<const RunningThread> threads, ThreadStopper& stopper,
                           Duration budget);
 

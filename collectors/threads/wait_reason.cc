@@ -83,7 +83,7 @@ Wait WaitInspector::describe(const BlockedAt& blocked, const Memory& memory) {
   Wait wait{syscall_name(blocked.syscall)};
   wait.kind = kind_of(wait.syscall);
   if (wait.syscall == "futex") describe_futex(blocked, memory, wait);
-  // A timed wait that was once stopped goes on under another number, with the same arguments.
+  // After a stop, a timed wait resumes as restart_syscall, with the same arguments.
   if (wait.syscall == "restart_syscall" &&
       (blocked.arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET) {
     Wait futex = wait;
@@ -99,8 +99,7 @@ Wait WaitInspector::describe(const BlockedAt& blocked, const Memory& memory) {
   return wait;
 }
 
-// The value that a waiter expects tells most: glibc's locks sleep on 2 or 3, or on their holder's
-// id.
+// The futex's expected value is the best clue: it is a lock's state, or the id of a joined thread.
 void WaitInspector::describe_futex(const BlockedAt& blocked, const Memory& memory, Wait& wait) {
   const std::uint64_t word = blocked.arguments[0];
   const auto operation = static_cast<int>(blocked.arguments[1]);
@@ -110,7 +109,7 @@ void WaitInspector::describe_futex(const BlockedAt& blocked, const Memory& memor
   wait.has_timeout = blocked.arguments[3] != 0;
   wait.is_shared = (operation & FUTEX_PRIVATE_FLAG) == 0;
 
-  const bool may_be_barrier = word % 8 != 0;  // its second word counts rounds
+  const bool may_be_barrier = word % 8 != 0;  // a barrier's waiters sleep on its second word
   const auto lock =
       is_inheriting || locks_sleep_on(expected) ? find_lock(word, memory) : std::nullopt;
   if (lock || is_inheriting || (command == FUTEX_WAIT && expected == 2 && !may_be_barrier)) {
@@ -126,7 +125,7 @@ void WaitInspector::describe_futex(const BlockedAt& blocked, const Memory& memor
     wait.joined = *joined;
     wait.object = fmt::format("thread {}", *joined);
   } else {
-    // Rust's locks sleep on 2 as well, but so may its conditions.
+    // Rust's locks also sleep on 2, but so may its condition variables.
     wait.kind = expected == 2 ? "futex" : "condition";
   }
 }

@@ -19,7 +19,7 @@ struct Wait {
   std::uint64_t lock = 0;    // the futex word's address, if the kind is lock
   pid_t joined = 0;          // if the kind is join
   bool has_timeout = false;  // these two only for a futex
-  bool is_shared = false;    // between processes, perhaps
+  bool is_shared = false;    // not private, so other processes may use it
 
   bool operator==(const Wait&) const = default;
 };
@@ -40,7 +40,7 @@ class WaitInspector {
 
   Wait describe(const BlockedAt& blocked, const Memory& memory);
 
-  // Names a holder only if the fields around the word are those of a glibc mutex or rwlock.
+  // Names a holder only if the memory around the futex word matches a known lock layout.
   LockHolder holder_of(const Wait& wait, const Memory& memory);
 
  private:
