@@ -75,8 +75,7 @@ void EngineLink::renew_cpu_lease(Clock::time_point deadline) const {
   if (const region::Offset at = offset()) {
     region_->write(at + offsetof(Engine, cpu_deadline_ns), bytes_of(deadline_ns));
   }
-  // kInUse may be stale, if the program has since stopped its own profile. So have it checked
-  // again.
+  // kInUse is stale if the program has since stopped its own profile, so have it checked again.
   if (state().value_or(Engine{}).profiler != region::ProfilerState::kInUse) return;
   EngineLink asking{*this};
   const auto timeout = Clock::now() + kAnswerTimeout;

@@ -72,11 +72,7 @@ std::optional<std::string> Cgroup::read(std::string_view file) const {
 }
 
 std::optional<std::uint64_t> Cgroup::number(std::string_view file, std::string_view key) const {
-  const std::string text = read(file).value_or("");
-  std::string_view rest = text;
-  while (!key.empty() && !rest.empty() && take_word(rest) != key) {
-  }
-  return parse_number<std::uint64_t>(take_word(rest));
+  return number_after(read(file).value_or(""), key.empty() ? "" : fmt::format("{} ", key));
 }
 
 std::optional<std::uint64_t> Cgroup::memory_limit() const {

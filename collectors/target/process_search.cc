@@ -22,13 +22,11 @@ class NoMatch : public Unavailable {
   using Unavailable::Unavailable;
 };
 
-template <typename Visitor>
-void for_each_process(Visitor visit) {
+void for_each_process(const auto& visit) {
   for (const pid_t pid : list_numbers_at(AT_FDCWD, "/proc")) {
     const auto process = pid != getpid() ? Process::open(pid) : nullptr;
-    if (const auto stat = process ? process->thread_stat(pid) : std::nullopt) {
-      visit(*process, *stat);
-    }
+    const auto stat = process ? process->thread_stat(pid) : std::nullopt;
+    if (stat) visit(*process, *stat);
   }
 }
 

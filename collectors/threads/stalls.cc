@@ -197,8 +197,7 @@ std::vector<Stall> find_stalls(const ProcessTree& tree, const std::vector<Dumped
     }
     stall.length = Clock::now() - start;
     if (is_timed_cycle && stall.length < kRecheckDelayIfTimed) continue;
-    // These threads may have got the lock meanwhile and be waiting again, so they must not have
-    // run.
+    // These threads may have got the lock and be waiting again, so require that none has run.
     const bool may_recur = is_timed_cycle || stall.kind == Stall::Kind::kHeld;
     if (recheck.still_holds(stall) && (!may_recur || recheck.has_not_moved(stall, marks))) {
       stalls.push_back(std::move(stall));
