@@ -134,9 +134,4 @@ bool have_different_clocks(const pprof::Profile& left, const pprof::Profile& rig
          right.period() != 0 && left.period() != right.period();
 }
 
-std::int64_t append_text(pprof::Profile& profile, std::string text) {
-  profile.add_string_table(std::move(text));
-  return profile.string_table_size() - 1;
-}
-
 }  // namespace profpack

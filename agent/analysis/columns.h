@@ -2,7 +2,6 @@
 #pragma once
 
 #include <stdexcept>
-#include <string>
 #include <vector>
 
 #include "agent/formats/profile_totals.h"
@@ -27,8 +26,5 @@ std::vector<ColumnPair> unify_columns(pprof::Profile& left, pprof::Profile& righ
 
 // Whether `samples` counts things of different weight in the two, once they are unified.
 bool have_different_clocks(const pprof::Profile& left, const pprof::Profile& right);
-
-// Adds to the string table, and returns the index.
-std::int64_t append_text(pprof::Profile& profile, std::string text);
 
 }  // namespace profpack

@@ -9,7 +9,7 @@
 #include <unordered_map>
 
 #include "agent/analysis/columns.h"
-#include "agent/encoding/profile_encoder.h"
+#include "agent/bundle/foreign_frames.h"
 #include "agent/report/call_site.h"
 #include "agent/report/facts.h"
 #include "collectors/linux/proc_text.h"
@@ -114,17 +114,15 @@ struct Side {
   pprof::Profile& message;
   std::ptrdiff_t bundles;  // that it is the sum of
 
-  [[nodiscard]] bool is_cpu() const { return entry.name() == "cpu"; }
-
   [[nodiscard]] bool covers_window() const {
     if (entry.has_covers()) return entry.covers() == "window";
-    return is_cpu() || message.duration_nanos() > 0;
+    return kind_named(entry.name()).has_window() || message.duration_nanos() > 0;
   }
 
   // Memory and waits are charged to their sites, and not to the allocator or the lock.
   [[nodiscard]] Stacks stacks() const {
     Stacks stacks = stacks_of(message);
-    if (is_cpu()) return stacks;
+    if (kind_named(entry.name()).needs == ProfileKind::Needs::kCpuSource) return stacks;
     const SiteFinder sites{stacks};
     for (Stacks::Sample& sample : stacks.samples) {
       auto& frames = sample.frames;
@@ -134,18 +132,13 @@ struct Side {
   }
 };
 
-const manifest::Profile* entry_named(const Contents& contents, const std::string& name) {
-  const auto& entries = contents.manifest.profiles();
-  const auto found = std::ranges::find(entries, name, &manifest::Profile::name);
-  return found != entries.end() ? &*found : nullptr;
-}
-
 // Throws Mismatch if there is nothing to compare.
 Side side_of(Contents& contents, const std::string& name, std::string_view age) {
-  const manifest::Profile* entry = entry_named(contents, name);
+  const auto& entries = contents.manifest.profiles();
+  const auto entry = std::ranges::find(entries, name, &manifest::Profile::name);
   const auto found = contents.profiles.find(name);
-  if (entry == nullptr || found == contents.profiles.end()) {
-    const bool has_reason = entry != nullptr && entry->has_reason();
+  if (entry == entries.end() || found == contents.profiles.end()) {
+    const bool has_reason = entry != entries.end() && entry->has_reason();
     throw Mismatch{fmt::format("the {} one lacks it{}{}", age, has_reason ? ": " : "",
                                has_reason ? entry->reason() : "")};
   }
@@ -212,7 +205,8 @@ void add_cautions(Diff::Profile& out, const Side& before, const Side& after, boo
     out.add_notes("estimated by sampling from outside");
   }
   const bool accumulates = after.entry.covers().starts_with("since_") &&
-                           !out.sample_type().starts_with("inuse_") && out.name() != "heap";
+                           !out.sample_type().starts_with("inuse_") &&
+                           !kind_named(out.name()).shows_live_memory;
   if (accumulates && !is_one_process) {
     out.add_notes("each counts from its own process's start");
   }
@@ -318,11 +312,10 @@ void add_alarms_only_in(const manifest::Manifest& one, const manifest::Manifest&
   }
 }
 
-void withdraw(Contents& contents, const std::string& name) {
-  contents.profiles.erase(name);
-  auto& entries = *contents.manifest.mutable_profiles();
-  const auto found = std::ranges::find(entries, name, &manifest::Profile::name);
-  if (found != entries.end()) entries.erase(found);
+void withdraw(Input& before, Input& after, const std::string& name) {
+  const auto is_it = [&](const manifest::Profile& entry) { return entry.name() == name; };
+  remove_profiles_if(before.contents, is_it);
+  remove_profiles_if(after.contents, is_it);
 }
 
 std::vector<std::string> profile_names(const Contents& before, const Contents& after) {
@@ -352,8 +345,7 @@ Diff compare(Input& before, Input& after, const std::optional<std::string>& only
   const std::string only = only_profile ? find_profile(after.contents, *only_profile) : "";
   for (const std::string& name : profile_names(before.contents, after.contents)) {
     if (only_profile && name != only) {
-      withdraw(before.contents, name);
-      withdraw(after.contents, name);
+      withdraw(before, after, name);
       continue;
     }
     try {
@@ -366,8 +358,7 @@ Diff compare(Input& before, Input& after, const std::optional<std::string>& only
       }
     } catch (const Mismatch& mismatch) {
       if (before.contents.profiles.contains(name) && after.contents.profiles.contains(name)) {
-        withdraw(after.contents, name);
-        withdraw(before.contents, name);
+        withdraw(before, after, name);
         manifest::Profile& entry = *after.contents.manifest.add_profiles();
         entry.set_name(name);
         entry.set_status("unavailable");

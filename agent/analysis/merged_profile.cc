@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "agent/bundle/foreign_frames.h"
-#include "agent/encoding/profile_encoder.h"
 #include "collectors/base/text.h"
 
 namespace profpack {
@@ -62,9 +61,8 @@ void MergedProfile::describe_part(const manifest::Profile& entry, double weight)
     entry_.set_lost(entry_.lost() + std::min(entry.lost(), UINT32_MAX - entry_.lost()));
   }
   if (entry.estimated()) entry_.set_estimated(true);
-  if (entry.has_rooted())
-    rooted_ = {rooted_.sum + weight * entry.rooted(), rooted_.weight + weight};
-  if (entry.has_named()) named_ = {named_.sum + weight * entry.named(), named_.weight + weight};
+  if (entry.has_rooted()) rooted_.add(weight, entry.rooted());
+  if (entry.has_named()) named_.add(weight, entry.named());
 }
 
 void MergedProfile::describe_gaps(manifest::Profile& entry) const {
@@ -115,13 +113,12 @@ void MergedProfile::write_to(Contents& contents, const std::string& name) && {
   if (!sources_.empty()) entry.set_source(fmt::format("{}", fmt::join(sources_, "+")));
   // As in a capture, a mix is not called a window, which sorts last.
   if (!spans_.empty()) entry.set_covers(*spans_.begin());
-  if (has_baseline_ && name != "heap") entry.set_covers("between_bundles");
-  if (rooted_.weight > 0) entry.set_rooted(rounded_share(rooted_.sum, rooted_.weight));
-  if (named_.weight > 0) entry.set_named(rounded_share(named_.sum, named_.weight));
-
+  if (has_baseline_ && !kind_named(name).shows_live_memory) entry.set_covers("between_bundles");
+  if (const auto share = rooted_.value()) entry.set_rooted(*share);
+  if (const auto share = named_.value()) entry.set_named(*share);
   pprof::Profile message = std::move(sum_).finish();
   finish_profile(message, entry);
-  if (named_.weight == 0) entry.clear_named();
+  if (!named_.value()) entry.clear_named();
   contents.profiles[name] = {.message = std::move(message),
                              .time = std::chrono::system_clock::now()};
 }

@@ -35,11 +35,6 @@ class MergedProfile {
     void add(const std::string& its_reason, const std::string& its_remedy);
   };
 
-  struct Mean {
-    double sum = 0;
-    double weight = 0;
-  };
-
   void describe_part(const manifest::Profile& entry, double weight);
   void describe_gaps(manifest::Profile& entry) const;
   void add_notes(manifest::Manifest& manifest, const std::string& name) const;
@@ -50,8 +45,8 @@ class MergedProfile {
   Gap absent_;
   Gap partial_;
   Gap refused_;
-  Mean rooted_;
-  Mean named_;
+  Share rooted_;
+  Share named_;
   std::set<std::string> sources_;
   std::set<std::string> spans_;          // each `covers`
   std::set<ProcessIdentity> processes_;  // whose figures are not those of a window

@@ -78,7 +78,7 @@ void Merger::add(Input input, bool is_sifted) {
       continue;
     }
     const double weight =
-        entry.name() == "cpu" ? static_cast<double>(message->duration_nanos()) : 1;
+        kind_named(entry.name()).has_window() ? static_cast<double>(message->duration_nanos()) : 1;
     if (merged.add(source.name(), manifest, entry, std::move(*message), is_sifted)) {
       weigh_hosts(manifest, entry.name(), weight);
       source.add_profiles(entry.name());
@@ -116,7 +116,8 @@ void Merger::weigh_hosts(const manifest::Manifest& manifest, const std::string& 
     if (std::ranges::count(source.profiles(), name) > 0) hosts.push_back(source.host());
   }
   for (const std::string& host : hosts) {
-    weights_[name][host] += name == "cpu" ? weight / static_cast<double>(hosts.size()) : 1;
+    weights_[name][host] +=
+        kind_named(name).has_window() ? weight / static_cast<double>(hosts.size()) : 1;
   }
 }
 

@@ -24,12 +24,13 @@ struct Measure {
   const char* profile;
   const char* column;
   const char* noun;
+  std::string_view unit;
   double floor;  // a total below this is as good as nothing
 };
 
-constexpr std::array kMeasures{Measure{"cpu", "cpu", "CPU", 0.1},
-                               Measure{"heap", "inuse_space", "live heap", 32 << 20},
-                               Measure{"goroutine", "goroutine", "threads", 30}};
+constexpr std::array kMeasures{Measure{"cpu", "cpu", "CPU", "cores", 0.1},
+                               Measure{"heap", "inuse_space", "live heap", "bytes", 32 << 20},
+                               Measure{"goroutine", "goroutine", "threads", "count", 30}};
 
 struct Spread {
   double median = 0;
@@ -134,9 +135,8 @@ class Comparison {
   }
 
   [[nodiscard]] std::string amount(double value) const {
-    const std::string_view profile = measure_.profile;
-    if (profile == "cpu") return fmt::format("{:.2f} cores", value);
-    return value_text(value, profile == "heap" ? "bytes" : "count");
+    if (measure_.unit == "cores") return fmt::format("{:.2f} cores", value);
+    return value_text(value, measure_.unit);
   }
 
   void tell(const Verdict& verdict, manifest::Manifest& manifest) const {
@@ -170,17 +170,12 @@ class Comparison {
 
 void add_odd_hosts(Contents& contents, const HostWeights& weights) {
   for (const Measure& measure : kMeasures) {
-    const auto stored = contents.profiles.find(measure.profile);
+    const pprof::Profile* profile = message_of(contents, measure.profile);
     const auto hosts = weights.find(measure.profile);
-    if (stored == contents.profiles.end() || hosts == weights.end() ||
-        hosts->second.size() < kLeastHosts) {
+    if (profile == nullptr || hosts == weights.end() || hosts->second.size() < kLeastHosts)
       continue;
-    }
-    if (const auto& message = stored->second.message) {
-      const pprof::Profile& profile = *message;
-      survive(contents.manifest, "the hosts that stand out",
-              [&] { Comparison{measure, profile, hosts->second}.add_findings(contents.manifest); });
-    }
+    survive(contents.manifest, "the hosts that stand out",
+            [&] { Comparison{measure, *profile, hosts->second}.add_findings(contents.manifest); });
   }
 }
 

@@ -122,7 +122,7 @@ class ProfileSum::Copier {
   std::uint64_t location(std::uint64_t id) {
     std::uint64_t& known = locations_[id - 1];
     if (known != 0) return known;
-    pprof::Location copy = part_.location(static_cast<int>(id - 1));
+    pprof::Location copy = location_at(part_, id);
     copy.clear_id();
     if (copy.mapping_id() != 0) {
       const pprof::Mapping& from = part_.mapping(static_cast<int>(copy.mapping_id() - 1));
@@ -160,11 +160,7 @@ void ProfileSum::add(pprof::Profile part, std::string_view host) {
 }
 
 pprof::Profile ProfileSum::finish() && {
-  auto& samples = *sum_.mutable_sample();
-  const auto is_zero = [](const pprof::Sample& sample) {
-    return std::ranges::count(sample.value(), 0) == sample.value_size();
-  };
-  samples.erase(std::remove_if(samples.begin(), samples.end(), is_zero), samples.end());
+  drop_zero_samples(sum_);
   return std::move(sum_);
 }
 

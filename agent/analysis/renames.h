@@ -1,5 +1,5 @@
-// Carries the names that a profile's frames were given into the parts of a bundle that hold
-// frames as text: the thread dump, the findings and the trace.
+// The new names that symbolize found, by the old ones. The thread dump, the findings and the trace
+// hold no addresses, so their frames are renamed through this table.
 #pragma once
 
 #include <cstdint>
@@ -12,13 +12,13 @@
 #include <vector>
 
 #include "agent/bundle/contents.h"
-#include "collectors/symbols/module_symbols.h"
+#include "agent/bundle/thread_groups.h"
 
 namespace profpack {
 
 std::set<std::string> unnamed_frames_in_trace(const Contents& contents);
 
-// Text that could mean two different frames, as in two builds of one program, is left as it is.
+// An old name that stands for two different frames, as in two builds of one program, is kept.
 class Renames {
  public:
   using Frames = std::vector<SourceFrame>;
@@ -38,15 +38,13 @@ class Renames {
   static Key key_of(const std::string& old_name, const Frames& frames);
   [[nodiscard]] const Frames* find(const Key& key) const;
   [[nodiscard]] const Frames* find_unnamed(const std::string& name) const;
-  [[nodiscard]] std::optional<std::string> rename_entry(std::string_view call,
-                                                        std::string_view place) const;
-  [[nodiscard]] std::string rename_thread_dump(std::string_view text) const;
-  void rename_evidence(manifest::Finding::Evidence& evidence) const;
-  [[nodiscard]] std::optional<std::string> rename_trace(const std::string& packed) const;
+  void rename(ThreadGroup& group) const;
+  void rename(manifest::Finding& finding) const;
+  [[nodiscard]] std::string rename_thread_dump(std::string_view file) const;
 
   std::map<Key, Frames> frames_;
-  std::map<Key, std::string> creators_;  // empty where they disagree
-  std::set<std::string> unclear_names_;
+  std::map<Key, std::optional<SourceFrame>> creators_;  // empty where the stacks disagree
+  std::set<std::string> ambiguous_names_;
 };
 
 }  // namespace profpack

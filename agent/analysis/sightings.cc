@@ -36,22 +36,6 @@ void keep_samples(pprof::Profile& profile, const std::set<std::string>& pids,
   samples.erase(std::remove_if(samples.begin(), samples.end(), is_unwanted), samples.end());
 }
 
-void remove_entries_if(Contents& contents, const auto& is_unwanted) {
-  auto& entries = *contents.manifest.mutable_profiles();
-  for (auto entry = entries.begin(); entry != entries.end();) {
-    const bool goes = is_unwanted(*entry);
-    if (goes) contents.profiles.erase(entry->name());
-    entry = goes ? entries.erase(entry) : std::next(entry);
-  }
-}
-
-pprof::Profile* message_of(Contents& contents, const std::string& name) {
-  const auto found = contents.profiles.find(name);
-  if (found == contents.profiles.end()) return nullptr;
-  std::optional<pprof::Profile>& message = found->second.message;
-  return message ? &*message : nullptr;
-}
-
 }  // namespace
 
 // A process that has ended has no start in its bundle. It is the one that had started by then.
@@ -88,13 +72,14 @@ bool Sightings::keep_news(std::size_t number, Contents& contents) {
   }
   const std::string root = std::to_string(manifest.processes(0).pid());
   bool is_in_order = true;
-  remove_entries_if(contents, [&](const manifest::Profile& entry) {
+  remove_profiles_if(contents, [&](const manifest::Profile& entry) {
     pprof::Profile* message = message_of(contents, entry.name());
     if (message == nullptr || entry.covers() == "window") return false;
     const std::int64_t taken = message->time_nanos();
     std::set<std::string> news;
     for (const auto& [pid, life] : lives) {
-      const bool is_total = entry.covers().starts_with("since_") && entry.name() != "threadcreate";
+      const bool is_total =
+          entry.covers().starts_with("since_") && kind_named(entry.name()).merges_by_difference;
       const auto [known, is_new] =
           life->profiles.try_emplace(entry.name(), Span{taken, taken, number, is_total});
       Span& span = known->second;
@@ -148,14 +133,15 @@ std::map<std::size_t, Sightings::Parts> Sightings::baselines(std::optional<Momen
 
 void Sightings::negate(Contents& contents, const Parts& parts) {
   const std::string root = std::to_string(contents.manifest.processes(0).pid());
-  remove_entries_if(contents, [&](const manifest::Profile& entry) {
+  remove_profiles_if(contents, [&](const manifest::Profile& entry) {
     pprof::Profile* message = message_of(contents, entry.name());
     if (message == nullptr || !parts.contains(entry.name())) return true;
     keep_samples(*message, parts.at(entry.name()), root, false);
+    const bool is_level = kind_named(entry.name()).shows_live_memory;
     for (int column = 0; column < message->sample_type_size(); ++column) {
-      // What is in use is of an instant, whichever profile it is in.
-      const bool is_total =
-          !text_at(*message, message->sample_type(column).type()).starts_with("inuse");
+      // Memory in use is a level and no running total, whichever profile it is in.
+      const std::string& type = text_at(*message, message->sample_type(column).type());
+      const bool is_total = is_level ? type.starts_with("alloc_") : !type.starts_with("inuse");
       for (pprof::Sample& sample : *message->mutable_sample()) {
         sample.set_value(column, is_total ? -std::max(sample.value(column), -INT64_MAX) : 0);
       }

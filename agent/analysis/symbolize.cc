@@ -3,12 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "agent/analysis/module_match.h"
 #include "agent/analysis/profile_sum.h"
 #include "agent/analysis/renames.h"
-#include "agent/encoding/profile_encoder.h"
+#include "agent/bundle/foreign_frames.h"
 #include "agent/findings/profile_findings.h"
 #include "collectors/base/text.h"
 #include "collectors/linux/proc_text.h"
@@ -17,10 +16,6 @@ namespace profpack {
 namespace {
 
 using Frames = Renames::Frames;
-
-const pprof::Function& function_of(const pprof::Profile& profile, const pprof::Line& line) {
-  return profile.function(static_cast<int>(line.function_id() - 1));
-}
 
 const std::string& name_of(const pprof::Profile& profile, const pprof::Location& location) {
   return text_at(profile, function_of(profile, location.line(0)).name());
@@ -133,24 +128,13 @@ void run_job(Job& job, DebugStore& store, Symbolized& result, manifest::Manifest
   if (named > 0 || match.has_refused()) manifest.add_notes("symbolize: " + result.account.back());
 }
 
-void set_lines(pprof::Profile& profile, pprof::Location& location, const Frames& frames) {
-  pprof::Mapping& mapping = *profile.mutable_mapping(static_cast<int>(location.mapping_id() - 1));
+// Tells pprof what the mapping has now, so that it does not look for the binary.
+void note_names(pprof::Mapping& mapping, const Frames& frames) {
   mapping.set_has_functions(true);
-  location.clear_line();
-  for (const SourceFrame& frame : frames) {
-    pprof::Function& function = *profile.add_function();
-    function.set_id(profile.function_size());
-    function.set_name(append_text(profile, frame.name));
-    function.set_system_name(append_text(profile, frame.system_name));
-    function.set_filename(frame.file.empty() ? 0 : append_text(profile, frame.file));
-    pprof::Line& line = *location.add_line();
-    line.set_function_id(function.id());
-    line.set_line(frame.line);
-    if (frame.file.empty()) continue;
-    mapping.set_has_filenames(true);
-    mapping.set_has_line_numbers(true);
-    mapping.set_has_inline_frames(true);
-  }
+  if (std::ranges::all_of(frames, &std::string::empty, &SourceFrame::file)) return;
+  mapping.set_has_filenames(true);
+  mapping.set_has_line_numbers(true);
+  mapping.set_has_inline_frames(true);
 }
 
 bool is_renamed(const Site* site) { return site != nullptr && !site->frames.empty(); }
@@ -158,8 +142,12 @@ bool is_renamed(const Site* site) { return site != nullptr && !site->frames.empt
 void rewrite(pprof::Profile& profile, const Sites& sites) {
   for (pprof::Location& location : *profile.mutable_location()) {
     const Site* site = sites[location.id() - 1];
-    if (is_renamed(site)) set_lines(profile, location, site->frames);
+    if (!is_renamed(site)) continue;
+    location.clear_line();
+    note_names(*profile.mutable_mapping(static_cast<int>(location.mapping_id() - 1)), site->frames);
   }
+  name_frames(profile,
+              [&](const pprof::Location& location) { return sites[location.id() - 1]->frames; });
   // A sum of one holds each new name once, and none of the old.
   ProfileSum tidy{ProfileSum::Addresses::kKept};
   tidy.add(std::move(profile));
@@ -183,24 +171,12 @@ void add_creators(const pprof::Profile& threadcreate, const Sites& sites, Rename
   }
 }
 
-// As a capture counts it: by the first value, and without made-up frames.
 void update_named_share(const pprof::Profile& profile, manifest::Profile& entry) {
-  std::vector<bool> has_name(profile.location_size());
-  for (const pprof::Location& location : profile.location()) {
-    has_name[location.id() - 1] = !is_unnamed(name_of(profile, location));
-  }
-  double named = 0;
-  double all = 0;
-  for (const pprof::Sample& sample : profile.sample()) {
-    const double weight = std::abs(static_cast<double>(sample.value(0)));
-    for (const std::uint64_t id : sample.location_id()) {
-      if (has_name[id - 1] && profile.location(static_cast<int>(id - 1)).mapping_id() == 0)
-        continue;
-      all += weight;
-      if (has_name[id - 1]) named += weight;
-    }
-  }
-  if (all > 0) entry.set_named(rounded_share(named, all));
+  const auto is_named = [&](const pprof::Location& location) -> std::optional<double> {
+    if (is_unnamed(name_of(profile, location))) return 0;
+    return location.mapping_id() != 0 ? std::optional{1.} : std::nullopt;  // or it is made up
+  };
+  if (const auto share = named_share(profile, is_named)) entry.set_named(*share);
 }
 
 }  // namespace
@@ -224,8 +200,7 @@ Symbolized symbolize(Contents& contents, DebugStore& store) {
   for (manifest::Profile& entry : *contents.manifest.mutable_profiles()) {
     const Sites& its_sites = sites[entry.name()];
     if (std::ranges::none_of(its_sites, is_renamed)) continue;
-    std::optional<pprof::Profile>& profile = contents.profiles.at(entry.name()).message;
-    if (!profile) continue;
+    pprof::Profile* profile = message_of(contents, entry.name());
     if (entry.name() == "threadcreate") add_creators(*profile, its_sites, renames);
     rewrite(*profile, its_sites);
     update_named_share(*profile, entry);

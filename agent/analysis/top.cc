@@ -10,7 +10,8 @@
 namespace profpack {
 
 std::string find_profile(const Contents& contents, const std::string& asked) {
-  std::string name = asked == "thread" && !contents.profiles.contains(asked) ? "goroutine" : asked;
+  const ProfileKind* kind = find_profile_kind(asked);
+  std::string name{kind != nullptr && !contents.profiles.contains(asked) ? kind->name : asked};
   if (const auto found = contents.profiles.find(name); found != contents.profiles.end()) {
     if (found->second.message) return name;
     throw BadInput{fmt::format(

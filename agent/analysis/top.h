@@ -19,7 +19,7 @@ struct Listing {
   std::size_t most_functions = SIZE_MAX;
 };
 
-// The name under which `contents` has the profile that was asked for; `thread` is `goroutine`.
+// The name under which `contents` has the profile that was asked for, perhaps by an alias.
 // Throws, with the manifest's reason or a list of what there is, if it has no such pprof profile.
 std::string find_profile(const Contents& contents, const std::string& asked);
 

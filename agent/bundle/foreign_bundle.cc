@@ -18,17 +18,12 @@ namespace {
 
 using namespace std::string_view_literals;
 
-constexpr std::array kStandardOrder{"cpu"sv,      "goroutine"sv, "block"sv,        "mutex"sv,
-                                    "heap"sv,     "allocs"sv,    "threadcreate"sv, "trace"sv,
-                                    "tcmalloc"sv, "growth"sv};
 constexpr std::array kInfluxFiles{"shards.txt"sv, "stats.txt"sv, "diagnostics.txt"sv};
 constexpr std::array kProfileEndings{".pb.gz"sv, ".pb"sv, ".pprof"sv, ".prof"sv, ".heap"sv};
 
 std::size_t rank_of(std::string_view name) {
-  return std::ranges::find(kStandardOrder, name) - kStandardOrder.begin();
+  return std::ranges::find(profile_kinds(), name, &ProfileKind::name) - profile_kinds().begin();
 }
-
-bool is_standard(std::string_view name) { return rank_of(name) < kStandardOrder.size(); }
 
 bool has(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
@@ -52,7 +47,7 @@ std::string name_for(const ParsedProfile& profile, const std::string& stem) {
   if (profile.kind == "heap") {
     const bool has_allocs = profile.message.sample_type_size() == 4;
     if (has_allocs && has(stem, "allocs")) return "allocs";
-    if (stem == "tcmalloc" || stem == "growth") return stem;
+    if (stem != "allocs" && kind_named(stem).format == ProfileKind::Format::kHeap) return stem;
   }
   if (is_safe_name(profile.kind)) return profile.kind;
   if (text_at(profile.message, profile.message.sample_type(0).type()) == "contentions" &&
@@ -115,7 +110,8 @@ class ForeignReader {
       if (input_.is_loose && reading_.damage.empty()) throw;
       const auto ends_name = [&](std::string_view ending) { return name.ends_with(ending); };
       if (input_.is_loose) return;
-      if (is_standard(stem_of(name)) || std::ranges::any_of(kProfileEndings, ends_name)) {
+      if (!kind_named(stem_of(name)).name.empty() ||
+          std::ranges::any_of(kProfileEndings, ends_name)) {
         manifest::Profile& entry = add_entry(stem_of(name), file);
         mark(entry, "failed", error.what(), file);
       } else {
@@ -159,9 +155,10 @@ class ForeignReader {
     ParsedProfile parsed = parse_profile(bytes, quotas_);
     const std::string name = name_for(parsed, stem);
     if (name == "allocs" && parsed.kind != name) open_on_allocations(parsed.message);
-    manifest::Profile& entry = add_entry(name == "trace" ? "trace-profile" : name, file);
+    manifest::Profile& entry = add_entry(is_timeline(name) ? name + "-profile" : name, file);
     finish_profile(parsed.message, entry);
-    if (parsed.message.duration_nanos() > 0 && name == "cpu") entry.set_covers("window");
+    if (parsed.message.duration_nanos() > 0 && !is_timeline(name) && kind_named(name).has_window())
+      entry.set_covers("window");
     if (!parsed.note.empty()) manifest().add_notes(entry.name() + ": " + parsed.note);
     const std::string known_gaps = gaps_told_in(parsed.message);
     store(entry, {.message = std::move(parsed.message), .time = file.time});
@@ -176,7 +173,7 @@ class ForeignReader {
   manifest::Profile& add_entry(std::string name, const InputFile& file) {
     const std::string stem = stem_of(file.path);
     for (int number = 1; !names_.insert(name).second; ++number) {
-      name = number == 1 && stem != "trace" ? stem : fmt::format("{}-{}", stem, number);
+      name = number == 1 && !is_timeline(stem) ? stem : fmt::format("{}-{}", stem, number);
     }
     manifest::Profile& entry = *manifest().add_profiles();
     entry.set_name(name);
@@ -213,8 +210,8 @@ class ForeignReader {
     for (auto& [name, stored] : contents().profiles) {
       if (!stored.message || stored.message->time_nanos() <= 0) continue;
       const Duration start{stored.message->time_nanos()};
-      // Only a CPU profile is sure to be stamped with its start.
-      const Duration length{name == "cpu" ? stored.message->duration_nanos() : 0};
+      // Only the profile of a window is sure to be stamped with its start.
+      const Duration length{kind_named(name).has_window() ? stored.message->duration_nanos() : 0};
       stored.time = Time{start + std::clamp(length, 0ns, Duration::max() - start)};
       times.insert(times.end(), {Time{start}, stored.time});
     }
@@ -226,9 +223,8 @@ class ForeignReader {
   void describe_process() {
     manifest::Process& process = *manifest().add_processes();
     for (const manifest::Profile& entry : manifest().profiles()) {
-      const auto found = contents().profiles.find(entry.name());
-      if (found == contents().profiles.end() || !process.name().empty()) continue;
-      if (const auto& message = found->second.message) process.set_name(program_of(*message));
+      const pprof::Profile* message = message_of(contents(), entry.name());
+      if (message != nullptr && process.name().empty()) process.set_name(program_of(*message));
     }
     if (process.name().empty()) process.set_name(is_influx_ ? "influxd" : "unknown");
   }

@@ -25,27 +25,13 @@ bool is_in_tcmalloc(const pprof::Profile& profile, const pprof::Location& locati
                                  "tc_new",     "tc_memalign", "tc_posix_memalign"};
   if (module_of(profile, location.mapping_id()).starts_with("libtcmalloc")) return true;
   if (location.line().empty()) return false;
-  const auto outermost = static_cast<int>(location.line().rbegin()->function_id() - 1);
-  const std::string& name = text_at(profile, profile.function(outermost).name());
+  const std::string& name =
+      text_at(profile, function_of(profile, *location.line().rbegin()).name());
   return std::ranges::any_of(kPrefixes,
                              [&](const char* prefix) { return name.starts_with(prefix); });
 }
 
-// Weighted by the first column, as a capture's is.
-std::optional<double> named_share(const pprof::Profile& profile) {
-  double named = 0;
-  double all = 0;
-  for (const pprof::Sample& sample : profile.sample()) {
-    const double weight = std::abs(static_cast<double>(sample.value(0)));
-    for (const std::uint64_t id : sample.location_id()) {
-      all += weight;
-      if (!profile.location(static_cast<int>(id - 1)).line().empty()) named += weight;
-    }
-  }
-  return all > 0 ? std::optional{std::floor(named / all * 1e4) / 1e4} : std::nullopt;
-}
-
-std::vector<FrameName> place_of(const pprof::Profile& profile, const pprof::Location& location) {
+std::vector<SourceFrame> place_of(const pprof::Profile& profile, const pprof::Location& location) {
   constexpr std::size_t kLongestFileName = 255;
   std::string name = fmt::format("{:#x}", location.address());
   if (location.mapping_id() != 0) {
@@ -57,30 +43,56 @@ std::vector<FrameName> place_of(const pprof::Profile& profile, const pprof::Loca
                          location.address() - mapping.memory_start() + mapping.file_offset());
     }
   }
-  return {FrameName{name, name}};
+  return {SourceFrame{name, name}};
 }
 
 }  // namespace
 
 void name_frames(pprof::Profile& profile, const FrameNamer& names_of) {
   const auto add_text = [&](std::string_view text) {
-    profile.add_string_table(printable(text));
-    return profile.string_table_size() - 1;
+    return text.empty() ? 0 : append_text(profile, printable(text));
   };
-  std::map<std::string, std::uint64_t> ids;
+  std::map<std::array<std::string, 3>, std::uint64_t> ids;
   for (pprof::Location& location : *profile.mutable_location()) {
     if (!location.line().empty()) continue;
-    for (const FrameName& frame : names_of(location)) {
-      const auto [entry, is_new] = ids.try_emplace(frame.system_name, profile.function_size() + 1);
-      location.add_line()->set_function_id(entry->second);
+    for (const SourceFrame& frame : names_of(location)) {
+      const auto [entry, is_new] =
+          ids.try_emplace({frame.system_name, frame.name, frame.file}, profile.function_size() + 1);
+      pprof::Line& line = *location.add_line();
+      line.set_function_id(entry->second);
+      line.set_line(frame.line);
       if (!is_new) continue;
       pprof::Function& function = *profile.add_function();
       function.set_id(entry->second);
       function.set_name(add_text(frame.name));
       function.set_system_name(frame.system_name == frame.name ? function.name()
                                                                : add_text(frame.system_name));
+      function.set_filename(add_text(frame.file));
     }
   }
+}
+
+std::optional<std::string_view> module_of_unnamed(std::string_view frame) {
+  const std::size_t plus = frame.rfind("+0x");
+  if (plus == std::string_view::npos || !parse_number<std::uint64_t>(frame.substr(plus + 1), 16)) {
+    return std::nullopt;
+  }
+  return frame.substr(0, plus);
+}
+
+std::optional<double> named_share(
+    const pprof::Profile& profile,
+    const std::function<std::optional<double>(const pprof::Location&)>& is_named) {
+  std::vector<std::optional<double>> by_location(profile.location_size());
+  std::ranges::transform(profile.location(), by_location.begin(), is_named);
+  Share share;
+  for (const pprof::Sample& sample : profile.sample()) {
+    const double weight = std::abs(static_cast<double>(sample.value(0)));
+    for (const std::uint64_t id : sample.location_id()) {
+      if (const std::optional<double>& named = by_location[id - 1]) share.add(weight, *named);
+    }
+  }
+  return share.value();
 }
 
 void drop_allocator_frames(pprof::Profile& profile) {
@@ -88,7 +100,7 @@ void drop_allocator_frames(pprof::Profile& profile) {
   for (pprof::Sample& sample : *profile.mutable_sample()) {
     auto& stack = *sample.mutable_location_id();
     const auto entry = std::find_if(stack.rbegin(), stack.rend(), [&](std::uint64_t id) {
-      return is_in_tcmalloc(profile, profile.location(static_cast<int>(id - 1)));
+      return is_in_tcmalloc(profile, location_at(profile, id));
     });
     if (entry != stack.rbegin()) stack.erase(stack.begin(), entry.base());
   }
@@ -96,7 +108,8 @@ void drop_allocator_frames(pprof::Profile& profile) {
 
 void finish_profile(pprof::Profile& profile, manifest::Profile& entry) {
   if (!entry.has_named() && !entry.has_sha256()) {
-    if (const auto share = named_share(profile)) entry.set_named(*share);
+    const auto has_lines = [](const pprof::Location& one) { return one.line().empty() ? 0. : 1.; };
+    if (const auto share = named_share(profile, has_lines)) entry.set_named(*share);
   }
   name_frames(profile,
               [&](const pprof::Location& location) { return place_of(profile, location); });

@@ -4,10 +4,13 @@
 #include <google/protobuf/struct.pb.h>
 
 #include <algorithm>
+#include <cctype>
+#include <ranges>
 #include <set>
 
 #include "agent/bundle/foreign_frames.h"
 #include "agent/bundle/profile_parser.h"
+#include "agent/bundle/sentence.h"
 #include "agent/formats/json.h"
 #include "agent/formats/message_text.h"
 #include "collectors/base/text.h"
@@ -42,6 +45,18 @@ void check_format(const std::string& json) {
       format, printable(keys["version"].string_value()), kBundleFormat)};
 }
 
+// Older bundles have only the text. The function that matters there is one that lacks a name.
+void recover_sentence(auto& message, const manifest::Finding::Evidence& evidence) {
+  constexpr int kMostFrames = 64;
+  for (const std::string& frame : evidence.stack() | std::views::take(kMostFrames)) {
+    if (message.has_sentence() || !module_of_unnamed(frame)) continue;
+    const std::size_t at = message.text().find(frame);
+    if (at == std::string::npos) continue;
+    const unsigned char next = message.text()[at + frame.size()];
+    if (std::isxdigit(next) == 0) set_function(message, frame, frame);
+  }
+}
+
 // Empty if it is damaged, or is some other program's.
 std::optional<manifest::Manifest> parse_manifest(std::string_view bytes) {
   Quota{kManifestBytes}.spend(bytes.size());
@@ -56,6 +71,10 @@ std::optional<manifest::Manifest> parse_manifest(std::string_view bytes) {
   }
   Quota{kArchiveEntries}.spend(manifest.profiles_size() + manifest.checksums_size());
   make_printable(manifest);
+  for (manifest::Finding& finding : *manifest.mutable_findings()) {
+    if (!finding.evidence().empty()) recover_sentence(finding, finding.evidence(0));
+    for (auto& evidence : *finding.mutable_evidence()) recover_sentence(evidence, evidence);
+  }
   return manifest;
 }
 
@@ -127,7 +146,7 @@ class BundleReader {
       ArchiveEntry file = take(entry.path());
       const bool is_changed = entry.has_sha256() && entry.sha256() != sha256(file.bytes);
       StoredProfile stored{.time = file.time};
-      if (entry.name() == "trace") {
+      if (is_timeline(entry.name())) {
         if (is_changed) throw Malformed{kChanged};
         stored.opaque = std::move(file.bytes);
       } else {

@@ -4,7 +4,6 @@
 #include <sys/utsname.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "agent/encoding/profile_encoder.h"
 #include "agent/encoding/thread_text.h"
@@ -29,9 +28,6 @@ std::string host_name() {
 std::uint32_t clamped(std::uint64_t number) {
   return static_cast<std::uint32_t>(std::min<std::uint64_t>(number, UINT32_MAX));
 }
-
-// Down, so that 1 means all.
-double to_four_places(double share) { return std::floor(share * 1e4) / 1e4; }
 
 void set_obstacles(manifest::Profile& entry, std::span<const Obstacle> obstacles) {
   constexpr std::size_t kMostTold = 8;
@@ -66,8 +62,8 @@ StoredProfile encode(const RawProfile& raw, Symbolizer& symbolizer, manifest::Pr
     return {.opaque = gzip(encode_trace(*raw.trace, symbolizer))};
   }
   EncodedProfile encoded = encode_profile(raw, symbolizer);
-  if (encoded.rooted) entry.set_rooted(to_four_places(*encoded.rooted));
-  if (encoded.named) entry.set_named(to_four_places(*encoded.named));
+  if (encoded.rooted) entry.set_rooted(*encoded.rooted);
+  if (encoded.named) entry.set_named(*encoded.named);
   set_total(entry, raw);
   return {.message = std::move(encoded.message)};
 }

@@ -9,6 +9,7 @@
 
 #include "collectors/base/bad_input.h"
 #include "collectors/base/io.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {
@@ -33,11 +34,8 @@ std::string read_text(const std::string& path) {
     throw BadInput{
         fmt::format("{} is over the limit of 1 MiB; check that it is the right file", path)};
   }
-  text.resize(size);
-  if (text.find('\0') != std::string::npos) {
-    throw BadInput{fmt::format("{} is UTF-16 or binary; save it as UTF-8", path)};
-  }
-  return text;
+  if (const auto plain = as_plain_text({text.data(), size})) return std::string{*plain};
+  throw BadInput{fmt::format("{} is UTF-16 or binary; save it as UTF-8", path)};
 }
 
 std::size_t edit_distance(std::string_view from, std::string_view to) {

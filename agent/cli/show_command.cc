@@ -49,9 +49,8 @@ std::string json_of(const Input& input, const ViewOptions& view, const Listing& 
   views::Shown shown;
   shown.mutable_damage()->Add(input.damage.begin(), input.damage.end());
   for (const manifest::Profile& entry : contents.manifest.profiles()) {
-    const auto found = contents.profiles.find(entry.name());
-    if (found == contents.profiles.end() || (!only.empty() && entry.name() != only)) continue;
-    if (const auto& message = found->second.message) {
+    const pprof::Profile* message = message_of(contents, entry.name());
+    if (message != nullptr && (only.empty() || entry.name() == only)) {
       shown.mutable_top()->Add(top_of(entry.name(), stacks_of(*message), listing));
     }
   }
@@ -60,9 +59,7 @@ std::string json_of(const Input& input, const ViewOptions& view, const Listing& 
 
 void print_profile(const Contents& contents, const ShowOptions& options, const Listing& listing) {
   const std::string name = chosen_profile(contents, options.view);
-  const auto& message = contents.profiles.at(name).message;
-  if (!message) return;
-  const Stacks stacks = stacks_of(*message);
+  const Stacks stacks = stacks_of(*message_of(contents, name));
   if (options.folded) {
     fold(stacks, column_of(stacks, listing), print_output);
   } else {

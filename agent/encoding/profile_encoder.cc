@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
 #include <map>
 
+#include "agent/formats/profile_totals.h"
 #include "collectors/base/text.h"
 
 namespace profpack {
@@ -43,21 +43,6 @@ bool is_program(const Module& module) {
          name.find(".so.") == std::string_view::npos;
 }
 
-class Share {
- public:
-  void add(double weight, bool counts) {
-    whole_ += weight;
-    if (counts) part_ += weight;
-  }
-  [[nodiscard]] std::optional<double> value() const {
-    return whole_ > 0 ? std::optional{part_ / whole_} : std::nullopt;
-  }
-
- private:
-  double part_ = 0;
-  double whole_ = 0;
-};
-
 class Encoder {
  public:
   Encoder(const RawProfile& raw, Symbolizer& symbolizer)
@@ -91,11 +76,11 @@ class Encoder {
     for (const Frame& frame : sample.stack.frames) {
       if (frame.module->kind == Module::Kind::kProbe) continue;
       locations.push_back(location_of(frame));
-      named_.add(weight, !symbolizer_.name(frame).empty());
+      named_.add(weight, symbolizer_.name(frame).empty() ? 0 : 1);
     }
     if (root != StackRoot::kFirstFrame) locations.push_back(location_of(root));
     if (root == StackRoot::kFirstFrame || root == StackRoot::kTruncated) {
-      rooted_.add(weight, root == StackRoot::kFirstFrame);
+      rooted_.add(weight, root == StackRoot::kFirstFrame ? 1 : 0);
     }
     builder_.add_sample(locations, sample.values, sample.labels);
   }
@@ -179,16 +164,6 @@ std::vector<SourceFrame> readable_frames(const Stack& stack, Symbolizer& symboli
   }
   return frames;
 }
-
-std::optional<std::string_view> module_of_unnamed(std::string_view frame) {
-  const std::size_t plus = frame.rfind("+0x");
-  if (plus == std::string_view::npos || !parse_number<std::uint64_t>(frame.substr(plus + 1), 16)) {
-    return std::nullopt;
-  }
-  return frame.substr(0, plus);
-}
-
-double rounded_share(double part, double whole) { return std::floor(part / whole * 1e4) / 1e4; }
 
 std::string_view made_up_frame_at(std::uint64_t address) {
   const std::uint64_t number = address / kMadeUpSpacing;

@@ -23,12 +23,6 @@ EncodedProfile encode_profile(const RawProfile& raw, Symbolizer& symbolizer);
 // The same names for text and traces: leaf first, and fit to print.
 std::vector<SourceFrame> readable_frames(const Stack& stack, Symbolizer& symbolizer);
 
-// Of a frame that these call "module+0xoffset", for want of a name; empty for any other.
-std::optional<std::string_view> module_of_unnamed(std::string_view frame);
-
-// As a manifest has it: to four places, and rounded down so that 1 means all.
-double rounded_share(double part, double whole);
-
 // The name of the made-up frame that profiles put at this address, if there is one.
 std::string_view made_up_frame_at(std::uint64_t address);
 

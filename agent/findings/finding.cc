@@ -42,13 +42,14 @@ manifest::Finding& add_finding(manifest::Manifest& manifest, std::string_view ki
   return finding;
 }
 
-void add_evidence(manifest::Finding& finding, std::string_view text,
-                  std::span<const std::string> stack) {
+manifest::Finding::Evidence& add_evidence(manifest::Finding& finding, std::string_view text,
+                                          std::span<const std::string> stack) {
   manifest::Finding::Evidence& evidence = *finding.add_evidence();
   evidence.set_text(printable(text));
   const std::size_t shown = std::min(stack.size(), kMostFramesShown);
   for (const std::string& frame : stack.first(shown)) evidence.add_stack(frame);
   if (shown < stack.size()) evidence.add_stack(fmt::format("[{} more]", stack.size() - shown));
+  return evidence;
 }
 
 void survive(manifest::Manifest& manifest, std::string_view what,

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "agent/bundle/sentence.h"
 #include "agent/report/call_site.h"
 #include "agent/report/facts.h"
 #include "collectors/symbols/module_symbols.h"
@@ -22,8 +23,8 @@ StackLines lines_of(std::span<const SourceFrame> frames);
 
 manifest::Finding& add_finding(manifest::Manifest& manifest, std::string_view kind,
                                Severity severity, std::string_view text);
-void add_evidence(manifest::Finding& finding, std::string_view text,
-                  std::span<const std::string> stack = {});
+manifest::Finding::Evidence& add_evidence(manifest::Finding& finding, std::string_view text,
+                                          std::span<const std::string> stack = {});
 
 // Nothing that is only concluded from a capture may cost its bundle: a failure becomes a note.
 void survive(manifest::Manifest& manifest, std::string_view what,

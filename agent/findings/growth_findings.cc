@@ -159,15 +159,17 @@ void find_heap_growth(const Inquiry& inquiry, const RawProfile& before, const Ra
   for (const auto& [key, change] : changes) net += change.growth();
   manifest::Finding& finding = add_finding(
       inquiry.manifest, "heap_growth", Severity::kInfo,
-      fmt::format("heap growing: {} gained {} in {}; the whole heap changed by {}", grown[0].name,
+      fmt::format("heap growing: {} gained {} in {}; the whole heap changed by {}", kFunction,
                   about_size(grown[0].growth), about_duration(length), value_text(net, "bytes")));
-  finding.set_pid(parse_number<pid_t>(grown[0].pid).value_or(0));
+  set_function(finding, grown[0].name).set_pid(parse_number<pid_t>(grown[0].pid).value_or(0));
   for (const SiteChange& site : std::span{grown}.first(std::min(grown.size(), kSitesShown))) {
-    add_evidence(finding,
-                 fmt::format("{} gained {} in pid {}; this stack went from {} to {}", site.name,
-                             about_size(site.growth), site.pid, about_size(site.most.live_before),
-                             about_size(site.most.live_after)),
-                 site.lines);
+    auto& evidence = add_evidence(
+        finding,
+        fmt::format("{} gained {} in pid {}; this stack went from {} to {}", kFunction,
+                    about_size(site.growth), site.pid, about_size(site.most.live_before),
+                    about_size(site.most.live_after)),
+        site.lines);
+    set_function(evidence, site.name);
   }
 }
 

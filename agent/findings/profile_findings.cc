@@ -75,10 +75,8 @@ Site site_from(const Stacks& stacks, const SiteFinder& finder, const StackSums& 
 
 Sites sites_in(const Contents& contents, const std::string& name,
                std::initializer_list<std::string_view> types, const SampleFilter& counts = {}) {
-  const auto stored = contents.profiles.find(name);
-  if (stored == contents.profiles.end()) return {};
-  const std::optional<pprof::Profile>& message = stored->second.message;
-  if (!message) return {};
+  const pprof::Profile* message = message_of(contents, name);
+  if (message == nullptr) return {};
   const Stacks stacks = stacks_of(*message);
   const auto column = std::ranges::find_first_of(stacks.columns, types, {}, &ValueType::type);
   if (column == stacks.columns.end()) return {};
@@ -111,7 +109,7 @@ void show_site(manifest::Finding& finding, std::string text, const Site& site,
   if (site.heaviest_value < site.value) {
     text += "; its heaviest stack has " + value_text(site.heaviest_value, unit);
   }
-  add_evidence(finding, text, site.heaviest_stack);
+  set_function(add_evidence(finding, text, site.heaviest_stack), site.name);
 }
 
 void find_hot_path(Contents& contents) {
@@ -121,11 +119,11 @@ void find_hot_path(Contents& contents) {
   manifest::Finding& finding =
       add_finding(contents.manifest, "hot_path", Severity::kInfo,
                   joined({fmt::format("hottest path: {} of the CPU time is spent by {}",
-                                      share_text(hottest.value, cpu.total), hottest.name),
+                                      share_text(hottest.value, cpu.total), kFunction),
                           hottest.caller},
                          ", under "));
   show_site(
-      finding,
+      set_function(finding, hottest.name),
       fmt::format("{} of {}, with the runtime and kernel code that it calls",
                   value_text(hottest.value, "nanoseconds"), value_text(cpu.total, "nanoseconds")),
       hottest, "nanoseconds");
@@ -146,10 +144,10 @@ void find_contention(Contents& contents) {
       contents.manifest, "lock_contention", Severity::kInfo,
       knows_holder
           ? fmt::format("most contended lock: held in {}, it caused {} of the {} of lock waits",
-                        holders.heaviest[0].name,
-                        share_text(holders.heaviest[0].value, holders.total), all)
+                        kFunction, share_text(holders.heaviest[0].value, holders.total), all)
           : fmt::format("lock contention: {} of waits, most in {}; no one holder stands out", all,
-                        waiters.heaviest[0].name));
+                        kFunction));
+  set_function(finding, (knows_holder ? holders : waiters).heaviest[0].name);
   const auto show_first = [&](const Sites& among, const std::string& role) {
     if (among.heaviest.empty()) return;
     const Site& first = among.heaviest.front();
@@ -167,13 +165,14 @@ void find_heap_sites(Contents& contents) {
   const Site& largest = heap.heaviest.front();
   manifest::Finding& finding = add_finding(
       contents.manifest, "heap_sites", Severity::kInfo,
-      fmt::format("largest allocation site: {} holds {} of the {} of live heap", largest.name,
+      fmt::format("largest allocation site: {} holds {} of the {} of live heap", kFunction,
                   value_text(largest.value, "bytes"), value_text(heap.total, "bytes")));
+  set_function(finding, largest.name);
   for (const Site& site : heap.heaviest) {
     if (site.value < heap.total / 100 && &site != &largest) break;
     show_site(finding,
               fmt::format("{} ({}) from {}", value_text(site.value, "bytes"),
-                          share_text(site.value, heap.total), site.name),
+                          share_text(site.value, heap.total), kFunction),
               site, "bytes");
   }
 }
@@ -185,8 +184,9 @@ void find_crowd(Contents& contents) {
   manifest::Finding& finding =
       add_finding(contents.manifest, "many_threads", Severity::kInfo,
                   fmt::format("many threads: {} of {} are in {}", value_text(crowd.value, "count"),
-                              value_text(threads.total, "count"), crowd.name));
-  add_evidence(finding, "the commonest stack, of " + counted(crowd.heaviest_value, "thread"),
+                              value_text(threads.total, "count"), kFunction));
+  add_evidence(set_function(finding, crowd.name),
+               "the commonest stack, of " + counted(crowd.heaviest_value, "thread"),
                crowd.heaviest_stack);
 }
 

@@ -72,14 +72,16 @@ void report_loop(const Inquiry& inquiry, const Runner& runner, const Samples& sa
   const StackLines stack = inquiry.lines(samples.commonest());
   const std::string facts =
       fmt::format("{} never slept in {}, and stayed in one small loop in {}", name_of(runner.label),
-                  about_duration(runner.length), site_of(stack));
+                  about_duration(runner.length), kFunction);
   const ProcessLabel& process = runner.label.process;
-  add_evidence(
+  manifest::Finding& finding =
       samples.fit_in(kMostInstructions, 1)
           ? inquiry.report("spinning_thread", Severity::kWarning, process,
                            "spinning thread: " + facts)
           : inquiry.report("busy_loop", Severity::kInfo, process,
-                           "busy thread: " + facts + "; it may be computing, or spinning"),
+                           "busy thread: " + facts + "; it may be computing, or spinning");
+  add_evidence(
+      set_function(finding, site_of(stack)),
       fmt::format("it used {} of a core, read and wrote nothing, and gave {}; the commonest is",
                   share_text(static_cast<double>(runner.on_cpu.count()),
                              static_cast<double>(runner.length.count())),

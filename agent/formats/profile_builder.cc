@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "agent/formats/profile_totals.h"
 #include "collectors/base/text.h"
 
 namespace profpack {
@@ -79,11 +80,7 @@ void ProfileBuilder::add_sample(std::span<const std::uint64_t> locations,
 void ProfileBuilder::add_comment(std::string_view text) { profile_.add_comment(intern(text)); }
 
 pprof::Profile ProfileBuilder::finish() && {
-  auto& samples = *profile_.mutable_sample();
-  const auto is_zero = [](const pprof::Sample& sample) {
-    return std::ranges::all_of(sample.value(), [](std::int64_t value) { return value == 0; });
-  };
-  samples.erase(std::remove_if(samples.begin(), samples.end(), is_zero), samples.end());
+  drop_zero_samples(profile_);
   return std::move(profile_);
 }
 

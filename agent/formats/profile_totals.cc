@@ -1,5 +1,7 @@
 #include "agent/formats/profile_totals.h"
 
+#include <algorithm>
+
 namespace profpack {
 
 int shown_column(const pprof::Profile& profile) {
@@ -15,6 +17,19 @@ double total_of(const pprof::Profile& profile, int column) {
   long double total = 0;  // exact for any sum that fits in 64 bits
   for (const pprof::Sample& sample : profile.sample()) total += sample.value(column);
   return static_cast<double>(total);
+}
+
+std::int64_t append_text(pprof::Profile& profile, std::string text) {
+  profile.add_string_table(std::move(text));
+  return profile.string_table_size() - 1;
+}
+
+void drop_zero_samples(pprof::Profile& profile) {
+  auto& samples = *profile.mutable_sample();
+  const auto is_zero = [](const pprof::Sample& sample) {
+    return std::ranges::count(sample.value(), 0) == sample.value_size();
+  };
+  samples.erase(std::remove_if(samples.begin(), samples.end(), is_zero), samples.end());
 }
 
 }  // namespace profpack

@@ -5,7 +5,11 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <ranges>
 #include <vector>
+
+#include "agent/formats/profile_totals.h"
+#include "collectors/profiles/kinds.h"
 
 namespace profpack {
 namespace {
@@ -111,63 +115,34 @@ class Writer {
   void write_addresses(const Record& record) {
     write(" @");
     for (const std::uint64_t id : record.sample->location_id()) {
-      write(" {:#x}", location(id).address() + 1);
+      write(" {:#x}", location_at(profile_, id).address() + 1);
     }
     write("\n");
   }
 
   void write_labels(const Record& record) {
-    std::vector<std::string> pairs;
-    for (const auto& [key, value] : labels_of(record)) {
-      pairs.push_back(fmt::format("{}:{}", quoted(key), quoted(value)));
+    std::map<std::string_view, std::string> pairs;
+    for (const pprof::Label& label : record.sample->label()) {
+      const std::string& key = text_at(profile_, label.key());
+      pairs[key] = fmt::format("{:?}:{:?}", key, text_at(profile_, label.str()));
     }
-    if (!pairs.empty()) write("# labels: {{{}}}\n", fmt::join(pairs, ", "));
+    if (!pairs.empty()) write("# labels: {{{}}}\n", fmt::join(std::views::values(pairs), ", "));
   }
 
   void write_frames(const Record& record) {
-    for_each_frame(record,
-                   [&](std::uint64_t address, const pprof::Line& line, std::int64_t offset) {
-                     write("#\t{:#x}\t{}", address, name_of(line));
-                     if (offset >= 0) write("+{:#x}\t{}", offset, place_of(line));
-                     write("\n");
-                   });
-    write("\n");
-  }
-
-  template <typename Visitor>
-  void for_each_frame(const Record& record, Visitor visit) const {
     for (const std::uint64_t id : record.sample->location_id()) {
-      for (const pprof::Line& line : location(id).line()) {
-        visit(location(id).address(), line, offsets_[id - 1]);
+      const pprof::Location& location = location_at(profile_, id);
+      for (const pprof::Line& line : location.line()) {
+        const pprof::Function& function = function_of(profile_, line);
+        const std::string& file = text_at(profile_, function.filename());
+        write("#\t{:#x}\t{}", location.address(), text_at(profile_, function.name()));
+        if (const std::int64_t offset = offsets_[id - 1]; offset >= 0) {
+          write("+{:#x}\t{}:{}", offset, file.empty() ? "?" : file, line.line());
+        }
+        write("\n");
       }
     }
-  }
-
-  [[nodiscard]] std::map<std::string_view, std::string_view> labels_of(const Record& record) const {
-    std::map<std::string_view, std::string_view> labels;
-    for (const pprof::Label& label : record.sample->label()) {
-      labels[text(label.key())] = text(label.str());
-    }
-    return labels;
-  }
-
-  static std::string quoted(std::string_view value) { return fmt::format("{:?}", value); }
-
-  [[nodiscard]] const std::string& text(std::int64_t index) const {
-    return profile_.string_table(static_cast<int>(index));
-  }
-  [[nodiscard]] const pprof::Location& location(std::uint64_t id) const {
-    return profile_.location(static_cast<int>(id - 1));
-  }
-  [[nodiscard]] const pprof::Function& function_of(const pprof::Line& line) const {
-    return profile_.function(static_cast<int>(line.function_id() - 1));
-  }
-  [[nodiscard]] const std::string& name_of(const pprof::Line& line) const {
-    return text(function_of(line).name());
-  }
-  [[nodiscard]] std::string place_of(const pprof::Line& line) const {
-    const std::string& file = text(function_of(line).filename());
-    return fmt::format("{}:{}", file.empty() ? "?" : file, line.line());
+    write("\n");
   }
 
   const pprof::Profile& profile_;
@@ -180,13 +155,13 @@ class Writer {
 
 std::string to_legacy_text(std::string_view name, const pprof::Profile& profile,
                            FunctionOffsets offsets) {
-  if (name == "heap" || name == "allocs" || name == "tcmalloc" || name == "growth") {
-    return Writer{profile, offsets}.heap();
-  }
-  if (name == "block" || name == "mutex") {
-    return Writer{profile, offsets}.contention(name == "mutex");
-  }
-  return Writer{profile, offsets}.counts(name);
+  using enum ProfileKind::Format;
+  const ProfileKind* kind = find_profile_kind(name);
+  const ProfileKind::Format format = kind != nullptr ? kind->format : kCounts;
+  Writer writer{profile, offsets};
+  if (format == kHeap) return std::move(writer).heap();
+  if (format == kCounts) return std::move(writer).counts(name);
+  return std::move(writer).contention(format == kMutex);
 }
 
 }  // namespace profpack

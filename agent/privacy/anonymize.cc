@@ -5,6 +5,7 @@
 #include <set>
 
 #include "agent/formats/gzip.h"
+#include "agent/formats/message_text.h"
 #include "agent/privacy/pseudonyms.h"
 #include "collectors/base/text.h"
 #include "proto/trace.pb.h"
@@ -24,28 +25,6 @@ bool is_fixed(const pb::FieldDescriptor& field) {
       "Profile.source", "Profile.status", "Profile.sample_types", "Profile.unit"};
   return fixed.contains(std::string{field.containing_type()->name()} + "." +
                         std::string{field.name()});
-}
-
-// By reflection, so that a field that is added later cannot be forgotten.
-void edit_fields(pb::Message& message, const Edit& edit) {
-  const pb::Reflection& access = *message.GetReflection();
-  std::vector<const pb::FieldDescriptor*> fields;
-  access.ListFields(message, &fields);
-  for (const pb::FieldDescriptor* field : fields) {
-    const bool is_text = field->cpp_type() == pb::FieldDescriptor::CPPTYPE_STRING;
-    if ((!is_text && field->message_type() == nullptr) || is_fixed(*field)) continue;
-    const auto edited = [&](std::string text) { return edit(text), text; };
-    if (!field->is_repeated()) {
-      is_text ? access.SetString(&message, field, edited(access.GetString(message, field)))
-              : edit_fields(*access.MutableMessage(&message, field), edit);
-      continue;
-    }
-    for (int index = 0; index < access.FieldSize(message, field); ++index) {
-      is_text ? access.SetRepeatedString(&message, field, index,
-                                         edited(access.GetRepeatedString(message, field, index)))
-              : edit_fields(*access.MutableRepeatedMessage(&message, field, index), edit);
-    }
-  }
 }
 
 void edit_strings(pprof::Profile& profile, const Edit& edit) {
@@ -71,11 +50,11 @@ void edit_strings(pprof::Profile& profile, const Edit& edit) {
 }
 
 void edit_all(Contents& contents, Traces& traces, const Edit& edit) {
-  edit_fields(contents.manifest, edit);
+  edit_text_fields(contents.manifest, edit, is_fixed);
   for (auto& [name, stored] : contents.profiles) {
     if (stored.message) edit_strings(*stored.message, edit);
   }
-  for (auto& [name, trace] : traces) edit_fields(trace, edit);
+  for (auto& [name, trace] : traces) edit_text_fields(trace, edit);
   for (ArchiveEntry& file : contents.files) edit(file.bytes);
 }
 

@@ -161,9 +161,9 @@ std::string merged_query(std::string_view given, std::string query) {
 }  // namespace
 
 bool RemoteReply::is_web_page() const {
-  std::string_view text = without_byte_order_mark(body);
-  // A pprof message may start with the byte of a line break, and then any other.
-  return take_word(text, " \t\r\n").starts_with('<') && body.find('\0') == std::string::npos;
+  // A pprof message may start with a line break and a '<' too, but it is no plain text.
+  std::string_view text = as_plain_text(body).value_or("");
+  return take_word(text, " \t\r\n").starts_with('<');
 }
 
 HttpClient::HttpClient(UrlTarget target, std::function<bool()> is_cancelled)

@@ -16,8 +16,8 @@ constexpr std::size_t kMostInPost = 10'000;
 constexpr std::size_t kMostInGet = 200;  // which fit the 4 KiB that any server allows a URL
 
 // `outer--inner` tells of an inlined function.
-std::vector<FrameName> frames_in(std::string_view text) {
-  std::vector<FrameName> frames;
+std::vector<SourceFrame> frames_in(std::string_view text) {
+  std::vector<SourceFrame> frames;
   while (!text.empty()) {
     std::size_t end = text.find("--");
     while (end != std::string_view::npos && text.substr(0, end).ends_with("operator")) {
@@ -45,7 +45,7 @@ void RemoteSymbols::name(pprof::Profile& profile) {
     trouble_ = error.what();
   }
   name_frames(profile, [&](const pprof::Location& location) {
-    std::vector<FrameName> frames = frames_in(names_[location.address()]);
+    std::vector<SourceFrame> frames = frames_in(names_[location.address()]);
     // Or pprof would replace these names with those of whatever file it finds at that path.
     if (!frames.empty() && location.mapping_id() != 0) {
       profile.mutable_mapping(static_cast<int>(location.mapping_id() - 1))->set_has_functions(true);

@@ -71,12 +71,12 @@ class UrlCapture {
   }
 
   Contents run() && {
-    for (const Collector* collector : request_.collectors) {
-      const bool is_optional = collector->applies != nullptr && !request_.names_collectors;
+    for (const auto* collector : request_.collectors) {
+      const ProfileKind& kind = *find_profile_kind(collector->name);
+      const bool is_optional = kind.is_optional() && !request_.names_collectors;
       // Of the optional profiles, only gperftools' protocol has one.
-      if (is_optional && (collector->name != "growth" || prefix_.ends_with("/debug/pprof/")))
-        continue;
-      manifest::Profile entry = collect(std::string{collector->name});
+      if (is_optional && (kind.name != "growth" || prefix_.ends_with("/debug/pprof/"))) continue;
+      manifest::Profile entry = collect(kind);
       if (!is_optional || entry.status() != "unavailable") *manifest().add_profiles() = entry;
     }
     name_profiles();
@@ -135,12 +135,12 @@ class UrlCapture {
     return prefixes.front();
   }
 
-  [[nodiscard]] RemoteRequest request_for(const std::string& name) const {
-    RemoteRequest request{.path = prefix_ + (name == "cpu" ? "profile" : name)};
-    if (name == "cpu") {
+  [[nodiscard]] RemoteRequest request_for(const ProfileKind& kind) const {
+    RemoteRequest request{.path = prefix_ + std::string{kind.route}};
+    if (kind.span == ProfileKind::Span::kCpuWindow) {
       request.window = std::chrono::ceil<std::chrono::seconds>(request_.cpu_window);
       request.query = fmt::format("seconds={}", request.window / 1s);
-    } else if (name == "trace") {
+    } else if (kind.span == ProfileKind::Span::kTraceWindow) {
       request.window = request_.trace_window;
       request.query =
           fmt::format("seconds={:f}", std::chrono::duration<double>{request.window}.count());
@@ -149,18 +149,18 @@ class UrlCapture {
     return request;
   }
 
-  manifest::Profile collect(const std::string& name) {
+  manifest::Profile collect(const ProfileKind& kind) {
     manifest::Profile entry;
-    entry.set_name(name);
+    entry.set_name(std::string{kind.name});
     const auto start = Clock::now();
     try {
-      fetch_profile(request_for(name), entry);
+      fetch_profile(request_for(kind), entry);
     } catch (const NoReply& error) {
       set_obstacle(entry, "failed", error.obstacle());
     } catch (const std::runtime_error& error) {
       set_obstacle(entry, "failed",
                    {fmt::format("the reply cannot be read: {}", error.what()),
-                    "look at it with curl, or leave it out with --skip " + name});
+                    "look at it with curl, or leave it out with --skip " + entry.name()});
     }
     entry.set_collect_ms(static_cast<std::uint32_t>((Clock::now() - start) / 1ms));
     return entry;
@@ -170,9 +170,10 @@ class UrlCapture {
     if (request.window > 0ns && is_cancelled()) {
       throw NoReply{{"cancelled before its window began", "let the capture finish"}, false};
     }
+    const ProfileKind kind = kind_named(entry.name());
     const auto start = Clock::now();
     RemoteReply reply = client_.fetch(request);
-    if (reply.status == 404 && entry.name() == "mutex") {
+    if (reply.status == 404 && kind.format == ProfileKind::Format::kMutex) {
       reply = client_.fetch({.path = prefix_ + "contention"});  // gperftools' name for it
     }
     const Duration elapsed = Clock::now() - start;
@@ -188,9 +189,9 @@ class UrlCapture {
     StoredProfile stored = decode(std::move(reply.body), std::min(elapsed, request.window), entry);
     contents_.profiles[entry.name()] = std::move(stored);
     entry.set_source("url");
-    entry.set_covers(request.window > 0ns          ? "window"
-                     : entry.name() == "goroutine" ? "instant"
-                                                   : "since_start");
+    entry.set_covers(request.window > 0ns                       ? "window"
+                     : kind.span == ProfileKind::Span::kInstant ? "instant"
+                                                                : "since_start");
     if (elapsed < request.window && is_cancelled()) {
       set_obstacle(entry, "partial", early_end(elapsed, false));
     }
@@ -199,7 +200,7 @@ class UrlCapture {
   StoredProfile decode(std::string bytes, Duration window, manifest::Profile& entry) {
     StoredProfile stored{.time = system_clock::now()};
     entry.set_status("ok");
-    if (entry.name() == "trace") {
+    if (is_timeline(entry.name())) {
       if (is_go_trace(bytes)) {
         manifest().add_notes("the trace is Go's own, and not gzipped; open it with: go tool trace");
       } else if (!is_gzip(bytes)) {
@@ -222,19 +223,19 @@ class UrlCapture {
 
   // A profile that is off looks just like one that found nothing.
   void note_if_off(const std::string& name, const pprof::Profile& profile) {
-    if (!profile.sample().empty() || (name != "block" && name != "mutex")) return;
+    using enum ProfileKind::Format;
+    const ProfileKind::Format format = kind_named(name).format;
+    if (!profile.sample().empty() || (format != kContention && format != kMutex)) return;
     manifest().add_notes(fmt::format(
         "{} is empty, which may only mean that it is off; Go records it after {}", name,
-        name == "block" ? "runtime.SetBlockProfileRate" : "runtime.SetMutexProfileFraction"));
+        format == kMutex ? "runtime.SetMutexProfileFraction" : "runtime.SetBlockProfileRate"));
   }
 
   // After all are fetched, so that they lie close in time.
   void name_profiles() {
     RemoteSymbols symbols{client_, prefix_ + "symbol"};
     for (manifest::Profile& entry : *manifest().mutable_profiles()) {
-      const auto found = contents_.profiles.find(entry.name());
-      if (found == contents_.profiles.end()) continue;
-      if (std::optional<pprof::Profile>& message = found->second.message) {
+      if (pprof::Profile* message = message_of(contents_, entry.name())) {
         symbols.name(*message);
         finish_profile(*message, entry);
       }

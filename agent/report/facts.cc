@@ -280,9 +280,9 @@ ProfileSurvey survey_profiles(const Contents& contents) {
 }
 
 std::string opaque_text(const manifest::Profile& entry) {
-  const bool is_perfetto = entry.name() == "trace" && entry.unit() == "events";
+  const bool is_perfetto = is_timeline(entry.name()) && entry.unit() == "events";
   if (!is_perfetto) return "is in the bundle, but is no pprof profile";
-  return counted(entry.total(), "event") + "; open profiles/trace.pb.gz in Perfetto";
+  return counted(entry.total(), "event") + "; open " + profile_path(entry.name()) + " in Perfetto";
 }
 
 }  // namespace profpack

@@ -51,7 +51,7 @@ Bundle pack(Contents contents) {
     if (found == contents.profiles.end()) continue;
     const StoredProfile& stored = found->second;
     std::string bytes = stored.message ? gzip(stored.message->SerializeAsString()) : stored.opaque;
-    entry.set_path("profiles/" + entry.name() + ".pb.gz");
+    entry.set_path(profile_path(entry.name()));
     entry.set_sha256(sha256(bytes));
     bundle.entries.push_back({entry.path(), std::move(bytes), stored.time});
   }

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <ranges>
 
+#include "agent/bundle/thread_groups.h"
 #include "agent/report/call_site.h"
 #include "agent/report/short_name.h"
-#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {
@@ -87,22 +87,19 @@ Markup finding_card(const manifest::Finding& finding, const manifest::Manifest& 
                 rest_of(finding.evidence_size(), kMostEvidence, "more item")};
 }
 
-// Threads that share a stack: their headings, then a line for each function and one for its place.
-Markup thread_group(std::string_view text, bool is_open) {
-  constexpr std::string_view kHeading = "goroutine ";
-  std::vector<std::string_view> headings;
+Markup thread_group(const ThreadGroup& group, bool is_first) {
+  const std::vector<std::string>& headings = group.headings;
+  const bool is_open = is_first || std::ranges::any_of(headings, [](const std::string& heading) {
+                         return heading.find(", held by ") != std::string::npos;
+                       });
   Markup body;
-  while (!text.empty()) {
-    std::string_view line = take_word(text, "\n");
-    if (line.starts_with(kHeading) && body.empty()) {
-      headings.push_back(
-          line.substr(kHeading.size(), line.size() - kHeading.size() - line.ends_with(':')));
-    } else if (line.starts_with('\t')) {
-      constexpr std::string_view kNoPlace = "\t?:0";
-      body.add("<small>{}</small>", line.substr(line.starts_with(kNoPlace) ? kNoPlace.size() : 1));
-    } else if (!line.empty()) {
-      body.add("<span>{}</span>", line);
-    }
+  for (const SourceFrame& frame : group.stack) {
+    body.add("<span>{}({})</span><small>{}</small>", frame.name, frame.is_inlined ? "..." : "",
+             place_text(frame, ""));
+  }
+  if (const auto& creator = group.creator) {
+    body.add("<span>created by {}</span><small>{}</small>", creator->name,
+             place_text(*creator, ""));
   }
   Markup others;
   for (const std::string_view heading : headings | std::views::drop(1)) {
@@ -277,10 +274,7 @@ Markup threads_section(const Contents& contents) {
   const std::string_view shown = first_lines(file->bytes, kMostThreadBytes);
   Markup groups;
   for (std::string_view rest = shown; !rest.empty();) {
-    const std::string_view group = rest.substr(0, rest.find("\n\n"));
-    const bool waits_for_owner = group.find(", held by ") != std::string_view::npos;
-    if (!group.empty()) groups.add("{}", thread_group(group, groups.empty() || waits_for_owner));
-    rest.remove_prefix(std::min(group.size() + 2, rest.size()));
+    groups.add("{}", thread_group(decode_thread_group(take_thread_group(rest)), groups.empty()));
   }
   return Markup{
       R"(<section id="threads"><h2>Threads <span>grouped by stack</span></h2><div class="card list">)"

@@ -87,7 +87,8 @@ std::vector<TopRow> top_by_path(const Stacks& stacks) {
 }
 
 Top top_of(const ShownProfile& profile) {
-  const bool is_cpu = profile.entry.name() == "cpu" || profile.stacks.column_named("cpu");
+  const bool is_cpu = kind_named(profile.entry.name()).needs == ProfileKind::Needs::kCpuSource ||
+                      profile.stacks.column_named("cpu");
   return {&profile, is_cpu ? top_by_function(profile.stacks) : top_by_path(profile.stacks)};
 }
 

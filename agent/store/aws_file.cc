@@ -103,10 +103,9 @@ bool is_heading_of(std::string_view heading, std::string_view kind, std::string_
 }  // namespace
 
 AwsFile::AwsFile(std::string path, std::string_view text) : path_(std::move(path)) {
-  if (text.find('\0') != std::string_view::npos) {
-    throw std::runtime_error{fmt::format("{} is UTF-16 or binary; save it as UTF-8", path_)};
-  }
-  Parser parser{without_byte_order_mark(text)};
+  const auto plain = as_plain_text(text);
+  if (!plain) throw std::runtime_error{path_ + " is UTF-16 or binary; save it as UTF-8"};
+  Parser parser{*plain};
   if (parser.bad_line != 0) {
     refuse(parser.bad_line, "it is no [section] and no key = value; correct it, or put # in front");
   }

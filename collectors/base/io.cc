@@ -82,20 +82,19 @@ std::vector<std::string> read_words(const std::string& path, const std::string& 
                       "check its path and permissions"};
   }
   std::array<char, 65'536> buffer;
-  std::string_view text{buffer.data(), read_at(file.get(), 0, bytes_of(buffer))};
-  if (text.find('\0') != std::string_view::npos) {
+  const std::size_t size = read_at(file.get(), 0, bytes_of(buffer));
+  std::optional<std::string_view> text = as_plain_text({buffer.data(), size});
+  if (!text) {
     throw Unavailable{fmt::format("{} {} is UTF-16 or binary", what, path),
                       "save it as plain ASCII or UTF-8"};
   }
-  if (text.size() == buffer.size()) {
+  if (size == buffer.size()) {
     throw Unavailable{fmt::format("{} {} has 64 KiB or more", what, path),
                       "check that it is the right file"};
   }
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   std::vector<std::string> words;
-  while (!text.empty()) {
-    std::string_view line = take_word(text, "\r\n");
+  while (!text->empty()) {
+    std::string_view line = take_word(*text, "\r\n");
     std::string_view word = take_word(line);
     if (word.starts_with('#')) continue;
     for (; !word.empty(); word = take_word(line)) words.emplace_back(word);

@@ -56,8 +56,8 @@ UniqueFd reopen_regular(const UniqueFd& fd, int flags);
 std::optional<std::string> read_file_at(int directory, const std::string& path);
 std::optional<std::string> read_link_at(int directory, const std::string& path);
 
-// Of a small file as people save it, without a byte-order mark and lines that start with #. `what`
-// names the file in the Unavailable that is thrown if it cannot be read.
+// The words of a small text file, but for lines that start with #. Throws Unavailable, which calls
+// the file `what`, if it cannot be read.
 std::vector<std::string> read_words(const std::string& path, const std::string& what);
 
 // The entries whose names are numbers, as in /proc.

@@ -75,4 +75,9 @@ std::string_view without_byte_order_mark(std::string_view text) {
   return text.substr(text.starts_with(kMark) ? kMark.size() : 0);
 }
 
+std::optional<std::string_view> as_plain_text(std::string_view bytes) {
+  if (bytes.find('\0') != std::string_view::npos) return std::nullopt;
+  return without_byte_order_mark(bytes);
+}
+
 }  // namespace profpack

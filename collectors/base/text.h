@@ -31,7 +31,9 @@ std::string_view trimmed(std::string_view text);
 // Valid UTF-8 on one line, safe for a terminal: control characters and stray bytes become \xNN.
 std::string printable(std::string_view bytes);
 
-// Editors on Windows put one before UTF-8.
+// Editors on Windows put a byte-order mark before UTF-8.
 std::string_view without_byte_order_mark(std::string_view text);
+// The text of a file that someone wrote, without that mark. Empty if it is UTF-16 or binary.
+std::optional<std::string_view> as_plain_text(std::string_view bytes);
 
 }  // namespace profpack

@@ -29,8 +29,9 @@ struct ProfileKind {
   Span span = Span::kInstant;
   Format format = Format::kCounts;
   Needs needs = Needs::kStacks;
-  bool shows_live_memory = false;  // its figure is a level, which falls as well as rises
-  bool has_estimate = false;       // without the probe, it is estimated over the CPU window
+  bool shows_live_memory = false;    // its figure is a level, which falls as well as rises
+  bool has_estimate = false;         // without the probe, it is estimated over the CPU window
+  bool merges_by_difference = true;  // if not, a merge keeps its last totals whole
   std::unique_ptr<Collector> (*make_collector)() = nullptr;
 
   [[nodiscard]] bool has_window() const { return span >= Span::kCpuWindow; }
