@@ -24,8 +24,7 @@ std::string_view without_debug_suffix(std::string_view name) {
 }  // namespace
 
 UniqueFd open_regular(const std::string& path) {
-  const UniqueFd place = open_at(AT_FDCWD, path, O_PATH);
-  return place ? reopen_regular(place, O_RDONLY) : UniqueFd{};
+  return reopen_regular(open_at(AT_FDCWD, path, O_PATH), O_RDONLY);
 }
 
 std::string StoredElf::origin() const {

@@ -19,7 +19,7 @@ struct StoredElf {
   ElfSummary summary;
   bool is_fetched = false;
 
-  // For notes, which tell nothing about this machine's folders.
+  // The file's name for notes, which must not reveal this machine's folders.
   [[nodiscard]] std::string origin() const;
 };
 
@@ -31,8 +31,8 @@ class DebugStore {
   // that is neither.
   DebugStore(const std::vector<std::string>& places, bool may_use_debuginfod);
 
-  // The files of exactly this build, the one that tells most first. debuginfod is asked only if
-  // none here has DWARF.
+  // The files with this build ID, the most detailed first. debuginfod is asked only if no local one
+  // has DWARF.
   std::vector<StoredElf> files_of(const std::string& build_id);
 
   // The files that claim, by their name or place, to belong to the module. They may be of any
@@ -40,7 +40,7 @@ class DebugStore {
   [[nodiscard]] std::vector<StoredElf> namesakes_of(std::string_view module_path,
                                                     const std::string& build_id) const;
 
-  // With whatever else of its build the store has, such as DWARF that dwz has moved out.
+  // Also loads related files of the same build, such as DWARF that dwz has moved out.
   std::unique_ptr<ModuleSymbols> load(const StoredElf& file);
 
   // Why debuginfod could not be asked, if so. It is not tried again then.

@@ -12,7 +12,7 @@
 #include "agent/bundle/foreign_frames.h"
 #include "agent/report/call_site.h"
 #include "agent/report/facts.h"
-#include "collectors/linux/proc_text.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {
@@ -92,7 +92,7 @@ class Tally {
     return known->second;
   }
 
-  // A leak's site may be a helper that many share, and then its callers are what tell.
+  // The site of a leak may be a shared helper, so the whole stack is shown too.
   void write_stack(Diff::Profile& out) const {
     const auto most = std::ranges::max_element(
         stacks_, {}, [](const auto& entry) { return entry.second.change(); });
@@ -112,7 +112,7 @@ struct Side {
   std::string_view age;  // "old" or "new"
   const manifest::Profile& entry;
   pprof::Profile& message;
-  std::ptrdiff_t bundles;  // that it is the sum of
+  std::ptrdiff_t bundles;  // how many bundles were merged into it
 
   [[nodiscard]] bool covers_window() const {
     if (entry.has_covers()) return entry.covers() == "window";
@@ -158,7 +158,7 @@ void set_scale(Diff::Profile& out, const Side& before, const Side& after) {
                               before.covers_window() ? before.age : after.age));
   }
   if (!before.covers_window() || !after.covers_window()) {
-    // Or three hosts against one would seem to have tripled.
+    // Without scaling, a merge of three hosts would seem triple that of one.
     if (before.bundles == after.bundles) return;
     out.set_scale(static_cast<double>(after.bundles) / static_cast<double>(before.bundles));
     out.add_notes(fmt::format("the old values are scaled from a sum of {} to one of {}",
@@ -177,7 +177,7 @@ void set_scale(Diff::Profile& out, const Side& before, const Side& after) {
                             value_text(old_ns, "nanoseconds"), value_text(new_ns, "nanoseconds")));
 }
 
-// An offset means the same in both only if the build is the same.
+// Modules that have unnamed frames and differ in build, so that offsets cannot be matched.
 std::set<std::string> rebuilt_without_names(const Side& before, const Side& after) {
   std::map<std::string, std::set<std::string>> builds;
   std::set<std::string> unnamed;
@@ -297,12 +297,9 @@ void compare_processes(Diff& diff, const manifest::Manifest& before,
   }
 }
 
-// By kind, since the figures in their texts always differ.
+// Alarms are matched by kind, since the figures in their texts always differ.
 void add_alarms_only_in(const manifest::Manifest& one, const manifest::Manifest& other,
                         google::protobuf::RepeatedPtrField<std::string>& out) {
-  const auto is_alarm = [](const manifest::Finding& finding) {
-    return finding.severity() == "critical" || finding.severity() == "warning";
-  };
   std::set<std::string> kinds;
   for (const manifest::Finding& finding : other.findings()) {
     if (is_alarm(finding)) kinds.insert(finding.kind());

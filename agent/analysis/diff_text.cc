@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "agent/analysis/diff.h"
-#include "agent/report/short_name.h"
+#include "agent/report/function_names.h"
 
 namespace profpack {
 namespace {

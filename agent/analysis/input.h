@@ -1,4 +1,4 @@
-// What all four commands start from.
+// agent/analysis: show, diff, merge and symbolize. Each starts from an Input.
 #pragma once
 
 #include <string>
@@ -18,7 +18,7 @@ Input as_input(Reading reading, std::string name);
 
 std::string damage_text(const Input& input);
 
-// What tells a process from every other, as far as a manifest says.
+// Host, pid, name and start time, which together identify a process.
 using ProcessIdentity = std::tuple<std::string, int, std::string, std::string>;
 ProcessIdentity identity_of(const manifest::Manifest& manifest, const manifest::Process& process);
 

@@ -7,26 +7,26 @@
 #include <future>
 #include <numeric>
 
+#include "agent/analysis/deduplicator.h"
 #include "agent/analysis/merger.h"
-#include "agent/analysis/sightings.h"
 #include "agent/report/facts.h"
 #include "agent/store/store_request.h"
 
 namespace profpack {
 namespace {
 
-struct Arrival {
+struct ReadResult {
   Input input;
   std::string problem;  // empty if it is whole
 };
 
-Arrival read_whole(const ListedBundle& bundle) {
+ReadResult read_whole(const ListedBundle& bundle) {
   try {
     Input input = bundle.read();
     if (input.damage.empty()) return {std::move(input)};
     return {.problem = "it is damaged: " + damage_text(input)};
   } catch (const StoreError& error) {
-    if (is_outage(error)) throw;  // an outage is no damage, and may hide any host
+    if (is_outage(error)) throw;  // skipping would silently drop healthy bundles
     return {.problem = error.what()};
   } catch (const std::runtime_error& error) {
     return {.problem = error.what()};
@@ -35,18 +35,18 @@ Arrival read_whole(const ListedBundle& bundle) {
 
 // Reading runs a few bundles ahead, and `take` gets them in order.
 void read_each(const std::vector<ListedBundle>& bundles, const std::vector<std::size_t>& numbers,
-               const std::function<void(std::size_t, Arrival)>& take) {
+               const std::function<void(std::size_t, ReadResult)>& take) {
   const std::size_t ahead = std::clamp(std::thread::hardware_concurrency(), 4U, 16U);
-  std::deque<std::future<Arrival>> coming;
+  std::deque<std::future<ReadResult>> coming;
   std::size_t started = 0;
   for (const std::size_t number : numbers) {
     for (; started < numbers.size() && coming.size() < ahead; ++started) {
       coming.push_back(
           std::async(std::launch::async, read_whole, std::cref(bundles[numbers[started]])));
     }
-    Arrival arrival = coming.front().get();
+    ReadResult result = coming.front().get();
     coming.pop_front();
-    take(number, std::move(arrival));
+    take(number, std::move(result));
   }
 }
 
@@ -58,13 +58,14 @@ std::int64_t time_of(const Contents& contents) {
   return latest;
 }
 
-// One go through all the bundles.
+// One pass over the bundles.
 class Pass {
  public:
   Pass(const std::vector<ListedBundle>& bundles, const Selector& selector, Repeats repeats)
       : bundles_(bundles), selector_(selector), repeats_(repeats) {}
 
-  // `times` holds guesses, and then the truth. False if the guesses gave a wrong order.
+  // `times` starts as guesses from the file names, and ends as the true times. False if the guesses
+  // gave a wrong order, so that a second pass is needed.
   bool run(std::vector<std::int64_t>& times, const MergeListener& listener) {
     std::vector<std::size_t> numbers(bundles_.size());
     std::iota(numbers.begin(), numbers.end(), 0);
@@ -73,14 +74,14 @@ class Pass {
                                [&](std::size_t one) { return times[one]; });
     }
     std::size_t read = 0;
-    read_each(bundles_, numbers, [&](std::size_t number, Arrival arrival) {
+    read_each(bundles_, numbers, [&](std::size_t number, ReadResult result) {
       listener.on_progress(++read, numbers.size());
-      if (arrival.problem.empty()) {
-        times[number] = time_of(arrival.input.contents);
-        take(number, std::move(arrival.input));
+      if (result.problem.empty()) {
+        times[number] = time_of(result.input.contents);
+        take(number, std::move(result.input));
       } else {
-        listener.on_skip(bundles_[number].name, arrival.problem);
-        merger_.skip(bundles_[number].name, arrival.problem);
+        listener.on_skip(bundles_[number].name, result.problem);
+        merger_.skip(bundles_[number].name, result.problem);
         has_skipped_ = true;
       }
     });
@@ -93,36 +94,36 @@ class Pass {
           has_skipped_ ? "no input is whole; profpack show yields what there is in each"
                        : "no bundle is selected; check the place, and --since, --until and --tag"};
     }
-    const Sightings::Census census = sightings_.census(selector_.since);
-    const bool is_span = repeats_ == Repeats::kSpan && census.repeated > 0;
+    const Deduplicator::ProcessCounts counts = deduplicator_.counts(selector_.since);
+    const bool is_span = repeats_ == Repeats::kSpan && counts.repeated > 0;
     if (is_span) subtract_baselines();
     const bool is_complete = merger_.is_complete();
     Merged merged{std::move(merger_).finish(), is_complete};
-    add_notes(census, is_span, merged.contents.manifest);
+    add_notes(counts, is_span, merged.contents.manifest);
     return merged;
   }
 
  private:
-  void add_notes(const Sightings::Census& census, bool is_span,
+  void add_notes(const Deduplicator::ProcessCounts& counts, bool is_span,
                  manifest::Manifest& manifest) const {
-    if (census.repeated > 0) {
+    if (counts.repeated > 0) {
       manifest.add_notes(fmt::format(
           "for {} in several bundles, windows are added up, and {}",
-          counted(census.repeated, "process"),
+          counted(counts.repeated, "process"),
           is_span ? "allocations and waits count from each process's first bundle to its last; the "
                     "live heap and the threads are its last bundle's"
                   : "every other profile is the last bundle's"));
     }
-    if (repeats_ == Repeats::kSpan && census.without_span > 0) {
+    if (repeats_ == Repeats::kSpan && counts.without_span > 0) {
       manifest.add_notes(fmt::format("for {} in one bundle only, allocations and waits {}",
-                                     counted(census.without_span, "process"),
+                                     counted(counts.without_span, "process"),
                                      is_span ? "are left out; --repeats last has them"
                                              : "count from the start, which is before the range"));
     }
-    if (census.replaced > 0) {
+    if (counts.replaced > 0) {
       manifest.add_notes(fmt::format(
           "the live heap and the threads include {} that a namesake on the same host came after",
-          counted(census.replaced, "process")));
+          counted(counts.replaced, "process")));
     }
     if (copies_ > 0) {
       manifest.add_notes(
@@ -130,7 +131,7 @@ class Pass {
     }
   }
 
-  // What only happens to lie in a folder must not make its other bundles count twice.
+  // A copy or an earlier merge in the same folder would make bundles count twice.
   bool is_copy(const manifest::Manifest& manifest) {
     std::string checksums;
     for (const manifest::Profile& entry : manifest.profiles()) checksums += entry.sha256();
@@ -144,23 +145,23 @@ class Pass {
       ++copies_;
       return;
     }
-    const bool is_sifted = repeats_ != Repeats::kSum;
-    if (is_sifted) is_in_order_ &= sightings_.keep_news(number, input.contents);
-    merger_.add(std::move(input), is_sifted);
+    const bool is_deduplicated = repeats_ != Repeats::kSum;
+    if (is_deduplicated) is_in_order_ &= deduplicator_.remove_superseded(number, input.contents);
+    merger_.add(std::move(input), is_deduplicated);
   }
 
   void subtract_baselines() {
-    const auto baselines = sightings_.baselines(selector_.since);
+    const auto baselines = deduplicator_.baselines(selector_.since);
     std::vector<std::size_t> numbers;
     numbers.reserve(baselines.size());
     for (const auto& [number, parts] : baselines) numbers.push_back(number);
-    read_each(bundles_, numbers, [&](std::size_t number, Arrival arrival) {
-      if (!arrival.problem.empty()) {
+    read_each(bundles_, numbers, [&](std::size_t number, ReadResult result) {
+      if (!result.problem.empty()) {
         throw std::runtime_error{fmt::format("{} could be read once, but not again: {}",
-                                             bundles_[number].name, arrival.problem)};
+                                             bundles_[number].name, result.problem)};
       }
-      Sightings::negate(arrival.input.contents, baselines.at(number));
-      merger_.add_baseline(std::move(arrival.input.contents));
+      Deduplicator::negate(result.input.contents, baselines.at(number));
+      merger_.add_baseline(std::move(result.input.contents));
     });
   }
 
@@ -168,7 +169,7 @@ class Pass {
   const Selector& selector_;
   Repeats repeats_;
   Merger merger_;
-  Sightings sightings_;
+  Deduplicator deduplicator_;
   std::set<std::string> checksums_;
   std::size_t copies_ = 0;
   bool is_in_order_ = true;

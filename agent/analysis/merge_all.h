@@ -6,14 +6,14 @@
 #include <string>
 #include <vector>
 
-#include "agent/analysis/gathering.h"
+#include "agent/analysis/bundle_list.h"
 
 namespace profpack {
 
 // What to take of a process that is in several bundles.
 enum class Repeats : std::uint8_t {
-  kLast,  // its last one
-  kSpan,  // the same, less the running totals of its first one
+  kLast,  // its last bundle
+  kSpan,  // its last bundle, minus the running totals of its first
   kSum,   // all, as pprof does
 };
 

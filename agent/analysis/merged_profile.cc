@@ -17,7 +17,8 @@ void MergedProfile::Gap::add(const std::string& its_reason, const std::string& i
 }
 
 bool MergedProfile::add(const std::string& source, const manifest::Manifest& manifest,
-                        const manifest::Profile& entry, pprof::Profile message, bool is_sifted) {
+                        const manifest::Profile& entry, pprof::Profile message,
+                        bool is_deduplicated) {
   const double weight = std::abs(total_of(message, 0));
   try {
     sum_.add(std::move(message), manifest.host());
@@ -32,8 +33,8 @@ bool MergedProfile::add(const std::string& source, const manifest::Manifest& man
     if (process.pid() == 0) continue;
     if (!processes_.insert(identity_of(manifest, process)).second) repeats_process_ = true;
   }
-  // An earlier merge cannot be sifted.
-  has_unsifted_ = has_unsifted_ || !is_sifted || !manifest.sources().empty();
+  // An earlier merge cannot be deduplicated.
+  has_duplicates_ = has_duplicates_ || !is_deduplicated || !manifest.sources().empty();
   return true;
 }
 
@@ -99,7 +100,7 @@ void MergedProfile::add_notes(manifest::Manifest& manifest, const std::string& n
   if (spans_.size() > 1) {
     note(fmt::format("the inputs cover different spans: {}", fmt::join(spans_, " and ")));
   }
-  if (repeats_process_ && has_unsifted_) {
+  if (repeats_process_ && has_duplicates_) {
     note("a process is in several inputs, and is counted in each; diff shows its change");
   }
 }
@@ -111,7 +112,7 @@ void MergedProfile::write_to(Contents& contents, const std::string& name) && {
   if (parts_ == 0) return;
   add_notes(contents.manifest, name);
   if (!sources_.empty()) entry.set_source(fmt::format("{}", fmt::join(sources_, "+")));
-  // As in a capture, a mix is not called a window, which sorts last.
+  // "window" sorts last, so as in a capture it is chosen only if all the parts cover one.
   if (!spans_.empty()) entry.set_covers(*spans_.begin());
   if (has_baseline_ && !kind_named(name).shows_live_memory) entry.set_covers("between_bundles");
   if (const auto share = rooted_.value()) entry.set_rooted(*share);

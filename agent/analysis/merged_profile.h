@@ -2,7 +2,6 @@
 
 #include <set>
 #include <string>
-#include <vector>
 
 #include "agent/analysis/input.h"
 #include "agent/analysis/profile_sum.h"
@@ -14,8 +13,8 @@ class MergedProfile {
  public:
   // False if it does not match those before it, and is left out.
   bool add(const std::string& source, const manifest::Manifest& manifest,
-           const manifest::Profile& entry, pprof::Profile message, bool is_sifted);
-  // Running totals with their sign turned.
+           const manifest::Profile& entry, pprof::Profile message, bool is_deduplicated);
+  // Adds negated running totals.
   void add_baseline(const std::string& host, pprof::Profile message);
   void add_absence(const manifest::Profile& entry);
   void add_trace();
@@ -26,7 +25,7 @@ class MergedProfile {
   void write_to(Contents& contents, const std::string& name) &&;
 
  private:
-  // Inputs with the same kind of gap, of which the first stands for all.
+  // Counts the inputs that have one kind of gap, and keeps the first one's reason.
   struct Gap {
     int count = 0;
     std::string reason;
@@ -51,7 +50,7 @@ class MergedProfile {
   std::set<std::string> spans_;          // each `covers`
   std::set<ProcessIdentity> processes_;  // whose figures are not those of a window
   bool repeats_process_ = false;
-  bool has_unsifted_ = false;
+  bool has_duplicates_ = false;
   bool has_baseline_ = false;
 };
 

@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::size_t kMostNotes = 20;
 
-// The folders above a file are nobody else's business.
+// Only the file's name: its folders could reveal private paths.
 std::string source_name(const std::string& path) {
   const std::filesystem::path normal = std::filesystem::path{path}.lexically_normal();
   return printable((normal.has_filename() ? normal : normal.parent_path()).filename().string());
@@ -60,7 +60,7 @@ void keep_readable(manifest::Manifest& manifest) {
 
 }  // namespace
 
-void Merger::add(Input input, bool is_sifted) {
+void Merger::add(Input input, bool is_deduplicated) {
   Contents& contents = input.contents;
   const manifest::Manifest& manifest = contents.manifest;
   manifest::Source source = source_of(input);
@@ -79,7 +79,7 @@ void Merger::add(Input input, bool is_sifted) {
     }
     const double weight =
         kind_named(entry.name()).has_window() ? static_cast<double>(message->duration_nanos()) : 1;
-    if (merged.add(source.name(), manifest, entry, std::move(*message), is_sifted)) {
+    if (merged.add(source.name(), manifest, entry, std::move(*message), is_deduplicated)) {
       weigh_hosts(manifest, entry.name(), weight);
       source.add_profiles(entry.name());
     } else {
@@ -94,12 +94,12 @@ void Merger::add(Input input, bool is_sifted) {
   if (inner.empty()) inner.Add(std::move(source));
   manifest_.mutable_sources()->MergeFrom(inner);
 
-  has_rest_ = has_rest_ || !contents.files.empty();
-  first_rest_ = ++added_ == 1 ? std::optional{std::move(contents)} : std::nullopt;
+  has_files_ = has_files_ || !contents.files.empty();
+  only_input_ = ++added_ == 1 ? std::optional{std::move(contents)} : std::nullopt;
 }
 
 void Merger::add_baseline(Contents contents) {
-  first_rest_.reset();
+  only_input_.reset();
   for (auto& [name, stored] : contents.profiles) {
     if (auto& message = stored.message) {
       profile_named(name).add_baseline(contents.manifest.host(), std::move(*message));
@@ -144,28 +144,28 @@ Contents Merger::finish() && {
   manifest::Manifest& manifest = contents.manifest;
   add_cautions(manifest);
   for (const std::string& name : order_) {
-    if (first_rest_ && first_rest_->profiles.contains(name)) {
-      const auto& entries = first_rest_->manifest.profiles();
+    if (only_input_ && only_input_->profiles.contains(name)) {
+      const auto& entries = only_input_->manifest.profiles();
       *manifest.add_profiles() = *std::ranges::find(entries, name, &manifest::Profile::name);
-      contents.profiles.insert(first_rest_->profiles.extract(name));
+      contents.profiles.insert(only_input_->profiles.extract(name));
     } else {
       std::move(profiles_.at(name)).write_to(contents, name);
     }
   }
-  if (first_rest_) {
-    contents.files = std::move(first_rest_->files);
+  if (only_input_) {
+    contents.files = std::move(only_input_->files);
   } else {
     manifest.clear_cause();
     manifest.clear_death();
     manifest.clear_memory();
     manifest.clear_system();
-    if (has_rest_) {
+    if (has_files_) {
       manifest.add_notes("threads.txt and system/ describe one capture, and are left out");
     }
   }
   manifest.mutable_notes()->Add(notes_.begin(), notes_.end());
   for (manifest::Finding& finding : host_findings_) {
-    // With one host, those of the sums say the same.
+    // With a single host, the findings about the merged profiles repeat these.
     if (is_profile_finding(finding.kind()) && (!finding.has_host() || !manifest.host().empty()))
       continue;
     *manifest.add_findings() = std::move(finding);
@@ -238,7 +238,7 @@ void Merger::add_processes(const manifest::Manifest& manifest) {
   }
 }
 
-// A process that keeps a kind of finding, bundle after bundle, has it once.
+// A finding that recurs in several bundles of one process is listed once.
 void Merger::add_findings(const manifest::Manifest& manifest) {
   decltype(findings_) own;
   for (manifest::Finding finding : manifest.findings()) {

@@ -12,12 +12,12 @@
 
 namespace profpack {
 
-// Many bundles into one. It takes them one at a time, and keeps none of them.
+// Merges bundles one at a time, without keeping them in memory.
 class Merger {
  public:
-  // Only for an input that is whole. `is_sifted`: it has been through Sightings.
-  void add(Input input, bool is_sifted = false);
-  // What Sightings has negated.
+  // The input must be undamaged.
+  void add(Input input, bool is_deduplicated = false);
+  // Adds a bundle that Deduplicator::negate has prepared.
   void add_baseline(Contents contents);
   void skip(const std::string& name, const std::string& reason);
 
@@ -45,10 +45,10 @@ class Merger {
   std::vector<manifest::Finding> host_findings_;
   HostWeights weights_;
   std::vector<std::string> notes_;  // of the inputs
-  // What cannot be added up, such as the thread dump. It is kept if no other input comes.
-  std::optional<Contents> first_rest_;
+  // What cannot be summed, such as the thread dump. It is dropped when a second input comes.
+  std::optional<Contents> only_input_;
   std::set<std::string> programs_;
-  bool has_rest_ = false;
+  bool has_files_ = false;
   int anonymized_ = 0;
   int added_ = 0;
   int skipped_ = 0;

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::uint64_t kLongestCall = 8;
 constexpr std::size_t kFewestCalls = 3;
-// A signal handler's stack has frames that no call made.
+// A few addresses may follow no call, as in a signal handler's stack.
 constexpr std::size_t kCallsForEachDoubt = 20;
 
 std::uint64_t page_start(std::uint64_t address) { return address & ~(unwind::page_bytes() - 1); }

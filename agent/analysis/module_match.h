@@ -1,11 +1,10 @@
-// Finds the file that a profile's module was, and proves it.
+// Finds the binary or debug file of a profile's module, and verifies that it is the same build.
 #pragma once
 
 #include <compare>
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <optional>
 #include <set>
 #include <string>
 
@@ -25,7 +24,7 @@ struct Placement {
 struct WantedModule {
   std::string path;
   std::string build_id;  // legacy profiles have none
-  // The addresses of its frames that are no leaf, and so lie in the last byte of a call.
+  // The addresses of its calling frames. Each lies in the last byte of a call instruction.
   std::map<Placement, std::set<std::uint64_t>> calls;
 };
 

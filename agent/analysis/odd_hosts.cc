@@ -25,7 +25,7 @@ struct Measure {
   const char* column;
   const char* noun;
   std::string_view unit;
-  double floor;  // a total below this is as good as nothing
+  double floor;  // smaller totals are ignored
 };
 
 constexpr std::array kMeasures{Measure{"cpu", "cpu", "CPU", "cores", 0.1},
@@ -34,7 +34,7 @@ constexpr std::array kMeasures{Measure{"cpu", "cpu", "CPU", "cores", 0.1},
 
 struct Spread {
   double median = 0;
-  double deviation = 0;  // what the standard deviation would be without the odd ones
+  double deviation = 0;  // a robust estimate of the standard deviation
 };
 
 double median_of(std::vector<double>& values) {
@@ -107,7 +107,7 @@ class Comparison {
     std::vector<std::pair<double, std::uint32_t>> excesses;  // by function, the largest first
   };
 
-  // Few samples scatter, even where the hosts happen to agree.
+  // The tolerance. It is never below the sampling error, even if the hosts happen to agree.
   [[nodiscard]] double noise(const Host& host, double value, const Spread& usual) const {
     return kDeviations *
            std::max(usual.deviation, std::sqrt(std::abs(value) * period_ / host.weight));

@@ -8,7 +8,7 @@ namespace {
 constexpr std::uint64_t kPageBytes = 4096;
 constexpr int kMostComments = 100;
 
-// Sticks at the top of its range.
+// Adds the absolute values of a column, saturating at UINT64_MAX.
 std::uint64_t add_magnitudes(std::uint64_t sum, const pprof::Profile& profile, int column) {
   for (const pprof::Sample& sample : profile.sample()) {
     const auto bits = static_cast<std::uint64_t>(sample.value(column));
@@ -202,7 +202,7 @@ std::vector<ColumnPair> ProfileSum::make_room(pprof::Profile& part) {
   return columns;
 }
 
-// A column that only some parts have would pass for a total of all.
+// Drops the columns that some part lacks, since their sums would look complete.
 void ProfileSum::keep_only(const pprof::Profile& part, const std::vector<ColumnPair>& columns) {
   const auto note_dropped = [&](const pprof::Profile& profile, int ColumnPair::* side) {
     for (int column = 0; column < profile.sample_type_size(); ++column) {
@@ -229,7 +229,7 @@ void ProfileSum::add_header(const pprof::Profile& part) {
   if (sum_.time_nanos() == 0 || (part.time_nanos() != 0 && part.time_nanos() < sum_.time_nanos())) {
     sum_.set_time_nanos(part.time_nanos());
   }
-  // Values are read against the duration, so it must be that of all the parts or of none.
+  // Rates are worked out from the duration, so it is given only if every part has one.
   std::int64_t duration = 0;
   has_unknown_duration_ =
       has_unknown_duration_ || part.duration_nanos() <= 0 ||

@@ -1,6 +1,7 @@
 #include "agent/analysis/renames.h"
 
 #include <algorithm>
+#include <functional>
 #include <iterator>
 #include <tuple>
 
@@ -43,7 +44,7 @@ Renames::Key Renames::key_of(const std::string& old_name, const Frames& frames) 
 }
 
 void Renames::add(const std::string& old_name, const Frames& frames) {
-  // An offset is known only within the function that the new name stands for.
+  // A named frame is keyed by its offset, which is comparable only if the function stays the same.
   if (frames.empty() || (!module_of_unnamed(old_name) && frames.back().name != old_name)) {
     ambiguous_names_.insert(old_name);
     return;
@@ -67,12 +68,9 @@ void Renames::apply_to(Contents& contents) const {
   for (manifest::Finding& finding : *contents.manifest.mutable_findings()) rename(finding);
   for (auto& [profile, stored] : contents.profiles) {
     if (!is_gzip(stored.opaque)) continue;
-    const auto renamed = unpack_and_rename(stored.opaque, [&](const std::string& name) {
-      const Frames* frames = find_unnamed(name);
-      return frames != nullptr ? *frames : Frames{{name}};
-    });
-    if (renamed) {
-      stored.opaque = gzip(*renamed);
+    const auto trace = unpack_and_rename(stored.opaque, std::bind_front(&Renames::renamed, this));
+    if (trace) {
+      stored.opaque = gzip(*trace);
     } else {
       contents.manifest.add_notes(
           "symbolize: the trace could not be read, and keeps its old names");
@@ -85,8 +83,9 @@ const Renames::Frames* Renames::find(const Key& key) const {
   return found != frames_.end() && !ambiguous_names_.contains(key.first) ? &found->second : nullptr;
 }
 
-const Renames::Frames* Renames::find_unnamed(const std::string& name) const {
-  return module_of_unnamed(name) ? find({name, 0}) : nullptr;
+Renames::Frames Renames::renamed(const std::string& name) const {
+  const Frames* frames = module_of_unnamed(name) ? find({name, 0}) : nullptr;
+  return frames != nullptr ? *frames : Frames{{name}};
 }
 
 void Renames::rename(ThreadGroup& group) const {
@@ -107,24 +106,22 @@ void Renames::rename(ThreadGroup& group) const {
 }
 
 std::string Renames::rename_thread_dump(std::string_view file) const {
-  std::string renamed;
+  std::string result;
   while (!file.empty()) {
     const std::string_view text = take_thread_group(file);
     ThreadGroup group = decode_thread_group(text);
     const bool is_own = encode_thread_group(group) == text;  // what someone edited stays as it is
     rename(group);
-    renamed.append(is_own ? encode_thread_group(group) : text).append(file.empty() ? "" : "\n");
+    result.append(is_own ? encode_thread_group(group) : text).append(file.empty() ? "" : "\n");
   }
-  return renamed;
+  return result;
 }
 
 void Renames::rename(manifest::Finding& finding) const {
   for (manifest::Finding::Evidence& evidence : *finding.mutable_evidence()) {
     StackLines stack;
     for (const std::string& line : evidence.stack()) {
-      const Frames* frames = find_unnamed(line);
-      std::ranges::copy(frames != nullptr ? lines_of(*frames) : StackLines{line},
-                        std::back_inserter(stack));
+      std::ranges::copy(lines_of(renamed(line)), std::back_inserter(stack));
     }
     evidence.mutable_stack()->Assign(stack.begin(), stack.end());
     const auto draw_again = [&](auto& message) {

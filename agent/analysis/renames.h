@@ -6,7 +6,6 @@
 #include <map>
 #include <optional>
 #include <set>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -37,7 +36,8 @@ class Renames {
 
   static Key key_of(const std::string& old_name, const Frames& frames);
   [[nodiscard]] const Frames* find(const Key& key) const;
-  [[nodiscard]] const Frames* find_unnamed(const std::string& name) const;
+  // For a frame that is only a name. It stays as it is unless that is `module+0xoffset`.
+  [[nodiscard]] Frames renamed(const std::string& name) const;
   void rename(ThreadGroup& group) const;
   void rename(manifest::Finding& finding) const;
   [[nodiscard]] std::string rename_thread_dump(std::string_view file) const;

@@ -10,7 +10,6 @@
 #include "agent/bundle/foreign_frames.h"
 #include "agent/findings/profile_findings.h"
 #include "collectors/base/text.h"
-#include "collectors/linux/proc_text.h"
 
 namespace profpack {
 namespace {
@@ -25,7 +24,7 @@ bool is_unnamed(std::string_view name) {
   return module_of_unnamed(name) || name.starts_with("0x") || name == "[kernel.kallsyms]";
 }
 
-// Null unless the location is in a file, and could be told better.
+// Null unless the location is in a file and has no source line yet.
 const pprof::Mapping* mapping_to_name(const pprof::Profile& profile,
                                       const pprof::Location& location) {
   const auto has_source = [&](const pprof::Line& line) {
@@ -80,7 +79,7 @@ Sites add_jobs(const pprof::Profile& profile, Jobs& jobs) {
   return sites;
 }
 
-// A trace has samples of its own, and tells their modules only by file name.
+// The trace may have addresses that no profile has. It knows modules only by file name.
 void add_trace_sites(const Contents& contents, Jobs& jobs) {
   for (const std::string& name : unnamed_frames_in_trace(contents)) {
     const std::string_view module = module_of_unnamed(name).value_or("");
@@ -148,13 +147,14 @@ void rewrite(pprof::Profile& profile, const Sites& sites) {
   }
   name_frames(profile,
               [&](const pprof::Location& location) { return sites[location.id() - 1]->frames; });
-  // A sum of one holds each new name once, and none of the old.
+  // Copying the profile through a ProfileSum drops the old names and duplicate strings.
   ProfileSum tidy{ProfileSum::Addresses::kKept};
   tidy.add(std::move(profile));
   profile = std::move(tidy).finish();
 }
 
-// The dump shows only one frame of a thread's creator, and names can change which.
+// The dump shows one frame of a thread's creator. New names can reveal that frame as std::thread's
+// own, and then the threadcreate profile supplies its caller.
 void add_creators(const pprof::Profile& threadcreate, const Sites& sites, Renames& renames) {
   constexpr int kMostLocations = 16;
   for (const pprof::Sample& sample : threadcreate.sample()) {

@@ -29,18 +29,28 @@ std::string short_hash(std::string_view bytes) { return sha256(bytes).substr(0, 
 
 std::string profile_path(std::string_view name) { return fmt::format("profiles/{}.pb.gz", name); }
 
-std::string default_file_name(const manifest::Manifest& manifest) {
-  const manifest::Process& root = manifest.processes(0);
+std::string compact_start(const manifest::Manifest& manifest) {
   std::string time = manifest.start();
   std::erase_if(time, [](char letter) { return letter == '-' || letter == ':'; });
-  std::string name = fmt::format("profpack-{}-{}-{}.tar.gz", root.name(), time, root.pid());
+  return time;
+}
+
+std::string safe_in_names(std::string text) {
   std::ranges::replace_if(
-      name,
-      [](unsigned char letter) {
-        return std::isalnum(letter) == 0 && letter != '-' && letter != '.';
-      },
-      '_');
-  return name;
+      text, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-' && c != '.'; }, '_');
+  return text;
+}
+
+std::string default_file_name(const manifest::Manifest& manifest) {
+  const manifest::Process& root = manifest.processes(0);
+  return safe_in_names(
+      fmt::format("profpack-{}-{}-{}.tar.gz", root.name(), compact_start(manifest), root.pid()));
+}
+
+void set_trouble(manifest::Profile& entry, const char* status, const Obstacle& obstacle) {
+  entry.set_status(status);
+  entry.set_reason(obstacle.reason);
+  entry.set_remedy(obstacle.remedy);
 }
 
 }  // namespace profpack

@@ -37,7 +37,7 @@ bool write_all(int fd, std::string_view bytes) {
   return true;
 }
 
-// NFS cannot refuse to replace in a rename, but it can link.
+// Fails if `to` exists. NFS lacks RENAME_NOREPLACE, so there a hard link does the same.
 bool rename_to_new(const std::string& from, const std::string& to) {
   if (renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE) == 0) return true;
   if ((errno != EINVAL && errno != ENOSYS) || link(from.c_str(), to.c_str()) != 0) return false;
@@ -55,7 +55,7 @@ class Destination::PendingFile {
     const std::scoped_lock lock{owner_.mutex_};
     if (owner_.is_abandoned_) throw std::runtime_error{"aborted"};
     std::string path;
-    // The lock tells it from one that a killed run left; but it may be cleared before it is locked.
+    // Clean-up deletes unlocked files as leftovers, so try again if it got to this one first.
     for (struct stat status{}; status.st_nlink == 0;) {
       path = folder_ / ".profpack-XXXXXX.tmp";
       file_ = UniqueFd{mkostemps(path.data(), sizeof ".tmp" - 1, O_CLOEXEC)};

@@ -21,7 +21,7 @@ class Destination {
   Destination(const std::optional<std::string>& output, bool may_overwrite,
               Form form = Form::kBundle);
 
-  // Under the default name, in that folder.
+  // Writes into `folder`, under the default name.
   explicit Destination(std::filesystem::path folder);
 
   [[nodiscard]] Compression compression() const { return compression_; }
@@ -30,8 +30,8 @@ class Destination {
   // meanwhile, the file gets a numbered one, so that neither is lost.
   std::optional<std::string> write(std::string_view archive, const std::string& default_name);
 
-  // From any thread, just before the process exits: removes an unfinished file and lets no other
-  // be made. False if it is too late, and the bundle stands.
+  // Removes an unfinished file and prevents new ones. Any thread may call it, just before the
+  // process exits. False if the bundle has been committed already.
   bool abandon();
 
  private:

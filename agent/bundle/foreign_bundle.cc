@@ -29,20 +29,18 @@ bool has(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
 
-// The file's name without the endings that say nothing, made safe.
+// The file's name without extensions such as .pb.gz, and with only safe characters.
 std::string stem_of(std::string_view path) {
   constexpr std::size_t kLongest = 64;
   std::string_view name = file_name_of(path);
   for (const std::string_view ending : {".gz", ".zst", ".pb", ".pprof", ".prof", ".txt", ".out"}) {
     if (name.ends_with(ending)) name.remove_suffix(ending.size());
   }
-  std::string stem{name.substr(0, kLongest)};
-  std::ranges::replace_if(
-      stem, [](char letter) { return !is_safe_name(std::string{'a', letter}); }, '_');
+  const std::string stem = safe_in_names(std::string{name.substr(0, kLongest)});
   return is_safe_name(stem) ? stem : "profile" + stem;
 }
 
-// Nothing in a file tells block from mutex, nor in its text form heap from allocs.
+// The contents cannot tell block from mutex, nor as text heap from allocs, so the file name does.
 std::string name_for(const ParsedProfile& profile, const std::string& stem) {
   if (profile.kind == "heap") {
     const bool has_allocs = profile.message.sample_type_size() == 4;
@@ -189,9 +187,7 @@ class ForeignReader {
   void mark(manifest::Profile& entry, const char* status, const std::string& what,
             const InputFile& file) {
     reading_.damage.push_back(input_.is_loose ? what : printable(file.path) + ": " + what);
-    entry.set_status(status);
-    entry.set_reason(what);
-    entry.set_remedy("get the file again, just as it was written");
+    set_trouble(entry, status, {what, "get the file again, just as it was written"});
   }
 
   [[noreturn]] void refuse() const {

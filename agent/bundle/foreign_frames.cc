@@ -117,6 +117,10 @@ void finish_profile(pprof::Profile& profile, manifest::Profile& entry) {
   for (const auto& type : profile.sample_type()) {
     entry.add_sample_types(text_at(profile, type.type()));
   }
+  set_total(entry, profile);
+}
+
+void set_total(manifest::Profile& entry, const pprof::Profile& profile) {
   const int column = shown_column(profile);
   entry.set_total(total_of(profile, column));
   entry.set_unit(text_at(profile, profile.sample_type(column).unit()));

@@ -23,6 +23,8 @@ void drop_allocator_frames(pprof::Profile& profile);
 // Calls the frames that are still nameless `module+0xoffset` or `0xaddress`, and puts the
 // profile's sample types, total and share of names in its entry.
 void finish_profile(pprof::Profile& profile, manifest::Profile& entry);
+// The sum of the column that pprof opens on, and its unit.
+void set_total(manifest::Profile& entry, const pprof::Profile& profile);
 
 // The module of a frame that is called `module+0xoffset`. Empty for any other frame.
 std::optional<std::string_view> module_of_unnamed(std::string_view frame);

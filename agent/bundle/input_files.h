@@ -13,7 +13,7 @@ namespace profpack {
 struct InputFile {
   std::string path;  // relative and without `./`; only ever a name, never opened
   std::chrono::system_clock::time_point time;
-  std::function<std::string()> read;  // once. Throws Malformed and TooLarge
+  std::function<std::string()> read;  // call it only once; throws Malformed and TooLarge
 };
 
 struct InputFiles {
@@ -26,12 +26,12 @@ struct InputFiles {
 // Throws std::runtime_error.
 InputFiles list_input(const std::string& path);
 
-// Within the same limit. Throws Malformed and TooLarge.
+// Reads at most kArchiveBytes. Throws Malformed and TooLarge.
 std::string read_whole_file(const std::string& path);
 
 bool is_named_as_archive(std::string_view path);
 
-// As list_input, of a file's bytes.
+// As list_input, for a file that is in memory.
 InputFiles list_bytes(std::string bytes, const std::string& name);
 
 }  // namespace profpack

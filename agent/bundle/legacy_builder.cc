@@ -1,15 +1,11 @@
-#include "agent/bundle/legacy_builder.h"
-
-#include <algorithm>
-
-#include "agent/bundle/legacy_text.h"
+#include "agent/bundle/legacy_forms.h"
 #include "collectors/linux/proc_text.h"
 
 namespace profpack {
 namespace {
 
 ProfileShape without_time(ProfileShape shape) {
-  shape.time = {};  // these forms do not tell it
+  shape.time = {};  // the legacy forms record no time
   return shape;
 }
 
@@ -58,7 +54,7 @@ std::uint64_t LegacyBuilder::location(std::uint64_t address, const ProfileBuilde
   quotas_.frames.spend();
   std::uint64_t& id = locations_[{address, line.name, line.number}];
   if (id == 0) {
-    quotas_.records.spend(3);  // with its line and its function, which come sooner or later
+    quotas_.records.spend(3);  // the location, its line and its function
     id = builder_.add_location(0, address, {&line, line.name.empty() ? 0U : 1U});
   }
   return id;

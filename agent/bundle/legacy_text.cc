@@ -1,13 +1,11 @@
-#include "agent/bundle/legacy_text.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "agent/bundle/legacy_builder.h"
+#include "agent/bundle/legacy_forms.h"
+#include "collectors/base/clock.h"
 #include "collectors/base/text.h"
-#include "collectors/base/units.h"
 
 namespace profpack {
 namespace {
@@ -19,7 +17,7 @@ constexpr std::string_view kCountMiddle = " profile: total ";
 
 using Numbers = std::vector<std::int64_t>;
 
-// Of `1: 2 [3: 4]` and the like.
+// Parses `count` numbers out of text such as `1: 2 [3: 4]`.
 std::optional<Numbers> parse_numbers(std::string_view text, std::size_t count) {
   Numbers numbers(count);
   for (std::int64_t& number : numbers) {
@@ -256,7 +254,7 @@ class TextParser {
     return keys;
   }
 
-  // Empty if the text breaks off within it.
+  // Empty if the text ends in the middle of the record.
   std::optional<Record> take_record(std::size_t count) {
     const bool is_unended = text_.find_first_of("\r\n") == kNowhere;
     std::optional<Record> record = parse_record(take(), count);
@@ -280,7 +278,7 @@ class TextParser {
     return record;
   }
 
-  // Where Go names the frames in comments, it leaves out the runtime's own, and so does this.
+  // Go's comments name the frames, but for the runtime's own. They win over the addresses.
   void add(const Record& record, const Form& form, LegacyBuilder& builder) {
     std::vector<std::uint64_t> stack;
     std::vector<Label> labels;

@@ -13,7 +13,7 @@
 namespace profpack {
 namespace {
 
-// As in TOKEN=secret. Base64 and links have an equals sign too, so the name must be a telling one.
+// As in TOKEN=secret. Base64 and links contain '=' too, so only well-known names count.
 bool starts_with_name(const std::string& word) {
   constexpr std::array kNames{"token", "secret", "password", "upload", "url", "link"};
   std::string name = word.substr(0, word.find_first_of("=:"));

@@ -10,7 +10,6 @@
 
 #include "agent/bundle/foreign_frames.h"
 #include "agent/bundle/profile_parser.h"
-#include "agent/bundle/sentence.h"
 #include "agent/formats/json.h"
 #include "agent/formats/message_text.h"
 #include "collectors/base/text.h"
@@ -136,9 +135,9 @@ class BundleReader {
 
   void mark(manifest::Profile& entry, const char* status, const std::string& what) {
     note_damage(entry.path(), what);
-    entry.set_status(status);
-    entry.set_reason(entry.has_reason() ? entry.reason() + "; " + what : what);
-    entry.set_remedy("get the bundle again, just as it was written");
+    set_trouble(entry, status,
+                {entry.has_reason() ? entry.reason() + "; " + what : what,
+                 "get the bundle again, just as it was written"});
   }
 
   void read_profile(manifest::Profile& entry) {
@@ -163,7 +162,7 @@ class BundleReader {
     }
   }
 
-  // The first bundles had no checksums for these.
+  // Reads the entries that are not profiles. The oldest bundles have no checksums for them.
   void read_files() {
     const auto& checksums = manifest().checksums();
     for (const auto& [path, checksum] :
@@ -222,11 +221,8 @@ Bundle read_bundle(std::string_view archive) {
 
 bool is_safe_name(std::string_view name) {
   constexpr std::size_t kLongest = 80;
-  const auto is_plain = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || letter == '-' || letter == '_' || letter == '.';
-  };
   return !name.empty() && name.size() <= kLongest && !name.starts_with('.') &&
-         !name.starts_with('-') && std::ranges::all_of(name, is_plain);
+         !name.starts_with('-') && safe_in_names(std::string{name}) == name;
 }
 
 bool is_safe_path(std::string_view path) {

@@ -1,15 +1,12 @@
 #include "agent/bundle/profile_parser.h"
 
-#include <fmt/format.h>
 #include <iconv.h>
 
 #include <array>
 
 #include "agent/bundle/foreign_frames.h"
-#include "agent/bundle/legacy_builder.h"
-#include "agent/bundle/legacy_text.h"
+#include "agent/bundle/legacy_forms.h"
 #include "agent/formats/gzip.h"
-#include "agent/formats/legacy_cpu.h"
 #include "agent/formats/profile_decoder.h"
 #include "agent/formats/profile_totals.h"
 #include "collectors/base/text.h"
@@ -32,26 +29,6 @@ std::string from_utf16(std::string_view bytes) {
   if (in_left != 0) throw Malformed{"it cannot be read as UTF-16; save it again as UTF-8"};
   text.resize(text.size() - out_left);
   return text;
-}
-
-ParsedProfile from_legacy_cpu(const LegacyCpu& cpu, ProfileQuotas& quotas) {
-  const std::int64_t period = std::chrono::nanoseconds{cpu.period}.count();
-  LegacyBuilder builder{{.sample_types = {{"samples", "count"}, {"cpu", "nanoseconds"}},
-                         .period_type = {"cpu", "nanoseconds"},
-                         .period = period},
-                        quotas};
-  for (const LegacyCpu::Record& record : cpu.records) {
-    std::vector<std::uint64_t> stack;
-    stack.reserve(record.addresses.size());
-    for (const std::uint64_t address : record.addresses) {
-      stack.push_back(builder.location(stack.empty() ? address : address - 1));
-    }
-    builder.add_sample(stack, std::array{static_cast<std::int64_t>(record.count),
-                                         static_cast<std::int64_t>(record.count * period)});
-  }
-  return {.message = std::move(builder).finish(cpu.memory_map),
-          .kind = "cpu",
-          .gap = cpu.is_whole ? "" : "it is cut short, or its profiler was never stopped"};
 }
 
 std::string kind_of(const pprof::Profile& profile) {
@@ -81,7 +58,7 @@ std::string why_not_a_profile(std::string_view bytes) {
 }
 
 ParsedProfile parse_plain(std::string_view bytes, ProfileQuotas& quotas) {
-  if (const auto cpu = parse_legacy_cpu(bytes, quotas)) return from_legacy_cpu(*cpu, quotas);
+  if (auto cpu = parse_legacy_cpu(bytes, quotas)) return std::move(*cpu);
   if (auto text = parse_legacy_text(bytes, quotas)) {
     drop_allocator_frames(text->message);
     return std::move(*text);

@@ -26,7 +26,7 @@ struct Reading {
 // read or a limit is passed.
 Reading read_contents(const std::string& path);
 
-// The same of a file's bytes.
+// The same, for a file that is in memory.
 Reading read_contents(std::string bytes, const std::string& name);
 
 }  // namespace profpack

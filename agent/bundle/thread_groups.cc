@@ -65,15 +65,17 @@ std::string encode_thread_group(const ThreadGroup& group) {
 
 ThreadGroup decode_thread_group(std::string_view text) {
   ThreadGroup group;
-  while (!text.empty() && group.stack.size() < kMostFrames) {
+  while (!text.empty() && group.stack.size() + group.stray_lines.size() < kMostFrames) {
     std::string_view line = take_word(text, "\n");
     if (line.starts_with(kHeading) && group.stack.empty()) {
       remove_suffix(line, ":");
       group.headings.emplace_back(line.substr(kHeading.size()));
     } else if (line.starts_with(kCreator)) {
       group.creator = take_frame(line.substr(kCreator.size()), text);
-    } else if (!line.empty()) {
+    } else if (line.ends_with("()") || line.ends_with("(...)")) {
       group.stack.push_back(take_frame(line, text));
+    } else if (!line.empty()) {
+      group.stray_lines.emplace_back(trimmed(line));
     }
   }
   return group;

@@ -17,6 +17,7 @@ struct ThreadGroup {
   std::vector<std::string> headings;  // one for each thread, as in `812 [running, ...]`
   std::vector<SourceFrame> stack;     // leaf first
   std::optional<SourceFrame> creator;
+  std::vector<std::string> stray_lines;  // none unless someone else wrote the file
 };
 
 // The frame that asked for a thread, in the stack that created it. std::thread's are passed over.

@@ -1,4 +1,4 @@
-// Moments, as people type them and as bundles hold them.
+// Points in time, as people type them and as bundles hold them.
 #pragma once
 
 #include <chrono>

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "agent/bundle/foreign_frames.h"
 #include "agent/encoding/profile_encoder.h"
 #include "agent/encoding/thread_text.h"
 #include "agent/encoding/trace_encoder.h"
@@ -42,19 +43,6 @@ void set_obstacles(manifest::Profile& entry, std::span<const Obstacle> obstacles
   entry.set_remedy(printable(fmt::format("{}", fmt::join(remedies, "; "))));
 }
 
-// The sum of the column that pprof opens on.
-void set_total(manifest::Profile& entry, const RawProfile& raw) {
-  const auto& types = raw.shape.sample_types;
-  const auto shown = std::ranges::find(types.begin(), types.end() - 1,
-                                       raw.shape.default_sample_type, &ValueType::type);
-  long double total = 0;  // so that it is rounded only once
-  for (const RawSample& sample : raw.samples) {
-    total += static_cast<long double>(sample.values[shown - types.begin()]);
-  }
-  entry.set_total(static_cast<double>(total));
-  entry.set_unit(shown->unit);
-}
-
 StoredProfile encode(const RawProfile& raw, Symbolizer& symbolizer, manifest::Profile& entry) {
   if (raw.trace) {
     entry.set_total(static_cast<double>(raw.trace->events));
@@ -64,7 +52,7 @@ StoredProfile encode(const RawProfile& raw, Symbolizer& symbolizer, manifest::Pr
   EncodedProfile encoded = encode_profile(raw, symbolizer);
   if (encoded.rooted) entry.set_rooted(*encoded.rooted);
   if (encoded.named) entry.set_named(*encoded.named);
-  set_total(entry, raw);
+  set_total(entry, encoded.message);
   return {.message = std::move(encoded.message)};
 }
 

@@ -1,3 +1,4 @@
+// agent/encoding: gives a collector's addresses their names, and encodes the result.
 #pragma once
 
 #include <optional>
@@ -11,8 +12,8 @@ namespace profpack {
 struct EncodedProfile {
   pprof::Profile message;
   std::vector<std::int64_t> function_offsets;  // for the text forms
-  // Shares, by the first value, of the stacks that reach their thread's first frame and of the
-  // frames that have a name. Made-up stacks count for neither; with no others, both are empty.
+  // The shares, weighted by the first value, of stacks that reach their thread's first frame and of
+  // frames that have a name. Made-up stacks are left out; empty if there are no others.
   std::optional<double> rooted;
   std::optional<double> named;
 };

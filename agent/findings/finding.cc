@@ -63,7 +63,7 @@ void survive(manifest::Manifest& manifest, std::string_view what,
 
 void sort_findings(manifest::Manifest& manifest) {
   const auto rank = [](const manifest::Finding* finding) {
-    // In a merge, what holds for all comes before what one host had.
+    // In a merge, findings about the whole fleet come before those of single hosts.
     const bool is_of_all = !finding->has_host() || finding->kind() == kKinds.front();
     return std::tuple{severity_of(*finding), !is_of_all,
                       std::ranges::find(kKinds, finding->kind())};

@@ -1,4 +1,4 @@
-// What all findings share: their order, and their way of showing stacks and threads.
+// agent/findings: the rules that conclude what is wrong. This is what all of them share.
 #pragma once
 
 #include <functional>
@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "agent/bundle/sentence.h"
+#include "agent/bundle/bundle.h"
 #include "agent/report/call_site.h"
 #include "agent/report/facts.h"
 #include "collectors/symbols/module_symbols.h"
@@ -26,7 +26,7 @@ manifest::Finding& add_finding(manifest::Manifest& manifest, std::string_view ki
 manifest::Finding::Evidence& add_evidence(manifest::Finding& finding, std::string_view text,
                                           std::span<const std::string> stack = {});
 
-// Nothing that is only concluded from a capture may cost its bundle: a failure becomes a note.
+// Runs optional analysis. If it throws, the bundle gets a note instead of being lost.
 void survive(manifest::Manifest& manifest, std::string_view what,
              const std::function<void()>& work);
 

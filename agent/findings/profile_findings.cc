@@ -9,14 +9,13 @@
 #include <set>
 
 #include "agent/findings/finding.h"
-#include "agent/report/code_kind.h"
-#include "agent/report/short_name.h"
+#include "agent/report/function_names.h"
 #include "agent/report/stacks.h"
 
 namespace profpack {
 namespace {
 
-// Below these, there is nothing worth an engineer's first minute.
+// Smaller amounts than these are not worth a finding.
 constexpr double kLeastCpuNs = 50e6;
 constexpr double kLeastDelayNs = 10e6;
 constexpr double kLeastShareOfWindow = 0.02;
@@ -24,7 +23,7 @@ constexpr double kLeastSiteBytes = 1 << 20;
 constexpr double kLeastCrowd = 256;
 constexpr std::size_t kSitesShown = 3;
 
-// The stacks that one function is the site of.
+// All the stacks whose call site is one function.
 struct Site {
   std::string name;
   std::string caller;  // empty unless they all have the same
@@ -35,8 +34,8 @@ struct Site {
 
 // One column of one profile.
 struct Sites {
-  std::vector<Site> heaviest;  // in that order
-  double total = 0;            // with the others, and the samples that have no stack
+  std::vector<Site> heaviest;  // the largest first
+  double total = 0;            // of all samples, with or without a stack
   double duration_ns = 0;
 
   [[nodiscard]] bool is_negligible(double least_ns) const {

@@ -12,8 +12,8 @@ namespace {
 
 constexpr int kGzipWrapper = 16;
 
-// Hands over each piece, and returns whether all was whole. As gzip does, it goes on through
-// joined files, and passes over padding at the end.
+// Passes the output to `consume` in pieces, and returns whether the input was whole. Like gzip, it
+// reads concatenated files and ignores padding at the end.
 template <typename Consumer>
 bool inflate_all(std::string_view packed, Consumer consume) {
   z_stream stream{};

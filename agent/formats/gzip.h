@@ -17,7 +17,7 @@ struct Gunzipped {
   bool is_whole = false;
 };
 
-// Throws TooLarge, without having taken the memory.
+// Throws TooLarge before it allocates the result.
 Gunzipped gunzip(std::string_view packed, Quota& bytes);
 
 }  // namespace profpack

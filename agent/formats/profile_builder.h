@@ -1,3 +1,4 @@
+// agent/formats: the byte formats that bundles are made of: pprof, gzip, tar and JSON.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +7,6 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
-#include <vector>
 
 #include "collectors/model/profile_shape.h"
 #include "proto/profile.pb.h"

@@ -48,8 +48,8 @@ std::optional<WireField> take_field(std::string_view& bytes) {
   return field;
 }
 
-// Two bytes on the wire can take a hundred in memory, so a message is charged before it is parsed.
-// Returns whether it is well formed.
+// Two encoded bytes can take a hundred in memory, so a message is counted against the quotas before
+// it is parsed. Returns whether it is well formed.
 bool charge(std::string_view bytes, const protobuf::Descriptor& type, ProfileQuotas& quotas) {
   while (!bytes.empty()) {
     const std::optional<WireField> field = take_field(bytes);
@@ -68,7 +68,7 @@ bool charge(std::string_view bytes, const protobuf::Descriptor& type, ProfileQuo
   return true;
 }
 
-// protobuf refuses a string that is not UTF-8, and pprof does not, so the strings go round it.
+// protobuf refuses strings that are not UTF-8 and pprof does not, so they are copied by hand.
 std::optional<pprof::Profile> parse(std::string_view bytes) {
   pprof::Profile profile;
   while (const std::optional<WireField> field = take_field(bytes)) {
@@ -133,7 +133,7 @@ void renumber(pprof::Profile& profile, Quota& frames) {
   for (pprof::Sample& sample : *profile.mutable_sample()) {
     for (std::uint64_t& id : *sample.mutable_location_id()) {
       id = locations.at(id);
-      // Whoever walks the stacks meets each inlined frame too.
+      // Inlined frames count too, since readers expand them.
       frames.spend(std::max(profile.location(static_cast<int>(id - 1)).line_size() - 1, 0));
     }
   }

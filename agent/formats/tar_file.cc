@@ -87,7 +87,7 @@ class ArchiveReader {
     ArchiveEntry entry{.path = unpacked_.is_archive && path != nullptr ? path : "",
                        .time = time_of(header)};
     last_path_ = printable(entry.path);
-    Quota{quota_}.spend(archive_entry_size(header));  // what it admits to is refused at once
+    Quota{quota_}.spend(archive_entry_size(header));  // refuses a declared size at once
     quota_.spend(entry.path.size());
     entry.bytes.reserve(archive_entry_size(header));
     std::array<char, 65'536> piece;
@@ -160,8 +160,8 @@ std::string write_archive(std::span<const ArchiveEntry> entries, Compression com
 }
 
 Unpacked read_archive(std::string bytes) {
-  // libarchive neither checks gzip's checksum nor gives up the last 64 KiB before a cut.
-  // A web server may have compressed a compressed file.
+  // gzip is undone here: libarchive skips its checksum, and loses the last 64 KiB of a cut file.
+  // There may be two layers, since web servers compress compressed files.
   bool is_whole = true;
   for (int layer = 0; layer < 2 && is_gzip(bytes); ++layer) {
     Quota quota = kArchiveBytes;

@@ -1,4 +1,4 @@
-// The manual pages and the shell completions, made from a description of the commands.
+// agent/manual: the manual pages and shell completions, made from a description of the commands.
 #pragma once
 
 #include <cstdint>

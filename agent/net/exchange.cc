@@ -10,7 +10,7 @@ namespace {
 
 constexpr int kPollMs = 20;
 
-// libcurl knows only the path on the distribution that built it, which the archive's copy has left.
+// libcurl knows only its own distribution's path, and the portable build runs on others too.
 std::optional<std::string> system_certificates() {
   if (const char* chosen = secure_getenv("SSL_CERT_FILE")) return chosen;
   if (access("/etc/ssl/certs/ca-certificates.crt", F_OK) == 0) return std::nullopt;

@@ -1,4 +1,4 @@
-// One request through libcurl, which the caller sets up and then steps through.
+// agent/net: listening sockets and HTTP requests. An Exchange is one request through libcurl.
 #pragma once
 
 #include <array>
@@ -25,7 +25,7 @@ class Exchange {
   Exchange& operator=(const Exchange&) = delete;
   ~Exchange();
 
-  // A failure becomes the exchange's result.
+  // Sets a libcurl option. If that fails, so does the exchange.
   template <typename Value>
   void set(CURLoption option, Value value) {
     if (result_ == CURLE_OK) result_ = curl_.easy_setopt(easy_.get(), option, value);
@@ -38,7 +38,7 @@ class Exchange {
     return value;
   }
 
-  // Takes a few milliseconds at most, and returns whether it goes on.
+  // Makes progress for a few milliseconds at most. False once the exchange has ended.
   bool step();
 
   [[nodiscard]] CURLcode result() const { return result_; }

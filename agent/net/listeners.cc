@@ -126,7 +126,7 @@ Listeners::Listeners(const ListenOptions& options, bool has_target, bool is_serv
   }
 }
 
-// Nobody can connect before `listen`, by when the group is right too.
+// The group is set before `listen`, so nobody can connect under the wrong permissions.
 void Listeners::open_unix(const std::string& path, const ListenOptions& options) {
   const sockaddr_un address = unix_address(path);
   const mode_t mode = mode_of(options);
@@ -186,7 +186,7 @@ void Listeners::adopt(UniqueFd socket, const ListenOptions& options, bool has_ta
   addresses_.push_back(std::move(name));
 }
 
-// A successor may have put its own there already.
+// Only if it is still ours: a newer agent may have put its own socket at that path.
 void Listeners::remove_socket_file() const {
   struct stat file{};
   if (!socket_path_.empty() && lstat(socket_path_.c_str(), &file) == 0 &&

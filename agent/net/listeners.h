@@ -12,7 +12,7 @@
 
 namespace profpack {
 
-// As they were typed.
+// The options as they were typed, not yet checked.
 struct ListenOptions {
   std::optional<std::string> socket;
   std::optional<std::string> socket_group;
@@ -20,7 +20,7 @@ struct ListenOptions {
   std::optional<std::string> address;
   std::optional<std::string> token_file;
   bool no_token = false;
-  std::optional<std::string> token;  // the library's, instead of a file
+  std::optional<std::string> token;  // given by the library, instead of a file
 
   [[nodiscard]] bool names_a_place() const { return socket || address; }
   [[nodiscard]] bool has_details() const {
@@ -56,7 +56,7 @@ class Listeners {
   struct stat socket_file_{};
 };
 
-// Throws unless the file has one.
+// Throws unless the file holds exactly one token.
 std::string read_token(const std::string& path);
 
 // Throws BadInput if the path is too long for a socket.

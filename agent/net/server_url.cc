@@ -1,7 +1,5 @@
 #include "agent/net/server_url.h"
 
-#include <algorithm>
-
 #include "agent/net/libcurl.h"
 
 namespace profpack {
@@ -23,9 +21,7 @@ std::optional<ServerUrl> ServerUrl::parse(const std::string& text) {
                 .user = part(CURLUPART_USER, CURLU_URLDECODE),
                 .password = part(CURLUPART_PASSWORD, CURLU_URLDECODE).value_or("")};
   if ((url.scheme != "http" && url.scheme != "https") || url.host.empty()) return std::nullopt;
-  std::ranges::transform(url.host, url.host.begin(), [](unsigned char letter) {
-    return static_cast<char>(std::tolower(letter));
-  });
+  for (char& letter : url.host) letter = static_cast<char>(std::tolower(letter));
   return url;
 }
 

@@ -17,7 +17,7 @@ namespace pb = google::protobuf;
 using Edit = std::function<void(std::string&)>;
 using Traces = std::map<std::string, perfetto::protos::Trace>;
 
-// Words of the format itself, which readers match on whatever a host happens to be called.
+// Fields that hold the format's own keywords, which must stay even if a host has such a name.
 bool is_fixed(const pb::FieldDescriptor& field) {
   static const std::set<std::string, std::less<>> fixed{
       "Cause.kind",     "Finding.kind",   "Finding.severity",     "Manifest.checksums",
@@ -38,7 +38,7 @@ void edit_strings(pprof::Profile& profile, const Edit& edit) {
     edit(*profile.mutable_string_table(index));
     if (profile.string_table(index) != before) changed.insert(index);
   }
-  // A mangled name holds the same word, with no edges to find it by.
+  // In a mangled name the word has no boundaries to find it by, so the readable name replaces it.
   for (const pprof::Function& function : profile.function()) {
     if (changed.contains(function.name()) && function.system_name() > 0 &&
         function.system_name() < profile.string_table_size()) {
@@ -85,9 +85,9 @@ Traces decode_traces(Contents& contents) {
     contents.profiles.erase(stored);
     entry.clear_path();
     entry.clear_sha256();
-    entry.set_status("unavailable");
-    entry.set_reason("it is in a format whose names profpack cannot replace");
-    entry.set_remedy("capture without --anonymize to keep it");
+    set_trouble(entry, "unavailable",
+                {"it is in a format whose names profpack cannot replace",
+                 "capture without --anonymize to keep it"});
   }
   return traces;
 }
@@ -106,7 +106,7 @@ void add_names_in_urls(std::string_view text, Pseudonyms& pseudonyms) {
   }
 }
 
-// A service's account that is named after its program, as postgres is, tells no more than that.
+// A service account named after its program, such as postgres, reveals nothing, and is kept.
 void add_identities(const Identities& identities, const manifest::Manifest& manifest,
                     Pseudonyms& pseudonyms) {
   for (const std::string& host : identities.hosts) pseudonyms.add_host(host);

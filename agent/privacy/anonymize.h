@@ -1,3 +1,4 @@
+// agent/privacy: keeps secrets and, if asked, the names of hosts and users out of a bundle.
 #pragma once
 
 #include "agent/bundle/contents.h"

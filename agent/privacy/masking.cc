@@ -1,10 +1,11 @@
 #include "agent/privacy/masking.h"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
+#include <cstdint>
 #include <utility>
 
-#include "agent/privacy/secret_shapes.h"
 #include "collectors/base/text.h"
 
 namespace profpack {
@@ -12,6 +13,71 @@ namespace {
 
 constexpr std::size_t kNone = std::string_view::npos;
 constexpr std::string_view kSpace = " \t\n";
+
+enum class Letter : std::uint8_t { kLower, kUpper, kDigit, kOther };
+
+Letter class_of(unsigned char letter) {
+  if (std::islower(letter) != 0) return Letter::kLower;
+  if (std::isupper(letter) != 0) return Letter::kUpper;
+  return std::isdigit(letter) != 0 ? Letter::kDigit : Letter::kOther;
+}
+
+// In lower case, split at punctuation, digits and camelCase humps.
+std::vector<std::string> words_in(std::string_view name) {
+  std::vector<std::string> words;
+  Letter last = Letter::kOther;
+  for (const unsigned char letter : name) {
+    const Letter now = class_of(letter);
+    if (now < Letter::kDigit) {
+      if (last >= Letter::kDigit || now > last) words.emplace_back();
+      words.back() += static_cast<char>(std::tolower(letter));
+    }
+    last = now;
+  }
+  return words;
+}
+
+bool is_secret_word(std::string_view word) {
+  constexpr std::array kAnywhere{"pass",       "secret", "token",  "auth",     "apikey",
+                                 "credential", "cookie", "bearer", "signature"};
+  constexpr std::array kAtTheEnd{"key", "keys", "pwd", "pw"};
+  constexpr std::array kWhole{"cred", "creds", "jwt", "otp", "pat",     "pin",
+                              "psk",  "salt",  "sig", "sas", "session", "webhook"};
+  constexpr std::array kHarmless{"author", "authors", "bypass", "passive", "passes", "tokenizer"};
+  const auto is_word = [&](std::string_view other) { return word == other; };
+  if (std::ranges::any_of(kHarmless, is_word)) return false;
+  return std::ranges::any_of(kWhole, is_word) ||
+         std::ranges::any_of(kAtTheEnd, [&](const char* end) { return word.ends_with(end); }) ||
+         std::ranges::any_of(kAnywhere, [&](const char* part) {
+           return word.find(part) != std::string_view::npos;
+         });
+}
+
+// Such as "--db-password", "apiKey" or "AWS_SECRET_ACCESS_KEY".
+bool is_name_of_secret(std::string_view name) {
+  return std::ranges::any_of(words_in(name), is_secret_word);
+}
+
+// A run of letters, digits, '+', '_' and '-' that a service would issue and no person would type.
+bool looks_like_token(std::string_view run) {
+  constexpr std::array kIssuers{"AKIA", "ASIA",   "AIza", "eyJ", "ghp_", "gho_", "ghs_",
+                                "ghu_", "glpat-", "hf_",  "sk-", "sk_",  "xox",  "github_pat_"};
+  constexpr std::size_t kShortestIssued = 12;
+  constexpr std::size_t kShortestRandom = 20;
+  if (run.size() >= kShortestIssued &&
+      std::ranges::any_of(kIssuers, [&](const char* start) { return run.starts_with(start); })) {
+    return true;
+  }
+  // Random text switches between upper case, lower case and digits far more often than words do.
+  std::size_t changes = 0;
+  for (std::size_t at = 1; at < run.size(); ++at) {
+    const Letter before = class_of(run[at - 1]);
+    const Letter now = class_of(run[at]);
+    const bool is_capitalized = before == Letter::kUpper && now == Letter::kLower;
+    if (before != now && std::max(before, now) != Letter::kOther && !is_capitalized) ++changes;
+  }
+  return run.size() >= kShortestRandom && changes * 5 >= run.size();
+}
 
 bool is_in_name(unsigned char letter) {
   return std::isalnum(letter) != 0 || letter == '_' || letter == '-' || letter == '.';
@@ -111,7 +177,7 @@ class Argument {
   std::vector<bool> is_hidden_;
 };
 
-// Follows a command's words, for the secrets that only an option gives away.
+// Reads a command's words in order, to find secrets that the option before them announces.
 class Options {
  public:
   // Where the secret in this word starts, if it has one.
@@ -161,7 +227,7 @@ class Options {
   bool attaches_password_ = false;
 };
 
-// A script, or the title that a process has put in place of its arguments.
+// For an argument with several words: a script, or a title that the process has set.
 void hide_among_words(std::string_view text, Argument& argument) {
   Options options;
   for (std::size_t start = text.find_first_not_of(kSpace); start != kNone;) {
@@ -194,7 +260,7 @@ std::vector<std::string> masked_arguments(const std::vector<std::string>& argume
   Options options;
   for (const std::string& text : arguments) {
     Argument argument{text};
-    // A program called "auth" announces nothing, so it is taken as a path.
+    // A program called "auth" is no option, so a path takes its place as the previous word.
     const bool is_program = masked.empty();
     argument.hide(options.secret_in(text));
     if (is_program) options.secret_in("/");

@@ -9,7 +9,7 @@ namespace profpack {
 
 inline constexpr std::string_view kMask = "***";
 
-// Of /proc/PID/cmdline.
+// Splits the contents of /proc/PID/cmdline.
 std::vector<std::string> split_arguments(std::string_view nul_separated);
 
 // The program comes first. In doubt, a value is masked.

@@ -1,1 +1,1 @@
-agent_sources += files('anonymize.cc', 'masking.cc', 'pseudonyms.cc', 'secret_shapes.cc')
+agent_sources += files('anonymize.cc', 'masking.cc', 'pseudonyms.cc')

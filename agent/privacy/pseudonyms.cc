@@ -19,7 +19,7 @@ bool is_in_path(unsigned char letter) {
          std::string_view{"._-@"}.find(static_cast<char>(letter)) != std::string_view::npos;
 }
 
-// These are on countless machines, so they tell nothing, and they are words of programs too.
+// Names so common that they identify nobody. Replacing them would garble function names.
 bool is_stock_name(std::string_view name) {
   constexpr std::array kNames{"admin",  "app",  "build",  "debian", "default", "dev",
                               "host",   "main", "nobody", "node",   "root",    "runner",
@@ -97,7 +97,7 @@ void Pseudonyms::add(std::string spelling, const Entry& entry) {
   entries_.try_emplace(std::move(spelling), entry);
 }
 
-// The longest that fits.
+// The longest known spelling that starts at `start`, or null.
 const std::pair<const std::string, Pseudonyms::Entry>* Pseudonyms::match_at(
     std::string_view text, std::size_t start) const {
   if (start > 0 && is_alphanumeric(text[start - 1]) && text[start] != '/') return nullptr;

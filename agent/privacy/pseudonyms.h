@@ -25,7 +25,7 @@ class Pseudonyms {
   struct Entry {
     Kind kind;
     std::string identity;  // what all spellings of one host or user share
-    bool is_word;          // if not, it is too short or too common to be told from other words
+    bool is_word;          // if not, it is replaced only where it is the whole text
   };
 
   void add(std::string spelling, const Entry& entry);

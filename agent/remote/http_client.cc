@@ -124,7 +124,7 @@ class Transfer {
   const RemoteRequest& request_;
   Duration limit_;
   std::set<int> sockets_;
-  // Last, since their cleanup calls back.
+  // Declared last, since destroying them calls close_socket.
   Connections connections_ = new_connections();
   Exchange exchange_;
 };
@@ -147,7 +147,7 @@ ServerUrl checked_url(const UrlTarget& target) {
   return *url;
 }
 
-// The target's own query may hold a key or pick a node, but the request says what to send.
+// Keeps the parameters of the target's URL, such as a key, but for `seconds` and `debug`.
 std::string merged_query(std::string_view given, std::string query) {
   while (!given.empty()) {
     const std::string_view pair = take_word(given, "&");

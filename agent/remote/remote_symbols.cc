@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "agent/bundle/foreign_frames.h"
-#include "agent/bundle/legacy_text.h"
+#include "agent/bundle/legacy_forms.h"
 #include "collectors/base/text.h"
 #include "collectors/symbols/demangle.h"
 
@@ -15,7 +15,7 @@ namespace {
 constexpr std::size_t kMostInPost = 10'000;
 constexpr std::size_t kMostInGet = 200;  // which fit the 4 KiB that any server allows a URL
 
-// `outer--inner` tells of an inlined function.
+// Splits `outer--inner`, the notation for an inlined function.
 std::vector<SourceFrame> frames_in(std::string_view text) {
   std::vector<SourceFrame> frames;
   while (!text.empty()) {
@@ -46,7 +46,7 @@ void RemoteSymbols::name(pprof::Profile& profile) {
   }
   name_frames(profile, [&](const pprof::Location& location) {
     std::vector<SourceFrame> frames = frames_in(names_[location.address()]);
-    // Or pprof would replace these names with those of whatever file it finds at that path.
+    // Without this flag, pprof would take names from whatever file it finds at that path.
     if (!frames.empty() && location.mapping_id() != 0) {
       profile.mutable_mapping(static_cast<int>(location.mapping_id() - 1))->set_has_functions(true);
     }

@@ -15,7 +15,8 @@ class RemoteSymbols {
  public:
   RemoteSymbols(HttpClient& client, std::string path) : client_(client), path_(std::move(path)) {}
 
-  // Of a canonical profile, the locations that have no lines. Never throws for the server's sake.
+  // Names the locations that have no lines. A server's failure goes to trouble(), and is not
+  // thrown.
   void name(pprof::Profile& profile);
 
   // Why the route was given up.

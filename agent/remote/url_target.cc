@@ -46,12 +46,6 @@ std::string host_of(const UrlTarget& target, const ServerUrl& url) {
   return system.nodename;
 }
 
-void set_obstacle(manifest::Profile& entry, const char* status, const Obstacle& obstacle) {
-  entry.set_status(status);
-  entry.set_reason(obstacle.reason);
-  entry.set_remedy(obstacle.remedy);
-}
-
 class UrlCapture {
  public:
   UrlCapture(const UrlTarget& target, const Request& request, std::stop_token stop)
@@ -112,7 +106,7 @@ class UrlCapture {
     }
   }
 
-  // Throws NoReply if the server never answers. `symbol` costs it nothing, but some have none.
+  // Throws NoReply if the server never answers. `symbol` is tried first, as the cheapest route.
   std::string find_prefix() {
     const std::vector<std::string> prefixes = prefixes_for(client_.url().path);
     bool has_answered = false;
@@ -156,11 +150,11 @@ class UrlCapture {
     try {
       fetch_profile(request_for(kind), entry);
     } catch (const NoReply& error) {
-      set_obstacle(entry, "failed", error.obstacle());
+      set_trouble(entry, "failed", error.obstacle());
     } catch (const std::runtime_error& error) {
-      set_obstacle(entry, "failed",
-                   {fmt::format("the reply cannot be read: {}", error.what()),
-                    "look at it with curl, or leave it out with --skip " + entry.name()});
+      set_trouble(entry, "failed",
+                  {fmt::format("the reply cannot be read: {}", error.what()),
+                   "look at it with curl, or leave it out with --skip " + entry.name()});
     }
     entry.set_collect_ms(static_cast<std::uint32_t>((Clock::now() - start) / 1ms));
     return entry;
@@ -183,7 +177,7 @@ class UrlCapture {
         obstacle.remedy =
             "this server has no such profile; leave it out with --skip " + entry.name();
       }
-      set_obstacle(entry, reply.status == 404 ? "unavailable" : "failed", obstacle);
+      set_trouble(entry, reply.status == 404 ? "unavailable" : "failed", obstacle);
       return;
     }
     StoredProfile stored = decode(std::move(reply.body), std::min(elapsed, request.window), entry);
@@ -193,7 +187,7 @@ class UrlCapture {
                      : kind.span == ProfileKind::Span::kInstant ? "instant"
                                                                 : "since_start");
     if (elapsed < request.window && is_cancelled()) {
-      set_obstacle(entry, "partial", early_end(elapsed, false));
+      set_trouble(entry, "partial", early_end(elapsed, false));
     }
   }
 
@@ -210,7 +204,7 @@ class UrlCapture {
       return stored;
     }
     ParsedProfile parsed = parse_profile(bytes, quotas_);
-    if (!parsed.gap.empty()) set_obstacle(entry, "partial", {parsed.gap, "capture again"});
+    if (!parsed.gap.empty()) set_trouble(entry, "partial", {parsed.gap, "capture again"});
     if (!parsed.note.empty()) manifest().add_notes(entry.name() + ": " + parsed.note);
     if (parsed.message.time_nanos() == 0) {  // the older forms tell no time
       parsed.message.set_time_nanos(Duration{stored.time.time_since_epoch() - window}.count());
@@ -231,7 +225,7 @@ class UrlCapture {
         format == kMutex ? "runtime.SetMutexProfileFraction" : "runtime.SetBlockProfileRate"));
   }
 
-  // After all are fetched, so that they lie close in time.
+  // Runs after all profiles are fetched, so that they lie close together in time.
   void name_profiles() {
     RemoteSymbols symbols{client_, prefix_ + "symbol"};
     for (manifest::Profile& entry : *manifest().mutable_profiles()) {
@@ -245,7 +239,7 @@ class UrlCapture {
     }
   }
 
-  // Go parts them with NULs, and gperftools with line breaks.
+  // Go separates the arguments with NULs, and gperftools with line breaks.
   void read_arguments() {
     try {
       RemoteReply reply =

@@ -1,4 +1,4 @@
-// Bundles from servers that profile themselves: Go's net/http/pprof, and gperftools' protocol.
+// agent/remote: captures servers that profile themselves, by Go's or gperftools' HTTP routes.
 #pragma once
 
 #include <optional>

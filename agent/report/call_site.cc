@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "agent/report/code_kind.h"
-#include "agent/report/short_name.h"
+#include "agent/report/function_names.h"
 
 namespace profpack {
 namespace {
@@ -12,7 +11,7 @@ constexpr auto kNowhere = std::string_view::npos;
 
 // Such as xmalloc, ztrycalloc_usable and ngx_palloc.
 bool wraps_allocator(std::string_view name) {
-  if (name.find("+0x") != kNowhere) return false;  // that would be the module's name
+  if (name.find("+0x") != kNowhere) return false;  // unnamed, so the text is a module's name
   name = name.substr(0, name.find('<'));
   name.remove_prefix(name.find_last_of(":.") + 1);
   const auto has = [&](std::string_view word) { return name.find(word) != kNowhere; };
@@ -52,7 +51,7 @@ FrameLine::FrameLine(std::string_view line) : name(line) {
 
 bool FrameLine::is_plumbing() const { return is_plumbing_function({std::string{name}}); }
 
-std::size_t first_telling_frame(std::span<const std::string> lines) {
+std::size_t first_shown_frame(std::span<const std::string> lines) {
   return std::max<std::size_t>(site_index(lines), 1) - 1;
 }
 

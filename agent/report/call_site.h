@@ -1,6 +1,5 @@
-// Every wait ends in the same few system calls, and every allocation in the same wrappers. What
-// tells two stacks apart is their site: the innermost frame that is not such plumbing. A stack that
-// is all plumbing has its leaf for a site.
+// Every wait ends in the same few system calls, and every allocation in the same wrappers. A
+// stack's call site is its innermost frame that is not such plumbing, or else its leaf.
 #pragma once
 
 #include <span>
@@ -36,8 +35,8 @@ struct FrameLine {
   std::string_view place;  // " (file.cc:12)", or empty
 };
 
-// The index of the call by which the site entered the plumbing; 0 if the site is the leaf.
-std::size_t first_telling_frame(std::span<const std::string> lines);
+// The index of the function that the call site called; 0 if the site is the leaf.
+std::size_t first_shown_frame(std::span<const std::string> lines);
 
 // The site's short name.
 std::string site_of(std::span<const std::string> lines);

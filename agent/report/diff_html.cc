@@ -46,7 +46,7 @@ void add_samples(Stacks& both, const Side& side, std::size_t first_column) {
       copy.values[first_column + column] = sample.values[side.columns[column]];
     }
     for (const std::uint32_t label : sample.labels) {
-      // Ids do not outlast a restart, and names do.
+      // Pids and tids change with a restart, so only names are compared.
       const std::string& key = side.stacks.labels[label].key;
       if (key != "pid" && key != "tid") copy.labels.push_back(first_label + label);
     }

@@ -65,7 +65,7 @@ std::string source_text(const manifest::Profile& entry) {
   return joined({entry.estimated() ? "estimated" : "", phrase("from ", source)}, " ");
 }
 
-// Told only if it is short of all, and rounded down.
+// "97% of stacks whole", rounded down. Empty at 100%.
 std::string shortfall(bool is_known, double share, std::string_view what) {
   return is_known && share < 1 ? fmt::format("{:.0f}% {}", std::floor(100 * share), what) : "";
 }
@@ -157,6 +157,8 @@ Severity severity_of(const manifest::Finding& finding) {
   return finding.severity() == "info" ? Severity::kInfo : Severity::kWarning;
 }
 
+bool is_alarm(const manifest::Finding& finding) { return severity_of(finding) != Severity::kInfo; }
+
 std::string_view name_of(Severity severity) {
   if (severity == Severity::kCritical) return "critical";
   return severity == Severity::kWarning ? "warning" : "info";
@@ -181,7 +183,7 @@ std::string failure_of(const manifest::Manifest& manifest) {
     return has_failed(entry) || entry.status() == "unavailable";
   };
   if (profiles.empty() || !std::ranges::all_of(profiles, is_missing)) return "";
-  // Some are unavailable on a good day too, so one that failed tells more.
+  // Some profiles are unavailable even on a healthy host, so a failed one's reason is preferred.
   const auto failed = std::ranges::find_if(profiles, has_failed);
   const manifest::Profile& told = failed != profiles.end() ? *failed : profiles[0];
   return joined({"no profile could be collected", joined({told.reason(), told.remedy()}, "; ")},
@@ -189,12 +191,11 @@ std::string failure_of(const manifest::Manifest& manifest) {
 }
 
 std::string all_clear(const manifest::Manifest& manifest) {
-  const auto is_alarm = [](const auto& finding) { return severity_of(finding) != Severity::kInfo; };
   const std::optional<Death> death = death_of(manifest);
   if (std::ranges::any_of(manifest.findings(), is_alarm) || !failure_of(manifest).empty())
     return "";
   if (death && death->severity != Severity::kInfo) return "";
-  // The system is described by the same captures that look for faults.
+  // Only captures that ran the checks for faults have a `system`.
   if (manifest.has_system()) return "No alarm in what was collected.";
   if (!manifest.sources().empty()) return "The merged inputs record no alarm.";
   return "These profiles were not checked for faults, such as a deadlock.";

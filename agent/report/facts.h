@@ -1,5 +1,5 @@
-// The manifest in words, the same for the summary and the report. Any field may be absent, and what
-// has nothing to tell is empty. The text may hold any bytes: whoever shows it escapes it.
+// The manifest in words, for the summary and the report. Text about an absent field is empty. It
+// may hold any bytes, so whoever shows it must escape it.
 #pragma once
 
 #include <concepts>
@@ -11,7 +11,7 @@
 
 namespace profpack {
 
-// The parts that are not empty.
+// Joins the parts that are not empty.
 std::string joined(const std::vector<std::string>& parts, std::string_view separator = ", ");
 
 // "1 thread", "2 processes"
@@ -27,6 +27,7 @@ std::string period_text(const std::string& start, const std::string& end);
 // The first two are alarms.
 enum class Severity : std::uint8_t { kCritical, kWarning, kInfo };
 Severity severity_of(const manifest::Finding& finding);
+bool is_alarm(const manifest::Finding& finding);
 std::string_view name_of(Severity severity);
 
 // The most serious first.

@@ -9,8 +9,7 @@ web_assets = custom_target(
 )
 
 agent_sources += files(
-  'call_site.cc', 'code_kind.cc', 'diff_html.cc', 'facets.cc', 'facts.cc', 'html.cc', 'markup.cc',
-  'pack.cc', 'page.cc', 'page_data.cc', 'screen.cc', 'sections.cc', 'short_name.cc', 'stacks.cc',
-  'summary.cc',
+  'call_site.cc', 'diff_html.cc', 'facts.cc', 'function_names.cc', 'html.cc', 'markup.cc',
+  'pack.cc', 'page_data.cc', 'screen.cc', 'sections.cc', 'stacks.cc', 'summary.cc',
 )
 agent_sources += web_assets

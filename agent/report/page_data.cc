@@ -3,18 +3,98 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <map>
 #include <numeric>
 
-#include "agent/report/code_kind.h"
-#include "agent/report/facets.h"
-#include "agent/report/short_name.h"
+#include "agent/report/function_names.h"
 #include "collectors/base/text.h"
 
 namespace profpack {
 namespace {
 
 constexpr std::size_t kMostColumns = 64;
+
+// The labels by which a reader can filter a profile.
+struct Facets {
+  struct Facet {
+    std::string key;
+    // A name, and for a process or a thread its id. Both are empty for samples without the label.
+    std::vector<std::pair<std::string, std::string>> values;
+  };
+  std::vector<Facet> facets;
+  // Each combination that occurs: for each facet, an index into its values.
+  std::vector<std::vector<std::uint32_t>> groups;
+  std::vector<std::uint32_t> group_of_sample;
+  std::vector<std::string> left_out;  // keys that have too many values to choose among
+};
+
+constexpr std::size_t kMostFacets = 8;
+constexpr std::size_t kMostKeysTried = 32;
+constexpr std::size_t kMostGroups = 20'000;
+constexpr std::size_t kLongestValue = 200;
+
+struct Keys {
+  std::string_view name;
+  std::string_view id;
+};
+
+std::vector<Keys> keys_of(const Stacks& stacks) {
+  // pid and tid are shown with their names. The others differ for nearly every sample.
+  constexpr std::array<std::string_view, 5> kPassedOver{"pid", "tid", "bytes", "waits_for",
+                                                        "owner"};
+  std::vector<Keys> keys{{"process", "pid"}, {"thread", "tid"}};
+  for (const Stacks::Label& label : stacks.labels) {
+    if (keys.size() == kMostKeysTried) break;
+    if (std::ranges::count(kPassedOver, label.key) +
+            std::ranges::count(keys, label.key, &Keys::name) ==
+        0) {
+      keys.push_back({label.key});
+    }
+  }
+  return keys;
+}
+
+// Splits each group by one more label.
+void refine(Facets& facets, const Stacks& stacks, const Keys& keys) {
+  Facets::Facet facet{std::string{keys.name}};
+  std::map<std::pair<std::string_view, std::string_view>, std::uint32_t> values;
+  std::map<std::pair<std::uint32_t, std::uint32_t>, std::uint32_t> splits;
+  std::vector<std::vector<std::uint32_t>> groups;
+  std::vector<std::uint32_t> group_of_sample = facets.group_of_sample;
+  for (std::size_t index = 0; index < stacks.samples.size(); ++index) {
+    const Stacks::Sample& sample = stacks.samples[index];
+    const std::string_view name = stacks.label(sample, keys.name);
+    const std::string_view id = keys.id.empty() ? "" : stacks.label(sample, keys.id);
+    const auto [value, is_new_value] = values.try_emplace({name, id}, values.size());
+    if (is_new_value)
+      facet.values.emplace_back(name.substr(0, kLongestValue), id.substr(0, kLongestValue));
+
+    std::uint32_t& group = group_of_sample[index];
+    const auto [split, is_new_group] = splits.try_emplace({group, value->second}, splits.size());
+    if (is_new_group) groups.emplace_back(facets.groups[group]).push_back(value->second);
+    group = split->second;
+    if (groups.size() > kMostGroups) break;
+  }
+  if (values.size() < 2) return;
+  if (groups.size() > kMostGroups || facets.facets.size() == kMostFacets) {
+    facets.left_out.push_back(facet.key);
+    return;
+  }
+  facets.facets.push_back(std::move(facet));
+  facets.groups = std::move(groups);
+  facets.group_of_sample = std::move(group_of_sample);
+}
+
+// Leaves out labels that are the same for all samples.
+Facets facets_of(const Stacks& stacks) {
+  Facets facets;
+  facets.groups.emplace_back();
+  facets.group_of_sample.resize(stacks.samples.size());
+  for (const Keys& keys : keys_of(stacks)) refine(facets, stacks, keys);
+  return facets;
+}
 
 // With no '<', so that nothing in it can end the script element or open a comment.
 std::string json_string(std::string_view bytes) {
@@ -181,7 +261,7 @@ std::string stack_members(const Stacks& stacks, const Facets& facets, std::size_
       return fmt::format(R"({},"pruned":{})", members, rows.size() - kept);
     }
     if (ranks.empty()) ranks = ranks_of(rows, stacks.columns.size());
-    constexpr double kMargin = 0.9;  // the fewer are kept, the less they share
+    constexpr double kMargin = 0.9;  // with fewer stacks, fewer frames are shared
     kept = static_cast<std::size_t>(kMargin * static_cast<double>(kept * most_bytes) /
                                     static_cast<double>(members.size()));
   }
@@ -226,7 +306,7 @@ std::string profile_json(const PageProfile& profile, std::size_t most_bytes) {
 }  // namespace
 
 std::string page_data(std::span<const PageProfile> profiles, std::size_t most_bytes) {
-  // The smallest come first, and leave what they do not need to the others.
+  // The smallest profiles go first, and leave the rest of their share of the bytes to the others.
   std::vector<std::size_t> order(profiles.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {},

@@ -5,7 +5,7 @@
 
 #include "agent/bundle/thread_groups.h"
 #include "agent/report/call_site.h"
-#include "agent/report/short_name.h"
+#include "agent/report/function_names.h"
 
 namespace profpack {
 namespace {
@@ -47,7 +47,7 @@ Markup evidence_item(const manifest::Finding::Evidence& evidence) {
   const auto shown = evidence.stack() | std::views::take(kMostStackFrames);
   const std::vector<std::string> lines{shown.begin(), shown.end()};
   // Folding a single frame would save no room.
-  const std::size_t folded = first_telling_frame(lines) > 1 ? first_telling_frame(lines) : 0;
+  const std::size_t folded = first_shown_frame(lines) > 1 ? first_shown_frame(lines) : 0;
   Markup frames;
   if (folded > 0) {
     frames.add(R"(<li class="folded"><details><summary>{}</summary><ol>{}</ol></details></li>)",
@@ -101,6 +101,7 @@ Markup thread_group(const ThreadGroup& group, bool is_first) {
     body.add("<span>created by {}</span><small>{}</small>", creator->name,
              place_text(*creator, ""));
   }
+  for (const std::string& line : group.stray_lines) body.add("<span>{}</span>", line);
   Markup others;
   for (const std::string_view heading : headings | std::views::drop(1)) {
     others.add("<li>{}</li>", heading);

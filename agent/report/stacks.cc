@@ -12,7 +12,6 @@
 
 #include "collectors/base/text.h"
 #include "collectors/base/units.h"
-#include "collectors/linux/proc_text.h"
 
 namespace profpack {
 namespace {

@@ -17,7 +17,7 @@ struct Stacks {
   // One for each name, whatever its addresses. A frame that has no name is "module+0xoffset".
   struct Function {
     std::string name;
-    std::string file;    // empty if unknown, or if namesakes have different ones
+    std::string file;    // empty if unknown, or if functions of this name differ
     std::string module;  // of its first use, without the directory
   };
   struct Label {
@@ -49,7 +49,7 @@ inline constexpr std::size_t kMostFrames = 50'000'000;
 // Throws std::exception if the profile is not valid, has no column, or is past kMostFrames.
 Stacks stacks_of(const pprof::Profile& profile);
 
-// Sticks at the ends of the range, which only a forged profile reaches.
+// Saturates instead of overflowing, which only a forged profile would do.
 std::int64_t saturated_sum(std::int64_t a, std::int64_t b);
 
 struct FunctionCost {

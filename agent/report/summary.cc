@@ -11,8 +11,8 @@
 
 #include "agent/report/call_site.h"
 #include "agent/report/facts.h"
+#include "agent/report/function_names.h"
 #include "agent/report/screen.h"
-#include "agent/report/short_name.h"
 
 namespace profpack {
 namespace {
@@ -20,7 +20,7 @@ namespace {
 constexpr std::size_t kScreenLines = 50;
 constexpr std::size_t kMostRows = 10;
 
-// How much is told of each thing. The first of these that fits the screen is used.
+// Levels of detail. The first whose summary fits the screen is used.
 struct Detail {
   std::size_t top_rows;
   std::size_t info_evidence;
@@ -54,7 +54,7 @@ std::vector<TopRow> top_by_function(const Stacks& stacks) {
   return rows;
 }
 
-// A path is the call that left the site, the site, and its caller.
+// A path is three frames: the function that the call site called, the site, and its caller.
 std::vector<TopRow> top_by_path(const Stacks& stacks) {
   constexpr std::ptrdiff_t kPathLength = 3;
   using Path = std::vector<std::string_view>;
@@ -108,13 +108,13 @@ std::string label_of(Severity severity) {
 std::string stack_text(const manifest::Finding::Evidence& evidence) {
   constexpr std::size_t kLongest = 12;
   const std::vector<std::string> lines{evidence.stack().begin(), evidence.stack().end()};
-  const auto telling = std::span{lines}.subspan(first_telling_frame(lines));
+  const auto shown = std::span{lines}.subspan(first_shown_frame(lines));
   std::vector<std::string> frames;
-  for (const std::string& line : telling | std::views::take(kLongest)) {
+  for (const std::string& line : shown | std::views::take(kLongest)) {
     const FrameLine frame{line};
     frames.push_back(short_name(frame.name).append(frame.is_plumbing() ? "" : frame.place));
   }
-  if (telling.size() > kLongest) frames.emplace_back("...");
+  if (shown.size() > kLongest) frames.emplace_back("...");
   return joined(frames, " < ");
 }
 

@@ -8,7 +8,6 @@
 #include <stdexcept>
 
 #include "collectors/base/text.h"
-#include "collectors/base/units.h"
 
 namespace profpack {
 namespace {

@@ -11,7 +11,7 @@
 
 #include "agent/store/aws_file.h"
 #include "collectors/base/io.h"
-#include "collectors/base/units.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {
@@ -67,7 +67,7 @@ std::string profile_name() {
 
 bool is_true(const std::string& value) { return strcasecmp(value.c_str(), "true") == 0; }
 
-// They go into headers.
+// These values go into HTTP headers, where a space or a line break would do harm.
 void check_is_one_word(const std::string& value, std::string_view what) {
   if (std::ranges::all_of(value, [](unsigned char c) { return c > ' ' && c < 0x7f; })) return;
   throw std::runtime_error{fmt::format("the {} is not one word of ASCII; copy it again", what)};
@@ -113,7 +113,7 @@ std::string endpoint_from(AwsSection& keys, const AwsFile& config) {
   return endpoint;
 }
 
-// Those that are read here, and those of AWS's that cannot name a store.
+// The keys that are read here, and AWS's others that have "endpoint" in their name.
 bool is_known_endpoint_key(std::string_view key) {
   constexpr std::array kKnown{"endpoint_url",
                               "s3.endpoint_url",
@@ -144,7 +144,7 @@ void refuse_stray_endpoints(const AwsSection& keys, bool is_services) {
     const std::size_t at = key.find("endpoint");
     const bool is_other_services = is_services && key.ends_with(".endpoint_url");
     if (at == std::string::npos || is_known_endpoint_key(key) || is_other_services) continue;
-    // What follows may be the start of a value that was put on the next line.
+    // The rest of the key is not quoted: it may be the start of a secret value.
     throw std::runtime_error{fmt::format(
         "{} has the key {} in a form or place that gives no store; write endpoint_url = URL on one "
         "line, {}",
@@ -153,7 +153,7 @@ void refuse_stray_endpoints(const AwsSection& keys, bool is_services) {
   }
 }
 
-// A slip that hides an endpoint must not send a bundle to Amazon.
+// With no endpoint, bundles go to Amazon. This checks that no typo hid the intended one.
 void check_amazon_is_meant(AwsSection& keys, const AwsFile& config) {
   for (const char* name : {"AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"}) {
     const std::string path = expanded(variable(name));

@@ -16,7 +16,7 @@ namespace {
 
 bool never() { return false; }
 
-// Exactly as the store will encode it to check the signature.
+// Percent-encodes exactly as the store does when it checks the signature.
 std::string encoded(std::string_view text, std::string_view kept = "") {
   std::string result;
   for (const char letter : text) {
@@ -40,7 +40,7 @@ std::string md5_header(std::string_view bytes) {
   return "Content-MD5: " + text;
 }
 
-// Some regions are clouds of their own.
+// Some regions have a domain of their own.
 std::string_view domain_of(std::string_view region) {
   using Cloud = std::pair<std::string_view, std::string_view>;
   constexpr std::array<Cloud, 6> kClouds{{{"cn-", "amazonaws.com.cn"},
@@ -99,7 +99,7 @@ Bucket::Bucket(std::string_view url) {
   url.remove_prefix(name_.size());
   url.remove_prefix(std::min(url.find_first_not_of('/'), url.size()));
   prefix_ = url.substr(0, url.find_last_not_of('/') + 1);
-  // It is not quoted, since people put their keys before the bucket.
+  // The error does not quote the name, since people put their access keys before the bucket.
   if (name_.empty() || encoded(name_) != name_) {
     throw BadInput{
         "the bucket's name is malformed; write s3://bucket/prefix, with the store's address in "
@@ -123,7 +123,7 @@ void Bucket::put(const std::string& key, std::string_view bytes,
   constexpr long kNotImplemented = 501;
   StoreRequest request = request_for(key);
   request.body = bytes;
-  // After a lost reply, a bucket with versions would otherwise keep it twice.
+  // If a reply is lost and the upload retried, a versioned bucket must not store it twice.
   request.headers = {md5_header(bytes), "If-None-Match: *"};
   try {
     ask_store(request, is_cancelled);

@@ -1,5 +1,5 @@
-// A place in an S3-compatible store. Credentials are read anew for each request, since they may
-// have been rotated. Thread-safe.
+// agent/store: S3-compatible object stores. A Bucket reads its credentials anew for each request,
+// since they may have been rotated. It is thread-safe.
 #pragma once
 
 #include <string>
@@ -20,11 +20,11 @@ class Bucket {
   [[nodiscard]] const std::string& prefix() const { return prefix_; }  // with no slash at its end
   [[nodiscard]] std::string url_of(std::string_view key) const;
 
-  // An object that is there already stays, so the key must tell its bytes.
+  // An existing object is not replaced, so the key must include a hash of the bytes.
   void put(const std::string& key, std::string_view bytes, const IsCancelled& is_cancelled) const;
   [[nodiscard]] std::string get(const std::string& key) const;
 
-  // Each key that starts so, in order, however many there are.
+  // Visits every key with this prefix, in order.
   void list(const std::string& start, const std::function<void(const std::string&)>& visit) const;
 
  private:

@@ -12,7 +12,7 @@
 #include "agent/formats/read_limits.h"
 #include "agent/net/exchange.h"
 #include "agent/store/store_reply.h"
-#include "collectors/base/units.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {
@@ -22,7 +22,7 @@ constexpr Duration kFirstPause = 400ms;
 constexpr Duration kStallLimit = 20s;
 constexpr long kStalledBytesPerSecond = 100;
 
-// A thousand small objects should not each pay for a handshake.
+// Connections from a shared pool, so that many small requests need few TLS handshakes.
 class BorrowedConnections {
  public:
   BorrowedConnections() {
@@ -158,7 +158,7 @@ std::string ask_once(const StoreRequest& request, const IsCancelled& is_cancelle
   std::string body = exchange.take_body();
   if (exchange.status() >= 300) throw refusal(exchange.status(), body, request.signer.has_value());
   if (exchange.result() != CURLE_OK) throw breakdown(exchange);
-  // A proxy's sign-in page comes with 200 too, and retention would then drop the only copy.
+  // A proxy's sign-in page has status 200 too. Taken for success, it would cost the only copy.
   if (request.body && request.signer && !has_etag) {
     throw StoreError{
         "the reply has no ETag, so it is not a store's; check the endpoint and any proxy",
@@ -182,10 +182,10 @@ std::string ask_store(const StoreRequest& request, const IsCancelled& is_cancell
     try {
       return ask_once(request, is_cancelled);
     } catch (const StoreError& error) {
-      // A try that has run into a time limit has kept its caller waiting long enough.
+      // An attempt that timed out is not repeated.
       const bool was_slow = Clock::now() - start >= Exchange::kConnectLimit;
       if (tries == kTries || was_slow || !may_pass(error)) throw;
-      // At random, so that a fleet does not come back in step.
+      // Jitter, so that the hosts of a fleet do not all retry at once.
       const double share = std::uniform_real_distribution{0.5, 1.0}(random);
       for (const auto end = Clock::now() + share * kFirstPause * (1 << (tries - 1));
            Clock::now() < end; std::this_thread::sleep_for(10ms)) {

@@ -33,8 +33,7 @@ struct StoreRequest {
   std::optional<AwsSettings> signer;
 };
 
-// Returns the reply's body. What may pass by itself, such as a 503, is tried a few times more.
-// Throws StoreError.
+// Returns the reply's body. Transient errors, such as a 503, are retried. Throws StoreError.
 std::string ask_store(const StoreRequest& request, const IsCancelled& is_cancelled);
 
 }  // namespace profpack

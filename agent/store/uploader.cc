@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "agent/bundle/bundle.h"
 #include "agent/bundle/input_files.h"
 #include "agent/formats/gzip.h"
@@ -13,12 +11,10 @@
 namespace profpack {
 namespace {
 
-// Only characters that every store and shell takes, and no folder of a process's choosing.
+// Makes text safe in a key. Slashes go, so that a process's name cannot choose a folder.
 std::string key_part(std::string text) {
   constexpr std::size_t kLongest = 100;
-  text.resize(std::min(text.size(), kLongest));
-  std::ranges::replace_if(
-      text, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-' && c != '.'; }, '_');
+  text = safe_in_names(text.substr(0, kLongest));
   if (text.starts_with('.')) text.front() = '_';
   return text.empty() ? "unknown" : text;
 }
@@ -32,12 +28,10 @@ std::string_view suffix_of(std::string_view archive) {
 std::string key_of(const manifest::Manifest& manifest, std::string_view archive) {
   const manifest::Process& root = manifest.processes(0);
   const auto service = manifest.tags().find("service");
-  std::string time = manifest.start();
-  std::erase_if(time, [](char letter) { return letter == '-' || letter == ':'; });
   return fmt::format("{}/{}-{}-{}-{}{}",
                      key_part(service != manifest.tags().end() ? service->second : root.name()),
-                     key_part(time), key_part(manifest.host()), root.pid(), short_hash(archive),
-                     suffix_of(archive));
+                     key_part(compact_start(manifest)), key_part(manifest.host()), root.pid(),
+                     short_hash(archive), suffix_of(archive));
 }
 
 }  // namespace

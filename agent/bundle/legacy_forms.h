@@ -1,8 +1,12 @@
+// The forms of profiles that came before pprof's message.
 #pragma once
 
 #include <map>
+#include <optional>
+#include <string_view>
 #include <tuple>
 
+#include "agent/bundle/profile_parser.h"
 #include "agent/formats/profile_builder.h"
 #include "agent/formats/read_limits.h"
 
@@ -28,5 +32,17 @@ class LegacyBuilder {
   ProfileQuotas& quotas_;
   std::map<std::tuple<std::uint64_t, std::string_view, std::int64_t>, std::uint64_t> locations_;
 };
+
+// The binary CPU profile that gperftools' ProfilerStart writes, of either word size and byte order.
+// Empty if the bytes are in another format. Throws TooLarge.
+std::optional<ParsedProfile> parse_legacy_cpu(std::string_view bytes, ProfileQuotas& quotas);
+
+// Go's debug=1, and gperftools' heap, growth and contention.
+// Values are scaled as pprof scales them. Unlike pprof, this keeps the names and labels that Go
+// writes in comments. Empty if the text is in no such form. Throws Malformed and TooLarge.
+std::optional<ParsedProfile> parse_legacy_text(std::string_view text, ProfileQuotas& quotas);
+
+// Removes the first line, however it ends, and returns it without the white space around it.
+std::string_view take_line(std::string_view& text);
 
 }  // namespace profpack

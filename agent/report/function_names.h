@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
+#include <string_view>
 
 #include "agent/report/stacks.h"
 
@@ -11,5 +13,9 @@ namespace profpack {
 enum class CodeKind : std::uint8_t { kProgram, kLibrary, kRuntime, kKernel, kMadeUp };
 
 CodeKind kind_of(const Stacks::Function& function);
+
+// A function's name as it fits beside others. A long one has "<>" for its template arguments, or
+// loses the folders of its Go package.
+std::string short_name(std::string_view name);
 
 }  // namespace profpack

@@ -1,5 +1,5 @@
-// Most profiles tell of a process's whole life so far, or of one instant. Two bundles of that
-// process then overlap, and adding both would count it twice. This keeps what is new in each.
+// Most profiles cover a process's whole life so far, or one instant, so adding two bundles of one
+// process would count it twice. This keeps only the latest reading of each.
 #pragma once
 
 #include <map>
@@ -14,28 +14,28 @@
 
 namespace profpack {
 
-class Sightings {
+class Deduplicator {
  public:
   // For the profiles of one bundle, by name: the pids whose samples are meant.
   using Parts = std::map<std::string, std::set<std::string>>;
 
-  // Takes out of a bundle what a later one has superseded. They must come newest first: false if
-  // this one is later than one that has been kept in its place.
-  bool keep_news(std::size_t number, Contents& contents);
+  // Removes the samples that a later bundle has superseded. Bundles must come newest first; false
+  // if this one turns out to be newer than one before it.
+  bool remove_superseded(std::size_t number, Contents& contents);
 
-  // Of processes.
-  struct Census {
+  // Numbers of processes, for the merge's notes.
+  struct ProcessCounts {
     std::size_t repeated = 0;      // in more than one bundle
     std::size_t without_span = 0;  // in only one, with running totals from before `since`
-    std::size_t replaced = 0;      // a namesake on its host started after its last bundle
+    std::size_t replaced = 0;      // restarted: one of the same name began after its last bundle
   };
-  [[nodiscard]] Census census(std::optional<Moment> since) const;
+  [[nodiscard]] ProcessCounts counts(std::optional<Moment> since) const;
 
   // Each process's first bundle, by number: what must be subtracted to leave what happened after.
   // A process that started at `since` or later needs none.
   [[nodiscard]] std::map<std::size_t, Parts> baselines(std::optional<Moment> since) const;
 
-  // Leaves only those parts, with the sign of each running total turned.
+  // Keeps only `parts`, and negates their running totals.
   static void negate(Contents& contents, const Parts& parts);
 
  private:
@@ -45,7 +45,7 @@ class Sightings {
     std::size_t oldest_number = 0;
     bool is_running_total = false;
   };
-  struct Life {
+  struct Lifetime {
     std::optional<Moment> started;
     std::optional<Moment> died;
     Moment last_seen;
@@ -57,10 +57,10 @@ class Sightings {
     }
   };
 
-  Life& life_of(const manifest::Manifest& manifest, const manifest::Process& process);
+  Lifetime& lifetime_of(const manifest::Manifest& manifest, const manifest::Process& process);
 
   // By host, pid and name, which every restart of a container has in common.
-  std::map<std::tuple<std::string, int, std::string>, std::vector<Life>> lives_;
+  std::map<std::tuple<std::string, int, std::string>, std::vector<Lifetime>> lives_;
 };
 
 }  // namespace profpack

@@ -1,4 +1,4 @@
-#include "agent/analysis/sightings.h"
+#include "agent/analysis/deduplicator.h"
 
 #include <algorithm>
 
@@ -9,7 +9,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kStartTolerance = 2s;  // it is worked out from the time of boot, which drifts
+constexpr auto kStartTolerance = 2s;  // a start time derives from the boot time, which drifts
 
 std::string_view label_of(const pprof::Profile& profile, const pprof::Sample& sample,
                           std::string_view key) {
@@ -38,37 +38,37 @@ void keep_samples(pprof::Profile& profile, const std::set<std::string>& pids,
 
 }  // namespace
 
-// A process that has ended has no start in its bundle. It is the one that had started by then.
-Sightings::Life& Sightings::life_of(const manifest::Manifest& manifest,
-                                    const manifest::Process& process) {
+// An ended process has no start time in its bundle, so it matches the latest that started earlier.
+Deduplicator::Lifetime& Deduplicator::lifetime_of(const manifest::Manifest& manifest,
+                                                  const manifest::Process& process) {
   const auto started = parse_stamp(process.started());
   const Moment end = parse_stamp(manifest.end()).value_or(Moment{});
   const bool is_death = manifest.has_death() && process.ended();
-  std::vector<Life>& lives = lives_[{manifest.host(), process.pid(), process.name()}];
-  const auto is_same = [&](const Life& life) {
+  std::vector<Lifetime>& lives = lives_[{manifest.host(), process.pid(), process.name()}];
+  const auto is_same = [&](const Lifetime& life) {
     if (started && life.started)
       return std::chrono::abs(*started - *life.started) <= kStartTolerance;
-    // Nothing of a life is later than its death.
+    // A process cannot have been seen after its death.
     if (is_death) return life.died ? life.died == end : life.last_seen <= end;
     return !life.started || *life.started <= end;
   };
   const auto known = std::find_if(lives.rbegin(), lives.rend(), is_same);
-  Life& life = known != lives.rend() ? *known : lives.emplace_back();
+  Lifetime& life = known != lives.rend() ? *known : lives.emplace_back();
   if (started) life.started = started;
   if (is_death) life.died = end;
   life.last_seen = std::max(life.last_seen, end);
   return life;
 }
 
-bool Sightings::keep_news(std::size_t number, Contents& contents) {
+bool Deduplicator::remove_superseded(std::size_t number, Contents& contents) {
   const manifest::Manifest& manifest = contents.manifest;
-  // Neither a loose profile nor a merge says whose figures it has.
+  // Loose profiles and earlier merges do not say which process each figure belongs to.
   if (manifest.format() == 0 || !manifest.sources().empty()) return true;
 
-  std::map<std::string, Life*> lives;
+  std::map<std::string, Lifetime*> lives;
   for (const manifest::Process& process : manifest.processes()) {
     const std::string pid = std::to_string(process.pid());
-    if (!lives.contains(pid)) lives[pid] = &life_of(manifest, process);
+    if (!lives.contains(pid)) lives[pid] = &lifetime_of(manifest, process);
   }
   const std::string root = std::to_string(manifest.processes(0).pid());
   bool is_in_order = true;
@@ -76,51 +76,52 @@ bool Sightings::keep_news(std::size_t number, Contents& contents) {
     pprof::Profile* message = message_of(contents, entry.name());
     if (message == nullptr || entry.covers() == "window") return false;
     const std::int64_t taken = message->time_nanos();
-    std::set<std::string> news;
+    std::set<std::string> new_pids;
     for (const auto& [pid, life] : lives) {
       const bool is_total =
           entry.covers().starts_with("since_") && kind_named(entry.name()).merges_by_difference;
       const auto [known, is_new] =
           life->profiles.try_emplace(entry.name(), Span{taken, taken, number, is_total});
       Span& span = known->second;
-      if (is_new) news.insert(pid);
+      if (is_new) new_pids.insert(pid);
       life->is_repeated |= !is_new;
       is_in_order &= taken <= span.newest_ns;
       if (taken < span.oldest_ns)
         span = {span.newest_ns, taken, number, span.is_running_total && is_total};
     }
-    if (news.size() < lives.size()) keep_samples(*message, news, root, true);
-    return news.empty() && message->sample().empty();
+    if (new_pids.size() < lives.size()) keep_samples(*message, new_pids, root, true);
+    return new_pids.empty() && message->sample().empty();
   });
   return is_in_order;
 }
 
-Sightings::Census Sightings::census(std::optional<Moment> since) const {
+Deduplicator::ProcessCounts Deduplicator::counts(std::optional<Moment> since) const {
   std::map<std::pair<std::string, std::string>, Moment> latest_starts;  // by host and name
   for (const auto& [key, lives] : lives_) {
     Moment& latest = latest_starts[{std::get<0>(key), std::get<2>(key)}];
-    for (const Life& life : lives) latest = std::max(latest, life.started.value_or(latest));
+    for (const Lifetime& life : lives) latest = std::max(latest, life.started.value_or(latest));
   }
   const auto is_total = [](const auto& profile) { return profile.second.is_running_total; };
-  Census census;
+  ProcessCounts counts;
   for (const auto& [key, lives] : lives_) {
     const Moment latest = latest_starts.at({std::get<0>(key), std::get<2>(key)});
-    for (const Life& life : lives) {
+    for (const Lifetime& life : lives) {
       if (life.is_repeated) {
-        ++census.repeated;
+        ++counts.repeated;
       } else if (!life.lies_after(since) && std::ranges::any_of(life.profiles, is_total)) {
-        ++census.without_span;
+        ++counts.without_span;
       }
-      if (life.last_seen < latest) ++census.replaced;
+      if (life.last_seen < latest) ++counts.replaced;
     }
   }
-  return census;
+  return counts;
 }
 
-std::map<std::size_t, Sightings::Parts> Sightings::baselines(std::optional<Moment> since) const {
+std::map<std::size_t, Deduplicator::Parts> Deduplicator::baselines(
+    std::optional<Moment> since) const {
   std::map<std::size_t, Parts> baselines;
   for (const auto& [key, lives] : lives_) {
-    for (const Life& life : lives) {
+    for (const Lifetime& life : lives) {
       if (life.lies_after(since)) continue;
       for (const auto& [name, span] : life.profiles) {
         if (!span.is_running_total) continue;
@@ -131,7 +132,7 @@ std::map<std::size_t, Sightings::Parts> Sightings::baselines(std::optional<Momen
   return baselines;
 }
 
-void Sightings::negate(Contents& contents, const Parts& parts) {
+void Deduplicator::negate(Contents& contents, const Parts& parts) {
   const std::string root = std::to_string(contents.manifest.processes(0).pid());
   remove_profiles_if(contents, [&](const manifest::Profile& entry) {
     pprof::Profile* message = message_of(contents, entry.name());

@@ -1,4 +1,4 @@
-#include "agent/analysis/gathering.h"
+#include "agent/analysis/bundle_list.h"
 
 #include <fmt/format.h>
 
@@ -55,7 +55,7 @@ bool list_folder(const fs::path& folder, const Selector& selector, Listed& liste
   }
   std::ranges::sort(paths);
   for (const std::string& path : paths) {
-    // A name has the time of a bundle's start or of its end, so it can only rule out a later start.
+    // A file's name has its start or its end, so it can only show that it started too early.
     const auto time = moment_in_name(path);
     if (time && selector.since && *time < *selector.since) continue;
     add(listed, {printable(path), time, true, [path] { return read_input(path); }});

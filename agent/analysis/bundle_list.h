@@ -1,4 +1,4 @@
-// From what was typed to the bundles that it stands for.
+// Expands files, folders and s3:// prefixes into a list of bundles.
 #pragma once
 
 #include <functional>
@@ -19,7 +19,7 @@ struct Selector {
   std::optional<Moment> until;
   std::map<std::string, std::string> tags;
 
-  // By a bundle's start.
+  // Whether a bundle that started then is in the range.
   [[nodiscard]] bool spans(Moment start) const {
     return start >= since.value_or(start) && (!until || start < *until);
   }
