@@ -98,6 +98,42 @@ TEST_CASE("a stripped capture, symbolized later, equals the unstripped one") {
   CHECK(!contains(named.files.at("report.html"), "app+0x"));
 }
 
+// The archive has a bundle from the first version, its debug file and its program's source. It is
+// never made again.
+TEST_CASE("a released bundle of a stripped program is symbolized, with its dump and findings") {
+  shell("tar xf " + source_file("tests/analysis/stripped-format-1.tar.gz"));
+  const OpenedBundle named{
+      output_of({"symbolize", "bundle.tar", "--debug-dir", "app.debug", "-o", "-"})};
+  const std::string& dump = named.files.at("threads.txt");
+  CHECK_CONTAINS(dump, "poll_flag(...)\n\t./app.cc:5\nspin()\n\t./app.cc:6");
+  CHECK_CONTAINS(dump, "\ncreated by hire\n\t./app.cc:7 +0x");
+  CHECK_CONTAINS(named.files.at("manifest.json"), "in one small loop in poll_flag\"");
+  CHECK_CONTAINS(named.files.at("manifest.json"), "\"spin (app.cc:6)\"");
+  for (const char* file : {"threads.txt", "manifest.json", "summary.txt", "report.html"}) {
+    CHECK_MESSAGE(!contains(named.files.at(file), "app+0x"), file);
+  }
+}
+
+TEST_CASE("a finding keeps its function as data, and its text is drawn with the new name") {
+  release("load_faults");
+  Target program{{"bare/app"}};
+  program.command("spin");
+  capture_to("bare.tar", program, {"--cpu", "1s", "--cpu-hz", "500", "--anonymize"});
+  const auto first_finding = [](const OpenedBundle& bundle) {
+    manifest::Manifest manifest;
+    parse_json(bundle.files.at("manifest.json"), manifest);
+    return manifest.findings().at(0);
+  };
+  const manifest::Sentence bare = first_finding(OpenedBundle::from_file("bare.tar")).sentence();
+  CHECK(bare.function().starts_with("app+0x"));
+  output_of({"merge", "bare.tar", "-o", "merged.tar"});
+  const manifest::Finding named = first_finding(
+      OpenedBundle{output_of({"symbolize", "merged.tar", "--debug-dir", "vendor", "-o", "-"})});
+  const std::string& function = named.sentence().function();
+  CHECK(named.evidence(0).stack(0).starts_with(function + " ("));
+  CHECK(named.text() == bare.before() + function + bare.after());
+}
+
 TEST_CASE("symbolize names CPU samples and the trace, also in a merge of two processes") {
   release("busy");
   for (const char* path : {"1.tar", "2.tar"}) {
@@ -191,7 +227,8 @@ TEST_CASE("a legacy profile is named only by the binary whose code fits it") {
 }
 
 // This version of the server cannot be bound to one address, so it gets a network of its own.
-TEST_CASE("symbolize asks debuginfod only when told to" * doctest::skip(!is_root())) {
+TEST_CASE("symbolize asks debuginfod only when told to") {
+  SKIP_UNLESS(is_root(), "root");
   release("shop");
   capture_stuck("bare/app", "bare.tar");
   const std::string script =
