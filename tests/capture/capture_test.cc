@@ -233,6 +233,8 @@ TEST_CASE("a target or a place that will not do gets one line and status 1, befo
   check_refusal({"rates", program.id()}, 1, "no probe in this process");
   if (is_root()) {
     check_refusal({"capture", program.id()}, 1, "no permission", {.as_ordinary_user = true});
+  } else {
+    skip_part("root, for a process of another user");
   }
 
   const Child zombie{{"true"}};
@@ -247,7 +249,8 @@ TEST_CASE("a target or a place that will not do gets one line and status 1, befo
   check_refusal({"capture", name}, 1, second.id());
 }
 
-TEST_CASE("a disk that is full, or fills, leaves no file" * doctest::skip(!is_root())) {
+TEST_CASE("a disk that is full, or fills, leaves no file") {
+  SKIP_UNLESS(is_root(), "root");
   const Target program{with_probe({target("heap")})};
   const std::string fill = each_of({"true", "head -c 4096 /dev/zero >filler"});
   const Result result =

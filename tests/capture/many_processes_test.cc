@@ -61,8 +61,8 @@ TEST_SUITE("many-processes") {
     }
   }
 
-  TEST_CASE("perf events that the descriptor table has no room for still sample" *
-            doctest::skip(!is_root())) {
+  TEST_CASE("perf events that the descriptor table has no room for still sample") {
+    SKIP_UNLESS(is_root(), "root");
     Target family{{target("family")}};
     family.command("worker 0");  // its events are among the first, which go on the shelf
     family.command("plain 100");

@@ -175,8 +175,8 @@ TEST_CASE(
   CHECK_CONTAINS(bundle["goroutine"].reason, "debugger");
 }
 
-TEST_CASE("where stacks may not be read, --signal-threads lets the probe take a sleeper's" *
-          doctest::skip(!is_root())) {
+TEST_CASE("where stacks may not be read, --signal-threads lets the probe take a sleeper's") {
+  SKIP_UNLESS(is_root(), "root");
   const Target busy{with_probe({target("busy")})};
   const auto capture_unable_to_read = [&](const Arguments& options) {
     // This stands in for Yama: in the capture's own view of /proc, the file may not be read.
@@ -196,8 +196,8 @@ TEST_CASE("where stacks may not be read, --signal-threads lets the probe take a 
   CHECK(bundle.profile("goroutine").under("main").total() == 1);
 }
 
-TEST_CASE("in its own mount and pid namespaces, a target gets its own names, owners and JIT map" *
-          doctest::skip(!is_root())) {
+TEST_CASE("in its own mount and pid namespaces, a target gets its own names, owners and JIT map") {
+  SKIP_UNLESS(is_root(), "root");
   fs::copy_file(target("parked"), "app");
   const bool has_map = each_of({"with a map", "without"}) == "with a map";
   Target box{{"unshare", "--mount", "--pid", "--fork", "sh", "-ec",
@@ -216,7 +216,8 @@ TEST_CASE("in its own mount and pid namespaces, a target gets its own names, own
   CHECK(leaf.starts_with(has_map ? "jitted loop" : "[generated]+0x"));
 }
 
-TEST_CASE("a program in a chroot gets its names" * doctest::skip(!is_root())) {
+TEST_CASE("a program in a chroot gets its names") {
+  SKIP_UNLESS(is_root(), "root");
   fs::create_directory("jail");
   fs::copy_file(target("busy-static"), "jail/app");
   const Target busy{{"/usr/sbin/chroot", "jail", "/app"}};

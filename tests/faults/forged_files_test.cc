@@ -171,8 +171,8 @@ TEST_CASE("a file that is cut short while its names are in use yields no more of
   CHECK(symbols.lookup(header.e_entry).empty());
 }
 
-TEST_CASE("a mapped file that shrinks and grows while it is read cannot crash the agent" *
-          doctest::skip(!is_long_form())) {
+TEST_CASE("a mapped file that shrinks and grows while it is read cannot crash the agent") {
+  SKIP_UNLESS(is_long_form(), "tests/run-long");
   const Confinement host{.as_ordinary_user =
                              each_of({"another user's", "the same user's"}) == "the same user's"};
   Target program{{target("unruly")}, as_user()};

@@ -121,8 +121,8 @@ TEST_CASE("a region that keeps changing does not make the agent grow") {
   if (is_long_form()) MESSAGE("a changing region took ", peak_mib, " MiB");
 }
 
-TEST_CASE("of a region that is full of stacks, the heaviest are kept and the rest are counted" *
-          doctest::skip(!is_long_form())) {
+TEST_CASE("of a region that is full of stacks, the heaviest are kept and the rest are counted") {
+  SKIP_UNLESS(is_long_form(), "tests/run-long");
   Target program{{target("unruly")}};
   program.command("forge " + each_of({"deep", "shallow"}));
   const auto [bundle, peak_mib] = measured_capture(program, {"--cpu", "0"});

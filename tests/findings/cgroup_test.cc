@@ -71,10 +71,7 @@ TEST_SUITE_BEGIN("findings");
 
 TEST_CASE("memory and tasks near the cgroup's limits, but not page cache") {
   const std::string version = each_of({"1", "2"});
-  if (!has_version(version)) {
-    MESSAGE("left out: it needs root, and cgroup version ", version);
-    return;
-  }
+  SKIP_UNLESS(has_version(version), "root, and cgroup version " + version);
   const Target program{{target("load_faults")}};
   const FakeCgroup cgroup{version};
   cgroup.set_use(999, 200, 80);
@@ -92,10 +89,7 @@ TEST_CASE("memory and tasks near the cgroup's limits, but not page cache") {
 
 TEST_CASE("throttling is an alarm while it goes on, and not once it is over") {
   const std::string version = each_of({"1", "2"});
-  if (!has_version(version)) {
-    MESSAGE("left out: it needs root, and cgroup version ", version);
-    return;
-  }
+  SKIP_UNLESS(has_version(version), "root, and cgroup version " + version);
   const Target program{{target("load_faults")}};
   const FakeCgroup cgroup{version};
   cgroup.set_throttling(100'000, 90'000);

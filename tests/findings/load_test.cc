@@ -94,10 +94,7 @@ TEST_CASE("descriptors near their limit, and not before") {
 
 TEST_CASE("threads near their user's limit, and not before") {
   // Only a user of its own has a known count.
-  if (!is_root()) {
-    MESSAGE("left out: it needs root");
-    return;
-  }
+  SKIP_UNLESS(is_root(), "root");
   const auto user = static_cast<uid_t>(1'000'000 + getpid());
   Target program{{target("load_faults")},
                  {.as_ordinary_user = true, .user = user, .limits = {{RLIMIT_NPROC, 300}}}};

@@ -100,19 +100,17 @@ void robust() {
   });
 }
 
-// Keeps waking the stalled threads, as a program's own timer would.
-void pester() {
-  signal(SIGUSR1, [](int) {});
-  start("pest", [] {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, nullptr);
-    while (keep(true)) usleep(50'000), kill(getpid(), SIGUSR1);
-  });
-  sigset_t wake;
-  sigemptyset(&wake);
-  sigaddset(&wake, SIGUSR1);
-  pthread_sigmask(SIG_BLOCK, &wake, nullptr);
+// Wakes a stalled thread, as a program's own timer would, and waits until its handler has run.
+void wake() {
+  static std::atomic<bool> was_handled;
+  was_handled = false;
+  signal(SIGUSR1, [](int) { was_handled = true; });
+  sigset_t own;
+  sigemptyset(&own);
+  sigaddset(&own, SIGUSR1);
+  pthread_sigmask(SIG_BLOCK, &own, nullptr);
+  kill(getpid(), SIGUSR1);
+  while (!was_handled) sched_yield();
 }
 
 // A parent sleeps uninterruptibly until its vfork child ends.
@@ -138,7 +136,7 @@ int main() {
     if (command == "behind") start("behind", take_lock);
     if (command == "held") held();
     if (command == "robust") robust();
-    if (command == "pester") pester();
+    if (command == "wake") wake();
     if (command == "brief kernel waits") brief_kernel_waits();
     if (command == "leave") take_lock(), start("left", take_lock), pthread_exit(nullptr);
   }

@@ -1,3 +1,5 @@
+#include <thread>
+
 #include "collectors/linux/process.h"
 #include "found.h"
 
@@ -18,6 +20,27 @@ Found after(const std::string& name, const Arguments& commands) {
   for (const std::string& command : commands) program.command(command);
   await_all_asleep(program);
   return Found{capture(program)};
+}
+
+// A dump that catches a thread in its signal handler rightly sees no wait there. So the capture
+// is paused for each signal, until the thread is back in its wait.
+Found capture_amid_signals(Target& program) {
+  Child agent{{profpack(), "capture", program.id(), "--cpu", "0", "-q", "-o", "b.tar"}};
+  const auto process = Process::open(agent.pid());
+  const auto is_still = [&](pid_t tid) {
+    const char state = process->thread_stat(tid).value_or(TaskStat{.state = 'Z'}).state;
+    return state == 'T' || state == 'Z';
+  };
+  while (!process->has_ended()) {
+    agent.signal(SIGSTOP);
+    wait_until("the pause", [&] { return std::ranges::all_of(process->threads(), is_still); });
+    program.command("wake");
+    await_all_asleep(program);
+    agent.signal(SIGCONT);
+    std::this_thread::sleep_for(std::chrono::milliseconds{50});
+  }
+  REQUIRE(agent.finish().status == 0);
+  return Found{OpenedBundle::from_file("b.tar")};
 }
 
 }  // namespace
@@ -67,11 +90,7 @@ TEST_CASE("a deadlock is found across processes, and while signals keep waking i
   Target program{{target("lock_faults")}};
   program.command(command);
   await_lock_waits(program, 2);
-  program.command("pester");
-  // The dump itself may meet a thread in its handler, and then sees no cycle.
-  std::vector<manifest::Finding> deadlocks;
-  for (int tries = 0; tries < 5 && deadlocks.empty(); ++tries)
-    deadlocks = Found{capture(program)}.all("deadlock");
+  const std::vector<manifest::Finding> deadlocks = capture_amid_signals(program).all("deadlock");
   REQUIRE(deadlocks.size() == 1);
   CHECK_CONTAINS(deadlocks[0].text(), tid_of(program, "left") + " -> " + tid_of(program, "right"));
 }

@@ -84,10 +84,7 @@ TEST_CASE("system/ has the process's facts, and its modules with their build IDs
 TEST_CASE("very many descriptors are counted exactly, and told apart by a sample") {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
-  if (limit.rlim_max < 16'000) {
-    MESSAGE("left out: it needs a hard limit of 16,000 descriptors");
-    return;
-  }
+  SKIP_UNLESS(limit.rlim_max >= 16'000, "a hard limit of 16,000 descriptors");
   Target program{{target("load_faults")}, {.limits = {{RLIMIT_NOFILE, 16'000}}}};
   const unsigned before = Found{capture(program)}.manifest.processes(0).descriptors();
   program.command("sockets 12000");

@@ -94,10 +94,7 @@ TEST_CASE("--with-args adds the arguments, masked, here and through an agent") {
 }
 
 TEST_CASE("an agent gives another user's arguments only if it was started to") {
-  if (!is_root()) {
-    MESSAGE("left out: it needs root");
-    return;
-  }
+  SKIP_UNLESS(is_root(), "root");
   const bool is_allowed = each_of({"allowed", "not"}) == "allowed";
   const Target program{{target("load_faults"), "visible"}};
   const Agent agent{Arguments{program.id(), "--socket-mode", "666"} +
@@ -112,10 +109,7 @@ TEST_CASE("an agent gives another user's arguments only if it was started to") {
 }
 
 TEST_CASE("--anonymize replaces the host, the user and the home in every member") {
-  if (!is_root() || run({"unshare", "-u", "true"}).status != 0) {
-    MESSAGE("left out: it needs root, and a UTS namespace");
-    return;
-  }
+  SKIP_UNLESS(is_root() && run({"unshare", "-u", "true"}).status == 0, "root, and a UTS namespace");
   fs::create_directories("home/zelda/bin");
   fs::copy_file(target("load_faults"), "home/zelda/bin/app");
   Target program{with_probe({"home/zelda/bin/app", "--owner=zelda", "https://hidden.example/"})};

@@ -21,8 +21,8 @@ unshare --mount $confined "$0" serve app --socket agent.sock --tag pod=shop-1 2>
 
 TEST_SUITE_BEGIN("fleet");
 
-TEST_CASE("a sidecar with no privileges gets every profile of the container beside it" *
-          doctest::skip(!is_root())) {
+TEST_CASE("a sidecar with no privileges gets every profile of the container beside it") {
+  SKIP_UNLESS(is_root(), "root");
   Child pod{{"unshare", "--pid", "--mount-proc", "--kill-child", "sh", "-ec", kPod, profpack(),
              probe_library(), target("leaker")},
             {.refused_syscalls = {SYS_perf_event_open}}};
@@ -41,8 +41,8 @@ TEST_CASE("a sidecar with no privileges gets every profile of the container besi
   CHECK(bundle.profile("goroutine").under("old_worker").total() == 1);
 }
 
-TEST_CASE("the capabilities that a node's agent asks for give every profile, and fewer do not" *
-          doctest::skip(!is_root())) {
+TEST_CASE("the capabilities that a node's agent asks for give every profile, and fewer do not") {
+  SKIP_UNLESS(is_root(), "root");
   const std::string file = source_file("packaging/kubernetes/" + each_of({"daemonset", "debug"}));
   const std::string granted = shell(R"(sed -n 's/.*add: \[\(.*\)\]/-all,+\L\1/p' )" + file +
                                     R"(.yaml | sed 's/, /,+/g' | tr -d '\n')");

@@ -289,10 +289,7 @@ TEST_CASE("a call that hangs costs neither the other profiles nor the program") 
 }
 
 TEST_CASE("a machine without gperftools gets an error with the cure") {
-  if (!is_root()) {
-    MESSAGE("hiding a library needs root");
-    return;
-  }
+  SKIP_UNLESS(is_root(), "root, to hide a library");
   const Result result =
       run({"unshare", "--mount", "sh", "-c",
            R"(mount --bind /dev/null /usr/lib/`uname -m`-linux-gnu/libtcmalloc.so.4 && exec "$@")",

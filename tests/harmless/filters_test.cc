@@ -186,7 +186,8 @@ TEST_CASE("a program's own filter reaches what it executes, with no setting for 
   check_ends_well(program);
 }
 
-TEST_CASE("the trial does not use up a new pid namespace" * doctest::skip(!is_root())) {
+TEST_CASE("the trial does not use up a new pid namespace") {
+  SKIP_UNLESS(is_root(), "root");
   const Arguments shell{"sh", "-c", "sh -c 'echo $$'; exit"};
   const Result result =
       run(confined("fail-for", {"bpf"}, Arguments{"unshare", "--pid"} + preloaded(shell)));

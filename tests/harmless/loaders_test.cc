@@ -44,8 +44,8 @@ TEST_CASE("a musl program runs the same, and the bundle names musl") {
   check_runs_the_same({"./app"}, "musl");
 }
 
-TEST_CASE("a program on an old glibc runs the same, and the bundle says how old" *
-          doctest::skip(old_glibc() == nullptr)) {
+TEST_CASE("a program on an old glibc runs the same, and the bundle says how old") {
+  SKIP_UNLESS(old_glibc() != nullptr, "an old glibc in PROFPACK_TEST_OLD_GLIBC");
   const std::string root = old_glibc();
   const std::string libraries = root + "/lib64";
   compile({"cc", "--sysroot=" + root, "-B" + root + "/usr/lib64", "-L" + libraries,

@@ -83,8 +83,8 @@ TEST_CASE("a fiber with 512 bytes to spare survives the highest rates and a capt
   CHECK(program.finish().status == 0);
 }
 
-TEST_CASE("the time that perf finds on the probe's own stack is named so" *
-          doctest::skip(!is_root())) {
+TEST_CASE("the time that perf finds on the probe's own stack is named so") {
+  SKIP_UNLESS(is_root(), "root");
   Target program{probed({"does_everything"})};
   const OpenedBundle bundle = capture(program, {"--cpu", "300ms", "--cpu-hz", "1000"});
   CHECK(bundle.profile("cpu").under("[profpack probe]").total() > 0);
@@ -173,8 +173,8 @@ TEST_CASE("a program that enters a sandbox during a capture lives, and the gaps 
   CHECK(program.finish().status == 0);
 }
 
-TEST_CASE("a process that is not dumpable stays so, and costs the next target nothing" *
-          doctest::skip(!is_root())) {
+TEST_CASE("a process that is not dumpable stays so, and costs the next target nothing") {
+  SKIP_UNLESS(is_root(), "root");
   Target closed{probed({"drops_its_user"})};
   const Confinement user{.as_ordinary_user = true};
   CHECK_CONTAINS(run({profpack(), "capture", closed.id()}, user).err, "is not dumpable");
@@ -199,8 +199,8 @@ TEST_CASE("a program with few descriptors to spare still gives its heap") {
   CHECK(capture(program, {"--only", "allocs"}).profile("allocs").under("churn").total() > 0);
 }
 
-TEST_CASE("where overcommit is off, the region's pages are granted before they are used" *
-          doctest::skip(!is_root())) {
+TEST_CASE("where overcommit is off, the region's pages are granted before they are used") {
+  SKIP_UNLESS(is_root(), "root");
   // Only this process's view of the setting changes.
   const Target program{Arguments{"unshare", "--mount", "sh", "-c",
                                  R"(echo 2 >policy && mount --bind policy $0 && exec "$@")",

@@ -146,8 +146,8 @@ TEST_CASE("a user can inject into a process of their own") {
   check_leak(capture(program, {"--cpu", "0"}, user).profile("heap"), "leak_by_malloc", 64e6);
 }
 
-TEST_CASE("the probe gets into namespaces that lack its file, and leaves none behind" *
-          doctest::skip(!is_root())) {
+TEST_CASE("the probe gets into namespaces that lack its file, and leaves none behind") {
+  SKIP_UNLESS(is_root(), "root");
   const bool has_proc = each_of({"with /proc", "in a bare root"}) == "with /proc";
   shell("mkdir -p jail/tmp");
   Child outer{{"unshare", "--mount-proc", "--pid", "--kill-child", "sh", "-c",

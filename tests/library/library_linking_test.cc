@@ -213,7 +213,7 @@ TEST_CASE("the library finds its sidecar in the build folder") {
 }
 
 TEST_CASE("a setuid program ignores PROFPACK_SIDECAR") {
-  if (!is_root()) return;
+  SKIP_UNLESS(is_root(), "root");
   write_file("main.c", R"(#include <profpack/profpack.h>
 #include <stdio.h>
 #include <sys/auxv.h>
@@ -226,11 +226,8 @@ int main(void) {
   CHECK(run(command).out == "0 5");
   shell("chown 65534 app; chmod u+s app");
   const std::string answer = run(command).out;
-  if (answer.starts_with('0')) {
-    MESSAGE("setuid has no effect here");
-  } else {
-    CHECK(answer == "1 3");
-  }
+  SKIP_UNLESS(!answer.starts_with('0'), "setuid programs in /tmp");
+  CHECK(answer == "1 3");
 }
 
 TEST_CASE("a library that is loaded late has no probe, and says so") {

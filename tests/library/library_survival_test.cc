@@ -21,10 +21,8 @@ TEST_SUITE_BEGIN("library");
 
 TEST_CASE("the sidecar never shows in the host's wait, nor raises SIGCHLD") {
   const std::string kind = each_of({"ordinary", "subreaper", "pid 1"});
-  if (kind == "pid 1" && run({"unshare", "-pf", "--mount-proc", "true"}).status != 0) {
-    MESSAGE("pid namespaces need root");
-    return;
-  }
+  SKIP_UNLESS(kind != "pid 1" || run({"unshare", "-pf", "--mount-proc", "true"}).status == 0,
+              "root, for a pid namespace");
   LibraryHost host{kind == "pid 1" ? Arguments{"unshare", "-pf", "--mount-proc", "--kill-child"}
                                    : Arguments{}};
   if (kind == "subreaper") host.must("subreaper");
@@ -223,7 +221,7 @@ TEST_CASE("the sidecar answers nobody but its host") {
 }
 
 TEST_CASE("a host that drops root keeps its sidecar, but not root's files") {
-  if (!is_root()) return;
+  SKIP_UNLESS(is_root(), "root");
   LibraryHost host;
   fs::create_directory("roots");
   host.must("profiler -heap-profile=h");

@@ -64,8 +64,8 @@ TEST_CASE("systemd-analyze finds nothing to say about the units") {
   CHECK(result.out + result.err == "");
 }
 
-TEST_CASE("the service's capabilities are enough for another user's process" *
-          doctest::skip(!is_root())) {
+TEST_CASE("the service's capabilities are enough for another user's process") {
+  SKIP_UNLESS(is_root(), "root");
   const Target heap{with_probe({target("heap")}), {.as_ordinary_user = true}};
   const Arguments request{"capture", heap.id(), "--cpu", "100ms", "--strict", "-o", "-"};
   for (const char* source : {"auto", "timer", "ptrace"}) {
@@ -77,7 +77,8 @@ TEST_CASE("the service's capabilities are enough for another user's process" *
   }
 }
 
-TEST_CASE("a unit is found by its alias, as Debian's redis is" * doctest::skip(!is_root())) {
+TEST_CASE("a unit is found by its alias, as Debian's redis is") {
+  SKIP_UNLESS(is_root(), "root");
   const std::string unit = "real-" + std::to_string(getpid());
   Target hierarchy{unit_cgroup(unit)};
   Target parked{{target("parked")}};

@@ -146,8 +146,8 @@ TEST_CASE("timers lapse when the agent is killed") {
   CHECK_NOTHROW(wait_until("the timers to lapse", [&] { return !has_samplers(busy.pid()); }));
 }
 
-TEST_CASE("samples that overflow while the agent is paused are counted as lost" *
-          doctest::skip(!is_root())) {
+TEST_CASE("samples that overflow while the agent is paused are counted as lost") {
+  SKIP_UNLESS(is_root(), "root");
   const Target busy{{target("busy")}};
   OpenCapture open{busy, {"--cpu-hz", "1000"}};
   const auto work_for = [&](double ns) {

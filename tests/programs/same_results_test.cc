@@ -92,11 +92,13 @@ TEST_CASE("git, Python, sqlite, and programs in Go and Rust work the same") {
   check_each({"git", "python", "sqlite", "go", "rust"});
 }
 
-TEST_CASE("make and g++, Perl, Node and Java work the same" * doctest::skip(!is_long_form())) {
+TEST_CASE("make and g++, Perl, Node and Java work the same") {
+  SKIP_UNLESS(is_long_form(), "tests/run-long");
   check_each({"make", "perl", "node", "java"});
 }
 
-TEST_CASE("servers work the same under their benchmarks" * doctest::skip(!is_long_form())) {
+TEST_CASE("servers work the same under their benchmarks") {
+  SKIP_UNLESS(is_long_form(), "tests/run-long");
   check_each({"redis", "memcached", "nginx", "postgresql"});
 }
 

@@ -64,8 +64,8 @@ TEST_CASE(
   CHECK_CONTAINS(written()["heap"].reason, kind == "static" ? "static" : "sanitizer");
 }
 
-TEST_CASE("a setuid command gains its user, and the bundle says what is missing" *
-          doctest::skip(!can_make_setuid())) {
+TEST_CASE("a setuid command gains its user, and the bundle says what is missing") {
+  SKIP_UNLESS(can_make_setuid(), "root, and setuid programs in /tmp");
   make_setuid_copy();
   const std::string source = each_of({"perf-user", "timer", "ptrace"});
   check_same(without_failure_line(
@@ -76,8 +76,8 @@ TEST_CASE("a setuid command gains its user, and the bundle says what is missing"
 }
 
 // The kernel withholds the new user from a thread that is traced at the moment of its exec.
-TEST_CASE("a script's setuid commands all gain their user, where sampling needs ptrace" *
-          doctest::skip(!can_make_setuid())) {
+TEST_CASE("a script's setuid commands all gain their user, where sampling needs ptrace") {
+  SKIP_UNLESS(can_make_setuid(), "root, and setuid programs in /tmp");
   make_setuid_copy();
   const std::string script = "for round in $(seq " + std::to_string(repeats(50, 3000)) +
                              "); do ./privileged user; done | sort -u";
@@ -101,8 +101,8 @@ TEST_CASE("a command that calls mlockall locks only a little more, and has its h
   CHECK(written().profile("heap").under("allocate_much").total("inuse_objects") == 20'000);
 }
 
-TEST_CASE("a command that crashes dumps its own core, of about its usual size" *
-          doctest::skip(!dumps_core_here())) {
+TEST_CASE("a command that crashes dumps its own core, of about its usual size") {
+  SKIP_UNLESS(dumps_core_here(), "core dumps in the current folder");
   const Confinement dumping{.limits = {{RLIMIT_CORE, RLIM_INFINITY}}};
   const Arguments command{target("demanding"), "crash"};
   const auto take_core_size = [] { return std::stod(shell("cat core* | wc -c; rm core*")); };
@@ -132,7 +132,7 @@ TEST_CASE("under a tight limit that profpack shares, the command runs, or is not
       each_of({"--nofile=12", "--nofile=24", "--as=150000000", "--as=400000000", "--data=20000000",
                "--data=60000000", "--stack=131072", "--nproc=3", "--nproc=5", "--fsize=1000000"});
   // The limit on processes counts those of a whole user, so this one is no other test's.
-  if (limit.starts_with("--nproc") && !is_root()) return;
+  SKIP_UNLESS(!limit.starts_with("--nproc") || is_root(), "root, for a user of its own");
   const Result result = run(Arguments{"prlimit", limit} + under_run({target("demanding"), "user"}),
                             {.as_ordinary_user = true, .user = 64'036});
   CAPTURE(result.err);

@@ -96,8 +96,8 @@ TEST_SUITE("death") {
     CHECK(names_in("kept").size() == 3);
   }
 
-  TEST_CASE("on a full disk serve starts, and a death's bundle waits for room" *
-            doctest::skip(!is_root())) {
+  TEST_CASE("on a full disk serve starts, and a death's bundle waits for room") {
+    SKIP_UNLESS(is_root(), "root");
     const Target grower{with_probe({target("grower")})};
     Child agent{with_messages({"unshare", "--mount", "sh", "-c", R"(
         mkdir kept; mount -t tmpfs -o size=256k none kept; cat /dev/zero >kept/ballast
@@ -142,8 +142,8 @@ TEST_SUITE("death") {
     CHECK_FALSE(bundle.manifest.death().has_signal());
   }
 
-  TEST_CASE("a percentage is of the cgroup's limit, and the OOM killer is named" *
-            doctest::skip(SmallCgroup::place().empty())) {
+  TEST_CASE("a percentage is of the cgroup's limit, and the OOM killer is named") {
+    SKIP_UNLESS(!SmallCgroup::place().empty(), "a writable version 1 memory cgroup");
     const SmallCgroup cgroup;
     Target grower{cgroup.holding(with_probe({target("grower")}))};
     Watcher agent{{grower.id(), "--when", "rss>50%", "--cpu", "0"}};
@@ -156,8 +156,8 @@ TEST_SUITE("death") {
     CHECK(bundle.profile("heap").under("leak_sessions").total() > SmallCgroup::kLimit / 2);
   }
 
-  TEST_CASE("a worker that the OOM killer takes leaves a bundle too" *
-            doctest::skip(SmallCgroup::place().empty())) {
+  TEST_CASE("a worker that the OOM killer takes leaves a bundle too") {
+    SKIP_UNLESS(!SmallCgroup::place().empty(), "a writable version 1 memory cgroup");
     const SmallCgroup cgroup;
     Target grower{cgroup.holding(with_probe({target("grower")}))};
     grower.send("worker\n");

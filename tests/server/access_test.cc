@@ -76,14 +76,15 @@ TEST_CASE("an unsafe or senseless way of listening is refused") {
   }
 }
 
-TEST_CASE("the socket lets in its owner and its group" * doctest::skip(!is_root())) {
+TEST_CASE("the socket lets in its owner and its group") {
+  SKIP_UNLESS(is_root(), "root");
   const Agent agent{{"--socket-group", "61001"}};
   CHECK(get("/healthz", {}, kAlice).status == 200);
   CHECK(get("/healthz", {}, kBob).status == 0);
 }
 
-TEST_CASE("two users get their own processes from a root agent, and nothing of the other's" *
-          doctest::skip(!is_root())) {
+TEST_CASE("two users get their own processes from a root agent, and nothing of the other's") {
+  SKIP_UNLESS(is_root(), "root");
   fs::copy_file(target("busy"), "alices-app");
   const Target alices{with_probe({"./alices-app", "kernel"}), kAlice};
   const Target bobs{with_probe({target("heap")}), kBob};
@@ -118,8 +119,8 @@ TEST_CASE("two users get their own processes from a root agent, and nothing of t
   for (const OpenedSample& sample : in_kernel.samples) CHECK(!contains(sample.identity, " ffff"));
 }
 
-TEST_CASE("a process that is not dumpable, or has gained privileges, is not the caller's" *
-          doctest::skip(!is_root())) {
+TEST_CASE("a process that is not dumpable, or has gained privileges, is not the caller's") {
+  SKIP_UNLESS(is_root(), "root");
   fs::copy_file(target("parked"), "privileged");
   chmod("privileged", 04755);
   const Agent agent{kOpenToAll};
@@ -153,8 +154,8 @@ TEST_CASE("a process that is not dumpable, or has gained privileges, is not the 
   }
 }
 
-TEST_CASE("the target is for every caller, and stays pinned to its user" *
-          doctest::skip(!is_root())) {
+TEST_CASE("the target is for every caller, and stays pinned to its user") {
+  SKIP_UNLESS(is_root(), "root");
   const std::string name = "svc-" + std::to_string(getpid());
   fs::copy_file(target("heap"), name);
   auto service = std::make_unique<Target>(Arguments{"./" + name}, kAlice);
@@ -170,8 +171,8 @@ TEST_CASE("the target is for every caller, and stays pinned to its user" *
   CHECK(get("/debug/pprof/goroutine", {}, kAlice).status == 503);
 }
 
-TEST_CASE("--user pins a target that has yet to start, and root gets it whatever it does" *
-          doctest::skip(!is_root())) {
+TEST_CASE("--user pins a target that has yet to start, and root gets it whatever it does") {
+  SKIP_UNLESS(is_root(), "root");
   const std::string name = "svc-" + std::to_string(getpid());
   fs::copy_file(target("heap"), name);
   const Agent agent{kOpenToAll + Arguments{name, "--user", "61001"}};
@@ -185,8 +186,8 @@ TEST_CASE("--user pins a target that has yet to start, and root gets it whatever
   CHECK(get("/debug/pprof/goroutine").status == 200);
 }
 
-TEST_CASE("a path that the target chose is opened with the target's rights" *
-          doctest::skip(!is_root())) {
+TEST_CASE("a path that the target chose is opened with the target's rights") {
+  SKIP_UNLESS(is_root(), "root");
   fs::copy_file(target("parked"), "app");
   REQUIRE(run({"sh", "-ec",
                "objcopy --only-keep-debug app app.debug; strip app; objcopy "

@@ -153,8 +153,8 @@ TEST_CASE("limits are refused at once, and stalled clients crowd nobody out") {
   CHECK(metric("active_captures") == 127);
 }
 
-TEST_CASE("slow readers are refused past a limit on unread bytes, and others are still served" *
-          doctest::skip(!is_root())) {
+TEST_CASE("slow readers are refused past a limit on unread bytes, and others are still served") {
+  SKIP_UNLESS(is_root(), "root");
   Target family{{target("family")}};
   family.command("name");
   const Agent agent{{family.id(), "--socket-mode", "666"}};
@@ -334,8 +334,8 @@ TEST_CASE("a pidfile that is rewritten is followed, though the old process lives
   CHECK(served() == orphan.pid());
 }
 
-TEST_CASE("a unit means all the processes in its cgroup, also after a restart" *
-          doctest::skip(!is_root())) {
+TEST_CASE("a unit means all the processes in its cgroup, also after a restart") {
+  SKIP_UNLESS(is_root(), "root");
   const std::string unit = "svc-" + std::to_string(getpid());
   Target hierarchy{unit_cgroup(unit)};
   const Agent agent{{"--unit", unit}};

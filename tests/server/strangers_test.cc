@@ -25,8 +25,9 @@ bool has_pid(const OpenedBundle& bundle, double pid) {
   return std::ranges::count(bundle.pids, std::lround(pid)) > 0;
 }
 
-TEST_SUITE("strangers" * doctest::skip(!is_root())) {
+TEST_SUITE("strangers") {
   TEST_CASE("a stranger's namesake is not served or watched, and the service is when it comes") {
+    SKIP_UNLESS(is_root(), "root");
     const std::string name = install_service();
     const bool is_first = each_of({"before the agent", "after it"}) != "after it";
     std::optional<Target> stranger;
@@ -54,6 +55,7 @@ TEST_SUITE("strangers" * doctest::skip(!is_root())) {
   }
 
   TEST_CASE("a folder's bundles keep another system account from being taken for the service") {
+    SKIP_UNLESS(is_root(), "root");
     const std::string name = install_service();
     const Arguments job{name, "--only", "heap", "--dir", "kept", "--keep", "1"};
     const Arguments from_cron = Arguments{profpack(), "capture"} + job;
@@ -80,6 +82,7 @@ TEST_SUITE("strangers" * doctest::skip(!is_root())) {
   }
 
   TEST_CASE("jobs that differ only in --user leave each other's bundles alone") {
+    SKIP_UNLESS(is_root(), "root");
     const std::string name = install_service();
     const auto capture_as = [&](const Confinement& account) {
       const Target service{{"./" + name}, account};
@@ -98,6 +101,7 @@ TEST_SUITE("strangers" * doctest::skip(!is_root())) {
   }
 
   TEST_CASE("a daemon that was captured before it dropped root is followed, within the limits") {
+    SKIP_UNLESS(is_root(), "root");
     const std::string name = "svc-" + std::to_string(getpid());
     fs::copy_file(target("family"), name);
     Target daemon{{"./" + name}};
@@ -111,6 +115,7 @@ TEST_SUITE("strangers" * doctest::skip(!is_root())) {
   }
 
   TEST_CASE("a quiet agent says that it passes over a namesake") {
+    SKIP_UNLESS(is_root(), "root");
     const std::string name = install_service();
     const Target stranger{{"./" + name}, kStranger};
     Child agent{with_messages(
@@ -121,6 +126,7 @@ TEST_SUITE("strangers" * doctest::skip(!is_root())) {
   }
 
   TEST_CASE("a stranger does not pass for root by a setuid program") {
+    SKIP_UNLESS(is_root(), "root");
     const std::string name = install_service();
     chmod(name.c_str(), 04755);
     // Root's stands for one that has made itself wholly root, as sudo does.
@@ -131,6 +137,7 @@ TEST_SUITE("strangers" * doctest::skip(!is_root())) {
   }
 
   TEST_CASE("a capture into a folder takes no stranger's namesake, unless it is given --user") {
+    SKIP_UNLESS(is_root(), "root");
     const std::string name = install_service();
     const Agent agent{{}};
     const Arguments by_hand =
@@ -160,6 +167,7 @@ TEST_SUITE("strangers" * doctest::skip(!is_root())) {
   }
 
   TEST_CASE("a stranger's process that has come to have a stale pidfile's pid is not served") {
+    SKIP_UNLESS(is_root(), "root");
     const Target stranger{{target("heap")}, kStranger};
     std::ofstream{"svc.pid"} << stranger.pid();
     fs::last_write_time("svc.pid", fs::last_write_time("svc.pid") - std::chrono::hours{1});
@@ -171,6 +179,7 @@ TEST_SUITE("strangers" * doctest::skip(!is_root())) {
   }
 
   TEST_CASE("a stranger's own unit does not pass for the system's") {
+    SKIP_UNLESS(is_root(), "root");
     const std::string outer = "outer-" + std::to_string(getpid());
     const std::string unit = "inner-" + std::to_string(getpid());
     Target hierarchy{unit_cgroup(outer)};
@@ -190,6 +199,7 @@ TEST_SUITE("strangers" * doctest::skip(!is_root())) {
   }
 
   TEST_CASE("callers get a root target's workers, but not other users' other programs") {
+    SKIP_UNLESS(is_root(), "root");
     fs::copy_file(target("family"), "private-job");
     Target family{{target("family")}};
     family.command("worker 901");
@@ -209,6 +219,7 @@ TEST_SUITE("strangers" * doctest::skip(!is_root())) {
   }
 
   TEST_CASE("nor do they get those that live too briefly to be met") {
+    SKIP_UNLESS(is_root(), "root");
     fs::copy_file(target("family"), "private-job");
     Target family{{target("family")}};
     family.command("worker 901");
@@ -224,6 +235,7 @@ TEST_SUITE("strangers" * doctest::skip(!is_root())) {
   }
 
   TEST_CASE("nor what a program of root's does after it becomes another user, however briefly") {
+    SKIP_UNLESS(is_root(), "root");
     fs::copy_file(target("family"), "private-job");
     Target family{{target("family")}};
     family.command("dropping-jobs 61001");
@@ -234,6 +246,7 @@ TEST_SUITE("strangers" * doctest::skip(!is_root())) {
   }
 
   TEST_CASE("another user's script is another program, though the interpreter is the same") {
+    SKIP_UNLESS(is_root(), "root");
     const Target shell{
         {"sh", "-c", R"(setpriv --reuid=61001 sh -c 'echo job $$; echo ready; read x'; :)"}};
     const Agent agent{{shell.id(), "--socket-mode", "666"}};

@@ -88,7 +88,7 @@ std::string each_cpu_source() {
       read_file_at(AT_FDCWD, "/proc/sys/kernel/perf_event_paranoid").value_or("");
   if (is_root()) sources.emplace_back("perf");
   if (paranoia == "2\n") sources.emplace_back("perf-user");
-  if (sources.size() < 3) MESSAGE("some CPU sources need root, and kernel.perf_event_paranoid=2");
+  if (sources.size() < 3) skip_part("root and kernel.perf_event_paranoid=2 for all CPU sources");
   return each_of(sources);
 }
 

@@ -10,6 +10,7 @@
 
 #include "child.h"
 #include "opened_bundle.h"
+#include "skip.h"
 #include "stage.h"
 
 namespace profpack::test {
@@ -47,7 +48,7 @@ inline void await_sampling(const Child& agent, int windows = 1) {
 }
 
 // The three kinds of host, each named after the best CPU source that it allows. Those that this
-// machine cannot imitate, for want of root or of perf events, are left out with a message.
+// machine cannot imitate, for want of root or of perf events, are reported as skipped.
 std::string each_cpu_source();
 Confinement host_with(const std::string& source);
 bool is_root();

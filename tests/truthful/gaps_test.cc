@@ -117,8 +117,8 @@ TEST_CASE("a child that ended before the window is not charged to it when it is 
   CHECK_NEAR(open.end().profile("cpu").total(), 150e6, 60e6);
 }
 
-TEST_CASE("with no memory to lock, perf's buffers shrink or the cause is given" *
-          doctest::skip(!is_root())) {
+TEST_CASE("with no memory to lock, perf's buffers shrink or the cause is given") {
+  SKIP_UNLESS(is_root(), "root");
   // The kernel's allowance is for each user, so this one is no other test's.
   const Confinement tight{
       .as_ordinary_user = true, .user = 64'034, .limits = {{RLIMIT_MEMLOCK, 0}}};

@@ -56,7 +56,7 @@ TEST_SUITE_BEGIN("names");
 
 TEST_CASE("frames have demangled names, lines and inlined calls, however the program was linked") {
   const std::string build = each_of({"busy", "busy-gold", "busy-nopie", "busy-static"});
-  if (build == "busy-static" && !is_root()) return;  // no probe can stand in for perf events
+  SKIP_UNLESS(build != "busy-static" || is_root(), "root, since a static program has no probe");
   const Target busy{with_probe({target(build)})};
   const OpenedBundle bundle = sample_briefly(busy);
   CHECK(bundle["cpu"].rooted >= 0.97);
@@ -110,8 +110,8 @@ TEST_CASE("a stripped program takes names only from a debug file of its own buil
   }
 }
 
-TEST_CASE("a debug file is found by build ID, in the target's own mount namespace" *
-          doctest::skip(!is_root())) {
+TEST_CASE("a debug file is found by build ID, in the target's own mount namespace") {
+  SKIP_UNLESS(is_root(), "root");
   fs::copy_file(target("busy"), "app");
   const Target busy{{"unshare", "--mount", "sh", "-ec", R"(
       id=$(readelf -n app | sed -n 's/.*Build ID: \(..\)/\1\//p')
@@ -139,7 +139,7 @@ TEST_CASE("a plugin keeps its names after it is unloaded and another takes its a
   host.command(target("plugin-a.so"));
   const double first_address = host.fact("plugin_at");
   host.command(target("plugin-b.so"));
-  WARN(host.fact("plugin_at") == first_address);
+  REQUIRE(host.fact("plugin_at") == first_address);
 
   const OpenedBundle bundle = open.end();
   CHECK(bundle.profile("heap").under("work_of_a").total() == 1'000'001);

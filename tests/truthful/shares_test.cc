@@ -35,8 +35,8 @@ TEST_CASE("equal work weighs the same in an old thread and a new one, in series 
   CHECK_NEAR(cpu.total(), used, 0.1 * used);
 }
 
-TEST_CASE("work that keeps time with the sampling period is not seen at one phase only" *
-          doctest::skip(perf_source().empty())) {
+TEST_CASE("work that keeps time with the sampling period is not seen at one phase only") {
+  SKIP_UNLESS(!perf_source().empty(), "perf events");
   const std::string source = perf_source();
   Target program{with_probe(shares())};
   OpenCapture open{program, {"--cpu-source", source}};

@@ -168,14 +168,14 @@ TEST_CASE("without build IDs, an unloaded plugin does not take the names of its 
   const double first_address = host.fact("chain_at");
   if (is_replaced) fs::rename("next/plugin.so", "plugin.so");
   host.command(is_replaced ? "load ./plugin.so" : "load next/plugin.so");
-  WARN(host.fact("chain_at") == first_address);
+  REQUIRE(host.fact("chain_at") == first_address);
   const OpenedProfile heap = capture(host, {"--only", "heap"}).profile("heap");
   CHECK(heap.under("b::inner").total() == 0);
   CHECK(heap.where("bytes", "1000001").total() == kBlock);
 }
 
-TEST_CASE("after perf has dropped the record of a new mapping, no sample has the old one's names" *
-          doctest::skip(perf_source().empty())) {
+TEST_CASE("after perf has dropped the record of a new mapping, no sample has the old one's names") {
+  SKIP_UNLESS(!perf_source().empty(), "perf events");
   Target host{{"taskset", "-c", "0", target("chain-host")}};
   host.command("load " + target("chain-a.so"));
   OpenCapture open{host, dense_samples(perf_source())};
@@ -219,8 +219,8 @@ TEST_CASE("after an upgrade, a library has its running build's names, or that bu
   if (user.as_ordinary_user) CHECK_CONTAINS(bundle.notes, "lib.so");
 }
 
-TEST_CASE("in a container, the probe's events have the inner program's names and the outer ids" *
-          doctest::skip(!is_root())) {
+TEST_CASE("in a container, the probe's events have the inner program's names and the outer ids") {
+  SKIP_UNLESS(is_root(), "root");
   fs::copy_file(target("chain-b.so"), "lib.so");
   Target box{Arguments{"unshare", "--mount", "--pid", "--fork", "sh", "-ec",
                        R"(mount --bind "$0" lib.so; exec "$@")", target("chain-a.so")} +
@@ -237,8 +237,8 @@ TEST_CASE("in a container, the probe's events have the inner program's names and
 }
 
 TEST_CASE(
-    "a chroot's programs get their own names, with another build at each path on the far side" *
-    doctest::skip(!is_root())) {
+    "a chroot's programs get their own names, with another build at each path on the far side") {
+  SKIP_UNLESS(is_root(), "root");
   const bool starts_inside = each_of({"started inside", "entered later"}) == "started inside";
   const std::string library = fs::current_path() / "lib.so";
   shell(fmt::format(
