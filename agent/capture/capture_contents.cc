@@ -120,7 +120,7 @@ void describe_process(const ProcessFacts& facts, manifest::Process& process) {
   process.set_started(utc_text(facts.started));
 }
 
-void describe_system(const Observation& seen, manifest::Manifest& manifest) {
+void describe_system(const SystemFacts& seen, manifest::Manifest& manifest) {
   manifest::System& system = *manifest.mutable_system();
   system.set_kernel(printable(seen.host.kernel));
   system.set_distribution(printable(seen.distribution));
@@ -138,17 +138,19 @@ void describe_system(const Observation& seen, manifest::Manifest& manifest) {
   for (const std::string& note : seen.notes) manifest.add_notes(printable(note));
 }
 
-void add_observation(Contents& contents, const Capture& capture, Symbolizer& symbolizer) {
-  const Observation& seen = *capture.observation;
+void add_system_facts(Contents& contents, const Capture& capture, Symbolizer& symbolizer) {
+  const SystemFacts& seen = *capture.system;
   manifest::Manifest& manifest = contents.manifest;
   describe_system(seen, manifest);
   survive(manifest, "system/", [&] {
     std::ranges::move(system_files(seen, capture.end), std::back_inserter(contents.files));
   });
   survive(manifest, "the split of memory", [&] {
-    if (!seen.memory.empty()) *manifest.mutable_memory() = split_memory(seen.memory, capture);
+    if (!seen.memory.empty())
+      *manifest.mutable_memory() = split_memory(seen.memory, capture.outcomes);
   });
-  add_live_findings({capture, seen, symbolizer, manifest});
+  add_live_findings({capture.outcomes, capture.session->tree().root().label(), capture.stops.count,
+                     seen, symbolizer, manifest});
   add_profile_findings(contents);
 }
 
@@ -169,10 +171,10 @@ Contents contents_of(const Capture& capture, SymbolCache& symbols) {
       contents.files.push_back({path, text, outcome.end});
     }
   }
-  if (capture.observation) add_observation(contents, capture, symbolizer);
+  if (capture.system) add_system_facts(contents, capture, symbolizer);
   for (const std::string& note : symbolizer.notes()) contents.manifest.add_notes(printable(note));
   if (capture.anonymizes) {
-    anonymize(contents, capture.observation ? capture.observation->identities : Identities{});
+    anonymize(contents, capture.system ? capture.system->identities : Identities{});
   }
   return contents;
 }

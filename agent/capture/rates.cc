@@ -5,6 +5,7 @@
 #include "collectors/base/bad_input.h"
 #include "collectors/base/text.h"
 #include "collectors/base/units.h"
+#include "collectors/target/process_tree.h"
 #include "proto/api.pb.h"
 
 namespace profpack {

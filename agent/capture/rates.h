@@ -4,9 +4,10 @@
 #include <string>
 
 #include "collectors/region/region_layout.h"
-#include "collectors/target/process_tree.h"
 
 namespace profpack {
+
+class ProcessTree;
 
 namespace api {
 class Rates;

@@ -14,35 +14,35 @@ namespace {
 constexpr Duration kLongestTrace = 1h;
 constexpr Duration kLongestWait = 24h * 365;
 
-std::set<const Collector*> named_in(const std::vector<std::string>& lists, std::string_view what) {
-  std::set<const Collector*> named;
+std::set<const ProfileKind*> named_in(const std::vector<std::string>& lists,
+                                      std::string_view what) {
+  std::set<const ProfileKind*> named;
   for (std::string_view list : lists) {
     do {
       const std::string_view name = take_word(list, ", ");
-      const Collector* collector = find_collector(name);
-      if (collector == nullptr) {
+      const ProfileKind* kind = find_profile_kind(name);
+      if (kind == nullptr) {
         std::vector<std::string_view> known;
-        for (const Collector& each : all_collectors()) known.push_back(each.name);
+        for (const ProfileKind& each : profile_kinds()) known.push_back(each.name);
         throw BadInput{fmt::format("{}: unknown profile '{}'; choose from {}", what, name,
                                    fmt::join(known, ", "))};
       }
-      named.insert(collector);
+      named.insert(kind);
     } while (list.find_first_not_of(", ") != std::string_view::npos);
   }
   return named;
 }
 
-std::vector<const Collector*> select_collectors(const RequestOptions& options,
-                                                const Request& request) {
+std::vector<const ProfileKind*> select_collectors(const RequestOptions& options,
+                                                  const Request& request) {
   const auto only = named_in(options.only, "--only");
-  auto skipped = named_in(options.skip, "--skip");
-  if (request.cpu_window == 0ns) skipped.insert(find_collector("cpu"));
-  if (request.trace_window == 0ns) skipped.insert(find_collector("trace"));
-  std::vector<const Collector*> selected;
-  for (const Collector& collector : all_collectors()) {
-    if ((only.empty() || only.contains(&collector)) && !skipped.contains(&collector)) {
-      selected.push_back(&collector);
-    }
+  const auto skipped = named_in(options.skip, "--skip");
+  std::vector<const ProfileKind*> selected;
+  for (const ProfileKind& kind : profile_kinds()) {
+    if (kind.span == ProfileKind::Span::kCpuWindow && request.cpu_window == 0ns) continue;
+    if (kind.span == ProfileKind::Span::kTraceWindow && request.trace_window == 0ns) continue;
+    if ((only.empty() || only.contains(&kind)) && !skipped.contains(&kind))
+      selected.push_back(&kind);
   }
   if (selected.empty()) {
     throw BadInput{"no profile is left to collect; check --only, --skip, --cpu and --trace"};
@@ -51,9 +51,10 @@ std::vector<const Collector*> select_collectors(const RequestOptions& options,
 }
 
 std::string checked_source(const std::string& source) {
-  if (source == kBestCpuSource || std::ranges::count(kCpuSources, source) > 0) return source;
+  const auto names = cpu_source_names();
+  if (source == kBestCpuSource || std::ranges::count(names, source) > 0) return source;
   throw BadInput{fmt::format("--cpu-source: unknown source '{}'; choose from {}, {}", source,
-                             kBestCpuSource, fmt::join(kCpuSources, ", "))};
+                             kBestCpuSource, fmt::join(names, ", "))};
 }
 
 std::optional<InjectSettings> injection_of(const RequestOptions& options) {

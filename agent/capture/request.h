@@ -1,42 +1,15 @@
 #pragma once
 
-#include <functional>
-#include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
 #include "agent/capture/rates.h"
-#include "collectors/base/clock.h"
-#include "collectors/inject/inject_settings.h"
-#include "collectors/profiles/collector.h"
+#include "collectors/profiles/request.h"
 
 namespace profpack {
 
-// One capture, checked and ready for the pipeline.
-struct Request {
-  std::vector<const Collector*> collectors;
-  Duration cpu_window{};
-  Duration trace_window{};
-  CpuSettings cpu;
-  bool may_signal_threads = false;
-  std::optional<Duration> timeout;
-  bool allows_stops = false;
-  bool forbids_stops = false;  // even those that an agent was started to make
-  bool with_children = true;
-  bool with_args = false;
-  bool anonymizes = false;
-  bool reads_heap_first = false;  // for a target that may not outlive the CPU window
-  std::set<pid_t> just_died;      // descendants whose heap is wanted as it stood
-  bool names_collectors = false;
-  bool observes = true;  // for findings and system/, which only a bundle has room for
-  std::map<std::string, std::string> tags;
-  std::optional<InjectSettings> injection;
-  std::function<void(const Obstacle&)> on_not_injected;  // for the root, before any window
-};
-
-// The same as it was typed. Every way in fills one of these, so all take the same values.
+// A request as it was typed. Every way in fills one of these, so all take the same values.
 struct RequestOptions {
   std::optional<std::string> cpu;
   std::optional<std::string> cpu_hz;

@@ -41,9 +41,9 @@ struct CaptureOptions {
 };
 
 // One target's bundle. Making one checks all that can be checked beforehand.
-class Errand {
+class CaptureJob {
  public:
-  Errand(Job job, const CaptureOptions& options)
+  CaptureJob(Job job, const CaptureOptions& options)
       : job_(std::move(job)),
         options_(options),
         request_(make_request(job_.request)),
@@ -100,7 +100,7 @@ class Errand {
     std::string text =
         fmt::format("{} {} {} {}", job_.target.pid_or_name.value_or(""), job_.user.value_or(""),
                     request_.cpu_window.count(), request_.trace_window.count());
-    for (const Collector* collector : request_.collectors) text.append(" ").append(collector->name);
+    for (const ProfileKind* kind : request_.collectors) text.append(" ").append(kind->name);
     return text;
   }
 
@@ -137,10 +137,10 @@ class Errand {
     }
     Selection found = await_target(job_.target);
     note_user_of(*found.root);
-    auto session =
+    const auto session =
         std::make_shared<Session>(std::move(found), ProcessTree::Options{request_.with_children});
     SymbolCache symbols;
-    return pack(contents_of(run_pipeline(std::move(session), request_, cancel), symbols));
+    return pack(contents_of(run_pipeline(session, request_, cancel), symbols));
   }
 
   Job job_;
@@ -185,26 +185,26 @@ int capture(const CaptureOptions& options) {
     throw BadInput{"-o names one bundle, but the configuration lists several targets; give --dir"};
   }
   prepare_agent_process();
-  std::list<Errand> errands;
+  std::list<CaptureJob> captures;
   const Moment start = options.at ? start_time(*options.at) : Moment{};
   for (Job& job : options.jobs.all()) {
     if (options.at) job.request.tags.insert(job.request.tags.begin(), "at=" + utc_text(start));
-    const Outbox* outbox = errands.emplace_back(job, options).store().outbox();
+    const Outbox* outbox = captures.emplace_back(job, options).store().outbox();
     if (outbox != nullptr && outbox->takes_one_bundle() && options.jobs.listed.size() > 1) {
       throw BadInput{
           "--upload: a link takes one bundle, but there are several targets; give an s3:// URL"};
     }
   }
   const Interrupts interrupts{[&] {
-    return std::ranges::count_if(errands, [](Errand& errand) { return errand.store().abandon(); }) >
-           0;
+    return std::ranges::count_if(captures,
+                                 [](CaptureJob& each) { return each.store().abandon(); }) > 0;
   }};
 
   if (options.at) wait_for(start, interrupts.cancel(), options.reporting.quiet);
   int status = kSuccess;
-  for (Errand& errand : errands) {
+  for (CaptureJob& each : captures) {
     try {
-      const int own = errand.run(interrupts.cancel());
+      const int own = each.run(interrupts.cancel());
       if (status == kSuccess) status = own;
     } catch (const BadInput&) {
       throw;
@@ -214,8 +214,8 @@ int capture(const CaptureOptions& options) {
     }
   }
   // Last, so that a slow store delays no capture.
-  for (Errand& errand : errands) {
-    if (!errand.deliver(interrupts.cancel()) && status != kFailure) status = kNotUploaded;
+  for (CaptureJob& each : captures) {
+    if (!each.deliver(interrupts.cancel()) && status != kFailure) status = kNotUploaded;
   }
   return status;
 }

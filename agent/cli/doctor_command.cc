@@ -8,7 +8,7 @@
 #include "agent/cli/interrupts.h"
 #include "agent/cli/tcmalloc_preload.h"
 #include "collectors/base/text.h"
-#include "collectors/feed/thread_time_sampler.h"
+#include "collectors/feed/session.h"
 #include "collectors/inject/loading.h"
 #include "collectors/link/engine_link.h"
 #include "collectors/link/filter_cost.h"
@@ -112,19 +112,22 @@ void print_profiles(const Abilities& can) {
     better_cpu = running_stacks = either(either(*can.perf_user, for_timers(*can.timer)), no_stops);
     running_stacks->reason = "running threads have no stacks, as " + running_stacks->reason;
   }
-  const std::string_view from_outside = can.stacks ? "none" : "sampled";
+  const std::string_view from_probe = !can.probe ? "probe" : can.stacks ? "none" : "sampled";
   fmt::print("{:<14}{:<11}{}\n", "profile", "source", "to get a better one");
-  print_row("cpu", cpu, better_cpu);
-  print_row("goroutine", can.stacks ? "no stacks" : "proc",
-            can.stacks ? can.stacks : running_stacks);
-  for (const char* name : {"block", "mutex"}) {
-    print_row(name, can.probe ? from_outside : "probe", can.probe);
+  for (const ProfileKind& kind : profile_kinds()) {
+    const bool gains_by_probe = !better_cpu && kind.span == ProfileKind::Span::kTraceWindow;
+    switch (kind.needs) {
+      using enum ProfileKind::Needs;
+      case kCpuSource: print_row(kind.name, cpu, gains_by_probe ? can.probe : better_cpu); break;
+      case kStacks:
+        print_row(kind.name, can.stacks ? "no stacks" : "proc",
+                  can.stacks ? can.stacks : running_stacks);
+        break;
+      case kProbe: print_row(kind.name, from_probe, can.probe); break;
+      case kMalloc: print_row(kind.name, can.heap ? "none" : "probe", can.heap); break;
+      case kTcmalloc: break;  // with the engine's rows
+    }
   }
-  for (const char* name : {"heap", "allocs"}) {
-    print_row(name, can.heap ? "none" : "probe", can.heap);
-  }
-  print_row("threadcreate", can.probe ? from_outside : "probe", can.probe);
-  print_row("trace", cpu, better_cpu ? better_cpu : can.probe);
 }
 
 void print_filter_costs(const Member& member, const Process& process) {
@@ -142,10 +145,10 @@ void print_engine(Member& member, const Abilities& can) {
   std::optional<region::Engine> engine;
   if (!can.probe && has_engine(*member.region())) engine = EngineLink{member.region()}.state();
   if (!engine) return print_engine_offer();
-  for (const auto& [name, needs_sampling] : {std::pair{"tcmalloc", true}, {"growth", false}}) {
-    const Verdict verdict =
-        verdict_of([&, needs = needs_sampling] { check_allocator(*engine, needs); });
-    print_row(name, verdict ? "none" : "gperftools", verdict);
+  for (const ProfileKind& kind : profile_kinds()) {
+    if (kind.needs != ProfileKind::Needs::kTcmalloc) continue;
+    const Verdict verdict = verdict_of([&] { check_allocator(*engine, kind.shows_live_memory); });
+    print_row(kind.name, verdict ? "none" : "gperftools", verdict);
   }
   const Verdict cpu = can.timer ? can.timer : verdict_of([&] { check_cpu_profiler(*engine); });
   print_row("gperftools", "on",

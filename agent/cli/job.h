@@ -6,7 +6,7 @@
 #include "agent/cli/command.h"
 #include "agent/remote/url_target.h"
 #include "agent/schedule/bundle_store.h"
-#include "agent/schedule/recorder.h"
+#include "agent/schedule/bundle_writer.h"
 #include "agent/schedule/schedule.h"
 
 namespace profpack {

@@ -10,7 +10,9 @@
 #include "agent/cli/command.h"
 #include "agent/manual/manual.h"
 #include "collectors/base/bad_input.h"
-#include "collectors/profiles/collector.h"
+#include "collectors/base/io.h"
+#include "collectors/base/text.h"
+#include "collectors/profiles/request.h"
 
 namespace profpack {
 namespace {
@@ -38,10 +40,10 @@ std::vector<std::string_view> choices_for(const Option& option) {
   std::vector<std::string_view> choices;
   if (option.name == "on-signal") return {"USR1", "USR2"};
   if (option.name == "cpu-source") {
-    choices.assign(kCpuSources.begin(), kCpuSources.end());
+    choices = cpu_source_names();
     choices.push_back(kBestCpuSource);
   } else if (offer_for(option) == Offer::kChoiceList) {
-    for (const Collector& collector : all_collectors()) choices.push_back(collector.name);
+    for (const ProfileKind& kind : profile_kinds()) choices.push_back(kind.name);
   }
   return choices;
 }

@@ -6,6 +6,7 @@
 #include "agent/server/agent_client.h"
 #include "collectors/base/text.h"
 #include "collectors/base/units.h"
+#include "collectors/feed/session.h"
 #include "proto/api.pb.h"
 
 namespace profpack {

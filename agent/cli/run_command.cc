@@ -15,7 +15,7 @@
 #include "agent/cli/signal_relay.h"
 #include "agent/report/facts.h"
 #include "agent/report/pack.h"
-#include "agent/schedule/watch.h"
+#include "agent/schedule/target_monitor.h"
 #include "agent/server/server.h"
 #include "collectors/base/bad_input.h"
 #include "collectors/link/unfit_program.h"
@@ -59,8 +59,8 @@ std::vector<int> open_descriptors() {
 // A command that has ended has no threads to show, which counts only if they were asked for.
 bool is_whole(const manifest::Manifest& manifest, const RequestOptions& options) {
   return std::ranges::all_of(manifest.profiles(), [&](const manifest::Profile& profile) {
-    const bool is_expected =
-        profile.name() == "goroutine" && manifest.processes(0).ended() && options.only.empty();
+    const bool is_instant = find_profile_kind(profile.name())->span == ProfileKind::Span::kInstant;
+    const bool is_expected = is_instant && manifest.processes(0).ended() && options.only.empty();
     return profile.status() == "ok" || is_expected;
   });
 }
@@ -114,7 +114,7 @@ class Run {
     std::optional<Interrupts> interrupts;
     try {
       interrupts.emplace([this] {
-        if (recorder_) recorder_->abandon();
+        if (writer_) writer_->abandon();
         return store_->abandon();
       });
     } catch (const std::exception& error) {
@@ -142,16 +142,16 @@ class Run {
     StoreOptions folder = options_.job.store;
     // -o names the last bundle only.
     if (folder.file) folder = {.upload = folder.upload, .upload_file = folder.upload_file};
-    recorder_ = std::make_unique<Recorder>(folder, name, log_, statsd_);
-    if (server_) recorder_->count_in(server_->agent().metrics);
-    recorder_->start_uploading();
+    writer_ = std::make_unique<BundleWriter>(folder, name, log_, statsd_);
+    if (server_) writer_->count_in(server_->agent().metrics);
+    writer_->start_uploading();
     if (!server_)
       targets_ = std::make_unique<Targets>(target(), request_.with_children, std::nullopt);
+    Targets& targets = server_ ? server_->agent().targets : *targets_;
     child_->release();
     scheduler_ = std::make_unique<Scheduler>(
-        schedule_, request_, camera_for(server_ ? server_->agent().targets : *targets_),
-        *recorder_);
-    recorder_->tell("takes a bundle " + schedule_.describe());
+        schedule_, request_, capture_of([&targets] { return targets.open_served(); }), *writer_);
+    writer_->tell("takes a bundle " + schedule_.describe());
   }
 
   void relay_until_exit() {
@@ -167,7 +167,7 @@ class Run {
   int make_last_bundle() {
     try {
       std::optional<manifest::Death> death;
-      Contents contents = scheduler_ ? await_remains(death) : profile_whole_life(death);
+      Contents contents = scheduler_ ? await_last_contents(death) : profile_whole_life(death);
       if (child_->failed_to_start()) return kFailure;
       if (death) {
         *contents.manifest.mutable_cause() = cause_of(*death);
@@ -183,19 +183,19 @@ class Run {
   }
 
   // With a schedule the command is a service, which is not to be sampled for months on end.
-  Contents await_remains(std::optional<manifest::Death>& death) {
-    Vigil vigil{session_};
-    Watch watch{schedule_, request_, *scheduler_, *recorder_};
-    death = watch.attend(vigil, {});
-    return watch.remains(session_);
+  Contents await_last_contents(std::optional<manifest::Death>& death) {
+    ExitMonitor life{session_};
+    TargetMonitor monitor{schedule_, request_, *scheduler_, *writer_};
+    death = monitor.watch(life, {});
+    return monitor.last_contents(session_);
   }
 
   Contents profile_whole_life(std::optional<manifest::Death>& death) {
-    Vigil vigil{session_};
+    ExitMonitor life{session_};
     std::jthread watcher{[&](const std::stop_token& stop) {
       child_->await_release(stop);
       try {
-        death = vigil.keep(stop);
+        death = life.await(stop);
       } catch (const std::exception& error) {
         print_error(fmt::format("cannot tell how the command ends: {}", error.what()));
       }
@@ -234,7 +234,7 @@ class Run {
   std::shared_ptr<Session> session_;
   std::unique_ptr<Server> server_;
   std::unique_ptr<Targets> targets_;
-  std::unique_ptr<Recorder> recorder_;
+  std::unique_ptr<BundleWriter> writer_;
   std::unique_ptr<Scheduler> scheduler_;
 };
 

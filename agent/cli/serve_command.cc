@@ -7,8 +7,8 @@
 #include "agent/cli/console.h"
 #include "agent/cli/interrupts.h"
 #include "agent/cli/job.h"
-#include "agent/schedule/probe_keeper.h"
-#include "agent/schedule/watch.h"
+#include "agent/schedule/auto_injector.h"
+#include "agent/schedule/target_monitor.h"
 #include "agent/server/server.h"
 #include "collectors/base/bad_input.h"
 
@@ -46,9 +46,9 @@ std::optional<std::string> read_token_again(const std::string& path, const Log& 
 }
 
 // A target whose bundles the agent takes by itself. Making one checks it, and starts nothing.
-class Ward {
+class ScheduledTarget {
  public:
-  Ward(const Job& job, const Log& log)
+  ScheduledTarget(const Job& job, const Log& log)
       : schedule_(job.schedule),
         request_(make_request(job.request, schedule_.default_cpu_window())),
         remote_(job.url_target()),
@@ -56,30 +56,31 @@ class Ward {
         knows_only_name_(job.knows_only_name()),
         own_targets_(remote_ ? TargetSpec{} : job.target, request_.with_children,
                      job.expected_uid()),
-        recorder_(job.store, job.name(), log, {job.statsd, request_.tags}) {
+        writer_(job.store, job.name(), log, {job.statsd, request_.tags}) {
     if (remote_ && !schedule_.triggers.empty()) {
       throw BadInput{"--when watches a process, and cannot see one behind a URL; use --every"};
     }
-    request_.injection.reset();  // a ProbeKeeper sees to that
+    request_.injection.reset();  // an AutoInjector sees to that
   }
 
   // With `is_served`, the agent's own target is this one, and their captures share a sampler.
   void start(Agent* agent, bool is_served) {
-    if (agent != nullptr) recorder_.count_in(agent->metrics);
-    recorder_.start_uploading();
+    if (agent != nullptr) writer_.count_in(agent->metrics);
+    writer_.start_uploading();
     Targets& targets = agent != nullptr && is_served ? agent->targets : own_targets_;
-    if (!schedule_.is_empty()) recorder_.tell("takes a bundle " + schedule_.describe());
+    if (!schedule_.is_empty()) writer_.tell("takes a bundle " + schedule_.describe());
     if (remote_) {
       scheduler_ = std::make_unique<Scheduler>(
-          schedule_, request_, std::bind_front(&Ward::capture_remote, this), recorder_);
+          schedule_, request_, std::bind_front(&ScheduledTarget::capture_remote, this), writer_);
       return;
     }
-    recorder_.ask_user_of([this, &targets] {
-      return TargetUser{targets.user().value_or(geteuid()), knows_only_name_};
+    writer_.ask_user_of([this, &targets] {
+      return TargetUser{targets.followed().user().value_or(geteuid()), knows_only_name_};
     });
-    scheduler_ = std::make_unique<Scheduler>(schedule_, request_, camera_for(targets), recorder_);
+    scheduler_ = std::make_unique<Scheduler>(
+        schedule_, request_, capture_of([&targets] { return targets.open_served(); }), writer_);
     watcher_ = std::jthread{[this, &targets](const std::stop_token& stop) {
-      Watch{schedule_, request_, *scheduler_, recorder_}.follow(targets, stop);
+      TargetMonitor{schedule_, request_, *scheduler_, writer_}.follow(targets.followed(), stop);
     }};
   }
 
@@ -97,7 +98,7 @@ class Ward {
 
   [[nodiscard]] int signal() const { return schedule_.signal; }
   void raise_signal(int signal) { scheduler_->raise_signal(signal); }
-  void abandon() { recorder_.abandon(); }
+  void abandon() { writer_.abandon(); }
 
   void reload(const Log& log) {
     if (!remote_ || !url_token_file_) return;
@@ -122,7 +123,7 @@ class Ward {
   bool knows_only_name_;
   std::mutex token_mutex_;
   Targets own_targets_;
-  Recorder recorder_;
+  BundleWriter writer_;
   std::unique_ptr<Scheduler> scheduler_;
   std::jthread watcher_;
 };
@@ -155,16 +156,16 @@ std::unique_ptr<Server> open_server(const ServeOptions& options, const Job& serv
   }
 }
 
-std::list<ProbeKeeper> keep_injected(const std::list<Job>& jobs, const Log& log) {
-  std::list<ProbeKeeper> keepers;
+std::list<AutoInjector> keep_injected(const std::list<Job>& jobs, const Log& log) {
+  std::list<AutoInjector> injectors;
   for (const Job& job : jobs) {
     const Request request = make_request(job.request);
     if (!request.injection || !job.target.is_given() || job.url_target()) continue;
-    keepers.emplace_back(
-        std::make_unique<Targets>(job.target, request.with_children, job.expected_uid()),
+    injectors.emplace_back(
+        std::make_unique<FollowedTarget>(job.target, request.with_children, job.expected_uid()),
         *request.injection, job.name(), log);
   }
-  return keepers;
+  return injectors;
 }
 
 // There SIGHUP means that the user has gone. Anywhere else it asks for a reload.
@@ -172,12 +173,13 @@ bool has_terminal() {
   return isatty(STDIN_FILENO) != 0 || isatty(STDOUT_FILENO) != 0 || isatty(STDERR_FILENO) != 0;
 }
 
-void reload(const ListenOptions& listen, Server* server, std::list<Ward>& wards, const Log& log) {
+void reload(const ListenOptions& listen, Server* server, std::list<ScheduledTarget>& scheduled,
+            const Log& log) {
   if (server != nullptr && listen.token_file) {
     auto token = read_token_again(*listen.token_file, log);
     if (token) server->agent().token.set(std::move(*token));
   }
-  for (Ward& ward : wards) ward.reload(log);
+  for (ScheduledTarget& target : scheduled) target.reload(log);
   log.event("SIGHUP: settings other than token files are not reloaded; they need a restart");
 }
 
@@ -187,12 +189,12 @@ int serve(const ServeOptions& options) {
   std::list<Job> jobs = options.jobs.all();
   for (Job& job : jobs) job.target.user = job.uid();
   std::unique_ptr<Server> server;
-  std::list<Ward> wards;
+  std::list<ScheduledTarget> scheduled;
   std::vector<int> signals;
   if (!has_terminal()) signals.push_back(SIGHUP);
   for (const Job& job : jobs) {
     if (takes_own_bundles(job)) {
-      signals.push_back(wards.emplace_back(job, log).signal());
+      signals.push_back(scheduled.emplace_back(job, log).signal());
     } else if (jobs.size() > 1) {
       throw BadInput{fmt::format(
           "the target {} has nothing to do; give it dir, every, when or on-signal", job.name())};
@@ -203,33 +205,35 @@ int serve(const ServeOptions& options) {
   const bool serves_one = jobs.size() == 1 && !jobs.front().url_target();
   Job served = serves_one ? jobs.front() : options.jobs.typed;
   if (!serves_one) served.target = {};
-  server = open_server(options, served, !wards.empty(), log);
+  server = open_server(options, served, !scheduled.empty(), log);
   // The first look also pins the target's user, so it is taken even when nothing is printed.
   for (const std::string& line : server ? server->describe() : std::vector<std::string>{})
     log.event(line);
-  const std::list<ProbeKeeper> keepers = keep_injected(jobs, log);
-  for (Ward& ward : wards) ward.start(server ? &server->agent() : nullptr, serves_one);
+  const std::list<AutoInjector> injectors = keep_injected(jobs, log);
+  for (ScheduledTarget& target : scheduled)
+    target.start(server ? &server->agent() : nullptr, serves_one);
 
   const auto abandon = [&] {
-    for (Ward& ward : wards) ward.abandon();
+    for (ScheduledTarget& target : scheduled) target.abandon();
     if (server) server->remove_socket_file();
     return true;
   };
   const Interrupts interrupts{abandon, signals, [&](int signal) {
                                 if (signal == SIGHUP)
-                                  reload(options.listen, server.get(), wards, log);
-                                for (Ward& ward : wards) ward.raise_signal(signal);
+                                  reload(options.listen, server.get(), scheduled, log);
+                                for (ScheduledTarget& target : scheduled)
+                                  target.raise_signal(signal);
                               }};
   const std::stop_callback on_stop{interrupts.cancel(), [&] {
                                      notify_service_manager("STOPPING=1");
-                                     if (!wards.empty()) log.event("stopping on a signal");
-                                     for (Ward& ward : wards) ward.stop();
+                                     if (!scheduled.empty()) log.event("stopping on a signal");
+                                     for (ScheduledTarget& target : scheduled) target.stop();
                                    }};
   notify_service_manager("READY=1");
   if (server) server->run(interrupts.cancel());
   while (sleep_for(interrupts.cancel(), 24h)) {
   }
-  for (Ward& ward : wards) ward.finish();
+  for (ScheduledTarget& target : scheduled) target.finish();
   return kSuccess;
 }
 

@@ -82,7 +82,7 @@ class Encoder {
     if (root == StackRoot::kFirstFrame || root == StackRoot::kTruncated) {
       rooted_.add(weight, root == StackRoot::kFirstFrame ? 1 : 0);
     }
-    builder_.add_sample(locations, sample.values, sample.labels);
+    builder_.add_sample(locations, sample.values, labels_of(sample));
   }
 
   std::uint64_t mapping_of(const Module& module) {

@@ -13,7 +13,7 @@ namespace {
 
 std::string heading_of(const RawSample& thread) {
   std::map<std::string, std::string> labels;
-  for (const Label& label : thread.labels) {
+  for (const Label& label : labels_of(thread)) {
     labels[label.key] = printable(std::get<std::string>(label.value));
   }
   const auto part = [&](const char* key, std::string_view before) {

@@ -12,7 +12,7 @@ namespace profpack {
 namespace {
 
 namespace pb = perfetto::protos;
-using State = ProcessTrace::State;
+using State = RunState;
 
 constexpr std::uint32_t kStateCleared = 1;
 constexpr std::uint32_t kNeedsState = 2;
@@ -143,7 +143,7 @@ class TraceEncoder {
     if (thread.lock_waits.empty()) return;
     add_track(thread_track).set_name("lock waits");
     const std::uint64_t track = last_id_;
-    for (const ProcessTrace::LockWait& wait : thread.lock_waits) {
+    for (const LockWait& wait : thread.lock_waits) {
       pb::TrackEvent& begin = add_event(track, wait.start, pb::TrackEvent::SLICE_BEGIN);
       begin.set_name("lock wait");
       pb::DebugAnnotation& lock = *begin.add_debug_annotations();

@@ -50,7 +50,7 @@ std::vector<std::uint64_t> steady_rise(const Trend& trend, const Quantity& quant
   return counts;
 }
 
-void find_piles(const Inquiry& inquiry, const Trend& trend) {
+void find_piles(const RuleContext& context, const Trend& trend) {
   static constexpr std::array kQuantities{
       Quantity{"threads_growing", "threads piling up", &Trend::Reading::threads, "count", 16,
                Severity::kWarning},
@@ -65,15 +65,15 @@ void find_piles(const Inquiry& inquiry, const Trend& trend) {
       counts.push_back(value_text(static_cast<double>(count), quantity.unit));
     }
     if (counts.empty()) continue;
-    manifest::Finding& finding = inquiry.report(
+    manifest::Finding& finding = context.report(
         quantity.kind, quantity.severity, trend.label,
         fmt::format("{}: from {} to {} in {}", quantity.heading, counts.front(), counts.back(),
                     about_duration(trend.readings.back().time - trend.readings.front().time)));
     add_evidence(finding,
                  fmt::format("at each quarter of the window: {}", fmt::join(counts, " -> ")));
-    if (quantity.count == &Trend::Reading::threads) show_threads(inquiry, trend.label, finding);
+    if (quantity.count == &Trend::Reading::threads) show_threads(context, trend.label, finding);
     if (quantity.count == &Trend::Reading::descriptors)
-      show_descriptors(inquiry, trend.label, finding);
+      show_descriptors(context, trend.label, finding);
   }
 }
 
@@ -94,7 +94,7 @@ struct StackChange {
 
 // Over all of its stacks, or a cache that one thread filled and another renews would seem to grow.
 struct SiteChange {
-  std::string pid;
+  pid_t pid;
   std::string name;
   double growth = 0;
   double variance = 0;
@@ -106,7 +106,7 @@ struct SiteChange {
   }
 };
 
-using StackChanges = std::map<std::pair<std::string, Stack>, StackChange>;  // by pid too
+using StackChanges = std::map<std::pair<pid_t, Stack>, StackChange>;  // by pid too
 
 StackChanges changes_between(const RawProfile& before, const RawProfile& after) {
   constexpr std::size_t kAllocated = 1;
@@ -126,13 +126,13 @@ StackChanges changes_between(const RawProfile& before, const RawProfile& after) 
 }
 
 // The one that grew most comes first.
-std::vector<SiteChange> grown_sites(const Inquiry& inquiry, const StackChanges& changes,
+std::vector<SiteChange> grown_sites(const RuleContext& context, const StackChanges& changes,
                                     double rate) {
-  std::map<std::pair<std::string, std::string>, SiteChange> sites;
+  std::map<std::pair<pid_t, std::string>, SiteChange> sites;
   for (const auto& [key, change] : changes) {
     const auto& [pid, stack] = key;
     if (change.growth() == 0 || stack.frames.empty()) continue;
-    StackLines lines = inquiry.lines(stack);
+    StackLines lines = context.lines(stack);
     const std::string name = site_of(lines);
     SiteChange& site = sites.try_emplace({pid, name}, SiteChange{pid, name}).first->second;
     site.growth += change.growth();
@@ -149,19 +149,20 @@ std::vector<SiteChange> grown_sites(const Inquiry& inquiry, const StackChanges& 
   return grown;
 }
 
-void find_heap_growth(const Inquiry& inquiry, const RawProfile& before, const RawProfile& after) {
+void find_heap_growth(const RuleContext& context, const RawProfile& before,
+                      const RawProfile& after) {
   const Duration length = after.shape.time - before.shape.time;
   if (length < 100ms || after.misses_frees) return;
   const StackChanges changes = changes_between(before, after);
-  const auto grown = grown_sites(inquiry, changes, static_cast<double>(after.shape.period));
+  const auto grown = grown_sites(context, changes, static_cast<double>(after.shape.period));
   if (grown.empty()) return;
   double net = 0;
   for (const auto& [key, change] : changes) net += change.growth();
   manifest::Finding& finding = add_finding(
-      inquiry.manifest, "heap_growth", Severity::kInfo,
+      context.manifest, "heap_growth", Severity::kInfo,
       fmt::format("heap growing: {} gained {} in {}; the whole heap changed by {}", kFunction,
                   about_size(grown[0].growth), about_duration(length), value_text(net, "bytes")));
-  set_function(finding, grown[0].name).set_pid(parse_number<pid_t>(grown[0].pid).value_or(0));
+  set_function(finding, grown[0].name).set_pid(grown[0].pid);
   for (const SiteChange& site : std::span{grown}.first(std::min(grown.size(), kSitesShown))) {
     auto& evidence = add_evidence(
         finding,
@@ -175,12 +176,10 @@ void find_heap_growth(const Inquiry& inquiry, const RawProfile& before, const Ra
 
 }  // namespace
 
-void find_growth(const Inquiry& inquiry) {
-  for (const auto& [pid, trend] : inquiry.seen.window.trends) find_piles(inquiry, trend);
-  const RawProfile* heap = inquiry.capture.profile("heap");
-  if (const auto& before = inquiry.seen.heap_before; before && heap != nullptr) {
-    find_heap_growth(inquiry, *before, *heap);
-  }
+void find_growth(const RuleContext& context) {
+  for (const auto& [pid, trend] : context.seen.window.trends) find_piles(context, trend);
+  const RawProfile* heap = profile_named(context.outcomes, "heap");
+  if (heap != nullptr && heap->baseline) find_heap_growth(context, *heap->baseline, *heap);
 }
 
 }  // namespace profpack

@@ -16,13 +16,13 @@ constexpr double kThrottledShare = 0.25;
 constexpr std::uint64_t kLeastThrottledPeriods = 3;
 
 // Null unless the use is near its limit.
-manifest::Finding* report_use(const Inquiry& inquiry, std::string_view kind,
+manifest::Finding* report_use(const RuleContext& context, std::string_view kind,
                               const ProcessLabel& process, std::string_view what,
                               std::string_view unit, Use use, std::string_view limit) {
   if (use.share() < kNear) return nullptr;
   const auto used = static_cast<double>(use.used);
   const auto most = static_cast<double>(use.limit);
-  return &inquiry.report(kind, use.share() >= kAtLimit ? Severity::kCritical : Severity::kWarning,
+  return &context.report(kind, use.share() >= kAtLimit ? Severity::kCritical : Severity::kWarning,
                          process,
                          fmt::format("{} {} the limit: {} of the {} that {} allows", what,
                                      use.used >= use.limit ? "at" : "near", value_text(used, unit),
@@ -35,20 +35,20 @@ std::optional<std::uint64_t> soft_limit(const ProcessFacts& process, std::string
   return limit > 1 ? limit : std::nullopt;
 }
 
-void check_process(const Inquiry& inquiry, const ProcessFacts& process) {
+void check_process(const RuleContext& context, const ProcessFacts& process) {
   const auto files = soft_limit(process, "Max open files");
   if (!files || !process.descriptors) return;
-  if (auto* finding = report_use(inquiry, "descriptor_limit", process.label, "descriptors", "count",
+  if (auto* finding = report_use(context, "descriptor_limit", process.label, "descriptors", "count",
                                  {*process.descriptors, *files}, "ulimit -n")) {
-    show_descriptors(inquiry, process.label, *finding);
+    show_descriptors(context, process.label, *finding);
   }
 }
 
 // The kernel counts all of a user's threads, of which the target's are the least there can be.
-void check_users(const Inquiry& inquiry) {
+void check_users(const RuleContext& context) {
   std::map<uid_t, std::uint64_t> threads;
   std::map<uid_t, const ProcessFacts*> largest;
-  for (const ProcessFacts& process : inquiry.seen.processes) {
+  for (const ProcessFacts& process : context.seen.processes) {
     if (process.user == 0) continue;
     threads[process.user] += process.threads;
     const ProcessFacts*& known = largest[process.user];
@@ -57,26 +57,26 @@ void check_users(const Inquiry& inquiry) {
   for (const auto& [user, process] : largest) {
     const auto limit = soft_limit(*process, "Max processes");
     if (!limit) continue;
-    if (auto* finding = report_use(inquiry, "thread_limit", process->label, "threads", "count",
+    if (auto* finding = report_use(context, "thread_limit", process->label, "threads", "count",
                                    {threads[user], *limit}, "ulimit -u")) {
-      show_threads(inquiry, process->label, *finding);
+      show_threads(context, process->label, *finding);
     }
   }
 }
 
-void check_cgroup(const Inquiry& inquiry, const ProcessLabel& root) {
-  const CgroupFacts& cgroup = inquiry.seen.cgroup;
+void check_cgroup(const RuleContext& context, const ProcessLabel& root) {
+  const CgroupFacts& cgroup = context.seen.cgroup;
   if (auto* finding = cgroup.tasks
-                          ? report_use(inquiry, "thread_limit", root, "threads and processes",
+                          ? report_use(context, "thread_limit", root, "threads and processes",
                                        "count", *cgroup.tasks, "the cgroup")
                           : nullptr) {
-    show_threads(inquiry, root, *finding);
+    show_threads(context, root, *finding);
   }
-  if (auto* finding = cgroup.memory ? report_use(inquiry, "memory_limit", root, "memory", "bytes",
+  if (auto* finding = cgroup.memory ? report_use(context, "memory_limit", root, "memory", "bytes",
                                                  *cgroup.memory, "the cgroup")
                                     : nullptr) {
     double resident = 0;
-    for (const ProcessFacts& process : inquiry.seen.processes)
+    for (const ProcessFacts& process : context.seen.processes)
       resident += static_cast<double>(process.resident_bytes);
     add_evidence(
         *finding,
@@ -90,11 +90,11 @@ void check_cgroup(const Inquiry& inquiry, const ProcessLabel& root) {
 }
 
 // What happened before the window may be long over, so that is no alarm.
-void check_throttling(const Inquiry& inquiry, const ProcessLabel& root) {
-  const Window& window = inquiry.seen.window;
+void check_throttling(const RuleContext& context, const ProcessLabel& root) {
+  const Changes& window = context.seen.window;
   const bool has_window = window.length >= 300ms;
   const std::vector<Throttling>& levels =
-      has_window ? window.throttling : inquiry.seen.cgroup.throttling;
+      has_window ? window.throttling : context.seen.cgroup.throttling;
   const auto share = [](const Throttling& level) {
     return Use{level.throttled_periods, level.periods + 1}.share();
   };
@@ -103,7 +103,7 @@ void check_throttling(const Inquiry& inquiry, const ProcessLabel& root) {
       share(*worst) < kThrottledShare)
     return;
   add_evidence(
-      inquiry.report(
+      context.report(
           "cpu_throttled", has_window ? Severity::kWarning : Severity::kInfo, root,
           fmt::format(
               "CPU throttled: the cgroup used up its quota of {:.3g} cores in {} of the periods {}",
@@ -117,12 +117,12 @@ void check_throttling(const Inquiry& inquiry, const ProcessLabel& root) {
 
 }  // namespace
 
-void find_near_limits(const Inquiry& inquiry) {
-  const ProcessLabel root = inquiry.capture.session->tree().root().label();
-  for (const ProcessFacts& process : inquiry.seen.processes) check_process(inquiry, process);
-  check_users(inquiry);
-  check_cgroup(inquiry, root);
-  check_throttling(inquiry, root);
+void find_near_limits(const RuleContext& context) {
+  const ProcessLabel& root = context.root;
+  for (const ProcessFacts& process : context.seen.processes) check_process(context, process);
+  check_users(context);
+  check_cgroup(context, root);
+  check_throttling(context, root);
 }
 
 }  // namespace profpack

@@ -30,8 +30,8 @@ void drop_repeats(manifest::Manifest& manifest) {
 
 }  // namespace
 
-manifest::Finding& Inquiry::report(std::string_view kind, Severity severity,
-                                   const ProcessLabel& process, std::string_view text) const {
+manifest::Finding& RuleContext::report(std::string_view kind, Severity severity,
+                                       const ProcessLabel& process, std::string_view text) const {
   const std::string where =
       manifest.processes_size() > 1 ? fmt::format(" (pid {}, {})", process.pid, process.name) : "";
   manifest::Finding& finding =
@@ -40,7 +40,7 @@ manifest::Finding& Inquiry::report(std::string_view kind, Severity severity,
   return finding;
 }
 
-StackLines Inquiry::lines(const Stack& stack) const {
+StackLines RuleContext::lines(const Stack& stack) const {
   return lines_of(readable_frames(stack, symbolizer));
 }
 
@@ -48,9 +48,10 @@ std::string name_of(const ThreadLabel& thread) {
   return fmt::format("{} \"{}\"", thread.tid, thread.name);
 }
 
-void show_threads(const Inquiry& inquiry, const ProcessLabel& process, manifest::Finding& finding) {
+void show_threads(const RuleContext& context, const ProcessLabel& process,
+                  manifest::Finding& finding) {
   std::map<Stack, std::size_t> counts;
-  for (const DumpedThread& thread : inquiry.seen.dump()) {
+  for (const DumpedThread& thread : context.seen.dump()) {
     if (thread.label.process.pid == process.pid) ++counts[thread.stack];
   }
   const auto most =
@@ -60,12 +61,12 @@ void show_threads(const Inquiry& inquiry, const ProcessLabel& process, manifest:
     return;
   }
   add_evidence(finding, "the commonest stack, of " + counted(most->second, "thread"),
-               inquiry.lines(most->first));
+               context.lines(most->first));
 }
 
-void show_descriptors(const Inquiry& inquiry, const ProcessLabel& process,
+void show_descriptors(const RuleContext& context, const ProcessLabel& process,
                       manifest::Finding& finding) {
-  for (const ProcessFacts& facts : inquiry.seen.processes) {
+  for (const ProcessFacts& facts : context.seen.processes) {
     if (facts.label.pid != process.pid || facts.descriptor_kinds.counts.empty()) continue;
     std::multimap<std::uint64_t, std::string, std::greater<>> ranked;
     for (const auto& [kind, count] : facts.descriptor_kinds.counts) ranked.emplace(count, kind);
@@ -76,13 +77,13 @@ void show_descriptors(const Inquiry& inquiry, const ProcessLabel& process,
   }
 }
 
-void add_live_findings(const Inquiry& inquiry) {
+void add_live_findings(const RuleContext& context) {
   for (const auto find : {find_stalled_locks, find_immobile_threads, find_spinning_threads,
                           find_growth, find_near_limits}) {
-    survive(inquiry.manifest, "a finding", [&] { find(inquiry); });
+    survive(context.manifest, "a finding", [&] { find(context); });
   }
-  sort_findings(inquiry.manifest);
-  drop_repeats(inquiry.manifest);
+  sort_findings(context.manifest);
+  drop_repeats(context.manifest);
 }
 
 }  // namespace profpack

@@ -1,17 +1,19 @@
 // The findings that need a look at the live process. docs/findings.md gives each one's rule.
 #pragma once
 
-#include "agent/capture/pipeline.h"
 #include "agent/findings/finding.h"
+#include "collectors/profiles/outcome.h"
 #include "collectors/symbols/symbolizer.h"
-#include "collectors/system/observation.h"
+#include "collectors/system/system_facts.h"
 
 namespace profpack {
 
 // What a rule reads, and where it writes.
-struct Inquiry {
-  const Capture& capture;
-  const Observation& seen;
+struct RuleContext {
+  std::span<const Outcome> outcomes;
+  ProcessLabel root;
+  std::uint32_t stops;  // that profpack itself made
+  const SystemFacts& seen;
   Symbolizer& symbolizer;
   manifest::Manifest& manifest;
 
@@ -26,16 +28,17 @@ struct Inquiry {
 std::string name_of(const ThreadLabel& thread);
 
 // As evidence: where most of a process's threads are, and what its descriptors are.
-void show_threads(const Inquiry& inquiry, const ProcessLabel& process, manifest::Finding& finding);
-void show_descriptors(const Inquiry& inquiry, const ProcessLabel& process,
+void show_threads(const RuleContext& context, const ProcessLabel& process,
+                  manifest::Finding& finding);
+void show_descriptors(const RuleContext& context, const ProcessLabel& process,
                       manifest::Finding& finding);
 
-void add_live_findings(const Inquiry& inquiry);
+void add_live_findings(const RuleContext& context);
 
-void find_stalled_locks(const Inquiry& inquiry);
-void find_immobile_threads(const Inquiry& inquiry);
-void find_spinning_threads(const Inquiry& inquiry);
-void find_growth(const Inquiry& inquiry);
-void find_near_limits(const Inquiry& inquiry);
+void find_stalled_locks(const RuleContext& context);
+void find_immobile_threads(const RuleContext& context);
+void find_spinning_threads(const RuleContext& context);
+void find_growth(const RuleContext& context);
+void find_near_limits(const RuleContext& context);
 
 }  // namespace profpack

@@ -13,14 +13,14 @@ namespace {
 
 // What the heap profile knows.
 struct LiveHeap {
-  std::map<std::string, double> bytes;  // by pid
-  bool is_complete = false;             // if not, what it missed would pass for slack
+  std::map<pid_t, double> bytes;
+  bool is_complete = false;  // if not, what it missed would pass for slack
   bool has_gaps = true;
 };
 
-LiveHeap live_heap_of(const Capture& capture) {
-  const RawProfile* heap = capture.profile("heap");
-  if (heap == nullptr) heap = capture.profile("tcmalloc");
+LiveHeap live_heap_of(std::span<const Outcome> outcomes) {
+  const RawProfile* heap = profile_named(outcomes, "heap");
+  if (heap == nullptr) heap = profile_named(outcomes, "tcmalloc");
   if (heap == nullptr) return {};
   const auto is_of_other_process = [](const Obstacle& gap) {
     return gap.reason.starts_with("pid ");
@@ -60,8 +60,7 @@ class Split {
     stacks_ += take(anonymous, resident(MappingKind::kStack));
 
     std::optional<double> live;
-    if (const auto found = heap.bytes.find(std::to_string(map.label.pid));
-        found != heap.bytes.end()) {
+    if (const auto found = heap.bytes.find(map.label.pid); found != heap.bytes.end()) {
       live = found->second;
     } else if (!heap.has_gaps && map[MappingKind::kProbe].mappings > 0) {
       live = 0;
@@ -199,13 +198,13 @@ class Split {
 
 }  // namespace
 
-manifest::Memory split_memory(std::span<const MemoryMap> maps, const Capture& capture) {
+manifest::Memory split_memory(std::span<const MemoryMap> maps, std::span<const Outcome> outcomes) {
   std::optional<double> slack;
-  for (const Outcome& outcome : capture.outcomes) {
+  for (const Outcome& outcome : outcomes) {
     const auto said = outcome.profile ? outcome.profile->allocator_slack : std::nullopt;
     if (said) slack = static_cast<double>(*said);
   }
-  const LiveHeap heap = live_heap_of(capture);
+  const LiveHeap heap = live_heap_of(outcomes);
   Split split{slack};
   for (const MemoryMap& map : maps) split.add(map, heap);
   return std::move(split).finish(maps.size());

@@ -68,17 +68,17 @@ bool never_rests(const Runner& runner, std::uint64_t stops) {
          (runner.sleeps <= kStraySleeps + stops && runner.runnable > runner.length * 3 / 4);
 }
 
-void report_loop(const Inquiry& inquiry, const Runner& runner, const Samples& samples) {
-  const StackLines stack = inquiry.lines(samples.commonest());
+void report_loop(const RuleContext& context, const Runner& runner, const Samples& samples) {
+  const StackLines stack = context.lines(samples.commonest());
   const std::string facts =
       fmt::format("{} never slept in {}, and stayed in one small loop in {}", name_of(runner.label),
                   about_duration(runner.length), kFunction);
   const ProcessLabel& process = runner.label.process;
   manifest::Finding& finding =
       samples.fit_in(kMostInstructions, 1)
-          ? inquiry.report("spinning_thread", Severity::kWarning, process,
+          ? context.report("spinning_thread", Severity::kWarning, process,
                            "spinning thread: " + facts)
-          : inquiry.report("busy_loop", Severity::kInfo, process,
+          : context.report("busy_loop", Severity::kInfo, process,
                            "busy thread: " + facts + "; it may be computing, or spinning");
   add_evidence(
       set_function(finding, site_of(stack)),
@@ -91,20 +91,17 @@ void report_loop(const Inquiry& inquiry, const Runner& runner, const Samples& sa
 
 }  // namespace
 
-void find_spinning_threads(const Inquiry& inquiry) {
-  const RawProfile* cpu = inquiry.capture.profile("cpu");
+void find_spinning_threads(const RuleContext& context) {
+  const RawProfile* cpu = profile_named(context.outcomes, "cpu");
   if (cpu == nullptr) return;
-  std::map<std::string, std::vector<const RawSample*>> by_tid;
-  for (const RawSample& sample : cpu->samples) {
-    const auto tid = std::ranges::find(sample.labels, "tid", &Label::key);
-    if (tid != sample.labels.end()) by_tid[std::get<std::string>(tid->value)].push_back(&sample);
-  }
-  for (const Runner& runner : inquiry.seen.window.runners) {
-    if (!never_rests(runner, inquiry.capture.stops.count)) continue;
+  std::map<pid_t, std::vector<const RawSample*>> by_tid;
+  for (const RawSample& sample : cpu->samples) by_tid[sample.owner.tid].push_back(&sample);
+  for (const Runner& runner : context.seen.window.runners) {
+    if (!never_rests(runner, context.stops)) continue;
     Samples samples;
-    for (const RawSample* sample : by_tid[std::to_string(runner.label.tid)]) samples.add(*sample);
+    for (const RawSample* sample : by_tid[runner.label.tid]) samples.add(*sample);
     if (samples.count >= kLeastSamples && samples.fit_in(kMostPlaces, kPlaceBytes)) {
-      report_loop(inquiry, runner, samples);
+      report_loop(context, runner, samples);
     }
   }
 }

@@ -41,7 +41,7 @@ std::string by_process(const auto& processes, const auto& text_of) {
   return text;
 }
 
-std::string host_text(const Observation& seen) {
+std::string host_text(const SystemFacts& seen) {
   const HostFacts& host = seen.host;
   if (host.kernel.empty()) return {};
   std::string text = row("kernel", host.kernel) + row("distribution", seen.distribution) +
@@ -132,7 +132,7 @@ std::string modules_text(const std::vector<MemoryMap>& maps) {
 
 }  // namespace
 
-std::vector<ArchiveEntry> system_files(const Observation& seen,
+std::vector<ArchiveEntry> system_files(const SystemFacts& seen,
                                        std::chrono::system_clock::time_point time) {
   std::vector<ArchiveEntry> files;
   const auto add = [&](std::string_view name, std::string text) {

@@ -7,10 +7,10 @@
 #include <algorithm>
 #include <set>
 
-#include "agent/capture/pipeline.h"
 #include "agent/net/exchange.h"
 #include "collectors/base/bad_input.h"
 #include "collectors/base/io.h"
+#include "collectors/base/task.h"
 #include "collectors/base/text.h"
 #include "collectors/base/units.h"
 

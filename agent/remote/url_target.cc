@@ -8,6 +8,7 @@
 
 #include "agent/bundle/foreign_frames.h"
 #include "agent/bundle/profile_parser.h"
+#include "agent/capture/round.h"
 #include "agent/findings/profile_findings.h"
 #include "agent/formats/gzip.h"
 #include "agent/formats/message_text.h"
@@ -65,8 +66,8 @@ class UrlCapture {
   }
 
   Contents run() && {
-    for (const auto* collector : request_.collectors) {
-      const ProfileKind& kind = *find_profile_kind(collector->name);
+    for (const ProfileKind* wanted : request_.collectors) {
+      const ProfileKind& kind = *wanted;
       const bool is_optional = kind.is_optional() && !request_.names_collectors;
       // Of the optional profiles, only gperftools' protocol has one.
       if (is_optional && (kind.name != "growth" || prefix_.ends_with("/debug/pprof/"))) continue;

@@ -1,5 +1,5 @@
 agent_sources += files(
-  'bundle_store.cc', 'gauge_reader.cc', 'lock_file.cc', 'outbox.cc', 'probe_keeper.cc',
-  'recorder.cc', 'retention.cc', 'schedule.cc', 'scheduler.cc', 'stored_bundle.cc', 'trigger.cc',
-  'vigil.cc', 'watch.cc',
+  'auto_injector.cc', 'bundle_store.cc', 'bundle_writer.cc', 'exit_monitor.cc', 'lock_file.cc',
+  'outbox.cc', 'retention.cc', 'schedule.cc', 'scheduler.cc', 'stored_bundle.cc',
+  'target_monitor.cc', 'trigger.cc',
 )

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/schedule/recorder.h"
+#include "agent/schedule/bundle_writer.h"
 #include "agent/store/uploader.h"
 
 namespace profpack {

@@ -18,11 +18,12 @@ manifest::Cause make_cause(const std::string& kind, const std::string& text) {
 
 }  // namespace
 
-Scheduler::Scheduler(const Schedule& schedule, Request request, Camera camera, Recorder& recorder)
+Scheduler::Scheduler(const Schedule& schedule, Request request, TakeBundle take,
+                     BundleWriter& writer)
     : request_(std::move(request)),
       signal_(schedule.signal),
-      camera_(std::move(camera)),
-      recorder_(recorder) {
+      take_(std::move(take)),
+      writer_(writer) {
   if (schedule.every != 0ns) {
     timer_lane_ = std::jthread{[this, every = schedule.every, jitter = schedule.jitter] {
       follow_timer(every, jitter, stop_.get_token());
@@ -67,11 +68,11 @@ void Scheduler::follow_timer(Duration every, Duration jitter, const std::stop_to
   bool is_behind = false;
   while (const auto missed = timer.await_tick(stop)) {
     if (!std::exchange(is_behind, *missed > 0) && is_behind) {
-      recorder_.tell(fmt::format(
+      writer_.tell(fmt::format(
           "a capture outlasted --every {}, so ticks are skipped; lengthen that, or shorten --cpu",
           exact_duration(every)));
     }
-    recorder_.record(cause, [&] { return camera_(request_, stop); });
+    writer_.write(cause, [&] { return take_(request_, stop); });
   }
 }
 
@@ -79,11 +80,11 @@ void Scheduler::answer(Alarm alarm, const std::stop_token& stop) {
   Request request = request_;
   request.reads_heap_first = alarm.is_about_memory;
   const std::stop_callback on_stop{stop, [&] { alarm.window.request_stop(); }};
-  recorder_.record(alarm.cause, [&] {
+  writer_.write(alarm.cause, [&] {
     if (alarm.subject && alarm.subject->has_ended()) {
       throw std::runtime_error{fmt::format("pid {} ended first", alarm.subject->pid())};
     }
-    return camera_(request, alarm.window.get_token());
+    return take_(request, alarm.window.get_token());
   });
 }
 

@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "agent/capture/request.h"
-#include "agent/schedule/recorder.h"
+#include "agent/schedule/bundle_writer.h"
 #include "agent/schedule/schedule.h"
 
 namespace profpack {
@@ -16,9 +16,9 @@ namespace profpack {
 // timer, and one for triggers and signals. Thread-safe.
 class Scheduler {
  public:
-  using Camera = std::function<Contents(const Request&, std::stop_token)>;
+  using TakeBundle = std::function<Contents(const Request&, std::stop_token)>;
 
-  Scheduler(const Schedule& schedule, Request request, Camera camera, Recorder& recorder);
+  Scheduler(const Schedule& schedule, Request request, TakeBundle take, BundleWriter& writer);
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
   ~Scheduler() { stop(); }
@@ -48,8 +48,8 @@ class Scheduler {
 
   const Request request_;
   const int signal_;
-  const Camera camera_;
-  Recorder& recorder_;
+  const TakeBundle take_;
+  BundleWriter& writer_;
 
   std::mutex mutex_;
   std::condition_variable_any has_alarm_;

@@ -1,6 +1,7 @@
 #include "agent/schedule/trigger.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -8,6 +9,37 @@
 #include "collectors/base/units.h"
 
 namespace profpack {
+
+Gauges GaugeReader::read(const TreeUsage& usage, std::optional<std::uint64_t> memory_limit) {
+  if (usage.processes.empty()) return {};
+  update_cpu(usage);
+  const auto sum = [&](std::uint64_t TreeUsage::Process::* field) {
+    double total = 0;
+    for (const auto& process : usage.processes) total += static_cast<double>(process.*field);
+    return total;
+  };
+  static const std::uint64_t machine_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  const std::uint64_t limit = std::min(memory_limit.value_or(machine_bytes), machine_bytes);
+  const double resident = sum(&TreeUsage::Process::resident_bytes);
+  return {resident, 100 * resident / static_cast<double>(limit), cpu_percent_,
+          sum(&TreeUsage::Process::threads), sum(&TreeUsage::Process::descriptors)};
+}
+
+// Process by process, so that one which comes or goes makes no step.
+void GaugeReader::update_cpu(const TreeUsage& usage) {
+  constexpr Duration kShortestSpan = 1s;  // the kernel counts in hundredths of a second
+  const auto now = Clock::now();
+  if (!cpu_times_.empty() && now - cpu_read_at_ < kShortestSpan) return;
+  const auto before = std::exchange(cpu_times_, {});
+  Duration used{};
+  for (const auto& process : usage.processes) {
+    cpu_times_[process.label.pid] = process.cpu;
+    const auto known = before.find(process.label.pid);
+    if (known != before.end()) used += std::max(process.cpu - known->second, 0ns);
+  }
+  if (!before.empty()) cpu_percent_ = 100.0 * used / (now - cpu_read_at_);
+  cpu_read_at_ = now;
+}
 
 Trigger::Trigger(std::string_view text) : text_(trimmed(text)) {
   std::string lower = text_;

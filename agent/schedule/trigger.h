@@ -1,15 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 
-#include "collectors/base/clock.h"
+#include "collectors/model/event.h"
 
 namespace profpack {
 
-// A target's figures at one look, summed over its processes. Each is empty where it is unknown.
+// A target's figures at one poll, summed over its processes. Each is empty where it is unknown.
 struct Gauges {
   std::optional<double> resident_bytes;
   std::optional<double> resident_percent;  // of its cgroup's limit, or else of the machine's memory
@@ -18,6 +19,18 @@ struct Gauges {
   std::optional<double> descriptors;
 };
 using Gauge = std::optional<double> Gauges::*;
+
+class GaugeReader {
+ public:
+  Gauges read(const TreeUsage& usage, std::optional<std::uint64_t> memory_limit);
+
+ private:
+  void update_cpu(const TreeUsage& usage);
+
+  std::map<pid_t, Duration> cpu_times_;
+  Clock::time_point cpu_read_at_;
+  std::optional<double> cpu_percent_;
+};
 
 // One --when, such as "rss>2GiB for 30s".
 class Trigger {
@@ -31,7 +44,7 @@ class Trigger {
     return gauge_ == &Gauges::resident_bytes || gauge_ == &Gauges::resident_percent;
   }
 
-  // Takes in every look. If it has held for long enough and has cooled down, says what it sees.
+  // Takes in every poll. If it has held for long enough and has cooled down, says what it sees.
   std::optional<std::string> check(const Gauges& gauges, Clock::time_point now);
   void cool_down_until(Clock::time_point time) { cool_at_ = time; }
 

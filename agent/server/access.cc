@@ -11,17 +11,11 @@
 #include <algorithm>
 #include <array>
 
+#include "agent/capture/followed_target.h"
 #include "collectors/base/io.h"
 
 namespace profpack {
 namespace {
-
-bool is_within(const Process& process, uid_t user, std::uint64_t capabilities,
-               bool must_be_dumpable) {
-  const auto has = process.credentials();
-  return has && has->user == user && has->has_one_user &&
-         (has->capabilities & ~capabilities) == 0 && (has->is_dumpable || !must_be_dumpable);
-}
 
 // Capabilities count only in the namespace that they were given in.
 bool shares_user_namespace(const Process& process) {
@@ -67,10 +61,6 @@ bool runs_interpreter(const Process& process) {
   const std::string_view name = file_name_of(without_deleted_suffix(path));
   const std::string_view stem = name.substr(0, name.find_first_of("0123456789"));
   return std::ranges::count(kInterpreters, stem) > 0;
-}
-
-std::uint64_t image_mark_of(const Process& process) {
-  return process.thread_stat(process.pid()).value_or(TaskStat{}).image_mark;
 }
 
 std::string decode_base64(std::string_view text) {
@@ -119,22 +109,12 @@ ProcessFilter own_processes_of(const Caller& caller) {
   };
 }
 
-ProcessFilter within_rights_of(const Credentials& first) {
-  return [first](const Process& process) {
-    if (first.user == 0) return true;
-    if (is_within(process, first.user, first.capabilities, first.is_dumpable)) return true;
-    // A setuid program that was made the target stays one.
-    const auto has = first.has_one_user ? std::nullopt : process.credentials();
-    return has && has->user == first.user && (has->capabilities & ~first.capabilities) == 0;
-  };
-}
-
 ProcessFilter own_programs_of(const Process& target) {
   // An interpreter's program is its script, which only a fork is known to share.
-  const auto image = runs_interpreter(target) ? std::optional{image_mark_of(target)} : std::nullopt;
+  const auto image = runs_interpreter(target) ? std::optional{target.image_mark()} : std::nullopt;
   return [pid = target.pid(), program = program_of(target), image](const Process& process) {
     if (process.pid() == pid || is_within(process, 0, ~std::uint64_t{0}, false)) return true;
-    return program && program_of(process) == program && (!image || image_mark_of(process) == image);
+    return program && program_of(process) == program && (!image || process.image_mark() == image);
   };
 }
 

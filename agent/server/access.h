@@ -16,9 +16,6 @@ Caller identify_caller(int socket);
 // caller lacks. Nothing over TCP.
 ProcessFilter own_processes_of(const Caller& caller);
 
-// For the agent's target and its descendants: no more rights than the target first had.
-ProcessFilter within_rights_of(const Credentials& first);
-
 // What callers other than root get of a target that runs as root: its descendants that are root's
 // too, and those of any user that run its own program, as a server's workers do.
 ProcessFilter own_programs_of(const Process& target);

@@ -26,8 +26,8 @@ Format format_named(const std::string& name) {
   throw BadInput{fmt::format("unknown format '{}'; choose from tar, tar.gz, tar.zst", name)};
 }
 
-Capture run_within_policy(Agent& agent, std::shared_ptr<Session> session, Request request_to_run,
-                          std::stop_token cancel) {
+Capture run_within_policy(Agent& agent, const std::shared_ptr<Session>& session,
+                          Request request_to_run, std::stop_token cancel) {
   check_window(request_to_run.cpu_window);
   check_trace_window(request_to_run.trace_window);
   if (request_to_run.may_signal_threads && !agent.policy.allows_signals) {
@@ -40,7 +40,7 @@ Capture run_within_policy(Agent& agent, std::shared_ptr<Session> session, Reques
   request_to_run.may_signal_threads = agent.policy.allows_signals;
   request_to_run.allows_stops = agent.policy.allows_stops && !request_to_run.forbids_stops;
   request_to_run.anonymizes = request_to_run.anonymizes || agent.policy.anonymizes;
-  Capture result = run_pipeline(std::move(session), request_to_run, std::move(cancel));
+  Capture result = run_pipeline(session, request_to_run, std::move(cancel));
   agent.metrics.count_capture(result);
   agent.statsd.count_profiles(result);
   return result;
@@ -70,10 +70,10 @@ void check_may_inject(const Call& call, const InjectSettings& wanted) {
 
 }  // namespace
 
-Capture Call::capture(std::shared_ptr<Session> session, Request request_to_run,
-                      std::stop_token cancel) const {
-  request_to_run.observes = false;
-  return run_within_policy(agent, std::move(session), std::move(request_to_run), std::move(cancel));
+RawProfile Call::collect(const std::shared_ptr<Session>& session, const ProfileKind& kind,
+                         Duration window) const {
+  Capture capture = run_within_policy(agent, session, request_for(kind, window), stop);
+  return only_profile(capture.outcomes);
 }
 
 HttpResponse Call::bundle(const TargetSpec& spec, const Request& request_to_run,
@@ -81,11 +81,11 @@ HttpResponse Call::bundle(const TargetSpec& spec, const Request& request_to_run,
   const Format format = format_named(query.last("format").value_or("tar"));
   if (request_to_run.injection) check_may_inject(*this, *request_to_run.injection);
   const CaptureSlots::Slot slot{agent.slots, request.caller, id, stop};
-  auto session = agent.targets.open(request.caller, spec, request_to_run.with_children);
+  const auto session = agent.targets.open(request.caller, spec, request_to_run.with_children);
   if (request_to_run.with_args) check_may_see_arguments(*this, *session);
   const bool has_window = request_to_run.cpu_window + request_to_run.trace_window > 0ns;
   if (!has_window) slot.await_turn();
-  const Capture result = run_within_policy(agent, std::move(session), request_to_run, slot.token());
+  const Capture result = run_within_policy(agent, session, request_to_run, slot.token());
   if (has_window) slot.await_closing_turn();
   agent.statsd.count_bundle_reply();
   return HttpResponse::attachment(

@@ -1,7 +1,6 @@
 // /debug/pprof/: laid out as Go's, since scripts read its table.
 #include <fmt/format.h>
 
-#include <array>
 #include <map>
 
 #include "agent/server/routes.h"
@@ -9,24 +8,6 @@
 
 namespace profpack {
 namespace {
-
-struct Entry {
-  std::string_view name;
-  std::string_view description;
-};
-
-constexpr std::array kEntries{
-    Entry{"allocs", "Where memory has been allocated, sampled by bytes."},
-    Entry{"block", "Stacks that waited on locks, conditions and the like."},
-    Entry{"cmdline", "The program's name, and its arguments if the agent allows that."},
-    Entry{"goroutine", "Every thread's stack. debug=2 gives a dump to read."},
-    Entry{"heap", "Where the memory that is still in use was allocated."},
-    Entry{"mutex", "Stacks that held a lock while others waited for it."},
-    Entry{"profile", "Where CPU time goes. seconds sets the window, 30 by default."},
-    Entry{"symbol", "Names for addresses, as in symbol?0x401136+0x401200."},
-    Entry{"threadcreate", "Stacks that started threads."},
-    Entry{"trace", "A timeline for Perfetto. seconds sets its length, 1 by default."},
-};
 
 std::string as_html(std::string_view text) {
   std::string html;
@@ -37,37 +18,47 @@ std::string as_html(std::string_view text) {
   return html;
 }
 
-struct Census {
-  std::map<std::string_view, std::size_t> counts;
+struct Counts {
+  std::size_t threads = 0;
+  std::map<region::SiteKind, std::size_t> sites;  // of thread creation, the threads
   std::string problem;
 };
 
-// Threads for the two profiles of threads, and records for the others.
-Census take_census(ProcessTree& tree) {
-  Census census;
+Counts count_in(ProcessTree& tree) {
+  Counts counts;
   tree.refresh();
   for (const auto& live : tree.live_members()) {
-    census.counts["goroutine"] += live.process->threads().size();
+    counts.threads += live.process->threads().size();
     try {
       const auto snapshot = live.member->read_probe();
-      ++census.counts["threadcreate"];
+      ++counts.sites[region::SiteKind::kThread];
       for (const ProbeSite& site : snapshot->sites) {
-        switch (site.key.kind) {
-          case region::SiteKind::kHeap: census.counts["allocs"] = ++census.counts["heap"]; break;
-          case region::SiteKind::kBlock: ++census.counts["block"]; break;
-          case region::SiteKind::kMutex: ++census.counts["mutex"]; break;
-          case region::SiteKind::kTcmalloc: ++census.counts["tcmalloc"]; break;
-          case region::SiteKind::kGrowth: ++census.counts["growth"]; break;
-          case region::SiteKind::kThread:
-            census.counts["threadcreate"] +=
-                site.counters[region::kLiveThreads] + site.counters[region::kEndedThreads];
-        }
+        const auto threads =
+            site.counters[region::kLiveThreads] + site.counters[region::kEndedThreads];
+        counts.sites[site.key.kind] += site.key.kind == region::SiteKind::kThread ? threads : 1;
       }
     } catch (const Unavailable& error) {
-      if (live.member.get() == &tree.root()) census.problem = error.what();
+      if (live.member.get() == &tree.root()) counts.problem = error.what();
     }
   }
-  return census;
+  return counts;
+}
+
+struct Entry {
+  std::string_view description;
+  std::size_t count = 0;
+};
+
+std::map<std::string_view, Entry> entries_by_route(Counts& counts) {
+  std::map<std::string_view, Entry> entries{
+      {"cmdline", {"The program's name, and its arguments if the agent allows that."}},
+      {"symbol", {"Names for addresses, as in symbol?0x401136+0x401200."}}};
+  for (const ProfileKind& kind : profile_kinds()) {
+    if (kind.is_optional()) continue;
+    const std::size_t threads = kind.span == ProfileKind::Span::kInstant ? counts.threads : 0;
+    entries[kind.route] = {kind.description, kind.sites ? counts.sites[*kind.sites] : threads};
+  }
+  return entries;
 }
 
 std::string page(std::string_view body) {
@@ -80,25 +71,26 @@ std::string page(std::string_view body) {
 std::string list_of_profiles(const Call& call) {
   const CaptureSlots::Slot slot{call.agent.slots, call.request.caller, "", call.stop};
   const auto session = call.agent.targets.open(call.request.caller, call.target);
-  Census census = take_census(session->tree());
+  Counts counts = count_in(session->tree());
+  const auto entries = entries_by_route(counts);
   if (!session->tree().root().is_still_admitted()) throw Forbidden{gained_privileges()};
   const ProcessLabel root = session->tree().root().label();
 
   std::string html = fmt::format("<p>{}, pid {}</p>\n", as_html(root.name), root.pid);
-  if (!census.problem.empty()) {
+  if (!counts.problem.empty()) {
     html += fmt::format("<p>There is no heap or allocs, and block and mutex need seconds: {}</p>\n",
-                        as_html(census.problem));
+                        as_html(counts.problem));
   }
   html += "<table>\n<thead><td>Count</td><td>Profile</td></thead>\n";
-  for (const Entry& entry : kEntries) {
+  for (const auto& [route, entry] : entries) {
     html += fmt::format("<tr><td>{0}</td><td><a href='{1}?debug=1'>{1}</a></td></tr>\n",
-                        census.counts[entry.name], entry.name);
+                        entry.count, route);
   }
   html +=
       "</table>\n<p><a href=\"goroutine?debug=2\">full goroutine stack dump</a></p>\n"
       "<p><a href=\"all?cpu=10s\">all profiles in one bundle, with 10 s of CPU</a></p>\n<ul>\n";
-  for (const Entry& entry : kEntries) {
-    html += fmt::format("<li><b>{}</b>: {}</li>\n", entry.name, entry.description);
+  for (const auto& [route, entry] : entries) {
+    html += fmt::format("<li><b>{}</b>: {}</li>\n", route, entry.description);
   }
   return html + "</ul>\n";
 }

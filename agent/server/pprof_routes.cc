@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "agent/capture/request.h"
 #include "agent/encoding/profile_encoder.h"
 #include "agent/encoding/thread_text.h"
 #include "agent/encoding/trace_encoder.h"
@@ -33,15 +34,6 @@ std::optional<std::string> unless_zero(std::optional<std::string> seconds) {
   return seconds && parse_integer(*seconds) == 0 ? std::nullopt : std::move(seconds);
 }
 
-RawProfile collect_one(const Call& call, const std::shared_ptr<Session>& session,
-                       const Collector& collector, Duration window = {}) {
-  Request request{.collectors = {&collector}, .names_collectors = true};
-  (collector.name == "trace" ? request.trace_window : request.cpu_window) = window;
-  Outcome outcome = std::move(call.capture(session, request, call.stop).outcomes.front());
-  if (!outcome.profile) throw Unavailable{outcome.why_not};
-  return std::move(*outcome.profile);
-}
-
 EncodedProfile encode(const Call& call, const RawProfile& raw) {
   Symbolizer symbolizer{call.agent.symbols};
   return encode_profile(raw, symbolizer);
@@ -51,12 +43,10 @@ HttpResponse binary(const Call& call, const RawProfile& raw, std::string_view fi
   return HttpResponse::attachment(gzip(encode(call, raw).message.SerializeAsString()), file_name);
 }
 
-std::map<std::string, std::shared_ptr<const ProbeRegion>> regions_of(const ProcessTree& tree) {
-  std::map<std::string, std::shared_ptr<const ProbeRegion>> regions;
+std::map<pid_t, std::shared_ptr<const ProbeRegion>> regions_of(const ProcessTree& tree) {
+  std::map<pid_t, std::shared_ptr<const ProbeRegion>> regions;
   for (const auto& live : tree.live_members()) {
-    if (live.member->has_region()) {
-      regions[std::to_string(live.member->pid())] = live.member->region();
-    }
+    if (live.member->has_region()) regions[live.member->pid()] = live.member->region();
   }
   return regions;
 }
@@ -73,35 +63,33 @@ std::size_t bytes_held_by(const RawProfile& profile) {
   return bytes;
 }
 
-// Encoding sums equal stacks and drops zeros, so a difference is just the first with its sign
-// turned.
+// Encoding sums equal stacks and drops zeros, so a difference is the second reading followed by
+// the first, negated.
 RawProfile collect_delta(const Call& call, const CaptureSlots::Slot& slot,
-                         const std::shared_ptr<Session>& session, const Collector& collector,
+                         const std::shared_ptr<Session>& session, const ProfileKind& kind,
                          Duration gap) {
   // Without the probe there are no totals to subtract, but waits can be estimated over the gap.
   session->tree().refresh();
-  if ((collector.name == "block" || collector.name == "mutex") &&
-      !session->tree().root().has_region()) {
-    return collect_one(call, session, collector, gap);
+  if (kind.has_estimate && !session->tree().root().has_region()) {
+    return call.collect(session, kind, gap);
   }
   slot.await_turn();
   call.agent.baselines.check(call.request.caller);
   const auto regions = regions_of(session->tree());
-  RawProfile before = collect_one(call, session, collector);
+  RawProfile before = call.collect(session, kind);
   const auto room = call.agent.baselines.take(call.request.caller, bytes_held_by(before));
   slot.end_turn();
   const bool is_whole = sleep_for(call.stop, gap);
   slot.await_closing_turn();
-  RawProfile delta = collect_one(call, session, collector);
+  RawProfile delta = call.collect(session, kind);
   delta.shape.duration = delta.shape.time - before.shape.time;
   for (Obstacle& earlier : before.gaps) add_gap(delta, std::move(earlier));
   for (const auto& [pid, region] : regions_of(session->tree())) {
     const auto was = regions.find(pid);
-    if (collector.name == "goroutine" || was == regions.end() ||
+    if (kind.span != ProfileKind::Span::kTotals || was == regions.end() ||
         was->second->identity() == region->identity())
       continue;
-    std::erase_if(before.samples,
-                  [&, id = pid](const RawSample& sample) { return sample.pid() == id; });
+    before.forget({pid});
     add_gap(delta, {fmt::format("pid {} called exec, and its figures count from there", pid),
                     "ask again"});
   }
@@ -115,12 +103,12 @@ RawProfile collect_delta(const Call& call, const CaptureSlots::Slot& slot,
   return delta;
 }
 
-HttpResponse over_window(const Call& call, std::string_view name, Duration window,
+HttpResponse over_window(const Call& call, const ProfileKind& kind, Duration window,
                          std::string_view on_failure) {
   const CaptureSlots::Slot slot{call.agent.slots, call.request.caller, "", call.stop};
   const auto session = call.agent.targets.open(call.request.caller, call.target);
   try {
-    const RawProfile raw = collect_one(call, session, *find_collector(name), window);
+    const RawProfile raw = call.collect(session, kind, window);
     if (!raw.trace) return binary(call, raw, "profile");
     Symbolizer symbolizer{call.agent.symbols};
     return HttpResponse::attachment(gzip(encode_trace(*raw.trace, symbolizer)), "trace");
@@ -129,6 +117,11 @@ HttpResponse over_window(const Call& call, std::string_view name, Duration windo
   } catch (const Unavailable& error) {
     throw HttpError{500, fmt::format("{}: {}", on_failure, error.what())};
   }
+}
+
+Duration window_in(const Query& query) {
+  const std::int64_t seconds = parse_integer(query.first("seconds").value_or("")).value_or(0);
+  return seconds > 0 ? whole_seconds(seconds) : kDefaultProfileWindow;
 }
 
 Duration trace_window_of_all(const Query& query) {
@@ -168,22 +161,22 @@ HttpResponse pprof_all(const Call& call) {
 }
 
 HttpResponse pprof_profile(const Call& call) {
-  const std::int64_t seconds = parse_integer(call.query.first("seconds").value_or("")).value_or(0);
-  return over_window(call, "cpu", seconds > 0 ? whole_seconds(seconds) : kDefaultProfileWindow,
+  return over_window(call, *find_profile_kind("cpu"), window_in(call.query),
                      "Could not enable CPU profiling");
 }
 
 HttpResponse pprof_trace(const Call& call) {
   const Duration window =
       parse_go_duration(call.query.first("seconds").value_or("") + "s").value_or(0s);
-  return over_window(call, "trace", window > 0s ? window : 1s, "Could not enable tracing");
+  return over_window(call, *find_profile_kind("trace"), window > 0s ? window : 1s,
+                     "Could not enable tracing");
 }
 
 HttpResponse pprof_lookup(const Call& call) {
-  const Collector* collector = find_collector(call.rest);
-  if (collector == nullptr || collector->name == "cpu" || collector->name == "trace") {
-    throw HttpError{404, "Unknown profile"};
-  }
+  const ProfileKind* kind = find_profile_kind(call.rest);
+  if (kind == nullptr || kind->route != kind->name) throw HttpError{404, "Unknown profile"};
+  if (kind->has_window())
+    return over_window(call, *kind, window_in(call.query), "Could not profile");
   const std::int64_t debug = parse_integer(call.query.first("debug").value_or("")).value_or(0);
   Duration gap{};
   if (const auto seconds = unless_zero(call.query.first("seconds")); seconds && !seconds->empty()) {
@@ -196,19 +189,19 @@ HttpResponse pprof_lookup(const Call& call) {
   const CaptureSlots::Slot slot{call.agent.slots, call.request.caller, "", call.stop};
   const auto session = call.agent.targets.open(call.request.caller, call.target);
   if (gap > 0s) {
-    return binary(call, collect_delta(call, slot, session, *collector, gap),
+    return binary(call, collect_delta(call, slot, session, *kind, gap),
                   fmt::format("{}-delta", call.rest));
   }
   slot.await_turn();
-  const RawProfile raw = collect_one(call, session, *collector);
+  const RawProfile raw = call.collect(session, *kind);
   if (debug == 0) return binary(call, raw, call.rest);
 
-  if (debug >= 2 && collector->name == "goroutine") {
+  if (debug >= 2 && kind->span == ProfileKind::Span::kInstant) {
     Symbolizer symbolizer{call.agent.symbols};
     return HttpResponse::text(thread_dump_text(raw, symbolizer));
   }
   const EncodedProfile encoded = encode(call, raw);
-  std::string text = to_legacy_text(collector->name, encoded.message, encoded.function_offsets);
+  std::string text = to_legacy_text(kind->name, encoded.message, encoded.function_offsets);
   for (const std::int64_t comment : encoded.message.comment()) {
     text += fmt::format("# {}\n", encoded.message.string_table(static_cast<int>(comment)));
   }

@@ -84,9 +84,9 @@ struct Call {
   TargetSpec target;      // from /pid/PID/; otherwise empty
   std::string_view rest;  // of the path, after the route's own part
 
-  // Runs the pipeline, within the agent's limits and policy.
-  [[nodiscard]] Capture capture(std::shared_ptr<Session> session, Request request_to_run,
-                                std::stop_token cancel) const;
+  // One profile, within the agent's limits and policy.
+  [[nodiscard]] RawProfile collect(const std::shared_ptr<Session>& session, const ProfileKind& kind,
+                                   Duration window = {}) const;
 
   // The whole way from a request to a reply with a bundle, packed as the parameter `format` says.
   [[nodiscard]] HttpResponse bundle(const TargetSpec& spec, const Request& request_to_run,

@@ -1,41 +1,39 @@
 #pragma once
 
-#include <future>
-#include <memory>
 #include <mutex>
-#include <stop_token>
 
-#include "agent/capture/pipeline.h"
+#include "agent/capture/round.h"
 
 namespace profpack {
-
-// A request for one window of cpu or of the trace.
-Request window_request(const Collector& collector, Duration length);
-
-// Of a capture with one collector. Its frames are valid for as long as the capture's session.
-// Throws Unavailable if the collector gave nothing.
-RawProfile only_profile(Capture& capture);
 
 // Windows that follow each other, with every sample in exactly one of them. Thread-safe.
 class Recording {
  public:
-  // Samples from here on, in a session that nobody else uses. Throws Unavailable.
-  Recording(std::shared_ptr<Session> session, const Collector& collector);
-  Recording(const Recording&) = delete;
-  Recording& operator=(const Recording&) = delete;
-  ~Recording() { stop_.request_stop(); }
+  // Samples from here on. Throws Unavailable.
+  Recording(std::shared_ptr<Session> session, const ProfileKind& kind)
+      : context_{std::move(session), request_for(kind, kUntilExit)}, round_(context_) {
+    round_.begin(context_.request.collectors);
+    if (round_.has_refusal()) profile_of(round_);
+  }
 
   // Ends the window and opens the next. The frames are valid for as long as the recording.
-  RawProfile roll_over();
+  RawProfile roll_over() {
+    const std::scoped_lock lock{mutex_};
+    Round ended = std::exchange(round_, Round{context_});
+    round_.begin(context_.request.collectors, &ended);
+    return profile_of(ended);
+  }
 
  private:
-  void open_window();
+  static RawProfile profile_of(Round& round) {
+    std::vector<Outcome> outcomes;
+    round.finish(outcomes);
+    return only_profile(outcomes);
+  }
 
-  std::shared_ptr<Session> session_;
-  Request request_;
+  const Context context_;
   std::mutex mutex_;
-  std::stop_source stop_;
-  std::future<Capture> window_;
+  Round round_;
 };
 
 }  // namespace profpack

@@ -9,7 +9,7 @@
 #include "agent/formats/gzip.h"
 #include "agent/library/sidecar_protocol.h"
 #include "agent/report/pack.h"
-#include "agent/sidecar/naming_ahead.h"
+#include "agent/sidecar/symbol_prefetch.h"
 #include "collectors/base/bad_input.h"
 
 namespace profpack {
@@ -33,18 +33,14 @@ Duration duration(const Words& request, std::size_t index) {
   return std::min(Duration{number(request, index)}, kLongestWindow);
 }
 
-bool has_windows(const Collector& collector) {
-  return collector.name == "cpu" || collector.name == "trace";
-}
-
 [[noreturn]] void throw_not_found(const std::string& name) {
   throw CallFailure{PROFPACK_NOT_FOUND, "Pprof profile not found " + name};
 }
 
-const Collector& collector_named(const std::string& name) {
-  const Collector* collector = find_collector(name);
-  if (collector == nullptr) throw_not_found(name);
-  return *collector;
+const ProfileKind& kind_named(const std::string& name) {
+  const ProfileKind* kind = find_profile_kind(name);
+  if (kind == nullptr) throw_not_found(name);
+  return *kind;
 }
 
 }  // namespace
@@ -84,10 +80,10 @@ std::shared_ptr<Session> Service::own_session(bool with_children) {
   return Targets{host_, with_children, std::nullopt}.open_served();
 }
 
-Capture Service::capture(const Request& request, const std::stop_token& stop) {
+Capture Service::capture(Request request, const std::stop_token& stop) {
   Agent& shared = agent();
   const auto session = request.with_children ? own_session(true) : shared.targets.open({}, {});
-  const NamingAhead naming{session, {agent_, &shared.symbols}, request};
+  const SymbolPrefetch prefetch{session, {agent_, &shared.symbols}, request};
   return run_pipeline(session, request, stop);
 }
 
@@ -99,7 +95,7 @@ std::string Service::encode(const RawProfile& profile) {
 
 std::string Service::lookup(const std::string& name, const std::string& debug,
                             const std::stop_token& stop) {
-  if (has_windows(collector_named(name))) throw_not_found(name);
+  if (kind_named(name).has_window()) throw_not_found(name);
   const HttpRequest from_host;
   Call call{.agent = agent(), .request = from_host, .stop = stop, .rest = name};
   call.query.add("debug", debug);
@@ -107,18 +103,19 @@ std::string Service::lookup(const std::string& name, const std::string& debug,
 }
 
 std::string Service::window(const Words& request, const std::stop_token& stop) {
-  const Request wanted = window_request(collector_named(word(request, 1)), duration(request, 2));
-  Capture result = capture(wanted, stop);
-  return encode(only_profile(result));
+  Request wanted = request_for(kind_named(word(request, 1)), duration(request, 2));
+  wanted.with_children = false;
+  Capture result = capture(std::move(wanted), stop);
+  return encode(only_profile(result.outcomes));
 }
 
 std::string Service::bundle(const Words& request, const std::stop_token& stop) {
   const std::int64_t flags = number(request, 3);
-  const Request wanted = make_request({.no_children = (flags & PROFPACK_BUNDLE_WITH_CHILDREN) == 0,
-                                       .with_args = (flags & PROFPACK_BUNDLE_WITH_ARGS) != 0,
-                                       .anonymize = (flags & PROFPACK_BUNDLE_ANONYMIZE) != 0},
-                                      duration(request, 1), duration(request, 2));
-  return write_archive(pack(contents_of(capture(wanted, stop), agent().symbols)).entries,
+  Request wanted = make_request({.no_children = (flags & PROFPACK_BUNDLE_WITH_CHILDREN) == 0,
+                                 .with_args = (flags & PROFPACK_BUNDLE_WITH_ARGS) != 0,
+                                 .anonymize = (flags & PROFPACK_BUNDLE_ANONYMIZE) != 0},
+                                duration(request, 1), duration(request, 2));
+  return write_archive(pack(contents_of(capture(std::move(wanted), stop), agent().symbols)).entries,
                        Compression::kNone);
 }
 
@@ -131,17 +128,17 @@ Service::Opened Service::find(const std::string& id) {
 // The library makes the calls about one id one after the other.
 void Service::open(const Words& request) {
   const std::string& id = word(request, 1);
-  const Collector& collector = collector_named(word(request, 2));
+  const ProfileKind& kind = kind_named(word(request, 2));
   agent();
-  if (!has_windows(collector) || find(id).recording) return;
-  auto recording = std::make_shared<Recording>(own_session(false), collector);
+  if (!kind.has_window() || find(id).recording) return;
+  auto recording = std::make_shared<Recording>(own_session(false), kind);
   const std::scoped_lock lock{mutex_};
   opened_[id].recording = std::move(recording);
 }
 
 std::string Service::take(const Words& request, const std::stop_token& stop) {
   const std::string& name = word(request, 2);
-  if (!has_windows(collector_named(name))) return lookup(name, word(request, 3), stop);
+  if (!kind_named(name).has_window()) return lookup(name, word(request, 3), stop);
   if (const auto recording = find(word(request, 1)).recording) {
     return encode(recording->roll_over());
   }

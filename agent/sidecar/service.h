@@ -63,7 +63,7 @@ class Service {
 
   Agent& agent();
   std::shared_ptr<Session> own_session(bool with_children);
-  Capture capture(const Request& request, const std::stop_token& stop);
+  Capture capture(Request request, const std::stop_token& stop);
   std::string encode(const RawProfile& profile);
   Opened find(const std::string& id);
 

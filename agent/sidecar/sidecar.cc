@@ -40,9 +40,9 @@ void shed_inheritance() {
 }
 
 // No descriptor of the host's can tell of its end, since it may close any, or pass it to a child.
-class HostWatch {
+class HostMonitor {
  public:
-  explicit HostWatch(pid_t pid)
+  explicit HostMonitor(pid_t pid)
       : exit_(static_cast<int>(syscall(SYS_pidfd_open, pid, 0))), process_(Process::open(pid)) {}
 
   // Readable once it has exited; -1 on a kernel that cannot tell.
@@ -51,8 +51,7 @@ class HostWatch {
   bool is_gone() {
     if (!process_ || process_->has_ended()) return true;
     // To one who may not inspect the process, the kernel shows a mark of 1.
-    const std::uint64_t mark =
-        process_->thread_stat(process_->pid()).value_or(TaskStat{}).image_mark;
+    const std::uint64_t mark = process_->image_mark();
     if (mark <= 1) return false;
     if (first_mark_ == 0) first_mark_ = mark;
     return mark != first_mark_;
@@ -97,11 +96,11 @@ void run_sidecar(pid_t host) {
   // Each call has threads of its own, and each arena would keep its own peak of free memory.
   mallopt(M_ARENA_MAX, 2);  // NOLINT(concurrency-mt-unsafe)
 
-  HostWatch watch{host};
+  HostMonitor monitor{host};
   const auto service = std::make_shared<Service>(host);
-  for (auto next_trim = Clock::now() + kTrimInterval; !watch.is_gone();) {
+  for (auto next_trim = Clock::now() + kTrimInterval; !monitor.is_gone();) {
     std::array<pollfd, 2> events{
-        {{protocol::kListenerDescriptor, POLLIN}, {watch.exit_event(), POLLIN}}};
+        {{protocol::kListenerDescriptor, POLLIN}, {monitor.exit_event(), POLLIN}}};
     poll(events.data(), events.size(), kHostCheckInterval / 1ms);
     if (events[1].revents != 0) break;
     if (events[0].revents != 0) accept_call(host, service);

@@ -1,1 +1,1 @@
-collector_sources += files('descriptor_shelf.cc', 'io.cc', 'text.cc', 'units.cc')
+collector_sources += files('descriptor_shelf.cc', 'io.cc', 'task.cc', 'text.cc', 'units.cc')

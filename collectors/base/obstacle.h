@@ -14,9 +14,13 @@ struct Obstacle {
   bool operator==(const Obstacle&) const = default;
 };
 
-// For what two ways could have given, and neither does.
+// For something that either of two ways could give, if neither works.
 inline Obstacle either(const Obstacle& first, const Obstacle& second) {
   return {first.reason + ", and " + second.reason, first.remedy + "; or " + second.remedy};
+}
+
+inline Obstacle in_process(int pid, const Obstacle& obstacle) {
+  return {"pid " + std::to_string(pid) + ": " + obstacle.reason, obstacle.remedy};
 }
 
 // This target or host cannot give what was asked for. Any other exception is a failure.

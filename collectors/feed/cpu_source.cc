@@ -1,53 +1,95 @@
-#include "collectors/feed/cpu_source.h"
+// Chooses the source of CPU samples.
+#include <fmt/format.h>
 
-#include <optional>
+#include <algorithm>
+#include <array>
 
-#include "collectors/feed/perf_sampler.h"
-#include "collectors/feed/ptrace_sampler.h"
-#include "collectors/feed/thread_time_sampler.h"
-#include "collectors/feed/timer_sampler.h"
+#include "collectors/feed/cpu_samplers.h"
+#include "collectors/feed/session.h"
 
 namespace profpack {
+namespace {
 
-std::unique_ptr<CpuSampler> start_cpu_sampler(ProcessTree& tree, ThreadStopper& stopper,
-                                              const CpuSettings& settings) {
-  // A trace needs each sample's thread and time, and gperftools keeps neither.
-  const bool names_gperftools = settings.source == kGperftoolsSource;
-  if (names_gperftools && !settings.with_switches) {
-    return start_timer_sampler(tree, stopper,
-                               {.period = settings.period(),
-                                .expects_probe = settings.starts_at_exec,
-                                .feeds_gperftools = true});
+using Start = std::unique_ptr<Source> (*)(const Sampling&);
+
+struct CpuSource {
+  std::string_view name;
+  Start by_name;
+  Start as_best = by_name;    // null if it is used only by name
+  bool uses_perf = false;     // then its refusal replaces the one before, which it implies
+  bool knows_threads = true;  // as a trace needs
+};
+
+// Best first.
+constexpr auto kSources = std::to_array<CpuSource>({
+    {.name = "perf",
+     .by_name = [](const Sampling& how) { return start_perf_sampler(how, true); },
+     .uses_perf = true},
+    {.name = "perf-user",
+     .by_name = [](const Sampling& how) { return start_perf_sampler(how, false); },
+     .uses_perf = true},
+    {"timer", start_timer_sampler, start_mixed_sampler},
+    {"ptrace", [](const Sampling& how) { return start_ptrace_sampler(how); }},
+    {"gperftools", start_gperftools_sampler, nullptr, false, false},
+});
+
+// A source that was chosen after better ones were refused, and says so.
+class SecondBest final : public Source {
+ public:
+  SecondBest(std::unique_ptr<Source> source, Obstacle why)
+      : source_(std::move(source)), why_(std::move(why)) {}
+
+  void poll(const Sink& sink) override { source_->poll(sink); }
+  [[nodiscard]] Duration rest() const override { return source_->rest(); }
+  [[nodiscard]] Coverage coverage() const override {
+    Coverage coverage = source_->coverage();
+    coverage.why_not_perf = why_;
+    return coverage;
   }
-  const bool picks_best = settings.source == kBestCpuSource || names_gperftools;
-  std::optional<Obstacle> obstacle;
-  for (const std::string_view source : kCpuSources) {
-    if (picks_best ? source == kGperftoolsSource : source != settings.source) continue;
-    const bool is_perf = source.starts_with("perf");
-    const Duration period = settings.period();
+
+ private:
+  std::unique_ptr<Source> source_;
+  Obstacle why_;
+};
+
+std::unique_ptr<Source> start_sampler(const Sampling& sampling) {
+  const CpuSettings& settings = sampling.settings;
+  const auto* named = std::ranges::find(kSources, settings.source, &CpuSource::name);
+  if (named != kSources.end() && (named->knows_threads || !settings.with_switches)) {
+    return named->by_name(sampling);
+  }
+  Obstacle refusal;
+  for (const CpuSource& source : kSources) {
+    if (source.as_best == nullptr) continue;
     try {
-      if (is_perf) {
-        return start_perf_sampler(
-            tree, {period, source == "perf", settings.starts_at_exec, settings.with_switches});
-      }
-      auto sampler =
-          source == "ptrace"
-              ? start_ptrace_sampler(tree, stopper, period)
-              : start_timer_sampler(tree, stopper, {period, settings.starts_at_exec, !picks_best});
-      sampler->why_not_perf = obstacle;
-      return sampler;
-    } catch (const Unavailable& refusal) {
-      // What stops perf-user stops perf too, so only the later of the two is worth telling.
-      obstacle = obstacle && !is_perf ? either(*obstacle, refusal.obstacle()) : refusal.obstacle();
+      if (source.uses_perf) return source.as_best(sampling);
+      return std::make_unique<SecondBest>(source.as_best(sampling), refusal);
+    } catch (const Unavailable& error) {
+      refusal = source.uses_perf ? error.obstacle() : either(refusal, error.obstacle());
     }
   }
   // A trace has no use for samples without stacks.
-  if (picks_best && !settings.with_switches) {
-    auto sampler = start_thread_time_sampler(tree);
-    sampler->why_not_perf = obstacle;
-    return sampler;
-  }
-  throw Unavailable{obstacle.value_or(Obstacle{"unknown CPU source", "leave out --cpu-source"})};
+  if (settings.with_switches) throw Unavailable{refusal};
+  return std::make_unique<SecondBest>(start_thread_time_sampler(sampling.tree), refusal);
+}
+
+}  // namespace
+
+std::vector<std::string_view> cpu_source_names() {
+  std::vector<std::string_view> names(kSources.size());
+  std::ranges::transform(kSources, names.begin(), &CpuSource::name);
+  return names;
+}
+
+Wants cpu_samples(std::shared_ptr<Session> session, std::shared_ptr<ThreadStopper> stopper,
+                  const CpuSettings& settings) {
+  return {.name = "sample-cpu",
+          .settings =
+              fmt::format("{} {} {} {} {}", settings.source, settings.hz, settings.starts_at_exec,
+                          settings.with_switches, stopper->is_allowed()),
+          .start = [session = std::move(session), stopper = std::move(stopper), settings] {
+            return start_sampler({session->tree(), *stopper, settings});
+          }};
 }
 
 }  // namespace profpack

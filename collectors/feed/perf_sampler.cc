@@ -1,6 +1,3 @@
-#include "collectors/feed/perf_sampler.h"
-
-#include <fmt/format.h>
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
@@ -12,6 +9,7 @@
 
 #include "collectors/base/descriptor_shares.h"
 #include "collectors/base/descriptor_shelf.h"
+#include "collectors/feed/cpu_samplers.h"
 #include "collectors/linux/perf_event.h"
 #include "collectors/stacks/stack_walker.h"
 
@@ -24,6 +22,7 @@ constexpr std::size_t kMostRingBytes = std::size_t{2} << 20;
 constexpr int kAttachRounds = 3;
 constexpr std::size_t kMostRunningBridged = 32;
 constexpr Duration kBridgePatience = 30ms;
+constexpr Duration kLongestRest = 40ms;
 constexpr Duration kFastPeriod = 1ms;
 constexpr std::uint32_t kFastStackBytes = 16 * 1024;
 
@@ -38,11 +37,6 @@ std::size_t ring_bytes(int cpu_count) {
   getrlimit(RLIMIT_MEMLOCK, &lockable);
   const std::size_t budget = std::min<std::size_t>(kAllRingsBytes, lockable.rlim_cur);
   return std::clamp(budget / cpu_count, kLeastRingBytes, kMostRingBytes);
-}
-
-std::uint64_t image_mark_of(const Process* process) {
-  if (process == nullptr) return 0;
-  return process->thread_stat(process->pid()).value_or(TaskStat{}).image_mark;
 }
 
 // Done before the window, so that not even a thread's first samples are cut short.
@@ -70,15 +64,15 @@ void bridge_stacks(const ProcessTree& tree) {
 }
 
 // An inherited event needs one ring for each CPU, so each thread gets one event for each CPU.
-// Records of mappings, forks and names keep a picture of every process as it was at each sample.
-class PerfSampler final : public CpuSampler {
+// Records of mappings, forks and names keep track of what each process was at each sample.
+class PerfSampler final : public Source {
  public:
-  PerfSampler(ProcessTree& tree, const PerfSettings& settings)
+  PerfSampler(ProcessTree& tree, const CpuSettings& settings, bool with_kernel)
       : tree_(tree),
         options_{
-            .period = out_of_step(settings.period),
-            .stack_bytes = settings.period < kFastPeriod ? kFastStackBytes : perf::kMaxStackBytes,
-            .with_kernel = settings.with_kernel,
+            .period = out_of_step(settings.period()),
+            .stack_bytes = settings.period() < kFastPeriod ? kFastStackBytes : perf::kMaxStackBytes,
+            .with_kernel = with_kernel,
             .follows_process = true,
             .starts_at_exec = settings.starts_at_exec,
             .with_switches = settings.with_switches} {
@@ -91,36 +85,42 @@ class PerfSampler final : public CpuSampler {
     if (!events_.empty() && is_past_share_of_limit(events_.back(), share::kThreadFiles)) {
       shelf_.take(events_);  // to leave room for the rest of the capture
     }
-    take_picture();
-    started_at_ = pictured_at_;
+    read_processes();
+    started_at_ = processes_read_at_;
   }
 
-  [[nodiscard]] std::string_view source() const override {
-    return options_.with_kernel ? "perf" : "perf-user";
+  [[nodiscard]] Coverage coverage() const override {
+    return {.source = options_.with_kernel ? "perf" : "perf-user",
+            .sees_kernel_time = options_.with_kernel,
+            .sees_switches = options_.with_switches,
+            .counts_stolen_time = true,
+            .blind_spots = blind_spots_};
   }
-  [[nodiscard]] bool sees_kernel_time() const override { return options_.with_kernel; }
-  [[nodiscard]] std::vector<Obstacle> blind_spots() const override { return blind_spots_; }
 
   // The time in which a busy CPU fills a quarter of the smallest ring.
-  [[nodiscard]] Duration patience() const override {
+  [[nodiscard]] Duration rest() const override {
     std::size_t capacity = kMostRingBytes;
     for (const auto& [cpu, ring] : rings_) capacity = std::min(capacity, ring.buffer->capacity());
-    return options_.period * static_cast<std::int64_t>(capacity / options_.stack_bytes) / 4;
+    const auto samples = static_cast<std::int64_t>(capacity / options_.stack_bytes);
+    return std::min(options_.period * samples / 4, options_.with_switches ? 10ms : kLongestRest);
   }
 
-  // No record tells of a change of user. So what another program than the target's did counts only
-  // if its process is admitted afterwards.
-  void drain(const Sink& sink) override {
-    std::vector<std::pair<CpuSample, std::shared_ptr<const Process>>> taken;
-    read_rings([&](CpuSample sample) {
-      auto suspect = other_program_in(sample.thread.process.pid);
-      taken.emplace_back(std::move(sample), std::move(suspect));
+  // perf does not report a change of user. So events of a process that runs another program than
+  // the target count only if that process still passes the tree's filter afterwards.
+  void poll(const Sink& sink) override {
+    std::vector<std::pair<Event, std::shared_ptr<const Process>>> taken;
+    read_rings([&](Event event) {
+      const auto* sample = event.as<CpuSample>();
+      const ThreadLabel& thread =
+          sample != nullptr ? sample->thread : event.as<StateChange>()->thread;
+      auto suspect = other_program_in(thread.process.pid);
+      taken.emplace_back(std::move(event), std::move(suspect));
     });
     std::map<std::shared_ptr<const Process>, bool> verdicts{{nullptr, true}};
-    for (auto& [sample, suspect] : taken) {
+    for (auto& [event, suspect] : taken) {
       const auto [verdict, is_new] = verdicts.try_emplace(suspect);
       if (is_new) verdict->second = tree_.admits_newcomer(suspect->pid(), suspect.get());
-      if (verdict->second) sink(std::move(sample));
+      if (verdict->second) sink(std::move(event));
     }
   }
 
@@ -158,7 +158,7 @@ class PerfSampler final : public CpuSampler {
       if (oldest == nullptr) return;
       const perf::Record& record = *oldest->front();
       if (const auto* sample = std::get_if<perf::Sample>(&record.body)) {
-        if (record.time >= pictured_at_) {
+        if (record.time >= processes_read_at_) {
           take(*sample, record.time, sink);
         } else if (record.time >= started_at_) {
           report_lost(1, sink);
@@ -176,7 +176,7 @@ class PerfSampler final : public CpuSampler {
     }
   }
 
-  // Null if it runs the target's own.
+  // Null if that process runs the target's own program.
   [[nodiscard]] std::shared_ptr<const Process> other_program_in(pid_t pid) const {
     const auto seen = processes_.find(pid);
     if (seen == processes_.end() || !seen->second.runs_other_program) return nullptr;
@@ -184,16 +184,17 @@ class PerfSampler final : public CpuSampler {
     return process && process->pid() == pid ? process : Process::gone(pid);
   }
 
-  void take_picture() {
-    const std::uint64_t own_image = image_mark_of(tree_.root().process().get());
+  void read_processes() {
+    const auto root = tree_.root().process();
+    const std::uint64_t own_image = root ? root->image_mark() : 0;
     for (const auto& [member, process] : tree_.live_members()) {
       processes_.insert_or_assign(member->pid(), Seen{member->label().name, member->address_space(),
-                                                      image_mark_of(process.get()) != own_image});
+                                                      process->image_mark() != own_image});
     }
-    pictured_at_ = Clock::now();
+    processes_read_at_ = Clock::now();
   }
 
-  // After records were dropped, the picture may show a library that another has replaced.
+  // After records were dropped, a known library may have been replaced by another.
   void start_over() {
     started_over_at_ = Clock::now();
     tree_.refresh();
@@ -207,11 +208,11 @@ class PerfSampler final : public CpuSampler {
     }
     threads_ = std::move(threads);
     processes_.clear();
-    take_picture();
+    read_processes();
   }
 
   void report_lost(std::uint64_t count, const Sink& sink) const {
-    sink({{tree_.root().label()}, {.root = StackRoot::kLost}, options_.period * count});
+    sink({CpuSample{{tree_.root().label()}, {.root = StackRoot::kLost}, options_.period * count}});
   }
 
   bool attach_new_threads() {
@@ -233,7 +234,7 @@ class PerfSampler final : public CpuSampler {
         if (error == 0 || error == ESRCH) continue;
         Obstacle refusal = perf::explain_refusal(error, options_.with_kernel);
         if (process.pid() == tree_.root().pid() || error == EMFILE) throw Unavailable{refusal};
-        refusal.reason = fmt::format("pid {}: {}", process.pid(), refusal.reason);
+        refusal = in_process(process.pid(), refusal);
         if (blind_spots_.empty() || blind_spots_.back() != refusal) blind_spots_.push_back(refusal);
       }
     }
@@ -291,28 +292,24 @@ class PerfSampler final : public CpuSampler {
       kernel.push_back({&kernel_, kernel.empty() ? address : address - 1});
     }
     stack.frames.insert(stack.frames.begin(), kernel.begin(), kernel.end());
-    sink({{{sample.pid, process->second.name}, sample.tid, thread.name},
-          std::move(stack),
-          options_.period,
-          time});
+    const ThreadLabel label{{sample.pid, process->second.name}, sample.tid, thread.name};
+    sink({CpuSample{label, std::move(stack), options_.period}, time});
   }
 
   void report_switch(const perf::Record& record, const Sink& sink) {
-    using Event = CpuSample::Event;
-    const auto report = [&](pid_t pid, pid_t tid, Event event) {
+    const auto report = [&](pid_t pid, pid_t tid, RunState state) {
       const auto process = processes_.find(pid);
       const auto thread = threads_.find(tid);
       if (process == processes_.end() || thread == threads_.end()) return;
-      sink({.thread = {{pid, process->second.name}, tid, thread->second.name},
-            .time = record.time,
-            .event = event});
+      const ThreadLabel label{{pid, process->second.name}, tid, thread->second.name};
+      sink({StateChange{label, state}, record.time});
     };
     if (const auto* exited = std::get_if<perf::Exited>(&record.body)) {
-      report(exited->pid, exited->tid, Event::kExit);
+      report(exited->pid, exited->tid, RunState::kEnded);
     }
     if (const auto* switched = std::get_if<perf::Switched>(&record.body)) {
-      const Event out = switched->is_preempted ? Event::kPreempted : Event::kSwitchOut;
-      report(switched->pid, switched->tid, switched->is_out ? out : Event::kSwitchIn);
+      const RunState out = switched->is_preempted ? RunState::kRunnable : RunState::kWaiting;
+      report(switched->pid, switched->tid, switched->is_out ? out : RunState::kRunning);
     }
   }
 
@@ -379,16 +376,16 @@ class PerfSampler final : public CpuSampler {
   std::map<pid_t, Thread> threads_;
   std::map<pid_t, Seen> processes_;
   Clock::time_point started_at_;
-  Clock::time_point started_over_at_;  // earlier changes are in the picture, or were dropped
-  Clock::time_point pictured_at_;      // earlier samples may be of code that the picture lacks
+  Clock::time_point started_over_at_;    // earlier changes are known already, or were dropped
+  Clock::time_point processes_read_at_;  // earlier samples may be of code that is not known
   StackWalker walker_;
   std::vector<Obstacle> blind_spots_;
 };
 
 }  // namespace
 
-std::unique_ptr<CpuSampler> start_perf_sampler(ProcessTree& tree, const PerfSettings& settings) {
-  return std::make_unique<PerfSampler>(tree, settings);
+std::unique_ptr<Source> start_perf_sampler(const Sampling& sampling, bool with_kernel) {
+  return std::make_unique<PerfSampler>(sampling.tree, sampling.settings, with_kernel);
 }
 
 }  // namespace profpack

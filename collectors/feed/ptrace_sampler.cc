@@ -1,33 +1,28 @@
-#include "collectors/feed/ptrace_sampler.h"
-
-#include <fmt/format.h>
-
+#include "collectors/feed/cpu_samplers.h"
 #include "collectors/threads/thread_census.h"
 
 namespace profpack {
 namespace {
 
-class PtraceSampler final : public CpuSampler {
+class PtraceSampler final : public Source {
  public:
-  PtraceSampler(ProcessTree& tree, ThreadStopper& stopper, Duration period,
-                std::function<bool(Member&)> wanted)
-      : census_(tree), stopper_(stopper), period_(period), wanted_(std::move(wanted)) {
+  PtraceSampler(const Sampling& sampling, MemberFilter wanted)
+      : census_(sampling.tree),
+        stopper_(sampling.stopper),
+        period_(sampling.settings.period()),
+        wanted_(std::move(wanted)) {
     census_.take(wanted_, [](ThreadReader&, ThreadCensus::Threads&) {});
   }
 
-  [[nodiscard]] std::string_view source() const override { return "ptrace"; }
-  [[nodiscard]] Duration patience() const override { return next_round_ - Clock::now(); }
+  [[nodiscard]] Duration rest() const override { return next_round_ - Clock::now(); }
 
-  [[nodiscard]] std::vector<Obstacle> blind_spots() const override {
-    std::vector<Obstacle> spots;
-    spots.reserve(refusals_.size());
-    for (const auto& [pid, obstacle] : refusals_) {
-      spots.push_back({fmt::format("pid {}: {}", pid, obstacle.reason), obstacle.remedy});
-    }
-    return spots;
+  [[nodiscard]] Coverage coverage() const override {
+    Coverage coverage{"ptrace"};
+    for (const auto& [pid, why] : refusals_) coverage.blind_spots.push_back(in_process(pid, why));
+    return coverage;
   }
 
-  void drain(const Sink& sink) override {
+  void poll(const Sink& sink) override {
     if (Clock::now() < next_round_) return;
     census_.take(wanted_, [&](ThreadReader& reader, ThreadCensus::Threads& threads) {
       for (auto& [tid, thread] : threads) sample(reader, thread, sink);
@@ -49,8 +44,7 @@ class PtraceSampler final : public CpuSampler {
     if (outcome == StopOutcome::kStopped) {
       thread.cpu_seen += periods * period_;
       refusals_.erase(seen.label.process.pid);
-      sink({std::move(seen.label), std::move(seen.stack), periods * period_, Clock::now(),
-            source()});
+      sink({CpuSample{std::move(seen.label), std::move(seen.stack), periods * period_, "ptrace"}});
     } else if (outcome == StopOutcome::kRefused &&
                reader.process().thread_stat(seen.label.tid).value_or(TaskStat{}).state == 'R') {
       refusals_[seen.label.process.pid] = explain(outcome);
@@ -60,28 +54,21 @@ class PtraceSampler final : public CpuSampler {
   ThreadCensus census_;
   ThreadStopper& stopper_;
   Duration period_;
-  std::function<bool(Member&)> wanted_;
+  MemberFilter wanted_;
   Clock::time_point next_round_;
   std::map<pid_t, Obstacle> refusals_;
 };
 
 }  // namespace
 
-std::unique_ptr<CpuSampler> start_ptrace_sampler(ProcessTree& tree, ThreadStopper& stopper,
-                                                 Duration period,
-                                                 std::function<bool(Member&)> wanted) {
+std::unique_ptr<Source> start_ptrace_sampler(const Sampling& sampling, MemberFilter wanted) {
   if (!wanted) {
-    if (!stopper.is_allowed()) {
-      throw Unavailable{"threads may not be stopped", kStopRemedy};
-    }
-    const auto root = tree.root().process();
-    if (const auto obstacle = root ? check_ptrace(*root) : std::nullopt) {
-      throw Unavailable{*obstacle};
-    }
-    wanted = [](Member&) { return true; };
+    if (!sampling.stopper.is_allowed()) throw Unavailable{explain(StopOutcome::kForbidden)};
+    const auto root = sampling.tree.root().process();
+    if (const auto why = root ? check_ptrace(*root) : std::nullopt) throw Unavailable{*why};
   }
-  tree.refresh();
-  return std::make_unique<PtraceSampler>(tree, stopper, period, std::move(wanted));
+  sampling.tree.refresh();
+  return std::make_unique<PtraceSampler>(sampling, std::move(wanted));
 }
 
 }  // namespace profpack

@@ -1,53 +1,36 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
-#include <set>
-#include <vector>
+#include <optional>
 
-#include "collectors/feed/cpu_source.h"
+#include "collectors/feed/feed.h"
 #include "collectors/target/process_search.h"
 #include "collectors/target/process_tree.h"
 
 namespace profpack {
 
-// What overlapping captures of one target share: its processes, and one sampler for each setting.
-// Thread-safe.
+// What overlapping captures of one target share: its processes, and its feed. Thread-safe.
 class Session {
  public:
-  explicit Session(Selection selection, ProcessTree::Options options = {});
+  explicit Session(Selection selection, ProcessTree::Options options = {})
+      : tree_(std::move(selection.root), with_cgroup(std::move(options), selection.cgroup)) {}
 
   [[nodiscard]] ProcessTree& tree() { return tree_; }
-
-  // A sampler that yields the samples from now on, and must not outlive the session. The stops
-  // that a shared sampler makes are counted by the `stopper` of the capture that started it.
-  std::unique_ptr<CpuSampler> join_sampler(const CpuSettings& settings,
-                                           std::shared_ptr<ThreadStopper> stopper);
-
-  // Starts such a sampler for the session's whole life. Each window then begins with the samples
-  // that came after the last one, so windows must not overlap.
-  void sample_without_gaps(const CpuSettings& settings, std::shared_ptr<ThreadStopper> stopper);
-
-  // The frames of the samples since the last call. They are kept only from the first call on.
-  std::set<Frame> take_sampled_frames();
+  [[nodiscard]] Feed& feed() { return feed_; }
 
   // Under `run`, set before the command starts, since it may end before it can be looked at.
   std::optional<Obstacle> why_command_is_unfit;
 
  private:
-  struct FrameLog {
-    std::mutex mutex;
-    bool is_kept = false;
-    std::set<Frame> frames;
-  };
-  struct Shared;
-  class Subscription;
+  static ProcessTree::Options with_cgroup(ProcessTree::Options options, const std::string& cgroup) {
+    if (!cgroup.empty()) {
+      options.also_includes = [cgroup](const Process& each) { return is_in_cgroup(each, cgroup); };
+    }
+    return options;
+  }
 
   ProcessTree tree_;
-  FrameLog sampled_;
-  std::mutex mutex_;
-  std::vector<std::weak_ptr<Shared>> samplers_;
-  std::shared_ptr<Shared> lasting_sampler_;
+  Feed feed_;
 };
 
 }  // namespace profpack

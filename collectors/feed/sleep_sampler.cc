@@ -1,7 +1,10 @@
-#include "collectors/feed/sleep_sampler.h"
-
+// Estimates waits without the probe, by polling which threads are asleep, and in what.
 #include <algorithm>
 #include <random>
+
+#include "collectors/feed/session.h"
+#include "collectors/feed/sources.h"
+#include "collectors/threads/thread_census.h"
 
 namespace profpack {
 namespace {
@@ -10,115 +13,80 @@ using Method = DumpedThread::Method;
 
 constexpr Duration kShortestRest = 5ms;
 constexpr Duration kMappingsMaxAge = 100ms;
-constexpr Duration kTreeMaxAge = 500ms;
 constexpr Duration kHolderPatience = 10ms;
 constexpr int kHolderTries = 4;
-constexpr std::size_t kMaxSites = 100'000;
 
-// One look at one process. Each sleeping thread stands for the time since the last look.
-class Look {
- public:
-  Look(ThreadReader& reader, ThreadCensus::Threads& threads, ThreadStopper& stopper,
-       WaitEstimate& estimate)
-      : reader_(reader), threads_(threads), stopper_(stopper), estimate_(estimate) {}
-
-  void take(Duration weight) {
-    for (auto& [tid, thread] : threads_) read(thread);
-    for (auto& [tid, thread] : threads_) {
-      const DumpedThread& seen = thread.seen;
-      if (seen.method != Method::kProc) continue;
-      add(estimate_.by_waiter, {seen.stack, seen.wait.kind}, thread.has_run, weight);
-      if (seen.wait.lock != 0) {
-        add(estimate_.by_holder, {holders_stack(seen.wait)}, thread.has_run, weight);
-      }
+Stack stack_of_holder(ThreadReader& reader, ThreadStopper& stopper, const Wait& wait) {
+  Stack unknown{.root = StackRoot::kUnknownHolder};
+  // A holder may let go before its stack is taken, and be somewhere else by then.
+  for (int tries = 0; tries < kHolderTries; ++tries) {
+    const LockHolder holder = reader.holder_of(wait);
+    if (holder.kind == LockHolder::Kind::kNobody && tries == 0) unknown.root = StackRoot::kHandoff;
+    if (holder.kind != LockHolder::Kind::kThread) break;
+    DumpedThread owner{{.tid = holder.tid}};
+    if (!reader.read_if_asleep(owner)) {
+      read_running_threads(std::array{RunningThread{&reader, &owner}}, stopper, kHolderPatience);
     }
+    if (owner.method == Method::kNone) break;
+    if (reader.holder_of(wait).tid == holder.tid) return std::move(owner.stack);
   }
+  return unknown;
+}
+
+class SleepSampler final : public Source {
+ public:
+  SleepSampler(ProcessTree& tree, ThreadStopper& stopper) : census_(tree), stopper_(stopper) {}
+
+  void poll(const Sink& sink) override {
+    const auto now = Clock::now();
+    const Duration length = now - std::exchange(polled_at_, now);
+    census_.take([](Member& member) { return !member.has_region(); },
+                 [&](ThreadReader& reader, ThreadCensus::Threads& threads) {
+                   sink({read(reader, threads, length), now});
+                 });
+    // Uneven rests keep the polls from falling in step with a periodic program.
+    rest_ = std::max(kShortestRest, census_.rest()) *
+            std::uniform_int_distribution{50, 150}(random_) / 100;
+  }
+
+  [[nodiscard]] Duration rest() const override { return rest_; }
 
  private:
-  // A thread that has not run since it was found asleep is still where it was.
-  void read(ThreadCensus::Thread& thread) {
-    if (!thread.has_run && thread.seen.method == Method::kProc) return;
-    thread.seen = {thread.seen.label};
-    thread.has_run = true;
-    if (reader_.refresh(kMappingsMaxAge)) reader_.read_if_asleep(thread.seen);
-    if (thread.seen.why_no_stack) estimate_.obstacle = thread.seen.why_no_stack;
-  }
-
-  const Stack& holders_stack(const Wait& wait) {
-    const auto [entry, is_new] =
-        holders_.try_emplace(wait.lock, Stack{.root = StackRoot::kUnknownHolder});
-    if (!is_new) return entry->second;
-    // A holder may let go before its stack is taken, and be somewhere else by then.
-    for (int tries = 0; tries < kHolderTries; ++tries) {
-      const LockHolder holder = reader_.holder_of(wait);
-      if (holder.kind == LockHolder::Kind::kNobody && tries == 0) {
-        entry->second.root = StackRoot::kHandoff;
-      }
-      if (holder.kind != LockHolder::Kind::kThread) break;
-      DumpedThread owner{{.tid = holder.tid}};
-      if (!reader_.read_if_asleep(owner)) {
-        read_running_threads(std::array{RunningThread{&reader_, &owner}}, stopper_,
-                             kHolderPatience);
-      }
-      if (owner.method == Method::kNone) break;
-      if (reader_.holder_of(wait).tid == holder.tid) return entry->second = std::move(owner.stack);
+  Sleepers read(ThreadReader& reader, ThreadCensus::Threads& threads, Duration length) {
+    Sleepers found{reader.member().label(), length};
+    for (auto& [tid, thread] : threads) {
+      // A thread that has not run since it was found asleep is still where it was.
+      if (!thread.has_run && thread.seen.method == Method::kProc) continue;
+      thread.seen = {thread.seen.label};
+      thread.has_run = true;
+      if (reader.refresh(kMappingsMaxAge)) reader.read_if_asleep(thread.seen);
+      if (thread.seen.why_no_stack) found.is_readable = false;
     }
-    return entry->second;
-  }
-
-  static void add(std::map<WaitEstimate::Site, WaitEstimate::Total>& totals,
-                  WaitEstimate::Site site, bool is_new_wait, Duration weight) {
-    if (totals.size() >= kMaxSites && !totals.contains(site)) {
-      site.stack = {.root = StackRoot::kLost};
+    std::map<std::uint64_t, std::optional<Stack>> holders;  // by lock
+    for (const auto& [tid, thread] : threads) {
+      const DumpedThread& seen = thread.seen;
+      if (seen.method != Method::kProc) continue;
+      std::optional<Stack>& holder = holders[seen.wait.lock];
+      if (seen.wait.lock != 0 && !holder) holder = stack_of_holder(reader, stopper_, seen.wait);
+      found.sleeps.push_back({seen.stack, seen.wait.kind, holder, thread.has_run});
     }
-    WaitEstimate::Total& total = totals[std::move(site)];
-    if (is_new_wait || total.waits == 0) ++total.waits;
-    total.delay += weight;
+    return found;
   }
 
-  ThreadReader& reader_;
-  ThreadCensus::Threads& threads_;
+  ThreadCensus census_;
   ThreadStopper& stopper_;
-  WaitEstimate& estimate_;
-  std::map<std::uint64_t, Stack> holders_;  // by lock
+  std::minstd_rand random_{std::random_device{}()};
+  Clock::time_point polled_at_ = Clock::now();
+  Duration rest_{};
 };
 
 }  // namespace
 
-WaitEstimates estimate_waits(ProcessTree& tree, ThreadStopper& stopper, Duration window,
-                             const std::stop_token& stop) {
-  WaitEstimates estimates;
-  ThreadCensus census{tree};
-  std::minstd_rand random{std::random_device{}()};
-  const auto start = Clock::now();
-  auto last_look = start;
-  Clock::time_point tree_seen_at;
-  for (bool is_open = true;;) {
-    const auto now = Clock::now();
-    if (now - tree_seen_at > kTreeMaxAge) {
-      tree.refresh();
-      tree_seen_at = now;
-    }
-    census.take([](Member& member) { return !member.has_region(); },
-                [&](ThreadReader& reader, ThreadCensus::Threads& threads) {
-                  WaitEstimate& estimate = estimates.processes[reader.process().pid()];
-                  estimate.process = reader.member().label();
-                  Look{reader, threads, stopper, estimate}.take(now - last_look);
-                });
-    last_look = now;
-    estimates.length = now - start;
-    if (!is_open || estimates.length >= window || estimates.processes.empty() ||
-        tree.root().has_ended()) {
-      break;
-    }
-    // Uneven rests keep the looks from falling in step with a periodic program.
-    const Duration rest = std::max(kShortestRest, census.rest()) *
-                          std::uniform_int_distribution{50, 150}(random) / 100;
-    is_open = sleep_for(stop, std::min(rest, window - (Clock::now() - start)));
-    if (const auto root = tree.root().process(); root && root->has_ended()) tree.root().refresh();
-  }
-  estimates.was_cut_short = estimates.length < window;
-  return estimates;
+Wants sleepers(std::shared_ptr<Session> session, std::shared_ptr<ThreadStopper> stopper) {
+  return {"sample-sleeps", stopper->is_allowed() ? "stops" : "", false,
+          [session = std::move(session), stopper = std::move(stopper)] {
+            return std::make_unique<SleepSampler>(session->tree(), *stopper);
+          }};
 }
 
 }  // namespace profpack

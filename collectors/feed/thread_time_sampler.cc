@@ -1,51 +1,44 @@
-#include "collectors/feed/thread_time_sampler.h"
-
+#include "collectors/feed/cpu_samplers.h"
 #include "collectors/threads/thread_census.h"
 
 namespace profpack {
 namespace {
 
-class ThreadTimeSampler final : public CpuSampler {
+class ThreadTimeSampler final : public Source {
  public:
-  ThreadTimeSampler(ProcessTree& tree, std::function<bool(Member&)> wanted)
+  ThreadTimeSampler(ProcessTree& tree, MemberFilter wanted)
       : census_(tree), wanted_(std::move(wanted)) {
-    drain([](const CpuSample&) {});
+    poll([](const Event&) {});
   }
 
-  [[nodiscard]] std::string_view source() const override { return kThreadTimeSource; }
-  [[nodiscard]] Duration patience() const override { return 20ms; }
-  [[nodiscard]] std::vector<Obstacle> blind_spots() const override { return {}; }
+  [[nodiscard]] Duration rest() const override { return 20ms; }
+  [[nodiscard]] Coverage coverage() const override { return {kThreadTimeSource, false}; }
 
-  // It counts every process, so that one which comes to be wanted later brings no past with it.
-  void drain(const Sink& sink) override {
+  // It reads every process, so that one which is wanted only later is not charged its past.
+  void poll(const Sink& sink) override {
     if (Clock::now() < next_round_) return;
-    census_.take([](Member&) { return true; },
-                 [&](ThreadReader& reader, ThreadCensus::Threads& threads) {
-                   const bool is_wanted = !wanted_ || wanted_(reader.member());
-                   for (auto& [tid, thread] : threads) {
-                     const Duration used = thread.cpu - std::exchange(thread.cpu_seen, thread.cpu);
-                     if (is_wanted && used > 0ns) sink(sample_of(reader, thread.seen.label, used));
-                   }
-                 });
+    census_.take({}, [&](ThreadReader& reader, ThreadCensus::Threads& threads) {
+      const bool is_wanted = !wanted_ || wanted_(reader.member());
+      for (auto& [tid, thread] : threads) {
+        const Duration used = thread.cpu - std::exchange(thread.cpu_seen, thread.cpu);
+        if (!is_wanted || used <= 0ns) continue;
+        ThreadLabel& label = thread.seen.label;
+        if (const auto stat = reader.process().thread_stat(tid)) label.name = stat->name;
+        sink({CpuSample{label, {.root = StackRoot::kNoStack}, used, kThreadTimeSource}});
+      }
+    });
     next_round_ = Clock::now() + census_.rest();
   }
 
  private:
-  [[nodiscard]] CpuSample sample_of(const ThreadReader& reader, ThreadLabel& label,
-                                    Duration used) const {
-    if (const auto stat = reader.process().thread_stat(label.tid)) label.name = stat->name;
-    return {label, {.root = StackRoot::kNoStack}, used, Clock::now(), source()};
-  }
-
   ThreadCensus census_;
-  std::function<bool(Member&)> wanted_;
+  MemberFilter wanted_;
   Clock::time_point next_round_;
 };
 
 }  // namespace
 
-std::unique_ptr<CpuSampler> start_thread_time_sampler(ProcessTree& tree,
-                                                      std::function<bool(Member&)> wanted) {
+std::unique_ptr<Source> start_thread_time_sampler(ProcessTree& tree, MemberFilter wanted) {
   tree.refresh();
   return std::make_unique<ThreadTimeSampler>(tree, std::move(wanted));
 }

@@ -1,16 +1,10 @@
 #include "collectors/feed/timer_sampler.h"
 
-#include <fmt/format.h>
 #include <sys/utsname.h>
 
-#include <algorithm>
+#include <array>
 #include <cstring>
-#include <map>
-#include <thread>
 
-#include "collectors/feed/ptrace_sampler.h"
-#include "collectors/feed/thread_time_sampler.h"
-#include "collectors/link/engine_link.h"
 #include "collectors/threads/probe_timers.h"
 
 namespace profpack {
@@ -20,9 +14,6 @@ using region::Header;
 using region::TimerRequest;
 
 constexpr Duration kLease = 1s;
-constexpr Duration kProbePatience = 150ms;
-constexpr Duration kFlushPatience = 40ms;
-constexpr Duration kEngineStartPatience = 500ms;
 
 // A timer that counts time in the kernel too can expire inside a system call. An older kernel then
 // cuts that call short; a newer one lets it end, unless the thread is woken for nothing.
@@ -35,24 +26,24 @@ bool kernel_defers_ticks() {
   return version >= std::array{5, unwind::kIsAarch64 ? 16 : 10};
 }
 
+}  // namespace
+
 // The timers of one process image.
-class Timers {
+class TimerSampler::Timers {
  public:
   Timers(const ProcessTree::LiveMember& live, std::shared_ptr<const ProbeRegion> region,
-         Duration period, bool feeds_gperftools, bool counts_kernel_time)
+         Duration period, bool counts_kernel_time)
       : live_(live),
         region_(std::move(region)),
         modules_(region_, live.member->address_space()),
         period_(period),
         counts_kernel_time_(counts_kernel_time),
         ring_(region_),
-        ids_(live.process) {
-    if (feeds_gperftools) engine_.emplace(region_);
-  }
+        ids_(live.process) {}
 
-  [[nodiscard]] const std::optional<EngineLink>& engine() const { return engine_; }
+  [[nodiscard]] const std::shared_ptr<const ProbeRegion>& probe_region() const { return region_; }
 
-  void drain(const CpuSampler::Sink& sink) {
+  void drain(const Sink& sink) {
     const ProcessLabel process = live_.member->label();
     const std::vector<region::CpuSample> samples = ring_.drain();
     if (!samples.empty() && !live_.member->is_still_admitted()) return;
@@ -62,20 +53,16 @@ class Timers {
     for (const region::CpuSample& sample : samples) {
       if (sample.cpu_ns == 0) continue;
       const auto frames = std::span{sample.frames}.first(sample.depth);
-      CpuSample taken{.thread = {process}, .cpu = Duration{sample.cpu_ns}};
-      if (sample.tid == 0) {
-        taken.stack = modules_.stack_by_address(frames, sample.end);
-        taken.source = "gperftools";
-      } else {
-        taken.stack = modules_.stack_of(frames, sample.end);
-        taken.source = "timer";
-        // Threads on only a few of the samples would make a filter by thread mislead.
-        if (!engine_) taken.thread = label_of(process, sample);
-      }
-      sink(std::move(taken));
+      const Duration cpu{sample.cpu_ns};
+      sink({sample.tid == 0 ? CpuSample{{process},
+                                        modules_.stack_by_address(frames, sample.end),
+                                        cpu,
+                                        "gperftools"}
+                            : CpuSample{label_of(process, sample),
+                                        modules_.stack_of(frames, sample.end), cpu, "timer"}});
     }
     if (const std::uint64_t lost = ring_.take_lost()) {
-      sink({{process}, {.root = StackRoot::kLost}, period_ * lost});
+      sink({CpuSample{{process}, {.root = StackRoot::kLost}, period_ * lost}});
     }
   }
 
@@ -84,11 +71,6 @@ class Timers {
     check_timers_work(*region_, *live_.process);
     if (!std::exchange(has_asked_, true)) ask_for_period();
     renew_request(*region_, offsetof(TimerRequest, deadline_ns), kLease);
-    if (const auto state = engine_ ? engine_->state() : std::nullopt) {
-      engine_->renew_cpu_lease(Clock::now() + kLease);
-      if (state->profiler != region::ProfilerState::kRunning) engine_->wake();
-      check_cpu_profiler(*state);
-    }
   }
 
  private:
@@ -117,135 +99,77 @@ class Timers {
   bool counts_kernel_time_;
   ProbeRing<region::CpuSample> ring_;
   ThreadIds ids_;
-  std::optional<EngineLink> engine_;
   bool has_asked_ = false;
 };
 
-class TimerSampler final : public CpuSampler {
- public:
-  TimerSampler(ProcessTree& tree, ThreadStopper& stopper, const TimerSettings& settings)
-      : tree_(tree),
-        stopper_(stopper),
-        period_(settings.period),
-        may_fall_back_(!settings.is_named),
-        feeds_gperftools_(settings.feeds_gperftools),
-        counts_kernel_time_((settings.is_named || stopper.is_allowed()) && kernel_defers_ticks()) {
-    if (settings.expects_probe) return;
-    tree_.refresh();
-    keep_running();
-    if (feeds_gperftools_) {
-      await_engines(kEngineStartPatience);
-      keep_running();
-    }
-    if (timers_.empty() && !hindered_.empty())
-      throw Unavailable{hindered_.begin()->second.obstacle};
+TimerSampler::TimerSampler(const Sampling& sampling, bool wants_kernel_time, Preparation prepare)
+    : tree_(sampling.tree),
+      period_(sampling.settings.period()),
+      counts_kernel_time_(wants_kernel_time && kernel_defers_ticks()),
+      prepare_(std::move(prepare)) {
+  if (sampling.settings.starts_at_exec) return;
+  tree_.refresh();
+  renew();
+  check_any_runs();
+}
+
+TimerSampler::~TimerSampler() = default;
+
+void TimerSampler::poll(const Sink& sink) {
+  for (auto& [identity, timers] : timers_) timers->drain(sink);
+  renew();
+}
+
+// A command that is about to start is watched closely for its probe.
+Duration TimerSampler::rest() const { return timers_.empty() ? 2ms : 25ms; }
+
+Coverage TimerSampler::coverage() const {
+  Coverage coverage{
+      .source = "timer",
+      .sees_kernel_time = counts_kernel_time_,
+      .cure_for_unsampled =
+          "allow perf events: timers miss short lives, and threads that libc starts itself"};
+  for (const auto& [pid, refusal] : refusals_) {
+    coverage.blind_spots.push_back(in_process(pid, refusal.obstacle));
   }
+  return coverage;
+}
 
-  [[nodiscard]] std::string_view source() const override {
-    return feeds_gperftools_ ? "gperftools" : "timer";
-  }
-
-  [[nodiscard]] bool sees_kernel_time() const override { return counts_kernel_time_; }
-
-  // A command that is about to start is watched closely for its probe.
-  [[nodiscard]] Duration patience() const override {
-    const Duration own = timers_.empty() && !fallback_ ? 2ms : 25ms;
-    return fallback_ ? std::min(own, fallback_->patience()) : own;
-  }
-
-  void drain(const Sink& sink) override {
-    await_engines(kFlushPatience);
-    for (auto& [region, timers] : timers_) timers.drain(sink);
-    keep_running();
-    if (!fallback_ && std::ranges::any_of(
-                          hindered_, [&](const auto& entry) { return falls_back(entry.first); })) {
-      const auto wanted = [this](Member& member) { return falls_back(member.pid()); };
-      fallback_ = stopper_.is_allowed() ? start_ptrace_sampler(tree_, stopper_, period_, wanted)
-                                        : start_thread_time_sampler(tree_, wanted);
-    }
-    if (fallback_) fallback_->drain(sink);
-  }
-
-  [[nodiscard]] std::vector<Obstacle> blind_spots() const override {
-    std::vector<Obstacle> spots = fallback_ ? fallback_->blind_spots() : std::vector<Obstacle>{};
-    for (const auto& [pid, hindrance] : hindered_) {
-      if (may_fall_back_ && (stopper_.is_allowed() || !falls_back(pid))) continue;
-      spots.push_back(
-          {fmt::format("pid {}: {}", pid, hindrance.obstacle.reason), hindrance.obstacle.remedy});
-    }
-    return spots;
-  }
-
- private:
-  struct Hindrance {
-    Obstacle obstacle;
-    Clock::time_point since = Clock::now();
-    Clock::time_point last_seen;
-  };
-
-  // Has each engine start its profiler, or hand over what that has counted so far.
-  void await_engines(Duration patience) const {
-    std::vector<EngineLink> awaited;
-    for (const auto& [region, timers] : timers_) {
-      if (const auto& engine = timers.engine(); engine && engine->state())
-        awaited.push_back(*engine);
-    }
-    for (const auto deadline = Clock::now() + patience; Clock::now() < deadline;) {
-      bool is_waiting = false;
-      for (EngineLink& engine : awaited) is_waiting |= !engine.poll(&region::Engine::flush);
-      if (!is_waiting) return;
-      std::this_thread::sleep_for(500us);
+void TimerSampler::renew() {
+  std::map<ino_t, std::unique_ptr<Timers>> current;
+  for (const auto& live : tree_.live_members()) {
+    const pid_t pid = live.member->pid();
+    try {
+      const auto region = live.member->region();
+      if (prepare_) prepare_(*live.process, region);
+      auto timers = std::move(timers_[region->identity()]);
+      if (!timers) timers = std::make_unique<Timers>(live, region, period_, counts_kernel_time_);
+      timers->keep_running();
+      current.emplace(region->identity(), std::move(timers));
+      refusals_.erase(pid);
+    } catch (const Unavailable& error) {
+      if (live.process->has_ended()) continue;
+      Refusal& refusal = refusals_[pid];
+      refusal.obstacle = for_timers(error.obstacle());
+      refusal.last_seen = Clock::now();
     }
   }
+  timers_ = std::move(current);
+}
 
-  // A process that has only just started may be about to have a probe.
-  [[nodiscard]] bool falls_back(pid_t pid) const {
-    const auto hindered = hindered_.find(pid);
-    return may_fall_back_ && hindered != hindered_.end() &&
-           hindered->second.last_seen - hindered->second.since > kProbePatience;
-  }
+void TimerSampler::check_any_runs() const {
+  if (timers_.empty() && !refusals_.empty()) throw Unavailable{refusals_.begin()->second.obstacle};
+}
 
-  // Drops the timers of images that have ended, which were drained just before.
-  void keep_running() {
-    std::map<ino_t, Timers> current;
-    for (const auto& live : tree_.live_members()) {
-      const pid_t pid = live.member->pid();
-      try {
-        const auto region = live.member->region();
-        auto known = timers_.extract(region->identity());
-        Timers timers = known
-                            ? std::move(known.mapped())
-                            : Timers{live, region, period_, feeds_gperftools_, counts_kernel_time_};
-        timers.keep_running();
+std::vector<std::shared_ptr<const ProbeRegion>> TimerSampler::regions() const {
+  std::vector<std::shared_ptr<const ProbeRegion>> all;
+  all.reserve(timers_.size());
+  for (const auto& [identity, timers] : timers_) all.push_back(timers->probe_region());
+  return all;
+}
 
-        current.emplace(region->identity(), std::move(timers));
-        hindered_.erase(pid);
-      } catch (const Unavailable& obstacle) {
-        if (live.process->has_ended()) continue;
-        Hindrance& hindrance = hindered_[pid];
-        hindrance.obstacle = for_timers(obstacle.obstacle());
-        hindrance.last_seen = Clock::now();
-      }
-    }
-    timers_ = std::move(current);
-  }
-
-  ProcessTree& tree_;
-  ThreadStopper& stopper_;
-  Duration period_;
-  bool may_fall_back_;
-  bool feeds_gperftools_;
-  bool counts_kernel_time_;
-  std::unique_ptr<CpuSampler> fallback_;
-  std::map<ino_t, Timers> timers_;
-  std::map<pid_t, Hindrance> hindered_;
-};
-
-}  // namespace
-
-std::unique_ptr<CpuSampler> start_timer_sampler(ProcessTree& tree, ThreadStopper& stopper,
-                                                const TimerSettings& settings) {
-  return std::make_unique<TimerSampler>(tree, stopper, settings);
+std::unique_ptr<Source> start_timer_sampler(const Sampling& sampling) {
+  return std::make_unique<TimerSampler>(sampling, true);
 }
 
 }  // namespace profpack

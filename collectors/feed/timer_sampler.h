@@ -1,25 +1,50 @@
 #pragma once
 
-#include <memory>
+#include <map>
 
-#include "collectors/feed/cpu_sampler.h"
-#include "collectors/linux/thread_stop.h"
-#include "collectors/target/process_tree.h"
+#include "collectors/feed/cpu_samplers.h"
 
 namespace profpack {
 
-struct TimerSettings {
-  Duration period;
-  bool expects_probe;  // for a command that is held just before its exec
-  // By the user. Otherwise they count only user time, and a process that has none falls back on
-  // ptrace or the kernel's count.
-  bool is_named = true;
-  bool feeds_gperftools = false;  // the ticks go to its profiler
-};
+// Has the probes in a tree sample their own threads by CPU-clock timers, for as long as it polls.
+class TimerSampler : public Source {
+ public:
+  // Called before a process's timers are started or renewed. It may throw Unavailable.
+  using Preparation =
+      std::function<void(const Process&, const std::shared_ptr<const ProbeRegion>&)>;
 
-// Has the probes in the tree sample their own threads by CPU-clock timers, for as long as the
-// sampler keeps asking.
-std::unique_ptr<CpuSampler> start_timer_sampler(ProcessTree& tree, ThreadStopper& stopper,
-                                                const TimerSettings& settings);
+  // Why a process has no timers, and for how long that has been so.
+  struct Refusal {
+    Obstacle obstacle;
+    Clock::time_point since = Clock::now();
+    Clock::time_point last_seen;
+  };
+
+  TimerSampler(const Sampling& sampling, bool wants_kernel_time, Preparation prepare = {});
+  ~TimerSampler() override;
+
+  void poll(const Sink& sink) override;
+  [[nodiscard]] Duration rest() const override;
+  [[nodiscard]] Coverage coverage() const override;
+
+ protected:
+  // Starts the timers of new processes, and drops those of images that have ended.
+  void renew();
+  // Throws Unavailable if there are processes, but none has timers.
+  void check_any_runs() const;
+
+  [[nodiscard]] std::vector<std::shared_ptr<const ProbeRegion>> regions() const;
+  [[nodiscard]] const std::map<pid_t, Refusal>& refusals() const { return refusals_; }
+
+ private:
+  class Timers;
+
+  ProcessTree& tree_;
+  Duration period_;
+  bool counts_kernel_time_;
+  Preparation prepare_;
+  std::map<ino_t, std::unique_ptr<Timers>> timers_;
+  std::map<pid_t, Refusal> refusals_;
+};
 
 }  // namespace profpack

@@ -16,14 +16,13 @@
 namespace profpack {
 
 struct RawSample {
+  ThreadLabel owner;  // with a tid of 0 if it belongs to no one thread
   Stack stack;
   std::vector<std::int64_t> values;  // one for each sample type, already scaled
-  std::vector<Label> labels;
-  std::optional<Stack> creator;  // of a thread, for the dump
+  std::vector<Label> labels;         // besides the owner's
+  std::optional<Stack> creator;      // of a thread, for the dump
 
-  [[nodiscard]] const std::string& pid() const {
-    return std::get<std::string>(labels.front().value);
-  }
+  [[nodiscard]] pid_t pid() const { return owner.process.pid; }
 };
 
 // What a collector yields. Naming, encoding and packing come after, once for all of them.
@@ -37,26 +36,31 @@ struct RawProfile {
   std::string note;            // for the manifest
   bool is_estimate = false;
   bool misses_frees = false;
+  std::shared_ptr<RawProfile> baseline;            // the same before the window, to show what grew
   std::shared_ptr<RawTrace> trace;                 // instead of samples
   std::map<std::string, std::string> attachments;  // more files for the bundle, by path
   std::optional<std::uint64_t> allocator_slack;    // resident but free, where the allocator says so
+
+  void forget(const std::set<pid_t>& pids) {
+    std::erase_if(samples, [&](const RawSample& sample) { return pids.contains(sample.pid()); });
+    if (baseline) baseline->forget(pids);
+    if (trace)
+      std::erase_if(trace->processes, [&](const auto& one) { return pids.contains(one.first); });
+  }
 };
 
 inline void add_gap(RawProfile& profile, Obstacle gap) {
   if (std::ranges::count(profile.gaps, gap) == 0) profile.gaps.push_back(std::move(gap));
 }
 
-// Every sample's labels start with these.
-inline std::vector<Label> labels_of(const ProcessLabel& process) {
-  return {{"pid", std::to_string(process.pid)}, {"process", process.name}};
-}
-
-inline std::vector<Label> labels_of(const ThreadLabel& thread) {
-  std::vector<Label> labels = labels_of(thread.process);
-  if (thread.tid != 0) {
-    labels.push_back({"tid", std::to_string(thread.tid)});
-    labels.push_back({"thread", thread.name});
+// As they are written.
+inline std::vector<Label> labels_of(const RawSample& sample) {
+  const ThreadLabel& owner = sample.owner;
+  std::vector<Label> labels{{"pid", std::to_string(sample.pid())}, {"process", owner.process.name}};
+  if (owner.tid != 0) {
+    labels.insert(labels.end(), {{"tid", std::to_string(owner.tid)}, {"thread", owner.name}});
   }
+  labels.insert(labels.end(), sample.labels.begin(), sample.labels.end());
   return labels;
 }
 

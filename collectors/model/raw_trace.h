@@ -5,29 +5,19 @@
 #include <set>
 #include <vector>
 
-#include "collectors/base/clock.h"
-#include "collectors/model/stack.h"
+#include "collectors/model/event.h"
 
 namespace profpack {
 
 // A timeline of one process, not yet named or encoded.
 struct ProcessTrace {
-  enum class State : std::uint8_t { kRunning, kRunnable, kWaiting, kEnded };
-
   struct Change {
     Clock::time_point time;
-    State state;
+    RunState state;
   };
   struct Sample {
     Clock::time_point time;
     const Stack* stack;  // in RawTrace::stacks
-  };
-  struct LockWait {
-    Clock::time_point start;
-    Clock::time_point end;
-    std::uint64_t lock;
-    pid_t releaser;  // 0 if unknown
-    Clock::time_point released;
   };
   struct Thread {
     std::string name;
@@ -37,8 +27,8 @@ struct ProcessTrace {
   };
   struct Reading {
     Clock::time_point time;
-    std::int64_t resident_bytes;
-    std::int64_t threads;
+    std::uint64_t resident_bytes;
+    std::uint64_t threads;
     double busy_cores;
   };
 

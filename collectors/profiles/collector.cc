@@ -1,43 +1,50 @@
 #include "collectors/profiles/collector.h"
 
-#include <fmt/format.h>
-
-#include <algorithm>
-#include <array>
-
 namespace profpack {
 
-std::span<const Collector> all_collectors() {
-  static constexpr std::array kCollectors{
-      Collector{"cpu", collect_cpu},
-      Collector{"goroutine", collect_goroutine},
-      Collector{"block", collect_block},
-      Collector{"mutex", collect_mutex},
-      Collector{"heap", collect_heap},
-      Collector{"allocs", collect_allocs},
-      Collector{"threadcreate", collect_threadcreate},
-      Collector{"trace", collect_trace},
-      Collector{"tcmalloc", collect_tcmalloc, has_gperftools_engine},
-      Collector{"growth", collect_growth, has_gperftools_engine},
-  };
-  return kCollectors;
+Subscription Context::subscribe(Subscription::Fold fold) const {
+  return {session->feed(),
+          [fold = std::move(fold), also = request.on_event](const Event& event) {
+            fold(event);
+            if (also) also(event);
+          },
+          window->end(), window->follows};
 }
 
-const Collector* find_collector(std::string_view name) {
-  const auto all = all_collectors();
-  const auto found =
-      std::ranges::find(all, name == "thread" ? "goroutine" : name, &Collector::name);
-  return found != all.end() ? &*found : nullptr;
+// A deferred future runs on the first thread that asks for it, and others wait for that one.
+Snapshot::Snapshot(Context context) : context_(std::move(context)) {
+  members_ = std::async(std::launch::deferred, [this] {
+    context_.tree().refresh();
+    return context_.tree().members();
+  });
+  threads_ = std::async(std::launch::deferred, [this] {
+    members_.get();
+    dump_ = std::make_shared<const std::vector<DumpedThread>>(
+        dump_threads(context_.tree(), *context_.stopper, context_.request.may_signal_threads));
+    return dump_.load();
+  });
 }
 
-Obstacle early_end(Duration length, bool has_target_ended) {
-  const double seconds = std::chrono::duration<double>{length}.count();
-  if (!has_target_ended) {
-    return {fmt::format("cancelled after {:.1f}s", seconds),
-            "let the capture finish for a whole window"};
+const ProbeSnapshot& Snapshot::probe_of(const std::shared_ptr<Member>& member) {
+  std::unique_lock lock{mutex_};
+  auto& probe = probes_[member.get()];
+  if (!probe.valid()) {
+    probe = std::async(std::launch::deferred, [member] { return member->read_probe(); });
   }
-  return {fmt::format("the target exited after {:.1f}s", seconds),
-          "profile its whole life with: profpack run -- COMMAND"};
+  lock.unlock();
+  return *probe.get();
+}
+
+std::unique_ptr<Collector> at_end(const Context& context,
+                                  RawProfile (*collect)(const Context&, Snapshot&)) {
+  struct AtEnd final : Collector {
+    using Collector::Collector;
+    RawProfile finish(Snapshot& after) override { return collect(this->context, after); }
+    RawProfile (*collect)(const Context&, Snapshot&) = nullptr;
+  };
+  auto collector = std::make_unique<AtEnd>(context);
+  collector->collect = collect;
+  return collector;
 }
 
 }  // namespace profpack

@@ -1,82 +1,106 @@
+// What a profile's file implements. A collector is made before its window, and subscribes to the
+// feed or takes a first reading. After the window it turns that into a profile.
 #pragma once
 
-#include <atomic>
 #include <functional>
 #include <future>
+#include <map>
 #include <memory>
-#include <span>
+#include <mutex>
 #include <stop_token>
-#include <string_view>
 
-#include "collectors/base/clock.h"
-#include "collectors/feed/cpu_source.h"
 #include "collectors/feed/session.h"
-#include "collectors/feed/sleep_sampler.h"
-#include "collectors/linux/thread_stop.h"
 #include "collectors/model/raw_profile.h"
+#include "collectors/profiles/request.h"
 #include "collectors/threads/thread_dump.h"
 
 namespace profpack {
 
-inline constexpr Duration kUntilExit = Duration::max();
+// The time during which one collector is fed. The pipeline opens and closes it.
+class Window {
+ public:
+  // Only the first call counts. Thread-safe.
+  void close() {
+    std::call_once(closing_, [this] { length_ = Clock::now() - start; });
+    end_.request_stop();
+  }
+
+  [[nodiscard]] std::stop_token end() const { return end_.get_token(); }
+  [[nodiscard]] Duration length() const { return length_; }
+
+  Clock::time_point start = Clock::now();
+  std::stop_token follows;  // in a recording, the end of the window before
+  std::optional<Obstacle> early_end;
+
+ private:
+  std::stop_source end_;
+  std::once_flag closing_;
+  Duration length_{};
+};
 
 // What a collector works with. It owns all of it, since a stuck collector is left behind.
-struct Collection {
+struct Context {
   std::shared_ptr<Session> session;
-  std::shared_ptr<ThreadStopper> stopper;
+  Request request;
   std::stop_token stop;
-  Duration cpu_window{};
-  Duration trace_window{};
-  CpuSettings cpu;
-  bool may_signal_threads = false;
-  std::set<pid_t> just_died;  // descendants whose heap is wanted as it stood
+  std::shared_ptr<ThreadStopper> stopper = std::make_shared<ThreadStopper>(request.allows_stops);
   std::map<pid_t, Obstacle> not_injected;
-
-  // Set where the target is a command that is held just before its exec, to be profiled for life.
-  std::function<void()> release_command;
-
-  // What more than one collector needs.
-  struct Shared {
-    std::shared_future<WaitEstimates> waits;  // invalid if there was no window
-    std::atomic<bool> is_released;
-    std::atomic<std::shared_ptr<const std::vector<DumpedThread>>> threads;
-  };
-  std::shared_ptr<Shared> shared = std::make_shared<Shared>();
+  std::shared_ptr<Window> window;
 
   [[nodiscard]] ProcessTree& tree() const { return session->tree(); }
 
-  // Dumped when they are first asked for.
-  [[nodiscard]] std::shared_ptr<const std::vector<DumpedThread>> threads() const;
+  // Whether the target is a command that is profiled for its whole life.
+  [[nodiscard]] bool is_command() const { return request.cpu.starts_at_exec; }
+
+  // For the length of the window.
+  [[nodiscard]] Subscription subscribe(Subscription::Fold fold) const;
 };
 
-// Throws Unavailable if this target cannot give the profile.
-struct Collector {
-  std::string_view name;
-  RawProfile (*collect)(const Collection&);
-  // If set, the profile is in a bundle only where this holds, or where it is asked for by name.
-  bool (*applies)(const Collection&) = nullptr;
+// A target at one moment. Each part is read when it is first asked for, and only once. Thread-safe.
+class Snapshot : public std::enable_shared_from_this<Snapshot> {
+ public:
+  using Threads = std::shared_ptr<const std::vector<DumpedThread>>;
+
+  explicit Snapshot(Context context);
+
+  const std::vector<std::shared_ptr<Member>>& members() const { return members_.get(); }
+  const Threads& threads() const { return threads_.get(); }
+  // Throws Unavailable.
+  const ProbeSnapshot& probe_of(const std::shared_ptr<Member>& member);
+
+  // Null unless a collector has had them read.
+  [[nodiscard]] Threads threads_if_read() const { return dump_.load(); }
+
+ private:
+  Context context_;
+  std::shared_future<std::vector<std::shared_ptr<Member>>> members_;
+  std::shared_future<Threads> threads_;
+  std::atomic<Threads> dump_;
+  std::mutex mutex_;
+  std::map<const Member*, std::shared_future<std::shared_ptr<const ProbeSnapshot>>> probes_;
 };
 
-// In the order in which they run and are packed.
-std::span<const Collector> all_collectors();
+// Its constructor and `finish` throw Unavailable if this target cannot give the profile.
+class Collector {
+ public:
+  explicit Collector(Context given) : context(std::move(given)) {}
+  Collector(const Collector&) = delete;
+  Collector& operator=(const Collector&) = delete;
+  virtual ~Collector() = default;
 
-// Takes `thread` for `goroutine`. Null for an unknown name.
-const Collector* find_collector(std::string_view name);
+  // How long it is to be fed.
+  [[nodiscard]] virtual Duration window() const { return {}; }
+  // If not, a bundle has the profile only where it is asked for by name.
+  [[nodiscard]] virtual bool applies() const { return true; }
 
-RawProfile collect_cpu(const Collection& collection);
-RawProfile collect_goroutine(const Collection& collection);
-RawProfile collect_block(const Collection& collection);
-RawProfile collect_mutex(const Collection& collection);
-RawProfile collect_heap(const Collection& collection);
-RawProfile collect_allocs(const Collection& collection);
-RawProfile collect_threadcreate(const Collection& collection);
-RawProfile collect_trace(const Collection& collection);
-RawProfile collect_tcmalloc(const Collection& collection);
-RawProfile collect_growth(const Collection& collection);
+  virtual RawProfile finish(Snapshot& after) = 0;
 
-bool has_gperftools_engine(const Collection& collection);
+ protected:
+  const Context context;
+};
 
-// Why a window was shorter than was asked for.
-Obstacle early_end(Duration length, bool has_target_ended);
+// For a profile that needs nothing from before the window.
+std::unique_ptr<Collector> at_end(const Context& context,
+                                  RawProfile (*collect)(const Context&, Snapshot&));
 
 }  // namespace profpack

@@ -1,12 +1,13 @@
 // The block and mutex profiles: the same shape, charged to the waiter and to the holder.
 #include "collectors/profiles/probe_profile.h"
-#include "collectors/region/clock_marks.h"
 
 namespace profpack {
 namespace {
 
 using region::SiteKind;
 using region::WaitKind;
+
+constexpr std::size_t kMaxEstimatedSites = 100'000;
 
 std::string kind_name(std::uint32_t detail) {
   switch (static_cast<WaitKind>(detail)) {
@@ -21,82 +22,142 @@ std::string kind_name(std::uint32_t detail) {
   return {};
 }
 
-bool has_many_unknown_holders(const WaitEstimate& estimate) {
-  Duration all{};
-  Duration unknown{};
-  for (const auto& [site, total] : estimate.by_holder) {
-    all += total.delay;
-    if (site.stack.root == StackRoot::kUnknownHolder) unknown += total.delay;
-  }
-  return unknown > all / 5;
-}
+// The waits of a process without the probe. A thread that a poll finds asleep is charged the time
+// since the last poll.
+struct Estimate {
+  struct Total {
+    std::int64_t waits = 0;  // those that were seen, which is a lower bound
+    Duration delay{};
+  };
 
-bool add_estimate(const Collection& collection, SiteKind kind, Member& member,
-                  RawProfile& profile) {
-  if (!collection.shared->waits.valid()) return false;
-  const WaitEstimates& estimates = collection.shared->waits.get();
-  const auto found = estimates.processes.find(member.pid());
-  // One that no look met was in the window for less than can be told.
-  if (found == estimates.processes.end()) return !estimates.processes.empty();
-  const WaitEstimate& estimate = found->second;
-  if (estimate.obstacle) return false;
-  profile.shape.duration = estimates.length;
-  if (estimates.was_cut_short) {
-    add_gap(profile, early_end(estimates.length, collection.tree().root().has_ended()));
-  }
-  for (const auto& [site, total] :
-       kind == SiteKind::kBlock ? estimate.by_waiter : estimate.by_holder) {
-    std::vector<Label> labels = labels_of(estimate.process);
-    labels.push_back({"kind", std::string{site.kind}});
-    profile.samples.push_back({site.stack, {total.waits, total.delay.count()}, std::move(labels)});
-  }
-  if (kind == SiteKind::kMutex && has_many_unknown_holders(estimate)) {
-    add_gap(profile,
-            {"for much of the delay, the lock's holder could not be seen",
-             "the probe sees every holder; start it with: profpack run --exec -- COMMAND"});
-  }
-  return true;
-}
+  ProcessLabel process;
+  bool is_readable = true;
+  std::map<std::pair<Stack, std::string_view>, Total> sites;  // with the kind of wait
 
-RawProfile collect_contention(const Collection& collection, SiteKind kind,
-                              std::uint64_t region::Rates::* rate, std::string_view name) {
-  const ProfileShape shape{.sample_types = {{"contentions", "count"}, {"delay", "nanoseconds"}},
-                           .period_type = {"contentions", "count"}};
-  if (collection.shared->waits.valid()) collection.shared->waits.wait();
-  return collect_from_probes(
-      collection, shape,
-      [&](Member& member, const ProbeSnapshot& snapshot, RawProfile& profile) {
-        check_sampling_was_on(snapshot, kind, rate, name, profile);
-        if ((snapshot.flags & region::kCoarseClock) != 0) {
-          add_gap(profile, {"the program's seccomp filter or settings forbid the precise clock, so "
-                            "delays are estimates, and short waits are mostly not counted",
-                            "allow it clock_gettime"});
-        }
-        for (const ProbeSite& site : snapshot.sites) {
-          if (site.key.kind != kind) continue;
-          const auto waits =
-              static_cast<std::int64_t>(site.counters[region::kWaits] / region::kOneWait);
-          const auto delay_ns = static_cast<std::int64_t>(site.counters[region::kDelayNs]);
-          std::vector<Label> labels = labels_of(member.label());
-          if (kind == SiteKind::kBlock) labels.push_back({"kind", kind_name(site.key.detail)});
-          if (site.stack.root == StackRoot::kLost) profile.lost += waits;
-          profile.samples.push_back({site.stack, {waits, delay_ns}, std::move(labels)});
-        }
-      },
-      {[&](Member& member, RawProfile& profile) {
-         return add_estimate(collection, kind, member, profile);
-       },
-       "window"});
-}
+  void add(const Stack& stack, std::string_view kind, bool is_new_wait, Duration delay) {
+    std::pair site{stack, kind};
+    if (sites.size() >= kMaxEstimatedSites && !sites.contains(site)) {
+      site.first = {.root = StackRoot::kLost};
+    }
+    Total& total = sites[std::move(site)];
+    if (is_new_wait || total.waits == 0) ++total.waits;
+    total.delay += delay;
+  }
+
+  [[nodiscard]] bool has_many_unknown_holders() const {
+    Duration all{};
+    Duration unknown{};
+    for (const auto& [site, total] : sites) {
+      all += total.delay;
+      if (site.first.root == StackRoot::kUnknownHolder) unknown += total.delay;
+    }
+    return unknown > all / 5;
+  }
+};
+
+class ContentionCollector final : public Collector {
+ public:
+  ContentionCollector(const Context& given, SiteKind kind, std::uint64_t region::Rates::* rate,
+                      std::string_view name)
+      : Collector(given), kind_(kind), rate_(rate), name_(name) {
+    if (context.request.cpu_window == 0ns || context.is_command()) return;
+    context.tree().refresh();
+    estimates_waits_ = std::ranges::any_of(
+        context.tree().live_members(), [](const auto& live) { return !live.member->has_region(); });
+    if (estimates_waits_) events_.add(sleepers(context.session, context.stopper));
+  }
+
+  [[nodiscard]] Duration window() const override {
+    return estimates_waits_ ? context.request.cpu_window : 0ns;
+  }
+
+  RawProfile finish(Snapshot& after) override {
+    events_.drain();
+    return collect_from_probes(
+        context, after,
+        {.sample_types = {{"contentions", "count"}, {"delay", "nanoseconds"}},
+         .period_type = {"contentions", "count"}},
+        std::bind_front(&ContentionCollector::add_probe, this),
+        {std::bind_front(&ContentionCollector::add_estimate, this), "window"});
+  }
+
+ private:
+  void fold(const Sleepers& found) {
+    const auto [entry, is_first] = estimates_.try_emplace(found.process.pid);
+    Estimate& estimate = entry->second;
+    estimate.process = found.process;
+    estimate.is_readable &= found.is_readable;
+    for (const Sleepers::Sleep& sleep : found.sleeps) {
+      const bool is_new = sleep.is_new || is_first;
+      if (kind_ == SiteKind::kBlock) {
+        estimate.add(sleep.stack, sleep.kind, is_new, found.length);
+      } else if (sleep.holder) {
+        estimate.add(*sleep.holder, "", is_new, found.length);
+      }
+    }
+  }
+
+  void add_probe(const Member& member, const ProbeSnapshot& snapshot, RawProfile& profile) const {
+    check_sampling_was_on(snapshot, kind_, rate_, name_, profile);
+    if ((snapshot.flags & region::kCoarseClock) != 0) {
+      add_gap(profile, {"the program's seccomp filter or settings forbid the precise clock, so "
+                        "delays are estimates, and short waits are mostly not counted",
+                        "allow it clock_gettime"});
+    }
+    const ThreadLabel owner{member.label()};
+    for (const ProbeSite& site : snapshot.sites) {
+      if (site.key.kind != kind_) continue;
+      const auto waits =
+          static_cast<std::int64_t>(site.counters[region::kWaits] / region::kOneWait);
+      const auto delay_ns = static_cast<std::int64_t>(site.counters[region::kDelayNs]);
+      std::vector<Label> labels;
+      if (kind_ == SiteKind::kBlock) labels.push_back({"kind", kind_name(site.key.detail)});
+      if (site.stack.root == StackRoot::kLost) profile.lost += waits;
+      profile.samples.push_back({owner, site.stack, {waits, delay_ns}, std::move(labels)});
+    }
+  }
+
+  bool add_estimate(const Member& member, RawProfile& profile) const {
+    const auto found = estimates_.find(member.pid());
+    // A process that no poll saw lived too briefly to measure, so its waits count as zero.
+    if (found == estimates_.end()) return !estimates_.empty();
+    const Estimate& estimate = found->second;
+    if (!estimate.is_readable) return false;
+    profile.shape.duration = context.window->length();
+    if (const auto& early_end = context.window->early_end) add_gap(profile, *early_end);
+    for (const auto& [site, total] : estimate.sites) {
+      profile.samples.push_back({{estimate.process},
+                                 site.first,
+                                 {total.waits, total.delay.count()},
+                                 {{"kind", std::string{site.second}}}});
+    }
+    if (estimate.has_many_unknown_holders()) {
+      add_gap(profile,
+              {"for much of the delay, the lock's holder could not be seen",
+               "the probe sees every holder; start it with: profpack run --exec -- COMMAND"});
+    }
+    return true;
+  }
+
+  SiteKind kind_;
+  std::uint64_t region::Rates::* rate_;
+  std::string_view name_;
+  bool estimates_waits_ = false;
+  std::map<pid_t, Estimate> estimates_;
+  Subscription events_ =
+      context.subscribe([this](const Event& event) { fold(std::get<Sleepers>(event.what)); });
+};
 
 }  // namespace
 
-RawProfile collect_block(const Collection& collection) {
-  return collect_contention(collection, SiteKind::kBlock, &region::Rates::block_ns, "block");
+std::unique_ptr<Collector> begin_block(const Context& context) {
+  return std::make_unique<ContentionCollector>(context, SiteKind::kBlock, &region::Rates::block_ns,
+                                               "block");
 }
 
-RawProfile collect_mutex(const Collection& collection) {
-  return collect_contention(collection, SiteKind::kMutex, &region::Rates::mutex_fraction, "mutex");
+std::unique_ptr<Collector> begin_mutex(const Context& context) {
+  return std::make_unique<ContentionCollector>(context, SiteKind::kMutex,
+                                               &region::Rates::mutex_fraction, "mutex");
 }
 
 }  // namespace profpack

@@ -1,124 +1,101 @@
-// The cpu profile: samples over a window that a cancel or the target's exit ends early.
+// The cpu profile: samples over a window, checked against the kernel's own count.
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
 #include <set>
 
-#include "collectors/feed/thread_time_sampler.h"
 #include "collectors/profiles/collector.h"
 #include "collectors/profiles/cpu_ledger.h"
 
 namespace profpack {
 namespace {
 
-constexpr Duration kLongestSleep = 40ms;
-constexpr Duration kShortestSleep = 500us;
-constexpr Duration kCensusInterval = 100ms;
-constexpr int kCensusCostRatio = 50;  // on a large tree, spend at most 2% of a core on looking
 constexpr std::size_t kMaxStacks = 250'000;
 
 double seconds(Duration duration) { return std::chrono::duration<double>{duration}.count(); }
 
-class Window {
+class CpuCollector final : public Collector {
  public:
-  explicit Window(const Collection& collection)
-      : collection_(collection),
-        tree_(collection.tree()),
-        period_(collection.cpu.period()),
-        sampler_(collection.session->join_sampler(collection.cpu, collection.stopper)),
-        ledger_(tree_, !sampler_->sees_kernel_time()) {}
+  explicit CpuCollector(const Context& given) : Collector(given) {
+    const Coverage coverage =
+        events_.start(cpu_samples(context.session, context.stopper, context.request.cpu));
+    events_.start(tree_usage(context.session));
+    if (!coverage.sees_kernel_time) events_.start(cpu_times(context.session));
+  }
 
-  RawProfile run() {
-    RawProfile profile{.shape = {.sample_types = {{"samples", "count"}, {"cpu", "nanoseconds"}},
-                                 .period_type = {"cpu", "nanoseconds"},
-                                 .period = period_.count()},
-                       .source = std::string{sampler_->source()},
-                       .covers = "window"};
-    if (collection_.release_command) collection_.release_command();
-    profile.shape.duration = sample_until_done();
-    profile.gaps = sampler_->blind_spots();
-    if (totals_.empty() && !profile.gaps.empty()) throw Unavailable{profile.gaps.front()};
-    if (const auto& why = sampler_->why_not_perf) explain_source(*why, profile);
-    sampler_.reset();
+  [[nodiscard]] Duration window() const override { return context.request.cpu_window; }
 
-    for (CpuSample& missing : ledger_.shortfall(period_)) {
-      if (missing.stack.root == StackRoot::kUnsampled) note_unsampled(missing.cpu, profile);
+  RawProfile finish(Snapshot& /*after*/) override {
+    const Coverage coverage = events_.drain();
+    profile_.source = coverage.source;
+    profile_.shape.duration = context.window->length();
+    profile_.gaps = coverage.blind_spots;
+    if (totals_.empty() && !profile_.gaps.empty()) throw Unavailable{profile_.gaps.front()};
+    if (const auto& why = coverage.why_not_perf) explain_source(*why, coverage.has_stacks);
+
+    for (CpuSample& missing : ledger_.shortfall(context.tree().root().label(), period_)) {
+      if (missing.stack.root == StackRoot::kUnsampled) note_unsampled(missing.cpu, coverage);
       totals_[{std::move(missing.thread), std::move(missing.stack)}] += missing.cpu;
     }
-    hold_losses_to_ledger();
-    if (profile.source.starts_with("perf")) take_out_stolen_time(profile);
-    note_early_end(profile);
-    // A sample need not weigh a whole period. What rounding takes from one stack goes to the next.
-    Duration carried = period_ / 2;
-    for (const auto& [key, cpu] : totals_) {
-      const std::int64_t samples = (cpu + carried) / period_;
-      carried = (cpu + carried) % period_;
-      if (key.stack.root == StackRoot::kLost) profile.lost += samples;
-      profile.samples.push_back(
-          {key.stack, {samples, samples * period_.count()}, labels_of(key.thread)});
-      if (other_sources_.empty()) continue;
-      profile.samples.back().labels.push_back(
-          {"source", key.other_source.empty() ? profile.source : std::string{key.other_source}});
-    }
-    for (const std::string_view other : other_sources_) profile.source += fmt::format("+{}", other);
-    if (profile.lost > 0) {
-      profile.gaps.push_back({fmt::format("{} samples lost their stacks", profile.lost),
-                              "lower --cpu-hz, or take a shorter window"});
-    }
-    return profile;
+    cap_losses();
+    if (coverage.counts_stolen_time) take_out_stolen_time();
+    if (const auto& early_end = context.window->early_end) profile_.gaps.push_back(*early_end);
+    add_samples(coverage.source);
+    return std::move(profile_);
   }
 
  private:
   struct Key {
     ThreadLabel thread;
     Stack stack;
-    std::string_view other_source;  // empty for the sampler's own
+    std::string_view source;  // may be empty for the sampler's own
 
     auto operator<=>(const Key&) const = default;
   };
 
-  static void explain_source(const Obstacle& why, RawProfile& profile) {
-    if (profile.source == kThreadTimeSource) {
-      profile.gaps.push_back({"each thread has its time but no stacks: " + why.reason, why.remedy});
-    } else {
-      profile.note =
-          fmt::format("cpu is from {} because {}; {}", profile.source, why.reason, why.remedy);
-    }
-  }
-
-  // Returns the window's real length.
-  Duration sample_until_done() {
-    const auto start = Clock::now();
-    auto next_census = start;
-    for (bool is_open = true;;) {
-      const Duration elapsed = Clock::now() - start;
-      is_open = is_open && elapsed < collection_.cpu_window && !tree_.root().has_ended();
-      if (!is_open || Clock::now() >= next_census) {
-        const auto before = Clock::now();
-        tree_.refresh();
-        ledger_.read();
-        next_census =
-            before + std::max(kCensusInterval, (Clock::now() - before) * kCensusCostRatio);
-      }
-      sampler_->drain([&](CpuSample sample) { add(std::move(sample)); });
-      if (!is_open) return elapsed;
-      const Duration nap = std::clamp(sampler_->patience(), kShortestSleep, kLongestSleep);
-      is_open = sleep_for(collection_.stop, std::min(nap, collection_.cpu_window - elapsed));
-      tree_.root().refresh();
-    }
-  }
-
-  void add(CpuSample sample) {
-    ledger_.credit(sample);
-    Key key{std::move(sample.thread), std::move(sample.stack)};
-    if (!sample.source.empty() && sample.source != sampler_->source()) {
-      key.other_source = *other_sources_.insert(sample.source).first;
-    }
+  void fold(const Event& event) {
+    ledger_.fold(event);
+    const auto* sample = event.as<CpuSample>();
+    if (sample == nullptr) return;
+    Key key{sample->thread, sample->stack, sample->source};
     if (totals_.size() >= kMaxStacks && !totals_.contains(key)) {
-      key = {{tree_.root().label()}, {.root = StackRoot::kLost}};
+      key = {{context.tree().root().label()}, {.root = StackRoot::kLost}};
     }
-    totals_[std::move(key)] += sample.cpu;
+    totals_[std::move(key)] += sample->cpu;
+  }
+
+  void add_samples(std::string_view source) {
+    std::set<std::string_view> others;
+    for (const auto& [key, cpu] : totals_) others.insert(key.source);
+    std::erase_if(others, [&](std::string_view each) { return each.empty() || each == source; });
+    for (const std::string_view other : others) profile_.source += fmt::format("+{}", other);
+
+    // A sample need not weigh a whole period. What rounding takes from one stack goes to the next.
+    Duration carried = period_ / 2;
+    for (const auto& [key, cpu] : totals_) {
+      const std::int64_t samples = (cpu + carried) / period_;
+      carried = (cpu + carried) % period_;
+      if (key.stack.root == StackRoot::kLost) profile_.lost += samples;
+      profile_.samples.push_back({key.thread, key.stack, {samples, samples * period_.count()}});
+      if (others.empty()) continue;
+      profile_.samples.back().labels.push_back(
+          {"source", std::string{key.source.empty() ? source : key.source}});
+    }
+    if (profile_.lost > 0) {
+      profile_.gaps.push_back({fmt::format("{} samples lost their stacks", profile_.lost),
+                               "lower --cpu-hz, or take a shorter window"});
+    }
+  }
+
+  void explain_source(const Obstacle& why, bool has_stacks) {
+    if (has_stacks) {
+      profile_.note =
+          fmt::format("cpu is from {} because {}; {}", profile_.source, why.reason, why.remedy);
+    } else {
+      profile_.gaps.push_back(
+          {"each thread has its time but no stacks: " + why.reason, why.remedy});
+    }
   }
 
   [[nodiscard]] Duration total() const {
@@ -127,8 +104,9 @@ class Window {
     return sum;
   }
 
-  // perf counts every record that it drops as a lost sample, also those of forks and mappings.
-  void hold_losses_to_ledger() {
+  // perf counts every record that it drops as a lost sample, also those of forks and mappings. So
+  // losses may not take the total past the kernel's count.
+  void cap_losses() {
     Duration excess = total() - ledger_.total();
     for (auto& [key, cpu] : totals_) {
       if (key.stack.root != StackRoot::kLost || cpu <= period_) continue;
@@ -138,45 +116,39 @@ class Window {
     }
   }
 
-  void take_out_stolen_time(RawProfile& profile) {
+  void take_out_stolen_time() {
     const Duration sampled = total();
     const Duration stolen = ledger_.stolen_part(sampled);
     if (stolen == 0ns) return;
     const double kept = 1 - seconds(stolen) / seconds(sampled);
     for (auto& [key, cpu] : totals_) cpu = std::chrono::duration_cast<Duration>(cpu * kept);
-    profile.note += fmt::format(
+    profile_.note += fmt::format(
         "{}cpu is scaled by {:.2f}, since the hypervisor took {:.2f}s of what perf sampled",
-        profile.note.empty() ? "" : ". ", kept, seconds(stolen));
+        profile_.note.empty() ? "" : ". ", kept, seconds(stolen));
   }
 
-  void note_unsampled(Duration cpu, RawProfile& profile) const {
+  void note_unsampled(Duration cpu, const Coverage& coverage) {
     if (cpu < ledger_.total() / 10 || cpu < 100ms) return;
-    profile.gaps.push_back(
+    profile_.gaps.push_back(
         {fmt::format("{:.2f}s of the {:.2f}s that the kernel counted is in no sample", seconds(cpu),
                      seconds(ledger_.total())),
-         profile.source == "timer"
-             ? "allow perf events: timers miss short lives, and threads that libc starts itself"
-             : "if threads or processes are short-lived, try --cpu-hz 1000"});
+         std::string{coverage.cure_for_unsampled}});
   }
 
-  void note_early_end(RawProfile& profile) const {
-    const Duration length = profile.shape.duration;
-    const bool has_ended = tree_.root().has_ended();
-    if (length >= collection_.cpu_window || (has_ended && collection_.release_command)) return;
-    profile.gaps.push_back(early_end(length, has_ended));
-  }
-
-  const Collection& collection_;
-  ProcessTree& tree_;
-  Duration period_;
-  std::unique_ptr<CpuSampler> sampler_;
+  Duration period_ = context.request.cpu.period();
+  RawProfile profile_{.shape = {.sample_types = {{"samples", "count"}, {"cpu", "nanoseconds"}},
+                                .period_type = {"cpu", "nanoseconds"},
+                                .period = period_.count()},
+                      .covers = "window"};
   CpuLedger ledger_;
-  std::set<std::string_view> other_sources_;
   std::map<Key, Duration> totals_;
+  Subscription events_ = context.subscribe([this](const Event& event) { fold(event); });
 };
 
 }  // namespace
 
-RawProfile collect_cpu(const Collection& collection) { return Window{collection}.run(); }
+std::unique_ptr<Collector> begin_cpu(const Context& context) {
+  return std::make_unique<CpuCollector>(context);
+}
 
 }  // namespace profpack

@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "collectors/base/io.h"
+#include "collectors/linux/proc_text.h"
+
 namespace profpack {
 namespace {
 
@@ -16,58 +19,27 @@ Duration stolen_time() {
 
 }  // namespace
 
-CpuLedger::CpuLedger(ProcessTree& tree, bool by_thread)
-    : tree_(tree), by_thread_(by_thread), stolen_at_start_(stolen_time()) {
-  read();
-  is_open_ = true;
-}
+CpuLedger::CpuLedger() : stolen_at_start_(stolen_time()) {}
 
-void CpuLedger::read() {
-  auto members = tree_.live_members();
-  // A zombie still has its count.
-  if (tree_.root().has_ended()) {
-    members.push_back({tree_.members().front(), tree_.root().process()});
-  }
-
-  // Parents come before their children, so one that is reaped meanwhile is never counted twice.
-  Duration sum{};
-  for (const auto& [member, process] : members) {
-    const auto stat = process ? process->stat() : std::nullopt;
-    if (!stat) continue;
-    sum += stat->user_time + stat->system_time;
-    if (tree_.has_children()) sum += stat->reaped_children_time;
-    if (by_thread_) read_threads({process->pid(), stat->name}, *process, *stat);
-  }
-  for (const auto& zombie : tree_.unreaped()) {
-    const TaskStat stat = zombie->stat().value_or(TaskStat{});
-    sum += stat.user_time + stat.system_time + stat.reaped_children_time;
-  }
-  if (!is_open_) at_start_ = sum;
-  total_ = std::max(total_, sum - at_start_);
-}
-
-void CpuLedger::read_threads(const ProcessLabel& label, const Process& process,
-                             const TaskStat& stat) {
-  note(processes_[label.pid], {label}, {stat.user_time + stat.system_time, stat.system_time});
-  for (const pid_t tid : process.threads()) {
-    if (const auto thread = process.thread_stat(tid)) {
-      note(threads_[tid], {label, tid, thread->name},
-           {thread->user_time + thread->system_time, thread->system_time});
+void CpuLedger::fold(const Event& event) {
+  if (const auto* sample = event.as<CpuSample>()) {
+    sampled_ += sample->cpu;
+    if (!has_times_) return;
+    processes_[sample->thread.process.pid].sampled += sample->cpu;
+    threads_[sample->thread.tid].sampled += sample->cpu;
+  } else if (const auto* usage = event.as<TreeUsage>()) {
+    at_start_ = at_start_.value_or(usage->cpu);
+    // An orphan's count vanishes when it ends, so the sum may fall.
+    total_ = std::max(total_, usage->cpu - *at_start_);
+  } else if (const auto* times = event.as<CpuTimes>()) {
+    for (const CpuTime& time : *times) {
+      const ThreadLabel& owner = time.owner;
+      Account& account = owner.tid != 0 ? threads_[owner.tid] : processes_[owner.process.pid];
+      account.last = time;
+      if (!has_times_) account.first = time;
     }
+    has_times_ = true;
   }
-}
-
-void CpuLedger::note(Account& account, ThreadLabel label, Usage usage) const {
-  account.label = std::move(label);
-  account.last = usage;
-  if (!is_open_) account.first = usage;
-}
-
-void CpuLedger::credit(const CpuSample& sample) {
-  sampled_ += sample.cpu;
-  if (!by_thread_) return;
-  processes_[sample.thread.process.pid].sampled += sample.cpu;
-  threads_[sample.thread.tid].sampled += sample.cpu;
 }
 
 // The samples and the kernel's ticks each split the time by chance. Where they differ by no more
@@ -91,24 +63,24 @@ Duration CpuLedger::stolen_part(Duration sampled) const {
   return part > kCountResolution ? part : Duration{};
 }
 
-std::vector<CpuSample> CpuLedger::shortfall(Duration period) const {
+std::vector<CpuSample> CpuLedger::shortfall(const ProcessLabel& root, Duration period) const {
   std::vector<CpuSample> samples;
   Duration rest = total_ - sampled_;
   std::map<pid_t, Duration> explained;
   // Threads first; what then remains of a process is from threads that came and went unseen.
   for (const auto* accounts : {&threads_, &processes_}) {
     for (const auto& [id, account] : *accounts) {
-      Duration& so_far = explained[account.label.process.pid];
+      Duration& so_far = explained[account.last.owner.process.pid];
       const Duration unseen =
           account.unseen_in_kernel(period) - (accounts == &processes_ ? so_far : 0ns);
       if (unseen < period) continue;
-      samples.push_back({account.label, {.root = StackRoot::kKernel}, unseen});
+      samples.push_back({account.last.owner, {.root = StackRoot::kKernel}, unseen});
       so_far += unseen;
       rest -= unseen;
     }
   }
   if (rest > total_ / 20 && rest > kCountResolution + 2 * period) {
-    samples.push_back({{tree_.root().label()}, {.root = StackRoot::kUnsampled}, rest});
+    samples.push_back({{root}, {.root = StackRoot::kUnsampled}, rest});
   }
   return samples;
 }

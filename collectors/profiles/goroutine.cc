@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "collectors/linux/thread_ids.h"
 #include "collectors/profiles/collector.h"
 
 namespace profpack {
@@ -26,15 +27,15 @@ std::string owner_label(const LockHolder& holder) {
 }
 
 // By thread, where a probe saw it being created.
-std::map<pid_t, Stack> creators_in(ProcessTree& tree) {
+std::map<pid_t, Stack> creators_in(const ProcessTree& tree, Snapshot& moment) {
   std::map<pid_t, Stack> creators;
   for (const auto& live : tree.live_members()) {
     if (!live.member->has_region()) continue;
     try {
-      const auto snapshot = live.member->read_probe();
+      const ProbeSnapshot& snapshot = moment.probe_of(live.member);
       ThreadIds ids{live.process};
-      for (const auto& [inner_id, site] : snapshot->creators) {
-        creators[ids.outer(inner_id)] = snapshot->sites[site].stack;
+      for (const auto& [inner_id, site] : snapshot.creators) {
+        creators[ids.outer(inner_id)] = snapshot.sites[site].stack;
       }
     } catch (const Unavailable&) {
       continue;  // it has just called exec
@@ -43,38 +44,25 @@ std::map<pid_t, Stack> creators_in(ProcessTree& tree) {
   return creators;
 }
 
-}  // namespace
-
-std::shared_ptr<const std::vector<DumpedThread>> Collection::threads() const {
-  if (auto known = shared->threads.load()) return known;
-  tree().refresh();
-  auto dump = std::make_shared<const std::vector<DumpedThread>>(
-      dump_threads(tree(), *stopper, may_signal_threads));
-  shared->threads.store(dump);
-  return dump;
-}
-
-RawProfile collect_goroutine(const Collection& collection) {
+RawProfile collect(const Context& context, Snapshot& moment) {
   RawProfile profile{
       .shape = {.sample_types = {{"goroutine", "count"}}, .period_type = {"goroutine", "count"}},
       .covers = "instant"};
-  const auto threads = collection.threads();
+  const auto& threads = moment.threads();
   if (threads->empty()) {
     throw Unavailable{"the process has exited, so it has no threads",
                       "use profpack capture while it runs"};
   }
   profile.source = source_of(*threads);
-  const std::map<pid_t, Stack> creators = creators_in(collection.tree());
+  const std::map<pid_t, Stack> creators = creators_in(context.tree(), moment);
 
   for (const DumpedThread& thread : *threads) {
-    std::vector<Label> labels = labels_of(thread.label);
-    labels.insert(labels.end(), {{"state", thread.state},
-                                 {"wait", thread.wait.syscall},
-                                 {"kind", std::string{thread.wait.kind}},
-                                 {"waits_for", thread.wait.object},
-                                 {"owner", owner_label(thread.holder)}});
-    RawSample& sample =
-        profile.samples.emplace_back(RawSample{thread.stack, {1}, std::move(labels)});
+    RawSample& sample = profile.samples.emplace_back(RawSample{thread.label, thread.stack, {1}});
+    sample.labels = {{"state", thread.state},
+                     {"wait", thread.wait.syscall},
+                     {"kind", std::string{thread.wait.kind}},
+                     {"waits_for", thread.wait.object},
+                     {"owner", owner_label(thread.holder)}};
     if (const auto creator = creators.find(thread.label.tid); creator != creators.end()) {
       sample.creator = creator->second;
     }
@@ -83,6 +71,12 @@ RawProfile collect_goroutine(const Collection& collection) {
     add_gap(profile, *thread.why_no_stack);
   }
   return profile;
+}
+
+}  // namespace
+
+std::unique_ptr<Collector> begin_goroutine(const Context& context) {
+  return at_end(context, collect);
 }
 
 }  // namespace profpack

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "collectors/base/task.h"
 #include "collectors/profiles/probe_profile.h"
 
 namespace profpack {
@@ -13,7 +14,7 @@ constexpr double kMib = 1 << 20;
 
 void add_process(const Member& member, const ProbeSnapshot& snapshot, bool counts_live,
                  RawProfile& profile) {
-  const std::vector<Label> process = labels_of(member.label());
+  const ThreadLabel owner{member.label()};
   for (const ProbeSite& site : snapshot.sites) {
     if (site.key.kind != region::SiteKind::kHeap) continue;
     const double scale = sampling_scale(static_cast<double>(site.counters[region::kAllocated]),
@@ -27,24 +28,22 @@ void add_process(const Member& member, const ProbeSnapshot& snapshot, bool count
       return counts_live ? scaled(counter) : 0;
     };
 
-    std::vector<Label> labels = process;
-    labels.push_back({"bytes", static_cast<std::int64_t>(site.first_size)});
-    profile.samples.push_back({site.stack,
+    profile.samples.push_back({owner,
+                               site.stack,
                                {scaled(region::kAllocated), scaled(region::kAllocatedBytes),
                                 live(region::kLive), live(region::kLiveBytes)},
-                               std::move(labels)});
-    // A site shows what it asked for, and yet the total agrees with the allocator's own.
+                               {{"bytes", static_cast<std::int64_t>(site.first_size)}}});
+    // With this, a site shows what it asked for, and yet the total agrees with the allocator's own.
     profile.samples.push_back(
-        {{.root = StackRoot::kAllocatorRounding},
-         {0, scaled(region::kAllocatedRounding), 0, live(region::kLiveRounding)},
-         process});
+        {owner,
+         {.root = StackRoot::kAllocatorRounding},
+         {0, scaled(region::kAllocatedRounding), 0, live(region::kLiveRounding)}});
     if (site.stack.root == StackRoot::kLost) profile.lost += site.counters[region::kAllocated];
   }
 }
 
-// What the allocator holds beyond the live heap is no gap. But memory beyond twice all that was
-// ever allocated is proof of one, once stacks in huge pages and the sampling's error are allowed
-// for.
+// An allocator may well hold more than the live heap. But more than twice all that was ever
+// allocated, with an allowance for stacks and the sampling's error, must have come past malloc.
 void check_coverage(const Member& member, const ProbeSnapshot& snapshot,
                     std::span<const RawSample> samples, RawProfile& profile) {
   if (snapshot.lowest_rates.heap_bytes == 0 || snapshot.injection) return;
@@ -108,17 +107,17 @@ class LateStart {
   double newer_bytes_ = 0;
 };
 
-RawProfile collect_memory(const Collection& collection, std::string default_sample_type) {
+RawProfile read_heap(const Context& context, Snapshot& moment, bool opens_on_allocations) {
   ProfileShape shape{.sample_types = {{"alloc_objects", "count"},
                                       {"alloc_space", "bytes"},
                                       {"inuse_objects", "count"},
                                       {"inuse_space", "bytes"}},
                      .period_type = {"space", "bytes"},
                      .period = 0,
-                     .default_sample_type = std::move(default_sample_type)};
+                     .default_sample_type = opens_on_allocations ? "alloc_space" : ""};
   LateStart late_start;
   RawProfile result = collect_from_probes(
-      collection, std::move(shape),
+      context, moment, std::move(shape),
       [&](Member& member, const ProbeSnapshot& snapshot, RawProfile& profile) {
         if ((snapshot.flags & region::kAllocatorBypassed) != 0) {
           throw Unavailable{own_malloc()};
@@ -133,8 +132,8 @@ RawProfile collect_memory(const Collection& collection, std::string default_samp
                             "restart the process with a higher --heap-rate"});
         }
         // A child that has ended holds no memory. What the target itself left is worth seeing.
-        const bool counts_live = !member.has_ended() || &member == &collection.tree().root() ||
-                                 collection.just_died.contains(member.pid());
+        const bool counts_live = !member.has_ended() || &member == &context.tree().root() ||
+                                 context.request.just_died.contains(member.pid());
         const std::size_t first = profile.samples.size();
         add_process(member, snapshot, counts_live, profile);
         check_coverage(member, snapshot, std::span{profile.samples}.subspan(first), profile);
@@ -145,12 +144,72 @@ RawProfile collect_memory(const Collection& collection, std::string default_samp
   return result;
 }
 
+// A reading before the window shows what grew, and stands in for a target that does not last.
+class HeapCollector final : public Collector {
+ public:
+  HeapCollector(const Context& given, std::string_view name, bool opens_on_allocations)
+      : Collector(given), name_(name), opens_on_allocations_(opens_on_allocations) {
+    const Request& request = context.request;
+    // Over a command's whole life, everything grows from nothing.
+    const bool shows_growth = request.observes && !opens_on_allocations && !context.is_command();
+    if (request.cpu_window == 0ns || !(shows_growth || request.reads_heap_first)) return;
+    before_ = start_reading(std::make_shared<Snapshot>(context));
+    if (request.reads_heap_first) before_.wait();
+  }
+
+  RawProfile finish(Snapshot& after) override {
+    if (!context.request.reads_heap_first) {
+      RawProfile profile = read_heap(context, after, opens_on_allocations_);
+      profile.baseline = take_first_reading();
+      return profile;
+    }
+    const auto first = take_first_reading();
+    try {
+      // A process that is out of memory may hang its readers, and one that is on its way out may
+      // have freed its heap, or have taken its figures with it.
+      RawProfile profile = Supervisor{context.stop, kPatience, kGrace / 2}.get(
+          start_reading(after.shared_from_this()));
+      profile.baseline = first;
+      if (!first || !context.tree().root().has_ended()) return profile;
+    } catch (const std::exception&) {
+      if (!first) throw;
+    }
+    first->note = fmt::format("{} was read before the CPU window", name_);
+    return std::move(*first);
+  }
+
+ private:
+  static constexpr Duration kPatience = 30s;
+
+  [[nodiscard]] std::future<RawProfile> start_reading(std::shared_ptr<Snapshot> moment) const {
+    return start_task<RawProfile>(
+        "read-heap", [own = context, moment = std::move(moment), opens = opens_on_allocations_] {
+          return read_heap(own, *moment, opens);
+        });
+  }
+
+  // Null if there is none. The later reading then says why.
+  std::shared_ptr<RawProfile> take_first_reading() try {
+    if (!before_.valid()) return nullptr;
+    return std::make_shared<RawProfile>(
+        Supervisor{context.stop, kPatience, kGrace / 2}.get(std::move(before_)));
+  } catch (const std::exception&) {
+    return nullptr;
+  }
+
+  std::string_view name_;
+  bool opens_on_allocations_;
+  std::future<RawProfile> before_;
+};
+
 }  // namespace
 
-RawProfile collect_heap(const Collection& collection) { return collect_memory(collection, ""); }
+std::unique_ptr<Collector> begin_heap(const Context& context) {
+  return std::make_unique<HeapCollector>(context, "heap", false);
+}
 
-RawProfile collect_allocs(const Collection& collection) {
-  return collect_memory(collection, "alloc_space");
+std::unique_ptr<Collector> begin_allocs(const Context& context) {
+  return std::make_unique<HeapCollector>(context, "allocs", true);
 }
 
 }  // namespace profpack

@@ -3,12 +3,20 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 
 namespace profpack {
 
 class Collector;
+struct Context;
+
+namespace region {
+enum class SiteKind : std::uint8_t;
+}
+
+using BeginCollector = std::unique_ptr<Collector>(const Context&);
 
 struct ProfileKind {
   enum class Span : std::uint8_t {
@@ -29,10 +37,11 @@ struct ProfileKind {
   Span span = Span::kInstant;
   Format format = Format::kCounts;
   Needs needs = Needs::kStacks;
-  bool shows_live_memory = false;    // its figure is a level, which falls as well as rises
-  bool has_estimate = false;         // without the probe, it is estimated over the CPU window
-  bool merges_by_difference = true;  // if not, a merge keeps its last totals whole
-  std::unique_ptr<Collector> (*make_collector)() = nullptr;
+  bool shows_live_memory = false;         // its figure is a level, which falls as well as rises
+  bool has_estimate = false;              // without the probe, it is estimated over the CPU window
+  bool merges_by_difference = true;       // if not, a merge keeps its last totals whole
+  std::optional<region::SiteKind> sites;  // the records in the region that it is made of
+  BeginCollector* begin = nullptr;
 
   [[nodiscard]] bool has_window() const { return span >= Span::kCpuWindow; }
   // It is in the probe's region.

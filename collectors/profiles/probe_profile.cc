@@ -18,7 +18,7 @@ struct Missing {
   std::vector<pid_t> pids;
 };
 
-void mark_estimates(RawProfile& profile, const std::set<std::string>& pids, bool is_mixed,
+void mark_estimates(RawProfile& profile, const std::set<pid_t>& pids, bool is_mixed,
                     const std::string& covers) {
   profile.is_estimate = true;
   profile.source = is_mixed ? "probe+sampled" : "sampled";
@@ -40,13 +40,13 @@ Obstacle gap_for(const Missing& missing) {
           missing.obstacle.remedy};
 }
 
-Obstacle why_no_probe(const Collection& collection, const Member& member, Obstacle obstacle) {
-  const auto refusal = collection.not_injected.find(member.pid());
-  if (refusal != collection.not_injected.end()) return refusal->second;
+Obstacle why_no_probe(const Context& context, const Member& member, Obstacle obstacle) {
+  const auto refusal = context.not_injected.find(member.pid());
+  if (refusal != context.not_injected.end()) return refusal->second;
   // Under `run`, a probe hands its region over, whatever the permissions.
-  if (collection.release_command && (obstacle == no_probe() || obstacle == not_inspectable())) {
-    const auto& unfit = collection.session->why_command_is_unfit;
-    if (unfit && member.pid() == collection.tree().root().pid()) return *unfit;
+  if (context.is_command() && (obstacle == no_probe() || obstacle == not_inspectable())) {
+    const auto& unfit = context.session->why_command_is_unfit;
+    if (unfit && member.pid() == context.tree().root().pid()) return *unfit;
     return {
         "no probe ran in this process: it is static, setuid or 32-bit, uses musl or a glibc before "
         "2.35, lost LD_PRELOAD, has a sanitizer, or ended under a seccomp filter before it was "
@@ -83,25 +83,24 @@ void note_doubts(const ProbeSnapshot& snapshot, RawProfile& profile) {
 
 }  // namespace
 
-RawProfile collect_from_probes(const Collection& collection, ProfileShape shape,
+RawProfile collect_from_probes(const Context& context, Snapshot& moment, ProfileShape shape,
                                const ProbeReader& read, const Fallback& fallback) {
   RawProfile profile{.shape = std::move(shape), .source = "probe", .covers = "since_start"};
-  collection.tree().refresh();
   std::vector<Missing> missing;
   bool has_any = false;
-  std::set<std::string> estimated;
-  for (const auto& member : collection.tree().members()) {
+  std::set<pid_t> estimated;
+  for (const auto& member : moment.members()) {
     try {
-      const auto snapshot = member->read_probe();
-      read(*member, *snapshot, profile);
+      const ProbeSnapshot& snapshot = moment.probe_of(member);
+      read(*member, snapshot, profile);
       has_any = true;
-      note_doubts(*snapshot, profile);
+      note_doubts(snapshot, profile);
     } catch (const Unavailable& error) {
       if (fallback.estimate && !member->has_region() && fallback.estimate(*member, profile)) {
-        estimated.insert(std::to_string(member->pid()));
+        estimated.insert(member->pid());
         continue;
       }
-      const Obstacle obstacle = why_no_probe(collection, *member, error.obstacle());
+      const Obstacle obstacle = why_no_probe(context, *member, error.obstacle());
       auto same = std::ranges::find(missing, obstacle, &Missing::obstacle);
       if (same == missing.end()) same = missing.insert(same, {obstacle});
       same->pids.push_back(member->pid());
@@ -111,12 +110,12 @@ RawProfile collect_from_probes(const Collection& collection, ProfileShape shape,
   if (!estimated.empty()) mark_estimates(profile, estimated, has_any, fallback.covers);
 
   for (const Missing& group : missing) add_gap(profile, gap_for(group));
-  if (collection.tree().has_overflowed()) {
+  if (context.tree().has_overflowed()) {
     add_gap(profile,
             {fmt::format("only the first {} processes were followed", ProcessTree::kMaxMembers),
              "profile a smaller part of the tree"});
   }
-  if (collection.tree().may_have_missed_children()) {
+  if (context.tree().may_have_missed_children()) {
     add_gap(profile,
             {"profpack fell behind the command's new processes, so short-lived ones may be missing",
              "leave profpack more CPU time, or start fewer processes at once"});

@@ -22,7 +22,7 @@ struct Fallback {
 
 // Reads each process of the tree. One that gives nothing makes the profile partial; if all give
 // nothing, this throws Unavailable.
-RawProfile collect_from_probes(const Collection& collection, ProfileShape shape,
+RawProfile collect_from_probes(const Context& context, Snapshot& moment, ProfileShape shape,
                                const ProbeReader& read, const Fallback& fallback = {});
 
 // A block of s bytes is sampled with probability 1 - exp(-s / rate), so each sample stands for

@@ -22,9 +22,9 @@ struct Answer {
 using Answers = std::map<const Member*, Answer>;
 
 // All processes work on it at once.
-Answers ask_engines(const Collection& collection, EngineLink::Job job) {
-  collection.tree().refresh();
-  const auto members = collection.tree().live_members();
+Answers ask_engines(const Context& context, EngineLink::Job job) {
+  context.tree().refresh();
+  const auto members = context.tree().live_members();
   Answers answers;
   for (const auto& live : members) {
     try {
@@ -44,7 +44,7 @@ Answers ask_engines(const Collection& collection, EngineLink::Job job) {
     }
     if (!is_waiting) break;
     std::this_thread::sleep_for(1ms);
-    if (collection.stop.stop_requested()) {
+    if (context.stop.stop_requested()) {
       deadline = std::min(deadline, Clock::now() + kPatienceAfterCancel);
     }
   }
@@ -96,16 +96,17 @@ void add_site(const Member& member, const ProbeSite& site, RawProfile& profile) 
   const auto scaled = [&](double value) {
     return static_cast<std::int64_t>(std::min(value * scale, 1e18));
   };
-  std::vector<Label> labels = labels_of(member.label());
-  labels.push_back({"bytes", static_cast<std::int64_t>(site.first_size)});
-  profile.samples.push_back(
-      {without_allocator(site.stack), {scaled(count), scaled(bytes)}, labels});
+  profile.samples.push_back({{member.label()},
+                             without_allocator(site.stack),
+                             {scaled(count), scaled(bytes)},
+                             {{"bytes", static_cast<std::int64_t>(site.first_size)}}});
   if (site.stack.root == StackRoot::kLost) profile.lost += site.counters[region::kLive];
 }
 
-RawProfile collect(const Collection& collection, ProfileShape shape, const ProbeReader& read) {
+RawProfile collect(const Context& context, ProfileShape shape, const ProbeReader& read) {
   try {
-    RawProfile profile = collect_from_probes(collection, std::move(shape), read);
+    Snapshot answered{context};
+    RawProfile profile = collect_from_probes(context, answered, std::move(shape), read);
     profile.source = "gperftools";
     return profile;
   } catch (const Unavailable& error) {
@@ -114,23 +115,11 @@ RawProfile collect(const Collection& collection, ProfileShape shape, const Probe
   }
 }
 
-}  // namespace
-
-bool has_gperftools_engine(const Collection& collection) {
-  return std::ranges::any_of(collection.tree().members(), [](const auto& member) {
-    try {
-      return member->has_region() && has_engine(*member->region());
-    } catch (const Unavailable&) {
-      return false;
-    }
-  });
-}
-
-RawProfile collect_tcmalloc(const Collection& collection) {
-  const Answers answers = ask_engines(collection, &Engine::heap);
+RawProfile collect_tcmalloc(const Context& context) {
+  const Answers answers = ask_engines(context, &Engine::heap);
   const auto read = [&](Member& member, const ProbeSnapshot& snapshot, RawProfile& profile) {
     // A child that has ended holds no memory. What the target itself left is worth seeing.
-    if (member.has_ended() && &member != &collection.tree().root()) return;
+    if (member.has_ended() && &member != &context.tree().root()) return;
     const Engine& engine = checked_engine(member, snapshot, answers, true);
     for (const ProbeSite& site : snapshot.sites) {
       if (site.key.kind != region::SiteKind::kTcmalloc || is_engines_own(site.stack)) continue;
@@ -144,7 +133,7 @@ RawProfile collect_tcmalloc(const Collection& collection) {
     }
   };
   RawProfile profile =
-      collect(collection,
+      collect(context,
               {.sample_types = {{"inuse_objects", "count"}, {"inuse_space", "bytes"}},
                .period_type = {"space", "bytes"},
                .period = 0},
@@ -154,19 +143,52 @@ RawProfile collect_tcmalloc(const Collection& collection) {
   return profile;
 }
 
-RawProfile collect_growth(const Collection& collection) {
-  const Answers answers = ask_engines(collection, &Engine::growth);
+RawProfile collect_growth(const Context& context) {
+  const Answers answers = ask_engines(context, &Engine::growth);
   const auto read = [&](Member& member, const ProbeSnapshot& snapshot, RawProfile& profile) {
     checked_engine(member, snapshot, answers, false);
     for (const ProbeSite& site : snapshot.sites) {
       if (site.key.kind == region::SiteKind::kGrowth) add_site(member, site, profile);
     }
   };
-  return collect(collection,
+  return collect(context,
                  {.sample_types = {{"objects", "count"}, {"space", "bytes"}},
                   .period_type = {"space", "bytes"},
                   .period = 1},
                  read);
+}
+
+class EngineCollector final : public Collector {
+ public:
+  using Collect = RawProfile(const Context&);
+
+  EngineCollector(const Context& given, Collect* collect) : Collector(given), collect_(collect) {}
+
+  [[nodiscard]] bool applies() const override {
+    return std::ranges::any_of(context.tree().members(), [](const auto& member) {
+      try {
+        return member->has_region() && has_engine(*member->region());
+      } catch (const Unavailable&) {
+        return false;
+      }
+    });
+  }
+
+  // The engine writes its figures only when asked, so a shared snapshot would be too old.
+  RawProfile finish(Snapshot& /*after*/) override { return collect_(context); }
+
+ private:
+  Collect* collect_;
+};
+
+}  // namespace
+
+std::unique_ptr<Collector> begin_tcmalloc(const Context& context) {
+  return std::make_unique<EngineCollector>(context, collect_tcmalloc);
+}
+
+std::unique_ptr<Collector> begin_growth(const Context& context) {
+  return std::make_unique<EngineCollector>(context, collect_growth);
 }
 
 }  // namespace profpack

@@ -10,9 +10,10 @@ namespace {
 void add_process(Member& member, const ProbeSnapshot& snapshot, RawProfile& profile) {
   const bool has_ended = member.has_ended();
   const auto add = [&](const Stack& stack, std::uint64_t count, bool is_live) {
-    std::vector<Label> labels = labels_of(member.label());
-    labels.push_back({"state", is_live && !has_ended ? "live" : "ended"});
-    profile.samples.push_back({stack, {static_cast<std::int64_t>(count)}, std::move(labels)});
+    profile.samples.push_back({{member.label()},
+                               stack,
+                               {static_cast<std::int64_t>(count)},
+                               {{"state", is_live && !has_ended ? "live" : "ended"}}});
     if (stack.root == StackRoot::kLost) profile.lost += count;
   };
 
@@ -58,29 +59,31 @@ Stack start_function_of(const DumpedThread& thread) {
   return {{frame}, StackRoot::kFirstFrame};
 }
 
-bool add_start_functions(const Collection& collection, Member& member, RawProfile& profile) {
-  const auto threads = collection.threads();
-  for (const DumpedThread& thread : *threads) {
+bool add_start_functions(const std::vector<DumpedThread>& threads, const Member& member,
+                         RawProfile& profile) {
+  for (const DumpedThread& thread : threads) {
     if (thread.label.process.pid != member.pid()) continue;
-    std::vector<Label> labels = labels_of(thread.label.process);
-    labels.push_back({"state", "live"});
-    profile.samples.push_back({start_function_of(thread), {1}, std::move(labels)});
+    profile.samples.push_back(
+        {{thread.label.process}, start_function_of(thread), {1}, {{"state", "live"}}});
     if (thread.why_no_stack) add_gap(profile, *thread.why_no_stack);
   }
-  return !threads->empty();  // one that is not in the dump had no thread at that instant
+  return !threads.empty();  // a process that is not in the dump had no thread at that instant
+}
+
+RawProfile collect(const Context& context, Snapshot& moment) {
+  const auto from_dump = [&](const Member& member, RawProfile& profile) {
+    return add_start_functions(*moment.threads(), member, profile);
+  };
+  return collect_from_probes(
+      context, moment,
+      {.sample_types = {{"threadcreate", "count"}}, .period_type = {"threadcreate", "count"}},
+      add_process, {from_dump, "instant"});
 }
 
 }  // namespace
 
-RawProfile collect_threadcreate(const Collection& collection) {
-  return collect_from_probes(
-      collection,
-      {.sample_types = {{"threadcreate", "count"}}, .period_type = {"threadcreate", "count"}},
-      add_process,
-      {[&](Member& member, RawProfile& profile) {
-         return add_start_functions(collection, member, profile);
-       },
-       "instant"});
+std::unique_ptr<Collector> begin_threadcreate(const Context& context) {
+  return at_end(context, collect);
 }
 
 }  // namespace profpack

@@ -29,7 +29,4 @@ struct ProcessFacts {
 // Of the live processes. Past `deadline`, descriptors are no longer told apart.
 std::vector<ProcessFacts> process_facts(const ProcessTree& tree, Clock::time_point deadline);
 
-// Masked, and cut to a length that a manifest can bear. By pid.
-std::map<pid_t, std::vector<std::string>> masked_arguments_of(const ProcessTree& tree);
-
 }  // namespace profpack

@@ -9,17 +9,6 @@
 #include "collectors/base/descriptor_shares.h"
 
 namespace profpack {
-namespace {
-
-constexpr int kRestPerWork = 25;
-
-Duration own_cpu_time() {
-  timespec used{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-  return used.tv_sec * 1s + used.tv_nsec * 1ns;
-}
-
-}  // namespace
 
 // Its use count is the number of censuses in this agent, plus one.
 std::shared_ptr<const void> ThreadCensus::everyone() {
@@ -28,24 +17,22 @@ std::shared_ptr<const void> ThreadCensus::everyone() {
 }
 
 void ThreadCensus::take(const std::function<bool(Member&)>& wanted, const Visitor& visit) {
-  const Duration before = own_cpu_time();
-  std::map<const Member*, Watched> current;
-  for (const auto& live : tree_.live_members()) {
-    if (!wanted(*live.member)) continue;
-    current.insert(processes_.extract(live.member.get()));
-    Watched& watched = current.try_emplace(live.member.get(), live, walker_).first->second;
-    update_threads(watched);
-    visit(watched.reader, watched.threads);
-    watched.reader.rest();
-  }
-  processes_ = std::move(current);
-  // The first round reads every stack and table, which says nothing about the later ones.
-  last_cost_ = std::exchange(is_first_, false) ? 0ns : own_cpu_time() - before;
+  pace_.measure([&] {
+    std::map<const Member*, Watched> current;
+    for (const auto& live : tree_.live_members()) {
+      if (wanted && !wanted(*live.member)) continue;
+      current.insert(processes_.extract(live.member.get()));
+      Watched& watched = current.try_emplace(live.member.get(), live, walker_).first->second;
+      update_threads(watched);
+      visit(watched.reader, watched.threads);
+      watched.reader.rest();
+    }
+    processes_ = std::move(current);
+  });
+  is_first_ = false;
 }
 
-Duration ThreadCensus::rest() const {
-  return last_cost_ * kRestPerWork * (presence_.use_count() - 1);
-}
+Duration ThreadCensus::rest() const { return pace_.rest() * (presence_.use_count() - 1); }
 
 void ThreadCensus::update_threads(Watched& watched) const {
   const Process& process = watched.reader.process();

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 
+#include "collectors/base/pace.h"
 #include "collectors/target/process_tree.h"
 #include "collectors/threads/thread_reader.h"
 
@@ -26,7 +27,7 @@ class ThreadCensus {
 
   explicit ThreadCensus(ProcessTree& tree) : tree_(tree) {}
 
-  // Visits each live process that `wanted` picks.
+  // Visits each live process that `wanted` picks, or all of them.
   void take(const std::function<bool(Member&)>& wanted, const Visitor& visit);
 
   // How long to wait, so that all censuses together use well under a tenth of a core.
@@ -46,7 +47,7 @@ class ThreadCensus {
   StackWalker walker_;
   std::map<const Member*, Watched> processes_;
   bool is_first_ = true;
-  Duration last_cost_{};
+  Pace pace_{25};
   std::shared_ptr<const void> presence_ = everyone();
 
   static std::shared_ptr<const void> everyone();

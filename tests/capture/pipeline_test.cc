@@ -22,8 +22,37 @@ OpenedBundle collect(const Child& child, const Request& request, const std::stop
                     Compression::kNone)};
 }
 
-OpenedBundle collect(const Child& child, const Collector& first, const std::stop_token& stop = {}) {
-  return collect(child, Request{.collectors = {&first, find_collector("goroutine")}}, stop);
+OpenedBundle collect(const Child& child, const ProfileKind& first,
+                     const std::stop_token& stop = {}) {
+  return collect(child, Request{.collectors = {&first, find_profile_kind("goroutine")}}, stop);
+}
+
+struct Script {
+  RawProfile (*finish)();
+  void (*begin)(const Context&) = [](const Context&) {};
+  Duration window{};
+  bool applies = true;
+};
+
+// A profile that does as it is told. There is one at a time.
+ProfileKind scripted(std::string_view name, const Script& given) {
+  static Script script;
+  script = given;
+  struct Scripted final : Collector {
+    explicit Scripted(const Context& own) : Collector(own) { script.begin(own); }
+    [[nodiscard]] Duration window() const override { return script.window; }
+    [[nodiscard]] bool applies() const override { return script.applies; }
+    RawProfile finish(Snapshot& /*after*/) override { return script.finish(); }
+  };
+  return {.name = name, .begin = [](const Context& context) -> std::unique_ptr<Collector> {
+            return std::make_unique<Scripted>(context);
+          }};
+}
+
+void end_target(const Context& context) {
+  Member& root = context.tree().root();
+  kill(root.pid(), SIGKILL);
+  while (!root.has_ended()) root.refresh();
 }
 
 }  // namespace
@@ -31,8 +60,8 @@ OpenedBundle collect(const Child& child, const Collector& first, const std::stop
 TEST_SUITE_BEGIN("pipeline");
 
 TEST_CASE("a collector that throws costs only its own profile") {
-  const Collector broken{
-      "broken", [](const Collection&) -> RawProfile { throw std::runtime_error{"it broke"}; }};
+  const auto broken =
+      scripted("broken", {[]() -> RawProfile { throw std::runtime_error{"it broke"}; }});
   const OpenedBundle bundle = collect(Target{{target("heap")}}, broken);
   CHECK(bundle["broken"].status == "failed");
   CHECK(bundle["broken"].reason == "it broke");
@@ -41,10 +70,10 @@ TEST_CASE("a collector that throws costs only its own profile") {
 
 TEST_CASE("a collector that is stuck after a cancel is left behind") {
   static std::promise<void> unstick;
-  const Collector stuck{"stuck", [](const Collection&) {
-                          unstick.get_future().wait();
-                          return RawProfile{};
-                        }};
+  const auto stuck = scripted("stuck", {[] {
+                                unstick.get_future().wait();
+                                return RawProfile{};
+                              }});
   const std::stop_source cancelled;
   cancelled.request_stop();
   const OpenedBundle bundle = collect(Target{{target("heap")}}, stuck, cancelled.get_token());
@@ -59,17 +88,14 @@ TEST_CASE("a stuck collector gets its own window and the limit, and never the CP
   static std::stop_source unstick;
   unstick = {};
   const std::string name = each_of({"goroutine", "block", "trace", "cpu"});
-  const Collector stuck{name, [](const Collection& collection) {
-                          // Under `run`, only the command's exit ends the CPU window.
-                          Member& root = collection.tree().root();
-                          if (collection.cpu_window == kUntilExit) kill(root.pid(), SIGKILL);
-                          while (collection.cpu_window == kUntilExit && !root.has_ended()) {
-                            root.refresh();
-                          }
-                          sleep_for(unstick.get_token(), 30s);
-                          return RawProfile{};
-                        }};
-  // block waits for an estimate, which takes the CPU window.
+  Script script{[] {
+    sleep_for(unstick.get_token(), 30s);
+    return RawProfile{};
+  }};
+  if (name == "block" || name == "trace") script.window = 300ms;
+  // Under `run`, only the command's exit ends the CPU window.
+  if (name == "cpu") script = {script.finish, end_target, kUntilExit};
+  const ProfileKind stuck = scripted(name, script);
   const Duration window = name == "block" ? Duration{300ms} : name == "cpu" ? kUntilExit : 1h;
   const Target program{{target("heap")}};
   const Request request{.collectors = {&stuck}, .cpu_window = window, .trace_window = 300ms};
@@ -81,8 +107,8 @@ TEST_CASE("a stuck collector gets its own window and the limit, and never the CP
   if (name == "block" || name == "trace") CHECK(outcome.elapsed > 300ms);
 }
 
-TEST_CASE("under --cpu 1h, the program gives a hung snapshot a minute" *
-          doctest::skip(!is_root() || !is_long_form())) {
+TEST_CASE("under --cpu 1h, the program gives a hung snapshot a minute") {
+  SKIP_UNLESS(is_root() && is_long_form(), "root and PROFPACK_TEST_LONG=1");
   fs::copy_file(target("heap"), "app");
   const Target program{{"./app"}};
   // Whoever opens the file now waits for a permission that never comes.
@@ -98,9 +124,8 @@ TEST_CASE("under --cpu 1h, the program gives a hung snapshot a minute" *
 }
 
 TEST_CASE("a collector that does not apply is left out, unless it is asked for by name") {
-  const Collector odd{"odd",
-                      [](const Collection&) -> RawProfile { throw Unavailable{"no", "none"}; },
-                      [](const Collection&) { return false; }};
+  const auto odd = scripted(
+      "odd", {.finish = []() -> RawProfile { throw Unavailable{"no", "none"}; }, .applies = false});
   const Target program{{target("heap")}};
   CHECK(!collect(program, odd).entries.contains("odd"));
   CHECK(collect(program, Request{.collectors = {&odd}, .names_collectors = true})["odd"].status ==
@@ -108,19 +133,15 @@ TEST_CASE("a collector that does not apply is left out, unless it is asked for b
 }
 
 TEST_CASE("the heap is read first, and that reading is kept only if the target does not last") {
-  static bool is_fatal = false;
-  is_fatal = each_of({"dies", "lives"}) == "dies";
-  const Collector window{"cpu", [](const Collection& collection) -> RawProfile {
-                           Member& root = collection.tree().root();
-                           if (is_fatal) kill(root.pid(), SIGKILL);
-                           while (is_fatal && !root.has_ended()) root.refresh();
-                           throw Unavailable{"only a stand-in", "none"};
-                         }};
-  const OpenedBundle bundle =
-      collect(Target{with_probe({target("heap")})},
-              Request{.collectors = {&window, find_collector("block"), find_collector("heap")},
-                      .cpu_window = 1ms,
-                      .reads_heap_first = true});
+  const bool is_fatal = each_of({"dies", "lives"}) == "dies";
+  Script script{[]() -> RawProfile { throw Unavailable{"only a stand-in", "none"}; }};
+  if (is_fatal) script.begin = end_target;
+  const ProfileKind window = scripted("cpu", script);
+  const OpenedBundle bundle = collect(
+      Target{with_probe({target("heap")})},
+      Request{.collectors = {&window, find_profile_kind("block"), find_profile_kind("heap")},
+              .cpu_window = 1ms,
+              .reads_heap_first = true});
   CHECK(bundle.paths.at(1) == "profiles/heap.pb.gz");
   CHECK(contains(bundle.notes, "heap was read before the CPU window") == is_fatal);
 }

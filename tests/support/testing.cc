@@ -38,7 +38,7 @@ OpenedBundle capture(const Child& target, const Arguments& options,
 // A window's loop waits on a futex with a timeout, again and again. Its set-up does not.
 static bool is_in_window(const Process& agent, pid_t tid) {
   const std::string name = agent.thread_stat(tid).value_or(TaskStat{}).name;
-  if (name != "collect-cpu" && name != "collect-trace") return false;
+  if (name != "window") return false;
   std::istringstream call{
       read_file_at(agent.folder(), "task/" + std::to_string(tid) + "/syscall").value_or("")};
   const Arguments words{std::istream_iterator<std::string>{call}, {}};

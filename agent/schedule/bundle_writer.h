@@ -22,9 +22,9 @@ std::string without_digits(std::string trouble);
 
 // Takes bundles that nobody waits for: each ends as a file and one line in the log, or as one line
 // that says why not. Thread-safe.
-class Recorder {
+class BundleWriter {
  public:
-  Recorder(const StoreOptions& store, std::string target_name, Log log, Statsd statsd);
+  BundleWriter(const StoreOptions& store, std::string target_name, Log log, Statsd statsd);
 
   // Uploads in the background what is saved, and what earlier runs left, for as long as this lives.
   void start_uploading();
@@ -33,7 +33,7 @@ class Recorder {
   void count_in(Metrics& metrics) { metrics_ = &metrics; }
   void ask_user_of(std::function<TargetUser()> source) { target_user_ = std::move(source); }
 
-  void record(const manifest::Cause& cause, const std::function<Contents()>& take);
+  void write(const manifest::Cause& cause, const std::function<Contents()>& take);
 
   // A death cannot be captured again, so its bundle waits for room. Cheap enough to call often.
   void retry_unsaved();

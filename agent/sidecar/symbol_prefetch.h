@@ -11,13 +11,14 @@ namespace profpack {
 
 // Reading symbols takes far longer than all else that follows a cancel. So, for as long as this
 // lives, a thread fills the cache with what the request's profiles will need. Nobody waits for it.
-class NamingAhead {
+class SymbolPrefetch {
  public:
-  NamingAhead(std::shared_ptr<Session> session, std::shared_ptr<SymbolCache> symbols,
-              const Request& request);
-  NamingAhead(const NamingAhead&) = delete;
-  NamingAhead& operator=(const NamingAhead&) = delete;
-  ~NamingAhead() { stop_.request_stop(); }
+  // Has the request pass it the samples.
+  SymbolPrefetch(std::shared_ptr<Session> session, std::shared_ptr<SymbolCache> symbols,
+                 Request& request);
+  SymbolPrefetch(const SymbolPrefetch&) = delete;
+  SymbolPrefetch& operator=(const SymbolPrefetch&) = delete;
+  ~SymbolPrefetch() { stop_.request_stop(); }
 
  private:
   std::stop_source stop_;

@@ -1,105 +1,74 @@
-#include "agent/schedule/vigil.h"
+#include "agent/schedule/exit_monitor.h"
 
 #include <fmt/format.h>
 #include <sys/wait.h>
 
-#include <algorithm>
 #include <bit>
-#include <ctime>
 
 #include "agent/bundle/bundle.h"
 #include "agent/schedule/schedule.h"
+#include "collectors/feed/sources.h"
 
 namespace profpack {
 namespace {
 
-constexpr int kPausePerCost = 2000;  // which makes 0.05% of a core
-constexpr Duration kShortestPause = 250ms;
-constexpr Duration kLongestPause = 30s;
-constexpr Duration kFirstPause = 10ms;
+constexpr Duration kFailureCheckInterval = 1s;
 constexpr Duration kCgroupInterval = 30s;
 constexpr Duration kOomKillLag = 5s;  // a large process takes that long to die
 
-Duration own_cpu_time() {
-  timespec time{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return time.tv_sec * 1s + time.tv_nsec * 1ns;
-}
-
-// The pause after each look, from what the looks cost.
-class Pace {
- public:
-  Duration next_pause() {
-    const Duration now = own_cpu_time();
-    const Duration cost = now - std::exchange(spent_, now);
-    // The lesser of two, since a look that finds a new program reads its files, once.
-    const Duration usual_cost = std::min(cost, std::exchange(last_cost_, cost));
-    // Starting up, a program execs and loads its probe, and it may not live long.
-    pause_ =
-        std::min(2 * pause_, std::clamp(usual_cost * kPausePerCost, kShortestPause, kLongestPause));
-    return pause_;
-  }
-
- private:
-  Duration spent_ = own_cpu_time();
-  Duration last_cost_{};
-  Duration pause_ = kFirstPause;
-};
-
-std::optional<double> bytes_in(std::string_view status, std::string_view key) {
-  const std::size_t at = status.find(key);
-  if (at == std::string_view::npos) return std::nullopt;
-  status.remove_prefix(at + key.size());
-  const auto kibibytes = parse_number<std::uint64_t>(take_word(status));
-  return kibibytes ? std::optional{1024 * static_cast<double>(*kibibytes)} : std::nullopt;
-}
-
 }  // namespace
 
-Vigil::Vigil(std::shared_ptr<Session> session)
+ExitMonitor::ExitMonitor(std::shared_ptr<Session> session)
     : session_(std::move(session)), process_(session_->tree().root().process()), exit_(process_) {
   read_cgroup();
 }
 
-std::optional<manifest::Death> Vigil::keep(const std::stop_token& stop,
-                                           const std::function<void()>& on_look) {
-  for (Pace pace; !stop.stop_requested();) {
-    look();
-    if (on_look && !session_->tree().root().has_ended()) on_look();
-    if (exit_.await(pace.next_pause(), stop)) return death();
-  }
-  return process_->has_ended() ? std::optional{death()} : std::nullopt;
+std::optional<manifest::Death> ExitMonitor::await(const std::stop_token& stop,
+                                                  const OnUsage& on_usage, bool with_descriptors) {
+  const auto fold = [&](const Event& event) {
+    update();
+    if (on_usage && !session_->tree().root().has_ended()) on_usage(std::get<TreeUsage>(event.what));
+  };
+  Subscription usage{session_->feed(), fold, {}};
+  usage.add(background_usage(session_, with_descriptors));
+  while (!stop.stop_requested() && !exit_.await(kFailureCheckInterval, stop)) usage.check();
+  // The status first, since it goes when the parent reaps the process.
+  const bool has_ended = process_->has_ended();
+  const auto status = has_ended ? exit_.wait_status() : std::nullopt;
+  usage.cancel();
+  auto result = has_ended ? std::optional{death(status)} : std::nullopt;
+  usage.drain();
+  return result;
 }
 
-void Vigil::look() {
-  session_->tree().refresh();
+void ExitMonitor::update() {
   Member& root = session_->tree().root();
-  // A program may load the probe at any time, but the search is too dear for every look.
-  if (!root.has_region() && (std::has_single_bit(looks_) || looks_ % 64 == 0)) {
+  // A program may load the probe at any time, but the search is too costly for every poll.
+  if (!root.has_region() && (std::has_single_bit(polls_) || polls_ % 64 == 0)) {
     try {
       root.current_region();
     } catch (const Unavailable&) {  // NOLINT(bugprone-empty-catch): most programs have none
     }
   }
-  ++looks_;
+  ++polls_;
   read_memory();
   count_oom_kills();
   if (Clock::now() - cgroup_read_at_ > kCgroupInterval) read_cgroup();
 }
 
-void Vigil::read_memory() {
+void ExitMonitor::read_memory() {
   const std::string status =
       read_file_at(process_->folder(), process_->path_of("status")).value_or("");
-  const auto resident = bytes_in(status, "\nVmRSS:");
-  const auto peak = bytes_in(status, "\nVmHWM:");
-  if (!resident || !peak) return;
-  figures_.set_last_resident_bytes(*resident);
-  figures_.set_peak_resident_bytes(*peak);
+  const auto resident_kib = number_after(status, "VmRSS:");
+  const auto peak_kib = number_after(status, "VmHWM:");
+  if (!resident_kib || !peak_kib) return;
+  figures_.set_last_resident_bytes(1024 * static_cast<double>(*resident_kib));
+  figures_.set_peak_resident_bytes(1024 * static_cast<double>(*peak_kib));
   figures_.set_last_seen(utc_text(std::chrono::system_clock::now()));
 }
 
 // It may have been moved, or given another limit.
-void Vigil::read_cgroup() {
+void ExitMonitor::read_cgroup() {
   cgroup_read_at_ = Clock::now();
   auto cgroup = Cgroup::of(*process_, "memory");
   if (!cgroup || process_->has_ended()) return;
@@ -111,7 +80,7 @@ void Vigil::read_cgroup() {
 }
 
 // systemd removes a cgroup as soon as it is empty. In version 2, the one above has counted too.
-void Vigil::count_oom_kills() {
+void ExitMonitor::count_oom_kills() {
   if (!cgroup_) return;
   const auto parent = cgroup_->is_unified() ? cgroup_->parent() : std::nullopt;
   const auto own = cgroup_->oom_kills();
@@ -124,13 +93,13 @@ void Vigil::count_oom_kills() {
   oom_kills_above_ = above;
 }
 
-bool Vigil::has_recent_oom_kill() const {
+bool ExitMonitor::has_recent_oom_kill() const {
   return oom_kill_seen_at_ && Clock::now() - *oom_kill_seen_at_ < kOomKillLag;
 }
 
-manifest::Death Vigil::death() {
+manifest::Death ExitMonitor::death(std::optional<int> status) {
   manifest::Death death = figures_;
-  if (const auto status = exit_.wait_status()) {
+  if (status) {
     if (WIFSIGNALED(*status)) death.set_signal(signal_name(WTERMSIG(*status)));
     if (WIFEXITED(*status)) death.set_exit_status(WEXITSTATUS(*status));
   }

@@ -1,4 +1,4 @@
-#include "agent/schedule/probe_keeper.h"
+#include "agent/schedule/auto_injector.h"
 
 #include <fmt/format.h>
 
@@ -24,9 +24,9 @@ bool has_lasting_probe(Member& member) {
 
 }  // namespace
 
-ProbeKeeper::ProbeKeeper(std::unique_ptr<Targets> targets, InjectSettings settings,
-                         std::string name, Log log)
-    : targets_(std::move(targets)),
+AutoInjector::AutoInjector(std::unique_ptr<FollowedTarget> target, InjectSettings settings,
+                           std::string name, Log log)
+    : target_(std::move(target)),
       settings_(settings),
       name_(std::move(name)),
       log_(std::move(log)) {
@@ -37,37 +37,37 @@ ProbeKeeper::ProbeKeeper(std::unique_ptr<Targets> targets, InjectSettings settin
   }};
 }
 
-void ProbeKeeper::make_round(const std::stop_token& stop, Duration grace) try {
-  const auto root = targets_->served().root;
+void AutoInjector::make_round(const std::stop_token& stop, Duration grace) try {
+  const auto root = target_->find().root;
   if (!session_ || session_->tree().root().has_ended() ||
       session_->tree().root().pid() != root->pid()) {
-    visits_.clear();
-    session_ = targets_->open_served_alone();
+    attempts_.clear();
+    session_ = target_->open_session();
   }
   const std::shared_ptr<ProcessTree> tree{session_, &session_->tree()};
   tree->refresh();
   tree->forget_ended(0);
-  std::erase_if(visits_, [](const auto& visit) { return visit.first->has_ended(); });
+  std::erase_if(attempts_, [](const auto& attempt) { return attempt.first->has_ended(); });
 
   ThreadStopper stopper{true};
   for (const ProcessTree::LiveMember& live : tree->live_members()) {
     const pid_t pid = live.member->pid();
     const auto first_due = Clock::now() + (pid == root->pid() ? 0s : grace);
-    Visit& visit = visits_.try_emplace(live.member, Visit{first_due}).first->second;
-    if (Clock::now() < visit.due || has_lasting_probe(*live.member)) continue;
+    Attempt& attempt = attempts_.try_emplace(live.member, Attempt{first_due}).first->second;
+    if (Clock::now() < attempt.due || has_lasting_probe(*live.member)) continue;
     const Refusals refusals = Injection{tree, settings_}.reach({&live, 1}, stopper, stop);
     if (refusals.empty()) {
       log_.event(fmt::format("{}: injected the probe into pid {}", name_, pid));
       continue;
     }
     // Ever less often, since each load that fails leaves two pages behind.
-    visit.due = Clock::now() + std::min(++visit.refusals, kLongestRetryMinutes) * kRetryPause;
+    attempt.due = Clock::now() + std::min(++attempt.refusals, kLongestRetryMinutes) * kRetryPause;
     const std::string complaint = Unavailable{refusals.at(pid)}.what();
-    if (std::exchange(visit.complaint, complaint) != complaint && !stop.stop_requested()) {
+    if (std::exchange(attempt.complaint, complaint) != complaint && !stop.stop_requested()) {
       log_.error(fmt::format("{}: pid {} is {}", name_, pid, complaint));
     }
   }
-} catch (const HttpError&) {  // NOLINT(bugprone-empty-catch): the target is not running
+} catch (const NotRunning&) {  // NOLINT(bugprone-empty-catch): it may come back
 } catch (const std::exception& error) {
   log_.error(fmt::format("{}: cannot inject: {}", name_, error.what()));
   if (stop.stop_possible()) sleep_for(stop, kRetryPause);

@@ -12,34 +12,35 @@
 
 namespace profpack {
 
-// Stays with one life of a target, and keeps hold of all that its last bundle will need.
-class Vigil {
+// Follows one life of a target, and keeps hold of all that its last bundle will need.
+class ExitMonitor {
  public:
-  explicit Vigil(std::shared_ptr<Session> session);
+  using OnUsage = std::function<void(const TreeUsage&)>;
 
-  void look();
+  explicit ExitMonitor(std::shared_ptr<Session> session);
 
-  // Looks at the target as often as a tiny share of a core allows, and calls `on_look` each time.
-  // Says how it ended, or nothing if `stop` came first.
-  std::optional<manifest::Death> keep(const std::stop_token& stop,
-                                      const std::function<void()>& on_look = {});
+  // Says how the target ended, or nothing if `stop` came first. Meanwhile another thread polls it,
+  // as often as a tiny share of a core allows, and calls `on_usage`.
+  std::optional<manifest::Death> await(const std::stop_token& stop, const OnUsage& on_usage = {},
+                                       bool with_descriptors = false);
 
   [[nodiscard]] const std::shared_ptr<Session>& session() const { return session_; }
 
-  // As of the last look.
+  // As of the last poll.
   [[nodiscard]] std::optional<std::uint64_t> memory_limit() const { return memory_limit_; }
   [[nodiscard]] bool has_recent_oom_kill() const;
 
  private:
+  void update();
   void read_memory();
   void read_cgroup();
   void count_oom_kills();
-  [[nodiscard]] manifest::Death death();
+  [[nodiscard]] manifest::Death death(std::optional<int> status);
 
   std::shared_ptr<Session> session_;
   std::shared_ptr<const Process> process_;
   ExitNotice exit_;
-  std::uint64_t looks_ = 0;
+  std::uint64_t polls_ = 0;
   manifest::Death figures_;
 
   std::optional<Cgroup> cgroup_;

@@ -1,4 +1,4 @@
-#include "agent/schedule/recorder.h"
+#include "agent/schedule/bundle_writer.h"
 
 #include <fmt/format.h>
 #include <malloc.h>
@@ -22,7 +22,8 @@ std::string without_digits(std::string trouble) {
   return trouble;
 }
 
-Recorder::Recorder(const StoreOptions& store, std::string target_name, Log log, Statsd statsd)
+BundleWriter::BundleWriter(const StoreOptions& store, std::string target_name, Log log,
+                           Statsd statsd)
     : name_(std::move(target_name)),
       store_(store, name_),
       log_(std::move(log)),
@@ -33,15 +34,15 @@ Recorder::Recorder(const StoreOptions& store, std::string target_name, Log log, 
   }
 }
 
-void Recorder::start_uploading() {
+void BundleWriter::start_uploading() {
   if (store_.outbox() == nullptr) return;
   uploader_ = std::jthread{[this](const std::stop_token& stop) {
-    store_.outbox()->keep_sending(
-        stop, {std::bind_front(&Recorder::tell, this), std::bind_front(&Recorder::complain, this)});
+    store_.outbox()->keep_sending(stop, {std::bind_front(&BundleWriter::tell, this),
+                                         std::bind_front(&BundleWriter::complain, this)});
   }};
 }
 
-void Recorder::record(const manifest::Cause& cause, const std::function<Contents()>& take) {
+void BundleWriter::write(const manifest::Cause& cause, const std::function<Contents()>& take) {
   std::optional<Bundle> bundle;
   try {
     Contents contents = take();
@@ -64,7 +65,7 @@ void Recorder::record(const manifest::Cause& cause, const std::function<Contents
   malloc_trim(0);
 }
 
-void Recorder::retry_unsaved() {
+void BundleWriter::retry_unsaved() {
   const std::scoped_lock lock{mutex_};
   if (!unsaved_ || Clock::now() < retry_at_) return;
   try {
@@ -75,7 +76,7 @@ void Recorder::retry_unsaved() {
   }
 }
 
-void Recorder::save(const Bundle& bundle) {
+void BundleWriter::save(const Bundle& bundle) {
   const BundleStore::Saved saved = store_.save(bundle, target_user_());
   statsd_.count_bundle(bundle.manifest);
   if (metrics_ != nullptr) metrics_->count_profiles(bundle.manifest);
@@ -95,15 +96,15 @@ void Recorder::save(const Bundle& bundle) {
   }
 }
 
-Pruned Recorder::prune(const BundleStore::Saved& newest, Unsent unsent) const {
+Pruned BundleWriter::prune(const BundleStore::Saved& newest, Unsent unsent) const {
   Pruned pruned = store_.prune(newest, unsent);
   for (const std::string& trouble : pruned.troubles) log_.error(trouble);
   for (const std::string& event : pruned.events) tell(event);
   return pruned;
 }
 
-void Recorder::tell_of(const manifest::Manifest& manifest, const std::string& path,
-                       std::size_t removed) {
+void BundleWriter::tell_of(const manifest::Manifest& manifest, const std::string& path,
+                           std::size_t removed) {
   std::string line = text_of(manifest.cause()) + ": wrote " + path;
   std::vector<std::string> lacking;
   for (const manifest::Profile& profile : manifest.profiles()) {
@@ -120,15 +121,15 @@ void Recorder::tell_of(const manifest::Manifest& manifest, const std::string& pa
   }
 }
 
-void Recorder::tell(std::string_view event) const {
+void BundleWriter::tell(std::string_view event) const {
   log_.event(fmt::format("{}: {}", name_, event));
 }
 
-void Recorder::complain(std::string_view error) const {
+void BundleWriter::complain(std::string_view error) const {
   log_.error(fmt::format("{}: {}", name_, error));
 }
 
-bool Recorder::is_news(const std::string& failure) {
+bool BundleWriter::is_news(const std::string& failure) {
   const std::scoped_lock lock{failure_mutex_};
   const std::string gist = without_digits(failure);
   return std::exchange(last_failure_, gist) != gist;

@@ -5,20 +5,21 @@
 #include <string>
 #include <thread>
 
-#include "agent/schedule/recorder.h"
-#include "agent/server/targets.h"
+#include "agent/capture/followed_target.h"
+#include "agent/schedule/bundle_writer.h"
 #include "collectors/inject/inject_settings.h"
 
 namespace profpack {
 
 // `serve --inject`: gives the probe, for good, to each process of a target, across its restarts.
-class ProbeKeeper {
+class AutoInjector {
  public:
   // A target that is running has been dealt with when this returns.
-  ProbeKeeper(std::unique_ptr<Targets> targets, InjectSettings settings, std::string name, Log log);
+  AutoInjector(std::unique_ptr<FollowedTarget> target, InjectSettings settings, std::string name,
+               Log log);
 
  private:
-  struct Visit {
+  struct Attempt {
     Clock::time_point due;
     std::string complaint;
     int refusals = 0;
@@ -26,12 +27,12 @@ class ProbeKeeper {
 
   void make_round(const std::stop_token& stop, Duration grace);
 
-  std::unique_ptr<Targets> targets_;
+  std::unique_ptr<FollowedTarget> target_;
   InjectSettings settings_;
   std::string name_;
   Log log_;
   std::shared_ptr<Session> session_;
-  std::map<std::shared_ptr<Member>, Visit> visits_;
+  std::map<std::shared_ptr<Member>, Attempt> attempts_;
   std::jthread thread_;
 };
 

@@ -1,23 +1,14 @@
-#include "collectors/system/window_watch.h"
+#include "collectors/system/changes.h"
 
 #include <algorithm>
 
-#include "collectors/linux/descriptors.h"
+#include "collectors/feed/sources.h"
 
 namespace profpack {
 namespace {
 
 constexpr Duration kShortestRest = 50ms;
-constexpr int kCostRatio = 100;
-constexpr int kRestsInWindow = 64;
-
-// A thread that was not merely asleep at the first look.
-struct Suspect {
-  std::shared_ptr<const Process> process;
-  ThreadLabel label;
-  ThreadMark mark;
-  Runner totals;  // since it started
-};
+constexpr int kReadingsInWindow = 64;
 
 Runner totals_of(const Process& process, pid_t tid, const ThreadMark& mark) {
   const std::string times = process.read_thread(tid, "schedstat").value_or("");
@@ -74,20 +65,6 @@ std::optional<Runner> as_runner(const Suspect& suspect) {
                 totals.bytes_moved - before.bytes_moved};
 }
 
-void take_readings(const ProcessTree& tree, std::map<pid_t, Trend>& trends) {
-  for (const auto& live : tree.live_members()) {
-    const pid_t pid = live.process->pid();
-    const auto descriptors = count_descriptors(*live.process);
-    const auto stat = live.process->thread_stat(pid);
-    if (!stat || stat->process_has_ended()) continue;
-    Trend& trend = trends[pid];
-    trend.label = live.member->label();
-    trend.readings.push_back({Clock::now(), static_cast<std::uint64_t>(stat->thread_count),
-                              descriptors.value_or(0),
-                              static_cast<std::uint64_t>(stat->resident_bytes)});
-  }
-}
-
 std::vector<Throttling> throttling_now(const ProcessTree& tree) {
   const auto root = tree.root().process();
   return root ? throttling_of(*root) : std::vector<Throttling>{};
@@ -109,38 +86,44 @@ std::vector<Throttling> difference(std::vector<Throttling> after,
   return after;
 }
 
-Duration own_cpu_time() {
-  timespec now{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-  return now.tv_sec * 1s + now.tv_nsec * 1ns;
-}
-
 }  // namespace
 
-Window watch_window(const ProcessTree& tree, const std::stop_token& close) {
-  Window window;
-  const auto start = Clock::now();
-  const std::vector<Throttling> throttling = throttling_now(tree);
-  const std::vector<Suspect> suspects = threads_in(tree, "RDT");
-  for (bool is_open = true; is_open;) {
-    const Duration before = own_cpu_time();
-    take_readings(tree, window.trends);
-    // The rests grow with the window, so that even a day of it makes under a thousand readings.
-    is_open = sleep_for(close, std::max({kShortestRest, (own_cpu_time() - before) * kCostRatio,
-                                         (Clock::now() - start) / kRestsInWindow}));
-  }
-  take_readings(tree, window.trends);
-  window.length = Clock::now() - start;
-  window.throttling = difference(throttling_now(tree), throttling);
-  for (const Suspect& suspect : suspects) {
-    if (auto runner = as_runner(suspect)) window.runners.push_back(std::move(*runner));
-    if (auto immobile = as_immobile(suspect)) window.immobile.push_back(std::move(*immobile));
-  }
-  return window;
+ChangeTracker::ChangeTracker(std::shared_ptr<Session> session)
+    : session_(std::move(session)),
+      usage_(session_->feed(), [this](const Event& event) { fold(event); }, end_.get_token()) {
+  usage_.start(tree_usage(session_));
+  throttling_ = throttling_now(session_->tree());
+  suspects_ = threads_in(session_->tree(), "RDT");
 }
 
-std::vector<Immobile> watch_immobile(const ProcessTree& tree, const std::vector<Immobile>& known,
-                                     const std::stop_token& stop) {
+void ChangeTracker::fold(const Event& event) {
+  // The steps grow with the window, so that even a day of it keeps under a thousand readings.
+  const Duration step = (event.time - start_) / kReadingsInWindow;
+  for (const TreeUsage::Process& process : std::get<TreeUsage>(event.what).processes) {
+    Trend& trend = changes_.trends[process.label.pid];
+    trend.label = process.label;
+    auto& readings = trend.readings;
+    if (readings.size() > 1 && readings.back().time - readings.end()[-2].time < step) {
+      readings.pop_back();
+    }
+    readings.push_back({event.time, process.threads, process.descriptors, process.resident_bytes});
+  }
+}
+
+Changes ChangeTracker::finish() {
+  end_.request_stop();
+  usage_.drain();
+  changes_.length = Clock::now() - start_;
+  changes_.throttling = difference(throttling_now(session_->tree()), throttling_);
+  for (const Suspect& suspect : suspects_) {
+    if (auto runner = as_runner(suspect)) changes_.runners.push_back(std::move(*runner));
+    if (auto immobile = as_immobile(suspect)) changes_.immobile.push_back(std::move(*immobile));
+  }
+  return std::move(changes_);
+}
+
+std::vector<Immobile> find_immobile(const ProcessTree& tree, const std::vector<Immobile>& known,
+                                    const std::stop_token& stop) {
   std::map<pid_t, ThreadMark> earlier;
   for (const Immobile& thread : known) earlier[thread.label.tid] = thread.since;
   std::vector<Suspect> suspects = threads_in(tree, "DT");

@@ -5,9 +5,9 @@
 #include <stop_token>
 #include <vector>
 
+#include "collectors/feed/session.h"
 #include "collectors/linux/thread_mark.h"
 #include "collectors/system/cgroup_facts.h"
-#include "collectors/target/process_tree.h"
 
 namespace profpack {
 
@@ -41,7 +41,7 @@ struct Immobile {
   std::string kernel_function;  // may be empty
 };
 
-struct Window {
+struct Changes {
   Duration length{};
   std::map<pid_t, Trend> trends;
   std::vector<Runner> runners;
@@ -49,15 +49,38 @@ struct Window {
   std::vector<Throttling> throttling;  // within the window
 };
 
-// Looks now and then until `close`, at no more than about 1% of a core.
-Window watch_window(const ProcessTree& tree, const std::stop_token& close);
+// A thread that was not merely asleep at a first look.
+struct Suspect {
+  std::shared_ptr<const Process> process;
+  ThreadLabel label;
+  ThreadMark mark;
+  Runner totals;  // since it started
+};
+
+// Compares the target at its construction and at `finish`, and keeps the trends in between.
+class ChangeTracker {
+ public:
+  explicit ChangeTracker(std::shared_ptr<Session> session);
+  Changes finish();
+
+ private:
+  void fold(const Event& event);
+
+  std::shared_ptr<Session> session_;
+  Clock::time_point start_ = Clock::now();
+  std::vector<Throttling> throttling_;
+  std::vector<Suspect> suspects_;
+  Changes changes_;
+  std::stop_source end_;
+  Subscription usage_;
+};
 
 // A thread in uninterruptible sleep for this long is stuck, rather than waiting for a disk.
 inline constexpr Duration kStuckAfter = 2s;
 
 // The threads that are stopped or stuck now. It waits only while there is one that may yet prove
 // stuck; for those that are `known` from the window, that time counts.
-std::vector<Immobile> watch_immobile(const ProcessTree& tree, const std::vector<Immobile>& known,
-                                     const std::stop_token& stop);
+std::vector<Immobile> find_immobile(const ProcessTree& tree, const std::vector<Immobile>& known,
+                                    const std::stop_token& stop);
 
 }  // namespace profpack

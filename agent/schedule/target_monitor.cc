@@ -1,0 +1,200 @@
+#include "agent/schedule/target_monitor.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "agent/capture/capture_contents.h"
+
+namespace profpack {
+namespace {
+
+constexpr std::size_t kEndedProcessesKept = 16;
+constexpr std::size_t kMostReasonsTold = 8;
+constexpr Duration kShortestSearchPause = 50ms;
+constexpr Duration kLongestSearchPause = 1s;
+constexpr Duration kProbeSearchPause = 2s;
+
+// A cache would hold symbols for the quarter of an hour until the next bundle.
+Contents capture_contents(const std::shared_ptr<Session>& session, const Request& request,
+                          std::stop_token stop) {
+  SymbolCache symbols;
+  return contents_of(run_pipeline(session, request, std::move(stop)), symbols);
+}
+
+// A region must be in hand before the death, and a probe may come at any time.
+void look_for_injected_probes(const std::vector<std::shared_ptr<Member>>& members) {
+  for (const auto& member : members) {
+    try {
+      if (!member->has_region()) member->current_region();
+    } catch (const Unavailable&) {  // NOLINT(bugprone-empty-catch): none yet
+    }
+  }
+}
+
+bool had_probe(const ProcessTree& tree) {
+  return std::ranges::any_of(tree.members(), [](const std::shared_ptr<Member>& member) {
+    try {
+      return member->has_region() || member->read_probe();
+    } catch (const Unavailable&) {
+      return false;
+    }
+  });
+}
+
+}  // namespace
+
+Scheduler::TakeBundle capture_of(std::function<std::shared_ptr<Session>()> open) {
+  return [open = std::move(open)](const Request& request, std::stop_token stop) {
+    return capture_contents(open(), request, std::move(stop));
+  };
+}
+
+Contents TargetMonitor::last_contents(const std::shared_ptr<Session>& session) const {
+  Request request = request_;
+  for (const auto& member : living_) request.just_died.insert(member->pid());
+  std::erase_if(request.collectors, std::not_fn(&ProfileKind::outlives_target));
+  request.cpu_window = request.trace_window = 0ns;
+  return capture_contents(session, request, {});
+}
+
+TargetMonitor::TargetMonitor(Schedule schedule, Request request, Scheduler& scheduler,
+                             BundleWriter& writer)
+    : schedule_(std::move(schedule)),
+      request_(std::move(request)),
+      scheduler_(scheduler),
+      writer_(writer) {}
+
+std::optional<manifest::Death> TargetMonitor::watch(ExitMonitor& life, const std::stop_token& stop,
+                                                    const std::function<void()>& on_poll) {
+  const std::shared_ptr<Session>& session = life.session();
+  ProcessTree& tree = session->tree();
+  GaugeReader gauges;
+  const auto is_wanted = [&](Gauge gauge) {
+    return std::ranges::count(schedule_.triggers, gauge, &Trigger::gauge) > 0;
+  };
+  if (!life.memory_limit() && is_wanted(&Gauges::resident_percent)) {
+    writer_.tell("its cgroup has no memory limit, so a percentage is of the machine's memory");
+  }
+  check_triggers({}, tree.root());  // nothing that held in the last life still does
+
+  living_.clear();
+  Clock::time_point probes_sought_at = Clock::now();
+  const auto on_usage = [&](const TreeUsage& usage) {
+    if (on_poll) on_poll();
+    writer_.retry_unsaved();
+    check_triggers(gauges.read(usage, life.memory_limit()), tree.root());
+
+    // In a server with workers, the OOM killer takes one of those, and the root lives on.
+    const auto lost = std::ranges::find_if(
+        living_, [](const auto& member) { return member->has_ended() && member->has_region(); });
+    if (lost != living_.end() && life.has_recent_oom_kill() && Clock::now() >= oom_kills_cool_at_) {
+      oom_kills_cool_at_ = Clock::now() + schedule_.cooldown;
+      manifest::Cause cause;
+      cause.set_kind("death");
+      cause.set_text(fmt::format("its descendant, pid {}, ended as the cgroup counted an OOM kill",
+                                 (*lost)->pid()));
+      write_last_bundle(session, cause, std::nullopt);
+    }
+    tree.forget_ended(kEndedProcessesKept);
+    living_ = tree.members();
+    std::erase_if(living_, [](const auto& member) { return member->has_ended(); });
+    if (Clock::now() >= probes_sought_at + kProbeSearchPause) {
+      probes_sought_at = Clock::now();
+      look_for_injected_probes(living_);
+    }
+  };
+  return life.await(stop, on_usage, is_wanted(&Gauges::descriptors));
+}
+
+// In a graceful upgrade, the pidfile names the new process while the old one still lives.
+std::optional<manifest::Death> TargetMonitor::watch_until_replaced(ExitMonitor& life,
+                                                                   FollowedTarget& target,
+                                                                   const std::stop_token& stop) {
+  std::stop_source leave;
+  const std::stop_callback on_stop{stop, [&] { leave.request_stop(); }};
+  return watch(life, leave.get_token(), [&] {
+    try {
+      if (target.find().root->pid() != life.session()->tree().root().pid()) leave.request_stop();
+    } catch (const NotRunning&) {  // NOLINT(bugprone-empty-catch): its end will be noticed
+    }
+  });
+}
+
+// All that hold at once make one bundle.
+void TargetMonitor::check_triggers(const Gauges& gauges, const Member& root) {
+  const auto now = Clock::now();
+  std::vector<Trigger*> due;
+  std::vector<std::string> readings;
+  for (Trigger& trigger : schedule_.triggers) {
+    if (auto reading = trigger.check(gauges, now)) {
+      due.push_back(&trigger);
+      readings.push_back(std::move(*reading));
+    }
+  }
+  if (due.empty() || !scheduler_.raise_trigger(fmt::format("{}", fmt::join(readings, " and ")),
+                                               std::ranges::any_of(due, &Trigger::is_about_memory),
+                                               root.process())) {
+    return;
+  }
+  for (Trigger* trigger : due) trigger->cool_down_until(now + schedule_.cooldown);
+}
+
+void TargetMonitor::follow(FollowedTarget& target, const std::stop_token& stop) {
+  while (const std::shared_ptr<Session> session = await_return(target, stop)) {
+    const Member& root = session->tree().root();
+    try {
+      ExitMonitor life{session};
+      session->tree().refresh();
+      writer_.tell(fmt::format("watching pid {}", root.pid()));
+      const auto death = watch_until_replaced(life, target, stop);
+      if (!death) continue;
+      if (had_probe(session->tree())) {
+        write_last_bundle(session, cause_of(*death), death);
+      } else {
+        writer_.tell(fmt::format("pid {} {}; it had no probe, so it leaves no bundle", root.pid(),
+                                 cause_of(*death).text()));
+      }
+    } catch (const std::exception& error) {
+      writer_.tell(fmt::format("lost sight of pid {}: {}", root.pid(), error.what()));
+      sleep_for(stop, kLongestSearchPause);
+    }
+  }
+}
+
+void TargetMonitor::write_last_bundle(const std::shared_ptr<Session>& session,
+                                      const manifest::Cause& cause,
+                                      const std::optional<manifest::Death>& death) {
+  writer_.write(cause, [&] {
+    Contents contents = last_contents(session);
+    if (death) *contents.manifest.mutable_death() = *death;
+    return contents;
+  });
+}
+
+// A service that comes back at all usually does so soon, so the search slows down with time.
+std::shared_ptr<Session> TargetMonitor::await_return(FollowedTarget& target,
+                                                     const std::stop_token& stop) {
+  const auto start = Clock::now();  // NOLINT(*.DeadStores): it is read after an exception
+  for (std::set<std::string> told; !stop.stop_requested();) {
+    writer_.retry_unsaved();
+    try {
+      return target.open_session();
+    } catch (const std::exception& error) {
+      // If the process in doubt is the service, nothing watches it, which even a quiet agent says.
+      const auto* absent = dynamic_cast<const NotRunning*>(&error);
+      const bool is_in_doubt = absent != nullptr && absent->is_in_doubt;
+      auto& known = is_in_doubt ? complaints_ : told;
+      if (known.size() < kMostReasonsTold && known.insert(error.what()).second) {
+        const std::string line = fmt::format("waiting, since {}", error.what());
+        is_in_doubt ? writer_.complain(line) : writer_.tell(line);
+      }
+    }
+    sleep_for(stop, std::clamp<Duration>((Clock::now() - start) / 20, kShortestSearchPause,
+                                         kLongestSearchPause));
+  }
+  return nullptr;
+}
+
+}  // namespace profpack

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <set>
+#include <stop_token>
+#include <string>
+
+#include "agent/capture/followed_target.h"
+#include "agent/schedule/exit_monitor.h"
+#include "agent/schedule/scheduler.h"
+
+namespace profpack {
+
+// Watches a local target for its triggers and its death.
+class TargetMonitor {
+ public:
+  TargetMonitor(Schedule schedule, Request request, Scheduler& scheduler, BundleWriter& writer);
+
+  // One life. Says how it ended, or nothing if `stop` came first.
+  std::optional<manifest::Death> watch(ExitMonitor& life, const std::stop_token& stop,
+                                       const std::function<void()>& on_poll = {});
+
+  // One life after another, with a last bundle for each.
+  void follow(FollowedTarget& target, const std::stop_token& stop);
+
+  // What the probes' regions hold, which outlives their processes.
+  [[nodiscard]] Contents last_contents(const std::shared_ptr<Session>& session) const;
+
+ private:
+  std::optional<manifest::Death> watch_until_replaced(ExitMonitor& life, FollowedTarget& target,
+                                                      const std::stop_token& stop);
+  void check_triggers(const Gauges& gauges, const Member& root);
+  void write_last_bundle(const std::shared_ptr<Session>& session, const manifest::Cause& cause,
+                         const std::optional<manifest::Death>& death);
+  std::shared_ptr<Session> await_return(FollowedTarget& target, const std::stop_token& stop);
+
+  Schedule schedule_;
+  Request request_;
+  Scheduler& scheduler_;
+  BundleWriter& writer_;
+  std::vector<std::shared_ptr<Member>> living_;  // at the last poll
+  Clock::time_point oom_kills_cool_at_;
+  std::set<std::string> complaints_;
+};
+
+// Captures the session that `open` gives at that moment.
+Scheduler::TakeBundle capture_of(std::function<std::shared_ptr<Session>()> open);
+
+}  // namespace profpack

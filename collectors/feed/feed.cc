@@ -1,0 +1,203 @@
+#include "collectors/feed/feed.h"
+
+#include <algorithm>
+#include <atomic>
+#include <condition_variable>
+
+#include "collectors/base/task.h"
+
+namespace profpack {
+
+struct Feed::Subscriber {
+  Subscription::Fold fold;
+  std::stop_token end;
+  std::stop_token replaces;
+  std::atomic<bool> is_cancelled = false;
+  std::mutex mutex;  // held while the fold runs
+};
+
+// One subscriber's place at one source.
+struct Feed::Listener {
+  std::shared_ptr<Subscriber> subscriber;
+  bool only_once = false;
+  bool has_started = false;
+  bool is_leaving = false;
+  std::promise<Coverage> started;
+  std::promise<Coverage> ended;
+
+  [[nodiscard]] bool is_done() const {
+    return only_once || subscriber->is_cancelled || subscriber->end.stop_requested();
+  }
+};
+
+// One running source, and its listeners.
+class Feed::Channel {
+ public:
+  using Listeners = std::vector<std::shared_ptr<Listener>>;
+
+  // False if it has shut down.
+  bool join(const std::shared_ptr<Listener>& listener) {
+    const std::scoped_lock lock{mutex_};
+    if (is_closed_) return false;
+    joining_.push_back(listener);
+    changed_.notify_one();
+    return true;
+  }
+
+  void wake() {
+    const std::scoped_lock lock{mutex_};
+    changed_.notify_one();
+  }
+
+  void run(const Wants& wants) try {
+    std::unique_ptr<Source> source = wants.start();
+    if (!wants.reads_present) take_over();
+    for (settle(source); source;) {
+      if (wants.reads_present) admit();
+      for (const auto& listener : listeners_) listener->is_leaving = listener->is_done();
+      source->poll([this](const Event& event) { publish(event); });
+      if (!wants.reads_present) take_over();
+      settle(source);
+      if (source) rest(source->rest());
+    }
+  } catch (...) {
+    fail(std::current_exception());
+  }
+
+ private:
+  void publish(const Event& event) {
+    for (const auto& listener : listeners_) {
+      Subscriber& subscriber = *listener->subscriber;
+      const std::scoped_lock lock{subscriber.mutex};
+      if (!subscriber.is_cancelled) subscriber.fold(event);
+    }
+  }
+
+  Listeners admit() {
+    const std::scoped_lock lock{mutex_};
+    listeners_.insert(listeners_.end(), joining_.begin(), joining_.end());
+    return std::exchange(joining_, {});
+  }
+
+  // Between two polls, so that each event goes either to a listener or to its replacement.
+  void take_over() {
+    for (const auto& newcomer : admit()) {
+      const std::stop_token& replaced = newcomer->subscriber->replaces;
+      for (const auto& listener : listeners_) {
+        listener->is_leaving |= replaced.stop_possible() && listener->subscriber->end == replaced;
+      }
+    }
+  }
+
+  // Tells listeners that they have started or ended. Stops the source if none is left.
+  void settle(std::unique_ptr<Source>& source) {
+    Listeners leaving;
+    for (const auto& listener : listeners_) {
+      if (!listener->has_started) listener->started.set_value(source->coverage());
+      listener->has_started = true;
+      if (listener->is_leaving) leaving.push_back(listener);
+    }
+    if (leaving.empty()) return;
+    const Coverage coverage = source->coverage();
+    std::erase_if(listeners_, [](const auto& listener) { return listener->is_leaving; });
+    std::unique_lock lock{mutex_};
+    is_closed_ = listeners_.empty() && joining_.empty();
+    lock.unlock();
+    if (is_closed_) source.reset();
+    for (const auto& listener : leaving) listener->ended.set_value(coverage);
+  }
+
+  void rest(Duration length) {
+    std::unique_lock lock{mutex_};
+    changed_.wait_for(lock, std::max<Duration>(length, 500us), [this] {
+      return !joining_.empty() || std::ranges::any_of(listeners_, &Listener::is_done);
+    });
+  }
+
+  void fail(const std::exception_ptr& error) {
+    {
+      const std::scoped_lock lock{mutex_};
+      is_closed_ = true;
+    }
+    admit();
+    for (const auto& listener : listeners_) {
+      if (!listener->has_started) listener->started.set_exception(error);
+      listener->ended.set_exception(error);
+    }
+  }
+
+  Listeners listeners_;  // only for the channel's own thread
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  Listeners joining_;
+  bool is_closed_ = false;
+};
+
+auto Feed::join(const Wants& wants, const std::shared_ptr<Listener>& listener)
+    -> std::shared_ptr<Channel> {
+  constexpr std::size_t kMostSettings = 8;
+  const std::scoped_lock lock{mutex_};
+  auto& by_settings = channels_[wants.name];
+  auto channel = by_settings[wants.settings].lock();
+  if (channel && channel->join(listener)) return channel;
+
+  by_settings.erase(wants.settings);
+  std::erase_if(by_settings, [](const auto& entry) { return entry.second.expired(); });
+  if (by_settings.size() >= kMostSettings) {
+    throw Unavailable{"this target is being sampled in too many different ways at once",
+                      "use the default rate and source, or wait"};
+  }
+  by_settings[wants.settings] = channel = std::make_shared<Channel>();
+  channel->join(listener);
+  start_thread(wants.name, [channel, wants] { channel->run(wants); });
+  return channel;
+}
+
+Subscription::Subscription(Feed& feed, Fold fold, std::stop_token end, std::stop_token replaces)
+    : feed_(feed),
+      subscriber_(new Feed::Subscriber{std::move(fold), end, std::move(replaces)}),
+      on_end_(std::move(end), [this] { wake_sources(); }) {}
+
+auto Subscription::join(const Wants& wants, bool only_once) -> std::shared_ptr<Feed::Listener> {
+  auto listener = std::make_shared<Feed::Listener>(Feed::Listener{subscriber_, only_once});
+  const std::scoped_lock lock{mutex_};
+  channels_.push_back(feed_.join(wants, listener));
+  return listener;
+}
+
+void Subscription::add(const Wants& wants, bool only_once) {
+  ends_.push_back(join(wants, only_once)->ended.get_future().share());
+}
+
+Coverage Subscription::start(const Wants& wants) {
+  const auto listener = join(wants, false);
+  Coverage coverage = listener->started.get_future().get();
+  ends_.push_back(listener->ended.get_future().share());
+  return coverage;
+}
+
+Coverage Subscription::drain() {
+  for (const auto& end : ends_) end.get();
+  return ends_.empty() ? Coverage{} : ends_.front().get();
+}
+
+void Subscription::check() const {
+  for (const auto& end : ends_) {
+    if (end.wait_for(0s) == std::future_status::ready) end.get();
+  }
+}
+
+void Subscription::cancel() {
+  subscriber_->is_cancelled = true;
+  wake_sources();
+  const std::scoped_lock after_any_fold{subscriber_->mutex};
+}
+
+void Subscription::wake_sources() {
+  const std::scoped_lock lock{mutex_};
+  for (const auto& each : channels_) {
+    if (const auto channel = each.lock()) channel->wake();
+  }
+}
+
+}  // namespace profpack

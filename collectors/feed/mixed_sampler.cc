@@ -1,0 +1,61 @@
+// Without perf events, each process of a tree gets the best that it allows.
+#include <algorithm>
+
+#include "collectors/feed/timer_sampler.h"
+
+namespace profpack {
+namespace {
+
+// A process that has only just started may be about to have a probe.
+constexpr Duration kProbePatience = 150ms;
+
+class MixedSampler final : public TimerSampler {
+ public:
+  // A tick in the kernel can fail a sleep, so those count only where stops are allowed anyway.
+  explicit MixedSampler(const Sampling& sampling)
+      : TimerSampler(sampling, sampling.stopper.is_allowed()), sampling_(sampling) {}
+
+  void poll(const Sink& sink) override {
+    TimerSampler::poll(sink);
+    const auto is_due = [this](const auto& refusal) { return falls_back(refusal.first); };
+    if (!fallback_ && std::ranges::any_of(refusals(), is_due)) {
+      const auto wanted = [this](Member& member) { return falls_back(member.pid()); };
+      fallback_ = sampling_.stopper.is_allowed()
+                      ? start_ptrace_sampler(sampling_, wanted)
+                      : start_thread_time_sampler(sampling_.tree, wanted);
+    }
+    if (fallback_) fallback_->poll(sink);
+  }
+
+  [[nodiscard]] Duration rest() const override {
+    return fallback_ ? std::min<Duration>(25ms, fallback_->rest()) : TimerSampler::rest();
+  }
+
+  [[nodiscard]] Coverage coverage() const override {
+    Coverage coverage = TimerSampler::coverage();
+    coverage.blind_spots = fallback_ ? fallback_->coverage().blind_spots : std::vector<Obstacle>{};
+    for (const auto& [pid, refusal] : refusals()) {
+      if (sampling_.stopper.is_allowed() || !falls_back(pid)) continue;
+      coverage.blind_spots.push_back(in_process(pid, refusal.obstacle));
+    }
+    return coverage;
+  }
+
+ private:
+  [[nodiscard]] bool falls_back(pid_t pid) const {
+    const auto found = refusals().find(pid);
+    return found != refusals().end() &&
+           found->second.last_seen - found->second.since > kProbePatience;
+  }
+
+  Sampling sampling_;
+  std::unique_ptr<Source> fallback_;
+};
+
+}  // namespace
+
+std::unique_ptr<Source> start_mixed_sampler(const Sampling& sampling) {
+  return std::make_unique<MixedSampler>(sampling);
+}
+
+}  // namespace profpack

@@ -1,0 +1,91 @@
+// What the sources of a feed publish. Profiles, trends and triggers are folds over these.
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "collectors/base/clock.h"
+#include "collectors/model/stack.h"
+
+namespace profpack {
+
+struct CpuSample {
+  ThreadLabel thread;
+  Stack stack;  // rooted at kLost for samples that were dropped
+  Duration cpu{};
+  std::string_view source;  // if it is not the publisher's own
+};
+
+enum class RunState : std::uint8_t { kRunning, kRunnable, kWaiting, kEnded };
+
+struct StateChange {
+  ThreadLabel thread;
+  RunState state;
+  bool is_polled = false;  // it was found so, and may have been so for a while
+};
+
+// The threads of one process that a poll found asleep.
+struct Sleepers {
+  struct Sleep {
+    Stack stack;
+    std::string_view kind;
+    std::optional<Stack> holder;  // if it waits for a lock
+    bool is_new;                  // the thread has run since the last poll
+  };
+
+  ProcessLabel process;
+  Duration length;  // since the last poll
+  bool is_readable = true;
+  std::vector<Sleep> sleeps;
+};
+
+// One wait for a lock, as the probe saw it.
+struct LockWait {
+  pid_t pid;
+  pid_t tid;
+  Clock::time_point start;
+  Clock::time_point end;
+  std::uint64_t lock;
+  pid_t releaser;  // 0 if unknown
+  Clock::time_point released;
+};
+
+struct LostEvents {
+  std::uint64_t count;
+};
+
+// The kernel's count for a thread or, with a tid of 0, a process.
+struct CpuTime {
+  ThreadLabel owner;
+  Duration all{};
+  Duration in_kernel{};
+};
+using CpuTimes = std::vector<CpuTime>;
+
+struct TreeUsage {
+  struct Process {
+    ProcessLabel label;
+    std::uint64_t resident_bytes = 0;
+    std::uint64_t threads = 0;
+    std::uint64_t descriptors = 0;
+    Duration cpu{};
+  };
+
+  std::vector<Process> processes;  // the live ones
+  Duration cpu{};                  // with that of descendants that have ended
+};
+
+struct Event {
+  std::variant<CpuSample, StateChange, Sleepers, LockWait, LostEvents, CpuTimes, TreeUsage> what;
+  Clock::time_point time = Clock::now();
+
+  // Null if it is something else.
+  template <typename What>
+  [[nodiscard]] const What* as() const {
+    return std::get_if<What>(&what);
+  }
+};
+
+}  // namespace profpack

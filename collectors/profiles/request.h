@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "collectors/feed/sources.h"
+#include "collectors/inject/inject_settings.h"
+#include "collectors/profiles/kinds.h"
+
+namespace profpack {
+
+inline constexpr Duration kUntilExit = Duration::max();
+
+// One capture, checked and ready for the pipeline.
+struct Request {
+  std::vector<const ProfileKind*> collectors;  // in the table's order
+  Duration cpu_window{};
+  Duration trace_window{};
+  CpuSettings cpu;
+  bool may_signal_threads = false;
+  std::optional<Duration> timeout;
+  bool allows_stops = false;
+  bool forbids_stops = false;  // even those that an agent was started to make
+  bool with_children = true;
+  bool with_args = false;
+  bool anonymizes = false;
+  bool reads_heap_first = false;  // for a target that may not outlive the CPU window
+  std::set<pid_t> just_died;      // descendants whose heap is wanted as it stood
+  bool names_collectors = false;
+  bool observes = true;  // for findings and system/, which only a bundle has room for
+  std::map<std::string, std::string> tags;
+  std::optional<InjectSettings> injection;
+  std::function<void(const Obstacle&)> on_not_injected;  // for the root, before any window
+  std::function<void(const Event&)> on_event;            // sees what the collectors are fed
+};
+
+// For one profile with no bundle around it. `window` is the one that its kind uses.
+inline Request request_for(const ProfileKind& kind, Duration window = {}) {
+  Request request{.collectors = {&kind}, .names_collectors = true, .observes = false};
+  const bool is_trace = kind.span == ProfileKind::Span::kTraceWindow;
+  (is_trace ? request.trace_window : request.cpu_window) = window;
+  return request;
+}
+
+}  // namespace profpack
