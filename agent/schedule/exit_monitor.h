@@ -19,6 +19,9 @@ class ExitMonitor {
 
   explicit ExitMonitor(std::shared_ptr<Session> session);
 
+  // Reads what would be lost with the target.
+  void update();
+
   // Says how the target ended, or nothing if `stop` came first. Meanwhile another thread polls it,
   // as often as a tiny share of a core allows, and calls `on_usage`.
   std::optional<manifest::Death> await(const std::stop_token& stop, const OnUsage& on_usage = {},
@@ -31,7 +34,6 @@ class ExitMonitor {
   [[nodiscard]] bool has_recent_oom_kill() const;
 
  private:
-  void update();
   void read_memory();
   void read_cgroup();
   void count_oom_kills();

@@ -147,6 +147,7 @@ void TargetMonitor::follow(FollowedTarget& target, const std::stop_token& stop) 
     try {
       ExitMonitor life{session};
       session->tree().refresh();
+      life.update();
       writer_.tell(fmt::format("watching pid {}", root.pid()));
       const auto death = watch_until_replaced(life, target, stop);
       if (!death) continue;

@@ -33,24 +33,10 @@ constexpr auto kSources = std::to_array<CpuSource>({
     {"gperftools", start_gperftools_sampler, nullptr, false, false},
 });
 
-// A source that was chosen after better ones were refused, and says so.
-class SecondBest final : public Source {
- public:
-  SecondBest(std::unique_ptr<Source> source, Obstacle why)
-      : source_(std::move(source)), why_(std::move(why)) {}
-
-  void poll(const Sink& sink) override { source_->poll(sink); }
-  [[nodiscard]] Duration rest() const override { return source_->rest(); }
-  [[nodiscard]] Coverage coverage() const override {
-    Coverage coverage = source_->coverage();
-    coverage.why_not_perf = why_;
-    return coverage;
-  }
-
- private:
-  std::unique_ptr<Source> source_;
-  Obstacle why_;
-};
+std::unique_ptr<Source> in_place_of_perf(std::unique_ptr<Source> source, const Obstacle& why) {
+  source->why_not_perf = why;
+  return source;
+}
 
 std::unique_ptr<Source> start_sampler(const Sampling& sampling) {
   const CpuSettings& settings = sampling.settings;
@@ -63,14 +49,14 @@ std::unique_ptr<Source> start_sampler(const Sampling& sampling) {
     if (source.as_best == nullptr) continue;
     try {
       if (source.uses_perf) return source.as_best(sampling);
-      return std::make_unique<SecondBest>(source.as_best(sampling), refusal);
+      return in_place_of_perf(source.as_best(sampling), refusal);
     } catch (const Unavailable& error) {
       refusal = source.uses_perf ? error.obstacle() : either(refusal, error.obstacle());
     }
   }
   // A trace has no use for samples without stacks.
   if (settings.with_switches) throw Unavailable{refusal};
-  return std::make_unique<SecondBest>(start_thread_time_sampler(sampling.tree), refusal);
+  return in_place_of_perf(start_thread_time_sampler(sampling.tree), refusal);
 }
 
 }  // namespace

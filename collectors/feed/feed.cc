@@ -91,14 +91,15 @@ class Feed::Channel {
 
   // Tells listeners that they have started or ended. Stops the source if none is left.
   void settle(std::unique_ptr<Source>& source) {
+    const auto is_settled = [](const auto& each) { return each->has_started && !each->is_leaving; };
+    if (std::ranges::all_of(listeners_, is_settled)) return;
+    Coverage coverage = source->coverage();
+    coverage.why_not_perf = source->why_not_perf;
     Listeners leaving;
     for (const auto& listener : listeners_) {
-      if (!listener->has_started) listener->started.set_value(source->coverage());
-      listener->has_started = true;
+      if (!std::exchange(listener->has_started, true)) listener->started.set_value(coverage);
       if (listener->is_leaving) leaving.push_back(listener);
     }
-    if (leaving.empty()) return;
-    const Coverage coverage = source->coverage();
     std::erase_if(listeners_, [](const auto& listener) { return listener->is_leaving; });
     std::unique_lock lock{mutex_};
     is_closed_ = listeners_.empty() && joining_.empty();

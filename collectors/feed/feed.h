@@ -44,6 +44,8 @@ class Source {
   virtual void poll(const Sink& sink) = 0;
   [[nodiscard]] virtual Duration rest() const = 0;  // until the next poll
   [[nodiscard]] virtual Coverage coverage() const { return {}; }
+
+  std::optional<Obstacle> why_not_perf;  // goes into its subscribers' coverage
 };
 
 // Which source a subscriber wants. Equal names and settings share one.

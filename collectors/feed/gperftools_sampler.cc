@@ -16,9 +16,9 @@ void keep_profiler_running(const Process& process,
                            const std::shared_ptr<const ProbeRegion>& region) {
   const EngineLink engine{region};
   check_timers_work(*region, process);
+  engine.renew_cpu_lease(Clock::now() + kLease);
   const auto state = engine.state();
   if (!state) return;
-  engine.renew_cpu_lease(Clock::now() + kLease);
   if (state->profiler != region::ProfilerState::kRunning) engine.wake();
   check_cpu_profiler(*state);
 }

@@ -82,7 +82,10 @@ class ContentionCollector final : public Collector {
   }
 
  private:
-  void fold(const Sleepers& found) {
+  void fold(const Event& event) {
+    const auto& found = std::get<Sleepers>(event.what);
+    if (estimates_.empty()) first_poll_ = event.time - found.length;
+    last_poll_ = event.time;
     const auto [entry, is_first] = estimates_.try_emplace(found.process.pid);
     Estimate& estimate = entry->second;
     estimate.process = found.process;
@@ -123,7 +126,7 @@ class ContentionCollector final : public Collector {
     if (found == estimates_.end()) return !estimates_.empty();
     const Estimate& estimate = found->second;
     if (!estimate.is_readable) return false;
-    profile.shape.duration = context.window->length();
+    profile.shape.duration = last_poll_ - first_poll_;
     if (const auto& early_end = context.window->early_end) add_gap(profile, *early_end);
     for (const auto& [site, total] : estimate.sites) {
       profile.samples.push_back({{estimate.process},
@@ -144,8 +147,9 @@ class ContentionCollector final : public Collector {
   std::string_view name_;
   bool estimates_waits_ = false;
   std::map<pid_t, Estimate> estimates_;
-  Subscription events_ =
-      context.subscribe([this](const Event& event) { fold(std::get<Sleepers>(event.what)); });
+  Clock::time_point first_poll_;
+  Clock::time_point last_poll_;
+  Subscription events_ = context.subscribe([this](const Event& event) { fold(event); });
 };
 
 }  // namespace

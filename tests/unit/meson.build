@@ -1,1 +1,1 @@
-test_sources += files('parsing_test.cc', 'unwind_test.cc', 'view_test.cc')
+test_sources += files('feed_test.cc', 'parsing_test.cc', 'unwind_test.cc', 'view_test.cc')
