@@ -110,7 +110,8 @@ TEST_CASE("a source that hangs holds up no other") {
   await_polls(lively, 5);
   CHECK(hung.polls == 0);
   release.set_value();
-  CHECK(listener.finish().size() == hung.polls + lively.polls);
+  const std::size_t events = listener.finish().size();
+  CHECK(events == hung.polls + lively.polls);
 }
 
 TEST_CASE("a source's failure reaches its subscribers, and the next one starts it afresh") {

@@ -1,1 +1,3 @@
-test_sources += files('feed_test.cc', 'parsing_test.cc', 'unwind_test.cc', 'view_test.cc')
+test_sources += files(
+  'feed_test.cc', 'layers_test.cc', 'parsing_test.cc', 'unwind_test.cc', 'view_test.cc',
+)
