@@ -17,8 +17,11 @@ std::shared_ptr<Session> with_pinned_modules(const std::shared_ptr<Session>& ses
 
 // A trace has a window of its own, so that its cost is not in the other profiles.
 auto rounds_of(const std::vector<const ProfileKind*>& kinds) {
-  const auto second = std::ranges::find(kinds, ProfileKind::Span::kTraceWindow, &ProfileKind::span);
-  return std::array{std::span{kinds.begin(), second}, std::span{second, kinds.end()}};
+  std::array<std::vector<const ProfileKind*>, 2> rounds;
+  for (const ProfileKind* kind : kinds) {
+    rounds.at(kind->span == ProfileKind::Span::kTraceWindow ? 1 : 0).push_back(kind);
+  }
+  return rounds;
 }
 
 // A process may have gained privileges while it was being read.
@@ -60,25 +63,24 @@ Capture run_pipeline(const std::shared_ptr<Session>& session, const Request& req
   const InjectedProbes injected{context};
   SystemCollector system{context};
   Round round{context, snapshot_limit};
-  const auto complete_round = [&](Duration at_least) {
-    round.wait_out(at_least);
-    system.keep_dump(round.finish(capture.outcomes));
-  };
   // An injected probe sees nothing unless it is given the window.
   Duration at_least = request.injection ? request.cpu_window : 0ns;
-  for (const auto kinds : rounds_of(request.collectors)) {
+  for (const auto& kinds : rounds_of(request.collectors)) {
     round.begin(kinds);
     // A command lives only once, so its rounds overlap.
     if (release_command) {
       release_command();
     } else {
-      complete_round(std::exchange(at_least, 0ns));
+      round.complete(std::exchange(at_least, 0ns), capture.outcomes);
     }
   }
-  if (release_command) complete_round(kUntilExit);
+  if (release_command) round.complete(kUntilExit, capture.outcomes);
+  std::ranges::sort(capture.outcomes, {}, [&](const Outcome& outcome) {
+    return std::ranges::find(request.collectors, outcome.name, &ProfileKind::name);
+  });
 
   capture.was_cancelled = cancel.stop_requested();
-  capture.system = system.finish();
+  capture.system = system.finish(round.dump());
   drop_refused_processes(capture);
   capture.end = std::chrono::system_clock::now();
   capture.stops = context.stopper->tally();

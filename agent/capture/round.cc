@@ -22,24 +22,19 @@ std::string cure_for(const std::exception& error, std::string_view profile) {
   return fmt::format("capture again; if it recurs, leave it out with --skip {}", profile);
 }
 
-using Deadlines = std::multimap<Clock::time_point, std::shared_ptr<Window>>;
-
-// The one place that sleeps out a window.
-void close_in_turn(const Context& context, const Deadlines& deadlines) {
-  std::stop_source done;
-  // For the source's sake: it finds new processes, which the other sources then follow.
-  Subscription refreshes{context.session->feed(), [](const Event&) {}, done.get_token()};
+// Keeps the tree up to date, so that sources follow new processes, and ends `over` at the exit.
+void follow_target(const Context& context, const std::stop_source& over) {
+  Subscription refreshes{context.session->feed(), [](const Event&) {}, over.get_token()};
   refreshes.add(tree_usage(context.session));
   Member& root = context.tree().root();
-  for (const auto& [deadline, window] : deadlines) {
-    while (Clock::now() < deadline && !root.has_ended() &&
-           sleep_for(context.stop, std::min(kExitCheckInterval, deadline - Clock::now()))) {
+  while (!root.has_ended() && sleep_for(over.get_token(), kExitCheckInterval)) {
+    try {
       root.refresh();
+    } catch (const std::system_error&) {
+      continue;  // descriptors may be free again next time
     }
-    if (&window == &deadlines.rbegin()->second) done.request_stop();
-    window->close();
   }
-  refreshes.drain();
+  over.request_stop();
 }
 
 }  // namespace
@@ -79,26 +74,42 @@ void Round::begin(std::span<const ProfileKind* const> kinds, const Round* previo
 
 bool Round::has_refusal() const { return std::ranges::count(jobs_, nullptr, &Job::collector) > 0; }
 
+void Round::complete(Duration at_least, std::vector<Outcome>& outcomes) {
+  if (at_least == 0ns) {
+    const auto waiting =
+        std::ranges::find_if(jobs_, [](const Job& job) { return job.wanted() > 0ns; });
+    finish({std::move_iterator{jobs_.begin()}, std::move_iterator{waiting}}, outcomes);
+    jobs_.erase(jobs_.begin(), waiting);
+  }
+  wait_out(at_least);
+  finish(outcomes);
+}
+
+// The one place that sleeps out a window. It reads nothing itself, so nothing can hang it.
 void Round::wait_out(Duration at_least) {
-  Deadlines deadlines;
+  std::multimap<Clock::time_point, std::shared_ptr<Window>> deadlines;
   const auto add = [&](const std::shared_ptr<Window>& window, Duration length) {
     if (length > 0ns) deadlines.emplace(window->start + std::min(length, kLongestWindow), window);
   };
   add(std::make_shared<Window>(), at_least);
   for (const Job& job : jobs_) add(job.window, job.wanted());
   if (deadlines.empty()) return;
-  try {
-    Supervisor{context_.stop, deadlines.rbegin()->first - Clock::now() + kGrace}.get(
-        start_task<void>("window",
-                         [context = context_, deadlines] { close_in_turn(context, deadlines); }));
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the collectors meet it too
+  const std::stop_source over;
+  const std::stop_callback on_cancel{context_.stop, [&] { over.request_stop(); }};
+  start_task<void>("window", [context = context_, over] { follow_target(context, over); });
+  const Member& root = context_.tree().root();
+  for (const auto& [deadline, window] : deadlines) {
+    while (Clock::now() < deadline && !root.has_ended() &&
+           sleep_for(over.get_token(), std::min<Duration>(1s, deadline - Clock::now()))) {
+    }
+    window->close();
   }
+  over.request_stop();
 
-  const bool has_ended = context_.tree().root().has_ended();
+  const bool has_ended = root.has_ended();
   bool is_counted = false;  // in the time of some profile
   for (Job& job : jobs_) {
     if (job.wanted() == 0ns) continue;
-    job.window->close();
     const Duration length = job.window->length();
     if (!std::exchange(is_counted, true) || job.kind->has_window()) job.outcome.elapsed += length;
     if (length < job.wanted() && !(has_ended && context_.is_command())) {
@@ -107,17 +118,17 @@ void Round::wait_out(Duration at_least) {
   }
 }
 
-Snapshot::Threads Round::finish(std::vector<Outcome>& outcomes) {
-  const auto after = std::make_shared<Snapshot>(context_);
-  for (const Job& job : jobs_) job.window->close();
-  for (Job& job : std::exchange(jobs_, {})) {
+void Round::finish(std::vector<Job> jobs, std::vector<Outcome>& outcomes) {
+  const auto after = std::make_shared<Snapshot>(context_, dump_);
+  for (const Job& job : jobs) job.window->close();
+  for (Job& job : jobs) {
     if (const auto collector = std::move(job.collector)) {
       if (!context_.request.names_collectors && !collector->applies()) continue;
       job.outcome.profile = run<RawProfile>(job, [=] { return collector->finish(*after); });
     }
     outcomes.push_back(std::move(job.outcome));
   }
-  return after->threads_if_read();
+  dump_ = after->threads_if_read();
 }
 
 Obstacle early_end(Duration length, bool has_target_ended) {

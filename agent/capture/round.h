@@ -25,11 +25,14 @@ class Round {
   [[nodiscard]] bool has_refusal() const;
 
   // Sleeps until every window has passed and `at_least` too, or until a cancel or the target's
-  // exit.
-  void wait_out(Duration at_least);
+  // exit. Then it finishes. With no `at_least`, those before the first window do not wait for it.
+  void complete(Duration at_least, std::vector<Outcome>& outcomes);
 
-  // Appends what became of each profile. Returns the thread dump, if one of them took it.
-  Snapshot::Threads finish(std::vector<Outcome>& outcomes);
+  // Ends the windows now, and appends what became of each profile.
+  void finish(std::vector<Outcome>& outcomes) { finish(std::exchange(jobs_, {}), outcomes); }
+
+  // Null unless a collector has had the threads read.
+  [[nodiscard]] const Snapshot::Threads& dump() const { return dump_; }
 
  private:
   struct Job {
@@ -43,10 +46,13 @@ class Round {
 
   template <typename Result>
   std::optional<Result> run(Job& job, std::function<Result()> step);
+  void wait_out(Duration at_least);
+  void finish(std::vector<Job> jobs, std::vector<Outcome>& outcomes);
 
   Context context_;
   Duration limit_;
   std::vector<Job> jobs_;
+  Snapshot::Threads dump_;
 };
 
 // Why a window was shorter than was asked for.

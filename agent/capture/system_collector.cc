@@ -79,8 +79,9 @@ void SystemCollector::gather() {
   }
 }
 
-std::shared_ptr<SystemFacts> SystemCollector::finish() {
+std::shared_ptr<SystemFacts> SystemCollector::finish(const Snapshot::Threads& dump) {
   if (!context_.request.observes) return nullptr;
+  seen_->threads = dump;
   using Tree = const ProcessTree&;
   if (changes_.valid()) {
     start("changes during the window", &SystemFacts::window,
@@ -94,7 +95,7 @@ std::shared_ptr<SystemFacts> SystemCollector::finish() {
         [stop, known = seen_->window.immobile](Tree tree) {
           return find_immobile(tree, known, stop);
         });
-  if (const auto dump = seen_->threads) {
+  if (dump) {
     start("deadlocks", &SystemFacts::stalls,
           [=](Tree tree) { return find_stalls(tree, *dump, stop); });
   }

@@ -11,12 +11,8 @@ class SystemCollector {
  public:
   explicit SystemCollector(const Context& context);
 
-  void keep_dump(Snapshot::Threads threads) {
-    if (threads) seen_->threads = std::move(threads);
-  }
-
   // Null unless the request observes.
-  std::shared_ptr<SystemFacts> finish();
+  std::shared_ptr<SystemFacts> finish(const Snapshot::Threads& dump);
 
  private:
   using Update = std::function<void(SystemFacts&)>;

@@ -73,9 +73,9 @@ Wants cpu_samples(std::shared_ptr<Session> session, std::shared_ptr<ThreadStoppe
           .settings =
               fmt::format("{} {} {} {} {}", settings.source, settings.hz, settings.starts_at_exec,
                           settings.with_switches, stopper->is_allowed()),
-          .start = [session = std::move(session), stopper = std::move(stopper), settings] {
-            return start_sampler({session->tree(), *stopper, settings});
-          }};
+          .start = [session = std::move(session), stopper = std::move(stopper),
+                    settings] { return start_sampler({session->tree(), *stopper, settings}); },
+          .most_settings = 8};
 }
 
 }  // namespace profpack

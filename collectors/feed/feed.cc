@@ -22,6 +22,7 @@ struct Feed::Listener {
   bool only_once = false;
   bool has_started = false;
   bool is_leaving = false;
+  std::exception_ptr failure;  // of the fold
   std::promise<Coverage> started;
   std::promise<Coverage> ended;
 
@@ -69,7 +70,12 @@ class Feed::Channel {
     for (const auto& listener : listeners_) {
       Subscriber& subscriber = *listener->subscriber;
       const std::scoped_lock lock{subscriber.mutex};
-      if (!subscriber.is_cancelled) subscriber.fold(event);
+      try {
+        if (!subscriber.is_cancelled && !listener->failure) subscriber.fold(event);
+      } catch (...) {
+        listener->failure = std::current_exception();
+        listener->is_leaving = true;
+      }
     }
   }
 
@@ -105,7 +111,9 @@ class Feed::Channel {
     is_closed_ = listeners_.empty() && joining_.empty();
     lock.unlock();
     if (is_closed_) source.reset();
-    for (const auto& listener : leaving) listener->ended.set_value(coverage);
+    for (const auto& each : leaving) {
+      each->failure ? each->ended.set_exception(each->failure) : each->ended.set_value(coverage);
+    }
   }
 
   void rest(Duration length) {
@@ -136,7 +144,6 @@ class Feed::Channel {
 
 auto Feed::join(const Wants& wants, const std::shared_ptr<Listener>& listener)
     -> std::shared_ptr<Channel> {
-  constexpr std::size_t kMostSettings = 8;
   const std::scoped_lock lock{mutex_};
   auto& by_settings = channels_[wants.name];
   auto channel = by_settings[wants.settings].lock();
@@ -144,7 +151,7 @@ auto Feed::join(const Wants& wants, const std::shared_ptr<Listener>& listener)
 
   by_settings.erase(wants.settings);
   std::erase_if(by_settings, [](const auto& entry) { return entry.second.expired(); });
-  if (by_settings.size() >= kMostSettings) {
+  if (by_settings.size() >= wants.most_settings) {
     throw Unavailable{"this target is being sampled in too many different ways at once",
                       "use the default rate and source, or wait"};
   }
@@ -166,12 +173,12 @@ auto Subscription::join(const Wants& wants, bool only_once) -> std::shared_ptr<F
   return listener;
 }
 
-void Subscription::add(const Wants& wants, bool only_once) {
-  ends_.push_back(join(wants, only_once)->ended.get_future().share());
+void Subscription::add(const Wants& wants) {
+  ends_.push_back(join(wants, false)->ended.get_future().share());
 }
 
-Coverage Subscription::start(const Wants& wants) {
-  const auto listener = join(wants, false);
+Coverage Subscription::start(const Wants& wants, bool only_once) {
+  const auto listener = join(wants, only_once);
   Coverage coverage = listener->started.get_future().get();
   ends_.push_back(listener->ended.get_future().share());
   return coverage;

@@ -56,6 +56,7 @@ struct Wants {
   // happened since their last poll, which is from before that subscriber's time.
   bool reads_present = false;
   std::function<std::unique_ptr<Source>()> start;
+  std::size_t most_settings = SIZE_MAX;  // of this name, at once
 };
 
 // Thread-safe.
@@ -81,10 +82,10 @@ class Subscription {
   ~Subscription() { cancel(); }
 
   // It does not wait for the source, whose failure `drain` then throws.
-  void add(const Wants& wants, bool only_once = false);
+  void add(const Wants& wants);
 
   // The same, but waits until events flow. If the source cannot start, this throws why instead.
-  Coverage start(const Wants& wants);
+  Coverage start(const Wants& wants, bool only_once = false);
 
   // After `end`: waits for the last polls, and gives the first source's coverage. A source that
   // had no other subscriber has stopped by then. Throws what a source or the fold threw.

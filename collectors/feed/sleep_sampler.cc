@@ -83,7 +83,9 @@ class SleepSampler final : public Source {
 }  // namespace
 
 Wants sleepers(std::shared_ptr<Session> session, std::shared_ptr<ThreadStopper> stopper) {
-  return {"sample-sleeps", stopper->is_allowed() ? "stops" : "", false,
+  // Each capture counts its own stops, so one that may stop threads shares with no other.
+  const auto owner = stopper->is_allowed() ? reinterpret_cast<std::uintptr_t>(stopper.get()) : 0;
+  return {"sample-sleeps", std::to_string(owner), false,
           [session = std::move(session), stopper = std::move(stopper)] {
             return std::make_unique<SleepSampler>(session->tree(), *stopper);
           }};

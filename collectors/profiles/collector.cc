@@ -12,12 +12,14 @@ Subscription Context::subscribe(Subscription::Fold fold) const {
 }
 
 // A deferred future runs on the first thread that asks for it, and others wait for that one.
-Snapshot::Snapshot(Context context) : context_(std::move(context)) {
+Snapshot::Snapshot(Context context, Threads earlier)
+    : context_(std::move(context)), dump_(std::move(earlier)) {
   members_ = std::async(std::launch::deferred, [this] {
     context_.tree().refresh();
     return context_.tree().members();
   });
   threads_ = std::async(std::launch::deferred, [this] {
+    if (Threads known = dump_.load()) return known;
     members_.get();
     dump_ = std::make_shared<const std::vector<DumpedThread>>(
         dump_threads(context_.tree(), *context_.stopper, context_.request.may_signal_threads));

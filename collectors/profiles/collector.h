@@ -61,7 +61,8 @@ class Snapshot : public std::enable_shared_from_this<Snapshot> {
  public:
   using Threads = std::shared_ptr<const std::vector<DumpedThread>>;
 
-  explicit Snapshot(Context context);
+  // A capture dumps the threads only once, so an earlier snapshot may hand them on.
+  explicit Snapshot(Context context, Threads earlier = nullptr);
 
   const std::vector<std::shared_ptr<Member>>& members() const { return members_.get(); }
   const Threads& threads() const { return threads_.get(); }

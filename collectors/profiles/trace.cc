@@ -8,6 +8,8 @@ namespace profpack {
 namespace {
 
 constexpr std::uint64_t kMaxEvents = 1'000'000;
+// Other subscribers cause extra polls, and the kernel counts CPU time only to 10 ms.
+constexpr Duration kShortestStep = 90ms;
 
 class TraceCollector final : public Collector {
  public:
@@ -30,7 +32,7 @@ class TraceCollector final : public Collector {
     events_.start(tree_usage(context.session));
     events_.start(lock_waits(context.session));
     // Switches tell only of changes, so even then each thread needs a first state.
-    events_.add(thread_states(context.session), sees_switches_);
+    events_.start(thread_states(context.session), sees_switches_);
   }
 
   [[nodiscard]] Duration window() const override { return context.request.trace_window; }
@@ -93,8 +95,10 @@ class TraceCollector final : public Collector {
 
   void add(const TreeUsage& usage, Clock::time_point time) {
     for (const TreeUsage::Process& now : usage.processes) {
-      if (!has_room()) continue;
       ProcessTrace& process = trace_->processes[now.label.pid];
+      const bool is_due =
+          process.readings.empty() || time - process.readings.back().time >= kShortestStep;
+      if (!is_due || !has_room()) continue;
       process.name = now.label.name;
       const Duration used = now.cpu - std::exchange(cpu_used_[now.label.pid], now.cpu);
       double busy_cores = 0;

@@ -146,6 +146,25 @@ TEST_CASE("the heap is read first, and that reading is kept only if the target d
   CHECK(contains(bundle.notes, "heap was read before the CPU window") == is_fatal);
 }
 
+TEST_CASE("with no cpu profile, the threads are dumped before the waits are estimated") {
+  Target program{{target("heap")}};
+  OpenCapture window{program, {"--skip", "cpu"}};
+  program.signal(SIGKILL);
+  const OpenedBundle bundle{window.finish().out};
+  CHECK(bundle.profile("goroutine").under("main").total() == 1);
+  CHECK_CONTAINS(bundle["block"].reason, "the target exited");
+}
+
+TEST_CASE("a row after the trace's shares the CPU window, and keeps its place in the bundle") {
+  const Target program{{target("heap")}};
+  const auto late = scripted("late", {.finish = [] { return RawProfile{}; }, .window = 1ms});
+  const Request request{.collectors = {find_profile_kind("trace"), &late}, .trace_window = 1ms};
+  const Capture capture =
+      run_pipeline(std::make_shared<Session>(find_target({program.id()})), request, {});
+  CHECK(capture.outcomes.at(1).name == "late");
+  CHECK(capture.outcomes.at(1).end < capture.outcomes.at(0).end);
+}
+
 TEST_SUITE_END();
 
 }  // namespace profpack::test

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "proto/trace.pb.h"
@@ -83,6 +84,9 @@ TEST_CASE("a trace has each thread's states, CPU samples and counters, also unde
   CHECK(trace.counters["threads"].back() == 2);
   CHECK(trace.counters["resident memory"].back() > 1e6);
   CHECK(std::ranges::max(trace.counters["busy cores"]) > 0.1);
+  // Over a shorter step, the kernel's coarse count would show false dips and spikes.
+  CHECK(std::ssize(trace.counters["busy cores"]) <=
+        1 + std::lround(trace.time_in["busy/waiting"] / 90e6));
   CHECK(std::ranges::count_if(trace.samples, [](const std::string& stack) {
           return contains(stack, "work_forever;split_work;heavy;");
         }) > 10);

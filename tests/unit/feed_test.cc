@@ -126,6 +126,19 @@ TEST_CASE("a source's failure reaches its subscribers, and the next one starts i
   CHECK(tally.running == 0);
 }
 
+TEST_CASE("a fold that throws costs only its own subscriber") {
+  Feed feed;
+  Tally tally;
+  Listener sound{feed};
+  sound.events.start(counter(tally));
+  Subscription broken{feed, [](const Event&) { throw std::runtime_error{"it broke"}; }, {}};
+  broken.start(counter(tally));
+  CHECK_THROWS_WITH(broken.drain(), "it broke");
+  await_polls(tally, 3);
+  const std::size_t events = sound.finish().size();
+  CHECK(events == tally.polls);
+}
+
 TEST_SUITE_END();
 
 }  // namespace profpack::test
