@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "collectors/base/bad_input.h"
+#include "collectors/base/obstacle.h"
 #include "collectors/linux/proc_text.h"
 
 namespace profpack {

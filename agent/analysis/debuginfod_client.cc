@@ -6,8 +6,8 @@
 #include <cstdlib>
 #include <system_error>
 
-#include "collectors/base/bad_input.h"
 #include "collectors/base/io.h"
+#include "collectors/base/obstacle.h"
 
 namespace profpack {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <map>
 
-#include "collectors/base/bad_input.h"
+#include "collectors/base/obstacle.h"
 
 namespace profpack {
 

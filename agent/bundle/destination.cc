@@ -9,8 +9,8 @@
 #include <array>
 #include <cstdio>
 
-#include "collectors/base/bad_input.h"
 #include "collectors/base/io.h"
+#include "collectors/base/obstacle.h"
 
 namespace profpack {
 namespace {

@@ -6,8 +6,8 @@
 #include <array>
 #include <vector>
 
-#include "collectors/base/bad_input.h"
 #include "collectors/base/io.h"
+#include "collectors/base/obstacle.h"
 #include "collectors/base/text.h"
 
 namespace profpack {

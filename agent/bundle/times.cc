@@ -5,7 +5,7 @@
 #include <ctime>
 #include <string>
 
-#include "collectors/base/bad_input.h"
+#include "collectors/base/obstacle.h"
 #include "collectors/base/text.h"
 #include "collectors/base/units.h"
 

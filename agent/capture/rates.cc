@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "collectors/base/bad_input.h"
+#include "collectors/base/obstacle.h"
 #include "collectors/base/text.h"
 #include "collectors/base/units.h"
 #include "collectors/target/process_tree.h"

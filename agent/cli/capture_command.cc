@@ -13,7 +13,7 @@
 #include "agent/report/pack.h"
 #include "agent/schedule/outbox.h"
 #include "agent/server/agent_client.h"
-#include "collectors/base/bad_input.h"
+#include "collectors/base/obstacle.h"
 #include "collectors/base/units.h"
 
 namespace profpack {

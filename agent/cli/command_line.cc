@@ -9,7 +9,7 @@
 #include "agent/cli/command.h"
 #include "agent/cli/configuration.h"
 #include "agent/cli/console.h"
-#include "collectors/base/bad_input.h"
+#include "collectors/base/obstacle.h"
 
 namespace profpack {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "collectors/base/bad_input.h"
+#include "collectors/base/obstacle.h"
 
 namespace profpack {
 

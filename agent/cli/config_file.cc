@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "collectors/base/bad_input.h"
 #include "collectors/base/io.h"
+#include "collectors/base/obstacle.h"
 #include "collectors/base/text.h"
 
 namespace profpack {

@@ -11,7 +11,7 @@
 #include "collectors/feed/session.h"
 #include "collectors/inject/loading.h"
 #include "collectors/link/engine_link.h"
-#include "collectors/link/filter_cost.h"
+#include "collectors/link/probe_obstacles.h"
 #include "collectors/linux/perf_event.h"
 #include "collectors/symbols/symbol_cache.h"
 #include "collectors/threads/probe_timers.h"

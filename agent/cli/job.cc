@@ -5,7 +5,7 @@
 
 #include "agent/cli/common_options.h"
 #include "agent/cli/console.h"
-#include "collectors/base/bad_input.h"
+#include "collectors/base/obstacle.h"
 
 namespace profpack {
 

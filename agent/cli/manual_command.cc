@@ -9,8 +9,8 @@
 #include "agent/bundle/bundle.h"
 #include "agent/cli/command.h"
 #include "agent/manual/manual.h"
-#include "collectors/base/bad_input.h"
 #include "collectors/base/io.h"
+#include "collectors/base/obstacle.h"
 #include "collectors/base/text.h"
 #include "collectors/profiles/request.h"
 

@@ -13,7 +13,7 @@
 #include "agent/cli/console.h"
 #include "agent/report/pack.h"
 #include "agent/report/summary.h"
-#include "collectors/base/bad_input.h"
+#include "collectors/base/obstacle.h"
 #include "collectors/base/units.h"
 
 namespace profpack {

@@ -17,8 +17,8 @@
 #include "agent/report/pack.h"
 #include "agent/schedule/target_monitor.h"
 #include "agent/server/server.h"
-#include "collectors/base/bad_input.h"
-#include "collectors/link/unfit_program.h"
+#include "collectors/base/obstacle.h"
+#include "collectors/link/probe_obstacles.h"
 
 namespace profpack {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "agent/capture/request.h"
 #include "agent/cli/console.h"
-#include "collectors/base/bad_input.h"
 #include "collectors/base/clock.h"
+#include "collectors/base/obstacle.h"
 #include "collectors/base/text.h"
 
 namespace profpack {

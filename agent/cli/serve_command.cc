@@ -10,7 +10,7 @@
 #include "agent/schedule/auto_injector.h"
 #include "agent/schedule/target_monitor.h"
 #include "agent/server/server.h"
-#include "collectors/base/bad_input.h"
+#include "collectors/base/obstacle.h"
 
 namespace profpack {
 namespace {

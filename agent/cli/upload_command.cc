@@ -6,7 +6,7 @@
 #include "agent/cli/job.h"
 #include "agent/schedule/outbox.h"
 #include "agent/schedule/stored_bundle.h"
-#include "collectors/base/bad_input.h"
+#include "collectors/base/obstacle.h"
 
 namespace profpack {
 namespace {

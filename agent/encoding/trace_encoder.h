@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "collectors/model/raw_trace.h"
+#include "collectors/model/raw_profile.h"
 #include "collectors/symbols/symbolizer.h"
 
 namespace profpack {

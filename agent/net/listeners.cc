@@ -13,7 +13,7 @@
 #include <memory>
 
 #include "agent/bundle/one_word.h"
-#include "collectors/base/bad_input.h"
+#include "collectors/base/obstacle.h"
 #include "collectors/base/text.h"
 
 namespace profpack {

@@ -8,8 +8,8 @@
 #include <set>
 
 #include "agent/net/exchange.h"
-#include "collectors/base/bad_input.h"
 #include "collectors/base/io.h"
+#include "collectors/base/obstacle.h"
 #include "collectors/base/task.h"
 #include "collectors/base/text.h"
 #include "collectors/base/units.h"

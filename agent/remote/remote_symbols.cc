@@ -7,7 +7,7 @@
 #include "agent/bundle/foreign_frames.h"
 #include "agent/bundle/legacy_forms.h"
 #include "collectors/base/text.h"
-#include "collectors/symbols/demangle.h"
+#include "collectors/symbols/module_symbols.h"
 
 namespace profpack {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "agent/capture/followed_target.h"
 #include "agent/schedule/bundle_writer.h"
-#include "collectors/inject/inject_settings.h"
+#include "collectors/inject/lease.h"
 
 namespace profpack {
 

@@ -9,7 +9,7 @@
 #include "agent/report/facts.h"
 #include "agent/schedule/outbox.h"
 #include "agent/schedule/stored_bundle.h"
-#include "collectors/base/bad_input.h"
+#include "collectors/base/obstacle.h"
 #include "collectors/base/units.h"
 
 namespace profpack {

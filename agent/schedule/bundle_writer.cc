@@ -6,7 +6,7 @@
 #include "agent/report/facts.h"
 #include "agent/report/pack.h"
 #include "agent/schedule/outbox.h"
-#include "collectors/base/bad_input.h"
+#include "collectors/base/obstacle.h"
 
 namespace profpack {
 namespace {

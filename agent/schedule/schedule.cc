@@ -8,7 +8,7 @@
 #include <random>
 
 #include "agent/capture/request.h"
-#include "collectors/base/bad_input.h"
+#include "collectors/base/obstacle.h"
 #include "collectors/base/units.h"
 
 namespace profpack {

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "collectors/base/bad_input.h"
+#include "collectors/base/obstacle.h"
 #include "collectors/base/units.h"
 
 namespace profpack {

@@ -12,7 +12,7 @@
 #include "agent/formats/json.h"
 #include "agent/net/listeners.h"
 #include "agent/server/api_parameters.h"
-#include "collectors/base/bad_input.h"
+#include "collectors/base/obstacle.h"
 #include "proto/api.pb.h"
 
 namespace profpack {

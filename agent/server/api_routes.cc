@@ -7,7 +7,7 @@
 #include "agent/formats/json.h"
 #include "agent/server/api_parameters.h"
 #include "agent/server/routes.h"
-#include "collectors/base/bad_input.h"
+#include "collectors/base/obstacle.h"
 #include "collectors/base/text.h"
 #include "proto/api.pb.h"
 

@@ -5,7 +5,7 @@
 #include "agent/server/access.h"
 #include "agent/server/routes.h"
 #include "agent/server/server_limits.h"
-#include "collectors/base/bad_input.h"
+#include "collectors/base/obstacle.h"
 #include "collectors/base/units.h"
 
 namespace profpack {

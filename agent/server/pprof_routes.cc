@@ -12,7 +12,7 @@
 #include "agent/formats/text_forms.h"
 #include "agent/privacy/masking.h"
 #include "agent/server/routes.h"
-#include "collectors/base/bad_input.h"
+#include "collectors/base/obstacle.h"
 #include "collectors/base/units.h"
 
 namespace profpack {

@@ -6,7 +6,7 @@
 #include "agent/formats/json.h"
 #include "agent/server/access.h"
 #include "agent/server/routes.h"
-#include "collectors/base/bad_input.h"
+#include "collectors/base/obstacle.h"
 #include "collectors/base/text.h"
 #include "proto/api.pb.h"
 

@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "agent/library/sidecar_protocol.h"
-#include "collectors/base/bad_input.h"
+#include "collectors/base/obstacle.h"
 
 namespace profpack {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "collectors/base/bad_input.h"
+#include "collectors/base/obstacle.h"
 
 namespace profpack {
 namespace {

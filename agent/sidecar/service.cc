@@ -10,7 +10,7 @@
 #include "agent/library/sidecar_protocol.h"
 #include "agent/report/pack.h"
 #include "agent/sidecar/symbol_prefetch.h"
-#include "collectors/base/bad_input.h"
+#include "collectors/base/obstacle.h"
 
 namespace profpack {
 namespace {

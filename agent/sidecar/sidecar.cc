@@ -13,7 +13,7 @@
 #include "agent/library/sidecar_protocol.h"
 #include "agent/sidecar/connection.h"
 #include "agent/sidecar/service.h"
-#include "collectors/base/bad_input.h"
+#include "collectors/base/obstacle.h"
 
 namespace profpack {
 namespace {

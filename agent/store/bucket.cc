@@ -9,7 +9,7 @@
 
 #include "agent/net/server_url.h"
 #include "agent/store/store_reply.h"
-#include "collectors/base/bad_input.h"
+#include "collectors/base/obstacle.h"
 
 namespace profpack {
 namespace {

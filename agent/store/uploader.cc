@@ -6,7 +6,7 @@
 #include "agent/bundle/input_files.h"
 #include "agent/formats/gzip.h"
 #include "agent/net/server_url.h"
-#include "collectors/base/bad_input.h"
+#include "collectors/base/obstacle.h"
 
 namespace profpack {
 namespace {

@@ -12,7 +12,7 @@
 
 #include "agent/capture/pipeline.h"
 #include "agent/net/listeners.h"
-#include "collectors/base/bad_input.h"
+#include "collectors/base/obstacle.h"
 #include "proto/manifest.pb.h"
 
 namespace profpack {

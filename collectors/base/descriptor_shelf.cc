@@ -34,7 +34,7 @@ void hold(const std::stop_token& stop, const std::set<unsigned>& kept,
   has_them.set_value(true);
   while (sleep_for(stop, 24h)) {
   }
-  close_between(0, kLastDescriptor);  // a join does not wait for what the exit closes
+  close_between(0, kLastDescriptor);  // a join may return before the thread's exit closes them
 }
 
 }  // namespace

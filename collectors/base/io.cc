@@ -15,17 +15,6 @@
 #include "collectors/base/text.h"
 
 namespace profpack {
-namespace {
-
-UniqueFd open_for_reading(int directory, const std::string& path, int flags) {
-  UniqueFd fd = open_at(directory, path, O_RDONLY | flags);
-  if (!fd && (errno == EMFILE || errno == ENFILE)) {
-    throw_errno("raise ulimit -n; cannot read " + path);
-  }
-  return fd;
-}
-
-}  // namespace
 
 void throw_errno(const std::string& what) {
   throw std::system_error{errno, std::generic_category(), what};
@@ -37,10 +26,23 @@ UniqueFd open_at(int directory, const std::string& path, int flags) {
   return UniqueFd{openat(directory, path.c_str(), flags | O_CLOEXEC)};
 }
 
+UniqueFd open_for_reading(int directory, const std::string& path, int flags) {
+  UniqueFd fd = open_at(directory, path, O_RDONLY | flags);
+  if (!fd && (errno == EMFILE || errno == ENFILE)) {
+    throw_errno("raise ulimit -n; cannot read " + path);
+  }
+  return fd;
+}
+
 bool is_past_share_of_limit(const UniqueFd& fd, double share) {
   rlimit limit{};
   return getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
          fd.get() > share * static_cast<double>(limit.rlim_cur);
+}
+
+bool share::may_keep(const UniqueFd& fd, double share) {
+  constexpr int kAlwaysKept = 32;
+  return fd.get() < kAlwaysKept || !is_past_share_of_limit(fd, share);
 }
 
 UniqueFd reopen_regular(const UniqueFd& fd, int flags) {
@@ -81,23 +83,21 @@ std::vector<std::string> read_words(const std::string& path, const std::string& 
                                   errno == EINVAL ? "not a regular file" : error_text(errno)),
                       "check its path and permissions"};
   }
-  std::array<char, 65'536> buffer;
-  const std::size_t size = read_at(file.get(), 0, bytes_of(buffer));
-  std::optional<std::string_view> text = as_plain_text({buffer.data(), size});
+  constexpr std::size_t kLimit = 65'536;
+  const std::string bytes = read_start(file, kLimit);
+  const std::optional<std::string_view> text = as_plain_text(bytes);
   if (!text) {
     throw Unavailable{fmt::format("{} {} is UTF-16 or binary", what, path),
                       "save it as plain ASCII or UTF-8"};
   }
-  if (size == buffer.size()) {
+  if (bytes.size() == kLimit) {
     throw Unavailable{fmt::format("{} {} has 64 KiB or more", what, path),
                       "check that it is the right file"};
   }
   std::vector<std::string> words;
-  while (!text->empty()) {
-    std::string_view line = take_word(*text, "\r\n");
-    std::string_view word = take_word(line);
-    if (word.starts_with('#')) continue;
-    for (; !word.empty(); word = take_word(line)) words.emplace_back(word);
+  for (const std::string_view line : words_of(*text, "\r\n")) {
+    if (trimmed(line).starts_with('#')) continue;
+    for (const std::string_view word : words_of(line)) words.emplace_back(word);
   }
   return words;
 }
@@ -128,6 +128,12 @@ std::size_t read_at(int fd, std::uint64_t offset, std::span<std::byte> out) {
     }
   }
   return done;
+}
+
+std::string read_start(const UniqueFd& file, std::size_t limit) {
+  std::string text(file ? limit : 0, '\0');
+  text.resize(read_at(file.get(), 0, std::as_writable_bytes(std::span{text})));
+  return text;
 }
 
 bool write_at(int fd, std::uint64_t offset, std::span<const std::byte> bytes) {

@@ -1,3 +1,4 @@
+// The errors that are shown to the user, each with its remedy.
 #pragma once
 
 #include <stdexcept>
@@ -14,7 +15,9 @@ struct Obstacle {
   bool operator==(const Obstacle&) const = default;
 };
 
-// For something that either of two ways could give, if neither works.
+inline constexpr auto kRestartRemedy = "start it with: profpack run --exec -- COMMAND";
+
+// Joins the obstacles of two alternatives that both failed.
 inline Obstacle either(const Obstacle& first, const Obstacle& second) {
   return {first.reason + ", and " + second.reason, first.remedy + "; or " + second.remedy};
 }
@@ -36,6 +39,12 @@ class Unavailable : public std::runtime_error {
 
  private:
   Obstacle obstacle_;
+};
+
+// The user's input is invalid. The message says why, and how to correct it.
+class BadInput : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
 };
 
 }  // namespace profpack

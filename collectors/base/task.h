@@ -38,7 +38,7 @@ class Stuck : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// Waits for tasks. All of them together get `limit`, and only `grace` after a cancel.
+// Waits for tasks, for at most `limit` in total and at most `grace` after a cancel.
 class Supervisor {
  public:
   Supervisor(std::stop_token cancel, Duration limit, Duration grace = kGrace)

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstdint>
 
 namespace profpack {
 namespace {
@@ -39,14 +38,25 @@ std::string_view take_word(std::string_view& text, std::string_view delimiters) 
 
 std::string_view file_name_of(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
-std::optional<std::uint64_t> number_after(std::string_view text, std::string_view key) {
+std::vector<std::string_view> words_of(std::string_view text, std::string_view delimiters) {
+  std::vector<std::string_view> words;
   while (!text.empty()) {
-    std::string_view line = take_word(text, "\n");
-    if (!line.starts_with(key)) continue;
-    line.remove_prefix(key.size());
-    return parse_number<std::uint64_t>(take_word(line));
+    if (const auto word = take_word(text, delimiters); !word.empty()) words.push_back(word);
   }
-  return std::nullopt;
+  return words;
+}
+
+std::string_view text_after(std::string_view text, std::string_view key) {
+  while (!text.empty()) {
+    const std::string_view line = take_word(text, "\n");
+    if (line.starts_with(key)) return line.substr(key.size());
+  }
+  return {};
+}
+
+std::optional<std::uint64_t> number_after(std::string_view text, std::string_view key) {
+  std::string_view rest = text_after(text, key);
+  return parse_number<std::uint64_t>(take_word(rest));
 }
 
 std::string_view trimmed(std::string_view text) {

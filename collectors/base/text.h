@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace profpack {
 
@@ -21,9 +22,16 @@ std::optional<T> parse_number(std::string_view text, int base = 10) {
 // Removes and returns the text up to the next delimiter, after skipping leading ones.
 std::string_view take_word(std::string_view& text, std::string_view delimiters = " \t\n");
 
+// Splits at the delimiters, and leaves out empty parts.
+std::vector<std::string_view> words_of(std::string_view text,
+                                       std::string_view delimiters = " \t\n");
+
 std::string_view file_name_of(std::string_view path);
 
-// The first word after `key`, on the line that starts with it. Empty for "max" or "unlimited".
+// What follows `key` on the first line that starts with it. Empty if there is no such line.
+std::string_view text_after(std::string_view text, std::string_view key);
+
+// The first word of that as a number. Empty for "max" or "unlimited".
 std::optional<std::uint64_t> number_after(std::string_view text, std::string_view key);
 
 std::string_view trimmed(std::string_view text);

@@ -9,8 +9,7 @@
 #include <cmath>
 #include <span>
 
-#include "collectors/base/bad_input.h"
-#include "collectors/base/text.h"
+#include "collectors/base/obstacle.h"
 
 namespace profpack {
 namespace {

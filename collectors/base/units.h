@@ -1,4 +1,4 @@
-// Quantities as people type and read them. The parsers throw BadInput, naming `what` was wrong.
+// Quantities as people type and read them. A parser throws BadInput, prefixed with `what`.
 #pragma once
 
 #include <cstdint>
@@ -26,11 +26,11 @@ std::uint64_t parse_count(std::string_view text, std::string_view what, std::uin
 // "90%" or "12.5 %".
 double parse_percent(std::string_view text, std::string_view what, int limit);
 
-// To three digits, for reading.
+// Rounded to three digits, for display.
 std::string about_duration(Duration duration);
 std::string about_size(double bytes);
 
-// Exactly, in a form that the parsers take back.
+// Without rounding, in a form that the parsers accept.
 std::string exact_duration(Duration duration);
 std::string exact_size(std::uint64_t bytes);
 

@@ -1,6 +1,4 @@
-// /proc gives a sleeping thread's stack pointer but not its frame pointer, which the unwind rules
-// of many functions need. The frame's size can still be derived from the function's instructions.
-// Searching the stack for a likely return address instead would often find a stale one.
+// The sizes of stack frames, for functions whose unwind tables are missing or not enough.
 #pragma once
 
 #include <cstddef>
@@ -8,8 +6,15 @@
 #include <optional>
 #include <span>
 
+#include "collectors/unwind/memory_view.h"
+#include "collectors/unwind/row.h"
+
 namespace profpack {
 
+// /proc gives a sleeping thread's stack pointer but not its frame pointer, which the unwind rules
+// of many functions need. The frame's size can still be derived from the function's instructions.
+// Searching the stack for a likely return address instead would often find a stale one.
+//
 // How far the caller's stack pointer is above the function's, at the instruction that holds
 // `offset`. Empty unless every path there agrees, so never after an `alloca` or a realignment.
 // Only x86-64 code is followed. On aarch64 few frames but those with an `alloca` need it.
@@ -17,5 +22,9 @@ std::optional<std::int64_t> frame_size_at(std::span<const std::byte> function, s
 
 // Whether these bytes end with a call instruction, as those before a return address do.
 bool ends_with_call(std::span<const std::byte> code);
+
+// Go writes no .eh_frame, but every Go program, even a stripped one, has a table of its functions
+// with the depth of the stack at each instruction. `table` is .gopclntab, from Go 1.18 on.
+std::optional<unwind::Row> find_go_row(const unwind::MemoryView& table, std::uint64_t pc);
 
 }  // namespace profpack

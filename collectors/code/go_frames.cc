@@ -1,6 +1,6 @@
-#include "collectors/code/go_frames.h"
-
 #include <array>
+
+#include "collectors/code/frame_size.h"
 
 namespace profpack {
 namespace {

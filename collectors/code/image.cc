@@ -8,7 +8,6 @@
 #include <map>
 
 #include "collectors/code/frame_size.h"
-#include "collectors/code/go_frames.h"
 
 namespace profpack {
 namespace {
@@ -57,10 +56,6 @@ std::vector<T> read_array(const UniqueFd& file, std::uint64_t offset, std::size_
   return items;
 }
 
-MemoryView view_of(const std::vector<std::byte>& bytes, std::uint64_t address) {
-  return {address, address + bytes.size(), bytes.data()};
-}
-
 }  // namespace
 
 bool is_unwritten_since(const UniqueFd& file, const struct stat& before) {
@@ -84,7 +79,7 @@ Image::Image(UniqueFd file, std::shared_ptr<const FileRoot> root, bool is_rebuil
     if (segment.p_type != PT_NOTE || !build_id_.empty()) continue;
     const auto notes =
         read_array<std::byte>(file_, segment.p_offset, std::min(segment.p_filesz, kMaxNoteBytes));
-    const auto id = unwind::find_build_id(view_of(notes, 0), segment.p_align);
+    const auto id = unwind::find_build_id(MemoryView::of(notes), segment.p_align);
     build_id_ = to_hex(id.first(std::min<std::size_t>(id.size(), 64)));
   }
 }
@@ -139,7 +134,7 @@ Image::Extent Image::extent_of(AddressRange range) const {
   if (segment == nullptr) return {};
   const std::uint64_t skipped = range.start - segment->p_vaddr;
   return {segment->p_offset + skipped,
-          std::min({range.end - range.start, segment->p_filesz - skipped,
+          std::min({range.size(), segment->p_filesz - skipped,
                     static_cast<std::uint64_t>(when_opened_.st_size)})};
 }
 
@@ -158,7 +153,7 @@ std::vector<std::byte> Image::read_table(AddressRange range) const {
 // .eh_frame follows its index or, from gold and mold, comes before it.
 AddressRange Image::indexed_tables(std::uint64_t header) const {
   const auto start = read({header, header + 32});
-  const auto eh_frame = unwind::eh_frame_address(view_of(start, header), header);
+  const auto eh_frame = unwind::eh_frame_address(MemoryView::of(start, header), header);
   if (!eh_frame) return {};
   const Elf64_Phdr* index = unwind::segment_of_type(segments_, PT_GNU_EH_FRAME);
   if (*eh_frame < header) return {*eh_frame, header + index->p_filesz};
@@ -188,9 +183,9 @@ const Image::Tables& Image::tables() const {
     tables_.header = index != nullptr ? index->p_vaddr : 0;
     const AddressRange range =
         index != nullptr ? indexed_tables(tables_.header) : section_named(".eh_frame");
-    if (range.start == range.end || !is_intact()) return;
+    if (range.size() == 0 || !is_intact()) return;
     tables_.bytes = read_table(range);
-    tables_.view = view_of(tables_.bytes, range.start);
+    tables_.view = MemoryView::of(tables_.bytes, range.start);
     if (index != nullptr) return;
     for (std::optional record = range.start; record; record = next_record(tables_.view, *record)) {
       const auto fde = parse_fde(tables_.view, *record);
@@ -214,11 +209,12 @@ std::optional<unwind::Row> Image::find_row(std::uint64_t address) const {
   const auto fde = find_fde(address);
   if (unwind::may_be_signal_return(fde)) {
     const AddressRange code = unwind::signal_return_code(address);
-    const auto row = unwind::find_signal_return_row(view_of(read(code), code.start), address);
+    const auto row =
+        unwind::find_signal_return_row(MemoryView::of(read(code), code.start), address);
     if (row) return row;
   }
   if (fde) return unwind::find_row(unwind_tables(), *fde, address);
-  return find_go_row(view_of(tables().go_table, 0), address);
+  return find_go_row(MemoryView::of(tables().go_table), address);
 }
 
 bool Image::follows_call(std::uint64_t address) const {

@@ -69,9 +69,7 @@ bool is_anonymous(const Mapping& mapping) {
          path.starts_with("/SYSV");
 }
 
-ModuleCatalog::Time time_of(const timespec& time) {
-  return ModuleCatalog::Time{time.tv_sec * 1s + time.tv_nsec * 1ns};
-}
+ModuleCatalog::Time time_of(const timespec& time) { return ModuleCatalog::Time{duration_of(time)}; }
 
 // Ignores a deletion, which also sets ctime, and a future time, which comes from another clock.
 bool has_changed_since(const struct stat& file, ModuleCatalog::Time time) {

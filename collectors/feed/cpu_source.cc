@@ -16,7 +16,7 @@ struct CpuSource {
   std::string_view name;
   Start by_name;
   Start as_best = by_name;    // null if it is used only by name
-  bool uses_perf = false;     // then its refusal replaces the one before, which it implies
+  bool uses_perf = false;     // its refusal implies the previous one, and replaces it
   bool knows_threads = true;  // as a trace needs
 };
 

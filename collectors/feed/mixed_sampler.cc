@@ -11,7 +11,7 @@ constexpr Duration kProbePatience = 150ms;
 
 class MixedSampler final : public TimerSampler {
  public:
-  // A tick in the kernel can fail a sleep, so those count only where stops are allowed anyway.
+  // A timer tick in the kernel can interrupt a sleep, so kernel time is sampled only with --stop.
   explicit MixedSampler(const Sampling& sampling)
       : TimerSampler(sampling, sampling.stopper.is_allowed()), sampling_(sampling) {}
 

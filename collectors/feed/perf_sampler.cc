@@ -7,7 +7,6 @@
 #include <map>
 #include <thread>
 
-#include "collectors/base/descriptor_shares.h"
 #include "collectors/base/descriptor_shelf.h"
 #include "collectors/feed/cpu_samplers.h"
 #include "collectors/linux/perf_event.h"
@@ -26,7 +25,7 @@ constexpr Duration kLongestRest = 40ms;
 constexpr Duration kFastPeriod = 1ms;
 constexpr std::uint32_t kFastStackBytes = 16 * 1024;
 
-// Work that keeps time, as a 100 Hz loop does, would be seen at one phase only by a round period.
+// A round period would sample periodic work, such as a 100 Hz loop, always at the same phase.
 // A step of 1% is too small: preemption and a hypervisor's stolen time can undo it.
 Duration out_of_step(Duration period) { return period + period / 23; }
 
@@ -241,7 +240,7 @@ class PerfSampler final : public Source {
     return found;
   }
 
-  // Returns an error number.
+  // Returns an errno value, or 0.
   int attach(pid_t tid) {
     const auto cpu_count = static_cast<int>(sysconf(_SC_NPROCESSORS_CONF));
     for (int cpu = 0; cpu < cpu_count; ++cpu) {

@@ -1,6 +1,6 @@
+// collectors/feed: the events that a target yields, and the sources that publish them.
 #pragma once
 
-#include <memory>
 #include <optional>
 
 #include "collectors/feed/feed.h"

@@ -45,7 +45,7 @@ Wants lock_waits(std::shared_ptr<Session> session);
 // CpuTimes, of every process and thread.
 Wants cpu_times(std::shared_ptr<Session> session);
 
-// TreeUsage. These two also keep the tree up to date: during a window, and for months on end.
+// TreeUsage. Both also refresh the tree: the first during a window, the second at a slow pace.
 Wants tree_usage(std::shared_ptr<Session> session);
 Wants background_usage(std::shared_ptr<Session> session, bool with_descriptors);
 

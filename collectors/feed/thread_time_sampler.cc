@@ -14,7 +14,7 @@ class ThreadTimeSampler final : public Source {
   [[nodiscard]] Duration rest() const override { return 20ms; }
   [[nodiscard]] Coverage coverage() const override { return {kThreadTimeSource, false}; }
 
-  // It reads every process, so that one which is wanted only later is not charged its past.
+  // It reads every process, so that one wanted only later is not charged for earlier CPU time.
   void poll(const Sink& sink) override {
     if (Clock::now() < next_round_) return;
     census_.take({}, [&](ThreadReader& reader, ThreadCensus::Threads& threads) {

@@ -1,8 +1,5 @@
 #include "collectors/feed/timer_sampler.h"
 
-#include <sys/utsname.h>
-
-#include <array>
 #include <cstring>
 
 #include "collectors/threads/probe_timers.h"
@@ -17,14 +14,7 @@ constexpr Duration kLease = 1s;
 
 // A timer that counts time in the kernel too can expire inside a system call. An older kernel then
 // cuts that call short; a newer one lets it end, unless the thread is woken for nothing.
-bool kernel_defers_ticks() {
-  utsname system{};
-  uname(&system);
-  std::string_view release = system.release;
-  const auto next_number = [&] { return parse_number<int>(take_word(release, ".-")).value_or(0); };
-  const std::array version{next_number(), next_number()};
-  return version >= std::array{5, unwind::kIsAarch64 ? 16 : 10};
-}
+bool kernel_defers_ticks() { return kernel_is_at_least(unwind::kIsAarch64 ? "5.16" : "5.10"); }
 
 }  // namespace
 
@@ -86,7 +76,7 @@ class TimerSampler::Timers {
     const auto& name = sample.thread_name;
     ThreadLabel label{
         process, ids_.outer(sample.tid), {name.data(), strnlen(name.data(), name.size())}};
-    // A seccomp filter may keep the probe from asking.
+    // A seccomp filter may keep the probe from reading the thread's name.
     if (label.name.empty())
       label.name = live_.process->thread_stat(label.tid).value_or(TaskStat{}).name;
     return label;
@@ -120,7 +110,7 @@ void TimerSampler::poll(const Sink& sink) {
   renew();
 }
 
-// A command that is about to start is watched closely for its probe.
+// Poll quickly until the first probe appears, so that a command's start is not missed.
 Duration TimerSampler::rest() const { return timers_.empty() ? 2ms : 25ms; }
 
 Coverage TimerSampler::coverage() const {

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <map>
 
-#include "collectors/base/pace.h"
 #include "collectors/feed/session.h"
 #include "collectors/feed/sources.h"
 #include "collectors/linux/descriptors.h"
@@ -16,7 +15,7 @@ struct Pacing {
   Duration shortest_rest;
 };
 constexpr Pacing kInWindow{50, 1s, 100ms};  // 2% of a core, on a large tree
-// 0.05% of a core. It begins quickly, since a program that starts up may exec, or not live long.
+// 0.05% of a core. The first polls are quick, since a new program may soon exec or exit.
 constexpr Pacing kInBackground{2000, 10ms, 250ms};
 constexpr Duration kLongestRest = 30s;
 

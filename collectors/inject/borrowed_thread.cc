@@ -33,13 +33,6 @@ struct SignalFrame {
   ucontext_t context;
 };
 
-template <typename T>
-T word_at(const std::vector<std::byte>& bytes, std::size_t offset) {
-  T value{};
-  std::memcpy(&value, &bytes[offset], sizeof value);
-  return value;
-}
-
 // The size of the standard XSAVE layout for these features.
 std::uint32_t vector_state_bytes(std::uint64_t features) {
   std::uint32_t end = 576;
@@ -59,12 +52,13 @@ std::vector<std::byte> read_vector_state(pid_t tid) {
   constexpr std::size_t kFeaturesInUse = 512;
   constexpr std::uint64_t kTiles = 1 << 18;  // only the frames of threads that asked have room
   std::vector<std::byte> state(1 << 15);
+  const auto view = unwind::MemoryView::of(state);
   iovec extent{state.data(), state.size() - sizeof(std::uint64_t)};  // in whole words
   if (ptrace(PTRACE_GETREGSET, tid, NT_X86_XSTATE, &extent) != 0 ||
-      (word_at<std::uint64_t>(state, kFeaturesInUse) & kTiles) != 0) {
+      (view.word_or_zero(kFeaturesInUse) & kTiles) != 0) {
     return {};
   }
-  const std::uint64_t features = word_at<std::uint64_t>(state, kDescription) & ~kTiles;
+  const std::uint64_t features = view.word_or_zero(kDescription) & ~kTiles;
   static const std::uint32_t bytes = vector_state_bytes(features);
   const _fpx_sw_bytes description{FP_XSTATE_MAGIC1, bytes + std::uint32_t{FP_XSTATE_MAGIC2_SIZE},
                                   features, bytes};

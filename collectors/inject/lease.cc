@@ -2,8 +2,6 @@
 
 #include <sys/file.h>
 
-#include <ctime>
-
 namespace profpack {
 
 using region::Injection;
@@ -12,11 +10,7 @@ namespace {
 
 // The clock that the probe uses, which lags by up to a tick. A lease ended by the precise clock
 // would outlast its capture.
-std::uint64_t coarse_unix_ns() {
-  timespec now{};
-  clock_gettime(CLOCK_REALTIME_COARSE, &now);
-  return (std::chrono::seconds{now.tv_sec} + Duration{now.tv_nsec}).count();
-}
+std::uint64_t coarse_unix_ns() { return read_clock(CLOCK_REALTIME_COARSE).count(); }
 
 }  // namespace
 

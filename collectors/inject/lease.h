@@ -4,10 +4,15 @@
 #include <memory>
 
 #include "collectors/base/clock.h"
-#include "collectors/inject/inject_settings.h"
 #include "collectors/link/probe_region.h"
 
 namespace profpack {
+
+struct InjectSettings {
+  bool despite_seccomp = false;
+  bool stays = false;
+  region::Rates rates;  // for a probe that is not sampling yet
+};
 
 // The lease that a new probe starts with, which covers the time until a Lease is made.
 region::Injection first_lease(const Process& process, bool stays);

@@ -1,6 +1,5 @@
 #include "collectors/inject/loader_mapping.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -10,7 +9,6 @@
 #include <thread>
 
 #include "collectors/base/obstacle.h"
-#include "collectors/inject/loader_code.h"
 #include "collectors/inject/probe_file.h"
 
 namespace profpack {
@@ -70,8 +68,7 @@ bool LoaderMapping::start_on(BorrowedThread& thread, const region::Injection& le
     return thread.enter_loader(address_, bytes);
   }
   thread.system_call(SYS_munmap, {address_, bytes});
-  throw Unavailable{"the kernel does not let profpack write code into it",
-                    "start it with: profpack run --exec -- COMMAND"};
+  throw Unavailable{"the kernel does not let profpack write code into it", kRestartRemedy};
 }
 
 bool LoaderMapping::await_outcome() const {

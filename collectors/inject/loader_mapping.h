@@ -8,6 +8,9 @@
 
 namespace profpack {
 
+// in_target/loader/loader.cc as position-independent machine code. It starts at its first byte.
+std::span<const std::byte> loader_code();
+
 class LoaderMapping {
  public:
   // Prepares all that it can in advance, since the thread is stopped during `start_on`.

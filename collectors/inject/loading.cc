@@ -4,15 +4,12 @@
 #include <fmt/format.h>
 #include <linux/kcmp.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
 
 #include <algorithm>
-#include <cstring>
 #include <map>
 #include <thread>
 #include <utility>
 
-#include "collectors/inject/lease.h"
 #include "collectors/inject/loader_mapping.h"
 #include "collectors/inject/safe_point.h"
 #include "collectors/threads/thread_reader.h"
@@ -20,7 +17,6 @@
 namespace profpack {
 namespace {
 
-constexpr auto kRestart = "start it with: profpack run --exec -- COMMAND";
 constexpr Duration kLookPause = 1ms;
 constexpr Duration kBusyPause = 5ms;
 // A stop can cut a transfer short. So a thread that runs is watched for one first, and one that has
@@ -33,10 +29,10 @@ void check_thread(std::string_view status, bool despite_seccomp) {
     throw Unavailable{"it is stopped", "continue it with kill -CONT"};
   }
   if (status.find("\nx86_Thread_features:\tshstk") != std::string_view::npos) {
-    throw Unavailable{"it has a shadow stack, which forbids borrowing a thread", kRestart};
+    throw Unavailable{"it has a shadow stack, which forbids borrowing a thread", kRestartRemedy};
   }
   const std::uint64_t seccomp = parse_status(status).seccomp_mode;
-  if (seccomp == 1) throw Unavailable{"it is in seccomp's strict mode", kRestart};
+  if (seccomp == 1) throw Unavailable{"it is in seccomp's strict mode", kRestartRemedy};
   if (seccomp != 0 && !despite_seccomp) {
     throw Unavailable{
         "it has a seccomp filter, which might kill it for a call that loading makes",
@@ -55,9 +51,8 @@ void check_descriptors(const Process& process, std::uint64_t limit) {
 
 void check_process(const Process& process, bool despite_seccomp) {
   // Before that, ptrace gave the wrong signal mask of a thread in ppoll.
-  if (utsname kernel{}; uname(&kernel) != 0 || strverscmp(kernel.release, "5.1") < 0) {
-    throw Unavailable{"injection needs Linux 5.1 or later", kRestart};
-  }
+  if (!kernel_is_at_least("5.1"))
+    throw Unavailable{"injection needs Linux 5.1 or later", kRestartRemedy};
   if (auto obstacle = check_ptrace(process)) throw Unavailable{*std::move(obstacle)};
   for (const pid_t tid : process.threads()) {
     check_thread(process.read_thread(tid, "status").value_or(""), despite_seccomp);
@@ -122,7 +117,7 @@ class Loading {
     return {"no thread came to a point where loading is safe, so nothing was loaded",
             fmt::format("try again; if its threads never leave the allocator, the loader, a "
                         "transfer, a fiber or code without unwind tables, {}",
-                        kRestart)};
+                        kRestartRemedy)};
   }
 
  private:

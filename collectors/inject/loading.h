@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "collectors/inject/inject_settings.h"
+#include "collectors/inject/lease.h"
 #include "collectors/linux/thread_stop.h"
 #include "collectors/target/process_tree.h"
 

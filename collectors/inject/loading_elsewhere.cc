@@ -4,8 +4,7 @@
 namespace profpack {
 
 void check_injectable(const ProcessTree::LiveMember& /*live*/, bool /*despite_seccomp*/) {
-  throw Unavailable{"injection works only on x86-64",
-                    "start it with: profpack run --exec -- COMMAND"};
+  throw Unavailable{"injection works only on x86-64", kRestartRemedy};
 }
 
 void load_probe(const ProcessTree::LiveMember& live, const InjectSettings& settings,

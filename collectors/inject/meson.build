@@ -12,7 +12,7 @@ collector_args += '-DPROFPACK_PROBE_DIR="@0@"'.format('/'.join(probe_from_bin) /
 
 collector_sources += files('injection.cc', 'lease.cc', 'probe_file.cc')
 if host_machine.cpu_family() == 'x86_64'
-  collector_sources += [loader_code, files('borrowed_thread.cc', 'exports.cc', 'loading.cc',
+  collector_sources += [loader_code, files('borrowed_thread.cc', 'loading.cc',
                                            'runtime.cc', 'safe_point.cc', 'loader_mapping.cc')]
 else
   collector_sources += files('loading_elsewhere.cc')

@@ -5,17 +5,14 @@
 
 #include <algorithm>
 #include <cstring>
-#include <map>
 
 #include "collectors/base/obstacle.h"
-#include "collectors/inject/exports.h"
 
 namespace profpack {
 namespace {
 
 using namespace std::string_view_literals;
 
-constexpr auto kRestart = "start it with: profpack run --exec -- COMMAND";
 constexpr auto kFromOutside = "capture without --inject, for every profile but heap and allocs";
 constexpr std::uint64_t kMaxLoaderStateBytes = 1 << 16;
 
@@ -24,6 +21,48 @@ constexpr std::string_view kHarmlessFunctions = R"(
   nanosleep pause poll ppoll pselect pthread_mutex_lock pthread_mutex_unlock pthread_sigmask read
   readv recv recvfrom recvmsg sched_yield select send sendmsg sendto sigprocmask sigsuspend sleep
   syscall usleep write writev)";
+
+// The symbols that a module defines for others.
+class Exports {
+ public:
+  explicit Exports(const Image& image)
+      : symbols_(read_section(image, ".dynsym")),
+        names_(read_section(image, ".dynstr")),
+        versions_(read_section(image, ".gnu.version")) {}
+
+  // False for a file whose table cannot be found, and which might therefore define anything.
+  [[nodiscard]] bool are_known() const { return !symbols_.empty(); }
+
+  // The symbol's default version.
+  [[nodiscard]] std::optional<Elf64_Sym> find(std::string_view name) const {
+    constexpr Elf64_Half kNotDefaultVersion = 0x8000;
+    const std::string_view names{reinterpret_cast<const char*>(names_.data()), names_.size()};
+    const auto symbols = unwind::MemoryView::of(symbols_);
+    const auto versions = unwind::MemoryView::of(versions_);
+    for (std::size_t index = 0;
+         const auto symbol = symbols.read<Elf64_Sym>(index * sizeof(Elf64_Sym)); ++index) {
+      const std::size_t end = symbol->st_name + name.size();
+      if (symbol->st_shndx != SHN_UNDEF && end < names.size() && names[end] == '\0' &&
+          names.substr(symbol->st_name, name.size()) == name &&
+          (versions.read<Elf64_Half>(index * sizeof(Elf64_Half)).value_or(0) &
+           kNotDefaultVersion) == 0) {
+        return symbol;
+      }
+    }
+    return std::nullopt;
+  }
+
+ private:
+  static std::vector<std::byte> read_section(const Image& image, std::string_view name) {
+    constexpr std::uint64_t kMaxBytes = 1 << 26;
+    const unwind::AddressRange range = image.section_named(name);
+    return range.size() <= kMaxBytes ? image.read(range) : std::vector<std::byte>{};
+  }
+
+  std::vector<std::byte> symbols_;
+  std::vector<std::byte> names_;
+  std::vector<std::byte> versions_;
+};
 
 struct Library {
   const Module* module;
@@ -71,7 +110,7 @@ std::vector<const Library*> defining(const std::vector<Library>& libraries, std:
 
 const Library& find_glibc(const std::vector<Library>& libraries) {
   const auto found = defining(libraries, "gnu_get_libc_version");
-  if (found.size() > 1) throw Unavailable{"it has loaded several copies of glibc", kRestart};
+  if (found.size() > 1) throw Unavailable{"it has loaded several copies of glibc", kRestartRemedy};
   if (found.empty()) {
     if (std::ranges::any_of(libraries, [](const Library& library) {
           return file_name_of(library.module->path) == "libc.so.6" && !library.exports.are_known();
@@ -87,7 +126,8 @@ const Library& find_glibc(const std::vector<Library>& libraries) {
 }
 
 [[noreturn]] void throw_unfamiliar(std::string_view what) {
-  throw Unavailable{fmt::format("its glibc is unfamiliar, as {} cannot be found", what), kRestart};
+  throw Unavailable{fmt::format("its glibc is unfamiliar, as {} cannot be found", what),
+                    kRestartRemedy};
 }
 
 template <typename Function>
@@ -180,8 +220,8 @@ Runtime::Runtime(const Process& process, const AddressSpace& space, const Unique
     const bool may_allocate = !library.exports.are_known() || library.exports.find("malloc");
     if (may_allocate && &library != &glibc) allocators.insert(library.module->image.get());
   }
-  for (std::string_view names = kHarmlessFunctions; !names.empty();) {
-    harmless_functions.push_back(code_of(glibc, take_word(names)));
+  for (const std::string_view name : words_of(kHarmlessFunctions)) {
+    harmless_functions.push_back(code_of(glibc, name));
   }
   fork = code_of(glibc, "fork");
   const auto text = module.image->read({module.start - module.bias, module.end - module.bias});

@@ -7,8 +7,7 @@
 #include <algorithm>
 #include <system_error>
 
-#include "collectors/base/descriptor_shares.h"
-#include "collectors/link/unfit_program.h"
+#include "collectors/link/probe_obstacles.h"
 
 namespace profpack {
 namespace {

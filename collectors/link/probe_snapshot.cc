@@ -7,7 +7,6 @@
 
 #include "collectors/link/site_list.h"
 #include "collectors/stacks/stack_walker.h"
-#include "collectors/unwind/memory_view.h"
 
 namespace profpack {
 namespace {
@@ -31,13 +30,12 @@ StackRoot root_of(StackEnd end) {
   }
 }
 
-bool in_probe(const Frame& frame) { return frame.module->kind == Module::Kind::kProbe; }
-
 // Where one allocating function calls another, as `operator new` calls `malloc`, the stack starts
 // with the outer one and its hook. Neither is the allocation's site.
 void drop_nested_allocators(std::vector<Frame>& frames) {
-  while (frames.size() > 2 && in_probe(frames[1])) {
-    frames.erase(frames.begin(), std::find_if_not(frames.begin() + 1, frames.end(), in_probe));
+  while (frames.size() > 2 && frames[1].is_in_probe()) {
+    frames.erase(frames.begin(),
+                 std::ranges::find_if_not(frames.begin() + 1, frames.end(), &Frame::is_in_probe));
   }
 }
 
@@ -169,7 +167,8 @@ Stack ProbeModules::assemble(std::span<const region::Frame> frames, StackEnd end
     stack.frames.push_back({module, frame.address()});
   }
   // The probe's frames are hidden, so this would show as a complete but empty stack.
-  if (stack.root == StackRoot::kFirstFrame && std::ranges::all_of(stack.frames, in_probe)) {
+  if (stack.root == StackRoot::kFirstFrame &&
+      std::ranges::all_of(stack.frames, &Frame::is_in_probe)) {
     stack.root = StackRoot::kTruncated;
   }
   cut_at_false_caller(stack);

@@ -28,7 +28,7 @@ class ChunkReader {
     const Offset start = offset / region::kChunkBytes * region::kChunkBytes;
     bytes_.resize(std::min(used_ - start, region::kChunkBytes));
     if (!region_.read(start, bytes_)) bytes_.clear();
-    return view_ = {start, start + bytes_.size(), bytes_.data()};
+    return view_ = unwind::MemoryView::of(bytes_, start);
   }
 
  private:

@@ -8,20 +8,13 @@
 namespace profpack {
 namespace {
 
-// Version 1 writes "no limit" as a number just under 2^63.
-constexpr std::uint64_t kNoLimit = std::uint64_t{1} << 62;
-
 bool lists(std::string_view list, std::string_view name) {
-  while (!list.empty()) {
-    if (take_word(list, ",") == name) return true;
-  }
-  return false;
+  return std::ranges::count(words_of(list, ","), name) > 0;
 }
 
 // Lines are "id:controllers:path". Version 2's line lists no controllers.
 std::optional<std::string> path_in(std::string_view membership, std::string_view controller) {
-  while (!membership.empty()) {
-    std::string_view line = take_word(membership, "\n");
+  for (std::string_view line : words_of(membership, "\n")) {
     line.remove_prefix(line.find(':') + 1);
     const std::size_t colon = line.find(':');
     if (colon == std::string_view::npos) continue;
@@ -35,7 +28,7 @@ std::optional<std::string> path_in(std::string_view membership, std::string_view
 }  // namespace
 
 std::optional<Cgroup> Cgroup::of(const Process& process, std::string_view controller) {
-  const std::string membership = read_file_at(process.folder(), "cgroup").value_or("");
+  const std::string membership = process.read("cgroup");
   auto path = path_in(membership, controller);
   const bool is_unified = !path;
   if (is_unified) path = path_in(membership, "");
@@ -43,8 +36,7 @@ std::optional<Cgroup> Cgroup::of(const Process& process, std::string_view contro
   if (*path == "/") path->clear();
 
   const std::string mounts = read_file_at(AT_FDCWD, "/proc/self/mountinfo").value_or("");
-  for (std::string_view rest = mounts; !rest.empty();) {
-    std::string_view line = take_word(rest, "\n");
+  for (std::string_view line : words_of(mounts, "\n")) {
     for (int skipped = 0; skipped < 3; ++skipped) take_word(line);
     std::string_view root = take_word(line);
     const std::string_view mount = take_word(line);

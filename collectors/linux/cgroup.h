@@ -13,6 +13,9 @@ namespace profpack {
 // process has ended, for as long as the cgroup itself is there.
 class Cgroup {
  public:
+  // Version 1 writes "no limit" as a number just under 2^63.
+  static constexpr std::uint64_t kNoLimit = std::uint64_t{1} << 62;
+
   // Empty where the controller is not mounted, or the cgroup is outside what this process sees.
   static std::optional<Cgroup> of(const Process& process, std::string_view controller);
 

@@ -53,7 +53,7 @@ DescriptorKinds descriptor_kinds(const Process& process) {
   }
   // Listing makes the kernel build an entry for each. The lowest free number is always the one
   // handed out, so the table is dense, and a prime step meets every phase of a repeating pattern.
-  const std::string status = read_file_at(process.folder(), process.path_of("status")).value_or("");
+  const std::string status = process.read(process.path_of("status"));
   const std::uint64_t slots = number_after(status, "FDSize:").value_or(open);
   constexpr std::uint64_t kStep = 2'654'435'761;
   for (std::uint64_t draw = 0; draw < std::min(slots, 10 * kMost) && examined < kMost; ++draw) {

@@ -41,7 +41,7 @@ bool ExitNotice::await(Duration limit, const std::stop_token& stop) const {
 
 std::optional<int> ExitNotice::wait_status() const {
   // A zombie has it as the 52nd field, which reads as 0 to those who may not inspect the process.
-  const std::string stat = read_file_at(process_->folder(), "stat").value_or("");
+  const std::string stat = process_->read("stat");
   if (!stat.empty() && may_see_status_) {
     std::string_view fields = std::string_view{stat}.substr(stat.rfind(')') + 1);
     for (int field = 3; field < 52; ++field) take_word(fields);

@@ -10,8 +10,6 @@
 #include <map>
 #include <mutex>
 
-#include "collectors/base/descriptor_shares.h"
-
 namespace profpack {
 namespace {
 
@@ -107,16 +105,11 @@ std::string FileRoot::read_perf_map() const {
       status.st_mtime < started - 2) {
     return {};
   }
-  std::string text(std::min(status.st_size, kMaxBytes), '\0');
-  text.resize(read_at(file.get(), 0, std::as_writable_bytes(std::span{text})));
-  return text;
+  return read_start(file, std::min(status.st_size, kMaxBytes));
 }
 
 std::string FileRoot::read_small_file(const std::string& path) const {
-  const UniqueFd file = open(path, true);
-  std::string text(file ? std::size_t{1} << 20 : 0, '\0');
-  text.resize(read_at(file.get(), 0, std::as_writable_bytes(std::span{text})));
-  return text;
+  return read_start(open(path, true), 1 << 20);
 }
 
 UniqueFd FileRoot::open(const std::string& path, bool inside) const {

@@ -10,6 +10,7 @@
 namespace profpack {
 namespace {
 
+using unwind::AddressRange;
 using unwind::page_bytes;
 
 constexpr std::size_t kPagesAtOnce = 512;
@@ -19,7 +20,7 @@ constexpr std::uint64_t kWindow = kPagesAtOnce * 4096;  // larger pages take few
 
 PageTable::PageTable(const Process& process) : file_(process.open_file("pagemap", O_RDONLY)) {}
 
-std::uint64_t PageTable::resident_bytes(Range range, Pages which) {
+std::uint64_t PageTable::resident_bytes(AddressRange range, Pages which) {
   if (range.size() <= kExactBytes) return count_exactly(range, which);
   has_estimated_ = true;
   constexpr std::uint64_t kWindows = kExactBytes / kWindow;
@@ -33,7 +34,7 @@ std::uint64_t PageTable::resident_bytes(Range range, Pages which) {
                                     static_cast<double>(range.size()));
 }
 
-std::uint64_t PageTable::count_exactly(Range range, Pages which) const {
+std::uint64_t PageTable::count_exactly(AddressRange range, Pages which) const {
   constexpr std::uint64_t kPresent = std::uint64_t{1} << 63;
   constexpr std::uint64_t kExclusive = std::uint64_t{1} << 56;
   const std::uint64_t bits = which == Pages::kOwn ? kPresent | kExclusive : kPresent;

@@ -3,15 +3,9 @@
 #include <cstdint>
 
 #include "collectors/linux/process.h"
+#include "collectors/unwind/memory_view.h"
 
 namespace profpack {
-
-struct Range {
-  std::uint64_t start = 0;
-  std::uint64_t end = 0;
-
-  [[nodiscard]] std::uint64_t size() const { return end - start; }
-};
 
 // Which pages of a process are resident, from /proc/PID/pagemap.
 //
@@ -29,12 +23,12 @@ class PageTable {
 
   // Exact up to kExactBytes. A larger range is estimated from evenly spread samples of that total.
   static constexpr std::uint64_t kExactBytes = std::uint64_t{1} << 30;
-  std::uint64_t resident_bytes(Range range, Pages which = Pages::kPresent);
+  std::uint64_t resident_bytes(unwind::AddressRange range, Pages which = Pages::kPresent);
 
   [[nodiscard]] bool has_estimated() const { return has_estimated_; }
 
  private:
-  [[nodiscard]] std::uint64_t count_exactly(Range range, Pages which) const;
+  [[nodiscard]] std::uint64_t count_exactly(unwind::AddressRange range, Pages which) const;
 
   UniqueFd file_;
   bool has_estimated_ = false;

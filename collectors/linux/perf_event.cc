@@ -180,7 +180,7 @@ void bridge_untouched_stack(pid_t tid, std::uint64_t sp) {
 }
 
 Record parse_record(std::span<const std::byte> bytes) {
-  const MemoryView record{0, bytes.size(), bytes.data()};
+  const auto record = MemoryView::of(bytes);
   Cursor in{record, 0};
   const auto header = in.fixed<perf_event_header>();
   if (header.type == PERF_RECORD_SAMPLE) return parse_sample(record, in);

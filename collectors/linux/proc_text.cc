@@ -15,12 +15,6 @@ std::uint64_t hex(std::string_view text) {
   return parse_number<std::uint64_t>(text, 16).value_or(0);
 }
 
-std::vector<std::string_view> words_of(std::string_view text) {
-  std::vector<std::string_view> words;
-  for (auto word = take_word(text); !word.empty(); word = take_word(text)) words.push_back(word);
-  return words;
-}
-
 // Saturates low enough that the sum of a few results cannot overflow.
 std::int64_t scaled(std::string_view text, std::int64_t unit) {
   return static_cast<std::int64_t>(std::min<std::uint64_t>(decimal(text), INT64_MAX / 4 / unit)) *
@@ -78,9 +72,7 @@ std::optional<TaskStat> parse_stat(std::string_view text) {
 }
 
 std::chrono::system_clock::time_point process_start_time(std::uint64_t start_ticks) {
-  timespec uptime{};
-  clock_gettime(CLOCK_BOOTTIME, &uptime);
-  const Duration age = uptime.tv_sec * 1s + uptime.tv_nsec * 1ns -
+  const Duration age = read_clock(CLOCK_BOOTTIME) -
                        Duration{1s} / sysconf(_SC_CLK_TCK) * static_cast<std::int64_t>(start_ticks);
   return std::chrono::system_clock::now() - age;
 }

@@ -4,22 +4,16 @@
 #include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 
 #include <algorithm>
-
-#include "collectors/base/descriptor_shares.h"
+#include <cstring>
 
 namespace profpack {
 namespace {
 
-// Throws if descriptors run out, which must not be mistaken for the process having ended.
 UniqueFd open_folder(pid_t pid) {
-  const std::string path = fmt::format("/proc/{}", pid);
-  UniqueFd folder = open_at(AT_FDCWD, path, O_RDONLY | O_DIRECTORY);
-  if (!folder && (errno == EMFILE || errno == ENFILE)) {
-    throw_errno("raise ulimit -n; cannot read " + path);
-  }
-  return folder;
+  return open_for_reading(AT_FDCWD, fmt::format("/proc/{}", pid), O_DIRECTORY);
 }
 
 std::optional<std::uint64_t> start_ticks_in(const UniqueFd& folder, pid_t pid) {
@@ -67,9 +61,11 @@ Process::Folder Process::folder() const {
   return is_same ? Folder{std::move(folder)} : Folder{-1};
 }
 
-std::optional<TaskStat> Process::stat() const {
-  return parse_stat(read_file_at(folder(), "stat").value_or(""));
+std::string Process::read(const std::string& path) const {
+  return read_file_at(folder(), path).value_or("");
 }
+
+std::optional<TaskStat> Process::stat() const { return parse_stat(read("stat")); }
 
 std::optional<TaskStatus> Process::status() const { return thread_status(pid_); }
 
@@ -117,9 +113,7 @@ UniqueFd Process::open_file(std::string_view file, int flags) const {
   return open_at(folder(), path_of(file), flags);
 }
 
-std::vector<Mapping> Process::mappings() const {
-  return parse_maps(read_file_at(folder(), path_of("maps")).value_or(""));
-}
+std::vector<Mapping> Process::mappings() const { return parse_maps(read(path_of("maps"))); }
 
 std::unique_ptr<const Memory> Process::open_memory(Access access) const {
   UniqueFd file = open_file("mem", access == Access::kRead ? O_RDONLY : O_RDWR);
@@ -179,6 +173,11 @@ bool is_mapped_file(const UniqueFd& file, const Mapping& mapping) {
     return own.start == reinterpret_cast<std::uint64_t>(view) && own.device == mapping.device &&
            own.inode == mapping.inode;
   });
+}
+
+bool kernel_is_at_least(const char* version) {
+  utsname kernel{};
+  return uname(&kernel) == 0 && strverscmp(kernel.release, version) >= 0;
 }
 
 }  // namespace profpack

@@ -52,6 +52,7 @@ class Process final : public ProcessView {
   [[nodiscard]] std::optional<pid_t> inner_id(pid_t tid) const override;
 
   [[nodiscard]] Folder folder() const;
+  [[nodiscard]] std::string read(const std::string& path) const;  // empty on failure
   [[nodiscard]] std::optional<TaskStat> stat() const;
   [[nodiscard]] std::optional<TaskStatus> status() const;
   [[nodiscard]] std::optional<Credentials> credentials() const;
@@ -74,6 +75,30 @@ class Process final : public ProcessView {
   UniqueFd folder_;
   std::uint64_t start_ticks_ = 0;  // if there is no folder
 };
+
+// A thread's state and count of sleeps, to tell later whether it has woken. Reading them takes no
+// lock of the target's, so it works even where reading a stack would hang.
+struct ThreadMark {
+  static std::optional<ThreadMark> of(const Process& process, pid_t tid) {
+    const auto stat = process.thread_stat(tid);
+    const auto status = process.thread_status(tid);
+    if (!stat || !status) return std::nullopt;
+    return ThreadMark{Clock::now(), stat->name, stat->state, status->voluntary_switches};
+  }
+
+  Clock::time_point time;
+  std::string name;
+  char state = '?';
+  std::uint64_t sleeps = 0;
+
+  // A thread that woke and went back to sleep has a higher count.
+  [[nodiscard]] bool is_same_sleep_as(const ThreadMark& earlier) const {
+    return state != 'R' && state == earlier.state && sleeps == earlier.sleeps;
+  }
+};
+
+// `version` is such as "5.10".
+bool kernel_is_at_least(const char* version);
 
 bool is_mapped_file(const UniqueFd& file, const Mapping& mapping);
 

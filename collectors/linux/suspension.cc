@@ -1,5 +1,3 @@
-#include "collectors/linux/suspension.h"
-
 #include <pthread.h>
 
 #include <atomic>
@@ -9,7 +7,7 @@
 #include <thread>
 #include <tuple>
 
-#include "collectors/base/clock.h"
+#include "collectors/linux/thread_stop.h"
 
 namespace profpack {
 namespace {

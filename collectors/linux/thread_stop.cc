@@ -9,11 +9,9 @@
 
 #include <algorithm>
 #include <array>
-#include <csignal>
 #include <future>
 #include <thread>
 
-#include "collectors/linux/suspension.h"
 #include "collectors/region/clock_marks.h"
 
 namespace profpack {

@@ -15,7 +15,7 @@ struct CpuSample {
   ThreadLabel thread;
   Stack stack;  // rooted at kLost for samples that were dropped
   Duration cpu{};
-  std::string_view source;  // if it is not the publisher's own
+  std::string_view source;  // overrides the publishing sampler's name, if set
 };
 
 enum class RunState : std::uint8_t { kRunning, kRunnable, kWaiting, kEnded };
@@ -23,7 +23,7 @@ enum class RunState : std::uint8_t { kRunning, kRunnable, kWaiting, kEnded };
 struct StateChange {
   ThreadLabel thread;
   RunState state;
-  bool is_polled = false;  // it was found so, and may have been so for a while
+  bool is_polled = false;  // seen by a poll, so the change may have come earlier
 };
 
 // The threads of one process that a poll found asleep.
@@ -56,7 +56,7 @@ struct LostEvents {
   std::uint64_t count;
 };
 
-// The kernel's count for a thread or, with a tid of 0, a process.
+// The kernel's count of CPU time for a thread or, with a tid of 0, a process.
 struct CpuTime {
   ThreadLabel owner;
   Duration all{};
@@ -74,14 +74,14 @@ struct TreeUsage {
   };
 
   std::vector<Process> processes;  // the live ones
-  Duration cpu{};                  // with that of descendants that have ended
+  Duration cpu{};                  // includes descendants that have ended
 };
 
 struct Event {
   std::variant<CpuSample, StateChange, Sleepers, LockWait, LostEvents, CpuTimes, TreeUsage> what;
   Clock::time_point time = Clock::now();
 
-  // Null if it is something else.
+  // Null if the event is of another type.
   template <typename What>
   [[nodiscard]] const What* as() const {
     return std::get_if<What>(&what);

@@ -5,27 +5,63 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "collectors/base/obstacle.h"
+#include "collectors/model/event.h"
 #include "collectors/model/profile_shape.h"
-#include "collectors/model/raw_trace.h"
 #include "collectors/model/stack.h"
 
 namespace profpack {
+
+// A timeline of one process, not yet named or encoded.
+struct ProcessTrace {
+  struct Change {
+    Clock::time_point time;
+    RunState state;
+  };
+  struct Sample {
+    Clock::time_point time;
+    const Stack* stack;  // in RawTrace::stacks
+  };
+  struct Thread {
+    std::string name;
+    std::vector<Change> changes;
+    std::vector<Sample> samples;
+    std::vector<LockWait> lock_waits;
+  };
+  struct Reading {
+    Clock::time_point time;
+    std::uint64_t resident_bytes;
+    std::uint64_t threads;
+    double busy_cores;
+  };
+
+  std::string name;
+  std::map<pid_t, Thread> threads;
+  std::vector<Reading> readings;
+};
+
+struct RawTrace {
+  std::map<pid_t, ProcessTrace> processes;
+  std::set<Stack> stacks;
+  Clock::time_point end;
+  std::uint64_t events = 0;
+};
 
 struct RawSample {
   ThreadLabel owner;  // with a tid of 0 if it belongs to no one thread
   Stack stack;
   std::vector<std::int64_t> values;  // one for each sample type, already scaled
   std::vector<Label> labels;         // besides the owner's
-  std::optional<Stack> creator;      // of a thread, for the dump
+  std::optional<Stack> creator;      // in a thread dump: the stack that created the thread
 
   [[nodiscard]] pid_t pid() const { return owner.process.pid; }
 };
 
-// What a collector yields. Naming, encoding and packing come after, once for all of them.
+// What a collector yields. It is symbolized, encoded and packed later, with the others.
 struct RawProfile {
   ProfileShape shape;
   std::string source;
@@ -36,7 +72,7 @@ struct RawProfile {
   std::string note;            // for the manifest
   bool is_estimate = false;
   bool misses_frees = false;
-  std::shared_ptr<RawProfile> baseline;            // the same before the window, to show what grew
+  std::shared_ptr<RawProfile> baseline;            // this profile before the window, to show growth
   std::shared_ptr<RawTrace> trace;                 // instead of samples
   std::map<std::string, std::string> attachments;  // more files for the bundle, by path
   std::optional<std::uint64_t> allocator_slack;    // resident but free, where the allocator says so
@@ -53,7 +89,7 @@ inline void add_gap(RawProfile& profile, Obstacle gap) {
   if (std::ranges::count(profile.gaps, gap) == 0) profile.gaps.push_back(std::move(gap));
 }
 
-// As they are written.
+// All of a sample's labels, in the order that they are encoded.
 inline std::vector<Label> labels_of(const RawSample& sample) {
   const ThreadLabel& owner = sample.owner;
   std::vector<Label> labels{{"pid", std::to_string(sample.pid())}, {"process", owner.process.name}};

@@ -1,4 +1,4 @@
-// Stacks as collectors yield them: addresses in modules, not yet named.
+// collectors/model: what collectors yield (stacks, events, profiles), before it is symbolized.
 #pragma once
 
 #include <sys/types.h>
@@ -25,7 +25,7 @@ struct Module {
   std::uint64_t end = 0;
   std::uint64_t file_offset = 0;
   std::uint64_t bias = 0;              // run-time minus link-time address
-  std::shared_ptr<const Image> image;  // null if the very file could not be had
+  std::shared_ptr<const Image> image;  // null if the mapped file could not be opened
 
   std::shared_ptr<const FileRoot> files;  // for generated code: where its perf map would be
 
@@ -36,10 +36,11 @@ struct Frame {
   const Module* module;   // never null
   std::uint64_t address;  // at run time, and inside the instruction: a return address minus one
 
+  [[nodiscard]] bool is_in_probe() const { return module->kind == Module::Kind::kProbe; }
   auto operator<=>(const Frame&) const = default;
 };
 
-// What lies beyond a stack's last frame. All but the first show as a made-up frame.
+// What lies beyond a stack's last frame. All but kFirstFrame show as a synthetic frame.
 enum class StackRoot : std::uint8_t {
   kFirstFrame,
   kTruncated,

@@ -42,8 +42,8 @@ void CpuLedger::fold(const Event& event) {
   }
 }
 
-// The samples and the kernel's ticks each split the time by chance. Where they differ by no more
-// than that, all that has no sample was in the kernel.
+// Both the samples and the kernel's user/system split are statistical. If they agree within that
+// noise, all of the unsampled time is attributed to the kernel.
 Duration CpuLedger::Account::unseen_in_kernel(Duration period) const {
   constexpr int kFewSamples = 20;
   constexpr Duration kLongestTick = 10ms;

@@ -23,7 +23,7 @@ class CpuLedger {
   // for a rest too large to be chance.
   [[nodiscard]] std::vector<CpuSample> shortfall(const ProcessLabel& root, Duration period) const;
 
-  // Of `sampled`, what the kernel did not count and a hypervisor's theft explains. perf's clock
+  // The part of `sampled` beyond the kernel's count that steal time explains. perf's clock
   // runs on while the virtual processor stands still.
   [[nodiscard]] Duration stolen_part(Duration sampled) const;
 

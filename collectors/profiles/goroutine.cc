@@ -26,7 +26,7 @@ std::string owner_label(const LockHolder& holder) {
   return fmt::format("{} (ended, or of another process)", holder.tid);
 }
 
-// By thread, where a probe saw it being created.
+// The stack that created each thread, for those that a probe saw being created.
 std::map<pid_t, Stack> creators_in(const ProcessTree& tree, Snapshot& moment) {
   std::map<pid_t, Stack> creators;
   for (const auto& live : tree.live_members()) {

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <set>
 
-#include "collectors/link/filter_cost.h"
+#include "collectors/link/probe_obstacles.h"
 
 namespace profpack {
 namespace {
@@ -77,7 +77,7 @@ void note_doubts(const ProbeSnapshot& snapshot, RawProfile& profile) {
   if ((snapshot.flags & region::kPartlyRedirected) != 0) {
     add_gap(profile, {"some calls could not be redirected to the injected probe, so events are "
                       "missed, and freed blocks may seem live",
-                      "start it with: profpack run --exec -- COMMAND"});
+                      kRestartRemedy});
   }
 }
 

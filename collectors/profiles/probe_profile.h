@@ -29,7 +29,7 @@ RawProfile collect_from_probes(const Context& context, Snapshot& moment, Profile
 // the inverse of that many. A site's sizes are close enough for their mean to do.
 double sampling_scale(double count, double bytes, std::uint64_t rate);
 
-// A profile whose sampling was off for a time has a gap, and one that was never on is no profile.
+// A profile whose sampling was off for a time has a gap, and one that was never on is Unavailable.
 void check_sampling_was_on(const ProbeSnapshot& snapshot, region::SiteKind kind,
                            std::uint64_t region::Rates::* rate, std::string_view name,
                            RawProfile& profile);

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "collectors/feed/sources.h"
-#include "collectors/inject/inject_settings.h"
+#include "collectors/inject/lease.h"
 #include "collectors/profiles/kinds.h"
 
 namespace profpack {
@@ -31,7 +31,7 @@ struct Request {
   bool reads_heap_first = false;  // for a target that may not outlive the CPU window
   std::set<pid_t> just_died;      // descendants whose heap is wanted as it stood
   bool names_collectors = false;
-  bool observes = true;  // for findings and system/, which only a bundle has room for
+  bool observes = true;  // collects the facts for findings and system/; only for a bundle
   std::map<std::string, std::string> tags;
   std::optional<InjectSettings> injection;
   std::function<void(const Obstacle&)> on_not_injected;  // for the root, before any window

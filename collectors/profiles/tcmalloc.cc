@@ -21,7 +21,7 @@ struct Answer {
 };
 using Answers = std::map<const Member*, Answer>;
 
-// All processes work on it at once.
+// Requests the job from every process's engine at once, and waits for the answers.
 Answers ask_engines(const Context& context, EngineLink::Job job) {
   context.tree().refresh();
   const auto members = context.tree().live_members();
@@ -30,7 +30,7 @@ Answers ask_engines(const Context& context, EngineLink::Job job) {
     try {
       answers.emplace(live.member.get(), Answer{EngineLink{live.member->current_region()}});
     } catch (const Unavailable&) {
-      continue;  // it is told when the process is read
+      continue;  // the reason is reported when the process is read
     }
   }
   for (auto deadline = Clock::now() + EngineLink::kLongestCall; Clock::now() < deadline;) {
@@ -72,17 +72,15 @@ const Engine& checked_engine(const Member& member, const ProbeSnapshot& snapshot
   throw Unavailable{engine_hangs()};
 }
 
-bool is_in_probe(const Frame& frame) { return frame.module->kind == Module::Kind::kProbe; }
-
 // The engine's thread has the probe where another has its start routine, above libc's two frames.
 bool is_engines_own(const Stack& stack) {
   return stack.root == StackRoot::kFirstFrame && stack.frames.size() > 2 &&
-         is_in_probe(stack.frames[stack.frames.size() - 3]);
+         stack.frames.end()[-3].is_in_probe();
 }
 
 Stack without_allocator(Stack stack) {
   const auto caller = std::ranges::find_if(stack.frames, [](const Frame& frame) {
-    return !is_in_probe(frame) && !file_name_of(frame.module->path).starts_with("libtcmalloc");
+    return !frame.is_in_probe() && !file_name_of(frame.module->path).starts_with("libtcmalloc");
   });
   if (caller != stack.frames.end()) stack.frames.erase(stack.frames.begin(), caller);
   return stack;
@@ -138,7 +136,7 @@ RawProfile collect_tcmalloc(const Context& context) {
                .period_type = {"space", "bytes"},
                .period = 0},
               read);
-  // Children that had nothing to give do not make up for a target that could not.
+  // If the target failed and only ended children were read, report the target's reason.
   if (profile.attachments.empty() && !profile.gaps.empty()) throw Unavailable{profile.gaps.front()};
   return profile;
 }

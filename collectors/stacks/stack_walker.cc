@@ -94,7 +94,7 @@ const std::optional<unwind::Row>& StackWalker::row_at(const Image& image, std::u
 std::optional<std::int64_t> StackWalker::frame_size(const Image& image, std::uint64_t address) {
   const auto [entry, is_new] = frame_sizes_.try_emplace({&image, address});
   const auto fde = is_new ? image.find_fde(address) : std::nullopt;
-  if (!fde || fde->function.end - fde->function.start > kMaxAnalysedBytes) return entry->second;
+  if (!fde || fde->function.size() > kMaxAnalysedBytes) return entry->second;
   // The cold part of a split function starts with its frame already made.
   const auto first = unwind::find_row(image.unwind_tables(), *fde, fde->function.start);
   if (first && !first->cfa.is_expression && first->cfa.base == unwind::kSp &&

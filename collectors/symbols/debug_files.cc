@@ -1,22 +1,15 @@
-#include "collectors/symbols/debug_files.h"
-
 #include <elfutils/libdwelf.h>
 #include <zlib.h>
 
 #include <algorithm>
 
+#include "collectors/symbols/debug_info.h"
 #include "collectors/symbols/elf_summary.h"
 
 namespace profpack {
 namespace {
 
 std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
-
-std::vector<std::string> paths_for(const std::string& build_id) {
-  std::string path = debug_path_of(kSystemDebugFolder, build_id);
-  if (path.empty()) return {};
-  return {std::move(path)};
-}
 
 std::uint64_t checksum_of(const ElfFile& file) {
   const std::string_view bytes = file.bytes();
@@ -30,6 +23,7 @@ std::unique_ptr<ElfFile> DebugFileSearch::first_of(const std::vector<std::string
                                                    Check is_same_build) {
   std::unique_ptr<ElfFile> found;
   for (const std::string& path : paths) {
+    if (path.empty()) continue;  // the module has no valid build ID
     find_file_(path, [&](int fd) {
       auto file = ElfFile::map(fd);
       if (file && is_same_build(*file)) {
@@ -51,7 +45,7 @@ std::unique_ptr<ElfFile> DebugFileSearch::for_module(const ElfFile& module,
   last_folder_ = folder_of(path);
   if (module.has_section(".debug_info")) return nullptr;
   const std::string build_id = module.build_id();
-  std::vector<std::string> paths = paths_for(build_id);
+  std::vector<std::string> paths{debug_path_of(kSystemDebugFolder, build_id)};
   GElf_Word checksum = 0;
   if (const char* link = dwelf_elf_gnu_debuglink(module.get(), &checksum)) {
     for (const std::string& folder :
@@ -66,7 +60,7 @@ std::unique_ptr<ElfFile> DebugFileSearch::for_module(const ElfFile& module,
 
 std::unique_ptr<ElfFile> DebugFileSearch::supplement(const std::string& build_id,
                                                      const std::string& link) {
-  std::vector<std::string> paths = paths_for(build_id);
+  std::vector<std::string> paths{debug_path_of(kSystemDebugFolder, build_id)};
   paths.push_back(link.starts_with('/') ? link : last_folder_ + link);
   return first_of(paths, [&](const ElfFile& file) { return file.build_id() == build_id; });
 }

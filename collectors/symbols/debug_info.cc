@@ -9,9 +9,6 @@
 #include <new>
 #include <optional>
 
-#include "collectors/symbols/demangle.h"
-#include "collectors/symbols/unpacked_dwarf.h"
-
 namespace profpack {
 namespace {
 

@@ -1,9 +1,9 @@
-#include "collectors/symbols/demangle.h"
-
 #include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <memory>
+
+#include "collectors/symbols/module_symbols.h"
 
 #define HAVE_DECL_BASENAME 1  // or libiberty declares its own
 #include <libiberty/demangle.h>

@@ -39,4 +39,8 @@ class ElfFile {
 
 std::string hex_of(const void* bytes, ssize_t size);
 
+// An ELF file with just the sections for functions and lines, decompressed; null if none is packed
+// or on damage. libdw would decompress every section, more slowly, and many versions lack zstd.
+std::unique_ptr<ElfFile> unpacked_dwarf(const ElfFile& file);
+
 }  // namespace profpack

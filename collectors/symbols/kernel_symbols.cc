@@ -5,7 +5,7 @@
 #include <fstream>
 #include <string_view>
 
-#include "collectors/symbols/demangle.h"
+#include "collectors/symbols/module_symbols.h"
 
 namespace profpack {
 

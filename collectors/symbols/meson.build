@@ -1,7 +1,7 @@
 collector_sources += files(
-  'call_stubs.cc', 'debug_files.cc', 'debug_info.cc', 'demangle.cc', 'elf_file.cc',
-  'elf_summary.cc', 'kernel_symbols.cc', 'module_symbols.cc', 'perf_map.cc', 'symbol_cache.cc',
-  'symbol_table.cc', 'symbolizer.cc', 'unpacked_dwarf.cc',
+  'debug_files.cc', 'debug_info.cc', 'demangle.cc', 'elf_file.cc', 'elf_summary.cc',
+  'kernel_symbols.cc', 'module_symbols.cc', 'perf_map.cc', 'symbol_cache.cc', 'symbol_table.cc',
+  'symbolizer.cc', 'unpacked_dwarf.cc',
 )
 collector_deps += [dependency('libdw'), dependency('libelf'), dependency('liblzma'), zlib_dep,
                    dependency('libdeflate'), dependency('libzstd'),

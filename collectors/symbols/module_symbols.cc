@@ -3,9 +3,7 @@
 #include <array>
 #include <new>
 
-#include "collectors/symbols/debug_files.h"
 #include "collectors/symbols/debug_info.h"
-#include "collectors/symbols/demangle.h"
 #include "collectors/symbols/elf_file.h"
 #include "collectors/symbols/symbol_table.h"
 

@@ -18,6 +18,10 @@ struct SourceFrame {
   std::uint64_t offset = 0;  // from the start of the function's symbol, if it has one
 };
 
+// A C++ or Rust linker name as its author wrote it, without parameters. The compiler's suffixes
+// for parts and copies of a function (.cold, .isra.0) are dropped, so that they add up.
+std::string display_name(std::string_view symbol);
+
 // Offers `accept` a descriptor for each file that the path may mean, until it returns true.
 // The descriptor is valid only during that call.
 using FileFinder =

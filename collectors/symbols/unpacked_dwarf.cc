@@ -1,5 +1,3 @@
-#include "collectors/symbols/unpacked_dwarf.h"
-
 #include <libdeflate.h>
 #include <zstd.h>
 
@@ -10,6 +8,8 @@
 #include <span>
 #include <utility>
 #include <vector>
+
+#include "collectors/symbols/elf_file.h"
 
 namespace profpack {
 namespace {

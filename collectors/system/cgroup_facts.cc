@@ -7,9 +7,6 @@
 namespace profpack {
 namespace {
 
-// Version 1 writes "no limit" as a number just under 2^63.
-constexpr std::uint64_t kNoLimit = std::uint64_t{1} << 62;
-
 std::vector<Cgroup> levels_of(const Process& process, std::string_view controller) {
   std::vector<Cgroup> levels;
   for (auto level = Cgroup::of(process, controller); level; level = level->parent()) {
@@ -24,11 +21,13 @@ std::optional<std::uint64_t> charged_bytes(const Cgroup& level) {
 
 // A database fills its cgroup with page cache by design, so that does not count.
 std::optional<Use> memory_use(const Cgroup& level) {
-  const auto limit_in = [&](const char* file) { return level.number(file).value_or(kNoLimit); };
+  const auto limit_in = [&](const char* file) {
+    return level.number(file).value_or(Cgroup::kNoLimit);
+  };
   const std::uint64_t limit = level.is_unified()
                                   ? std::min(limit_in("memory.max"), limit_in("memory.high"))
                                   : limit_in("memory.limit_in_bytes");
-  if (limit >= kNoLimit) return std::nullopt;
+  if (limit >= Cgroup::kNoLimit) return std::nullopt;
   const auto charged = charged_bytes(level);
   const auto stat = level.read("memory.stat");
   if (!charged || !stat) return std::nullopt;
@@ -37,7 +36,7 @@ std::optional<Use> memory_use(const Cgroup& level) {
   for (const char* key : {"active_file ", "inactive_file ", "slab_reclaimable "}) {
     droppable += number_after(*stat, prefix + key).value_or(0);
   }
-  // Version 1 does not say how much of the kernel's share is mere caches of file names.
+  // Version 1 does not say how much kernel memory is reclaimable, so treat all of it so.
   if (!level.is_unified()) droppable += level.number("memory.kmem.usage_in_bytes").value_or(0);
   return Use{*charged - std::min(*charged, droppable), limit};
 }
@@ -95,7 +94,7 @@ CgroupFacts cgroup_facts(const Process& process) {
     facts.memory_charged = charged_bytes(memory.front());
     facts.oom_kills = memory.front().oom_kills();
   }
-  // No controller is called this, so it leads to version 2, which alone has pressure.
+  // "pressure" is no controller, so this finds the version 2 cgroup, the only kind with PSI files.
   if (const auto unified = Cgroup::of(process, "pressure")) {
     for (const std::string resource : {"cpu", "memory", "io"}) {
       if (auto text = unified->read(resource + ".pressure")) {

@@ -134,7 +134,7 @@ std::vector<Immobile> find_immobile(const ProcessTree& tree, const std::vector<I
   const auto due = [](const Suspect& suspect) {
     return suspect.mark.time + (suspect.mark.state == 'D' ? kStuckAfter : kShortestRest);
   };
-  // While the one that is due last stays, the others need no looking at.
+  // Only the suspect with the latest deadline decides how long to wait, so only it is polled.
   std::ranges::sort(suspects, {}, due);
   while (!suspects.empty() && Clock::now() < due(suspects.back()) &&
          sleep_for(stop, kShortestRest)) {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "collectors/feed/session.h"
-#include "collectors/linux/thread_mark.h"
+#include "collectors/linux/process.h"
 #include "collectors/system/cgroup_facts.h"
 
 namespace profpack {
@@ -33,7 +33,7 @@ struct Runner {
   std::uint64_t bytes_moved = 0;
 };
 
-// A thread in uninterruptible sleep, or stopped, that did not move.
+// A thread that stayed stopped, or in one uninterruptible sleep, while it was watched.
 struct Immobile {
   ThreadLabel label;
   ThreadMark since;
@@ -49,7 +49,7 @@ struct Changes {
   std::vector<Throttling> throttling;  // within the window
 };
 
-// A thread that was not merely asleep at a first look.
+// A thread that was running, stopped or in uninterruptible sleep when first seen.
 struct Suspect {
   std::shared_ptr<const Process> process;
   ThreadLabel label;
@@ -78,8 +78,8 @@ class ChangeTracker {
 // A thread in uninterruptible sleep for this long is stuck, rather than waiting for a disk.
 inline constexpr Duration kStuckAfter = 2s;
 
-// The threads that are stopped or stuck now. It waits only while there is one that may yet prove
-// stuck; for those that are `known` from the window, that time counts.
+// The threads that are stopped or stuck now. It waits up to kStuckAfter to tell, less the time
+// for which a thread is already `known` to have been immobile.
 std::vector<Immobile> find_immobile(const ProcessTree& tree, const std::vector<Immobile>& known,
                                     const std::stop_token& stop);
 

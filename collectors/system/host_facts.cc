@@ -1,37 +1,28 @@
-#include "collectors/system/host_facts.h"
-
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/utsname.h>
 
-#include <array>
-
 #include "collectors/base/units.h"
 #include "collectors/linux/file_root.h"
+#include "collectors/system/system_facts.h"
 
 namespace profpack {
 namespace {
 
 std::string read_text(const std::string& path) { return read_file_at(AT_FDCWD, path).value_or(""); }
 
-std::string first_line(std::string_view text) { return std::string{take_word(text, "\n")}; }
+std::string first_line(const char* path) { return std::string{text_after(read_text(path), "")}; }
 
 // What follows `key` on its line, without the punctuation around it.
 std::string value_after(std::string_view text, std::string_view key) {
-  while (!text.empty()) {
-    std::string_view line = take_word(text, "\n");
-    if (!line.starts_with(key)) continue;
-    line.remove_prefix(std::min(line.find_first_not_of(" \t:=\"'", key.size()), line.size()));
-    return std::string{line.substr(0, line.find_last_not_of("\"'") + 1)};
-  }
-  return {};
+  std::string_view value = text_after(text, key);
+  value.remove_prefix(std::min(value.find_first_not_of(" \t:=\"'"), value.size()));
+  return std::string{value.substr(0, value.find_last_not_of("\"'") + 1)};
 }
 
 // Only the first processor's part: on some kernels the rest asks each core for its frequency.
 std::string cpu_model() {
-  const UniqueFd file = open_at(AT_FDCWD, "/proc/cpuinfo", O_RDONLY);
-  std::array<char, 512> start;
-  return value_after({start.data(), read_at(file.get(), 0, bytes_of(start))}, "model name");
+  return value_after(read_start(open_at(AT_FDCWD, "/proc/cpuinfo", O_RDONLY), 512), "model name");
 }
 
 }  // namespace
@@ -46,17 +37,16 @@ HostFacts host_facts() {
                   .cpu = cpu_model(),
                   .cpus = static_cast<unsigned>(sysconf(_SC_NPROCESSORS_ONLN)),
                   .memory_bytes = bytes("MemTotal:")};
-  facts.more = {
-      {"memory available", size("MemAvailable:")},
-      {"swap free", size("SwapFree:") + " of " + size("SwapTotal:")},
-      {"load average", first_line(read_text("/proc/loadavg"))},
-      {"huge pages", first_line(read_text("/sys/kernel/mm/transparent_hugepage/enabled"))},
-      {"vm.overcommit_memory", first_line(read_text("/proc/sys/vm/overcommit_memory"))},
-      {"vm.max_map_count", first_line(read_text("/proc/sys/vm/max_map_count"))},
-      {"perf_event_paranoid", first_line(read_text("/proc/sys/kernel/perf_event_paranoid"))},
-      {"cpu pressure", first_line(read_text("/proc/pressure/cpu"))},
-      {"memory pressure", first_line(read_text("/proc/pressure/memory"))},
-      {"io pressure", first_line(read_text("/proc/pressure/io"))}};
+  facts.more = {{"memory available", size("MemAvailable:")},
+                {"swap free", size("SwapFree:") + " of " + size("SwapTotal:")},
+                {"load average", first_line("/proc/loadavg")},
+                {"huge pages", first_line("/sys/kernel/mm/transparent_hugepage/enabled")},
+                {"vm.overcommit_memory", first_line("/proc/sys/vm/overcommit_memory")},
+                {"vm.max_map_count", first_line("/proc/sys/vm/max_map_count")},
+                {"perf_event_paranoid", first_line("/proc/sys/kernel/perf_event_paranoid")},
+                {"cpu pressure", first_line("/proc/pressure/cpu")},
+                {"memory pressure", first_line("/proc/pressure/memory")},
+                {"io pressure", first_line("/proc/pressure/io")}};
   return facts;
 }
 

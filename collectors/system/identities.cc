@@ -11,7 +11,7 @@
 namespace profpack {
 namespace {
 
-// Below the first, accounts are the distribution's own; up to the second, those of services.
+// Lower uids are the distribution's fixed accounts; then come services, and then people.
 constexpr uid_t kFirstService = 100;
 constexpr uid_t kFirstPerson = 1000;
 
@@ -20,10 +20,9 @@ void add_account(uid_t id, std::string_view name, std::string_view home, Identit
   identities.accounts.push_back({std::string{name}, std::string{home}, id < kFirstPerson});
 }
 
-// Every person, and the services among `running`.
+// Adds every person's account, and the service accounts that are in `running`.
 void add_accounts(std::string_view passwd, const std::set<uid_t>& running, Identities& identities) {
-  while (!passwd.empty()) {
-    std::string_view line = take_word(passwd, "\n");
+  for (std::string_view line : words_of(passwd, "\n")) {
     std::array<std::string_view, 6> fields;  // name, password, uid, gid, comment, home
     for (std::string_view& field : fields) {
       field = line.substr(0, line.find(':'));
@@ -58,8 +57,7 @@ Identities identities_of(const ProcessTree& tree) {
   std::set<uid_t> users{getuid()};
   for (const auto& live : tree.live_members()) {
     if (const auto has = live.process->credentials()) users.insert(has->user);
-    const auto login = read_file_at(live.process->folder(), "loginuid");
-    users.insert(parse_number<uid_t>(login.value_or("")).value_or(0));
+    users.insert(parse_number<uid_t>(live.process->read("loginuid")).value_or(0));
   }
   Identities identities;
   if (const auto root = tree.root().process()) {

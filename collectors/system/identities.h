@@ -22,7 +22,7 @@ struct Identities {
 // This host's name, and the people in its /etc/passwd.
 Identities local_identities();
 
-// Whom a target runs as and who started it, and the same two files in its own root.
+// The target's users and login users, and the host name and accounts in its own /etc.
 // It asks the name service, which may take long.
 Identities identities_of(const ProcessTree& tree);
 

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sys/syscall.h>
 
-#include <algorithm>
 #include <set>
 
 #include "collectors/linux/page_table.h"
@@ -12,6 +11,7 @@
 namespace profpack {
 namespace {
 
+using unwind::AddressRange;
 using unwind::page_bytes;
 
 bool is_anonymous(const Mapping& mapping) {
@@ -44,8 +44,8 @@ std::set<std::uint64_t> stack_ends(const Process& process) {
   return ends;
 }
 
-// Sorts one process's mappings. The kernel joins anonymous neighbours, so one may hold several
-// things.
+// Classifies one process's mappings. The kernel merges adjacent anonymous ones, so a single mapping
+// may hold a stack, arenas and large blocks.
 class Surveyor {
  public:
   Surveyor(const Process& process, MemoryMap& map, Clock::time_point deadline)
@@ -60,7 +60,7 @@ class Surveyor {
     if (!pages_ || !memory_ || mappings.empty()) return false;
     std::uint64_t guard_end = 0;
     for (const Mapping& mapping : mappings) {
-      const Range range{mapping.start, mapping.end};
+      const AddressRange range{mapping.start, mapping.end};
       if (!is_anonymous(mapping)) {
         add(kind_of_named(mapping), range);
       } else if (mapping.is_writable) {
@@ -78,18 +78,18 @@ class Surveyor {
  private:
   [[nodiscard]] bool is_late() const { return Clock::now() > deadline_; }
 
-  void add(MappingKind kind, Range range) {
+  void add(MappingKind kind, AddressRange range) {
     MemoryMap::Total& total = map_[kind];
     ++total.mappings;
     total.mapped_bytes += range.size();
     if (!is_measured(kind)) return;
-    // The CPU sampler reads below each thread's stack pointer.
+    // The CPU sampler's reads map the zero page into stacks, which must not count as resident.
     using enum PageTable::Pages;
     total.resident_bytes +=
         pages_.resident_bytes(range, kind == MappingKind::kStack ? kOwn : kPresent);
   }
 
-  void add_anonymous(Range range, bool follows_guard) {
+  void add_anonymous(AddressRange range, bool follows_guard) {
     const auto take = [&](MappingKind kind, std::uint64_t size) {
       add(kind, {range.start, range.start + size});
       range.start += size;
@@ -123,7 +123,7 @@ class Surveyor {
   };
 
   // By the headers that glibc's malloc writes: a heap_info, or a chunk with IS_MMAPPED.
-  std::optional<Part> malloc_part_at(Range range) {
+  std::optional<Part> malloc_part_at(AddressRange range) {
     constexpr std::uint64_t kHeapAlignment = 64 << 20;
     constexpr std::uint64_t kIsMapped = 2;
     // Reading a page that is not there would make the kernel bring it in.
@@ -154,7 +154,7 @@ class Surveyor {
   std::set<std::uint64_t> stack_ends_;
 };
 
-// A data file may be mapped as code too, and its name is not for a bundle.
+// A data file may be mapped as code too, and its name must stay out of the bundle.
 void list_modules(Member& member, const std::vector<Mapping>& mappings, MemoryMap& map) {
   const AddressSpace space = member.address_space();
   std::set<std::string> listed;
@@ -184,8 +184,7 @@ std::vector<MemoryMap> memory_maps(const ProcessTree& tree, Clock::time_point de
       map.is_examined = Surveyor{process, map, deadline}.survey(mappings);
       if (!map.is_examined) map.totals = {};
     }
-    const std::string status =
-        read_file_at(process.folder(), process.path_of("status")).value_or("");
+    const std::string status = process.read(process.path_of("status"));
     if (!number_after(status, "RssAnon:") || !live.member->is_still_admitted()) continue;
     const auto bytes = [&](const char* key) {
       return number_after(status, key).value_or(0) * 1024;

@@ -23,7 +23,7 @@ enum class MappingKind : std::uint8_t {
 };
 inline constexpr std::size_t kMappingKinds = 9;
 
-// For files and shared memory, the kernel's own counts do.
+// Whether its resident pages are counted. For files and shared memory, the kernel's totals suffice.
 inline bool is_measured(MappingKind kind) { return kind <= MappingKind::kProbe; }
 
 struct MemoryMap {
@@ -61,7 +61,7 @@ struct MemoryMap {
   }
 };
 
-// Of the live processes, the root first. What is not done by `deadline` stays unexamined.
+// One for each live process, the root first. What is not done by `deadline` stays unexamined.
 std::vector<MemoryMap> memory_maps(const ProcessTree& tree, Clock::time_point deadline);
 
 }  // namespace profpack

@@ -1,6 +1,4 @@
-#include "collectors/system/process_facts.h"
-
-#include "collectors/target/process_search.h"
+#include "collectors/system/system_facts.h"
 
 namespace profpack {
 
@@ -8,17 +6,14 @@ std::vector<ProcessFacts> process_facts(const ProcessTree& tree, Clock::time_poi
   std::vector<ProcessFacts> all;
   for (const auto& live : tree.live_members()) {
     const Process& process = *live.process;
-    const auto read = [&](const std::string& path) {
-      return read_file_at(process.folder(), path).value_or("");
-    };
     const auto stat = process.thread_stat(process.pid());
     ProcessFacts facts{};
     facts.label = live.member->label();
     facts.executable = read_link_at(process.folder(), process.path_of("exe"));
     facts.descriptors = count_descriptors(process);
-    facts.status = read(process.path_of("status"));
-    facts.limits = read("limits");
-    facts.io = read("io");
+    facts.status = process.read(process.path_of("status"));
+    facts.limits = process.read("limits");
+    facts.io = process.read("io");
     if (facts.descriptors && Clock::now() < deadline)
       facts.descriptor_kinds = descriptor_kinds(process);
     if (!stat || process.has_ended() || !live.member->is_still_admitted()) continue;

@@ -35,7 +35,7 @@ bool has_name(const Process& process, const TaskStat& stat, std::string_view nam
   const auto names = [&](std::string_view path) {
     return path == name || file_name_of(path) == name;
   };
-  const std::string arguments = read_file_at(process.folder(), "cmdline").value_or("");
+  const std::string arguments = process.read("cmdline");
   const std::string program = read_link_at(process.folder(), "exe").value_or("");
   return names(without_deleted_suffix(program)) || names(arguments.substr(0, arguments.find('\0')));
 }
@@ -134,10 +134,9 @@ pid_t pid_named(const TargetSpec& spec, const ProcessFilter& visible) {
 
 // One for each hierarchy, each ending in a slash.
 std::vector<std::string> cgroups_of(const Process& process) {
-  const std::string text = read_file_at(process.folder(), "cgroup").value_or("");
+  const std::string text = process.read("cgroup");
   std::vector<std::string> paths;
-  for (std::string_view rest = text; !rest.empty();) {
-    const std::string_view line = take_word(rest, "\n");
+  for (const std::string_view line : words_of(text, "\n")) {
     if (const std::size_t at = line.find(":/"); at != std::string_view::npos) {
       paths.push_back(fmt::format("{}/", line.substr(at + 1)));
     }
@@ -207,14 +206,11 @@ std::string cgroup_of_unit(const TargetSpec& spec, const ProcessFilter& visible)
 std::string normal_cgroup(std::string_view path) {
   constexpr std::string_view kMount = "/sys/fs/cgroup";
   if (path.starts_with(kMount)) path.remove_prefix(kMount.size());
-  std::string normal;
-  for (auto part = take_word(path, "/"); !part.empty(); part = take_word(path, "/")) {
-    normal += fmt::format("/{}", part);
-  }
-  if (normal.empty()) {
+  const auto parts = words_of(path, "/");
+  if (parts.empty()) {
     throw Unavailable{"the root cgroup holds the whole system", "give a cgroup below it"};
   }
-  return normal;
+  return fmt::format("/{}", fmt::join(parts, "/"));
 }
 
 pid_t oldest_in(const std::string& cgroup, const ProcessFilter& visible) {

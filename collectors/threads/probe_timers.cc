@@ -9,7 +9,6 @@ namespace profpack {
 namespace {
 
 constexpr Duration kStacksLease = 50ms;
-constexpr const char* kStartWithProbe = "start it with: profpack run --exec -- COMMAND";
 
 }  // namespace
 
@@ -21,7 +20,7 @@ void check_timers_work(const ProbeRegion& probe, const Process& process) {
                       "allow the program timer_create, timer_settime, "
                       "timer_delete and sigaltstack, as systemd's @timer and @signal do"};
   }
-  if (header.injection != 0) throw Unavailable{"an injected probe has no timers", kStartWithProbe};
+  if (header.injection != 0) throw Unavailable{"an injected probe has no timers", kRestartRemedy};
   if ((header.flags & region::kHasTimers) == 0) {
     throw Unavailable{
         "its probe has no timers: it is of an older release, or was started with timers=0 or a "
@@ -40,7 +39,7 @@ void check_timers_work(const ProbeRegion& probe, const Process& process) {
 }
 
 Obstacle for_timers(Obstacle obstacle) {
-  if (obstacle == no_probe()) obstacle.remedy = kStartWithProbe;
+  if (obstacle == no_probe()) obstacle.remedy = kRestartRemedy;
   return obstacle;
 }
 

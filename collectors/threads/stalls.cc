@@ -5,8 +5,6 @@
 #include <map>
 #include <thread>
 
-#include "collectors/linux/thread_mark.h"
-
 namespace profpack {
 namespace {
 

@@ -6,15 +6,7 @@
 #include <algorithm>
 #include <array>
 
-#include "collectors/base/descriptor_shares.h"
-
 namespace profpack {
-
-// Its use count is the number of censuses in this agent, plus one.
-std::shared_ptr<const void> ThreadCensus::everyone() {
-  static const auto token = std::make_shared<int>();
-  return token;
-}
 
 void ThreadCensus::take(const std::function<bool(Member&)>& wanted, const Visitor& visit) {
   pace_.measure([&] {

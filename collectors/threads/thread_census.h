@@ -2,9 +2,9 @@
 
 #include <functional>
 #include <map>
-#include <optional>
+#include <memory>
 
-#include "collectors/base/pace.h"
+#include "collectors/base/clock.h"
 #include "collectors/target/process_tree.h"
 #include "collectors/threads/thread_reader.h"
 
@@ -48,9 +48,9 @@ class ThreadCensus {
   std::map<const Member*, Watched> processes_;
   bool is_first_ = true;
   Pace pace_{25};
-  std::shared_ptr<const void> presence_ = everyone();
-
-  static std::shared_ptr<const void> everyone();
+  // Its use count is the number of censuses in this agent, plus one.
+  static inline const auto everyone_ = std::make_shared<int>();
+  std::shared_ptr<const void> presence_ = everyone_;
 };
 
 }  // namespace profpack

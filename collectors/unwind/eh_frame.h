@@ -7,15 +7,6 @@
 
 namespace profpack::unwind {
 
-struct AddressRange {
-  std::uint64_t start = 0;
-  std::uint64_t end = 0;
-
-  [[nodiscard]] bool contains(std::uint64_t address) const {
-    return address >= start && address < end;
-  }
-};
-
 // One function's unwind entry, joined with the common entry (CIE) that it refers to.
 struct Fde {
   AddressRange function;

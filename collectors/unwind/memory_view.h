@@ -2,10 +2,20 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <optional>
+#include <span>
 
 namespace profpack::unwind {
+
+struct AddressRange {
+  std::uint64_t start = 0;
+  std::uint64_t end = 0;
+
+  [[nodiscard]] std::uint64_t size() const { return end - start; }
+  [[nodiscard]] bool contains(std::uint64_t address) const {
+    return address >= start && address < end;
+  }
+};
 
 // Bytes that stand for the addresses [start, end): live memory in the probe, a copy in the agent.
 // The unwinder reads through nothing else, so wrong tables cannot make it fault.
@@ -14,6 +24,9 @@ struct MemoryView {
   std::uint64_t end = 0;
   const std::byte* data = nullptr;
 
+  static MemoryView of(std::span<const std::byte> bytes, std::uint64_t start = 0) {
+    return {start, start + bytes.size(), bytes.data()};
+  }
   static MemoryView in_place(std::uint64_t start, std::uint64_t end) {
     return {start, end, reinterpret_cast<const std::byte*>(start)};
   }

@@ -1,6 +1,6 @@
 // What people type: durations, sizes, counts, percentages and triggers.
 #include "agent/schedule/trigger.h"
-#include "collectors/base/bad_input.h"
+#include "collectors/base/obstacle.h"
 #include "collectors/base/units.h"
 #include "fuzz_target.h"
 

@@ -4,7 +4,7 @@
 
 #include "agent/formats/json.h"
 #include "agent/remote/url_target.h"
-#include "collectors/base/bad_input.h"
+#include "collectors/base/obstacle.h"
 #include "servers.h"
 
 namespace profpack::test {

@@ -3,7 +3,7 @@
 
 #include <fstream>
 
-#include "collectors/base/bad_input.h"
+#include "collectors/base/obstacle.h"
 #include "collectors/base/text.h"
 #include "collectors/base/units.h"
 #include "collectors/linux/proc_text.h"

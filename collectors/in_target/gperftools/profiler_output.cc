@@ -2,7 +2,6 @@
 
 #include <sys/time.h>
 
-#include <algorithm>
 #include <climits>
 #include <cstdarg>
 #include <cstdio>

@@ -7,7 +7,6 @@
 #pragma once
 
 #include <csignal>
-#include <cstdint>
 
 namespace profpack::probe::engine {
 

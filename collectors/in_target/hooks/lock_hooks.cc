@@ -7,7 +7,6 @@
 #include "collectors/in_target/libc/libc.h"
 #include "collectors/in_target/probe/hook.h"
 #include "collectors/in_target/probe/lock_debt.h"
-#include "collectors/in_target/probe/lock_trace.h"
 #include "collectors/in_target/probe/wait_sampler.h"
 
 using namespace profpack;

@@ -1,6 +1,5 @@
 // The malloc family, and jemalloc's extensions to it.
 #include <cstddef>
-#include <cstdint>
 
 #include "collectors/in_target/probe/heap_sampler.h"
 #include "collectors/in_target/probe/hook.h"

@@ -2,8 +2,6 @@
 
 #include <bit>
 
-#include "collectors/in_target/probe/probe_state.h"
-
 namespace profpack::probe::lock_debt {
 namespace {
 

@@ -1,7 +1,6 @@
-#include "collectors/in_target/probe/lock_trace.h"
-
 #include "collectors/in_target/probe/rings.h"
 #include "collectors/in_target/probe/side_stack.h"
+#include "collectors/in_target/probe/wait_sampler.h"
 
 namespace profpack::probe::lock_trace {
 namespace {

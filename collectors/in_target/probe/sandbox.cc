@@ -5,7 +5,6 @@
 #include "collectors/in_target/probe/arena.h"
 #include "collectors/in_target/probe/cpu_timer.h"
 #include "collectors/in_target/probe/proc_files.h"
-#include "collectors/in_target/probe/seccomp_trial.h"
 
 namespace profpack::probe {
 namespace {

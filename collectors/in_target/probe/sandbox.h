@@ -4,11 +4,15 @@
 
 #include <linux/filter.h>
 
-#include <cstdint>
-
 #include "collectors/in_target/probe/settings.h"
+#include "collectors/in_target/probe/system_calls.h"
 
 namespace profpack::probe {
+
+// A process cannot read the seccomp filter that it was started under, so this tries the calls in a
+// throwaway child, which leaves no core and has no exit signal for the program's `wait` to see.
+// Returns the calls that work. It must risk one call without knowing that it is allowed: `clone`.
+CallSet try_calls_in_child();
 
 // Examines inherited filters. Call once, before any system call outside kLoaderCalls.
 void learn_inherited_filters(const Settings& settings);

@@ -1,5 +1,3 @@
-#include "collectors/in_target/probe/seccomp_trial.h"
-
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/mman.h>
@@ -10,6 +8,7 @@
 #include <csignal>
 
 #include "collectors/in_target/probe/proc_files.h"
+#include "collectors/in_target/probe/sandbox.h"
 #include "collectors/in_target/probe/timer_signal.h"
 
 namespace profpack::probe {

@@ -1,8 +1,6 @@
 // The table of stacks in the region. Signal-safe and lock-free.
 #pragma once
 
-#include <cstdint>
-
 #include "collectors/in_target/probe/arena.h"
 #include "collectors/in_target/probe/backtrace.h"
 #include "collectors/in_target/probe/probe_state.h"

@@ -36,4 +36,16 @@ inline bool succeeded_or_timed_out(int error) {
   return error == 0 || error == ETIMEDOUT || error == EOWNERDEAD;
 }
 
+// Lock waits one by one, for as long as an agent is recording a trace.
+namespace lock_trace {
+
+bool is_on();
+
+// Call just before releasing a lock that has waiters.
+void note_release(const void* lock);
+
+void note_wait(const void* lock, std::uint64_t start_ns, std::uint64_t end_ns);
+
+}  // namespace lock_trace
+
 }  // namespace profpack::probe

@@ -14,9 +14,9 @@
 #include "collectors/in_target/probe/live_blocks.h"
 #include "collectors/in_target/probe/loaded_modules.h"
 #include "collectors/in_target/probe/lock_debt.h"
-#include "collectors/in_target/probe/lock_trace.h"
 #include "collectors/in_target/probe/rings.h"
 #include "collectors/in_target/probe/sites.h"
+#include "collectors/in_target/probe/wait_sampler.h"
 
 namespace profpack::probe {
 namespace {
