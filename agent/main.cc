@@ -1,7 +1,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "agent/cli/command_line.h"
+#include "agent/cli/command.h"
 
 int main(int argc, char** argv) {
   const int status = profpack::run_command_line(argc, argv);

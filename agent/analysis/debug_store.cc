@@ -32,25 +32,21 @@ std::string StoredElf::origin() const {
 }
 
 DebugStore::DebugStore(const std::vector<std::string>& places, bool may_use_debuginfod) {
-  if (may_use_debuginfod) debuginfod_ = std::make_unique<DebuginfodClient>();
+  if (may_use_debuginfod) debuginfod_ = open_debuginfod();
   for (const std::string& place : places) {
     if (access(place.c_str(), R_OK) != 0) {
       throw BadInput{fmt::format("--debug-dir: cannot read '{}': {}; give a folder of debug files",
                                  place, error_text(errno))};
     }
     if (fs::is_directory(place)) {
-      add_folder(place);
+      constexpr auto kSkipDenied = fs::directory_options::skip_permission_denied;
+      for (const auto& entry : fs::recursive_directory_iterator{place, kSkipDenied}) {
+        add_file(entry.path());
+      }
     } else if (add_file(place) == nullptr) {
       throw BadInput{fmt::format(
           "--debug-dir: '{}' is no ELF file; give one, or unpack it and give the folder", place)};
     }
-  }
-}
-
-void DebugStore::add_folder(const std::string& folder) {
-  for (const fs::directory_entry& entry :
-       fs::recursive_directory_iterator{folder, fs::directory_options::skip_permission_denied}) {
-    add_file(entry.path());
   }
 }
 
@@ -67,7 +63,7 @@ const StoredElf* DebugStore::add_file(const std::string& path, bool is_fetched) 
 void DebugStore::fetch(const std::string& build_id) {
   if (!debuginfod_ || server_error_ || !asked_.insert(build_id).second) return;
   try {
-    if (const auto path = debuginfod_->fetch(build_id)) add_file(*path, true);
+    if (const auto path = debuginfod_(build_id)) add_file(*path, true);
   } catch (const std::system_error& error) {
     server_error_ = error.code().message();
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -7,12 +8,19 @@
 #include <string>
 #include <vector>
 
-#include "agent/analysis/debuginfod_client.h"
 #include "collectors/base/io.h"
 #include "collectors/symbols/elf_summary.h"
 #include "collectors/symbols/module_symbols.h"
 
 namespace profpack {
+
+// The path of a build's debug file in debuginfod's cache; empty if no server has it.
+// Throws std::system_error if the servers could not be asked.
+using DebugFileFetcher = std::function<std::optional<std::string>(const std::string& build_id)>;
+
+// For the servers in DEBUGINFOD_URLS. Loads the library only now, so that an agent does not need
+// it. Throws BadInput if no server is named, and std::runtime_error if the library is missing.
+DebugFileFetcher open_debuginfod();
 
 struct StoredElf {
   std::string path;
@@ -35,8 +43,7 @@ class DebugStore {
   // has DWARF.
   std::vector<StoredElf> files_of(const std::string& build_id);
 
-  // The files that claim, by their name or place, to belong to the module. They may be of any
-  // build.
+  // The files that belong to the module by their name or place. They may be of any build.
   [[nodiscard]] std::vector<StoredElf> namesakes_of(std::string_view module_path,
                                                     const std::string& build_id) const;
 
@@ -47,13 +54,12 @@ class DebugStore {
   [[nodiscard]] const std::optional<std::string>& server_error() const { return server_error_; }
 
  private:
-  void add_folder(const std::string& folder);
   const StoredElf* add_file(const std::string& path, bool is_fetched = false);
   void fetch(const std::string& build_id);
 
   std::map<std::string, StoredElf> by_path_;
   std::multimap<std::string, const StoredElf*> by_build_id_;
-  std::unique_ptr<DebuginfodClient> debuginfod_;
+  DebugFileFetcher debuginfod_;
   std::set<std::string> asked_;
   std::optional<std::string> server_error_;
 };

@@ -1,11 +1,10 @@
-#include "agent/analysis/debuginfod_client.h"
-
 #include <dlfcn.h>
 #include <elfutils/debuginfod.h>
 
 #include <cstdlib>
 #include <system_error>
 
+#include "agent/analysis/debug_store.h"
 #include "collectors/base/io.h"
 #include "collectors/base/obstacle.h"
 
@@ -26,33 +25,26 @@ Function* function_named(const char* name) {
 
 }  // namespace
 
-struct DebuginfodClient::Library {
-  std::unique_ptr<debuginfod_client, decltype(&debuginfod_end)> client{LOADED(debuginfod_begin)(),
-                                                                       LOADED(debuginfod_end)};
-  decltype(&debuginfod_find_debuginfo) find = LOADED(debuginfod_find_debuginfo);
-};
-
-DebuginfodClient::DebuginfodClient() {
+DebugFileFetcher open_debuginfod() {
   // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets any
   const char* servers = std::getenv(DEBUGINFOD_URLS_ENV_VAR);
   if (servers == nullptr || *servers == '\0') {
     throw BadInput{"--debuginfod: no server is named; set DEBUGINFOD_URLS to its URL"};
   }
-  library_ = std::make_unique<Library>();
-  if (!library_->client) throw std::runtime_error{"cannot start the debuginfod client"};
-}
-
-DebuginfodClient::~DebuginfodClient() = default;
-
-std::optional<std::string> DebuginfodClient::fetch(const std::string& build_id) {
-  char* path = nullptr;
-  const int result = library_->find(
-      library_->client.get(), reinterpret_cast<const unsigned char*>(build_id.c_str()), 0, &path);
-  if (result == -ENOENT) return std::nullopt;
-  if (result < 0) throw std::system_error{-result, std::generic_category()};
-  const UniqueFd file{result};
-  const std::unique_ptr<char, decltype(&std::free)> owned{path, &std::free};
-  return owned.get();
+  const std::shared_ptr<debuginfod_client> client{LOADED(debuginfod_begin)(),
+                                                  LOADED(debuginfod_end)};
+  const auto find = LOADED(debuginfod_find_debuginfo);
+  if (!client) throw std::runtime_error{"cannot start the debuginfod client"};
+  return [client, find](const std::string& build_id) -> std::optional<std::string> {
+    char* path = nullptr;
+    const int result =
+        find(client.get(), reinterpret_cast<const unsigned char*>(build_id.c_str()), 0, &path);
+    if (result == -ENOENT) return std::nullopt;
+    if (result < 0) throw std::system_error{-result, std::generic_category()};
+    const UniqueFd file{result};
+    const std::unique_ptr<char, decltype(&std::free)> owned{path, &std::free};
+    return owned.get();
+  };
 }
 
 }  // namespace profpack

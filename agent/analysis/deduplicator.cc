@@ -7,9 +7,8 @@
 namespace profpack {
 namespace {
 
-using namespace std::chrono_literals;
-
-constexpr auto kStartTolerance = 2s;  // a start time derives from the boot time, which drifts
+constexpr std::chrono::seconds kStartTolerance{
+    2};  // a start time derives from the boot time, which drifts
 
 std::string_view label_of(const pprof::Profile& profile, const pprof::Sample& sample,
                           std::string_view key) {
@@ -27,13 +26,11 @@ bool is_of_window(const pprof::Profile& profile, const pprof::Sample& sample) {
 // A sample without a pid is the first process's.
 void keep_samples(pprof::Profile& profile, const std::set<std::string>& pids,
                   const std::string& root, bool keeps_windows) {
-  auto& samples = *profile.mutable_sample();
-  const auto is_unwanted = [&](const pprof::Sample& sample) {
+  erase_where(profile.mutable_sample(), [&](const pprof::Sample& sample) {
     if (is_of_window(profile, sample)) return !keeps_windows;
     const std::string_view pid = label_of(profile, sample, "pid");
     return !pids.contains(pid.empty() ? root : std::string{pid});
-  };
-  samples.erase(std::remove_if(samples.begin(), samples.end(), is_unwanted), samples.end());
+  });
 }
 
 }  // namespace

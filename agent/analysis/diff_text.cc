@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "agent/analysis/diff.h"
-#include "agent/report/function_names.h"
+#include "agent/report/call_site.h"
 
 namespace profpack {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <span>
 
-#include "agent/findings/profile_findings.h"
+#include "agent/findings/finding.h"
 #include "collectors/base/text.h"
 
 namespace profpack {

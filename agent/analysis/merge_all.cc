@@ -6,6 +6,7 @@
 #include <deque>
 #include <future>
 #include <numeric>
+#include <ranges>
 
 #include "agent/analysis/deduplicator.h"
 #include "agent/analysis/merger.h"
@@ -152,17 +153,16 @@ class Pass {
 
   void subtract_baselines() {
     const auto baselines = deduplicator_.baselines(selector_.since);
-    std::vector<std::size_t> numbers;
-    numbers.reserve(baselines.size());
-    for (const auto& [number, parts] : baselines) numbers.push_back(number);
-    read_each(bundles_, numbers, [&](std::size_t number, ReadResult result) {
-      if (!result.problem.empty()) {
-        throw std::runtime_error{fmt::format("{} could be read once, but not again: {}",
-                                             bundles_[number].name, result.problem)};
-      }
-      Deduplicator::negate(result.input.contents, baselines.at(number));
-      merger_.add_baseline(std::move(result.input.contents));
-    });
+    const auto numbers = std::views::keys(baselines);
+    read_each(bundles_, {numbers.begin(), numbers.end()},
+              [&](std::size_t number, ReadResult result) {
+                if (!result.problem.empty()) {
+                  throw std::runtime_error{fmt::format("{} could be read once, but not again: {}",
+                                                       bundles_[number].name, result.problem)};
+                }
+                Deduplicator::negate(result.input.contents, baselines.at(number));
+                merger_.add_baseline(std::move(result.input.contents));
+              });
   }
 
   const std::vector<ListedBundle>& bundles_;

@@ -10,12 +10,6 @@
 
 namespace profpack {
 
-void MergedProfile::Gap::add(const std::string& its_reason, const std::string& its_remedy) {
-  if (count++ > 0) return;
-  reason = its_reason;
-  remedy = its_remedy;
-}
-
 bool MergedProfile::add(const std::string& source, const manifest::Manifest& manifest,
                         const manifest::Profile& entry, pprof::Profile message,
                         bool is_deduplicated) {
@@ -23,7 +17,7 @@ bool MergedProfile::add(const std::string& source, const manifest::Manifest& man
   try {
     sum_.add(std::move(message), manifest.host());
   } catch (const Mismatch& mismatch) {
-    refused_.add(fmt::format("in {}, {}", source, mismatch.what()), "merge those separately");
+    refused_.add({fmt::format("in {}, {}", source, mismatch.what()), "merge those separately"});
     return false;
   }
   ++parts_;
@@ -43,16 +37,8 @@ void MergedProfile::add_baseline(const std::string& host, pprof::Profile message
   has_baseline_ = true;
 }
 
-void MergedProfile::add_absence(const manifest::Profile& entry) {
-  absent_.add(entry.reason(), entry.remedy());
-}
-
-void MergedProfile::add_trace() {
-  absent_.add("timelines cannot be added up", "open the trace of each input");
-}
-
 void MergedProfile::describe_part(const manifest::Profile& entry, double weight) {
-  if (entry.status() == "partial") partial_.add(entry.reason(), entry.remedy());
+  if (entry.status() == "partial") partial_.add({entry.reason(), entry.remedy()});
   for (std::string_view rest = entry.source(); !rest.empty();) {
     if (const std::string_view word = take_word(rest, "+"); !word.empty()) sources_.emplace(word);
   }
@@ -73,10 +59,10 @@ void MergedProfile::describe_gaps(manifest::Profile& entry) const {
        {std::pair{&refused_, "left out of"}, std::pair{&absent_, "missing from"},
         std::pair{&partial_, "partial in"}}) {
     if (gap->count == 0) continue;
-    reasons.push_back(gap->count == inputs ? gap->reason
+    reasons.push_back(gap->count == inputs ? gap->first.reason
                                            : fmt::format("{} {} of {} inputs: {}", verb, gap->count,
-                                                         inputs, gap->reason));
-    if (!entry.has_remedy()) entry.set_remedy(gap->remedy);
+                                                         inputs, gap->first.reason));
+    if (!entry.has_remedy()) entry.set_remedy(gap->first.remedy);
   }
   if (parts_ == 0) {
     entry.set_status("unavailable");

@@ -16,8 +16,7 @@ class MergedProfile {
            const manifest::Profile& entry, pprof::Profile message, bool is_deduplicated);
   // Adds negated running totals.
   void add_baseline(const std::string& host, pprof::Profile message);
-  void add_absence(const manifest::Profile& entry);
-  void add_trace();
+  void add_absence(const Obstacle& why) { absent_.add(why); }
 
   [[nodiscard]] bool has_refused_any() const { return refused_.count > 0; }
 
@@ -28,10 +27,11 @@ class MergedProfile {
   // Counts the inputs that have one kind of gap, and keeps the first one's reason.
   struct Gap {
     int count = 0;
-    std::string reason;
-    std::string remedy;
+    Obstacle first;
 
-    void add(const std::string& its_reason, const std::string& its_remedy);
+    void add(const Obstacle& why) {
+      if (count++ == 0) first = why;
+    }
   };
 
   void describe_part(const manifest::Profile& entry, double weight);

@@ -6,7 +6,6 @@
 #include <filesystem>
 
 #include "agent/findings/finding.h"
-#include "agent/findings/profile_findings.h"
 #include "collectors/base/text.h"
 
 namespace profpack {
@@ -32,11 +31,6 @@ manifest::Source source_of(const Input& input) {
     if (process.pid() != 0) source.add_pids(process.pid());
   }
   return source;
-}
-
-void remove_profile(manifest::Source& source, const std::string& name) {
-  auto& names = *source.mutable_profiles();
-  names.erase(std::remove(names.begin(), names.end(), name), names.end());
 }
 
 // A manifest must stay within what a reader takes, however large the fleet.
@@ -69,12 +63,12 @@ void Merger::add(Input input, bool is_deduplicated) {
     MergedProfile& merged = profile_named(entry.name());
     const auto found = contents.profiles.find(entry.name());
     if (found == contents.profiles.end()) {
-      merged.add_absence(entry);
+      merged.add_absence({entry.reason(), entry.remedy()});
       continue;
     }
     std::optional<pprof::Profile>& message = found->second.message;
     if (!message) {
-      merged.add_trace();
+      merged.add_absence({"timelines cannot be added up", "open the trace of each input"});
       continue;
     }
     const double weight =
@@ -83,7 +77,8 @@ void Merger::add(Input input, bool is_deduplicated) {
       weigh_hosts(manifest, entry.name(), weight);
       source.add_profiles(entry.name());
     } else {
-      for (manifest::Source& each : inner) remove_profile(each, entry.name());
+      const auto is_it = [&](const std::string& name) { return name == entry.name(); };
+      for (manifest::Source& each : inner) erase_where(each.mutable_profiles(), is_it);
     }
     contents.profiles.erase(found);
   }

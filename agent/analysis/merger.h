@@ -8,9 +8,18 @@
 
 #include "agent/analysis/input.h"
 #include "agent/analysis/merged_profile.h"
-#include "agent/analysis/odd_hosts.h"
 
 namespace profpack {
+
+inline constexpr const char* kOddHostKind = "odd_host";
+
+// By profile and host: what the host's sum must be divided by to be compared. That is the length of
+// its windows in nanoseconds, or else the number of its bundles.
+using HostWeights = std::map<std::string, std::map<std::string, double>>;
+
+// Adds a finding for each host of a merge that stands out from the rest. docs/fleet.md has the
+// rule.
+void add_odd_hosts(Contents& contents, const HostWeights& weights);
 
 // Merges bundles one at a time, without keeping them in memory.
 class Merger {

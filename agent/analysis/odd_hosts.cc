@@ -1,5 +1,3 @@
-#include "agent/analysis/odd_hosts.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -7,6 +5,7 @@
 #include <cmath>
 #include <ranges>
 
+#include "agent/analysis/merger.h"
 #include "agent/findings/finding.h"
 #include "agent/report/call_site.h"
 

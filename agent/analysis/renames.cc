@@ -6,7 +6,7 @@
 #include <tuple>
 
 #include "agent/bundle/foreign_frames.h"
-#include "agent/encoding/trace_encoder.h"
+#include "agent/encoding/profile_encoder.h"
 #include "agent/findings/finding.h"
 #include "agent/formats/gzip.h"
 

@@ -8,7 +8,7 @@
 #include "agent/analysis/profile_sum.h"
 #include "agent/analysis/renames.h"
 #include "agent/bundle/foreign_frames.h"
-#include "agent/findings/profile_findings.h"
+#include "agent/findings/finding.h"
 #include "collectors/base/text.h"
 
 namespace profpack {

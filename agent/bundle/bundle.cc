@@ -3,10 +3,12 @@
 #include <fmt/chrono.h>
 #include <fmt/format.h>
 #include <nettle/sha2.h>
+#include <sys/utsname.h>
 
 #include <algorithm>
 
 #include "collectors/base/io.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 
@@ -23,6 +25,19 @@ std::string sha256(std::string_view bytes) {
   std::array<std::uint8_t, SHA256_DIGEST_SIZE> digest{};
   sha256_digest(&context, digest.size(), digest.data());
   return to_hex(std::as_bytes(std::span{digest}));
+}
+
+manifest::Manifest new_manifest(std::chrono::system_clock::time_point start,
+                                const std::map<std::string, std::string>& tags) {
+  utsname system{};
+  uname(&system);
+  manifest::Manifest manifest;
+  manifest.set_host(printable(system.nodename));
+  manifest.set_start(utc_text(start));
+  manifest.mutable_cause()->set_kind("request");
+  for (const auto& [key, value] : tags)
+    (*manifest.mutable_tags())[printable(key)] = printable(value);
+  return manifest;
 }
 
 std::string short_hash(std::string_view bytes) { return sha256(bytes).substr(0, 16); }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,6 +29,10 @@ std::string_view profpack_version();
 // The manifest's forms of a time and of a checksum.
 std::string utc_text(std::chrono::system_clock::time_point time);
 std::string sha256(std::string_view bytes);
+
+// The manifest of a capture that begins on this host, before it has processes or profiles.
+manifest::Manifest new_manifest(std::chrono::system_clock::time_point start,
+                                const std::map<std::string, std::string>& tags);
 
 // It goes into saved file names and gzip headers, so its length must not change.
 std::string short_hash(std::string_view bytes);

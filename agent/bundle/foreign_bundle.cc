@@ -1,13 +1,11 @@
-#include "agent/bundle/foreign_bundle.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 #include <set>
 
+#include "agent/bundle/bundle_forms.h"
 #include "agent/bundle/foreign_frames.h"
-#include "agent/bundle/own_bundle.h"
 #include "agent/bundle/profile_parser.h"
 #include "agent/formats/profile_totals.h"
 #include "collectors/base/clock.h"

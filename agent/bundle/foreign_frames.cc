@@ -9,7 +9,6 @@
 
 #include "agent/formats/profile_totals.h"
 #include "collectors/base/text.h"
-#include "collectors/linux/proc_text.h"
 
 namespace profpack {
 namespace {

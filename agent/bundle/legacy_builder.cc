@@ -4,11 +4,6 @@
 namespace profpack {
 namespace {
 
-ProfileShape without_time(ProfileShape shape) {
-  shape.time = {};  // the legacy forms record no time
-  return shape;
-}
-
 std::optional<Mapping> parse_code_mapping(std::string_view line) {
   std::string_view rest = line;
   const auto start = parse_number<std::uint64_t>(take_word(rest, "-"), 16);
@@ -47,8 +42,8 @@ std::vector<Mapping> parse_memory_map(std::string_view text, ProfileQuotas& quot
 
 }  // namespace
 
-LegacyBuilder::LegacyBuilder(ProfileShape shape, ProfileQuotas& quotas)
-    : builder_(without_time(std::move(shape))), quotas_(quotas) {}
+LegacyBuilder::LegacyBuilder(const ProfileShape& shape, ProfileQuotas& quotas)
+    : builder_(shape), quotas_(quotas) {}
 
 std::uint64_t LegacyBuilder::location(std::uint64_t address, const ProfileBuilder::Line& line) {
   quotas_.frames.spend();
@@ -74,6 +69,7 @@ pprof::Profile LegacyBuilder::finish(std::string_view memory_map) && {
         builder_.add_mapping({mapping.path, "", mapping.start, mapping.end, mapping.file_offset});
   }
   pprof::Profile profile = std::move(builder_).finish();
+  profile.clear_time_nanos();  // the legacy forms record no time
   for (pprof::Location& location : *profile.mutable_location()) {
     const auto found = ids_by_end.upper_bound(location.address());
     if (found == ids_by_end.end()) continue;

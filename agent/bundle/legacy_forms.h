@@ -16,7 +16,7 @@ namespace profpack {
 // memory map comes last. Throws TooLarge.
 class LegacyBuilder {
  public:
-  LegacyBuilder(ProfileShape shape, ProfileQuotas& quotas);
+  LegacyBuilder(const ProfileShape& shape, ProfileQuotas& quotas);
 
   // Each call counts as one frame. The line's text must outlive the builder.
   std::uint64_t location(std::uint64_t address, const ProfileBuilder::Line& line = {});

@@ -1,5 +1,3 @@
-#include "agent/bundle/own_bundle.h"
-
 #include <fmt/format.h>
 #include <google/protobuf/struct.pb.h>
 
@@ -8,6 +6,7 @@
 #include <ranges>
 #include <set>
 
+#include "agent/bundle/bundle_forms.h"
 #include "agent/bundle/foreign_frames.h"
 #include "agent/bundle/profile_parser.h"
 #include "agent/formats/json.h"

@@ -2,8 +2,6 @@
 
 #include <iconv.h>
 
-#include <array>
-
 #include "agent/bundle/foreign_frames.h"
 #include "agent/bundle/legacy_forms.h"
 #include "agent/formats/gzip.h"

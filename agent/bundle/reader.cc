@@ -2,33 +2,27 @@
 
 #include <fmt/format.h>
 
-#include "agent/bundle/foreign_bundle.h"
-#include "agent/bundle/own_bundle.h"
+#include "agent/bundle/bundle_forms.h"
 #include "agent/formats/read_limits.h"
 #include "collectors/base/text.h"
 
 namespace profpack {
 namespace {
 
-Reading read_files(InputFiles input) {
+Reading read_listed(const std::string& name, const std::function<InputFiles()>& list) try {
+  InputFiles input = list();
   std::optional<Reading> own = read_own_bundle(input);
   if (!own) return read_foreign_bundle(input);
   if (own->contents.manifest.processes().empty()) {
     own->contents.manifest.add_processes()->set_name("unknown");
   }
   return std::move(*own);
-}
-
-Reading read_listed(const std::string& name, const std::function<InputFiles()>& list) {
-  try {
-    return read_files(list());
-  } catch (const TooLarge& error) {
-    throw std::runtime_error{
-        fmt::format("cannot read {}: {}; if you trust it, unpack it and give one profile at a time",
-                    name, error.what())};
-  } catch (const std::runtime_error& error) {
-    throw std::runtime_error{fmt::format("cannot read {}: {}", name, error.what())};
-  }
+} catch (const TooLarge& error) {
+  throw std::runtime_error{
+      fmt::format("cannot read {}: {}; if you trust it, unpack it and give one profile at a time",
+                  name, error.what())};
+} catch (const std::runtime_error& error) {
+  throw std::runtime_error{fmt::format("cannot read {}: {}", name, error.what())};
 }
 
 }  // namespace

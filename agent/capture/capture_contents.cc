@@ -1,30 +1,19 @@
 #include "agent/capture/capture_contents.h"
 
 #include <fmt/format.h>
-#include <sys/utsname.h>
 
 #include <algorithm>
 
 #include "agent/bundle/foreign_frames.h"
 #include "agent/encoding/profile_encoder.h"
-#include "agent/encoding/thread_text.h"
-#include "agent/encoding/trace_encoder.h"
+#include "agent/findings/finding.h"
 #include "agent/findings/live_findings.h"
-#include "agent/findings/memory_split.h"
-#include "agent/findings/profile_findings.h"
-#include "agent/findings/system_files.h"
 #include "agent/formats/gzip.h"
 #include "agent/privacy/anonymize.h"
 #include "collectors/base/text.h"
 
 namespace profpack {
 namespace {
-
-std::string host_name() {
-  utsname system{};
-  uname(&system);
-  return printable(system.nodename);
-}
 
 std::uint32_t clamped(std::uint64_t number) {
   return static_cast<std::uint32_t>(std::min<std::uint64_t>(number, UINT32_MAX));
@@ -91,14 +80,8 @@ void add_outcome(Contents& contents, const Outcome& outcome, Symbolizer& symboli
 }
 
 void describe_capture(manifest::Manifest& manifest, const Capture& capture) {
-  manifest.set_host(host_name());
-  manifest.set_start(utc_text(capture.start));
   manifest.set_end(utc_text(capture.end));
   manifest.set_cancelled(capture.was_cancelled);
-  manifest.mutable_cause()->set_kind("request");
-  for (const auto& [key, value] : capture.tags) {
-    (*manifest.mutable_tags())[printable(key)] = printable(value);
-  }
   for (const auto& member : capture.session->tree().members()) {
     manifest::Process& process = *manifest.add_processes();
     process.set_pid(member->pid());
@@ -157,13 +140,14 @@ void add_system_facts(Contents& contents, const Capture& capture, Symbolizer& sy
 }  // namespace
 
 Contents contents_of(const Capture& capture, SymbolCache& symbols) {
-  Contents contents;
+  Contents contents{new_manifest(capture.start, capture.tags)};
   describe_capture(contents.manifest, capture);
   Symbolizer symbolizer{symbols};
   for (const Outcome& outcome : capture.outcomes) add_outcome(contents, outcome, symbolizer);
   for (const Outcome& outcome : capture.outcomes) {
     if (!outcome.profile) continue;
-    if (outcome.name == "goroutine") {
+    const ProfileKind* kind = find_profile_kind(outcome.name);
+    if (kind != nullptr && kind->needs == ProfileKind::Needs::kStacks) {
       contents.files.push_back(
           {kThreadsPath, thread_dump_text(*outcome.profile, symbolizer), outcome.end});
     }

@@ -15,7 +15,7 @@ ProcessFilter within_rights_of(const Credentials& first) {
   return [first](const Process& process) {
     if (first.user == 0) return true;
     if (is_within(process, first.user, first.capabilities, first.is_dumpable)) return true;
-    // A setuid program that was made the target stays one.
+    // If the target itself was a setuid program, its successors may be setuid too.
     const auto has = first.has_one_user ? std::nullopt : process.credentials();
     return has && has->user == first.user && (has->capabilities & ~first.capabilities) == 0;
   };

@@ -12,15 +12,15 @@ class NotRunning : public std::runtime_error {
   NotRunning(const std::string& why, bool is_doubtful)
       : std::runtime_error("the target is not running: " + why), is_in_doubt(is_doubtful) {}
 
-  bool is_in_doubt;  // a process that may be it was passed over, for want of --user
+  bool is_in_doubt;  // a possible match was skipped, because --user was not given
 };
 
 // An agent's own target, across its restarts. Thread-safe.
 class FollowedTarget {
  public:
-  // One given by pid must exist now, and is never replaced. Any other is looked for again whenever
-  // it has ended, among the processes of `user`, or else of the user that it first had. It is a
-  // service, as TargetSpec describes. `spec.user` is set too if the operator named that user.
+  // A target given by pid must exist now, and is never replaced. Any other is searched for again,
+  // as a service (see TargetSpec), whenever it has ended: among the processes of `user`, or else of
+  // the user that it first ran as. `spec.user` is set only if the operator named that user.
   FollowedTarget(TargetSpec spec, bool with_children, std::optional<uid_t> user);
 
   [[nodiscard]] bool is_given() const { return spec_.is_given(); }
@@ -28,10 +28,10 @@ class FollowedTarget {
   // The user that it is pinned to.
   [[nodiscard]] std::optional<uid_t> user();
 
-  // Its descendants may have no more rights than it first had.
+  // Admits only descendants with no more rights than the target first had.
   [[nodiscard]] ProcessTree::Options tree_options();
 
-  // These throw NotRunning. Nobody else joins the session, so it may be kept for ever.
+  // These throw NotRunning. The session is not shared, so the caller may keep it for ever.
   Selection find();
   std::shared_ptr<Session> open_session();
 
@@ -53,7 +53,7 @@ class FollowedTarget {
   Followed followed_;
 };
 
-// Whether it runs as that user alone, and with no capability beyond those.
+// Whether all of the process's user ids are `user`, and it has no capability beyond those given.
 bool is_within(const Process& process, uid_t user, std::uint64_t capabilities,
                bool must_be_dumpable);
 

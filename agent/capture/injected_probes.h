@@ -7,7 +7,7 @@ namespace profpack {
 // If the request says so, injects or wakes the probes, which sample for as long as this lives.
 class InjectedProbes {
  public:
-  // Notes in the context which processes got none.
+  // Records in `context.not_injected` which processes got no probe, and why.
   explicit InjectedProbes(Context& context);
   InjectedProbes(const InjectedProbes&) = delete;
   InjectedProbes& operator=(const InjectedProbes&) = delete;

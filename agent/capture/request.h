@@ -1,3 +1,4 @@
+// agent/capture: turns a request into profiles, and those into the contents of a bundle.
 #pragma once
 
 #include <optional>
@@ -9,7 +10,7 @@
 
 namespace profpack {
 
-// A request as it was typed. Every way in fills one of these, so all take the same values.
+// A request as it was typed. The command line and the API both fill one, so they take like values.
 struct RequestOptions {
   std::optional<std::string> cpu;
   std::optional<std::string> cpu_hz;

@@ -40,7 +40,7 @@ struct CaptureOptions {
   std::optional<std::string> config;
 };
 
-// One target's bundle. Making one checks all that can be checked beforehand.
+// One target's capture. The constructor checks all that can be checked beforehand.
 class CaptureJob {
  public:
   CaptureJob(Job job, const CaptureOptions& options)
@@ -85,7 +85,7 @@ class CaptureJob {
     return fails || !failure.empty() ? kIncomplete : kSuccess;
   }
 
-  // As BundleStore::deliver.
+  // Uploads and prunes; see BundleStore::deliver.
   bool deliver(const std::stop_token& cancel) {
     std::fflush(stdout);
     return store().deliver(saved_, cancel, console_log(options_.reporting.quiet));
@@ -95,7 +95,7 @@ class CaptureJob {
   BundleStore& store() { return *store_; }
 
  private:
-  // What tells this job from another one for the same folder and limits.
+  // Distinguishes this capture from others that use the same folder and limits.
   [[nodiscard]] std::string work() const {
     std::string text =
         fmt::format("{} {} {} {}", job_.target.pid_or_name.value_or(""), job_.user.value_or(""),
@@ -131,7 +131,7 @@ class CaptureJob {
   [[nodiscard]] Bundle take(const std::stop_token& cancel) {
     if (remote_) return pack(capture_url(*remote_, request_, cancel));
     if (options_.agent) {
-      Bundle bundle = AgentClient{*options_.agent}.capture(job_.target, job_.request, cancel);
+      Bundle bundle = capture_by_agent(*options_.agent, job_.target, job_.request, cancel);
       note_user_in(bundle.manifest);
       return bundle;
     }

@@ -1,11 +1,11 @@
 #include "agent/cli/child_command.h"
 
 #include <fmt/format.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <array>
+#include <csignal>
 #include <cstdlib>
 
 #include "agent/cli/console.h"
@@ -16,7 +16,6 @@ namespace {
 
 constexpr int kCannotExecute = 126;
 constexpr int kNotFound = 127;
-constexpr int kBySignal = 128;
 
 std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
   std::vector<char*> pointers;
@@ -88,19 +87,6 @@ int ChildCommand::wait() const {
   int status = 0;
   TEMP_FAILURE_RETRY(waitpid(pid_, &status, 0));
   return status;
-}
-
-int exit_like(int wait_status) {
-  if (!WIFSIGNALED(wait_status)) return WEXITSTATUS(wait_status);
-  const int signal = WTERMSIG(wait_status);
-  prctl(PR_SET_DUMPABLE, 0);  // a core of profpack could replace the command's
-  sigset_t only;
-  sigemptyset(&only);
-  sigaddset(&only, signal);
-  std::ignore = std::signal(signal, SIG_DFL);
-  pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
-  std::ignore = std::raise(signal);
-  return kBySignal + signal;
 }
 
 std::string path_of_command(const std::string& program) {

@@ -3,7 +3,6 @@
 #include <sys/types.h>
 
 #include <atomic>
-#include <csignal>
 #include <mutex>
 #include <stop_token>
 #include <string>
@@ -45,9 +44,6 @@ class ChildCommand {
   std::atomic<bool> is_released_ = false;
   bool failed_to_start_ = false;
 };
-
-// Ends this process as the child ended: by the same signal, or else returns its exit status.
-int exit_like(int wait_status);
 
 // The file that the PATH gives for a command's name, or the name itself.
 std::string path_of_command(const std::string& program);

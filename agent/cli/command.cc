@@ -1,7 +1,8 @@
 #include "agent/cli/command.h"
 
 #include <algorithm>
-#include <cctype>
+#include <boost/algorithm/string/case_conv.hpp>
+#include <cstdlib>
 
 namespace profpack {
 
@@ -11,14 +12,15 @@ bool Option::is_given() const {
                    : std::get<std::optional<std::string>*>(value)->has_value();
 }
 
-std::string Option::key() const {
-  std::string lower = name;
-  for (char& character : lower) character = static_cast<char>(std::tolower(character));
-  return lower;
-}
+std::string Option::key() const { return boost::to_lower_copy(name); }
 
 bool Command::is_configurable() const {
   return std::ranges::count(options, kConfigOption, &Option::name) > 0;
+}
+
+std::string_view variable(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets any
+  return value != nullptr ? value : "";
 }
 
 std::vector<Command> all_commands() {

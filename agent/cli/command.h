@@ -1,5 +1,5 @@
-// A command and its options, described once. The parser, the help, the configuration file, the
-// variables, the manual pages and the shell completions all come from this.
+// agent/cli: the commands and their options. Each is described once, as a Command; the parser,
+// help, configuration file, variables, manual pages and completions all come from that.
 #pragma once
 
 #include <cstdint>
@@ -70,8 +70,7 @@ struct Command {
   bool ends_with_command = false;
   // If set, sees the options while they hold only what was typed. Throws BadInput.
   std::function<void()> check_flags;
-  // If set, the file may list targets. Each call adds one, and returns the options that are its
-  // own.
+  // If set, the file may list targets. Each call adds one, and returns that target's options.
   std::function<Options()> add_target;
 
   // Whether it takes --config, and with that the PROFPACK_* variables.
@@ -80,6 +79,9 @@ struct Command {
 
 inline constexpr const char* kProgramSummary =
     "Collects a native process's profiles into one bundle that go tool pprof reads.";
+
+// An environment variable; empty if it is not set.
+std::string_view variable(const char* name);
 
 // In the order of the help.
 std::vector<Command> all_commands();
@@ -96,5 +98,8 @@ Command symbolize_command();
 Command upload_command();
 Command sidecar_command();
 Command manual_command();
+
+// Parses the arguments and runs the command. Returns the exit status; never throws.
+int run_command_line(int argc, char** argv);
 
 }  // namespace profpack

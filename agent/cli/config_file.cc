@@ -1,5 +1,3 @@
-#include "agent/cli/config_file.h"
-
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <toml++/toml.h>
@@ -7,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "agent/cli/configuration.h"
 #include "collectors/base/io.h"
 #include "collectors/base/obstacle.h"
 #include "collectors/base/text.h"

@@ -3,11 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstdlib>
+#include <boost/algorithm/string/case_conv.hpp>
 
 #include "collectors/base/obstacle.h"
 #include "collectors/base/text.h"
-#include "collectors/base/units.h"
 
 namespace profpack {
 namespace {
@@ -47,11 +46,9 @@ List parse_variable(const Option& option, std::string_view text, const std::stri
 Settings from_variables(const Options& options) {
   Settings settings;
   for (const Option& option : options) {
-    std::string name = "PROFPACK_" + option.name;
-    for (char& letter : name)
-      letter = letter == '-' ? '_' : static_cast<char>(std::toupper(letter));
-    const char* value = std::getenv(name.c_str());  // NOLINT(concurrency-mt-unsafe): one thread yet
-    const std::string_view text = trimmed(value != nullptr ? value : "");
+    std::string name = "PROFPACK_" + boost::to_upper_copy(option.name);
+    std::ranges::replace(name, '-', '_');
+    const std::string_view text = trimmed(variable(name.c_str()));
     if (!text.empty()) settings[option.key()] = {parse_variable(option, text, name), name};
   }
   return settings;
@@ -147,7 +144,7 @@ void Configuration::apply(const Options& options, const Layers& layers) {
       if (found == layer->end()) continue;
       const Setting& setting = found->second;
       if (!setting.origin.empty()) applied_.emplace_back(option.spelling(), setting);
-      // Pairs add up, and a later one replaces an earlier one with its key.
+      // KEY=VALUE lists are joined with the strongest layer last, so that its keys win.
       List& all = values ? *values : values.emplace();
       all.insert(all.begin(), setting.values.begin(), setting.values.end());
       if (!option.takes_pairs()) break;
@@ -157,7 +154,7 @@ void Configuration::apply(const Options& options, const Layers& layers) {
 }
 
 std::string Configuration::locate(const std::string& complaint) const {
-  // Targets can each have the option, and then the complaint's quote tells them apart.
+  // Several targets may set this option; the value that the complaint quotes picks the culprit.
   const Setting* culprit = nullptr;
   for (const auto& [spelling, setting] : applied_) {
     if (!complaint.starts_with(spelling + ":") && !complaint.starts_with(spelling + " ")) continue;

@@ -1,12 +1,30 @@
 #pragma once
 
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
 
-#include "agent/cli/config_file.h"
+#include "agent/cli/command.h"
 
 namespace profpack {
+
+// An option's value as it would be typed, and where it was found.
+struct Setting {
+  std::vector<std::string> values;  // "1" or "0" for a flag
+  std::string origin;               // empty for the command line
+};
+using Settings = std::map<std::string, Setting>;  // by Option::key
+
+struct ConfigFile {
+  Settings common;
+  std::vector<Settings> targets;
+};
+
+// Takes the keys of `anywhere` at the top, and those of `for_targets` in each [[targets]] table.
+// Throws BadInput, with the line.
+ConfigFile read_config_file(const std::string& path, const Options& anywhere,
+                            const Options& for_targets);
 
 // Fills a command's options. The command line wins, then the PROFPACK_* variables, then a target's
 // own table in the file, and last the top of the file.

@@ -6,9 +6,9 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <cstdlib>
 #include <cstring>
 
+#include "agent/cli/command.h"
 #include "collectors/base/text.h"
 #include "collectors/base/units.h"
 #include "proto/manifest.pb.h"
@@ -19,19 +19,17 @@ namespace {
 constexpr std::string_view kEraseLine = "\r\x1b[K";
 constexpr int kBarWidth = 24;
 
-// A job in the background must not draw over the one in front.
+// A background job must not draw on the terminal.
 bool may_draw() {
-  const char* terminal = std::getenv("TERM");  // NOLINT(concurrency-mt-unsafe): nothing sets any
   const pid_t foreground = tcgetpgrp(STDERR_FILENO);
   return isatty(STDERR_FILENO) != 0 && (foreground < 0 || foreground == getpgrp()) &&
-         (terminal == nullptr || std::string_view{terminal} != "dumb");
+         variable("TERM") != "dumb";
 }
 
 bool writes_to_journal() {
-  const char* journal = std::getenv("JOURNAL_STREAM");  // NOLINT(concurrency-mt-unsafe)
   struct stat stream{};
-  return journal != nullptr && fstat(STDERR_FILENO, &stream) == 0 &&
-         journal == fmt::format("{}:{}", stream.st_dev, stream.st_ino);
+  return fstat(STDERR_FILENO, &stream) == 0 &&
+         variable("JOURNAL_STREAM") == fmt::format("{}:{}", stream.st_dev, stream.st_ino);
 }
 
 std::string amount_of(const manifest::Profile& profile) {
@@ -69,7 +67,7 @@ std::string progress_line(Duration elapsed, Duration window, bool is_cancelled) 
                      kBarWidth - done, elapsed / 1s, exact_duration(window));
 }
 
-// A signed link that was given in the wrong place is quoted back, and is a credential.
+// An error may quote a misplaced signed link, whose query is a credential, so that is cut out.
 std::string fit_for_log(std::string_view message) {
   std::string text = printable(message);
   for (std::size_t at = 0; (at = text.find("://", at)) != std::string::npos; ++at) {

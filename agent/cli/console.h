@@ -15,7 +15,7 @@ class Manifest;
 
 // Never throws, not even if the terminal has hung up.
 void print_message(std::string_view message);
-void print_error(std::string_view message);       // which the journal takes as one
+void print_error(std::string_view message);       // with error priority in the journal
 void print_failure(const std::exception& error);  // with the cure, if a resource limit caused it
 void print_status(std::string_view text);
 

@@ -2,7 +2,6 @@
 
 #include "agent/analysis/diff.h"
 #include "agent/cli/reading_options.h"
-#include "agent/cli/selection.h"
 #include "agent/formats/json.h"
 #include "agent/report/html.h"
 
@@ -76,7 +75,7 @@ int diff(const DiffOptions& options) {
 
   SelectionOptions of_old = selection_of_old(options);
   SelectionOptions of_new = options.selection;
-  // Both sides go by one rule, or a whole life would be set against a part of one.
+  // Both sides use the same --repeats, or one's totals would be compared with the other's span.
   if (!of_new.repeats && (of_old.since || of_new.since)) of_old.repeats = of_new.repeats = "span";
   Input before = read_selected(*options.before, of_old);
   Input after = read_selected(*options.after, of_new);
@@ -104,17 +103,16 @@ Command diff_command() {
   const std::string top_help = fmt::format(
       "How many that grew, and that shrank; 0 for all [{}; with --profile or --json {}]",
       kTopOfEach, kTopOfOne);
-  return {
-      .name = "diff",
-      .summary = "Say what grew and shrank between two bundles",
-      .examples = kExamples,
-      .options =
-          Options{{"OLD", &options->before, "", "A bundle, a profile, a folder or an s3:// prefix"},
-                  {"NEW", &options->after, "", "The one to compare with it"},
-                  {"profile", &options->view.profile, "NAME", "Only this profile"}} +
-          options_of(options->selection) + old_side_options(options->of_old) +
-          listing_options(options->view, top_help) + formats + Options{force_option(options->view)},
-      .run = [options] { return diff(*options); }};
+  return {.name = "diff",
+          .summary = "Say what grew and shrank between two bundles",
+          .examples = kExamples,
+          .options = Options{{"OLD", &options->before, "",
+                              "A bundle, a profile, a folder or an s3:// prefix"},
+                             {"NEW", &options->after, "", "The one to compare with it"},
+                             {"profile", &options->view.profile, "NAME", "Only this profile"}} +
+                     options_of(options->selection) + old_side_options(options->of_old) +
+                     listing_options(options->view, top_help) + formats,
+          .run = [options] { return diff(*options); }};
 }
 
 }  // namespace profpack

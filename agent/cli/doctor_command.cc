@@ -6,7 +6,7 @@
 
 #include "agent/cli/common_options.h"
 #include "agent/cli/interrupts.h"
-#include "agent/cli/tcmalloc_preload.h"
+#include "agent/cli/probe_environment.h"
 #include "collectors/base/text.h"
 #include "collectors/feed/session.h"
 #include "collectors/inject/loading.h"
@@ -39,14 +39,6 @@ struct Abilities {
 std::string setting(const std::string& path) {
   const std::string text = read_file_at(AT_FDCWD, path).value_or("");
   return text.empty() ? "absent" : std::string{text.begin(), std::ranges::find(text, '\n')};
-}
-
-std::string field_after(const std::string& path, std::string_view key, std::string_view otherwise) {
-  const std::string text = read_file_at(AT_FDCWD, path).value_or("");
-  const std::size_t at = text.find(key);
-  std::string_view rest =
-      at == std::string::npos ? otherwise : std::string_view{text}.substr(at + key.size());
-  return std::string{take_word(rest, " \t\n,")};
 }
 
 Verdict try_perf(pid_t pid, bool with_kernel) {
@@ -136,7 +128,7 @@ void print_filter_costs(const Member& member, const Process& process) {
   print_row("seccomp", cost ? "costs" : "no cost", cost);
 }
 
-// The engine is there only on request, so where it is off one row tells of it.
+// The gperftools engine runs only on request, so while it is off one row says how to get it.
 void print_engine_offer() {
   print_row("gperftools", "off", can_preload_tcmalloc() ? engine_is_off() : no_tcmalloc());
 }
@@ -155,7 +147,7 @@ void print_engine(Member& member, const Abilities& can) {
             cpu ? Obstacle{"no --cpu-source gperftools, as " + cpu->reason, cpu->remedy} : cpu);
 }
 
-// A process that has a probe at work has no use for it.
+// Injection is offered only to a process that has no working probe.
 void print_injection(const ProcessTree& tree, const Abilities& can) {
   const auto live = tree.live_members();
   if (!can.probe || live.empty()) return;
@@ -173,8 +165,7 @@ void print_names(Member& member, const Process& process) {
     const Module* module = mapping.path == program ? space.find(mapping.start) : nullptr;
     if (module == nullptr || !module->image) continue;
     if (SymbolCache{}.load(*module)->symbols->has_lines()) {
-      print_row("names", "DWARF", std::nullopt);
-      return;
+      return print_row("names", "DWARF", std::nullopt);
     }
     print_row("names", "symbols",
               Obstacle{fmt::format("{} has no DWARF that can be read", program),
@@ -186,11 +177,15 @@ void print_names(Member& member, const Process& process) {
 }
 
 void print_host() {
-  const std::string hidepid = field_after("/proc/self/mounts", "hidepid=", "off");
+  constexpr std::string_view kOption = "hidepid=";
+  const std::string mounts = read_file_at(AT_FDCWD, "/proc/self/mounts").value_or("");
+  const std::size_t at = mounts.find(kOption);
+  std::string_view rest = at == std::string::npos ? "off" : &mounts[at + kOption.size()];
+  const std::string_view hidepid = take_word(rest, " \t\n,");
+  const TaskStatus own = parse_status(read_file_at(AT_FDCWD, "/proc/self/status").value_or(""));
   fmt::print("\nuid {}, perf_event_paranoid {}, Yama {}, seccomp {}, hidepid {}\n", geteuid(),
              setting("/proc/sys/kernel/perf_event_paranoid"),
-             setting("/proc/sys/kernel/yama/ptrace_scope"),
-             field_after("/proc/self/status", "Seccomp:", "0") == "0" ? "off" : "on",
+             setting("/proc/sys/kernel/yama/ptrace_scope"), own.seccomp_mode == 0 ? "off" : "on",
              printable(hidepid));
   if (hidepid != "off" && geteuid() != 0) {
     fmt::print(

@@ -12,11 +12,10 @@
 
 #include "agent/cli/command.h"
 #include "agent/cli/console.h"
+#include "collectors/base/io.h"
 
 namespace profpack {
-namespace {
-
-sigset_t interrupting_signals(const std::vector<int>& others) {
+sigset_t block_interrupts(const std::vector<int>& others) {
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGINT);
@@ -25,20 +24,13 @@ sigset_t interrupting_signals(const std::vector<int>& others) {
   sigaction(SIGHUP, nullptr, &hangup);
   if (hangup.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);  // as under nohup
   for (const int other : others) sigaddset(&signals, other);
-  return signals;
-}
-
-}  // namespace
-
-void block_interrupts(const std::vector<int>& others) {
-  const sigset_t signals = interrupting_signals(others);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return signals;
 }
 
 Interrupts::Interrupts(std::function<bool()> abandon, const std::vector<int>& others,
                        std::function<void(int)> on_other) {
-  block_interrupts(others);
-  const sigset_t signals = interrupting_signals(others);
+  const sigset_t signals = block_interrupts(others);
   UniqueFd arrivals{signalfd(-1, &signals, SFD_CLOEXEC)};
   UniqueFd wake{eventfd(0, EFD_CLOEXEC)};
   if (!arrivals || !wake) throw_errno("cannot watch for signals");

@@ -6,8 +6,6 @@
 #include <thread>
 #include <vector>
 
-#include "collectors/base/io.h"
-
 namespace profpack {
 
 // Turns SIGINT, SIGTERM and SIGHUP into a cancel. A second SIGINT calls `abandon` and, if that
@@ -25,8 +23,8 @@ class Interrupts {
   std::jthread listener_;
 };
 
-// Holds them back until there is an Interrupts to take them.
-void block_interrupts(const std::vector<int>& others = {});
+// Blocks those signals, so that they stay pending until an Interrupts is made. Returns their set.
+sigset_t block_interrupts(const std::vector<int>& others = {});
 
 // Makes the agent's own process fit for capturing: a closed pipe or a file size limit becomes an
 // error instead of a death, and perf events get all the descriptors that the hard limit allows.

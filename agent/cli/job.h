@@ -28,15 +28,15 @@ struct Job {
   [[nodiscard]] std::string name() const;
   // Of `user`. Throws BadInput. Call it while this process has one thread.
   [[nodiscard]] std::optional<uid_t> uid() const;
-  // Whether a name is all that tells its process from any other.
+  // Whether the target is given only by a process name, with no --user.
   [[nodiscard]] bool knows_only_name() const;
-  // `uid`, or else the one that the folder's bundles of that name are of. The same rules apply.
+  // As `uid`, but falls back on the user whose process the folder's earlier bundles came from.
   [[nodiscard]] std::optional<uid_t> expected_uid() const;
 };
 
 struct Jobs {
   Job typed;
-  std::list<Job> listed;  // by the file, instead
+  std::list<Job> listed;  // the configuration file's targets, which replace `typed`
 
   [[nodiscard]] std::list<Job> all() const { return listed.empty() ? std::list{typed} : listed; }
 };

@@ -50,9 +50,7 @@ std::vector<std::string_view> choices_for(const Option& option) {
 
 // A reproducible build sets the variable.
 std::string build_date() {
-  const char* fixed =
-      std::getenv("SOURCE_DATE_EPOCH");  // NOLINT(concurrency-mt-unsafe): one thread
-  const auto seconds = parse_number<std::time_t>(fixed != nullptr ? fixed : "");
+  const auto seconds = parse_number<std::time_t>(variable("SOURCE_DATE_EPOCH"));
   return fmt::format("{:%F}", fmt::gmtime(seconds.value_or(std::time(nullptr))));
 }
 
@@ -66,8 +64,7 @@ manual::Program describe_program() {
                         .is_configurable = command.is_configurable()};
     for (const Option& option : command.options) {
       (option.is_positional() ? topic.positionals : topic.options)
-          .push_back({option.name, option.letter, option.value_name, option.help,
-                      std::holds_alternative<std::vector<std::string>*>(option.value),
+          .push_back({option.name, option.letter, option.value_name, option.help, option.is_list(),
                       offer_for(option), choices_for(option)});
     }
     topic.options.push_back({.name = "help", .letter = 'h', .help = "Print the help"});

@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include "agent/cli/reading_options.h"
-#include "agent/cli/selection.h"
 
 namespace profpack {
 namespace {

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 
-#include "agent/cli/tcmalloc_preload.h"
 #include "collectors/inject/probe_file.h"
 #include "collectors/region/engine_layout.h"
 

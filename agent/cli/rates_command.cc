@@ -37,9 +37,10 @@ int show_or_set(const RatesOptions& options) {
   check_target(options.target, !options.agent);
   std::ignore = options.rates.applied_to({});  // a bad value is refused before anything changes
   prepare_agent_process();
-  const api::Rates rates = options.agent ? AgentClient{*options.agent}.change_rates(
-                                               options.target, options.rates, !options.no_children)
-                                         : change_here(options);
+  const api::Rates rates = options.agent
+                               ? change_rates_by_agent(*options.agent, options.target,
+                                                       options.rates, !options.no_children)
+                               : change_here(options);
 
   constexpr std::string_view kRow = "{:<9}{:<17}{:<11}{:<12}{}\n";
   fmt::print(kRow, "pid", "process", "heap-rate", "block-rate", "mutex-fraction");

@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include <cstdio>
-#include <cstdlib>
 
 #include "agent/analysis/input.h"
+#include "agent/analysis/merge_all.h"
 #include "agent/analysis/top.h"
 #include "agent/bundle/destination.h"
 #include "agent/cli/common_options.h"
@@ -17,6 +17,23 @@
 #include "collectors/base/units.h"
 
 namespace profpack {
+
+// Which bundles to take from folders and s3:// prefixes, as it was typed.
+struct SelectionOptions {
+  std::optional<std::string> since;
+  std::optional<std::string> until;
+  std::vector<std::string> tags;
+  std::optional<std::string> repeats;
+};
+
+Options options_of(SelectionOptions& selection);
+
+// Tells of progress and of skipped bundles on standard error. Throws BadInput.
+Merged merge_selected(const std::vector<std::string>& places, const SelectionOptions& options,
+                      bool is_quiet);
+
+// One bundle as it is, or several as their merge.
+Input read_selected(const std::string& place, const SelectionOptions& options);
 
 inline constexpr std::string_view kFormatChoice = "format";
 
@@ -46,11 +63,8 @@ inline Options listing_options(ViewOptions& view, std::string top_help) {
 
 inline Options format_options(ViewOptions& view, std::string html_help) {
   return {{"json", &view.json, "", "Print JSON", 0, kFormatChoice},
-          {"html", &view.html, "FILE", std::move(html_help), 0, kFormatChoice}};
-}
-
-inline Option force_option(ViewOptions& view) {
-  return {"force", &view.force, "", "Overwrite that file if it exists"};
+          {"html", &view.html, "FILE", std::move(html_help), 0, kFormatChoice},
+          {"force", &view.force, "", "Overwrite that file if it exists"}};
 }
 
 // For the commands that write a bundle.
@@ -65,10 +79,6 @@ inline Options bundle_options(OutputOptions& output, std::string strict_help) {
 }
 
 inline Style output_style() {
-  const auto variable = [](const char* name) {
-    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets any
-    return std::string_view{value != nullptr ? value : ""};
-  };
   const bool has_color =
       isatty(STDOUT_FILENO) != 0 && variable("NO_COLOR").empty() && variable("TERM") != "dumb";
   return has_color ? Style::kColored : Style::kPlain;
@@ -85,13 +95,13 @@ inline void finish_output() {
   }
 }
 
-// Returns whether there is any.
+// Prints the input's damage, and returns whether it has any.
 inline bool tell_damage(const Input& input) {
   if (!input.damage.empty()) print_message(input.name + " is damaged: " + damage_text(input));
   return !input.damage.empty();
 }
 
-// `prefix` sets its default name apart from a capture's, which retention would take for its own.
+// `prefix` keeps the default name unlike a capture's, so that retention never prunes the file.
 inline void write_bundle(const Bundle& bundle, Destination& destination, const std::string& prefix,
                          const OutputOptions& output) {
   const auto path = destination.write(write_archive(bundle.entries, destination.compression()),

@@ -42,7 +42,7 @@ struct RunOptions {
   std::optional<std::string> config;
 };
 
-// Whoever reads the command's output must see its end when the command closes it.
+// Replaces profpack's copies of the command's descriptors, so that readers see EOF when it closes.
 void let_go_of(const std::vector<int>& inherited) {
   const UniqueFd nothing = open_at(AT_FDCWD, "/dev/null", O_RDWR);
   for (const int fd : inherited) {
@@ -56,7 +56,7 @@ std::vector<int> open_descriptors() {
   return descriptors;
 }
 
-// A command that has ended has no threads to show, which counts only if they were asked for.
+// An ended command has no threads to dump. That is a gap only if --only asked for profiles.
 bool is_whole(const manifest::Manifest& manifest, const RequestOptions& options) {
   return std::ranges::all_of(manifest.profiles(), [&](const manifest::Profile& profile) {
     const bool is_instant = find_profile_kind(profile.name())->span == ProfileKind::Span::kInstant;
@@ -118,7 +118,7 @@ class Run {
         return store_->abandon();
       });
     } catch (const std::exception& error) {
-      print_failure(error);  // the command's status is still owed
+      print_failure(error);  // carry on, to exit with the command's status
     }
     const int status = bundle_status.get();
     scheduler_.reset();
@@ -182,7 +182,7 @@ class Run {
     }
   }
 
-  // With a schedule the command is a service, which is not to be sampled for months on end.
+  // A command with a schedule is a service, so it is only watched, not sampled for its whole life.
   Contents await_last_contents(std::optional<manifest::Death>& death) {
     ExitMonitor life{session_};
     TargetMonitor monitor{schedule_, request_, *scheduler_, *writer_};

@@ -1,10 +1,9 @@
-#include "agent/cli/selection.h"
-
 #include <fmt/format.h>
 #include <unistd.h>
 
 #include "agent/capture/request.h"
 #include "agent/cli/console.h"
+#include "agent/cli/reading_options.h"
 #include "collectors/base/clock.h"
 #include "collectors/base/obstacle.h"
 #include "collectors/base/text.h"

@@ -4,7 +4,6 @@
 #include <mutex>
 
 #include "agent/cli/common_options.h"
-#include "agent/cli/console.h"
 #include "agent/cli/interrupts.h"
 #include "agent/cli/job.h"
 #include "agent/schedule/auto_injector.h"
@@ -45,7 +44,7 @@ std::optional<std::string> read_token_again(const std::string& path, const Log& 
   }
 }
 
-// A target whose bundles the agent takes by itself. Making one checks it, and starts nothing.
+// A target whose bundles the agent takes unattended. The constructor only checks the options.
 class ScheduledTarget {
  public:
   ScheduledTarget(const Job& job, const Log& log)
@@ -163,12 +162,12 @@ std::list<AutoInjector> keep_injected(const std::list<Job>& jobs, const Log& log
     if (!request.injection || !job.target.is_given() || job.url_target()) continue;
     injectors.emplace_back(
         std::make_unique<FollowedTarget>(job.target, request.with_children, job.expected_uid()),
-        *request.injection, job.name(), log);
+        *request.injection, log.about(job.name()));
   }
   return injectors;
 }
 
-// There SIGHUP means that the user has gone. Anywhere else it asks for a reload.
+// On a terminal SIGHUP means that the user has gone. Anywhere else it asks for a reload.
 bool has_terminal() {
   return isatty(STDIN_FILENO) != 0 || isatty(STDOUT_FILENO) != 0 || isatty(STDERR_FILENO) != 0;
 }
@@ -201,12 +200,12 @@ int serve(const ServeOptions& options) {
     }
   }
 
-  block_interrupts(signals);  // or one that came now would leave the socket behind
+  block_interrupts(signals);  // or a signal now would leave the socket file behind
   const bool serves_one = jobs.size() == 1 && !jobs.front().url_target();
   Job served = serves_one ? jobs.front() : options.jobs.typed;
   if (!serves_one) served.target = {};
   server = open_server(options, served, !scheduled.empty(), log);
-  // The first look also pins the target's user, so it is taken even when nothing is printed.
+  // describe() also pins the target's user, so it is called even under --quiet.
   for (const std::string& line : server ? server->describe() : std::vector<std::string>{})
     log.event(line);
   const std::list<AutoInjector> injectors = keep_injected(jobs, log);
@@ -218,17 +217,17 @@ int serve(const ServeOptions& options) {
     if (server) server->remove_socket_file();
     return true;
   };
-  const Interrupts interrupts{abandon, signals, [&](int signal) {
-                                if (signal == SIGHUP)
-                                  reload(options.listen, server.get(), scheduled, log);
-                                for (ScheduledTarget& target : scheduled)
-                                  target.raise_signal(signal);
-                              }};
-  const std::stop_callback on_stop{interrupts.cancel(), [&] {
-                                     notify_service_manager("STOPPING=1");
-                                     if (!scheduled.empty()) log.event("stopping on a signal");
-                                     for (ScheduledTarget& target : scheduled) target.stop();
-                                   }};
+  const auto on_signal = [&](int signal) {
+    if (signal == SIGHUP) reload(options.listen, server.get(), scheduled, log);
+    for (ScheduledTarget& target : scheduled) target.raise_signal(signal);
+  };
+  const auto stop_all = [&] {
+    notify_service_manager("STOPPING=1");
+    if (!scheduled.empty()) log.event("stopping on a signal");
+    for (ScheduledTarget& target : scheduled) target.stop();
+  };
+  const Interrupts interrupts{abandon, signals, on_signal};
+  const std::stop_callback on_stop{interrupts.cancel(), stop_all};
   notify_service_manager("READY=1");
   if (server) server->run(interrupts.cancel());
   while (sleep_for(interrupts.cancel(), 24h)) {

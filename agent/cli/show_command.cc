@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include "agent/cli/reading_options.h"
-#include "agent/cli/selection.h"
 #include "agent/formats/json.h"
 #include "agent/report/html.h"
 
@@ -97,7 +96,7 @@ int show(const ShowOptions& options, bool asks_for_listing) {
     }
     finish_output();
   } catch (const std::exception&) {
-    tell_damage(input);  // which may be why
+    tell_damage(input);  // the damage may be the cause
     throw;
   }
   return tell_damage(input) ? kIncomplete : kSuccess;
@@ -119,8 +118,7 @@ Command show_command() {
           .examples = kExamples,
           .options = Options{{"BUNDLE", &options->bundle, "",
                               "A file, a folder, an s3:// prefix, or - for stdin"}} +
-                     options_of(options->selection) + listing + formats +
-                     Options{force_option(options->view)},
+                     options_of(options->selection) + listing + formats,
           .run = [options, listing] {
             return show(*options, std::ranges::any_of(listing, &Option::is_given));
           }};

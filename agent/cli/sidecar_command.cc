@@ -3,7 +3,7 @@
 
 #include "agent/cli/command.h"
 #include "agent/cli/interrupts.h"
-#include "agent/sidecar/sidecar.h"
+#include "agent/sidecar/service.h"
 #include "collectors/base/units.h"
 
 namespace profpack {

@@ -21,9 +21,9 @@ sigset_t only(int signal) {
   return set;
 }
 
-// Answers whether a signal is pending, and takes it, until profpack has gone.
+// The witness process: for each signal asked about, says whether it is pending and consumes it.
 [[noreturn]] void be_witness(int line) {
-  prctl(PR_SET_NAME, "signal-witness");  // so that `pkill profpack` is not taken for the group's
+  prctl(PR_SET_NAME, "signal-witness");  // or `pkill profpack` would look like a group's signal
   dup2(line, STDIN_FILENO);
   closefrom(STDIN_FILENO + 1);
   for (int signal = 0; TEMP_FAILURE_RETRY(read(STDIN_FILENO, &signal, sizeof signal)) > 0;) {
@@ -40,11 +40,11 @@ bool is_foreground_job(pid_t command) {
   return foreground == getpgrp() || foreground == command;
 }
 
-void stop_like_command(int signal) {
-  const sigset_t stop = only(signal);
+void raise_unblocked(int signal) {
+  const sigset_t set = only(signal);
   std::ignore = std::raise(signal);
-  pthread_sigmask(SIG_UNBLOCK, &stop, nullptr);
-  pthread_sigmask(SIG_BLOCK, &stop, nullptr);
+  pthread_sigmask(SIG_UNBLOCK, &set, nullptr);
+  pthread_sigmask(SIG_BLOCK, &set, nullptr);
 }
 
 }  // namespace
@@ -95,7 +95,7 @@ bool SignalRelay::relay(int kept, const std::function<void(int)>& on_kept) const
   // SIGSTOP to the command will continue the command alone.
   if (state.si_pid != 0 && state.si_code == CLD_STOPPED &&
       (state.si_status != SIGSTOP || is_foreground_job(command_))) {
-    stop_like_command(state.si_status);
+    raise_unblocked(state.si_status);
   }
   return state.si_pid == 0 || state.si_code == CLD_STOPPED || state.si_code == CLD_TRAPPED;
 }
@@ -104,6 +104,16 @@ bool SignalRelay::reached_the_group(int signal) const {
   bool was_pending = false;
   return send(witness_line_.get(), &signal, sizeof signal, MSG_NOSIGNAL) > 0 &&
          read(witness_line_.get(), &was_pending, sizeof was_pending) > 0 && was_pending;
+}
+
+int exit_like(int wait_status) {
+  constexpr int kBySignal = 128;
+  if (!WIFSIGNALED(wait_status)) return WEXITSTATUS(wait_status);
+  const int signal = WTERMSIG(wait_status);
+  prctl(PR_SET_DUMPABLE, 0);  // a core of profpack could replace the command's
+  std::ignore = std::signal(signal, SIG_DFL);
+  raise_unblocked(signal);
+  return kBySignal + signal;
 }
 
 }  // namespace profpack

@@ -38,4 +38,7 @@ class SignalRelay {
   UniqueFd arrivals_;
 };
 
+// Ends this process as the command ended: by the same signal, or else returns its exit status.
+int exit_like(int wait_status);
+
 }  // namespace profpack

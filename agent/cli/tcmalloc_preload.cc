@@ -1,5 +1,3 @@
-#include "agent/cli/tcmalloc_preload.h"
-
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <spawn.h>
@@ -11,6 +9,7 @@
 #include <filesystem>
 
 #include "agent/cli/child_command.h"
+#include "agent/cli/probe_environment.h"
 #include "collectors/base/io.h"
 #include "collectors/region/engine_layout.h"
 #include "collectors/unwind/architecture.h"

@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "agent/formats/gzip.h"
 #include "agent/formats/profile_totals.h"
 #include "collectors/base/text.h"
 
@@ -168,6 +169,12 @@ std::vector<SourceFrame> readable_frames(const Stack& stack, Symbolizer& symboli
 std::string_view made_up_frame_at(std::uint64_t address) {
   const std::uint64_t number = address / kMadeUpSpacing;
   return number <= UINT8_MAX ? name_of(static_cast<StackRoot>(number)) : std::string_view{};
+}
+
+std::string profile_file(const RawProfile& raw, SymbolCache& symbols) {
+  Symbolizer symbolizer{symbols};
+  return gzip(raw.trace ? encode_trace(*raw.trace, symbolizer)
+                        : encode_profile(raw, symbolizer).message.SerializeAsString());
 }
 
 }  // namespace profpack

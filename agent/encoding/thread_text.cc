@@ -1,5 +1,3 @@
-#include "agent/encoding/thread_text.h"
-
 #include <fmt/format.h>
 
 #include <map>

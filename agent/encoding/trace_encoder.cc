@@ -1,5 +1,3 @@
-#include "agent/encoding/trace_encoder.h"
-
 #include <google/protobuf/io/coded_stream.h>
 
 #include <algorithm>

@@ -7,11 +7,10 @@
 #include <string_view>
 #include <vector>
 
-#include "agent/bundle/bundle.h"
+#include "agent/bundle/contents.h"
 #include "agent/report/call_site.h"
 #include "agent/report/facts.h"
 #include "collectors/symbols/module_symbols.h"
-#include "proto/manifest.pb.h"
 
 namespace profpack {
 
@@ -32,5 +31,11 @@ void survive(manifest::Manifest& manifest, std::string_view what,
 
 // The most serious first.
 void sort_findings(manifest::Manifest& manifest);
+
+// The findings that need only profiles, so that any bundle can have them. Replaces earlier ones of
+// these kinds, and sorts all. A profile that cannot be read gives none.
+void add_profile_findings(Contents& contents);
+
+bool is_profile_finding(std::string_view kind);
 
 }  // namespace profpack

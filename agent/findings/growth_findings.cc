@@ -26,8 +26,8 @@ struct Quantity {
   Severity severity;
 };
 
-// A pool that fills, or a burst of clients, is a step, and churn falls as well as rises.
-// A pile rises in every part of the window. Returns the count at each part's ends.
+// A leak rises in every part of the window. A filling pool or a burst of clients is one step, and
+// churn also falls. Returns the counts at the parts' boundaries; empty if the rise is not steady.
 std::vector<std::uint64_t> steady_rise(const Trend& trend, const Quantity& quantity) {
   const std::vector<Trend::Reading>& readings = trend.readings;
   const Duration length = readings.back().time - readings.front().time;
@@ -84,15 +84,15 @@ struct StackChange {
 
   [[nodiscard]] double growth() const { return live_after - live_before; }
 
-  // A stack that frees as much as it allocates still seems to move, by the luck of the sampling.
-  // Only blocks that came or went add to that.
+  // Sampling noise makes a stack seem to change even if it frees as much as it allocates. Only
+  // blocks that were allocated or freed in the window add to that noise.
   [[nodiscard]] double variance(double rate) const {
     const double freed = std::max(allocated - growth(), 0.0);
     return rate * std::min(2 * freed, live_before + live_after);
   }
 };
 
-// Over all of its stacks, or a cache that one thread filled and another renews would seem to grow.
+// Summed over the site's stacks, or a cache that one thread fills and another renews would grow.
 struct SiteChange {
   pid_t pid;
   std::string name;

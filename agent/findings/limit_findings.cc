@@ -18,8 +18,10 @@ constexpr std::uint64_t kLeastThrottledPeriods = 3;
 // Null unless the use is near its limit.
 manifest::Finding* report_use(const RuleContext& context, std::string_view kind,
                               const ProcessLabel& process, std::string_view what,
-                              std::string_view unit, Use use, std::string_view limit) {
-  if (use.share() < kNear) return nullptr;
+                              std::string_view unit, std::optional<Use> known,
+                              std::string_view limit) {
+  if (!known || known->share() < kNear) return nullptr;
+  const Use use = *known;
   const auto used = static_cast<double>(use.used);
   const auto most = static_cast<double>(use.limit);
   return &context.report(kind, use.share() >= kAtLimit ? Severity::kCritical : Severity::kWarning,
@@ -29,7 +31,7 @@ manifest::Finding* report_use(const RuleContext& context, std::string_view kind,
                                      value_text(most, unit), limit));
 }
 
-// A sandbox forbids new descriptors or threads outright, with a limit of none.
+// Empty for a limit of 0 or 1, which is a sandbox's outright ban and not a shortage.
 std::optional<std::uint64_t> soft_limit(const ProcessFacts& process, std::string_view name) {
   const auto limit = number_after(process.limits, name);
   return limit > 1 ? limit : std::nullopt;
@@ -39,12 +41,12 @@ void check_process(const RuleContext& context, const ProcessFacts& process) {
   const auto files = soft_limit(process, "Max open files");
   if (!files || !process.descriptors) return;
   if (auto* finding = report_use(context, "descriptor_limit", process.label, "descriptors", "count",
-                                 {*process.descriptors, *files}, "ulimit -n")) {
+                                 Use{*process.descriptors, *files}, "ulimit -n")) {
     show_descriptors(context, process.label, *finding);
   }
 }
 
-// The kernel counts all of a user's threads, of which the target's are the least there can be.
+// The limit is on all of a user's threads, so the target's count is only a lower bound.
 void check_users(const RuleContext& context) {
   std::map<uid_t, std::uint64_t> threads;
   std::map<uid_t, const ProcessFacts*> largest;
@@ -58,7 +60,7 @@ void check_users(const RuleContext& context) {
     const auto limit = soft_limit(*process, "Max processes");
     if (!limit) continue;
     if (auto* finding = report_use(context, "thread_limit", process->label, "threads", "count",
-                                   {threads[user], *limit}, "ulimit -u")) {
+                                   Use{threads[user], *limit}, "ulimit -u")) {
       show_threads(context, process->label, *finding);
     }
   }
@@ -66,15 +68,12 @@ void check_users(const RuleContext& context) {
 
 void check_cgroup(const RuleContext& context, const ProcessLabel& root) {
   const CgroupFacts& cgroup = context.seen.cgroup;
-  if (auto* finding = cgroup.tasks
-                          ? report_use(context, "thread_limit", root, "threads and processes",
-                                       "count", *cgroup.tasks, "the cgroup")
-                          : nullptr) {
+  if (auto* finding = report_use(context, "thread_limit", root, "threads and processes", "count",
+                                 cgroup.tasks, "the cgroup")) {
     show_threads(context, root, *finding);
   }
-  if (auto* finding = cgroup.memory ? report_use(context, "memory_limit", root, "memory", "bytes",
-                                                 *cgroup.memory, "the cgroup")
-                                    : nullptr) {
+  if (auto* finding = report_use(context, "memory_limit", root, "memory", "bytes", cgroup.memory,
+                                 "the cgroup")) {
     double resident = 0;
     for (const ProcessFacts& process : context.seen.processes)
       resident += static_cast<double>(process.resident_bytes);
@@ -89,7 +88,7 @@ void check_cgroup(const RuleContext& context, const ProcessLabel& root) {
   }
 }
 
-// What happened before the window may be long over, so that is no alarm.
+// Without a window the counts are since the cgroup was made and may be stale, so that is no alarm.
 void check_throttling(const RuleContext& context, const ProcessLabel& root) {
   const Changes& window = context.seen.window;
   const bool has_window = window.length >= 300ms;

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "agent/encoding/profile_encoder.h"
+#include "agent/formats/profile_totals.h"
 
 namespace profpack {
 namespace {
@@ -15,12 +16,8 @@ constexpr int kMostOfOneKind = 8;
 // A hundred workers with the same fault must not bury what else was found.
 void drop_repeats(manifest::Manifest& manifest) {
   std::map<std::string, int> counts;
-  auto& findings = *manifest.mutable_findings();
-  findings.erase(std::remove_if(findings.begin(), findings.end(),
-                                [&](const auto& finding) {
-                                  return ++counts[finding.kind()] > kMostOfOneKind;
-                                }),
-                 findings.end());
+  erase_where(manifest.mutable_findings(),
+              [&](const auto& finding) { return ++counts[finding.kind()] > kMostOfOneKind; });
   for (const auto& [kind, count] : counts) {
     if (count <= kMostOfOneKind) continue;
     manifest.add_notes(fmt::format("only {} of the {} findings of kind {} are listed",

@@ -1,9 +1,11 @@
-// The findings that need a look at the live process. docs/findings.md gives each one's rule.
+// What a capture concludes from the live process. docs/findings.md gives each finding's rule.
 #pragma once
 
 #include "agent/findings/finding.h"
+#include "agent/formats/tar_file.h"
 #include "collectors/profiles/outcome.h"
 #include "collectors/symbols/symbolizer.h"
+#include "collectors/system/memory_map.h"
 #include "collectors/system/system_facts.h"
 
 namespace profpack {
@@ -40,5 +42,13 @@ void find_immobile_threads(const RuleContext& context);
 void find_spinning_threads(const RuleContext& context);
 void find_growth(const RuleContext& context);
 void find_near_limits(const RuleContext& context);
+
+// Where the resident memory of these processes is. The parts add up to the kernel's count, and
+// whatever cannot be told is "unexplained".
+manifest::Memory split_memory(std::span<const MemoryMap> maps, std::span<const Outcome> outcomes);
+
+// The entries of system/, as plain text. One that would be empty is left out.
+std::vector<ArchiveEntry> system_files(const SystemFacts& seen,
+                                       std::chrono::system_clock::time_point time);
 
 }  // namespace profpack

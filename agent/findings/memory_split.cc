@@ -1,11 +1,10 @@
-#include "agent/findings/memory_split.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 #include <set>
 
+#include "agent/findings/live_findings.h"
 #include "collectors/base/units.h"
 
 namespace profpack {
@@ -14,7 +13,7 @@ namespace {
 // What the heap profile knows.
 struct LiveHeap {
   std::map<pid_t, double> bytes;
-  bool is_complete = false;  // if not, what it missed would pass for slack
+  bool is_complete = false;  // if not, missed blocks would be counted as slack
   bool has_gaps = true;
 };
 
@@ -43,7 +42,7 @@ double take(double& pool, double wanted) {
 
 class Split {
  public:
-  // Given where the allocator itself has said how much it is.
+  // `exact_slack` is the allocator's own count of its free memory, if it gives one.
   explicit Split(std::optional<double> exact_slack) : exact_slack_(exact_slack) {}
 
   void add(const MemoryMap& map, const LiveHeap& heap) {
@@ -111,7 +110,7 @@ class Split {
   }
 
  private:
-  // Free blocks have been used, so where both cannot be resident, it is live ones that are not.
+  // Free blocks were once touched, so if both cannot be resident, the live blocks are taken as not.
   void set_slack_aside(double bytes) {
     double found = take(unexplained_, bytes);
     if (!hidden_allocator_.empty()) found += take(other_, bytes - found);
@@ -147,7 +146,7 @@ class Split {
       return;
     }
     const double small = *live - static_cast<double>(blocks.mapped_bytes);
-    // More than fits in what was recognized as malloc's, and more than the sampling's error.
+    // Live bytes beyond malloc's known mappings. They count only if past the sampling error.
     const double homeless = small - static_cast<double>(map[MappingKind::kArena].mapped_bytes);
     const double found =
         in_blocks + take(in_arenas, small) + (homeless > *live / 5 ? take(elsewhere, homeless) : 0);

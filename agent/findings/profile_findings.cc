@@ -1,5 +1,3 @@
-#include "agent/findings/profile_findings.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -9,7 +7,8 @@
 #include <set>
 
 #include "agent/findings/finding.h"
-#include "agent/report/function_names.h"
+#include "agent/formats/profile_totals.h"
+#include "agent/report/call_site.h"
 #include "agent/report/stacks.h"
 
 namespace profpack {
@@ -192,12 +191,9 @@ void find_crowd(Contents& contents) {
 }  // namespace
 
 void add_profile_findings(Contents& contents) {
-  auto& findings = *contents.manifest.mutable_findings();
-  findings.erase(std::remove_if(findings.begin(), findings.end(),
-                                [](const auto& finding) {
-                                  return is_profile_finding(finding.kind()) && !finding.has_host();
-                                }),
-                 findings.end());
+  erase_where(contents.manifest.mutable_findings(), [](const auto& finding) {
+    return is_profile_finding(finding.kind()) && !finding.has_host();
+  });
   for (const auto find : {find_hot_path, find_contention, find_heap_sites, find_crowd}) {
     survive(contents.manifest, "a finding", [&] { find(contents); });
   }

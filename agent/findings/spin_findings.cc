@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "agent/findings/live_findings.h"
 #include "agent/report/stacks.h"
@@ -44,11 +45,10 @@ struct Samples {
       place.front().address /= place_bytes;
       places[std::move(place)] += times;
     }
-    std::vector<std::int64_t> counts;
-    counts.reserve(places.size());
-    for (const auto& [place, times] : places) counts.push_back(times);
+    const auto tallies = std::views::values(places);
+    std::vector<std::int64_t> counts{tallies.begin(), tallies.end()};
     std::ranges::sort(counts, std::greater{});
-    // A few samples would fit in a few places whatever the thread did.
+    // Allow one place for every five samples, or a thread with few samples would always fit.
     counts.resize(std::min({counts.size(), most, static_cast<std::size_t>(count / 5)}));
     return static_cast<double>(std::reduce(counts.begin(), counts.end())) >=
            kShareInLoop * static_cast<double>(count);

@@ -1,9 +1,8 @@
-#include "agent/findings/system_files.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 
+#include "agent/findings/live_findings.h"
 #include "collectors/base/text.h"
 #include "collectors/base/units.h"
 
@@ -116,7 +115,7 @@ std::string cgroup_text(const CgroupFacts& cgroup) {
   return text;
 }
 
-// The workers of a server all have the same.
+// A server's workers all load the same modules, so a repeated list only refers to the first.
 std::string modules_text(const std::vector<MemoryMap>& maps) {
   std::map<std::string, pid_t> first_with;
   return by_process(maps, [&](const MemoryMap& map) {

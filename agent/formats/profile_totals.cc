@@ -25,11 +25,9 @@ std::int64_t append_text(pprof::Profile& profile, std::string text) {
 }
 
 void drop_zero_samples(pprof::Profile& profile) {
-  auto& samples = *profile.mutable_sample();
-  const auto is_zero = [](const pprof::Sample& sample) {
+  erase_where(profile.mutable_sample(), [](const pprof::Sample& sample) {
     return std::ranges::count(sample.value(), 0) == sample.value_size();
-  };
-  samples.erase(std::remove_if(samples.begin(), samples.end(), is_zero), samples.end());
+  });
 }
 
 }  // namespace profpack

@@ -1,6 +1,7 @@
 // Look-ups and sums in a canonical profile, as ProfileBuilder and decode_profile give.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <optional>
 
@@ -27,6 +28,11 @@ inline const pprof::Function& function_of(const pprof::Profile& profile, const p
 // Adds to the string table, and returns the index.
 std::int64_t append_text(pprof::Profile& profile, std::string text);
 void drop_zero_samples(pprof::Profile& profile);
+
+// std::erase_if for a repeated field.
+void erase_where(auto* field, const auto& is_unwanted) {
+  field->erase(std::remove_if(field->begin(), field->end(), is_unwanted), field->end());
+}
 
 // A weighted mean of shares, such as the manifest's `rooted` and `named`.
 class Share {

@@ -10,8 +10,7 @@
 
 namespace profpack {
 
-// For each location in order, how far it lies from its function's start; negative if it has no
-// name.
+// For each location in order, its offset from its function's start; negative if it has no name.
 using FunctionOffsets = std::span<const std::int64_t>;
 
 // debug=1. `name` is the profile's. Values are already scaled, and the header tells pprof so.

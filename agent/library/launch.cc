@@ -18,9 +18,7 @@
 #include <tuple>
 
 #include "agent/library/kernel.h"
-#include "agent/library/program_path.h"
 #include "agent/library/sidecar_protocol.h"
-#include "agent/library/text.h"
 
 // libc's other name for `clone`, which ThreadSanitizer does not take for a fork.
 extern "C" int plain_clone(int (*start)(void*), void* stack, int flags, void* argument,

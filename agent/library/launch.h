@@ -11,6 +11,7 @@
 #include <sys/un.h>
 
 #include "agent/library/status.h"
+#include "agent/library/text.h"
 
 namespace profpack::library {
 
@@ -21,6 +22,10 @@ struct Sidecar {
   pid_t keeper = 0;  // if it has stayed
   void* keeper_memory = nullptr;
 };
+
+// The `profpack` program: the one that PROFPACK_SIDECAR names, unless the host is setuid or the
+// like, or else the one that was installed or built with this library. Null without memory.
+Text program_path();
 
 // Connections to its address queue up from here on.
 Status launch(Sidecar& sidecar);

@@ -1,10 +1,10 @@
-#include "agent/library/program_path.h"
-
 #include <dlfcn.h>
 #include <link.h>
 
 #include <climits>
 #include <string_view>
+
+#include "agent/library/launch.h"
 
 namespace profpack::library {
 

@@ -1,6 +1,5 @@
 #include "agent/net/listeners.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <grp.h>
 #include <netdb.h>

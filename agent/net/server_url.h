@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 
 namespace profpack {
 
@@ -20,5 +21,10 @@ struct ServerUrl {
 
   [[nodiscard]] std::string origin() const { return scheme + "://" + host + ":" + port; }
 };
+
+// Leaves only letters, digits, "-._~" and `kept` as they are, exactly as S3 does when it signs.
+std::string percent_encoded(std::string_view text, std::string_view kept = "");
+// Also takes a plus for a space, as queries and S3's listings write it.
+std::string percent_decoded(std::string_view text);
 
 }  // namespace profpack

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <boost/algorithm/string/case_conv.hpp>
 #include <cctype>
 
 namespace profpack {
@@ -31,13 +32,6 @@ bool is_distinctive(std::string_view name) {
   return name.size() >= kShortestWord && !is_stock_name(name);
 }
 
-std::string in_case(std::string_view text, int (*change)(int)) {
-  std::string changed{text};
-  for (char& letter : changed)
-    letter = static_cast<char>(change(static_cast<unsigned char>(letter)));
-  return changed;
-}
-
 // A path starts here, as in "/root", "-I/root" or "file:///root", but not in "/srv/root".
 bool starts_path(std::string_view text, std::size_t at) {
   return at == 0 || !is_in_path(text[at - 1]) ||
@@ -49,12 +43,12 @@ bool starts_path(std::string_view text, std::size_t at) {
 void Pseudonyms::add_host(std::string_view name) {
   const bool is_address = name.find_first_not_of("0123456789.") == std::string_view::npos;
   const std::string_view first = is_address ? name : name.substr(0, name.find('.'));
-  const std::string identity = in_case(name, tolower);
+  const std::string identity = boost::to_lower_copy(std::string{name});
   for (const std::string_view form : {name, first}) {
     const Entry entry{Kind::kHost, identity, is_distinctive(form)};
     add(std::string{form}, entry);
-    add(in_case(form, tolower), entry);
-    add(in_case(form, toupper), entry);
+    add(boost::to_lower_copy(std::string{form}), entry);
+    add(boost::to_upper_copy(std::string{form}), entry);
   }
 }
 

@@ -31,17 +31,11 @@ struct RemoteReply {
 // No whole reply came. The text holds no credentials.
 class NoReply : public std::runtime_error {
  public:
-  NoReply(Obstacle obstacle, bool has_begun)
-      : std::runtime_error(obstacle.reason),
-        obstacle_(std::move(obstacle)),
-        has_begun_(has_begun) {}
+  NoReply(Obstacle why, bool is_partial)
+      : std::runtime_error(why.reason), obstacle(std::move(why)), has_begun(is_partial) {}
 
-  [[nodiscard]] const Obstacle& obstacle() const { return obstacle_; }
-  [[nodiscard]] bool has_begun() const { return has_begun_; }
-
- private:
-  Obstacle obstacle_;
-  bool has_begun_;
+  Obstacle obstacle;
+  bool has_begun;
 };
 
 class HttpClient {

@@ -15,8 +15,7 @@ class RemoteSymbols {
  public:
   RemoteSymbols(HttpClient& client, std::string path) : client_(client), path_(std::move(path)) {}
 
-  // Names the locations that have no lines. A server's failure goes to trouble(), and is not
-  // thrown.
+  // Names the locations that have no lines. A server's failure is not thrown; see trouble().
   void name(pprof::Profile& profile);
 
   // Why the route was given up.

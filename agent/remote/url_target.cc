@@ -2,14 +2,13 @@
 
 #include <fmt/format.h>
 #include <strings.h>
-#include <sys/utsname.h>
 
 #include <algorithm>
 
 #include "agent/bundle/foreign_frames.h"
 #include "agent/bundle/profile_parser.h"
 #include "agent/capture/round.h"
-#include "agent/findings/profile_findings.h"
+#include "agent/findings/finding.h"
 #include "agent/formats/gzip.h"
 #include "agent/formats/message_text.h"
 #include "agent/privacy/anonymize.h"
@@ -36,17 +35,6 @@ std::vector<std::string> prefixes_for(std::string path) {
   return {path + "debug/pprof/", path + "pprof/", path};
 }
 
-std::string host_of(const UrlTarget& target, const ServerUrl& url) {
-  const bool is_v6 = url.host.starts_with('[');
-  if (!target.unix_socket && url.host != "localhost" && url.host != "127.0.0.1" &&
-      url.host != "[::1]") {
-    return is_v6 ? url.host.substr(1, url.host.size() - 2) : url.host;
-  }
-  utsname system{};
-  uname(&system);
-  return system.nodename;
-}
-
 class UrlCapture {
  public:
   UrlCapture(const UrlTarget& target, const Request& request, std::stop_token stop)
@@ -60,7 +48,7 @@ class UrlCapture {
       if (!is_cancelled()) {
         throw std::runtime_error{fmt::format(
             "cannot reach {}: {}; {}", printable(target.unix_socket.value_or(public_url(target))),
-            error.obstacle().reason, error.obstacle().remedy)};
+            error.obstacle.reason, error.obstacle.remedy)};
       }
     }
   }
@@ -94,13 +82,11 @@ class UrlCapture {
 
   void describe_request(const UrlTarget& target) {
     const ServerUrl& url = client_.url();
-    manifest().set_host(host_of(target, url));
-    manifest().set_start(utc_text(system_clock::now()));
-    manifest().mutable_cause()->set_kind("request");
+    const bool is_local = target.unix_socket || url.host == "localhost" ||
+                          url.host == "127.0.0.1" || url.host == "[::1]";
+    const bool is_v6 = url.host.starts_with('[');
+    if (!is_local) manifest().set_host(is_v6 ? url.host.substr(1, url.host.size() - 2) : url.host);
     manifest().mutable_stops()->set_count(0);
-    for (const auto& [key, value] : request_.tags) {
-      (*manifest().mutable_tags())[printable(key)] = printable(value);
-    }
     manifest().add_processes()->set_name(url.host + ":" + url.port);
     if (request_.cpu.hz != CpuSettings{}.hz || request_.cpu.source != CpuSettings{}.source) {
       manifest().add_notes("--cpu-hz and --cpu-source were not used: a server samples itself");
@@ -121,7 +107,7 @@ class UrlCapture {
           has_found_routes_ = reply.status == 200 && fits;
           if (has_found_routes_) return prefix;
         } catch (const NoReply& error) {
-          if (error.has_begun() || has_answered) return prefix;
+          if (error.has_begun || has_answered) return prefix;
           throw;
         }
         if (prefixes.size() == 1) return prefix;
@@ -151,7 +137,7 @@ class UrlCapture {
     try {
       fetch_profile(request_for(kind), entry);
     } catch (const NoReply& error) {
-      set_trouble(entry, "failed", error.obstacle());
+      set_trouble(entry, "failed", error.obstacle);
     } catch (const std::runtime_error& error) {
       set_trouble(entry, "failed",
                   {fmt::format("the reply cannot be read: {}", error.what()),
@@ -262,7 +248,7 @@ class UrlCapture {
   std::string prefix_ = prefixes_for(client_.url().path).front();
   bool has_found_routes_ = false;
   ProfileQuotas quotas_;
-  Contents contents_;
+  Contents contents_{new_manifest(system_clock::now(), request_.tags)};
 };
 
 }  // namespace

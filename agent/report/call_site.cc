@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "agent/report/function_names.h"
-
 namespace profpack {
 namespace {
 

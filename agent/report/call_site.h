@@ -2,6 +2,7 @@
 // stack's call site is its innermost frame that is not such plumbing, or else its leaf.
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
@@ -10,6 +11,16 @@
 #include "agent/report/stacks.h"
 
 namespace profpack {
+
+// Whose code a function is, going by its module, file and name. This chooses colours and call
+// sites, and never changes a total. web/types.d.ts has the same order.
+enum class CodeKind : std::uint8_t { kProgram, kLibrary, kRuntime, kKernel, kMadeUp };
+
+CodeKind kind_of(const Stacks::Function& function);
+
+// A function's name as it fits beside others. A long one has "<>" for its template arguments, or
+// loses the folders of its Go package.
+std::string short_name(std::string_view name);
 
 class SiteFinder {
  public:

@@ -5,7 +5,6 @@
 #include <unordered_map>
 
 #include "agent/report/html.h"
-#include "agent/report/page.h"
 #include "agent/report/sections.h"
 
 namespace profpack {

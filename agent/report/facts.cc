@@ -26,10 +26,6 @@ std::vector<Fact> without_blanks(std::vector<Fact> facts) {
   return facts;
 }
 
-std::string cause_text(const manifest::Cause& cause) {
-  return joined({cause.kind(), cause.text()}, ": ");
-}
-
 std::string stops_text(const manifest::Manifest& manifest) {
   if (!manifest.has_stops()) return "";
   if (manifest.stops().count() == 0) return "none";
@@ -227,7 +223,7 @@ std::vector<Fact> capture_facts(const manifest::Manifest& manifest) {
   return without_blanks({
       {"Time", joined({period_text(manifest.start(), manifest.end()),
                        manifest.cancelled() ? "cut short by a signal or a timeout" : ""})},
-      {"Cause", cause_text(manifest.cause())},
+      {"Cause", joined({manifest.cause().kind(), manifest.cause().text()}, ": ")},
       {"Tags", tags_text(manifest)},
       {"Stops", stops_text(manifest)},
       {"Privacy", manifest.anonymized() ? "host and user names are replaced" : ""},

@@ -1,7 +1,7 @@
-#include "agent/report/function_names.h"
-
 #include <algorithm>
 #include <initializer_list>
+
+#include "agent/report/call_site.h"
 
 namespace profpack {
 namespace {

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "agent/report/page.h"
 #include "agent/report/sections.h"
 #include "agent/report/web_assets.h"
 

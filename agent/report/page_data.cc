@@ -3,12 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <map>
 #include <numeric>
 
-#include "agent/report/function_names.h"
+#include "agent/report/call_site.h"
 #include "collectors/base/text.h"
 
 namespace profpack {

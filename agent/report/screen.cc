@@ -1,11 +1,10 @@
-#include "agent/report/screen.h"
-
 #include <fmt/format.h>
 
 #include <array>
 #include <utility>
 #include <vector>
 
+#include "agent/report/summary.h"
 #include "collectors/base/text.h"
 
 namespace profpack {

@@ -5,7 +5,6 @@
 
 #include "agent/bundle/thread_groups.h"
 #include "agent/report/call_site.h"
-#include "agent/report/function_names.h"
 
 namespace profpack {
 namespace {

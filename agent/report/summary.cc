@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <boost/algorithm/string/case_conv.hpp>
 #include <cmath>
 #include <map>
 #include <ranges>
@@ -11,8 +12,6 @@
 
 #include "agent/report/call_site.h"
 #include "agent/report/facts.h"
-#include "agent/report/function_names.h"
-#include "agent/report/screen.h"
 
 namespace profpack {
 namespace {
@@ -59,11 +58,8 @@ std::vector<TopRow> top_by_path(const Stacks& stacks) {
   constexpr std::ptrdiff_t kPathLength = 3;
   using Path = std::vector<std::string_view>;
   const SiteFinder sites{stacks};
-  std::vector<std::string> names;
-  names.reserve(stacks.functions.size());
-  for (const Stacks::Function& function : stacks.functions) {
-    names.push_back(short_name(function.name));
-  }
+  std::vector<std::string> names(stacks.functions.size());
+  std::ranges::transform(stacks.functions, names.begin(), short_name, &Stacks::Function::name);
   std::map<Path, double> paths;
   for (const Stacks::Sample& sample : stacks.samples) {
     const std::int64_t value = sample.values[stacks.default_column];
@@ -98,11 +94,8 @@ Ink ink_of(Severity severity) {
 }
 
 std::string label_of(Severity severity) {
-  std::string label{name_of(severity)};
-  if (severity != Severity::kInfo) {
-    std::ranges::transform(label, label.begin(), [](char letter) { return letter - 'a' + 'A'; });
-  }
-  return label;
+  const std::string label{name_of(severity)};
+  return severity == Severity::kInfo ? label : boost::to_upper_copy(label);
 }
 
 std::string stack_text(const manifest::Finding::Evidence& evidence) {

@@ -24,12 +24,8 @@ bool has_lasting_probe(Member& member) {
 
 }  // namespace
 
-AutoInjector::AutoInjector(std::unique_ptr<FollowedTarget> target, InjectSettings settings,
-                           std::string name, Log log)
-    : target_(std::move(target)),
-      settings_(settings),
-      name_(std::move(name)),
-      log_(std::move(log)) {
+AutoInjector::AutoInjector(std::unique_ptr<FollowedTarget> target, InjectSettings settings, Log log)
+    : target_(std::move(target)), settings_(settings), log_(std::move(log)) {
   settings_.stays = true;
   make_round({}, 0s);
   thread_ = std::jthread{[this](const std::stop_token& stop) {
@@ -57,19 +53,19 @@ void AutoInjector::make_round(const std::stop_token& stop, Duration grace) try {
     if (Clock::now() < attempt.due || has_lasting_probe(*live.member)) continue;
     const Refusals refusals = Injection{tree, settings_}.reach({&live, 1}, stopper, stop);
     if (refusals.empty()) {
-      log_.event(fmt::format("{}: injected the probe into pid {}", name_, pid));
+      log_.event(fmt::format("injected the probe into pid {}", pid));
       continue;
     }
     // Ever less often, since each load that fails leaves two pages behind.
     attempt.due = Clock::now() + std::min(++attempt.refusals, kLongestRetryMinutes) * kRetryPause;
     const std::string complaint = Unavailable{refusals.at(pid)}.what();
     if (std::exchange(attempt.complaint, complaint) != complaint && !stop.stop_requested()) {
-      log_.error(fmt::format("{}: pid {} is {}", name_, pid, complaint));
+      log_.error(fmt::format("pid {} is {}", pid, complaint));
     }
   }
 } catch (const NotRunning&) {  // NOLINT(bugprone-empty-catch): it may come back
 } catch (const std::exception& error) {
-  log_.error(fmt::format("{}: cannot inject: {}", name_, error.what()));
+  log_.error(fmt::format("cannot inject: {}", error.what()));
   if (stop.stop_possible()) sleep_for(stop, kRetryPause);
 }
 

@@ -15,8 +15,7 @@ namespace profpack {
 class AutoInjector {
  public:
   // A target that is running has been dealt with when this returns.
-  AutoInjector(std::unique_ptr<FollowedTarget> target, InjectSettings settings, std::string name,
-               Log log);
+  AutoInjector(std::unique_ptr<FollowedTarget> target, InjectSettings settings, Log log);
 
  private:
   struct Attempt {
@@ -29,7 +28,6 @@ class AutoInjector {
 
   std::unique_ptr<FollowedTarget> target_;
   InjectSettings settings_;
-  std::string name_;
   Log log_;
   std::shared_ptr<Session> session_;
   std::map<std::shared_ptr<Member>, Attempt> attempts_;

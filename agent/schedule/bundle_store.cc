@@ -60,13 +60,13 @@ fs::path prepared_folder(const StoreOptions& options) {
   return *options.dir;
 }
 
-// A command's last bundle starts with the command, and would be old as soon as it is written.
+// A last bundle is named after its end: by its start, --max-age would prune it at once.
 std::string name_in_folder(manifest::Manifest manifest) {
   if (manifest.has_death()) manifest.set_start(manifest.end());
   return default_file_name(manifest);
 }
 
-// A daemon may have been caught before it dropped root.
+// The process's user now, since a daemon may have been captured before it dropped root.
 std::optional<uid_t> present_user(const StoredBundle& bundle) {
   const auto process = bundle.mark.user == 0 ? Process::open(bundle.pid) : nullptr;
   const auto stat = process ? process->stat() : std::nullopt;
@@ -116,7 +116,7 @@ std::unique_ptr<LockFile> BundleStore::claim(std::string_view work) const {
   if (folder_.empty()) return nullptr;
   const std::string job = short_hash(fmt::format("{} {} {}", key_, retention_.text(), work));
   auto lock = std::make_unique<LockFile>(folder_, job + "-run", kRunPatience);
-  // Runs that start in the same minute are two of cron's lines, however alike.
+  // Runs that start within a minute are separate cron entries, however alike, so both go ahead.
   if (!*lock && lock->age() >= kLongestOverlap) {
     throw std::runtime_error{fmt::format(
         "the same capture into {} began {} ago and is still running, so this one is skipped; "
@@ -144,7 +144,7 @@ BundleStore::Saved BundleStore::save(const Bundle& bundle, const TargetUser& use
 
   make_folder(folder_);  // an agent can outlive a clean-up
   clear_leftovers(folder_);
-  // In turn, so that the files' times tell which came later.
+  // Writers take turns, so that the files' modification times give their order.
   const LockFile turn{folder_, key_ + "-write", kWritePatience};
   return {destination_.write(archive, name_in_folder(manifest)), manifest.processes(0).name()};
 }

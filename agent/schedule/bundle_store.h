@@ -40,13 +40,13 @@ struct TargetUser {
   bool is_by_name = false;  // the job knew only the process's name
 };
 
-// The user that this name has led to so far, going by the folder's bundles.
+// The user whose process had this name in the folder's latest bundle, if any.
 std::optional<uid_t> usual_user(const std::filesystem::path& folder, std::string_view target_name);
 
 // Where one target's bundles go: a file, the current folder, or a folder with limits. Thread-safe.
 class BundleStore {
  public:
-  // Tries the place out. Throws BadInput, or std::runtime_error if it cannot be written.
+  // Checks that the place is writable. Throws BadInput, or std::runtime_error if it is not.
   BundleStore(const StoreOptions& options, std::string_view target_name);
 
   // Keeps the runs of a slow job from piling up, for as long as the result lives. Throws if a run

@@ -22,11 +22,18 @@ std::string without_digits(std::string trouble) {
   return trouble;
 }
 
-BundleWriter::BundleWriter(const StoreOptions& store, std::string target_name, Log log,
+Log Log::about(const std::string& name) const {
+  const auto named = [&](const auto& write) {
+    return [write, name](std::string_view text) { write(fmt::format("{}: {}", name, text)); };
+  };
+  return {named(event), named(error)};
+}
+
+BundleWriter::BundleWriter(const StoreOptions& store, const std::string& target_name, Log log,
                            Statsd statsd)
-    : name_(std::move(target_name)),
-      store_(store, name_),
+    : store_(store, target_name),
       log_(std::move(log)),
+      named_log_(log_.about(target_name)),
       statsd_(std::move(statsd)) {
   if (store_.outbox() != nullptr && store_.outbox()->takes_one_bundle()) {
     throw BadInput{
@@ -36,10 +43,8 @@ BundleWriter::BundleWriter(const StoreOptions& store, std::string target_name, L
 
 void BundleWriter::start_uploading() {
   if (store_.outbox() == nullptr) return;
-  uploader_ = std::jthread{[this](const std::stop_token& stop) {
-    store_.outbox()->keep_sending(stop, {std::bind_front(&BundleWriter::tell, this),
-                                         std::bind_front(&BundleWriter::complain, this)});
-  }};
+  uploader_ = std::jthread{
+      [this](const std::stop_token& stop) { store_.outbox()->keep_sending(stop, named_log_); }};
 }
 
 void BundleWriter::write(const manifest::Cause& cause, const std::function<Contents()>& take) {
@@ -55,10 +60,10 @@ void BundleWriter::write(const manifest::Cause& cause, const std::function<Conte
       const std::scoped_lock lock{mutex_};
       unsaved_.swap(bundle);
     }
-    // A timer would say the same all night.
+    // A timer's failure is logged only when it changes, or it would repeat at every tick.
     if (is_news(error.what()) || cause.kind() != "timer") {
-      log_.error(fmt::format("{}: {}: no bundle{}: {}", name_, text_of(cause),
-                             is_kept ? " yet" : "", error.what()));
+      complain(
+          fmt::format("{}: no bundle{}: {}", text_of(cause), is_kept ? " yet" : "", error.what()));
     }
   }
   bundle.reset();
@@ -81,7 +86,7 @@ void BundleWriter::save(const Bundle& bundle) {
   statsd_.count_bundle(bundle.manifest);
   if (metrics_ != nullptr) metrics_->count_profiles(bundle.manifest);
 
-  // A bundle that waits outlives the limits until the store has been tried once more.
+  // An unsent bundle is not pruned until its upload has been tried once more.
   Outbox* outbox = store_.outbox();
   const bool spares = outbox != nullptr && !outbox->is_behind();
   const Pruned pruned = prune(saved, spares ? Unsent::kSpared : Unsent::kDropped);
@@ -115,18 +120,10 @@ void BundleWriter::tell_of(const manifest::Manifest& manifest, const std::string
   const std::string failure = failure_of(manifest);
   const bool is_due = is_news(failure) || manifest.cause().kind() != "timer";
   if (!failure.empty() && is_due) {
-    log_.error(fmt::format("{}: {}; {}", name_, line, failure));
+    complain(line + "; " + failure);
   } else {
     tell(line);
   }
-}
-
-void BundleWriter::tell(std::string_view event) const {
-  log_.event(fmt::format("{}: {}", name_, event));
-}
-
-void BundleWriter::complain(std::string_view error) const {
-  log_.error(fmt::format("{}: {}", name_, error));
 }
 
 bool BundleWriter::is_news(const std::string& failure) {

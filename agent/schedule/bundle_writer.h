@@ -15,16 +15,19 @@ namespace profpack {
 struct Log {
   std::function<void(std::string_view)> event;
   std::function<void(std::string_view)> error;
+
+  // The same log, with `name` before each line.
+  [[nodiscard]] Log about(const std::string& name) const;
 };
 
-// The same for two messages that differ only in a pid, or in how long the failure took.
+// For spotting repeats among messages that differ only in a pid or a duration.
 std::string without_digits(std::string trouble);
 
 // Takes bundles that nobody waits for: each ends as a file and one line in the log, or as one line
 // that says why not. Thread-safe.
 class BundleWriter {
  public:
-  BundleWriter(const StoreOptions& store, std::string target_name, Log log, Statsd statsd);
+  BundleWriter(const StoreOptions& store, const std::string& target_name, Log log, Statsd statsd);
 
   // Uploads in the background what is saved, and what earlier runs left, for as long as this lives.
   void start_uploading();
@@ -35,11 +38,11 @@ class BundleWriter {
 
   void write(const manifest::Cause& cause, const std::function<Contents()>& take);
 
-  // A death cannot be captured again, so its bundle waits for room. Cheap enough to call often.
+  // Tries again to save a death's bundle, which cannot be captured anew. Cheap to call often.
   void retry_unsaved();
 
-  void tell(std::string_view event) const;
-  void complain(std::string_view error) const;
+  void tell(std::string_view event) const { named_log_.event(event); }
+  void complain(std::string_view error) const { named_log_.error(error); }
   bool abandon() { return store_.abandon(); }
 
  private:
@@ -48,9 +51,9 @@ class BundleWriter {
   [[nodiscard]] Pruned prune(const BundleStore::Saved& newest, Unsent unsent) const;
   [[nodiscard]] bool is_news(const std::string& failure);
 
-  std::string name_;
   BundleStore store_;
   Log log_;
+  Log named_log_;
   Statsd statsd_;
   Metrics* metrics_ = nullptr;
   std::function<TargetUser()> target_user_ = [] { return TargetUser{}; };

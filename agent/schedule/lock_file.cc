@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 constexpr int kOpenFlags = O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
 constexpr Duration kRetryInterval = 10ms;
 
-// An owner unlinks the file before it lets go, so a lock on one that has no name means nothing.
+// An owner unlinks the file before it unlocks, so a lock on an unlinked file does not count.
 bool take_hold_of(const UniqueFd& file) {
   struct stat status{};
   return flock(file.get(), LOCK_EX | LOCK_NB) == 0 && fstat(file.get(), &status) == 0 &&

@@ -8,7 +8,6 @@
 #include "agent/bundle/one_word.h"
 #include "agent/report/facts.h"
 #include "agent/schedule/stored_bundle.h"
-#include "collectors/base/units.h"
 
 namespace profpack {
 namespace {
@@ -20,7 +19,7 @@ constexpr Duration kLongestPause = 5min;
 constexpr Duration kLastChance = 5s;
 constexpr Duration kLongestRound = 1min;
 
-// A signal that ends a window, or an agent, should not cost the bundle its upload.
+// Delays a cancel by kLastChance, so that a signal does not cost the bundle its upload.
 IsCancelled after_last_chance(std::stop_token stop) {
   return [stop = std::move(stop), deadline = std::optional<Clock::time_point>{}]() mutable {
     if (!deadline && stop.stop_requested()) deadline = Clock::now() + kLastChance;
@@ -59,7 +58,7 @@ void Outbox::send_backlog(const IsCancelled& is_cancelled, const Log& log) {
     if (!bundle.is_unsent || given_up_.contains(path.filename()) || is_cancelled()) continue;
     if (bundle.mark.upload_key != upload_key_) {
       given_up_.insert(path.filename());
-      // Another job's may be on its way at this moment.
+      // Count only this job's; another job may be uploading its own right now.
       if (bundle.mark.limits == limits_ || bundle.mark.limits.empty()) ++strays;
       continue;
     }
@@ -67,7 +66,7 @@ void Outbox::send_backlog(const IsCancelled& is_cancelled, const Log& log) {
       send(path, is_cancelled, log);
     } catch (const std::exception& error) {
       if (is_outage(error)) throw;
-      // One bad file must not hold up the others. One that has gone was pruned, and told of.
+      // One bad file must not hold up the others. A missing one was pruned, which is logged.
       if (std::error_code ignored; !fs::exists(path, ignored)) continue;
       given_up_.insert(path.filename());
       log.error(fmt::format("cannot upload {}: {}", path.string(), error.what()));

@@ -17,13 +17,13 @@ namespace profpack {
 // Thread-safe.
 class Outbox {
  public:
-  // Without a folder, nothing waits in it. Throws BadInput.
+  // With an empty `folder` there is no queue, and each bundle is tried once. Throws BadInput.
   Outbox(const std::string& url, std::filesystem::path folder, std::string target_key,
          std::string limits);
 
   [[nodiscard]] bool takes_one_bundle() const { return uploader_.takes_one_bundle(); }
 
-  // For a bundle's mark, so that it goes nowhere else. Empty if bundles do not wait here.
+  // Names the destination in a bundle's mark, so that it is sent only there. Empty if no queue.
   [[nodiscard]] const std::string& upload_key() const { return upload_key_; }
 
   // Sends that bundle, and then those that earlier runs left. False if that one was not sent.
@@ -31,7 +31,7 @@ class Outbox {
 
   // Sends whatever is or comes to be in the folder, and backs off while the store fails.
   void keep_sending(const std::stop_token& stop, const Log& log);
-  // With `after_try`, it cuts any back-off short, and calls that when the store has had its chance.
+  // Wakes the sender. `after_try` also ends any back-off, and is called after the next attempt.
   void announce_bundle(std::function<void()> after_try = nullptr);
   // Whether one round of sending has been going on for too long to be waited for.
   [[nodiscard]] bool is_behind();

@@ -57,17 +57,17 @@ void assign_heirs(std::vector<StoredBundle>& bundles) {
   }
 }
 
-// Those that `newest` may push out.
+// The bundles that may be pruned to make room for `newest`.
 std::vector<StoredBundle> rivals_of(const StoredBundle& newest, std::vector<StoredBundle> bundles,
                                     std::string_view own_name) {
   const Duration now = std::chrono::system_clock::now().time_since_epoch();
   std::erase_if(bundles, [&](const StoredBundle& bundle) {
     const bool is_own = job_of(bundle.mark) == job_of(newest.mark);
-    // A later one's writer prunes for it. One from the future dates from before the clock was set.
+    // A newer bundle's own writer prunes for it. One dated in the future predates a clock change.
     const bool is_later = bundle.modified > newest.modified && bundle.modified <= now;
     if (!is_own || is_later || bundle.path == newest.path) return true;
     if (newest.mark.has_failed && !bundle.mark.has_failed) return true;
-    // An ended namesake is this target before a restart, but a living one is another instance.
+    // An ended process of this name is the target before a restart; a live one is another instance.
     return bundle.pid != newest.pid && !own_name.empty() && name_of(bundle.pid) == own_name;
   });
   return bundles;
@@ -97,8 +97,8 @@ std::string unclaimed_text(const std::vector<const StoredBundle*>& group, const 
                      oldest.path.filename().string(), group.size() > 1 ? " and later" : "", cure);
 }
 
-// Nothing shows whether the job that took them still runs, so each job tells of each other kind of
-// bundle once. A hidden note remembers that, for as long as both have bundles in the folder.
+// Warns of other jobs' bundles, which nobody prunes if that job has stopped. Each job warns of each
+// other job once; a hidden file records that, for as long as both have bundles in the folder.
 std::vector<std::string> news_of_unclaimed(const StoredBundle& newest,
                                            const std::vector<StoredBundle>& bundles) {
   std::map<std::string, std::vector<const StoredBundle*>> by_job;
@@ -141,7 +141,7 @@ Pruned prune(const fs::path& newest, std::string_view target_key, std::string_vi
     return std::tie(bundle.taken, bundle.modified, bundle.path);
   });
   const auto written = std::ranges::find(all, newest, &StoredBundle::path);
-  if (written == all.end()) return {};  // it has been collected already
+  if (written == all.end()) return {};  // someone has moved it away already
   assign_heirs(all);
   Pruned pruned{.troubles = news_of_unclaimed(*written, all)};
 
@@ -150,7 +150,7 @@ Pruned prune(const fs::path& newest, std::string_view target_key, std::string_vi
   };
   std::vector<StoredBundle> bundles = rivals_of(*written, all, process_name);
   std::ranges::stable_sort(bundles, {}, [&](const StoredBundle& bundle) {
-    // Failed ones go first even if they wait for their upload, or good ones would pay for them.
+    // Failed bundles go first even if unsent, or good ones would be pruned in their place.
     return std::tuple{!is_expired(bundle), !bundle.mark.has_failed, bundle.is_unsent,
                       worth_of(bundle.mark)};
   });
@@ -164,7 +164,7 @@ Pruned prune(const fs::path& newest, std::string_view target_key, std::string_vi
     const bool is_over =
         count > limits.keep.value_or(count) || bytes > limits.max_bytes.value_or(bytes);
     if (!is_over && !is_expired(bundle)) break;
-    // One that will not go counts as gone, or newer ones would pay for it.
+    // Count it as gone even if it is spared or stuck, or newer bundles would go in its place.
     --count;
     bytes -= bundle.bytes;
     pruned.met_unsent |= bundle.is_unsent;

@@ -1,5 +1,4 @@
-// Which bundles a folder keeps. A job is a target, its user and its limits, and removes only its
-// own.
+// Which bundles a folder keeps. Each job (a target, its user and its limits) prunes only its own.
 #pragma once
 
 #include <cstdint>

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/case_conv.hpp>
 #include <csignal>
 #include <cstring>
 #include <random>
@@ -19,9 +20,7 @@ constexpr Duration kLongestPeriod = 24h * 365;
 
 // Only those that nothing else needs: not the ones that end profpack, stop it or report a fault.
 int parse_signal(std::string_view text) {
-  std::string name{trimmed(text)};
-  std::ranges::transform(name, name.begin(),
-                         [](unsigned char letter) { return std::toupper(letter); });
+  const std::string name = boost::to_upper_copy(std::string{trimmed(text)});
   std::vector<int> usable{SIGUSR1, SIGUSR2, SIGHUP, SIGQUIT, SIGALRM, SIGPWR};
   for (int signal = SIGRTMIN; signal <= SIGRTMAX; ++signal) usable.push_back(signal);
   for (const int signal : usable) {

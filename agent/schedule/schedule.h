@@ -1,3 +1,4 @@
+// agent/schedule: bundles taken unattended: when they are due, and how they are kept and uploaded.
 #pragma once
 
 #include <optional>

@@ -12,8 +12,8 @@
 
 namespace profpack {
 
-// Takes one target's bundles in two lanes, so that routine never holds up an alarm: one for the
-// timer, and one for triggers and signals. Thread-safe.
+// Takes one target's bundles on two threads, so that a timer's capture never delays an urgent one:
+// one for the timer, and one for alarms, which are triggers and signals. Thread-safe.
 class Scheduler {
  public:
   using TakeBundle = std::function<Contents(const Request&, std::stop_token)>;
@@ -23,8 +23,8 @@ class Scheduler {
   Scheduler& operator=(const Scheduler&) = delete;
   ~Scheduler() { stop(); }
 
-  // One that comes while another of its kind waits is dropped, and gives false.
-  // One about memory cuts an open window short. One whose `subject` ends while it waits is void.
+  // Returns false, and drops the trigger, if another is queued. A memory trigger cuts an open
+  // window short. A trigger whose `subject` ends while it is queued gives no bundle.
   bool raise_trigger(const std::string& text, bool is_about_memory,
                      std::shared_ptr<const Process> subject);
   void raise_signal(int signal);

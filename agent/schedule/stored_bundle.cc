@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 
 #include <array>
-#include <optional>
 
 #include "collectors/base/io.h"
 #include "collectors/base/text.h"

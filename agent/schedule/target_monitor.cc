@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
 
 #include "agent/capture/capture_contents.h"
 
@@ -16,14 +15,14 @@ constexpr Duration kShortestSearchPause = 50ms;
 constexpr Duration kLongestSearchPause = 1s;
 constexpr Duration kProbeSearchPause = 2s;
 
-// A cache would hold symbols for the quarter of an hour until the next bundle.
+// The symbol cache is not kept, since it would hold memory for minutes until the next bundle.
 Contents capture_contents(const std::shared_ptr<Session>& session, const Request& request,
                           std::stop_token stop) {
   SymbolCache symbols;
   return contents_of(run_pipeline(session, request, std::move(stop)), symbols);
 }
 
-// A region must be in hand before the death, and a probe may come at any time.
+// A probe's region can be opened only while its process lives, and may be injected at any time.
 void look_for_injected_probes(const std::vector<std::shared_ptr<Member>>& members) {
   for (const auto& member : members) {
     try {
@@ -77,7 +76,7 @@ std::optional<manifest::Death> TargetMonitor::watch(ExitMonitor& life, const std
   if (!life.memory_limit() && is_wanted(&Gauges::resident_percent)) {
     writer_.tell("its cgroup has no memory limit, so a percentage is of the machine's memory");
   }
-  check_triggers({}, tree.root());  // nothing that held in the last life still does
+  check_triggers({}, tree.root());  // resets the triggers' "for" timers
 
   living_.clear();
   Clock::time_point probes_sought_at = Clock::now();
@@ -122,7 +121,7 @@ std::optional<manifest::Death> TargetMonitor::watch_until_replaced(ExitMonitor& 
   });
 }
 
-// All that hold at once make one bundle.
+// Triggers that are due at the same poll share one bundle.
 void TargetMonitor::check_triggers(const Gauges& gauges, const Member& root) {
   const auto now = Clock::now();
   std::vector<Trigger*> due;
@@ -183,7 +182,7 @@ std::shared_ptr<Session> TargetMonitor::await_return(FollowedTarget& target,
     try {
       return target.open_session();
     } catch (const std::exception& error) {
-      // If the process in doubt is the service, nothing watches it, which even a quiet agent says.
+      // A skipped process may be the service, unwatched, so that is logged even under --quiet.
       const auto* absent = dynamic_cast<const NotRunning*>(&error);
       const bool is_in_doubt = absent != nullptr && absent->is_in_doubt;
       auto& known = is_in_doubt ? complaints_ : told;

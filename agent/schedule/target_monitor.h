@@ -16,11 +16,11 @@ class TargetMonitor {
  public:
   TargetMonitor(Schedule schedule, Request request, Scheduler& scheduler, BundleWriter& writer);
 
-  // One life. Says how it ended, or nothing if `stop` came first.
+  // Watches one process until it ends. Says how it ended, or nothing if `stop` came first.
   std::optional<manifest::Death> watch(ExitMonitor& life, const std::stop_token& stop,
                                        const std::function<void()>& on_poll = {});
 
-  // One life after another, with a last bundle for each.
+  // Watches the target across its restarts, and writes a last bundle each time that it ends.
   void follow(FollowedTarget& target, const std::stop_token& stop);
 
   // What the probes' regions hold, which outlives their processes.

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/case_conv.hpp>
 
 #include "collectors/base/obstacle.h"
 #include "collectors/base/units.h"
@@ -25,7 +26,7 @@ Gauges GaugeReader::read(const TreeUsage& usage, std::optional<std::uint64_t> me
           sum(&TreeUsage::Process::threads), sum(&TreeUsage::Process::descriptors)};
 }
 
-// Process by process, so that one which comes or goes makes no step.
+// Compared process by process, so that one which starts or ends causes no jump.
 void GaugeReader::update_cpu(const TreeUsage& usage) {
   constexpr Duration kShortestSpan = 1s;  // the kernel counts in hundredths of a second
   const auto now = Clock::now();
@@ -42,9 +43,7 @@ void GaugeReader::update_cpu(const TreeUsage& usage) {
 }
 
 Trigger::Trigger(std::string_view text) : text_(trimmed(text)) {
-  std::string lower = text_;
-  std::ranges::transform(lower, lower.begin(),
-                         [](unsigned char letter) { return std::tolower(letter); });
+  const std::string lower = boost::to_lower_copy(text_);
   const std::size_t sign = lower.find_first_of("<>");
   if (sign == std::string::npos) {
     throw BadInput{fmt::format(

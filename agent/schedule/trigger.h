@@ -44,7 +44,7 @@ class Trigger {
     return gauge_ == &Gauges::resident_bytes || gauge_ == &Gauges::resident_percent;
   }
 
-  // Takes in every poll. If it has held for long enough and has cooled down, says what it sees.
+  // Call it at every poll. Describes the reading if it has held long enough and has cooled down.
   std::optional<std::string> check(const Gauges& gauges, Clock::time_point now);
   void cool_down_until(Clock::time_point time) { cool_at_ = time; }
 

@@ -84,7 +84,7 @@ std::string secret_in(std::string_view authorization) {
   return pair.substr(pair.find(':') + 1);
 }
 
-// A page that rebinds its own name to this address still sends that name.
+// Guards against DNS rebinding: such a page still sends its own name as the Host.
 bool is_address_or_localhost(std::string_view host) {
   const bool is_v6 = host.starts_with('[');
   const std::string name{is_v6 ? host.substr(1, host.find(']') - 1)

@@ -12,6 +12,7 @@
 #include "agent/formats/json.h"
 #include "agent/net/listeners.h"
 #include "agent/server/api_parameters.h"
+#include "agent/server/http.h"
 #include "collectors/base/obstacle.h"
 #include "proto/api.pb.h"
 
@@ -59,48 +60,15 @@ std::string body_of(HttpResponse response) {
   throw std::runtime_error{error.message()};
 }
 
-}  // namespace
-
-Bundle AgentClient::capture(const TargetSpec& target, RequestOptions options,
-                            const std::stop_token& cancel) const {
-  const std::string id = fmt::format("{}-{:x}", getpid(), std::random_device{}());
-  Query query = query_for(target);
-  for_each_parameter(options, ParameterWriter{query});
-  query.add("id", id);
-  auto reply = std::async(std::launch::async,
-                          [&] { return ask("POST", "/v1/captures?" + query.encoded()); });
-
-  // The cancel may overtake the request, so it is sent until the agent knows the id.
-  for (bool is_cancelled = false;
-       !is_cancelled && reply.wait_for(kCancelInterval) != std::future_status::ready;) {
-    try {
-      is_cancelled = cancel.stop_requested() && ask("DELETE", "/v1/captures/" + id).status == 200;
-    } catch (const std::runtime_error&) {
-      break;  // an agent that has closed its socket is ending the capture itself
-    }
-  }
-  return read_bundle(body_of(reply.get()));
-}
-
-api::Rates AgentClient::change_rates(const TargetSpec& target, RateOptions change,
-                                     bool with_children) const {
-  Query query = query_for(target);
-  for_each_parameter(change, ParameterWriter{query});
-  ParameterWriter{query}("no_children", !with_children);
-  api::Rates rates;
-  parse_json(body_of(ask("POST", "/v1/rates?" + query.encoded())), rates);
-  return rates;
-}
-
-HttpResponse AgentClient::ask(std::string_view method, const std::string& url) const {
-  unix_address(socket_path_);
+HttpResponse ask(const std::string& socket_path, std::string_view method, const std::string& url) {
+  unix_address(socket_path);
   boost::asio::io_context io;
   boost::asio::local::stream_protocol::socket socket{io};
   boost::system::error_code error;
-  if (socket.connect({socket_path_}, error)) {
+  if (socket.connect({socket_path}, error)) {
     const bool is_denied = error == boost::asio::error::access_denied;
     throw std::runtime_error{
-        fmt::format("cannot reach the agent at {}: {}; {}", socket_path_, error.message(),
+        fmt::format("cannot reach the agent at {}: {}; {}", socket_path, error.message(),
                     is_denied ? "it needs --socket-group or --socket-mode to let you in"
                               : "start one with profpack serve")};
   }
@@ -118,6 +86,41 @@ HttpResponse AgentClient::ask(std::string_view method, const std::string& url) c
         "the agent's reply broke off: {}; see its log, and try again", error.message())};
   }
   return {reply.get().result_int(), {}, std::move(reply.get().body())};
+}
+
+}  // namespace
+
+Bundle capture_by_agent(const std::string& socket_path, const TargetSpec& target,
+                        RequestOptions options, const std::stop_token& cancel) {
+  const std::string id = fmt::format("{}-{:x}", getpid(), std::random_device{}());
+  Query query = query_for(target);
+  for_each_parameter(options, ParameterWriter{query});
+  query.add("id", id);
+  auto reply = std::async(std::launch::async, [&] {
+    return ask(socket_path, "POST", "/v1/captures?" + query.encoded());
+  });
+
+  // The cancel may overtake the request, so it is sent until the agent knows the id.
+  for (bool is_cancelled = false;
+       !is_cancelled && reply.wait_for(kCancelInterval) != std::future_status::ready;) {
+    try {
+      is_cancelled =
+          cancel.stop_requested() && ask(socket_path, "DELETE", "/v1/captures/" + id).status == 200;
+    } catch (const std::runtime_error&) {
+      break;  // an agent that has closed its socket is ending the capture itself
+    }
+  }
+  return read_bundle(body_of(reply.get()));
+}
+
+api::Rates change_rates_by_agent(const std::string& socket_path, const TargetSpec& target,
+                                 RateOptions change, bool with_children) {
+  Query query = query_for(target);
+  for_each_parameter(change, ParameterWriter{query});
+  ParameterWriter{query}("no_children", !with_children);
+  api::Rates rates;
+  parse_json(body_of(ask(socket_path, "POST", "/v1/rates?" + query.encoded())), rates);
+  return rates;
 }
 
 }  // namespace profpack

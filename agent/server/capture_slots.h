@@ -38,9 +38,9 @@ class CaptureSlots {
     // Making a reply takes several times its size, so only a few of a caller's are made at once.
     // Throws HttpError if by then there is no room for it, or if it is cancelled while it waits.
     void await_turn() const { take_turn(token()); }
-    // The same after a window, whose reply is due even if a cancel ended it.
+    // The same after a window. It ignores a cancel, since the reply is still due.
     void await_closing_turn() const { take_turn({}); }
-    // Before a window. Otherwise a turn ends with its slot.
+    // Gives up the turn before a window. Otherwise the turn ends with the slot.
     void end_turn() const;
 
    private:
@@ -52,7 +52,7 @@ class CaptureSlots {
     std::stop_callback<std::function<void()>> link_;
   };
 
-  // No capture starts whose reply would find no room there.
+  // A capture is refused while `replies` is full.
   explicit CaptureSlots(const ReplyRoom& replies) : replies_(replies) {}
 
   // False if the caller has no capture with that id.

@@ -1,16 +1,21 @@
-// Requests and replies as the routes see them, free of Asio and Beast.
+// Requests, replies and the HTTP server as the routes see them, free of Asio and Beast.
 #pragma once
 
 #include <sys/types.h>
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <stdexcept>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
+
+#include "collectors/base/io.h"
 
 namespace profpack {
 
@@ -69,15 +74,26 @@ struct HttpResponse {
 
 class HttpError : public std::runtime_error {
  public:
-  HttpError(unsigned status, const std::string& message, Fields headers = {})
-      : std::runtime_error(message), status_(status), headers_(std::move(headers)) {}
+  HttpError(unsigned code, const std::string& message, Fields fields = {})
+      : std::runtime_error(message), status(code), headers(std::move(fields)) {}
 
-  [[nodiscard]] unsigned status() const { return status_; }
-  [[nodiscard]] const Fields& headers() const { return headers_; }
-
- private:
-  unsigned status_;
-  Fields headers_;
+  unsigned status;
+  Fields headers;
 };
+
+struct HttpService {
+  // Runs on a thread of its own and may block. The token is stopped when the client goes away or
+  // the server shuts down. It must not throw.
+  std::function<HttpResponse(const HttpRequest&, std::stop_token)> handle;
+
+  // Called soon after the last request has ended, and once more after `long_quiet`.
+  std::function<void()> on_quiet;
+  std::chrono::nanoseconds long_quiet;
+};
+
+// Serves HTTP/1.1 on listening sockets until `stop`. It then closes them, cancels the requests in
+// progress, and returns when their replies have been sent.
+void serve_http(std::span<UniqueFd> listeners, const HttpService& service,
+                const std::stop_token& stop);
 
 }  // namespace profpack

@@ -1,6 +1,4 @@
 // One thread does all the I/O, so a client that stalls holds only its own connection.
-#include "agent/server/http_server.h"
-
 #include <poll.h>
 
 #include <algorithm>
@@ -17,6 +15,7 @@
 #include <thread>
 
 #include "agent/server/access.h"
+#include "agent/server/http.h"
 #include "agent/server/server_limits.h"
 
 namespace profpack {
@@ -48,7 +47,7 @@ HttpRequest to_request(http::request<http::string_body> message, const Caller& c
           .body = std::move(message.body())};
 }
 
-// Empty where the client has gone, and there is nobody to tell.
+// The reply to a request that could not be read. Empty if the client has gone.
 std::optional<HttpResponse> refusal_for(const error_code& error) {
   if (error == http::error::header_limit) {
     return HttpResponse::text("the header is over 64 KiB\n", 431);

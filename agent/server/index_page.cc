@@ -3,24 +3,20 @@
 
 #include <map>
 
+#include "agent/report/markup.h"
 #include "agent/server/routes.h"
-#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {
 
-std::string as_html(std::string_view text) {
-  std::string html;
-  for (const char letter : printable(text)) {
-    const bool is_markup = std::string_view{"<>&\"'"}.find(letter) != std::string_view::npos;
-    html += is_markup ? fmt::format("&#{};", int{letter}) : std::string(1, letter);
-  }
-  return html;
-}
+constexpr const char* kPageStart =
+    "<!DOCTYPE html>\n<html>\n<head>\n<title>/debug/pprof/</title>\n</head>\n<body>\n"
+    "<h1>/debug/pprof/</h1>\n";
+constexpr const char* kPageEnd = "</body>\n</html>\n";
 
 struct Counts {
   std::size_t threads = 0;
-  std::map<region::SiteKind, std::size_t> sites;  // of thread creation, the threads
+  std::map<region::SiteKind, std::size_t> sites;  // for kThread, the threads created
   std::string problem;
 };
 
@@ -61,13 +57,6 @@ std::map<std::string_view, Entry> entries_by_route(Counts& counts) {
   return entries;
 }
 
-std::string page(std::string_view body) {
-  return fmt::format(
-      "<!DOCTYPE html>\n<html>\n<head>\n<title>/debug/pprof/</title>\n</head>\n<body>\n"
-      "<h1>/debug/pprof/</h1>\n{}</body>\n</html>\n",
-      body);
-}
-
 std::string list_of_profiles(const Call& call) {
   const CaptureSlots::Slot slot{call.agent.slots, call.request.caller, "", call.stop};
   const auto session = call.agent.targets.open(call.request.caller, call.target);
@@ -76,10 +65,11 @@ std::string list_of_profiles(const Call& call) {
   if (!session->tree().root().is_still_admitted()) throw Forbidden{gained_privileges()};
   const ProcessLabel root = session->tree().root().label();
 
-  std::string html = fmt::format("<p>{}, pid {}</p>\n", as_html(root.name), root.pid);
+  std::string html = Markup{"<p>{}, pid {}</p>\n", root.name, root.pid}.html();
   if (!counts.problem.empty()) {
-    html += fmt::format("<p>There is no heap or allocs, and block and mutex need seconds: {}</p>\n",
-                        as_html(counts.problem));
+    html += Markup{"<p>There is no heap or allocs, and block and mutex need seconds: {}</p>\n",
+                   counts.problem}
+                .html();
   }
   html += "<table>\n<thead><td>Count</td><td>Profile</td></thead>\n";
   for (const auto& [route, entry] : entries) {
@@ -99,12 +89,11 @@ std::string list_of_profiles(const Call& call) {
 
 HttpResponse pprof_index(const Call& call) {
   const bool has_target = call.target.is_given() || call.agent.targets.has_served_target();
-  return {
-      200,
-      {{"Content-Type", "text/html; charset=utf-8"}},
-      page(has_target ? list_of_profiles(call)
-                      : "<p>This agent has no target of its own. Ask for one of your processes at "
-                        "<code>/pid/PID/debug/pprof/</code>.</p>\n")};
+  const std::string body =
+      has_target ? list_of_profiles(call)
+                 : "<p>This agent has no target of its own. Ask for one of your processes at "
+                   "<code>/pid/PID/debug/pprof/</code>.</p>\n";
+  return {200, {{"Content-Type", "text/html; charset=utf-8"}}, kPageStart + body + kPageEnd};
 }
 
 }  // namespace profpack

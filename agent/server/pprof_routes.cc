@@ -6,9 +6,6 @@
 
 #include "agent/capture/request.h"
 #include "agent/encoding/profile_encoder.h"
-#include "agent/encoding/thread_text.h"
-#include "agent/encoding/trace_encoder.h"
-#include "agent/formats/gzip.h"
 #include "agent/formats/text_forms.h"
 #include "agent/privacy/masking.h"
 #include "agent/server/routes.h"
@@ -34,13 +31,8 @@ std::optional<std::string> unless_zero(std::optional<std::string> seconds) {
   return seconds && parse_integer(*seconds) == 0 ? std::nullopt : std::move(seconds);
 }
 
-EncodedProfile encode(const Call& call, const RawProfile& raw) {
-  Symbolizer symbolizer{call.agent.symbols};
-  return encode_profile(raw, symbolizer);
-}
-
 HttpResponse binary(const Call& call, const RawProfile& raw, std::string_view file_name) {
-  return HttpResponse::attachment(gzip(encode(call, raw).message.SerializeAsString()), file_name);
+  return HttpResponse::attachment(profile_file(raw, call.agent.symbols), file_name);
 }
 
 std::map<pid_t, std::shared_ptr<const ProbeRegion>> regions_of(const ProcessTree& tree) {
@@ -109,9 +101,7 @@ HttpResponse over_window(const Call& call, const ProfileKind& kind, Duration win
   const auto session = call.agent.targets.open(call.request.caller, call.target);
   try {
     const RawProfile raw = call.collect(session, kind, window);
-    if (!raw.trace) return binary(call, raw, "profile");
-    Symbolizer symbolizer{call.agent.symbols};
-    return HttpResponse::attachment(gzip(encode_trace(*raw.trace, symbolizer)), "trace");
+    return binary(call, raw, raw.trace ? "trace" : "profile");
   } catch (const Forbidden&) {
     throw;
   } catch (const Unavailable& error) {
@@ -196,11 +186,11 @@ HttpResponse pprof_lookup(const Call& call) {
   const RawProfile raw = call.collect(session, *kind);
   if (debug == 0) return binary(call, raw, call.rest);
 
+  Symbolizer symbolizer{call.agent.symbols};
   if (debug >= 2 && kind->span == ProfileKind::Span::kInstant) {
-    Symbolizer symbolizer{call.agent.symbols};
     return HttpResponse::text(thread_dump_text(raw, symbolizer));
   }
-  const EncodedProfile encoded = encode(call, raw);
+  const EncodedProfile encoded = encode_profile(raw, symbolizer);
   std::string text = to_legacy_text(kind->name, encoded.message, encoded.function_offsets);
   for (const std::int64_t comment : encoded.message.comment()) {
     text += fmt::format("# {}\n", encoded.message.string_table(static_cast<int>(comment)));

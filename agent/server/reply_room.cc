@@ -42,14 +42,12 @@ std::shared_ptr<const void> ReplyRoom::take(const Caller& caller, std::size_t by
     waiting_[reader] += bytes;
     all_waiting_ += bytes;
   }
-  return {this, [reader, bytes](ReplyRoom* room) { room->give_back(reader, bytes); }};
-}
-
-void ReplyRoom::give_back(const Reader& reader, std::size_t bytes) {
-  const std::scoped_lock lock{mutex_};
-  all_waiting_ -= bytes;
-  waiting_[reader] -= bytes;
-  if (waiting_[reader] == 0) waiting_.erase(reader);
+  return {this, [this, reader, bytes](const void* /*same*/) {
+            const std::scoped_lock lock{mutex_};
+            all_waiting_ -= bytes;
+            waiting_[reader] -= bytes;
+            if (waiting_[reader] == 0) waiting_.erase(reader);
+          }};
 }
 
 }  // namespace profpack

@@ -8,7 +8,7 @@
 
 namespace profpack {
 
-// The bytes of replies that wait: for their clients to read them, or for their second halves. It
+// Counts the bytes held for callers: replies not yet read, or the first snapshots of deltas. It
 // limits them, so that a caller can neither swell the agent nor crowd out the others. Thread-safe.
 class ReplyRoom {
  public:
@@ -28,7 +28,6 @@ class ReplyRoom {
 
   void check_own_share(const Caller& caller) const;
   void check_total(const Caller& caller) const;
-  void give_back(const Reader& reader, std::size_t bytes);
 
   const char* contents_;
   const char* cure_;

@@ -1,5 +1,3 @@
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 
@@ -105,26 +103,23 @@ std::string error_code(unsigned status) {
 }
 
 HttpResponse to_response(const HttpError& error, ErrorForm form) {
-  HttpResponse response = HttpResponse::text(printable(error.what()) + "\n", error.status());
+  HttpResponse response = HttpResponse::text(printable(error.what()) + "\n", error.status);
   if (form == ErrorForm::kGo) {
     response.headers.emplace_back("X-Go-Pprof", "1");
   } else {
     api::Error body;
-    body.set_code(error_code(error.status()));
+    body.set_code(error_code(error.status));
     body.set_message(printable(error.what()));
-    response = HttpResponse::json(to_json(body, false), error.status());
+    response = HttpResponse::json(to_json(body, false), error.status);
     response.headers.emplace_back("X-Platform-Error-Code", body.code());
   }
-  response.headers.insert(response.headers.end(), error.headers().begin(), error.headers().end());
+  response.headers.insert(response.headers.end(), error.headers.begin(), error.headers.end());
   return response;
 }
 
 HttpResponse answer(const Route& route, const Call& call) {
-  const auto failure = [&](unsigned status, const char* message) {
-    return to_response({status, message}, route.errors);
-  };
   try {
-    // An orchestrator's probe has neither a token nor a fixed Host, and learns nothing.
+    // A health check has neither a token nor a fixed Host, and its reply reveals nothing.
     if (!call.request.caller.user && route.handle != health) {
       check_network_request(call.request, call.agent.token.get());
     }
@@ -137,11 +132,11 @@ HttpResponse answer(const Route& route, const Call& call) {
   } catch (const HttpError& error) {
     return to_response(error, route.errors);
   } catch (const BadInput& error) {
-    return failure(400, error.what());
+    return to_response({400, error.what()}, route.errors);
   } catch (const Forbidden& error) {
-    return failure(403, error.what());
+    return to_response({403, error.what()}, route.errors);
   } catch (const std::exception& error) {
-    return failure(500, error.what());
+    return to_response({500, error.what()}, route.errors);
   }
 }
 

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <malloc.h>
 
-#include "agent/server/http_server.h"
+#include "agent/server/http.h"
 
 namespace profpack {
 
@@ -32,17 +32,12 @@ std::vector<std::string> Server::describe() {
 
 void Server::run(const std::stop_token& stop) {
   const std::stop_callback on_stop{stop, [this] { remove_socket_file(); }};
+  const auto free_memory = [this] {
+    agent_.symbols.trim();
+    malloc_trim(0);
+  };
   serve_http(listeners_.sockets(),
-             {.handle =
-                  [this](const HttpRequest& request, std::stop_token cancel) {
-                    return route(agent_, request, std::move(cancel));
-                  },
-              .on_quiet =
-                  [this] {
-                    agent_.symbols.trim();
-                    malloc_trim(0);
-                  },
-              .long_quiet = SymbolCache::kMaxIdleTime},
+             {std::bind_front(route, std::ref(agent_)), free_memory, SymbolCache::kMaxIdleTime},
              stop);
 }
 

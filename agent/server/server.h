@@ -1,6 +1,6 @@
+// agent/server: the HTTP server of `profpack serve`: its routes, access rules, limits and client.
 #pragma once
 
-#include <memory>
 #include <stop_token>
 #include <string>
 #include <vector>

@@ -10,8 +10,8 @@ namespace profpack::limits {
 inline constexpr std::size_t kConnections = 512;
 inline constexpr std::size_t kCaptures = 256;
 inline constexpr std::size_t kCapturesOfOneCaller = 128;
-inline constexpr std::size_t kTurnsOfOneCaller = 4;  // at making a reply
-inline constexpr Duration kTurn = 10s;               // so that a hung target holds up no other
+inline constexpr std::size_t kTurnsOfOneCaller = 4;  // replies being made at once
+inline constexpr Duration kTurn = 10s;               // then it lapses, in case the target hangs
 inline constexpr std::size_t kHeaderBytes = std::size_t{64} << 10;
 inline constexpr std::size_t kBodyBytes = std::size_t{1} << 20;
 inline constexpr std::size_t kWaitingBytes = std::size_t{512} << 20;  // of replies

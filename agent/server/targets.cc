@@ -7,8 +7,8 @@ namespace {
 
 constexpr const char* kOnlyTarget = "over TCP, this agent serves only its own target";
 
-// A session remembers every process that it has seen, and a scraper's requests overlap for ever.
-// So now and then new requests start a new one.
+// A session remembers every process that it has seen, and a scraper's overlapping requests could
+// keep one alive for ever. Past either limit, new requests start a new session.
 constexpr Duration kLongestJoin = 5min;
 constexpr std::size_t kMostEndedMembers = 256;
 

@@ -37,7 +37,7 @@ class Targets {
     std::string cgroup;
     bool with_children;
     std::optional<Caller> owner;  // none for the served target, which callers share
-    bool is_whole = true;         // or else without the other programs of other users
+    bool is_whole = true;         // if not, filtered by own_programs_of
 
     auto operator<=>(const Key&) const = default;
   };

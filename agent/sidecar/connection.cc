@@ -1,11 +1,10 @@
-#include "agent/sidecar/connection.h"
-
 #include <poll.h>
 #include <sys/socket.h>
 
 #include <thread>
 
 #include "agent/library/sidecar_protocol.h"
+#include "agent/sidecar/service.h"
 #include "collectors/base/obstacle.h"
 
 namespace profpack {
@@ -74,7 +73,7 @@ void answer_call(const UniqueFd& socket, Service& service) noexcept {
     const CancelWatch cancel{socket};
     reply(socket, PROFPACK_OK, service.answer(request, cancel.token()));
   } catch (const CallFailure& error) {
-    reply(socket, error.status(), error.what());
+    reply(socket, error.status, error.what());
   } catch (const BadInput& error) {
     reply(socket, PROFPACK_BAD_INPUT, error.what());
   } catch (const Unavailable& error) {

@@ -5,12 +5,11 @@
 
 #include "agent/capture/capture_contents.h"
 #include "agent/encoding/profile_encoder.h"
-#include "agent/encoding/trace_encoder.h"
-#include "agent/formats/gzip.h"
 #include "agent/library/sidecar_protocol.h"
 #include "agent/report/pack.h"
 #include "agent/sidecar/symbol_prefetch.h"
 #include "collectors/base/obstacle.h"
+#include "collectors/base/task.h"
 
 namespace profpack {
 namespace {
@@ -87,12 +86,6 @@ Capture Service::capture(Request request, const std::stop_token& stop) {
   return run_pipeline(session, request, stop);
 }
 
-std::string Service::encode(const RawProfile& profile) {
-  Symbolizer symbolizer{agent().symbols};
-  return gzip(profile.trace ? encode_trace(*profile.trace, symbolizer)
-                            : encode_profile(profile, symbolizer).message.SerializeAsString());
-}
-
 std::string Service::lookup(const std::string& name, const std::string& debug,
                             const std::stop_token& stop) {
   if (kind_named(name).has_window()) throw_not_found(name);
@@ -106,7 +99,7 @@ std::string Service::window(const Words& request, const std::stop_token& stop) {
   Request wanted = request_for(kind_named(word(request, 1)), duration(request, 2));
   wanted.with_children = false;
   Capture result = capture(std::move(wanted), stop);
-  return encode(only_profile(result.outcomes));
+  return profile_file(only_profile(result.outcomes), agent().symbols);
 }
 
 std::string Service::bundle(const Words& request, const std::stop_token& stop) {
@@ -125,7 +118,7 @@ Service::Opened Service::find(const std::string& id) {
   return found != opened_.end() ? found->second : Opened{};
 }
 
-// The library makes the calls about one id one after the other.
+// The library never overlaps calls with the same id, so none can come between find and insert.
 void Service::open(const Words& request) {
   const std::string& id = word(request, 1);
   const ProfileKind& kind = kind_named(word(request, 2));
@@ -140,7 +133,7 @@ std::string Service::take(const Words& request, const std::stop_token& stop) {
   const std::string& name = word(request, 2);
   if (!kind_named(name).has_window()) return lookup(name, word(request, 3), stop);
   if (const auto recording = find(word(request, 1)).recording) {
-    return encode(recording->roll_over());
+    return profile_file(recording->roll_over(), agent().symbols);
   }
   if (number(request, 1) == 0) {
     throw BadInput{fmt::format("the {} profile is not running; start the profiler first", name)};
@@ -160,7 +153,7 @@ std::string Service::listen(const Words& request) {
   return server->address();
 }
 
-// It ends outside the lock, since that waits for its thread.
+// The entry is destroyed outside the lock, since that waits for its thread.
 void Service::close(const Words& request) {
   std::unique_lock lock{mutex_};
   const auto closing = opened_.extract(word(request, 1));
@@ -175,10 +168,8 @@ void Service::trim() {
 
 void Service::shut_down() {
   const std::scoped_lock lock{mutex_};
-  std::packaged_task closing{[all = std::exchange(opened_, {})]() mutable { all.clear(); }};
-  const std::future<void> closed = closing.get_future();
-  std::thread{std::move(closing)}.detach();
-  closed.wait_for(kLastReplies);
+  auto close_all = [all = std::exchange(opened_, {})]() mutable { all.clear(); };
+  start_task<void>("close", std::move(close_all)).wait_for(kLastReplies);
 }
 
 }  // namespace profpack

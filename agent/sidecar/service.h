@@ -1,4 +1,4 @@
-// What the sidecar does for each verb of the protocol.
+// agent/sidecar: the process that libprofpack starts to profile its host, and the calls it answers.
 #pragma once
 
 #include <profpack/c_api.h>
@@ -14,6 +14,7 @@
 #include "agent/server/routes.h"
 #include "agent/sidecar/host_server.h"
 #include "agent/sidecar/recording.h"
+#include "collectors/base/io.h"
 
 namespace profpack {
 
@@ -22,13 +23,10 @@ using Words = std::vector<std::string>;
 // A failure that has a status of its own in the library.
 class CallFailure : public std::runtime_error {
  public:
-  CallFailure(profpack_status status, const std::string& message)
-      : std::runtime_error(message), status_(status) {}
+  CallFailure(profpack_status code, const std::string& message)
+      : std::runtime_error(message), status(code) {}
 
-  [[nodiscard]] profpack_status status() const { return status_; }
-
- private:
-  profpack_status status_;
+  profpack_status status;
 };
 
 // Thread-safe.
@@ -64,7 +62,6 @@ class Service {
   Agent& agent();
   std::shared_ptr<Session> own_session(bool with_children);
   Capture capture(Request request, const std::stop_token& stop);
-  std::string encode(const RawProfile& profile);
   Opened find(const std::string& id);
 
   const TargetSpec host_;
@@ -72,5 +69,12 @@ class Service {
   std::shared_ptr<Agent> agent_;
   std::map<std::string, Opened> opened_;
 };
+
+// Reads one request of the library's, and replies with its result or its failure.
+void answer_call(const UniqueFd& socket, Service& service) noexcept;
+
+// Answers the library in process `host`, until that exits or calls exec. Call it while this process
+// has one thread, and exit right after: calls may still be under way.
+void run_sidecar(pid_t host);
 
 }  // namespace profpack

@@ -1,5 +1,3 @@
-#include "agent/sidecar/sidecar.h"
-
 #include <malloc.h>
 #include <poll.h>
 #include <sched.h>
@@ -11,7 +9,6 @@
 #include <thread>
 
 #include "agent/library/sidecar_protocol.h"
-#include "agent/sidecar/connection.h"
 #include "agent/sidecar/service.h"
 #include "collectors/base/obstacle.h"
 
@@ -24,7 +21,7 @@ constexpr Duration kTrimInterval = 5s;
 // profiles. The sidecar ends with the host instead.
 constexpr std::array kIgnoredSignals{SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGXFSZ};
 
-// It starts with all signals blocked, and with what else the host's thread had.
+// Undoes what came from the host's thread: blocked signals, real-time priority and its folder.
 void shed_inheritance() {
   for (int signal = 1; signal < NSIG; ++signal) {
     const bool is_ignored = std::ranges::count(kIgnoredSignals, signal) > 0;
@@ -39,7 +36,7 @@ void shed_inheritance() {
   std::ignore = chdir("/");
 }
 
-// No descriptor of the host's can tell of its end, since it may close any, or pass it to a child.
+// Notices the host's exit or exec. A pipe would not do: the host may close it, or pass it on.
 class HostMonitor {
  public:
   explicit HostMonitor(pid_t pid)
@@ -50,7 +47,7 @@ class HostMonitor {
 
   bool is_gone() {
     if (!process_ || process_->has_ended()) return true;
-    // To one who may not inspect the process, the kernel shows a mark of 1.
+    // The mark reads as 1 if the sidecar may not inspect the process.
     const std::uint64_t mark = process_->image_mark();
     if (mark <= 1) return false;
     if (first_mark_ == 0) first_mark_ = mark;

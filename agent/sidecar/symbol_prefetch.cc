@@ -1,9 +1,9 @@
 #include "agent/sidecar/symbol_prefetch.h"
 
 #include <set>
-#include <thread>
 
 #include "agent/capture/pipeline.h"
+#include "collectors/base/task.h"
 #include "collectors/symbols/symbolizer.h"
 
 namespace profpack {
@@ -48,7 +48,7 @@ void add_frames(const Capture& capture, std::set<Frame>& frames) {
   }
 }
 
-// Each round names all again, which keeps the cache from dropping it.
+// Each round names every frame again, so that the cache does not drop its tables as idle.
 void name_frames(const std::shared_ptr<Session>& session, SymbolCache& symbols,
                  SampledFrames& sampled, const Request& early, const std::stop_token& stop) {
   std::set<Frame> all;
@@ -61,7 +61,7 @@ void name_frames(const std::shared_ptr<Session>& session, SymbolCache& symbols,
         if (stop.stop_requested()) return;
         symbolizer.name(frame);
       }
-      // The first sample in the kernel may well be the window's last.
+      // Loaded in advance, since the first kernel sample may come at the window's very end.
       if (geteuid() == 0) symbols.kernel();
       all.merge(fresh);
       if (!sleep_for(stop, kPause)) return;
@@ -78,14 +78,11 @@ SymbolPrefetch::SymbolPrefetch(std::shared_ptr<Session> session,
   if (request.cpu_window == 0ns && request.trace_window == 0ns) return;
   const auto sampled = std::make_shared<SampledFrames>();
   request.on_event = [sampled](const Event& event) { sampled->add(event); };
-  std::thread{[sampled, session = std::move(session), symbols = std::move(symbols),
-               early = early_request_for(request), stop = stop_.get_token()] {
-    try {
-      name_frames(session, *symbols, *sampled, early, stop);
-    } catch (const std::exception&) {
-      return;  // the request itself meets the same failure, and reports it
-    }
-  }}.detach();
+  // Its result is dropped: the request itself meets the same failure, and reports it.
+  start_task<void>("prefetch", [sampled, session = std::move(session), symbols = std::move(symbols),
+                                early = early_request_for(request), stop = stop_.get_token()] {
+    name_frames(session, *symbols, *sampled, early, stop);
+  });
 }
 
 }  // namespace profpack

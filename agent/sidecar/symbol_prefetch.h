@@ -13,7 +13,7 @@ namespace profpack {
 // lives, a thread fills the cache with what the request's profiles will need. Nobody waits for it.
 class SymbolPrefetch {
  public:
-  // Has the request pass it the samples.
+  // Sets `request.on_event`, to learn which frames are sampled.
   SymbolPrefetch(std::shared_ptr<Session> session, std::shared_ptr<SymbolCache> symbols,
                  Request& request);
   SymbolPrefetch(const SymbolPrefetch&) = delete;

@@ -8,25 +8,12 @@
 #include <array>
 
 #include "agent/net/server_url.h"
-#include "agent/store/store_reply.h"
 #include "collectors/base/obstacle.h"
 
 namespace profpack {
 namespace {
 
 bool never() { return false; }
-
-// Percent-encodes exactly as the store does when it checks the signature.
-std::string encoded(std::string_view text, std::string_view kept = "") {
-  std::string result;
-  for (const char letter : text) {
-    const auto byte = static_cast<unsigned char>(letter);
-    const bool is_plain = std::isalnum(byte) != 0 || letter == '-' || letter == '.' ||
-                          letter == '_' || letter == '~' || kept.find(letter) < kept.size();
-    result += is_plain ? std::string{letter} : fmt::format("%{:02X}", byte);
-  }
-  return result;
-}
 
 // A bucket with Object Lock refuses an upload without it.
 std::string md5_header(std::string_view bytes) {
@@ -100,7 +87,7 @@ Bucket::Bucket(std::string_view url) {
   url.remove_prefix(std::min(url.find_first_not_of('/'), url.size()));
   prefix_ = url.substr(0, url.find_last_not_of('/') + 1);
   // The error does not quote the name, since people put their access keys before the bucket.
-  if (name_.empty() || encoded(name_) != name_) {
+  if (name_.empty() || percent_encoded(name_) != name_) {
     throw BadInput{
         "the bucket's name is malformed; write s3://bucket/prefix, with the store's address in "
         "AWS_ENDPOINT_URL and its keys in the other AWS_* variables"};
@@ -113,7 +100,7 @@ std::string Bucket::url_of(std::string_view key) const {
 
 StoreRequest Bucket::request_for(const std::string& key) const {
   AwsSettings settings = AwsSettings::read();
-  std::string url = fmt::format("{}/{}", bucket_url(name_, settings), encoded(key, "/"));
+  std::string url = fmt::format("{}/{}", bucket_url(name_, settings), percent_encoded(key, "/"));
   return {.url = std::move(url), .signer = std::move(settings)};
 }
 
@@ -143,7 +130,8 @@ void Bucket::list(const std::string& start,
     StoreRequest request = request_for("");
     request.url += fmt::format(
         "?{}encoding-type=url&list-type=2&prefix={}",
-        token.empty() ? "" : fmt::format("continuation-token={}&", encoded(token)), encoded(start));
+        token.empty() ? "" : fmt::format("continuation-token={}&", percent_encoded(token)),
+        percent_encoded(start));
     const ListReply page{ask_store(request, never)};
     for (const std::string& key : page.keys) visit(key);
     if (!page.is_truncated) return;

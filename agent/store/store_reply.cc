@@ -1,9 +1,9 @@
-#include "agent/store/store_reply.h"
-
 #include <algorithm>
 #include <pugixml.hpp>
 #include <stdexcept>
 
+#include "agent/net/server_url.h"
+#include "agent/store/store_request.h"
 #include "collectors/base/text.h"
 
 namespace profpack {
@@ -14,19 +14,6 @@ std::string plain_word(const pugi::xml_node& element) {
   const std::string_view text = trimmed(element.child_value());
   const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-'; };
   return std::string{text.size() <= kLongest && std::ranges::all_of(text, is_plain) ? text : ""};
-}
-
-// A listing writes a space as a plus.
-std::string decoded(std::string_view text) {
-  std::string result;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const auto byte =
-        text[at] == '%' ? parse_number<std::uint8_t>(text.substr(at + 1, 2), 16) : std::nullopt;
-    const char plain = text[at] == '+' ? ' ' : text[at];
-    result += byte ? static_cast<char>(*byte) : plain;
-    if (byte) at += 2;
-  }
-  return result;
 }
 
 }  // namespace
@@ -50,7 +37,7 @@ ListReply::ListReply(std::string_view xml) {
   const bool is_encoded = trimmed(list.child_value("EncodingType")) == "url";
   for (const pugi::xml_node& object : list.children("Contents")) {
     const std::string key = object.child_value("Key");
-    keys.push_back(is_encoded ? decoded(key) : key);
+    keys.push_back(is_encoded ? percent_decoded(key) : key);
   }
   is_truncated = trimmed(list.child_value("IsTruncated")) == "true";
   next_token = list.child_value("NextContinuationToken");

@@ -11,7 +11,6 @@
 #include "agent/bundle/bundle.h"
 #include "agent/formats/read_limits.h"
 #include "agent/net/exchange.h"
-#include "agent/store/store_reply.h"
 #include "collectors/base/text.h"
 
 namespace profpack {

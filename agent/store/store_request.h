@@ -1,10 +1,11 @@
-// A GET or a PUT to an object store, and what its failures mean.
+// A GET or a PUT to an object store, its XML replies, and what its failures mean.
 #pragma once
 
 #include <functional>
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "agent/store/aws_settings.h"
@@ -35,5 +36,23 @@ struct StoreRequest {
 
 // Returns the reply's body. Transient errors, such as a 503, are retried. Throws StoreError.
 std::string ask_store(const StoreRequest& request, const IsCancelled& is_cancelled);
+
+// From a store's XML. Each field is a short, plain word that is safe to quote, or else empty.
+struct ErrorReply {
+  explicit ErrorReply(std::string_view xml);
+
+  std::string code;
+  std::string region;
+};
+
+// One page of ListObjectsV2.
+struct ListReply {
+  // Throws std::runtime_error unless it is a whole one.
+  explicit ListReply(std::string_view xml);
+
+  std::vector<std::string> keys;
+  bool is_truncated = false;
+  std::string next_token;
+};
 
 }  // namespace profpack

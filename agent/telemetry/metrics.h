@@ -1,3 +1,4 @@
+// agent/telemetry: counts of what the agent does, for Prometheus and for statsd.
 #pragma once
 
 #include <cstddef>
@@ -7,14 +8,11 @@
 #include <string_view>
 
 #include "agent/capture/pipeline.h"
+#include "proto/manifest.pb.h"
 
 namespace profpack {
 
-namespace manifest {
-class Manifest;
-}
-
-// Counts what the agent does, and never for whom or of what. Thread-safe.
+// Counts what the agent does, with no label that names a caller or a target. Thread-safe.
 class Metrics {
  public:
   // `route` is one of a fixed few, never the client's own text.

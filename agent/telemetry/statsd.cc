@@ -6,14 +6,12 @@
 
 #include <algorithm>
 #include <cstring>
-#include <future>
 #include <mutex>
-#include <thread>
 
 #include "agent/capture/pipeline.h"
 #include "agent/net/listeners.h"
 #include "collectors/base/obstacle.h"
-#include "proto/manifest.pb.h"
+#include "collectors/base/task.h"
 
 namespace profpack {
 namespace {
@@ -27,7 +25,7 @@ struct Address {
   socklen_t size = 0;
 };
 
-// Where a name has both kinds, statsd servers listen on IPv4.
+// Prefers IPv4, which is where statsd servers listen.
 Address look_up(const std::string& host, const std::string& port) {
   const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_DGRAM};
   addrinfo* found = nullptr;
@@ -118,10 +116,8 @@ class Statsd::Endpoint {
     const bool is_first = looked_up_at_ == Clock::time_point{};
     if (!host_.empty() && !lookup_.valid() &&
         (is_first || Clock::now() - looked_up_at_ > kLookupInterval)) {
-      std::packaged_task task{[host = host_, port = port_] { return look_up(host, port); }};
-      lookup_ = task.get_future();
+      lookup_ = start_task<Address>("statsd-lookup", std::bind_front(look_up, host_, port_));
       looked_up_at_ = Clock::now();
-      std::thread{std::move(task)}.detach();
     }
     if (lookup_.valid() &&
         lookup_.wait_for(is_first ? kFirstLookupPatience : 0ns) == std::future_status::ready) {

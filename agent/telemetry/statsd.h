@@ -7,15 +7,13 @@
 #include <string_view>
 
 #include "collectors/base/clock.h"
+#include "proto/manifest.pb.h"
 
 namespace profpack {
 
-namespace manifest {
-class Manifest;
-}
 struct Capture;
 
-// Sends DogStatsD lines, and drops those that nothing takes at once. Thread-safe.
+// Sends DogStatsD lines, and drops them rather than wait for the server. Thread-safe.
 class Statsd {
  public:
   Statsd() = default;  // sends nothing

@@ -1,7 +1,7 @@
 // A whole input of `show`: read, drawn as a summary and a page, packed, and read again.
 #include <fmt/format.h>
 
-#include "agent/bundle/own_bundle.h"
+#include "agent/bundle/bundle_forms.h"
 #include "agent/bundle/reader.h"
 #include "agent/report/pack.h"
 #include "canonical.h"

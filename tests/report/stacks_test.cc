@@ -1,7 +1,7 @@
 #include "agent/report/stacks.h"
 
 #include "agent/formats/json.h"
-#include "agent/report/function_names.h"
+#include "agent/report/call_site.h"
 #include "made_up.h"
 #include "testing.h"
 

@@ -13,7 +13,7 @@ interface ProfileData {
   groups: number[][];
   /** Labels with too many values to offer. */
   unfiltered: string[];
-  /** The kind is program, library, runtime, kernel or made up, as in function_names.h. */
+  /** The kind is program, library, runtime, kernel or made up, as in call_site.h. */
   functions: [name: string, module: string, file: string, kind: number, shortName?: string][];
   /**
    * For each row, root first: its group, how many frames it shares with the row before, how many
