@@ -5,6 +5,19 @@
 #include "collectors/base/obstacle.h"
 
 namespace profpack {
+namespace {
+
+std::string usual_profiles() {
+  std::vector<std::string> names;
+  for (const ProfileKind& kind : profile_kinds()) {
+    if (kind.is_optional()) continue;
+    names.emplace_back(kind.name);
+    if (!kind.alias.empty()) names.back() += fmt::format(" (or {})", kind.alias);
+  }
+  return fmt::format("{}", fmt::join(names, ", "));
+}
+
+}  // namespace
 
 Options options_of(TargetSpec& target) {
   return {
@@ -23,8 +36,7 @@ Options options_of(RequestOptions& request, std::string_view default_window) {
       {"cpu-hz", &request.cpu_hz, "N", "Samples for each second of CPU time [100]"},
       {"cpu-source", &request.cpu_source, "SOURCE",
        "perf, perf-user, timer, ptrace or gperftools [auto: the best that does no harm]"},
-      {"only", &request.only, "A,B",
-       "Only these: cpu, goroutine (or thread), block, mutex, heap, allocs, threadcreate, trace"},
+      {"only", &request.only, "A,B", "Only these: " + usual_profiles()},
       {"skip", &request.skip, "A,B", "All but these"},
       {"trace", &request.trace, "DURATION", "Length of a timeline for Perfetto; 0 for none [0]"},
       {"signal-threads", &request.signal_threads, "",

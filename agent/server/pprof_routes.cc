@@ -187,7 +187,7 @@ HttpResponse pprof_lookup(const Call& call) {
   if (debug == 0) return binary(call, raw, call.rest);
 
   Symbolizer symbolizer{call.agent.symbols};
-  if (debug >= 2 && kind->span == ProfileKind::Span::kInstant) {
+  if (debug >= 2 && kind->needs == ProfileKind::Needs::kStacks) {
     return HttpResponse::text(thread_dump_text(raw, symbolizer));
   }
   const EncodedProfile encoded = encode_profile(raw, symbolizer);

@@ -1,4 +1,5 @@
-// The table of profiles. Code that treats one profile unlike another asks its row, not its name.
+// collectors/profiles: a collector for each profile, and their table. Code that treats one profile
+// unlike another asks its row, not its name.
 #pragma once
 
 #include <cstdint>

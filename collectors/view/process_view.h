@@ -1,6 +1,6 @@
-// collectors/view: what can be read of a process without stopping it. The thread dump, lock owners,
-// the module catalog and the region's reader need nothing else, so they work on whatever implements
-// ProcessView. `Process` does so for a live process, through /proc.
+// collectors/view: what can be read of a process without stopping it. Dumping its sleeping threads,
+// lock owners, the module catalog and the region's reader need nothing else, so they work on any
+// ProcessView. `Process` is one for a live process, through /proc.
 #pragma once
 
 #include <array>
