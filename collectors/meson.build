@@ -13,8 +13,8 @@ subdir('in_target')
 collector_sources = []
 collector_deps = []
 collector_args = []
-foreach folder : ['base', 'linux', 'code', 'symbols', 'stacks', 'link', 'target', 'threads', 'feed',
-                  'inject', 'profiles', 'system']
+foreach folder : ['base', 'model', 'linux', 'code', 'symbols', 'stacks', 'link', 'target', 'threads',
+                  'feed', 'inject', 'profiles', 'system']
   subdir(folder)
 endforeach
 

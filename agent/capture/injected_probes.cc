@@ -1,6 +1,5 @@
 #include "agent/capture/injected_probes.h"
 
-#include "agent/capture/round.h"
 #include "collectors/base/task.h"
 #include "collectors/inject/injection.h"
 

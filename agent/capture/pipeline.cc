@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "agent/capture/injected_probes.h"
+#include "agent/capture/round.h"
 #include "agent/capture/system_collector.h"
 
 namespace profpack {

@@ -7,7 +7,10 @@
 #include <stop_token>
 #include <vector>
 
-#include "agent/capture/round.h"
+#include "collectors/feed/session.h"
+#include "collectors/linux/thread_stop.h"
+#include "collectors/profiles/outcome.h"
+#include "collectors/profiles/request.h"
 
 namespace profpack {
 

@@ -131,20 +131,4 @@ void Round::finish(std::vector<Job> jobs, std::vector<Outcome>& outcomes) {
   dump_ = after->threads_if_read();
 }
 
-Obstacle early_end(Duration length, bool has_target_ended) {
-  const double seconds = std::chrono::duration<double>{length}.count();
-  if (!has_target_ended) {
-    return {fmt::format("cancelled after {:.1f}s", seconds),
-            "let the capture finish for a whole window"};
-  }
-  return {fmt::format("the target exited after {:.1f}s", seconds),
-          "profile its whole life with: profpack run -- COMMAND"};
-}
-
-RawProfile only_profile(std::vector<Outcome>& outcomes) {
-  Outcome& outcome = outcomes.front();
-  if (!outcome.profile) throw Unavailable{outcome.why_not};
-  return std::move(*outcome.profile);
-}
-
 }  // namespace profpack

@@ -8,9 +8,6 @@
 
 namespace profpack {
 
-// How long a collector may take to begin, and to finish.
-inline constexpr Duration kSnapshotLimit = 60s;
-
 // Each step of a collector runs on a thread that can be left behind, and its failure costs only its
 // own profile.
 class Round {
@@ -54,11 +51,5 @@ class Round {
   std::vector<Job> jobs_;
   Snapshot::Threads dump_;
 };
-
-// Why a window was shorter than was asked for.
-Obstacle early_end(Duration length, bool has_target_ended);
-
-// Of a capture of one profile. Throws Unavailable if it gave nothing.
-RawProfile only_profile(std::vector<Outcome>& outcomes);
 
 }  // namespace profpack

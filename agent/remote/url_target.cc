@@ -7,7 +7,6 @@
 
 #include "agent/bundle/foreign_frames.h"
 #include "agent/bundle/profile_parser.h"
-#include "agent/capture/round.h"
 #include "agent/findings/finding.h"
 #include "agent/formats/gzip.h"
 #include "agent/formats/message_text.h"
@@ -16,6 +15,7 @@
 #include "agent/remote/http_client.h"
 #include "agent/remote/remote_symbols.h"
 #include "collectors/base/text.h"
+#include "collectors/profiles/outcome.h"
 
 namespace profpack {
 namespace {

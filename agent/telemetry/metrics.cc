@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "agent/bundle/bundle.h"
+#include "agent/capture/pipeline.h"
 
 namespace profpack {
 

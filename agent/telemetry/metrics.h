@@ -7,10 +7,12 @@
 #include <string>
 #include <string_view>
 
-#include "agent/capture/pipeline.h"
+#include "collectors/base/clock.h"
 #include "proto/manifest.pb.h"
 
 namespace profpack {
+
+struct Capture;
 
 // Counts what the agent does, with no label that names a caller or a target. Thread-safe.
 class Metrics {

@@ -27,7 +27,7 @@ class ThreadStateSource final : public Source {
         DumpedThread& seen = thread.seen;
         if (thread.has_run || seen.state == "R") {
           const TaskStat stat = reader.process().thread_stat(tid).value_or(TaskStat{});
-          seen.state = {stat.state};
+          seen.state = std::string(1, stat.state);
           seen.label.name = stat.name;
         }
         present[tid] = seen.label;

@@ -233,4 +233,7 @@ ProbeSnapshot take_snapshot(const std::shared_ptr<const ProbeRegion>& region, Ad
   return snapshot;
 }
 
+ProbeModules::ProbeModules(std::shared_ptr<const ProbeRegion> region, AddressSpace space)
+    : region_(std::move(region)), space_(std::move(space)) {}
+
 }  // namespace profpack

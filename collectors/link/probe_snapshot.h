@@ -40,8 +40,7 @@ struct ProbeSnapshot {
 // The modules that a region's frames refer to by number.
 class ProbeModules {
  public:
-  ProbeModules(std::shared_ptr<const ProbeRegion> region, AddressSpace space)
-      : region_(std::move(region)), space_(std::move(space)) {}
+  ProbeModules(std::shared_ptr<const ProbeRegion> region, AddressSpace space);
 
   // Reads the modules that were recorded since the last call.
   void update(const region::Header& header);

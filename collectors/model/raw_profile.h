@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -77,27 +76,12 @@ struct RawProfile {
   std::map<std::string, std::string> attachments;  // more files for the bundle, by path
   std::optional<std::uint64_t> allocator_slack;    // resident but free, where the allocator says so
 
-  void forget(const std::set<pid_t>& pids) {
-    std::erase_if(samples, [&](const RawSample& sample) { return pids.contains(sample.pid()); });
-    if (baseline) baseline->forget(pids);
-    if (trace)
-      std::erase_if(trace->processes, [&](const auto& one) { return pids.contains(one.first); });
-  }
+  void forget(const std::set<pid_t>& pids);
 };
 
-inline void add_gap(RawProfile& profile, Obstacle gap) {
-  if (std::ranges::count(profile.gaps, gap) == 0) profile.gaps.push_back(std::move(gap));
-}
+void add_gap(RawProfile& profile, Obstacle gap);
 
 // All of a sample's labels, in the order that they are encoded.
-inline std::vector<Label> labels_of(const RawSample& sample) {
-  const ThreadLabel& owner = sample.owner;
-  std::vector<Label> labels{{"pid", std::to_string(sample.pid())}, {"process", owner.process.name}};
-  if (owner.tid != 0) {
-    labels.insert(labels.end(), {{"tid", std::to_string(owner.tid)}, {"thread", owner.name}});
-  }
-  labels.insert(labels.end(), sample.labels.begin(), sample.labels.end());
-  return labels;
-}
+std::vector<Label> labels_of(const RawSample& sample);
 
 }  // namespace profpack

@@ -1,5 +1,9 @@
 #include "collectors/profiles/collector.h"
 
+#include <fmt/format.h>
+
+#include "collectors/profiles/outcome.h"
+
 namespace profpack {
 
 Subscription Context::subscribe(Subscription::Fold fold) const {
@@ -47,6 +51,36 @@ std::unique_ptr<Collector> at_end(const Context& context,
   auto collector = std::make_unique<AtEnd>(context);
   collector->collect = collect;
   return collector;
+}
+
+void Window::close() {
+  std::call_once(closing_, [this] { length_ = Clock::now() - start; });
+  end_.request_stop();
+}
+
+Collector::Collector(Context given) : context(std::move(given)) {}
+
+Request request_for(const ProfileKind& kind, Duration window) {
+  Request request{.collectors = {&kind}, .names_collectors = true, .observes = false};
+  const bool is_trace = kind.span == ProfileKind::Span::kTraceWindow;
+  (is_trace ? request.trace_window : request.cpu_window) = window;
+  return request;
+}
+
+Obstacle early_end(Duration length, bool has_target_ended) {
+  const double seconds = std::chrono::duration<double>{length}.count();
+  if (!has_target_ended) {
+    return {fmt::format("cancelled after {:.1f}s", seconds),
+            "let the capture finish for a whole window"};
+  }
+  return {fmt::format("the target exited after {:.1f}s", seconds),
+          "profile its whole life with: profpack run -- COMMAND"};
+}
+
+RawProfile only_profile(std::vector<Outcome>& outcomes) {
+  Outcome& outcome = outcomes.front();
+  if (!outcome.profile) throw Unavailable{outcome.why_not};
+  return std::move(*outcome.profile);
 }
 
 }  // namespace profpack

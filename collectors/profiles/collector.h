@@ -20,10 +20,7 @@ namespace profpack {
 class Window {
  public:
   // Only the first call counts. Thread-safe.
-  void close() {
-    std::call_once(closing_, [this] { length_ = Clock::now() - start; });
-    end_.request_stop();
-  }
+  void close();
 
   [[nodiscard]] std::stop_token end() const { return end_.get_token(); }
   [[nodiscard]] Duration length() const { return length_; }
@@ -84,7 +81,7 @@ class Snapshot : public std::enable_shared_from_this<Snapshot> {
 // Its constructor and `finish` throw Unavailable if this target cannot give the profile.
 class Collector {
  public:
-  explicit Collector(Context given) : context(std::move(given)) {}
+  explicit Collector(Context given);
   Collector(const Collector&) = delete;
   Collector& operator=(const Collector&) = delete;
   virtual ~Collector() = default;

@@ -31,4 +31,10 @@ inline const RawProfile* profile_named(std::span<const Outcome> outcomes, std::s
   return collected ? &*collected : nullptr;
 }
 
+// Why a window was shorter than was asked for.
+Obstacle early_end(Duration length, bool has_target_ended);
+
+// Of a capture of one profile. Throws Unavailable if it gave nothing.
+RawProfile only_profile(std::vector<Outcome>& outcomes);
+
 }  // namespace profpack

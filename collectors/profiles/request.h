@@ -15,6 +15,9 @@ namespace profpack {
 
 inline constexpr Duration kUntilExit = Duration::max();
 
+// How long a collector may take to begin, and to finish.
+inline constexpr Duration kSnapshotLimit = 60s;
+
 // One capture, checked and ready for the pipeline.
 struct Request {
   std::vector<const ProfileKind*> collectors;  // in the table's order
@@ -39,11 +42,6 @@ struct Request {
 };
 
 // For one profile with no bundle around it. `window` is the one that its kind uses.
-inline Request request_for(const ProfileKind& kind, Duration window = {}) {
-  Request request{.collectors = {&kind}, .names_collectors = true, .observes = false};
-  const bool is_trace = kind.span == ProfileKind::Span::kTraceWindow;
-  (is_trace ? request.trace_window : request.cpu_window) = window;
-  return request;
-}
+Request request_for(const ProfileKind& kind, Duration window = {});
 
 }  // namespace profpack

@@ -26,4 +26,20 @@ std::vector<ProcessFacts> process_facts(const ProcessTree& tree, Clock::time_poi
   return all;
 }
 
+void SystemFacts::forget(const std::set<pid_t>& pids) {
+  const auto by_key = [&](const auto& entry) { return pids.contains(entry.first); };
+  const auto of_process = [&](const auto& entry) { return pids.contains(entry.label.pid); };
+  const auto of_thread = [&](const auto& entry) { return pids.contains(entry.label.process.pid); };
+  std::erase_if(window.trends, by_key);
+  std::erase_if(arguments, by_key);
+  std::erase_if(processes, of_process);
+  std::erase_if(memory, of_process);
+  std::erase_if(window.runners, of_thread);
+  std::erase_if(immobile, of_thread);
+  std::erase_if(stalls, [&](const Stall& stall) {
+    return std::ranges::any_of(stall.threads, of_thread) ||
+           (stall.holder && of_thread(*stall.holder));
+  });
+}
+
 }  // namespace profpack

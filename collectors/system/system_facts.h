@@ -70,23 +70,7 @@ struct SystemFacts {
   }
 
   // Drops the data of processes that gained privileges while they were being read.
-  void forget(const std::set<pid_t>& pids) {
-    const auto by_key = [&](const auto& entry) { return pids.contains(entry.first); };
-    const auto of_process = [&](const auto& entry) { return pids.contains(entry.label.pid); };
-    const auto of_thread = [&](const auto& entry) {
-      return pids.contains(entry.label.process.pid);
-    };
-    std::erase_if(window.trends, by_key);
-    std::erase_if(arguments, by_key);
-    std::erase_if(processes, of_process);
-    std::erase_if(memory, of_process);
-    std::erase_if(window.runners, of_thread);
-    std::erase_if(immobile, of_thread);
-    std::erase_if(stalls, [&](const Stall& stall) {
-      return std::ranges::any_of(stall.threads, of_thread) ||
-             (stall.holder && of_thread(*stall.holder));
-    });
-  }
+  void forget(const std::set<pid_t>& pids);
 };
 
 }  // namespace profpack

@@ -7,6 +7,7 @@
 
 #include "agent/capture/capture_contents.h"
 #include "agent/report/pack.h"
+#include "collectors/profiles/collector.h"
 #include "collectors/target/process_search.h"
 #include "repeats.h"
 #include "testing.h"
