@@ -6,9 +6,6 @@
 namespace profpack {
 namespace {
 
-// A process that has only just started may be about to have a probe.
-constexpr Duration kProbePatience = 150ms;
-
 class MixedSampler final : public TimerSampler {
  public:
   // A timer tick in the kernel can interrupt a sleep, so kernel time is sampled only with --stop.
@@ -44,8 +41,7 @@ class MixedSampler final : public TimerSampler {
  private:
   [[nodiscard]] bool falls_back(pid_t pid) const {
     const auto found = refusals().find(pid);
-    return found != refusals().end() &&
-           found->second.last_seen - found->second.since > kProbePatience;
+    return found != refusals().end() && found->second.has_lasted();
   }
 
   Sampling sampling_;

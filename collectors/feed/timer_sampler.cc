@@ -126,6 +126,7 @@ Coverage TimerSampler::coverage() const {
 }
 
 void TimerSampler::renew() {
+  const auto start = Clock::now();
   std::map<ino_t, std::unique_ptr<Timers>> current;
   for (const auto& live : tree_.live_members()) {
     const pid_t pid = live.member->pid();
@@ -145,6 +146,10 @@ void TimerSampler::renew() {
     }
   }
   timers_ = std::move(current);
+  // Whether a poll meets a process that ends at once is chance, and must not decide the status.
+  std::erase_if(refusals_, [&](const auto& each) {
+    return each.second.last_seen < start && !each.second.has_lasted();
+  });
 }
 
 void TimerSampler::check_any_runs() const {

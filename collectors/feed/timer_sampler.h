@@ -18,6 +18,9 @@ class TimerSampler : public Source {
     Obstacle obstacle;
     Clock::time_point since = Clock::now();
     Clock::time_point last_seen;
+
+    // A process that has only just started may be about to have a probe.
+    [[nodiscard]] bool has_lasted() const { return last_seen - since > 150ms; }
   };
 
   TimerSampler(const Sampling& sampling, bool wants_kernel_time, Preparation prepare = {});

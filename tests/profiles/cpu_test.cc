@@ -87,6 +87,15 @@ TEST_CASE("a thread that keeps starting short ones keeps its own samples") {
   CHECK(cpu.under("between_threads").total() > 0.7 * cpu.total());
 }
 
+TEST_CASE("a command that ends before its timers can start is no failed capture") {
+  for (int round = 0; round < 20; ++round) {
+    const Result result =
+        run({profpack(), "run", "--quiet", "--force", "-o", "b.tar", "--cpu-source", "timer",
+             "--only", "cpu", "--", target("hazards"), "sandbox-and-exec"});
+    CHECK(result.err == "");
+  }
+}
+
 TEST_CASE("a rate above the kernel's tick gives the same shares") {
   const std::string source = each_cpu_source();
   const Target busy{with_probe({target("busy")}), host_with(source)};
