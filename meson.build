@@ -21,7 +21,10 @@ zlib_dep = dependency('zlib')
 
 # Lines and inlined calls are enough for stacks, and take a quarter less time to compile than the
 # variables too. -Dbuildtype=debug has those.
-stacks_only = get_option('buildtype') == 'debugoptimized' ? ['-g1'] : []
+quick_build = get_option('buildtype') == 'debugoptimized' ? ['-g1'] : []
+if cpp.get_id() == 'gcc'
+  quick_build += '--param=ggc-min-heapsize=524288'  # in KiB: most files then need no collection
+endif
 
 sanitizer_dep = declare_dependency()
 if get_option('tests')

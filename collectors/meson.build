@@ -18,7 +18,7 @@ foreach folder : ['base', 'model', 'linux', 'code', 'symbols', 'stacks', 'link',
   subdir(folder)
 endforeach
 
-common_deps = [fmt_dep, threads_dep, sanitizer_dep, declare_dependency(compile_args: stacks_only)]
+common_deps = [fmt_dep, threads_dep, sanitizer_dep, declare_dependency(compile_args: quick_build)]
 collectors_lib = static_library(
   'collectors', collector_sources,
   cpp_args: collector_args,

@@ -16,7 +16,7 @@ foreach schema : schemas
 endforeach
 
 messages_lib = static_library('messages', message_sources, message_headers,
-                              dependencies: [protobuf_dep, sanitizer_dep], cpp_args: stacks_only + '-w')
+                              dependencies: [protobuf_dep, sanitizer_dep], cpp_args: quick_build + '-w')
 messages_dep = declare_dependency(
   link_with: messages_lib,
   sources: message_headers,

@@ -220,7 +220,7 @@ void add_cautions(Diff::Profile& out, const Side& before, const Side& after, boo
     out.add_notes(
         fmt::format("unnamed frames of {} cannot be matched across builds; symbolize "
                     "both bundles first",
-                    fmt::join(modules, ", ")));
+                    join(modules, ", ")));
   }
 }
 

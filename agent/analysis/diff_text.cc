@@ -5,6 +5,7 @@
 
 #include "agent/analysis/diff.h"
 #include "agent/report/call_site.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {
@@ -64,7 +65,7 @@ class Printer {
     if (!input.host().empty()) facts.push_back("on " + input.host());
     if (!input.time().empty()) facts.push_back(input.time());
     if (!input.damage().empty()) facts.push_back(painted(kRed, "damaged"));
-    line("{}: {}", age, fmt::join(facts, ", "));
+    line("{}: {}", age, join(facts, ", "));
   }
 
   void add_process(const Diff& diff) {
@@ -104,7 +105,7 @@ class Printer {
     std::vector<std::string> names(std::min(stack.size(), kMostStackFrames));
     std::transform(stack.begin(), stack.begin() + std::ssize(names), names.begin(), short_name);
     line("  the stack that grew most, by {}: {}{}",
-         value_text(profile.stack_value().change(), unit), fmt::join(names, " < "),
+         value_text(profile.stack_value().change(), unit), join(names, " < "),
          stack.size() > kMostStackFrames ? " < ..." : "");
   }
 

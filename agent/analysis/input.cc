@@ -30,7 +30,7 @@ Input as_input(Reading reading, std::string name) {
 std::string damage_text(const Input& input) {
   constexpr std::size_t kMostTold = 8;
   const auto told = std::span{input.damage}.first(std::min(input.damage.size(), kMostTold));
-  return fmt::format("{}{}", fmt::join(told, "; "),
+  return fmt::format("{}{}", join(told, "; "),
                      told.size() < input.damage.size() ? "; and more" : "");
 }
 

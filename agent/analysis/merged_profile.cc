@@ -69,7 +69,7 @@ void MergedProfile::describe_gaps(manifest::Profile& entry) const {
   } else {
     entry.set_status(reasons.empty() ? "ok" : "partial");
   }
-  if (!reasons.empty()) entry.set_reason(fmt::format("{}", fmt::join(reasons, "; ")));
+  if (!reasons.empty()) entry.set_reason(join(reasons, "; "));
 }
 
 void MergedProfile::add_notes(manifest::Manifest& manifest, const std::string& name) const {
@@ -78,13 +78,13 @@ void MergedProfile::add_notes(manifest::Manifest& manifest, const std::string& n
   };
   if (!sum_.dropped_columns().empty()) {
     note(fmt::format("not every input has {}, so the sum has not",
-                     fmt::join(sum_.dropped_columns(), " and ")));
+                     join(sum_.dropped_columns(), " and ")));
   }
   if (sum_.has_mixed_clocks()) {
     note("the inputs were sampled at different rates; read the time, not the count of samples");
   }
   if (spans_.size() > 1) {
-    note(fmt::format("the inputs cover different spans: {}", fmt::join(spans_, " and ")));
+    note(fmt::format("the inputs cover different spans: {}", join(spans_, " and ")));
   }
   if (repeats_process_ && has_duplicates_) {
     note("a process is in several inputs, and is counted in each; diff shows its change");
@@ -97,7 +97,7 @@ void MergedProfile::write_to(Contents& contents, const std::string& name) && {
   describe_gaps(entry);
   if (parts_ == 0) return;
   add_notes(contents.manifest, name);
-  if (!sources_.empty()) entry.set_source(fmt::format("{}", fmt::join(sources_, "+")));
+  if (!sources_.empty()) entry.set_source(join(sources_, "+"));
   // "window" sorts last, so as in a capture it is chosen only if all the parts cover one.
   if (!spans_.empty()) entry.set_covers(*spans_.begin());
   if (has_baseline_ && !kind_named(name).shows_live_memory) entry.set_covers("between_bundles");

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "collectors/base/obstacle.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 
@@ -28,7 +29,7 @@ std::string find_profile(const Contents& contents, const std::string& asked) {
     if (contents.profiles.contains(entry.name())) present.push_back(entry.name());
   }
   throw BadInput{
-      fmt::format("--profile: there is no '{}'; choose from: {}", asked, fmt::join(present, ", "))};
+      fmt::format("--profile: there is no '{}'; choose from: {}", asked, join(present, ", "))};
 }
 
 std::size_t column_of(const Stacks& stacks, const Listing& listing) {
@@ -37,7 +38,7 @@ std::size_t column_of(const Stacks& stacks, const Listing& listing) {
   std::vector<std::string_view> types(stacks.columns.size());
   std::ranges::transform(stacks.columns, types.begin(), &ValueType::type);
   throw BadInput{fmt::format("--sample-type: there is no '{}'; choose from: {}",
-                             *listing.sample_type, fmt::join(types, ", "))};
+                             *listing.sample_type, join(types, ", "))};
 }
 
 views::Top top_of(const std::string& name, const Stacks& stacks, const Listing& listing) {

@@ -28,8 +28,8 @@ void set_obstacles(manifest::Profile& entry, std::span<const Obstacle> obstacles
     if (std::ranges::count(remedies, obstacle.remedy) == 0) remedies.push_back(obstacle.remedy);
   }
   if (obstacles.size() > kMostTold) reasons.emplace_back("and more");
-  entry.set_reason(printable(fmt::format("{}", fmt::join(reasons, "; "))));
-  entry.set_remedy(printable(fmt::format("{}", fmt::join(remedies, "; "))));
+  entry.set_reason(printable(join(reasons, "; ")));
+  entry.set_remedy(printable(join(remedies, "; ")));
 }
 
 StoredProfile encode(const RawProfile& raw, Symbolizer& symbolizer, manifest::Profile& entry) {

@@ -24,8 +24,8 @@ std::set<const ProfileKind*> named_in(const std::vector<std::string>& lists,
       if (kind == nullptr) {
         std::vector<std::string_view> known;
         for (const ProfileKind& each : profile_kinds()) known.push_back(each.name);
-        throw BadInput{fmt::format("{}: unknown profile '{}'; choose from {}", what, name,
-                                   fmt::join(known, ", "))};
+        throw BadInput{
+            fmt::format("{}: unknown profile '{}'; choose from {}", what, name, join(known, ", "))};
       }
       named.insert(kind);
     } while (list.find_first_not_of(", ") != std::string_view::npos);
@@ -54,7 +54,7 @@ std::string checked_source(const std::string& source) {
   const auto names = cpu_source_names();
   if (source == kBestCpuSource || std::ranges::count(names, source) > 0) return source;
   throw BadInput{fmt::format("--cpu-source: unknown source '{}'; choose from {}, {}", source,
-                             kBestCpuSource, fmt::join(names, ", "))};
+                             kBestCpuSource, join(names, ", "))};
 }
 
 std::optional<InjectSettings> injection_of(const RequestOptions& options) {

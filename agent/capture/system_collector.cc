@@ -54,7 +54,7 @@ SystemCollector::SystemCollector(const Context& context) : context_(context) {
 }
 
 template <typename Field>
-void SystemCollector::start(std::string_view what, Field SystemFacts::* field, auto read) {
+void SystemCollector::start(std::string_view what, Field SystemFacts::* field, const auto& read) {
   const auto task = [session = context_.session, field, read]() -> Update {
     return [field, value = read(session->tree())](SystemFacts& seen) mutable {
       seen.*field = std::move(value);
@@ -108,10 +108,10 @@ std::shared_ptr<SystemFacts> SystemCollector::finish(const Snapshot::Threads& du
   start("the memory map", &SystemFacts::memory,
         [=](Tree tree) { return memory_maps(tree, budget); });
   if (context_.request.with_args)
-    start("the arguments", &SystemFacts::arguments, masked_arguments_of);
+    start("the arguments", &SystemFacts::arguments, &masked_arguments_of);
   if (context_.request.anonymizes) {
     start("the target's own host and user names, which may remain", &SystemFacts::identities,
-          identities_of);
+          &identities_of);
   }
   gather();
   return seen_;

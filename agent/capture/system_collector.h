@@ -18,7 +18,7 @@ class SystemCollector {
   using Update = std::function<void(SystemFacts&)>;
 
   template <typename Field>
-  void start(std::string_view what, Field SystemFacts::* field, auto read);
+  void start(std::string_view what, Field SystemFacts::* field, const auto& read);
   void gather();
 
   const Context& context_;

@@ -8,6 +8,7 @@
 #include "agent/cli/configuration.h"
 #include "agent/cli/console.h"
 #include "collectors/base/obstacle.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {
@@ -107,7 +108,7 @@ int parse_and_run(std::span<char*> arguments) {
                                chosen != nullptr ? chosen->name + " " : "")};
   }
   if (chosen == nullptr) {
-    throw BadInput{fmt::format("give a command: {}; see profpack --help", fmt::join(names, ", "))};
+    throw BadInput{fmt::format("give a command: {}; see profpack --help", join(names, ", "))};
   }
   if (dashes != arguments.end()) {
     auto& words = *std::get<std::vector<std::string>*>(chosen->options.back().value);

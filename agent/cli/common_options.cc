@@ -14,7 +14,7 @@ std::string usual_profiles() {
     names.emplace_back(kind.name);
     if (!kind.alias.empty()) names.back() += fmt::format(" (or {})", kind.alias);
   }
-  return fmt::format("{}", fmt::join(names, ", "));
+  return join(names, ", ");
 }
 
 }  // namespace

@@ -69,8 +69,7 @@ void find_piles(const RuleContext& context, const Trend& trend) {
         quantity.kind, quantity.severity, trend.label,
         fmt::format("{}: from {} to {} in {}", quantity.heading, counts.front(), counts.back(),
                     about_duration(trend.readings.back().time - trend.readings.front().time)));
-    add_evidence(finding,
-                 fmt::format("at each quarter of the window: {}", fmt::join(counts, " -> ")));
+    add_evidence(finding, fmt::format("at each quarter of the window: {}", join(counts, " -> ")));
     if (quantity.count == &Trend::Reading::threads) show_threads(context, trend.label, finding);
     if (quantity.count == &Trend::Reading::descriptors)
       show_descriptors(context, trend.label, finding);

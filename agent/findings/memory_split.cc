@@ -99,13 +99,13 @@ class Split {
              hidden_allocator_.empty()
                  ? "anonymous, and not glibc malloc's"
                  : fmt::format("anonymous, with {}'s heap among them", hidden_allocator_));
-    add_part("unexplained", unexplained_, fmt::format("{}", fmt::join(doubts_, "; ")));
+    add_part("unexplained", unexplained_, join(doubts_, "; "));
     std::vector<std::string> notes;
     if (processes > 1)
       notes.push_back(fmt::format(
           "summed over {} processes, so a page that they share counts for each", processes));
     if (swapped_ > 0) notes.push_back(about_size(swapped_) + " more is swapped out");
-    if (!notes.empty()) memory.set_note(fmt::format("{}", fmt::join(notes, "; ")));
+    if (!notes.empty()) memory.set_note(join(notes, "; "));
     return memory;
   }
 
@@ -128,7 +128,7 @@ class Split {
     if (absent_ > live_ / 10 && absent_ > (4 << 20)) {
       notes.push_back(about_size(absent_) + " more is allocated, but untouched or swapped out");
     }
-    return fmt::format("{}", fmt::join(notes, "; "));
+    return join(notes, "; ");
   }
 
   // A large block is live for as long as it is mapped, so only the arenas have slack.

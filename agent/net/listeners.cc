@@ -11,7 +11,6 @@
 #include <cstdlib>
 #include <memory>
 
-#include "agent/bundle/one_word.h"
 #include "collectors/base/obstacle.h"
 #include "collectors/base/text.h"
 

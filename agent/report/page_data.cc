@@ -316,7 +316,7 @@ std::string page_data(std::span<const PageProfile> profiles, std::size_t most_by
     objects[index] = profile_json(profiles[index], most_bytes / waiting--);
     most_bytes -= std::min(objects[index].size(), most_bytes);
   }
-  return fmt::format("[{}]", fmt::join(objects, ",\n"));
+  return fmt::format("[{}]", join(objects, ",\n"));
 }
 
 }  // namespace profpack

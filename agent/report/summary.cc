@@ -12,6 +12,7 @@
 
 #include "agent/report/call_site.h"
 #include "agent/report/facts.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {
@@ -77,8 +78,7 @@ std::vector<TopRow> top_by_path(const Stacks& stacks) {
       [](const auto& a, const auto& b) { return std::abs(a.second) > std::abs(b.second); });
   std::vector<TopRow> rows;
   rows.reserve(top.size());
-  for (const auto& [path, value] : top)
-    rows.push_back({fmt::format("{}", fmt::join(path, " < ")), value});
+  for (const auto& [path, value] : top) rows.push_back({join(path, " < "), value});
   return rows;
 }
 

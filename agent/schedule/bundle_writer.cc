@@ -115,7 +115,7 @@ void BundleWriter::tell_of(const manifest::Manifest& manifest, const std::string
   for (const manifest::Profile& profile : manifest.profiles()) {
     if (!profile.has_path()) lacking.push_back(profile.name());
   }
-  if (!lacking.empty()) line += fmt::format(" without {}", fmt::join(lacking, ", "));
+  if (!lacking.empty()) line += fmt::format(" without {}", join(lacking, ", "));
   if (removed > 0) line += fmt::format("; removed {} older", removed);
   const std::string failure = failure_of(manifest);
   const bool is_due = is_news(failure) || manifest.cause().kind() != "timer";

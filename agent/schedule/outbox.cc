@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <random>
 
-#include "agent/bundle/one_word.h"
 #include "agent/report/facts.h"
 #include "agent/schedule/stored_bundle.h"
+#include "collectors/base/io.h"
 
 namespace profpack {
 namespace {

@@ -187,7 +187,7 @@ Pruned prune(const fs::path& newest, std::string_view target_key, std::string_vi
   if (!lost.empty()) {
     pruned.troubles.push_back(fmt::format(
         "removed {}, which had not been uploaded; mend the upload, or raise the folder's limits",
-        fmt::join(lost, ", ")));
+        join(lost, ", ")));
   }
   return pruned;
 }

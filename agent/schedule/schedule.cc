@@ -57,7 +57,7 @@ std::string Schedule::describe() const {
   if (every != 0ns) parts.push_back("every " + exact_duration(every));
   for (const Trigger& trigger : triggers) parts.push_back("when " + trigger.text());
   if (signal != 0) parts.push_back("on " + signal_name(signal));
-  return fmt::format("{}", fmt::join(parts, ", "));
+  return join(parts, ", ");
 }
 
 std::optional<std::int64_t> Timer::await_tick(const std::stop_token& stop) {

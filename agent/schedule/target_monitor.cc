@@ -132,7 +132,7 @@ void TargetMonitor::check_triggers(const Gauges& gauges, const Member& root) {
       readings.push_back(std::move(*reading));
     }
   }
-  if (due.empty() || !scheduler_.raise_trigger(fmt::format("{}", fmt::join(readings, " and ")),
+  if (due.empty() || !scheduler_.raise_trigger(join(readings, " and "),
                                                std::ranges::any_of(due, &Trigger::is_about_memory),
                                                root.process())) {
     return;

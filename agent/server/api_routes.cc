@@ -60,8 +60,8 @@ class ParameterReader {
   void refuse_the_rest() const {
     for (const auto& field : query_.fields()) {
       if (known_.contains(field.first)) continue;
-      throw BadInput{fmt::format("unknown parameter '{}'; choose from {}", field.first,
-                                 fmt::join(known_, ", "))};
+      throw BadInput{
+          fmt::format("unknown parameter '{}'; choose from {}", field.first, join(known_, ", "))};
     }
   }
 

@@ -208,7 +208,7 @@ HttpResponse pprof_cmdline(const Call& call) {
   if (!root.is_still_admitted()) throw Forbidden{gained_privileges()};
   const std::vector<std::string> arguments = masked_arguments(split_arguments(text));
   if (call.agent.policy.with_args) {
-    return HttpResponse::text(fmt::format("{}", fmt::join(arguments, std::string_view{"\0", 1})));
+    return HttpResponse::text(join(arguments, std::string_view{"\0", 1}));
   }
   const std::string program = arguments.empty() ? "" : arguments.front();
   return HttpResponse::text(

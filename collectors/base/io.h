@@ -58,6 +58,10 @@ std::optional<std::string> read_link_at(int directory, const std::string& path);
 // be read; `what` describes the file in that message.
 std::vector<std::string> read_words(const std::string& path, const std::string& what);
 
+// The secret or link in a file, among any comments and empty lines. `what` names the file in the
+// errors, which never quote it: BadInput unless it holds one word, or else as read_words.
+std::string read_one_word(const std::string& path, const std::string& what);
+
 // The entries whose names are numbers, as in /proc. Throws as open_for_reading does.
 std::vector<int> list_numbers_at(int directory, const std::string& path);
 

@@ -34,6 +34,13 @@ std::string_view text_after(std::string_view text, std::string_view key);
 // The first word of that as a number. Empty for "max" or "unlimited".
 std::optional<std::uint64_t> number_after(std::string_view text, std::string_view key);
 
+// For texts alone, and much quicker to compile than fmt::join.
+std::string join(const auto& texts, std::string_view separator) {
+  std::string all;
+  for (const auto& text : texts) all.append(text).append(separator);
+  return all.erase(all.size() - (all.empty() ? 0 : separator.size()));
+}
+
 std::string_view trimmed(std::string_view text);
 
 // Valid UTF-8 on one line, safe for a terminal: control characters and stray bytes become \xNN.

@@ -79,8 +79,8 @@ std::optional<Obstacle> cost_of_filter(std::uint32_t flags) {
     calls.push_back(cost.calls);
   }
   if (losses.empty()) return std::nullopt;
-  return Obstacle{fmt::format("a seccomp filter costs {}", fmt::join(losses, "; ")),
-                  fmt::format("allow it {}", fmt::join(calls, ", "))};
+  return Obstacle{fmt::format("a seccomp filter costs {}", join(losses, "; ")),
+                  fmt::format("allow it {}", join(calls, ", "))};
 }
 
 }  // namespace profpack

@@ -210,7 +210,7 @@ std::string normal_cgroup(std::string_view path) {
   if (parts.empty()) {
     throw Unavailable{"the root cgroup holds the whole system", "give a cgroup below it"};
   }
-  return fmt::format("/{}", fmt::join(parts, "/"));
+  return fmt::format("/{}", join(parts, "/"));
 }
 
 pid_t oldest_in(const std::string& cgroup, const ProcessFilter& visible) {

@@ -24,7 +24,7 @@ void ThreadCensus::take(const std::function<bool(Member&)>& wanted, const Visito
   is_first_ = false;
 }
 
-Duration ThreadCensus::rest() const { return pace_.rest() * (presence_.use_count() - 1); }
+Duration ThreadCensus::rest() const { return pace_.rest() * count_.load(); }
 
 void ThreadCensus::update_threads(Watched& watched) const {
   const Process& process = watched.reader.process();

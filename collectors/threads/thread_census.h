@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <memory>
@@ -25,7 +26,8 @@ class ThreadCensus {
   using Threads = std::map<pid_t, Thread>;
   using Visitor = std::function<void(ThreadReader&, Threads&)>;
 
-  explicit ThreadCensus(ProcessTree& tree) : tree_(tree) {}
+  explicit ThreadCensus(ProcessTree& tree) : tree_(tree) { ++count_; }
+  ~ThreadCensus() { --count_; }
 
   // Visits each live process that `wanted` picks, or all of them.
   void take(const std::function<bool(Member&)>& wanted, const Visitor& visit);
@@ -48,9 +50,7 @@ class ThreadCensus {
   std::map<const Member*, Watched> processes_;
   bool is_first_ = true;
   Pace pace_{25};
-  // Its use count is the number of censuses in this agent, plus one.
-  static inline const auto everyone_ = std::make_shared<int>();
-  std::shared_ptr<const void> presence_ = everyone_;
+  static inline std::atomic<int> count_ = 0;  // of all censuses in this agent
 };
 
 }  // namespace profpack

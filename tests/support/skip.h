@@ -13,7 +13,8 @@ void skip_part(const std::string& need);
 }  // namespace profpack::test
 
 // Leaves the case unless the condition holds. `need` completes "it needs ...".
-#define SKIP_UNLESS(condition, need)                       \
-  do {                                                     \
-    if (!(condition)) return ::profpack::test::skip(need); \
+#define SKIP_UNLESS(condition, need)     \
+  do {                                   \
+    if (condition) break;                \
+    return ::profpack::test::skip(need); \
   } while (false)

@@ -1,5 +1,3 @@
-#include "agent/bundle/one_word.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
