@@ -1,5 +1,6 @@
 #include "agent/cli/interrupts.h"
 
+#include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
@@ -70,6 +71,8 @@ void prepare_agent_process() {
   pthread_attr_setstacksize(&threads, kThreadStackBytes);
   pthread_setattr_default_np(&threads);
   pthread_attr_destroy(&threads);
+  // A capture has many threads, and each arena would keep its own peak of free memory.
+  mallopt(M_ARENA_MAX, 2);  // NOLINT(concurrency-mt-unsafe)
 
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
   std::ignore = std::signal(SIGXFSZ, SIG_IGN);

@@ -10,10 +10,7 @@ namespace profpack {
 Server::Server(const ListenOptions& options, const TargetSpec& target, AgentPolicy policy,
                bool is_service)
     : listeners_(options, target.is_given(), is_service),
-      agent_(target, policy, listeners_.token()) {
-  // Each request has threads of its own, and each arena would keep its own peak of free memory.
-  mallopt(M_ARENA_MAX, 2);  // NOLINT(concurrency-mt-unsafe)
-}
+      agent_(target, policy, listeners_.token()) {}
 
 std::vector<std::string> Server::describe() {
   std::vector<std::string> lines;

@@ -1,4 +1,3 @@
-#include <malloc.h>
 #include <poll.h>
 #include <sched.h>
 #include <sys/socket.h>
@@ -90,8 +89,6 @@ void accept_call(pid_t host, const std::shared_ptr<Service>& service) {
 void run_sidecar(pid_t host) {
   check_listener();
   shed_inheritance();
-  // Each call has threads of its own, and each arena would keep its own peak of free memory.
-  mallopt(M_ARENA_MAX, 2);  // NOLINT(concurrency-mt-unsafe)
 
   HostMonitor monitor{host};
   const auto service = std::make_shared<Service>(host);

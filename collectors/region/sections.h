@@ -11,7 +11,7 @@
 
 namespace profpack::region {
 
-// The probe fills the table before it sets Header::magic.
+// The probe may list a section at any time, and never takes one away.
 struct SectionEntry {
   std::uint32_t kind;  // 0 in a vacant entry
   Offset offset;

@@ -48,4 +48,12 @@ T& at(region::Offset offset) {
   return *reinterpret_cast<T*>(bytes_at(offset));
 }
 
+// Lists a section that has been allocated. One that is never needed then costs no page fault.
+template <typename Section>
+Section& list_section(const region::Header& header, region::Offset offset) {
+  auto& table = at<region::SectionTable>(header.cpu_samples.section_table);
+  std::get<Section::kKind - 1>(table) = {Section::kKind, offset, sizeof(Section)};
+  return at<Section>(offset);
+}
+
 }  // namespace profpack::probe::arena

@@ -57,18 +57,6 @@ void describe_process(region::Header& header) {
   header.start_unix_ns = coarse_unix_ns();
 }
 
-// For a region that is still being set up, so its reserve has room.
-template <typename Section>
-Section* add_section(region::Header& header) {
-  region::Offset& table = header.cpu_samples.section_table;
-  if (table == 0) table = arena::allocate_from_reserve(sizeof(region::SectionTable));
-  auto& entries = arena::at<region::SectionTable>(table);
-  const region::Offset offset = arena::allocate_from_reserve(sizeof(Section));
-  *std::ranges::find(entries, 0U, &region::SectionEntry::kind) = {Section::kKind, offset,
-                                                                  sizeof(Section)};
-  return &arena::at<Section>(offset);
-}
-
 void open_region(const region::Rates& rates, const region::Rates& rates_when_on,
                  std::uint32_t flags, const std::optional<region::Injection>& lease = {}) {
   region::Header* header = arena::create();
@@ -76,7 +64,8 @@ void open_region(const region::Rates& rates, const region::Rates& rates_when_on,
   header->version = region::kVersion;
   describe_process(*header);
   header->flags |= flags | (is_wiped_by_fork ? 0 : region::kUnwiped);
-  process.seccomp = add_section<region::SeccompSection>(*header);
+  header->cpu_samples.section_table = arena::allocate_from_reserve(sizeof(region::SectionTable));
+  process.seccomp = arena::allocate_from_reserve(sizeof(region::SeccompSection));
   describe_filters(*header);
   header->control.rates = rates;
   header->control.lowest_rates = rates;

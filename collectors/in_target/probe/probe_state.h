@@ -76,7 +76,7 @@ struct alignas(unwind::kLargestPageBytes) ProcessState {
   region::Header* header;
   region::Engine* engine;
   region::Injection* injection;
-  region::SeccompSection* seccomp;
+  region::Offset seccomp;
   bool has_engine_thread;
 };
 

@@ -103,7 +103,10 @@ void describe_filters(region::Header& header) {
   if (!may_call(set_of({SYS_clock_gettime}))) flags |= region::kCoarseClock;
   if (!may_call(arena::kCallsToGrow)) flags |= region::kNoGrowth;
   std::atomic_ref{header.flags}.fetch_or(flags);
-  store(process.seccomp->known_filters, is_count_known ? load(filter_count) : UINT32_MAX);
+  if (const std::uint32_t count = is_count_known ? load(filter_count) : UINT32_MAX) {
+    store(arena::list_section<region::SeccompSection>(header, process.seccomp).known_filters,
+          count);
+  }
 }
 
 }  // namespace profpack::probe
