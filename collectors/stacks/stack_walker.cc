@@ -70,17 +70,15 @@ Stack StackWalker::walk(const AddressSpace& space, unwind::Registers registers,
       registers.set(unwind::kFp, registers.sp() + *size - row->cfa.operand);
     }
     last = unwind::step(*row, image.unwind_tables(), stack, registers);
-    // The probe had switched to a stack of its own, so the program's frames are not in the copy.
-    if (last == Step::kFailed && module->kind == Module::Kind::kProbe &&
-        row->needs_frame_pointer()) {
-      result.root = StackRoot::kProbe;
-    }
     if (fp_is_missing && last == Step::kToCaller && !is_return_address(space, registers.pc())) {
       break;
     }
   }
   if (last == Step::kOutermost) result.root = StackRoot::kFirstFrame;
   cut_at_false_caller(result);
+  // The probe switches to a stack of its own, and then the program's frames are not in the copy.
+  if (!result.frames.empty() && result.frames.back().module->kind == Module::Kind::kProbe)
+    result.root = StackRoot::kProbe;
   return result;
 }
 

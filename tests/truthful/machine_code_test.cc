@@ -45,12 +45,25 @@ TEST_CASE("generated code in any kind of memory has its perf map's name, or is m
     const OpenedProfile generated = cpu.where("thread", name).under("[truncated]");
     CHECK(generated.total() > 0);
     for (const OpenedSample& sample : generated.samples) {
+      REQUIRE_MESSAGE(sample.functions.size() > 1, "a truncated stack has no frame at all");
       const std::string& outermost = sample.functions.end()[-2];
       // The probe's stacks end before generated code, unless that is where they start.
       CHECK_MESSAGE((outermost.starts_with(name == "unmapped" ? "[generated]+0x" : "jitted") ||
                      (source == "timer" && outermost == "known::allocate")),
                     outermost);
     }
+  }
+}
+
+TEST_CASE("a sample that ends inside the probe is the probe's, at whichever instruction") {
+  SKIP_UNLESS(!perf_source().empty(), "perf events");
+  Target program{fully_probed({target("machine_code"), "2000"})};
+  OpenCapture open{program, {"--only", "cpu", "--cpu-hz", "10000"}};
+  program.command("unmapped");
+  const OpenedProfile cpu = open.end().profile("cpu").where("thread", "unmapped");
+  CHECK(cpu.under("[profpack probe]").total() > 0);
+  for (const OpenedSample& sample : cpu.under("[truncated]").samples) {
+    CHECK(sample.functions.size() > 1);
   }
 }
 
