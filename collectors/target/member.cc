@@ -156,10 +156,13 @@ void Member::look_for_region(const Process& process) {
   }
 }
 
-std::shared_ptr<const ProbeSnapshot> Member::read_probe() {
+std::shared_ptr<const ProbeSnapshot> Member::read_probe() try {
   if (auto final_snapshot = state().final_snapshot) return final_snapshot;
   AddressSpace space = address_space();
   return std::make_shared<const ProbeSnapshot>(take_snapshot(current_region(), std::move(space)));
+} catch (const Unavailable&) {
+  if (auto final_snapshot = state().final_snapshot) return final_snapshot;  // retired meanwhile
+  throw;
 }
 
 void Member::retire() {
