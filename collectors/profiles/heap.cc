@@ -11,6 +11,7 @@ namespace profpack {
 namespace {
 
 constexpr double kMib = 1 << 20;
+constexpr Duration kPatience = 30s;
 
 void add_process(const Member& member, const ProbeSnapshot& snapshot, bool counts_live,
                  RawProfile& profile) {
@@ -161,6 +162,7 @@ class HeapCollector final : public Collector {
     if (!context.request.reads_heap_first) {
       RawProfile profile = read_heap(context, after, opens_on_allocations_);
       profile.baseline = take_first_reading();
+      if (!failure_.empty()) profile.note += (profile.note.empty() ? "" : ". ") + failure_;
       return profile;
     }
     const auto first = take_first_reading();
@@ -179,8 +181,6 @@ class HeapCollector final : public Collector {
   }
 
  private:
-  static constexpr Duration kPatience = 30s;
-
   [[nodiscard]] std::future<RawProfile> start_reading(std::shared_ptr<Snapshot> moment) const {
     return start_task<RawProfile>(
         "read-heap", [own = context, moment = std::move(moment), opens = opens_on_allocations_] {
@@ -188,18 +188,21 @@ class HeapCollector final : public Collector {
         });
   }
 
-  // Null if there is none. The later reading then says why.
   std::shared_ptr<RawProfile> take_first_reading() try {
     if (!before_.valid()) return nullptr;
     return std::make_shared<RawProfile>(
         Supervisor{context.stop, kPatience, kGrace / 2}.get(std::move(before_)));
-  } catch (const std::exception&) {
+  } catch (const Unavailable&) {
+    return nullptr;  // the later reading says why
+  } catch (const std::exception& error) {
+    failure_ = fmt::format("nothing is known about the heap's growth: {}", error.what());
     return nullptr;
   }
 
   std::string_view name_;
   bool opens_on_allocations_;
   std::future<RawProfile> before_;
+  std::string failure_;  // of that reading
 };
 
 }  // namespace
