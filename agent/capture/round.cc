@@ -85,7 +85,7 @@ void Round::complete(Duration at_least, std::vector<Outcome>& outcomes) {
   finish(outcomes);
 }
 
-// The one place that sleeps out a window. It reads nothing itself, so nothing can hang it.
+// The one place that sleeps out a window. Another thread follows the target, since that can hang.
 void Round::wait_out(Duration at_least) {
   std::multimap<Clock::time_point, std::shared_ptr<Window>> deadlines;
   const auto add = [&](const std::shared_ptr<Window>& window, Duration length) {
@@ -96,11 +96,13 @@ void Round::wait_out(Duration at_least) {
   if (deadlines.empty()) return;
   const std::stop_source over;
   const std::stop_callback on_cancel{context_.stop, [&] { over.request_stop(); }};
-  start_task<void>("window", [context = context_, over] { follow_target(context, over); });
-  const Member& root = context_.tree().root();
+  const auto follower =
+      start_task<void>("window", [context = context_, over] { follow_target(context, over); });
+  Member& root = context_.tree().root();
   for (const auto& [deadline, window] : deadlines) {
     while (Clock::now() < deadline && !root.has_ended() &&
            sleep_for(over.get_token(), std::min<Duration>(1s, deadline - Clock::now()))) {
+      if (follower.wait_for(0s) == std::future_status::ready) root.refresh();  // it has failed
     }
     window->close();
   }

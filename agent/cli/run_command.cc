@@ -197,7 +197,7 @@ class Run {
       try {
         death = life.await(stop);
       } catch (const std::exception& error) {
-        print_error(fmt::format("cannot tell how the command ends: {}", error.what()));
+        print_failure(error);  // the bundle then does not say how the command ended
       }
     }};
     const Capture capture =
