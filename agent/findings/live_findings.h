@@ -41,6 +41,7 @@ void find_stalled_locks(const RuleContext& context);
 void find_immobile_threads(const RuleContext& context);
 void find_spinning_threads(const RuleContext& context);
 void find_growth(const RuleContext& context);
+void find_heap_growth(const RuleContext& context);
 void find_near_limits(const RuleContext& context);
 
 // Where the resident memory of these processes is. The parts add up to the kernel's count, and
