@@ -15,7 +15,8 @@ struct CpuSample {
   ThreadLabel thread;
   Stack stack;  // rooted at kLost for samples that were dropped
   Duration cpu{};
-  std::string_view source;  // overrides the publishing sampler's name, if set
+  std::string_view source;           // overrides the publishing sampler's name, if set
+  std::uint32_t registers_hash = 0;  // of the general registers in user mode; 0 if unknown
 };
 
 enum class RunState : std::uint8_t { kRunning, kRunnable, kWaiting, kEnded };
@@ -73,8 +74,9 @@ struct TreeUsage {
     Duration cpu{};
   };
 
-  std::vector<Process> processes;  // the live ones
-  Duration cpu{};                  // includes descendants that have ended
+  std::vector<Process> processes;    // the live ones
+  std::uint64_t resident_bytes = 0;  // of them all, with a shared page counted once
+  Duration cpu{};                    // includes descendants that have ended
 };
 
 struct Event {

@@ -60,6 +60,13 @@ struct RawSample {
   [[nodiscard]] pid_t pid() const { return owner.process.pid; }
 };
 
+// How many of a thread's CPU samples had registers, and how many of those repeated an earlier
+// one's.
+struct Repetition {
+  std::uint64_t samples = 0;
+  std::uint64_t repeats = 0;
+};
+
 // What a collector yields. It is symbolized, encoded and packed later, with the others.
 struct RawProfile {
   ProfileShape shape;
@@ -75,6 +82,7 @@ struct RawProfile {
   std::shared_ptr<RawTrace> trace;                 // instead of samples
   std::map<std::string, std::string> attachments;  // more files for the bundle, by path
   std::optional<std::uint64_t> allocator_slack;    // resident but free, where the allocator says so
+  std::map<pid_t, Repetition> repetition;          // by tid
 
   void forget(const std::set<pid_t>& pids);
 };

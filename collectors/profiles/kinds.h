@@ -41,6 +41,7 @@ struct ProfileKind {
   bool shows_live_memory = false;         // its figure is a level, which falls as well as rises
   bool has_estimate = false;              // without the probe, it is estimated over the CPU window
   bool merges_by_difference = true;       // if not, a merge keeps its last totals whole
+  bool counts_for_strict = true;          // if not, --strict heeds it only where --only names it
   std::optional<region::SiteKind> sites;  // the records in the region that it is made of
   BeginCollector* begin = nullptr;
 

@@ -30,6 +30,7 @@ struct Request {
   bool forbids_stops = false;  // even those that an agent was started to make
   bool with_children = true;
   bool with_args = false;
+  bool with_data = false;  // adds what the program's own data may show in
   bool anonymizes = false;
   bool reads_heap_first = false;  // for a target that may not outlive the CPU window
   std::set<pid_t> just_died;      // descendants whose heap is wanted as it stood

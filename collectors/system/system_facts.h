@@ -13,6 +13,7 @@
 #include "collectors/system/changes.h"
 #include "collectors/system/identities.h"
 #include "collectors/system/memory_map.h"
+#include "collectors/threads/crash.h"
 #include "collectors/threads/stalls.h"
 
 namespace profpack {
@@ -60,6 +61,7 @@ struct SystemFacts {
   Changes window;
   std::shared_ptr<const std::vector<DumpedThread>> threads;  // null if there was no dump
   std::vector<Stall> stalls;
+  std::vector<Crash> crashes;
   std::vector<Immobile> immobile;
   std::map<pid_t, std::vector<std::string>> arguments;  // masked, and only if asked for
   Identities identities;                                // only with --anonymize
