@@ -19,6 +19,7 @@ test_packages=(
 long_test_packages=(
   apache2-utils clang-19 debootstrap default-jdk-headless libclang-rt-19-dev libmemcached-tools
   lintian make nodejs perl
+  bc bzip2 mawk primesieve-bin python3-numpy
 )
 peer_packages=(elfutils gdb heaptrack libunwind8 linux-perf)
 lint_packages=(

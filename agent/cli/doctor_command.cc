@@ -1,6 +1,7 @@
 // What this user can collect here, found out by trying. Nothing is stopped, signalled or changed.
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <linux/capability.h>
 
 #include <algorithm>
 
@@ -13,6 +14,7 @@
 #include "collectors/link/engine_link.h"
 #include "collectors/link/probe_obstacles.h"
 #include "collectors/linux/perf_event.h"
+#include "collectors/linux/rights.h"
 #include "collectors/symbols/symbol_cache.h"
 #include "collectors/threads/probe_timers.h"
 #include "collectors/threads/thread_reader.h"
@@ -72,12 +74,8 @@ Abilities try_target(Member& member, const Process& process) {
 // For a process of this user's that profpack did not start, and that has no probe.
 Abilities try_host() {
   Abilities can{try_perf(0, true), try_perf(0, false), no_probe(), no_probe(), no_probe()};
-  const auto self = Process::open(getpid());
-  constexpr std::uint64_t kSysPtrace = 1 << 19;
-  const bool is_capable =
-      self && (self->credentials().value_or(Credentials{}).capabilities & kSysPtrace) != 0;
-  const int scope = parse_number<int>(setting("/proc/sys/kernel/yama/ptrace_scope")).value_or(0);
-  if (scope >= 3 || (scope >= 1 && !is_capable)) {
+  const Rights rights = Rights::own();
+  if (rights.ptrace_scope >= (rights.has(CAP_SYS_PTRACE) ? 3 : 1)) {
     can.stacks = can.ptrace = no_right_to_read_stacks();
   }
   if (!can.ptrace) can.ptrace = check_ptrace_call();
@@ -135,7 +133,9 @@ void print_engine_offer() {
 
 void print_engine(Member& member, const Abilities& can) {
   std::optional<region::Engine> engine;
-  if (!can.probe && has_engine(*member.region())) engine = EngineLink{member.region()}.state();
+  if (!can.probe && has_engine(*member.region())) {
+    engine = EngineLink{member.region(), ForeignClock::of(member.process().get())}.state();
+  }
   if (!engine) return print_engine_offer();
   for (const ProfileKind& kind : profile_kinds()) {
     if (kind.needs != ProfileKind::Needs::kTcmalloc) continue;

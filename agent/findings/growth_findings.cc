@@ -14,70 +14,148 @@ using Count = std::uint64_t Trend::Reading::*;
 
 constexpr Duration kShortestTrend = 900ms;
 constexpr int kParts = 4;
+constexpr Duration kStartUp = 30s;
+constexpr Duration kSoon = 5min;
+// A shorter rise may be a burst of clients, so it is followed only for a few times its length.
+constexpr Duration kBurst = 5s;
+constexpr int kBurstsAhead = 5;
 
-struct Quantity {
-  std::string_view kind;
-  std::string_view heading;
-  Count count;
-  std::string_view unit;
-  std::uint64_t least_growth;
-  Severity severity;
+struct Rise {
+  std::vector<std::uint64_t> counts;  // at the boundaries of the window's parts
+  Duration length;
+
+  [[nodiscard]] double growth_in(Duration time) const {
+    return static_cast<double>(counts.back() - counts.front()) * (1.0 * time / length);
+  }
+  [[nodiscard]] bool explains(std::uint64_t growth, Duration time) const {
+    const double ratio = static_cast<double>(growth) / growth_in(time);
+    return ratio >= 0.5 && ratio <= 2;
+  }
 };
 
-// A leak rises in every part of the window. A filling pool or a burst of clients is one step, and
-// churn also falls. Returns the counts at the parts' boundaries; empty if the rise is not steady.
-std::vector<std::uint64_t> steady_rise(const Trend& trend, const Quantity& quantity) {
+// A leak rises in every part of the window. A filled pool or a burst of clients is one step, and
+// churn also falls.
+std::optional<Rise> steady_rise(const Trend& trend, Count count, std::uint64_t least_growth) {
   const std::vector<Trend::Reading>& readings = trend.readings;
   const Duration length = readings.back().time - readings.front().time;
-  const std::uint64_t first = readings.front().*quantity.count;
-  const std::uint64_t last = readings.back().*quantity.count;
-  if (length < kShortestTrend || last < first + quantity.least_growth) return {};
+  const std::uint64_t first = readings.front().*count;
+  const std::uint64_t last = readings.back().*count;
+  if (length < kShortestTrend || last < first + least_growth) return std::nullopt;
   const std::uint64_t growth = last - first;
   std::uint64_t peak = first;
   for (const Trend::Reading& reading : readings) {
-    peak = std::max(peak, reading.*quantity.count);
-    if (peak - reading.*quantity.count > growth / 5) return {};
+    peak = std::max(peak, reading.*count);
+    if (peak - reading.*count > growth / 5) return std::nullopt;
   }
-  std::vector<std::uint64_t> counts{first};
+  Rise rise{{first}, length};
   for (int part = 1; part <= kParts; ++part) {
     const auto end = std::ranges::lower_bound(
         readings, readings.front().time + length * part / kParts, {}, &Trend::Reading::time);
-    if ((*end).*quantity.count <= counts.back() + growth / 25) return {};
-    counts.push_back((*end).*quantity.count);
+    if ((*end).*count <= rise.counts.back() + growth / 25) return std::nullopt;
+    rise.counts.push_back((*end).*count);
   }
-  return counts;
+  return rise;
 }
 
-void find_piles(const RuleContext& context, const Trend& trend) {
-  static constexpr std::array kQuantities{
-      Quantity{"threads_growing", "threads piling up", &Trend::Reading::threads, "count", 16,
-               Severity::kWarning},
-      Quantity{"descriptors_growing", "descriptors piling up", &Trend::Reading::descriptors,
-               "count", 24, Severity::kWarning},
-      // Caches fill, so this one is no alarm.
-      Quantity{"memory_growth", "resident memory growing", &Trend::Reading::resident_bytes, "bytes",
-               16 << 20, Severity::kInfo}};
-  for (const Quantity& quantity : kQuantities) {
-    std::vector<std::string> counts;
-    for (const std::uint64_t count : steady_rise(trend, quantity)) {
-      counts.push_back(value_text(static_cast<double>(count), quantity.unit));
-    }
-    if (counts.empty()) continue;
-    manifest::Finding& finding = context.report(
-        quantity.kind, quantity.severity, trend.label,
-        fmt::format("{}: from {} to {} in {}", quantity.heading, counts.front(), counts.back(),
-                    about_duration(trend.readings.back().time - trend.readings.front().time)));
-    add_evidence(finding, fmt::format("at each quarter of the window: {}", join(counts, " -> ")));
-    if (quantity.count == &Trend::Reading::threads) show_threads(context, trend.label, finding);
-    if (quantity.count == &Trend::Reading::descriptors)
-      show_descriptors(context, trend.label, finding);
+struct Limit {
+  std::string_view name;
+  std::optional<Use> use;
+};
+
+// Why the rise is an alarm, if it soon ends at one of these limits.
+std::string limit_ahead(const Rise& rise, std::initializer_list<Limit> limits) {
+  const Duration horizon = rise.length < kBurst ? kBurstsAhead * rise.length : kSoon;
+  for (const auto& [name, use] : limits) {
+    if (!use) continue;
+    const auto room = static_cast<double>(use->limit - std::min(use->used, use->limit));
+    if (room > rise.growth_in(horizon)) continue;
+    const auto left = std::chrono::duration_cast<Duration>(1s * (room / rise.growth_in(1s)));
+    return fmt::format("the {} that {} allows would be reached in {}", use->limit, name,
+                       about_duration(left));
+  }
+  return {};
+}
+
+// Why the rise is an alarm, if it has gone on for longer than a start-up takes. A window that is
+// too short to see that may still have the pace of the process's whole life.
+std::string long_past(const Rise& rise, const ProcessFacts& process) {
+  if (std::chrono::round<std::chrono::seconds>(rise.length) >= kStartUp) {
+    return "that is longer than a start-up";
+  }
+  const Duration age = std::chrono::system_clock::now() - process.started;
+  if (age < kStartUp || !rise.explains(rise.counts.back(), age)) return {};
+  return fmt::format("that is the pace of its whole life of {}", about_duration(age));
+}
+
+// Threads know their age, so each part of the time before the window can be checked.
+std::string long_past_of_threads(const Rise& rise, const Trend& trend) {
+  constexpr Duration kPart = kStartUp / kParts;
+  for (int part = 0; part < kParts; ++part) {
+    const auto born =
+        std::ranges::count(trend.thread_ages, part, [&](Duration age) { return age / kPart; });
+    if (!rise.explains(born, kPart)) return {};
+  }
+  return fmt::format("their ages show the same pace for the last {}", about_duration(kStartUp));
+}
+
+// It is an alarm if there is any reason for one.
+manifest::Finding& report(const RuleContext& context, std::string_view kind, const Trend& trend,
+                          std::string_view what, std::string_view unit, const Rise& rise,
+                          std::initializer_list<std::string> reasons = {}) {
+  std::vector<std::string> counts(rise.counts.size());
+  std::ranges::transform(rise.counts, counts.begin(), [&](std::uint64_t count) {
+    return value_text(static_cast<double>(count), unit);
+  });
+  const auto* reason = std::ranges::find_if_not(reasons, &std::string::empty);
+  const bool is_alarm = reason != reasons.end();
+  manifest::Finding& finding =
+      context.report(kind, is_alarm ? Severity::kWarning : Severity::kInfo, trend.label,
+                     fmt::format("{} {}: from {} to {} in {}{}", what,
+                                 is_alarm ? "piling up" : "growing", counts.front(), counts.back(),
+                                 about_duration(rise.length), is_alarm ? "; " + *reason : ""));
+  add_evidence(finding, fmt::format("at each quarter of the window: {}", join(counts, " -> ")));
+  return finding;
+}
+
+void check_threads(const RuleContext& context, const Trend& trend, const ProcessFacts& process) {
+  const auto rise = steady_rise(trend, &Trend::Reading::threads, Trend::kLeastNewThreads);
+  if (!rise) return;
+  const std::string limit =
+      limit_ahead(*rise, {{"the cgroup", context.seen.cgroup.tasks},
+                          {"ulimit -u", process.thread_use(process.threads)}});
+  show_threads(context, trend.label,
+               report(context, "threads_growing", trend, "threads", "count", *rise,
+                      {limit, long_past_of_threads(*rise, trend), long_past(*rise, process)}));
+}
+
+void check_descriptors(const RuleContext& context, const Trend& trend,
+                       const ProcessFacts& process) {
+  const auto rise = steady_rise(trend, &Trend::Reading::descriptors, 24);
+  if (!rise) return;
+  const std::string limit = limit_ahead(*rise, {{"ulimit -n", process.descriptor_use()}});
+  show_descriptors(context, trend.label,
+                   report(context, "descriptors_growing", trend, "descriptors", "count", *rise,
+                          {limit, long_past(*rise, process)}));
+}
+
+// Caches fill for hours, so this one is never an alarm.
+void check_memory(const RuleContext& context, const Trend& trend) {
+  if (const auto rise = steady_rise(trend, &Trend::Reading::resident_bytes, 16 << 20)) {
+    report(context, "memory_growth", trend, "resident memory", "bytes", *rise);
   }
 }
 
 }  // namespace
 
+// What a process that has ended gathered is gone with it.
 void find_growth(const RuleContext& context) {
-  for (const auto& [pid, trend] : context.seen.window.trends) find_piles(context, trend);
+  for (const ProcessFacts& process : context.seen.processes) {
+    const auto trend = context.seen.window.trends.find(process.label.pid);
+    if (trend == context.seen.window.trends.end()) continue;
+    check_threads(context, trend->second, process);
+    check_descriptors(context, trend->second, process);
+    check_memory(context, trend->second);
+  }
 }
 
 }  // namespace profpack

@@ -31,17 +31,9 @@ manifest::Finding* report_use(const RuleContext& context, std::string_view kind,
                                      value_text(most, unit), limit));
 }
 
-// Empty for a limit of 0 or 1, which is a sandbox's outright ban and not a shortage.
-std::optional<std::uint64_t> soft_limit(const ProcessFacts& process, std::string_view name) {
-  const auto limit = number_after(process.limits, name);
-  return limit > 1 ? limit : std::nullopt;
-}
-
 void check_process(const RuleContext& context, const ProcessFacts& process) {
-  const auto files = soft_limit(process, "Max open files");
-  if (!files || !process.descriptors) return;
   if (auto* finding = report_use(context, "descriptor_limit", process.label, "descriptors", "count",
-                                 Use{*process.descriptors, *files}, "ulimit -n")) {
+                                 process.descriptor_use(), "ulimit -n")) {
     show_descriptors(context, process.label, *finding);
   }
 }
@@ -51,16 +43,13 @@ void check_users(const RuleContext& context) {
   std::map<uid_t, std::uint64_t> threads;
   std::map<uid_t, const ProcessFacts*> largest;
   for (const ProcessFacts& process : context.seen.processes) {
-    if (process.user == 0) continue;
     threads[process.user] += process.threads;
     const ProcessFacts*& known = largest[process.user];
     if (known == nullptr || process.threads > known->threads) known = &process;
   }
   for (const auto& [user, process] : largest) {
-    const auto limit = soft_limit(*process, "Max processes");
-    if (!limit) continue;
     if (auto* finding = report_use(context, "thread_limit", process->label, "threads", "count",
-                                   Use{threads[user], *limit}, "ulimit -u")) {
+                                   process->thread_use(threads[user]), "ulimit -u")) {
       show_threads(context, process->label, *finding);
     }
   }
@@ -68,6 +57,12 @@ void check_users(const RuleContext& context) {
 
 void check_cgroup(const RuleContext& context, const ProcessLabel& root) {
   const CgroupFacts& cgroup = context.seen.cgroup;
+  if (cgroup.is_frozen) {
+    add_evidence(
+        context.report("stopped", Severity::kWarning, root,
+                       "stopped: its cgroup is frozen, as by docker pause or systemctl freeze"),
+        "its threads seem to sleep wherever they were, until it is thawed");
+  }
   if (auto* finding = report_use(context, "thread_limit", root, "threads and processes", "count",
                                  cgroup.tasks, "the cgroup")) {
     show_threads(context, root, *finding);

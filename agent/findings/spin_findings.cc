@@ -1,4 +1,4 @@
-// A thread that never sleeps, moves no data, and never leaves one small loop.
+// A thread that never sleeps, moves no data, and never leaves one small loop: it spins or computes.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -8,6 +8,7 @@
 #include "agent/findings/live_findings.h"
 #include "agent/report/stacks.h"
 #include "collectors/base/units.h"
+#include "collectors/code/loop_code.h"
 
 namespace profpack {
 namespace {
@@ -16,9 +17,8 @@ constexpr Duration kShortestWindow = 500ms;
 constexpr std::int64_t kLeastSamples = 20;
 constexpr std::uint64_t kPlaceBytes = 256;
 constexpr std::size_t kMostPlaces = 8;  // a loop around a clock call has about five
-// A thread that polls is only ever at a few instructions. One that hashes or compresses is not.
-constexpr std::size_t kMostInstructions = 8;
 constexpr double kShareInLoop = 0.97;
+constexpr double kShareRepeated = 0.7;  // the first sample of each state is no repeat
 
 using StackCounts = std::map<Stack, std::int64_t>;
 
@@ -37,21 +37,33 @@ struct Samples {
     count += sample.values[0];
   }
 
-  // Whether nearly all have one of `most` stacks, if leaves within `place_bytes` count as the same.
-  [[nodiscard]] bool fit_in(std::size_t most, std::uint64_t place_bytes) const {
+  // Whether nearly all have one of a few stacks, if leaves near each other count as the same.
+  [[nodiscard]] bool are_in_one_loop() const {
     std::map<std::vector<Frame>, std::int64_t> places;
     for (const auto& [stack, times] : user_stacks) {
       std::vector<Frame> place = stack.frames;
-      place.front().address /= place_bytes;
+      place.front().address /= kPlaceBytes;
       places[std::move(place)] += times;
     }
     const auto tallies = std::views::values(places);
     std::vector<std::int64_t> counts{tallies.begin(), tallies.end()};
     std::ranges::sort(counts, std::greater{});
     // Allow one place for every five samples, or a thread with few samples would always fit.
-    counts.resize(std::min({counts.size(), most, static_cast<std::size_t>(count / 5)}));
+    counts.resize(std::min({counts.size(), kMostPlaces, static_cast<std::size_t>(count / 5)}));
     return static_cast<double>(std::reduce(counts.begin(), counts.end())) >=
            kShareInLoop * static_cast<double>(count);
+  }
+
+  // Whether most are in code that has this property.
+  [[nodiscard]] bool mostly(bool LoopCode::* property) const {
+    std::int64_t found = 0;
+    for (const auto& [stack, times] : user_stacks) {
+      const auto& [module, address] = stack.frames.front();
+      if (module->image && loop_code_at(*module->image, address - module->bias).*property) {
+        found += times;
+      }
+    }
+    return 2 * found > count;
   }
 
   [[nodiscard]] const Stack& commonest() const {
@@ -68,18 +80,29 @@ bool never_rests(const Runner& runner, std::uint64_t stops) {
          (runner.sleeps <= kStraySleeps + stops && runner.runnable > runner.length * 3 / 4);
 }
 
-void report_loop(const RuleContext& context, const Runner& runner, const Samples& samples) {
+// A spin changes nothing, or else says what it is, as one that counts its turns does.
+std::string_view sign_of_spin(const Samples& samples, const RawProfile& cpu, pid_t tid) {
+  if (samples.mostly(&LoopCode::pauses)) return "its loop has the instruction that marks a spin";
+  const auto repetition = cpu.repetition.find(tid);
+  const bool stands_still = repetition != cpu.repetition.end() &&
+                            repetition->second.share() >= kShareRepeated &&
+                            !samples.mostly(&LoopCode::has_hidden_state);
+  return stands_still ? "its registers did not change" : "";
+}
+
+void report_loop(const RuleContext& context, const Runner& runner, const Samples& samples,
+                 std::string_view sign_of_spin) {
   const StackLines stack = context.lines(samples.commonest());
   const std::string facts =
       fmt::format("{} never slept in {}, and stayed in one small loop in {}", name_of(runner.label),
                   about_duration(runner.length), kFunction);
   const ProcessLabel& process = runner.label.process;
   manifest::Finding& finding =
-      samples.fit_in(kMostInstructions, 1)
+      !sign_of_spin.empty()
           ? context.report("spinning_thread", Severity::kWarning, process,
-                           "spinning thread: " + facts)
+                           fmt::format("spinning thread: {}; {}", facts, sign_of_spin))
           : context.report("busy_loop", Severity::kInfo, process,
-                           "busy thread: " + facts + "; it may be computing, or spinning");
+                           "busy thread: " + facts + "; nothing shows that it spins");
   add_evidence(
       set_function(finding, site_of(stack)),
       fmt::format("it used {} of a core, read and wrote nothing, and gave {}; the commonest is",
@@ -100,8 +123,8 @@ void find_spinning_threads(const RuleContext& context) {
     if (!never_rests(runner, context.stops)) continue;
     Samples samples;
     for (const RawSample* sample : by_tid[runner.label.tid]) samples.add(*sample);
-    if (samples.count >= kLeastSamples && samples.fit_in(kMostPlaces, kPlaceBytes)) {
-      report_loop(context, runner, samples);
+    if (samples.count >= kLeastSamples && samples.are_in_one_loop()) {
+      report_loop(context, runner, samples, sign_of_spin(samples, *cpu, runner.label.tid));
     }
   }
 }

@@ -20,7 +20,7 @@ namespace {
 // Capabilities count only in the namespace that they were given in.
 bool shares_user_namespace(const Process& process) {
   const auto self = Process::open(getpid());
-  const auto theirs = read_link_at(process.folder(), "ns/user");
+  const auto theirs = read_link_at(process.folder(), process.path_of("ns/user"));
   return self && theirs && theirs == read_link_at(self->folder(), "ns/user");
 }
 

@@ -1,12 +1,10 @@
 #include "collectors/code/frame_size.h"
 
-#include <Zydis/Zydis.h>
-
 #include <algorithm>
-#include <array>
 #include <cstring>
 #include <vector>
 
+#include "collectors/code/instruction.h"
 #include "collectors/unwind/architecture.h"
 
 namespace profpack {
@@ -14,18 +12,6 @@ namespace {
 
 constexpr std::int64_t kWord = 8;
 constexpr std::int64_t kFramePointerDepth = 2 * kWord;  // the return address and the saved rbp
-
-struct Decoded {
-  ZydisDecodedInstruction instruction;
-  std::array<ZydisDecodedOperand, ZYDIS_MAX_OPERAND_COUNT> operands;
-};
-
-bool decode(std::span<const std::byte> code, Decoded& out) {
-  ZydisDecoder decoder;
-  ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-  return ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code.data(), code.size(), &out.instruction,
-                                             out.operands.data()));
-}
 
 // Distances below the caller's stack pointer; empty where only known at run time.
 struct State {

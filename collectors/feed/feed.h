@@ -23,9 +23,8 @@ struct Coverage {
   bool has_stacks = true;
   bool sees_kernel_time = true;
   bool sees_switches = false;
-  bool counts_stolen_time = false;  // its clock runs on while a hypervisor has the processor
-  std::string_view cure_for_unsampled =
-      "if threads or processes are short-lived, try --cpu-hz 1000";
+  bool counts_stolen_time = false;       // its clock runs on while a hypervisor has the processor
+  std::string_view cure_for_unsampled;   // empty if it is a higher rate
   std::vector<Obstacle> blind_spots;     // threads and processes that it could not sample
   std::optional<Obstacle> why_not_perf;  // if perf events were tried first
 };

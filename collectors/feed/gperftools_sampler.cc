@@ -14,7 +14,7 @@ constexpr Duration kStartPatience = 500ms;
 
 void keep_profiler_running(const Process& process,
                            const std::shared_ptr<const ProbeRegion>& region) {
-  const EngineLink engine{region};
+  const EngineLink engine{region, ForeignClock::of(&process)};
   check_timers_work(*region, process);
   engine.renew_cpu_lease(Clock::now() + kLease);
   const auto state = engine.state();
@@ -53,9 +53,9 @@ class GperftoolsSampler final : public TimerSampler {
   // Has each engine start its profiler, or hand over what that has counted so far.
   void await_engines(Duration patience) const {
     std::vector<EngineLink> awaited;
-    for (const auto& region : regions()) {
+    for (const auto& [region, clock] : probes()) {
       try {
-        if (EngineLink engine{region}; engine.state()) awaited.push_back(std::move(engine));
+        if (EngineLink engine{region, clock}; engine.state()) awaited.push_back(std::move(engine));
       } catch (const Unavailable&) {
         continue;  // its process has ended
       }

@@ -210,8 +210,9 @@ class PerfSampler final : public Source {
     read_processes();
   }
 
+  // A ring is shared, so these may have been any process's.
   void report_lost(std::uint64_t count, const Sink& sink) const {
-    sink({CpuSample{{tree_.root().label()}, {.root = StackRoot::kLost}, options_.period * count}});
+    sink({CpuSample{{}, {.root = StackRoot::kLost}, options_.period * count}});
   }
 
   bool attach_new_threads() {
@@ -292,7 +293,8 @@ class PerfSampler final : public Source {
     }
     stack.frames.insert(stack.frames.begin(), kernel.begin(), kernel.end());
     const ThreadLabel label{{sample.pid, process->second.name}, sample.tid, thread.name};
-    sink({CpuSample{label, std::move(stack), options_.period}, time});
+    const std::uint8_t hash = sample.registers ? sample.registers->hash() : 0;
+    sink({CpuSample{label, std::move(stack), options_.period, {}, hash}, time});
   }
 
   void report_switch(const perf::Record& record, const Sink& sink) {

@@ -44,7 +44,8 @@ class PtraceSampler final : public Source {
     if (outcome == StopOutcome::kStopped) {
       thread.cpu_seen += periods * period_;
       refusals_.erase(seen.label.process.pid);
-      sink({CpuSample{std::move(seen.label), std::move(seen.stack), periods * period_, "ptrace"}});
+      sink({CpuSample{std::move(seen.label), std::move(seen.stack), periods * period_, "ptrace",
+                      seen.registers_hash}});
     } else if (outcome == StopOutcome::kRefused &&
                reader.process().thread_stat(seen.label.tid).value_or(TaskStat{}).state == 'R') {
       refusals_[seen.label.process.pid] = explain(outcome);

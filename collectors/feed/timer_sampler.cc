@@ -31,7 +31,7 @@ class TimerSampler::Timers {
         ring_(region_),
         ids_(live.process) {}
 
-  [[nodiscard]] const std::shared_ptr<const ProbeRegion>& probe_region() const { return region_; }
+  [[nodiscard]] Probe probe() const { return {region_, clock_}; }
 
   void drain(const Sink& sink) {
     const ProcessLabel process = live_.member->label();
@@ -44,12 +44,13 @@ class TimerSampler::Timers {
       if (sample.cpu_ns == 0) continue;
       const auto frames = std::span{sample.frames}.first(sample.depth);
       const Duration cpu{sample.cpu_ns};
-      sink({sample.tid == 0 ? CpuSample{{process},
-                                        modules_.stack_by_address(frames, sample.end),
-                                        cpu,
-                                        "gperftools"}
-                            : CpuSample{label_of(process, sample),
-                                        modules_.stack_of(frames, sample.end), cpu, "timer"}});
+      sink({sample.tid == 0
+                ? CpuSample{{process},
+                            modules_.stack_by_address(frames, sample.end),
+                            cpu,
+                            "gperftools"}
+                : CpuSample{label_of(process, sample), modules_.stack_of(frames, sample.end), cpu,
+                            "timer", sample.registers_hash}});
     }
     if (const std::uint64_t lost = ring_.take_lost()) {
       sink({CpuSample{{process}, {.root = StackRoot::kLost}, period_ * lost}});
@@ -60,7 +61,7 @@ class TimerSampler::Timers {
   void keep_running() {
     check_timers_work(*region_, *live_.process);
     if (!std::exchange(has_asked_, true)) ask_for_period();
-    renew_request(*region_, offsetof(TimerRequest, deadline_ns), kLease);
+    renew_request(*region_, clock_, offsetof(TimerRequest, deadline_ns), kLease);
   }
 
  private:
@@ -89,6 +90,7 @@ class TimerSampler::Timers {
   bool counts_kernel_time_;
   ProbeRing<region::CpuSample> ring_;
   ThreadIds ids_;
+  ForeignClock clock_{ForeignClock::of(live_.process.get())};
   bool has_asked_ = false;
 };
 
@@ -118,7 +120,7 @@ Coverage TimerSampler::coverage() const {
       .source = "timer",
       .sees_kernel_time = counts_kernel_time_,
       .cure_for_unsampled =
-          "allow perf events: timers miss short lives, and threads that libc starts itself"};
+          "use perf events: timers miss short lives, and threads that libc starts itself"};
   for (const auto& [pid, refusal] : refusals_) {
     coverage.blind_spots.push_back(in_process(pid, refusal.obstacle));
   }
@@ -156,10 +158,10 @@ void TimerSampler::check_any_runs() const {
   if (timers_.empty() && !refusals_.empty()) throw Unavailable{refusals_.begin()->second.obstacle};
 }
 
-std::vector<std::shared_ptr<const ProbeRegion>> TimerSampler::regions() const {
-  std::vector<std::shared_ptr<const ProbeRegion>> all;
+std::vector<TimerSampler::Probe> TimerSampler::probes() const {
+  std::vector<Probe> all;
   all.reserve(timers_.size());
-  for (const auto& [identity, timers] : timers_) all.push_back(timers->probe_region());
+  for (const auto& [identity, timers] : timers_) all.push_back(timers->probe());
   return all;
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "collectors/feed/cpu_samplers.h"
+#include "collectors/linux/time_namespace.h"
 
 namespace profpack {
 
@@ -36,7 +37,8 @@ class TimerSampler : public Source {
   // Throws Unavailable if there are processes, but none has timers.
   void check_any_runs() const;
 
-  [[nodiscard]] std::vector<std::shared_ptr<const ProbeRegion>> regions() const;
+  using Probe = std::pair<std::shared_ptr<const ProbeRegion>, ForeignClock>;
+  [[nodiscard]] std::vector<Probe> probes() const;
   [[nodiscard]] const std::map<pid_t, Refusal>& refusals() const { return refusals_; }
 
  private:

@@ -6,6 +6,7 @@
 #include "collectors/feed/sources.h"
 #include "collectors/link/probe_ring.h"
 #include "collectors/linux/thread_ids.h"
+#include "collectors/linux/time_namespace.h"
 #include "collectors/threads/thread_census.h"
 
 namespace profpack {
@@ -54,8 +55,8 @@ class LockWaitSource final : public Source {
 
   void poll(const Sink& sink) override {
     if (Clock::now() - renewed_at_ >= kRenewalInterval) renew_leases();
-    const auto time = [](std::uint64_t ns) { return Clock::time_point{Duration{ns & INT64_MAX}}; };
     for (auto& [identity, probe] : probes_) {
+      const auto time = std::bind_front(&ForeignClock::time_of, probe.clock);
       std::uint64_t lost = 0;
       for (const region::LockWait& wait : probe.waits.drain()) {
         if (wait.tid <= 0 || wait.end_ns < wait.start_ns) {
@@ -78,20 +79,23 @@ class LockWaitSource final : public Source {
     pid_t pid;
     ThreadIds ids;
     ProbeRing<region::LockWait> waits;
+    ForeignClock clock;
   };
 
   // A probe puts its waits in the ring only until a deadline.
   void renew_leases() {
     renewed_at_ = Clock::now();
-    std::uint64_t deadline = (renewed_at_ + kLease).time_since_epoch().count();
     for (const auto& [member, process] : tree_.live_members()) {
       try {
         if (!member->has_region()) continue;
         const auto region = member->region();
         if (!probes_.contains(region->identity())) {
           probes_.emplace(region->identity(), Probe{member->pid(), ThreadIds{process},
-                                                    ProbeRing<region::LockWait>{region}});
+                                                    ProbeRing<region::LockWait>{region},
+                                                    ForeignClock::of(process.get())});
         }
+        std::uint64_t deadline =
+            probes_.at(region->identity()).clock.reading_at(renewed_at_ + kLease);
         region->write(
             offsetof(region::Header, control) + offsetof(region::Control, trace_deadline_ns),
             bytes_of(deadline));

@@ -15,7 +15,7 @@ std::uint64_t coarse_unix_ns() { return read_clock(CLOCK_REALTIME_COARSE).count(
 }  // namespace
 
 Injection first_lease(const Process& process, bool stays) {
-  const std::string status = process.read_thread(process.pid(), "status").value_or("");
+  const std::string status = process.read(process.path_of("status"));
   return {.lapse_unix_ns = unix_ns() + Lease::kLength.count(),
           .stays = stays ? 1U : 0U,
           .older_bytes = number_after(status, "RssAnon:").value_or(0) * 1024};

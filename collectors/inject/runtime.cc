@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "collectors/base/obstacle.h"
+#include "collectors/linux/rights.h"
 
 namespace profpack {
 namespace {
@@ -73,7 +74,7 @@ void check_architecture(const Process& process) {
   Elf64_Ehdr header{};
   const UniqueFd program = reopen_regular(process.open_file("exe", O_PATH), O_RDONLY);
   if (read_at(program.get(), 0, bytes_of(header)) == 0) {
-    throw Unavailable{"its program may not be read", "run profpack as root"};
+    throw Unavailable{"its program may not be read", Rights::own().remedy_to_inspect()};
   }
   if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != EM_X86_64) {
     throw Unavailable{"it is a program for another architecture than x86-64", kFromOutside};
@@ -115,7 +116,8 @@ const Library& find_glibc(const std::vector<Library>& libraries) {
     if (std::ranges::any_of(libraries, [](const Library& library) {
           return file_name_of(library.module->path) == "libc.so.6" && !library.exports.are_known();
         })) {
-      throw Unavailable{"its libc has been replaced on disk", "run profpack as root"};
+      throw Unavailable{"its libc has been replaced on disk",
+                        geteuid() != 0 ? "run profpack as root" : kRestartRemedy};
     }
     throw Unavailable{"it uses another libc than glibc", kFromOutside};
   }

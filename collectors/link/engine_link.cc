@@ -40,7 +40,8 @@ void check_thread(const Engine& engine) {
 
 }  // namespace
 
-EngineLink::EngineLink(std::shared_ptr<const ProbeRegion> region) : region_(std::move(region)) {
+EngineLink::EngineLink(std::shared_ptr<const ProbeRegion> region, ForeignClock clock)
+    : region_(std::move(region)), clock_(clock) {
   if ((region_->header().flags & region::kEngineWanted) == 0) throw Unavailable{engine_is_off()};
 }
 
@@ -50,7 +51,11 @@ region::Offset EngineLink::offset() const {
 
 std::optional<Engine> EngineLink::state() const {
   const region::Offset at = offset();
-  return at != 0 ? region_->read<Engine>(at) : std::nullopt;
+  auto engine = at != 0 ? region_->read<Engine>(at) : std::nullopt;
+  if (engine && engine->busy_since_ns != 0) {
+    engine->busy_since_ns = clock_.time_of(engine->busy_since_ns).time_since_epoch().count();
+  }
+  return engine;
 }
 
 std::string EngineLink::allocator_report() const {
@@ -71,7 +76,7 @@ bool EngineLink::poll(Job job) {
 }
 
 void EngineLink::renew_cpu_lease(Clock::time_point deadline) const {
-  std::uint64_t deadline_ns = deadline.time_since_epoch().count();
+  std::uint64_t deadline_ns = clock_.reading_at(deadline);
   if (const region::Offset at = offset()) {
     region_->write(at + offsetof(Engine, cpu_deadline_ns), bytes_of(deadline_ns));
   }

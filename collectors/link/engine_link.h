@@ -7,6 +7,7 @@
 
 #include "collectors/base/clock.h"
 #include "collectors/link/probe_region.h"
+#include "collectors/linux/time_namespace.h"
 #include "collectors/region/engine_layout.h"
 
 namespace profpack {
@@ -19,9 +20,9 @@ class EngineLink {
   static constexpr Duration kLongestCall = 3s;
 
   // Throws Unavailable if the engine is off.
-  explicit EngineLink(std::shared_ptr<const ProbeRegion> region);
+  EngineLink(std::shared_ptr<const ProbeRegion> region, ForeignClock clock);
 
-  // Empty until the program's libraries have been initialised.
+  // Empty until the program's libraries have been initialised. Its times are the agent's.
   [[nodiscard]] std::optional<region::Engine> state() const;
   [[nodiscard]] std::string allocator_report() const;
 
@@ -37,6 +38,7 @@ class EngineLink {
   [[nodiscard]] region::Offset offset() const;
 
   std::shared_ptr<const ProbeRegion> region_;
+  ForeignClock clock_;
   std::optional<std::uint32_t> ticket_;
 };
 

@@ -8,6 +8,7 @@
 #include <system_error>
 
 #include "collectors/link/probe_obstacles.h"
+#include "collectors/linux/rights.h"
 
 namespace profpack {
 namespace {
@@ -53,7 +54,7 @@ std::shared_ptr<const ProbeRegion> open_by_memory(const ProcessView& process, in
     throw Unavailable{
         "the program closed the probe's descriptor or forbade making one, and its memory may not "
         "be read",
-        "run profpack as root"};
+        Rights::own().remedy_to_trace()};
   }
   if (!memory->may_stay_open()) memory = nullptr;
   return std::make_shared<const ProbeRegion>(UniqueFd{}, process.shared_from_this(), inode, -1,
@@ -73,12 +74,21 @@ std::shared_ptr<const ProbeRegion> open_as_file(const Process& process, const Ma
   return ProbeRegion::from_file(reopen_regular(open_at(process.folder(), link, O_PATH), O_RDWR));
 }
 
-Obstacle why_no_region(const Process& process) {
+// Reading the program is slow, so one that has the usual libc is taken to be fit for the probe.
+bool maps_usual_libc(std::span<const Mapping> mappings) {
+  return std::ranges::any_of(mappings, [](const Mapping& mapping) {
+    return file_name_of(mapping.path) == "libc.so.6" && mapping.start > UINT32_MAX;
+  });
+}
+
+Obstacle why_no_region(const Process& process, std::span<const Mapping> mappings) {
+  const bool is_loaded = maps_probe(mappings);
+  if (!is_loaded && maps_usual_libc(mappings)) return no_probe();
   const UniqueFd program = reopen_regular(process.open_file("exe", O_PATH), O_RDONLY);
-  return why_unfit_for_probe(program, *FileRoot::of(&process))
-      .value_or(Obstacle{
-          "the probe is loaded but could not make its region, or stands back from a sanitizer",
-          "run it without a sanitizer, and leave it 1 MiB under its limit on address space"});
+  if (auto unfit = why_unfit_for_probe(program, *FileRoot::of(&process))) return *unfit;
+  if (!is_loaded) return no_probe();
+  return {"the probe is loaded but could not make its region, or stands back from a sanitizer",
+          "run it without a sanitizer, and leave it 1 MiB under its limit on address space"};
 }
 
 }  // namespace
@@ -89,7 +99,7 @@ Obstacle no_probe() {
 }
 
 Obstacle not_inspectable() {
-  return {"no permission to inspect this process", "run profpack as root"};
+  return {"no permission to inspect this process", Rights::own().remedy_to_inspect()};
 }
 
 Obstacle own_malloc() {
@@ -106,8 +116,7 @@ bool maps_probe(std::span<const Mapping> mappings) {
 std::shared_ptr<const ProbeRegion> ProbeRegion::find(const Process& process) {
   const auto mappings = inspectable_mappings(process);
   auto found = find_among(process, mappings);
-  if (!found && !maps_probe(mappings)) throw Unavailable{no_probe()};
-  if (!found) throw Unavailable{why_no_region(process)};
+  if (!found) throw Unavailable{why_no_region(process, mappings)};
   if (const auto lease = found->injection(); lease && lease->has_lapsed(unix_ns())) {
     throw Unavailable{"its injected probe is idle", "capture with --inject, which wakes it"};
   }
@@ -224,7 +233,7 @@ Header ProbeRegion::header() const {
     throw Unavailable{
         "the probe's figures ended with the process: it closed the probe's descriptor, or a "
         "seccomp filter forbade making one",
-        "allow it memfd_create, or run profpack as root"};
+        "have it leave that descriptor open, and allow it memfd_create"};
   }
   if (!header || header->magic != region::kMagic) {
     throw Unavailable{"the probe's region is gone or damaged", "restart the process"};

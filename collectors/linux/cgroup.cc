@@ -28,7 +28,7 @@ std::optional<std::string> path_in(std::string_view membership, std::string_view
 }  // namespace
 
 std::optional<Cgroup> Cgroup::of(const Process& process, std::string_view controller) {
-  const std::string membership = process.read("cgroup");
+  const std::string membership = process.read(process.path_of("cgroup"));
   auto path = path_in(membership, controller);
   const bool is_unified = !path;
   if (is_unified) path = path_in(membership, "");

@@ -17,6 +17,9 @@
 #include <cstring>
 #include <numeric>
 
+#include "collectors/linux/rights.h"
+#include "collectors/linux/time_namespace.h"
+
 namespace profpack::perf {
 namespace {
 
@@ -54,7 +57,7 @@ UniqueFd open(perf_event_attr& event, pid_t tid, int cpu) {
 }
 
 Clock::time_point read_time(Cursor& in) {
-  return Clock::time_point{Duration{in.fixed<std::int64_t>()}};
+  return ForeignClock::of_kernel().time_of(in.fixed<std::uint64_t>());
 }
 
 std::string read_text(Cursor& in) {
@@ -156,13 +159,9 @@ Obstacle explain_refusal(int error, bool with_kernel) {
   }
   const std::string reason = fmt::format("perf events {}are refused ({})",
                                          with_kernel ? "in the kernel " : "", error_text(error));
-  if (error != EACCES) {
-    return {reason,
-            "allow perf_event_open in the seccomp profile; for a container, --cap-add PERFMON"};
-  }
-  return {reason,
-          fmt::format("run as root or with CAP_PERFMON, or set kernel.perf_event_paranoid={}",
-                      with_kernel ? 1 : 2)};
+  const Rights rights = Rights::own();
+  return {reason, error == EACCES ? rights.remedy_for_perf(with_kernel)
+                                  : rights.remedy_for_filtered_perf()};
 }
 
 void bridge_untouched_stack(pid_t tid, std::uint64_t sp) {

@@ -22,6 +22,19 @@ std::optional<std::uint64_t> start_ticks_in(const UniqueFd& folder, pid_t pid) {
   return stat ? std::optional{stat->start_ticks} : std::nullopt;
 }
 
+// A main thread that has exited has let go of the memory that the others still use.
+std::optional<TaskStat> with_memory(const Process& process, std::optional<TaskStat> stat) {
+  if (!stat || !stat->is_zombie() || stat->process_has_ended()) return stat;
+  for (const pid_t tid : process.threads()) {
+    const auto other = parse_stat(process.read_thread(tid, "stat").value_or(""));
+    if (!other || other->image_mark == 0) continue;
+    stat->resident_bytes = other->resident_bytes;
+    stat->image_mark = other->image_mark;
+    break;
+  }
+  return stat;
+}
+
 class LiveMemory final : public Memory {
  public:
   explicit LiveMemory(UniqueFd file) : file_(std::move(file)) {}
@@ -65,9 +78,14 @@ std::string Process::read(const std::string& path) const {
   return read_file_at(folder(), path).value_or("");
 }
 
-std::optional<TaskStat> Process::stat() const { return parse_stat(read("stat")); }
+std::optional<TaskStat> Process::stat() const {
+  return with_memory(*this, parse_stat(read("stat")));
+}
 
-std::optional<TaskStatus> Process::status() const { return thread_status(pid_); }
+std::optional<TaskStatus> Process::status() const {
+  const auto text = read_file_at(folder(), path_of("status"));
+  return text ? std::optional{parse_status(*text)} : std::nullopt;
+}
 
 std::optional<Credentials> Process::credentials() const {
   const std::string path = path_of("status");
@@ -92,7 +110,8 @@ std::optional<std::string> Process::read_thread(pid_t tid, std::string_view file
 }
 
 std::optional<TaskStat> Process::thread_stat(pid_t tid) const {
-  return parse_stat(read_thread(tid, "stat").value_or(""));
+  auto stat = parse_stat(read_thread(tid, "stat").value_or(""));
+  return tid == pid_ ? with_memory(*this, std::move(stat)) : stat;
 }
 
 std::optional<TaskStatus> Process::thread_status(pid_t tid) const {

@@ -12,6 +12,7 @@
 #include <future>
 #include <thread>
 
+#include "collectors/linux/rights.h"
 #include "collectors/region/clock_marks.h"
 
 namespace profpack {
@@ -218,7 +219,10 @@ std::optional<Obstacle> check_ptrace_call() {
   }
   if (ptrace(PTRACE_SEIZE, 0, nullptr, nullptr) != 0 && errno == ESRCH) return std::nullopt;
   return Obstacle{"ptrace is refused",
-                  "allow it in the seccomp profile; for a container, --cap-add SYS_PTRACE"};
+                  "allow it in the seccomp profile" +
+                      std::string{Rights::own().has(CAP_SYS_PTRACE)
+                                      ? ""
+                                      : "; for a container, --cap-add SYS_PTRACE"}};
 }
 
 // Opening the process's memory needs the same permission as attaching.
@@ -228,8 +232,7 @@ std::optional<Obstacle> check_ptrace(const Process& process) {
     return Obstacle{"it is under a debugger, pid " + std::to_string(tracer), "detach that"};
   }
   if (unwind::kIsAarch64 || process.open_file("mem", O_RDONLY)) return check_ptrace_call();
-  return Obstacle{"ptrace is not permitted",
-                  "run as root with CAP_SYS_PTRACE, or set kernel.yama.ptrace_scope=0"};
+  return Obstacle{"ptrace is not permitted", Rights::own().remedy_to_trace()};
 }
 
 void ThreadStopper::lengthen_pause(Duration pause) {

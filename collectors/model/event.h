@@ -15,8 +15,8 @@ struct CpuSample {
   ThreadLabel thread;
   Stack stack;  // rooted at kLost for samples that were dropped
   Duration cpu{};
-  std::string_view source;           // overrides the publishing sampler's name, if set
-  std::uint32_t registers_hash = 0;  // of the general registers in user mode; 0 if unknown
+  std::string_view source;          // overrides the publishing sampler's name, if set
+  std::uint8_t registers_hash = 0;  // of the general registers in user mode; 0 if unknown
 };
 
 enum class RunState : std::uint8_t { kRunning, kRunnable, kWaiting, kEnded };

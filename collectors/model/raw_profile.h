@@ -51,7 +51,7 @@ struct RawTrace {
 };
 
 struct RawSample {
-  ThreadLabel owner;  // with a tid of 0 if it belongs to no one thread
+  ThreadLabel owner;  // with a tid, or a pid too, of 0 if it belongs to no one
   Stack stack;
   std::vector<std::int64_t> values;  // one for each sample type, already scaled
   std::vector<Label> labels;         // besides the owner's
@@ -60,11 +60,17 @@ struct RawSample {
   [[nodiscard]] pid_t pid() const { return owner.process.pid; }
 };
 
-// How many of a thread's CPU samples had registers, and how many of those repeated an earlier
-// one's.
-struct Repetition {
-  std::uint64_t samples = 0;
-  std::uint64_t repeats = 0;
+// Whether a thread's registers are the same from one CPU sample to the next.
+class Repetition {
+ public:
+  void add(std::uint8_t registers_hash);
+  // The share of samples with registers that an earlier one had.
+  [[nodiscard]] double share() const { return samples_ == 0 ? 0 : repeats_ / samples_; }
+
+ private:
+  std::vector<std::uint8_t> states_;
+  double samples_ = 0;
+  double repeats_ = 0;
 };
 
 // What a collector yields. It is symbolized, encoded and packed later, with the others.

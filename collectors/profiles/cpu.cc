@@ -15,6 +15,13 @@ constexpr std::size_t kMaxStacks = 250'000;
 
 double seconds(Duration duration) { return std::chrono::duration<double>{duration}.count(); }
 
+std::string cure_for_short_lives(int hz) {
+  if (hz == kMaxCpuHz)
+    return "only sampling whole CPUs, as perf record -a does, sees such short lives";
+  return fmt::format("if threads or processes are short-lived, try --cpu-hz {}",
+                     hz < 1000 ? 1000 : kMaxCpuHz);
+}
+
 class CpuCollector final : public Collector {
  public:
   explicit CpuCollector(const Context& given) : Collector(given) {
@@ -34,10 +41,12 @@ class CpuCollector final : public Collector {
     if (totals_.empty() && !profile_.gaps.empty()) throw Unavailable{profile_.gaps.front()};
     if (const auto& why = coverage.why_not_perf) explain_source(*why, coverage.has_stacks);
 
-    for (CpuSample& missing : ledger_.shortfall(context.tree().root().label(), period_)) {
-      if (missing.stack.root == StackRoot::kUnsampled) note_unsampled(missing.cpu, coverage);
+    Duration unsampled{};
+    for (CpuSample& missing : ledger_.shortfall(period_)) {
+      if (missing.stack.root == StackRoot::kUnsampled) unsampled += missing.cpu;
       totals_[{std::move(missing.thread), std::move(missing.stack)}] += missing.cpu;
     }
+    note_unsampled(unsampled, coverage);
     cap_losses();
     if (coverage.counts_stolen_time) take_out_stolen_time();
     if (const auto& early_end = context.window->early_end) profile_.gaps.push_back(*early_end);
@@ -58,9 +67,12 @@ class CpuCollector final : public Collector {
     ledger_.fold(event);
     const auto* sample = event.as<CpuSample>();
     if (sample == nullptr) return;
+    if (sample->registers_hash != 0) {
+      profile_.repetition[sample->thread.tid].add(sample->registers_hash);
+    }
     Key key{sample->thread, sample->stack, sample->source};
     if (totals_.size() >= kMaxStacks && !totals_.contains(key)) {
-      key = {{context.tree().root().label()}, {.root = StackRoot::kLost}};
+      key = {{sample->thread.process}, {.root = StackRoot::kLost}};
     }
     totals_[std::move(key)] += sample->cpu;
   }
@@ -132,7 +144,8 @@ class CpuCollector final : public Collector {
     profile_.gaps.push_back(
         {fmt::format("{:.2f}s of the {:.2f}s that the kernel counted is in no sample", seconds(cpu),
                      seconds(ledger_.total())),
-         std::string{coverage.cure_for_unsampled}});
+         coverage.cure_for_unsampled.empty() ? cure_for_short_lives(context.request.cpu.hz)
+                                             : std::string{coverage.cure_for_unsampled}});
   }
 
   Duration period_ = context.request.cpu.period();

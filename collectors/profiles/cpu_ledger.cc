@@ -24,10 +24,16 @@ CpuLedger::CpuLedger() : stolen_at_start_(stolen_time()) {}
 void CpuLedger::fold(const Event& event) {
   if (const auto* sample = event.as<CpuSample>()) {
     sampled_ += sample->cpu;
+    usage_[sample->thread.process.pid].sampled += sample->cpu;
     if (!has_times_) return;
     processes_[sample->thread.process.pid].sampled += sample->cpu;
     threads_[sample->thread.tid].sampled += sample->cpu;
   } else if (const auto* usage = event.as<TreeUsage>()) {
+    for (const TreeUsage::Process& process : usage->processes) {
+      Account& account = usage_[process.label.pid];
+      account.last = {{process.label}, process.cpu};
+      if (!at_start_) account.first = account.last;
+    }
     at_start_ = at_start_.value_or(usage->cpu);
     // An orphan's count vanishes when it ends, so the sum may fall.
     total_ = std::max(total_, usage->cpu - *at_start_);
@@ -63,7 +69,7 @@ Duration CpuLedger::stolen_part(Duration sampled) const {
   return part > kCountResolution ? part : Duration{};
 }
 
-std::vector<CpuSample> CpuLedger::shortfall(const ProcessLabel& root, Duration period) const {
+std::vector<CpuSample> CpuLedger::shortfall(Duration period) const {
   std::vector<CpuSample> samples;
   Duration rest = total_ - sampled_;
   std::map<pid_t, Duration> explained;
@@ -79,9 +85,17 @@ std::vector<CpuSample> CpuLedger::shortfall(const ProcessLabel& root, Duration p
       rest -= unseen;
     }
   }
-  if (rest > total_ / 20 && rest > kCountResolution + 2 * period) {
-    samples.push_back({{root}, {.root = StackRoot::kUnsampled}, rest});
+  const auto is_beyond_chance = [&](Duration missing, Duration of) {
+    return missing > of / 20 && missing > kCountResolution + 2 * period;
+  };
+  if (!is_beyond_chance(rest, total_)) return samples;
+  for (const auto& [pid, account] : usage_) {
+    const Duration missing = std::min(rest, account.used() - account.sampled - explained[pid]);
+    if (!is_beyond_chance(missing, account.used())) continue;
+    samples.push_back({account.last.owner, {.root = StackRoot::kUnsampled}, missing});
+    rest -= missing;
   }
+  if (rest >= period) samples.push_back({{}, {.root = StackRoot::kUnsampled}, rest});
   return samples;
 }
 

@@ -20,8 +20,8 @@ class CpuLedger {
   [[nodiscard]] Duration total() const { return total_; }
 
   // Samples that make up the difference: [kernel] where system time explains it, and [unsampled]
-  // for a rest too large to be chance.
-  [[nodiscard]] std::vector<CpuSample> shortfall(const ProcessLabel& root, Duration period) const;
+  // for a rest too large to be chance. What no process was seen to use has no owner.
+  [[nodiscard]] std::vector<CpuSample> shortfall(Duration period) const;
 
   // The part of `sampled` beyond the kernel's count that steal time explains. perf's clock
   // runs on while the virtual processor stands still.
@@ -43,6 +43,7 @@ class CpuLedger {
   Duration stolen_at_start_;
   Duration total_{};
   Duration sampled_{};
+  std::map<pid_t, Account> usage_;  // by process, from TreeUsage
   std::map<pid_t, Account> processes_;
   std::map<pid_t, Account> threads_;
 };

@@ -40,6 +40,15 @@ Obstacle gap_for(const Missing& missing) {
           missing.obstacle.remedy};
 }
 
+bool was_told_to_preload(const Member& member) {
+  const auto process = member.process();
+  const std::string variables = process ? process->read(process->path_of("environ")) : "";
+  return std::ranges::any_of(words_of(variables, {"\0", 1}), [](std::string_view variable) {
+    return variable.starts_with("LD_PRELOAD=") &&
+           variable.find(region::kProbeLibrary) != std::string_view::npos;
+  });
+}
+
 Obstacle why_no_probe(const Context& context, const Member& member, Obstacle obstacle) {
   const auto refusal = context.not_injected.find(member.pid());
   if (refusal != context.not_injected.end()) return refusal->second;
@@ -53,7 +62,11 @@ Obstacle why_no_probe(const Context& context, const Member& member, Obstacle obs
         "seen",
         "link it dynamically against a newer glibc, and run it without those"};
   }
-  return obstacle;
+  if (obstacle != no_probe() || !was_told_to_preload(context.tree().root())) return obstacle;
+  return {
+      "the probe was to be preloaded, but this process is setuid, lost LD_PRELOAD or may not read "
+      "the probe",
+      "pass LD_PRELOAD on to it, or use --inject"};
 }
 
 void note_doubts(const ProbeSnapshot& snapshot, RawProfile& profile) {

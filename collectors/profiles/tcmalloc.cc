@@ -28,7 +28,8 @@ Answers ask_engines(const Context& context, EngineLink::Job job) {
   Answers answers;
   for (const auto& live : members) {
     try {
-      answers.emplace(live.member.get(), Answer{EngineLink{live.member->current_region()}});
+      answers.emplace(live.member.get(), Answer{EngineLink{live.member->current_region(),
+                                                           ForeignClock::of(live.process.get())}});
     } catch (const Unavailable&) {
       continue;  // the reason is reported when the process is read
     }
@@ -124,8 +125,9 @@ RawProfile collect_tcmalloc(const Context& context) {
       add_site(member, site, profile);
     }
     if (profile.shape.period == 0) profile.shape.period = engine.heap_rate;
-    profile.attachments["system/tcmalloc.txt"] +=
-        fmt::format("pid {}\n{}\n", member.pid(), EngineLink{member.region()}.allocator_report());
+    profile.attachments["system/tcmalloc.txt"] += fmt::format(
+        "pid {}\n{}\n", member.pid(),
+        EngineLink{member.region(), ForeignClock::of(member.process().get())}.allocator_report());
     if (!member.has_ended()) {
       profile.allocator_slack = profile.allocator_slack.value_or(0) + engine.slack_bytes;
     }

@@ -238,7 +238,7 @@ struct CpuSample {
   std::int32_t tid;      // 0 for a sample from gperftools, which records no thread
   std::uint16_t depth;
   StackEnd end;
-  std::uint8_t reserved;
+  std::uint8_t registers_hash;  // 0 from released probes; not set by gperftools
   TaskName thread_name;
   std::array<Frame, kMaxDepth> frames;
 

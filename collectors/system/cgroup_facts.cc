@@ -58,6 +58,13 @@ std::optional<Use> tightest(const std::vector<Cgroup>& levels,
   return nearest;
 }
 
+bool is_frozen(const Process& process) {
+  const auto first = Cgroup::of(process, "freezer");
+  const auto second = Cgroup::of(process, "events");  // no controller, so this finds version 2
+  return (first && first->read("freezer.state") == "FROZEN\n") ||
+         (second && second->number("cgroup.events", "frozen") == 1);
+}
+
 std::optional<double> quota_cores(const Cgroup& level) {
   const std::string both = level.is_unified() ? level.read("cpu.max").value_or("")
                                               : level.read("cpu.cfs_quota_us").value_or("") + " " +
@@ -88,6 +95,7 @@ CgroupFacts cgroup_facts(const Process& process) {
   const std::vector<Cgroup> memory = levels_of(process, "memory");
   CgroupFacts facts{.memory = tightest(memory, memory_use),
                     .tasks = tightest(levels_of(process, "pids"), task_use),
+                    .is_frozen = is_frozen(process),
                     .throttling = throttling_of(process)};
   if (!memory.empty()) {
     facts.version = memory.front().is_unified() ? 2 : 1;

@@ -38,6 +38,7 @@ struct CgroupFacts {
   std::optional<std::uint64_t> memory_charged;  // with them, in the process's own cgroup
   std::optional<std::uint64_t> oom_kills;
   std::optional<Use> tasks;
+  bool is_frozen = false;
   std::vector<Throttling> throttling;
   std::vector<std::pair<std::string, std::string>> pressure;  // the kernel's text, by resource
 };

@@ -65,6 +65,17 @@ std::optional<Runner> as_runner(const Suspect& suspect) {
                 totals.bytes_moved - before.bytes_moved};
 }
 
+void add_thread_ages(Trend& trend, const Process& process) {
+  const auto& readings = trend.readings;
+  if (readings.back().threads < readings.front().threads + Trend::kLeastNewThreads) return;
+  const auto now = std::chrono::system_clock::now();
+  for (const pid_t tid : process.threads()) {
+    if (const auto stat = process.thread_stat(tid)) {
+      trend.thread_ages.push_back(now - process_start_time(stat->start_ticks));
+    }
+  }
+}
+
 std::vector<Throttling> throttling_now(const ProcessTree& tree) {
   const auto root = tree.root().process();
   return root ? throttling_of(*root) : std::vector<Throttling>{};
@@ -118,6 +129,10 @@ Changes ChangeTracker::finish() {
   for (const Suspect& suspect : suspects_) {
     if (auto runner = as_runner(suspect)) changes_.runners.push_back(std::move(*runner));
     if (auto immobile = as_immobile(suspect)) changes_.immobile.push_back(std::move(*immobile));
+  }
+  for (const auto& [member, process] : session_->tree().live_members()) {
+    const auto trend = changes_.trends.find(member->pid());
+    if (trend != changes_.trends.end()) add_thread_ages(trend->second, *process);
   }
   return std::move(changes_);
 }

@@ -19,8 +19,11 @@ struct Trend {
     std::uint64_t resident_bytes = 0;
   };
 
+  static constexpr std::uint64_t kLeastNewThreads = 16;  // fewer are no growth
+
   ProcessLabel label;
-  std::vector<Reading> readings;  // in order, and never none
+  std::vector<Reading> readings;      // in order, and never none
+  std::vector<Duration> thread_ages;  // at the end, if their number grew
 };
 
 // A thread that was running at both ends of the window, and what it did in between.

@@ -1,6 +1,23 @@
 #include "collectors/system/system_facts.h"
 
 namespace profpack {
+namespace {
+
+// A limit of 0 or 1 is a sandbox's outright ban, and not a shortage.
+std::optional<Use> use_of(std::uint64_t used, std::string_view limits, std::string_view name) {
+  const std::uint64_t limit = number_after(limits, name).value_or(0);
+  return limit > 1 ? std::optional{Use{used, limit}} : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Use> ProcessFacts::descriptor_use() const {
+  return descriptors ? use_of(*descriptors, limits, "Max open files") : std::nullopt;
+}
+
+std::optional<Use> ProcessFacts::thread_use(std::uint64_t users_threads) const {
+  return user != 0 ? use_of(users_threads, limits, "Max processes") : std::nullopt;
+}
 
 std::vector<ProcessFacts> process_facts(const ProcessTree& tree, Clock::time_point deadline) {
   std::vector<ProcessFacts> all;

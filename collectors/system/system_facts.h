@@ -46,6 +46,10 @@ struct ProcessFacts {
   std::string status;
   std::string limits;
   std::string io;
+
+  // Against the soft limits; empty where there is none. The one on threads is for all of a user's.
+  [[nodiscard]] std::optional<Use> descriptor_use() const;
+  [[nodiscard]] std::optional<Use> thread_use(std::uint64_t users_threads) const;
 };
 
 // One for each live process. Past `deadline`, descriptors are counted but not classified.

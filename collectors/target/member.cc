@@ -77,7 +77,7 @@ void Member::refresh() {
 
 void Member::note_peak(const Process& process, const TaskStat& stat) {
   if (stat.resident_bytes < peak().resident_bytes + kPeakStepBytes) return;
-  const auto kib = number_after(process.read_thread(pid_, "status").value_or(""), "RssAnon:");
+  const auto kib = number_after(process.read(process.path_of("status")), "RssAnon:");
   if (!kib) return;
   const auto anonymous_bytes = stat.is_fork ? 0 : static_cast<std::int64_t>(*kib) * 1024;
   update([&](State& state) {

@@ -9,6 +9,8 @@
 #include <set>
 #include <thread>
 
+#include "collectors/linux/rights.h"
+
 namespace profpack {
 namespace {
 
@@ -35,8 +37,8 @@ bool has_name(const Process& process, const TaskStat& stat, std::string_view nam
   const auto names = [&](std::string_view path) {
     return path == name || file_name_of(path) == name;
   };
-  const std::string arguments = process.read("cmdline");
-  const std::string program = read_link_at(process.folder(), "exe").value_or("");
+  const std::string arguments = process.read(process.path_of("cmdline"));
+  const std::string program = read_link_at(process.folder(), process.path_of("exe")).value_or("");
   return names(without_deleted_suffix(program)) || names(arguments.substr(0, arguments.find('\0')));
 }
 
@@ -134,7 +136,7 @@ pid_t pid_named(const TargetSpec& spec, const ProcessFilter& visible) {
 
 // One for each hierarchy, each ending in a slash.
 std::vector<std::string> cgroups_of(const Process& process) {
-  const std::string text = process.read("cgroup");
+  const std::string text = process.read(process.path_of("cgroup"));
   std::vector<std::string> paths;
   for (const std::string_view line : words_of(text, "\n")) {
     if (const std::size_t at = line.find(":/"); at != std::string_view::npos) {
@@ -256,9 +258,10 @@ std::shared_ptr<const Process> open_checked(pid_t pid, const ProcessFilter& visi
     if (errno == ESRCH || errno == ENOENT || errno == EBADF) {
       throw Unavailable{subject + " has exited", "give a running process"};
     }
-    throw Forbidden{"no permission to inspect " + subject,
-                    "run as the user who owns it or, if it has changed user or is not dumpable, "
-                    "as root with CAP_SYS_PTRACE"};
+    const bool is_own = status->credentials.user == geteuid();
+    throw Forbidden{
+        "no permission to inspect " + subject,
+        (is_own ? "" : "run as the user who owns it, or ") + Rights::own().remedy_to_inspect()};
   }
   return process;
 }

@@ -14,7 +14,7 @@ constexpr Duration kStacksLease = 50ms;
 
 void check_timers_work(const ProbeRegion& probe, const Process& process) {
   const region::Header header = probe.header();
-  constexpr auto kRemedy = "allow perf events, which need no timers";
+  constexpr auto kRemedy = "use perf events, which need no timers";
   if ((header.flags & region::kSandboxed) != 0) {
     throw Unavailable{"a seccomp filter forbids the probe's timers",
                       "allow the program timer_create, timer_settime, "
@@ -43,8 +43,9 @@ Obstacle for_timers(Obstacle obstacle) {
   return obstacle;
 }
 
-void renew_request(const ProbeRegion& region, std::size_t field, Duration lease) {
-  std::uint64_t deadline = (Clock::now() + lease).time_since_epoch().count();
+void renew_request(const ProbeRegion& region, const ForeignClock& clock, std::size_t field,
+                   Duration lease) {
+  std::uint64_t deadline = clock.reading_at(Clock::now() + lease);
   region.write(kTimerRequestAt + field, bytes_of(deadline));
 }
 
@@ -60,7 +61,7 @@ ProbeStacks::ProbeStacks(const ProcessTree::LiveMember& live)
 void ProbeStacks::ask_running_threads() {
   if (Clock::now() - asked_at_ < kStacksLease / 2) return;
   asked_at_ = Clock::now();
-  renew_request(*region_, offsetof(region::TimerRequest, stacks_deadline_ns), kStacksLease);
+  renew_request(*region_, clock_, offsetof(region::TimerRequest, stacks_deadline_ns), kStacksLease);
 }
 
 bool ProbeStacks::signal(pid_t tid) const {

@@ -9,6 +9,7 @@
 #include "collectors/link/probe_ring.h"
 #include "collectors/link/probe_snapshot.h"
 #include "collectors/linux/thread_ids.h"
+#include "collectors/linux/time_namespace.h"
 #include "collectors/target/process_tree.h"
 
 namespace profpack {
@@ -23,7 +24,8 @@ void check_timers_work(const ProbeRegion& probe, const Process& process);
 Obstacle for_timers(Obstacle obstacle);
 
 // Sets one of the request's deadlines to this long from now.
-void renew_request(const ProbeRegion& region, std::size_t field, Duration lease);
+void renew_request(const ProbeRegion& region, const ForeignClock& clock, std::size_t field,
+                   Duration lease);
 
 // The stacks of one process's threads, as its probe takes them.
 class ProbeStacks {
@@ -47,6 +49,7 @@ class ProbeStacks {
   ProbeModules modules_;
   ProbeRing<region::CpuSample> ring_;
   ThreadIds ids_;
+  ForeignClock clock_{ForeignClock::of(process_.get())};
   std::map<pid_t, Stack> answers_;
   Clock::time_point asked_at_;
 };

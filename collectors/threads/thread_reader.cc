@@ -85,7 +85,7 @@ Obstacle explain(StopOutcome outcome) {
     return {"a running thread gave no stack in time", "capture again"};
   }
   return {"perf events cannot sample a running thread, and ptrace is refused or a debugger has it",
-          "detach any debugger, and allow perf events or run as root with CAP_SYS_PTRACE"};
+          "allow perf events, or detach any debugger and allow ptrace"};
 }
 
 ThreadReader::ThreadReader(ProcessTree::LiveMember live, StackWalker& walker)
@@ -101,7 +101,9 @@ StopOutcome ThreadReader::read_by_stopping(DumpedThread& thread, ThreadStopper& 
     registers = stopped.registers;
     stack = copy_stack(stopped.registers.sp(), kMaxStoppedStackBytes);
   });
-  if (registers) unwind_into(thread, Method::kPtrace, *registers, stack);
+  if (!registers) return outcome;
+  unwind_into(thread, Method::kPtrace, *registers, stack);
+  thread.registers_hash = registers->hash();
   return outcome;
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "collectors/linux/rights.h"
+
 namespace profpack {
 namespace {
 
@@ -24,8 +26,7 @@ std::string state_name(char state) {
 
 Obstacle no_right_to_read_stacks() {
   return {"no permission to read the stacks of sleeping threads",
-          "run as root with CAP_SYS_PTRACE, or set kernel.yama.ptrace_scope=0; with the probe, "
-          "--signal-threads also dumps them"};
+          Rights::own().remedy_to_trace() + "; with the probe, --signal-threads also dumps them"};
 }
 
 ViewReader::ViewReader(std::shared_ptr<const ProcessView> view, AddressSpace space,

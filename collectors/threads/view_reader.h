@@ -20,6 +20,7 @@ struct DumpedThread {
   LockHolder holder;
   Stack stack{.root = StackRoot::kNoStack};
   Method method = Method::kNone;
+  std::uint8_t registers_hash = 0;  // of a thread that was stopped
   std::optional<Obstacle> why_no_stack;
 };
 

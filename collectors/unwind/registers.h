@@ -30,6 +30,16 @@ class Registers {
     known_ |= std::uint64_t{1} << number;
   }
 
+  // Tells whether a loop changes anything, so it leaves out the program counter. Never 0.
+  [[nodiscard]] std::uint8_t hash() const {
+    std::uint64_t hash = 0;
+    for (unsigned number = 0; number < kRegisterCount; ++number) {
+      if (number != kPc)
+        hash = (hash ^ (hash >> 32) ^ get(number).value_or(0)) * 0x9e3779b97f4a7c15;
+    }
+    return static_cast<std::uint8_t>(1 + (hash >> 32) % 255);
+  }
+
   // Marks all other registers as unknown.
   void reset(std::uint64_t pc, std::uint64_t sp) {
     known_ = 0;

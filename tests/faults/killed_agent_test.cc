@@ -45,7 +45,7 @@ void check_everything_lapses(const Child& program, bool waits_in_full) {
   }
   wait_until("all to lapse", [&] {
     if (has_engine(*region)) {
-      const EngineLink engine{region};
+      const EngineLink engine{region, ForeignClock::of(nullptr)};
       if (!waits_in_full) engine.wake();
       const auto profiler = engine.state().value_or(region::Engine{}).profiler;
       if (profiler == region::ProfilerState::kRunning) return false;

@@ -24,8 +24,9 @@ class FakeCgroup {
   explicit FakeCgroup(const std::string& version) : is_unified_(version == "2") {
     fs::create_directories("fake/outer/inner");
     std::ofstream{"membership"}
-        << (is_unified_ ? "0::/outer/inner\n"
-                        : "3:memory:/outer/inner\n2:cpu:/outer/inner\n1:pids:/outer/inner\n");
+        << (is_unified_
+                ? "0::/outer/inner\n"
+                : "3:memory:/outer/inner\n2:cpu,freezer:/outer/inner\n1:pids:/outer/inner\n");
     write(is_unified_ ? "memory.max" : "memory.limit_in_bytes", std::to_string(1000 * kMebibyte));
     write(is_unified_ ? "cpu.max" : "cpu.cfs_quota_us", is_unified_ ? "50000 100000" : "50000");
     write("cpu.cfs_period_us", "100000");
@@ -44,6 +45,11 @@ class FakeCgroup {
     write("cpu.stat",
           fmt::format("nr_periods {}\nnr_throttled {}\n{} {}", periods, throttled,
                       is_unified_ ? "throttled_usec" : "throttled_time", throttled * 50'000));
+  }
+
+  void freeze() const {
+    write(is_unified_ ? "inner/cgroup.events" : "inner/freezer.state",
+          is_unified_ ? "populated 1\nfrozen 1" : "FROZEN");
   }
 
   static Found capture(const Child& program, const std::string& window) {
@@ -85,6 +91,14 @@ TEST_CASE("memory and tasks near the cgroup's limits, but not page cache") {
   CHECK(tight.only("memory_limit").severity() == "warning");
   CHECK(tight.manifest.findings(0).kind() == "thread_limit");
   CHECK(tight.manifest.findings(0).severity() == "critical");
+}
+
+TEST_CASE("a frozen cgroup is a stopped process") {
+  const std::string version = each_of({"1", "2"});
+  SKIP_UNLESS(has_version(version), "root, and cgroup version " + version);
+  const Target program{{target("load_faults")}};
+  FakeCgroup{version}.freeze();
+  CHECK_CONTAINS(FakeCgroup::capture(program, "0").only("stopped").text(), "cgroup is frozen");
 }
 
 TEST_CASE("throttling is an alarm while it goes on, and not once it is over") {

@@ -8,6 +8,7 @@
 #include <array>
 #include <cstring>
 #include <deque>
+#include <map>
 #include <utility>
 #include <vector>
 
@@ -23,6 +24,59 @@ KNOWN void wait_for_flag() {
 
 KNOWN void yield_for_flag() {
   while (!never) sched_yield();
+}
+
+KNOWN void count_until_flag() {
+  for (long turns = 0; !never; keep(++turns)) {
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#else
+    asm volatile("yield");
+#endif
+  }
+}
+
+// Healthy loops of a few instructions each.
+std::array<double, 1 << 16> numbers;
+
+KNOWN void dot_product() {
+  for (double sum = 0; !never; numbers[0] = sum) {
+    for (const double number : numbers) sum += number * number;
+  }
+}
+
+KNOWN void matrix_product() {
+  constexpr int kSide = 256;
+  for (int cell = 0; !never; cell = (cell + 1) % (kSide * kSide)) {
+    double sum = 0;
+    for (int k = 0; k < kSide; ++k)
+      sum += numbers[cell / kSide * kSide + k] * numbers[k * kSide + cell % kSide];
+    numbers[cell] = sum;
+  }
+}
+
+KNOWN void sieve() {
+  static std::array<bool, 1 << 22> is_composite;
+  for (std::size_t step = 2; !never; step = 2 + step % 50) {
+    for (std::size_t at = 2 * step; at < is_composite.size(); at += step)
+      is_composite[keep(at)] = true;
+  }
+}
+
+KNOWN void short_hash() {
+  for (unsigned long hash = 1; !never; keep(hash)) hash = (hash ^ 0x5b) * 0x100000001b3;
+}
+
+// These two leave every general register as it was.
+KNOWN void logistic_map() {
+  double x = numbers[1] + 0.3;
+  while (!never) x = 3.9 * x * (1 - x);
+  numbers[1] = x;
+}
+
+KNOWN void count_in_memory() {
+  static std::atomic<long> count;
+  while (!never) ++count;
 }
 
 KNOWN void paced_loop() {
@@ -70,9 +124,9 @@ KNOWN void forgotten_thread() {
 void add_thread() { std::thread{forgotten_thread}.detach(); }
 void add_socket() { EXPECT(socket(AF_UNIX, SOCK_STREAM, 0) >= 0); }
 
-void repeat(const char* name, void (*work)()) {
+void repeat(const char* name, void (*work)(), int rest_us = 10'000) {
   start(name, [=] {
-    for (int round = 0; round < 900; ++round) work(), usleep(10'000);
+    for (int round = 0; round < 900; ++round) work(), usleep(rest_us);
   });
 }
 
@@ -137,6 +191,21 @@ void plant(const std::string& word) {
   });
 }
 
+auto* loop_named(const std::string& name) {
+  const std::map<std::string, void (*)()> loops{
+      {"wait_for_flag", wait_for_flag},
+      {"yield_for_flag", yield_for_flag},
+      {"count_until_flag", count_until_flag},
+      {"dot_product", dot_product},
+      {"matrix_product", matrix_product},
+      {"sieve", sieve},
+      {"short_hash", short_hash},
+      {"logistic_map", logistic_map},
+      {"count_in_memory", count_in_memory},
+      {"digest", [] { digest(std::make_integer_sequence<unsigned, 48>{}); }}};
+  return loops.at(name);
+}
+
 int main() {
   while (keep(true)) {
     const std::string line = await_command();
@@ -145,14 +214,12 @@ int main() {
     const auto times = [&](void (*work)()) {
       for (int count = std::stoi(operand); count > 0; --count) work();
     };
-    if (command == "spin") start("spinner", wait_for_flag);
-    if (command == "yield") start("spinner", yield_for_flag);
+    if (command == "loop") start("looper", loop_named(operand));
     if (command == "paced") start("paced", paced_loop);
     if (command == "varied")
       start("varied", [] { varied_work(std::make_integer_sequence<int, 40>{}); });
-    if (command == "digest")
-      start("digest", [] { digest(std::make_integer_sequence<unsigned, 48>{}); });
     if (command == "pile") repeat("piler", [] { leaky_site(), add_thread(), add_socket(); });
+    if (command == "trickle") repeat("piler", [] { add_thread(), add_socket(); }, 50'000);
     if (command == "churn") churn();
     if (command == "threads") times(add_thread);
     if (command == "sockets") times(add_socket);

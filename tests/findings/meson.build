@@ -5,3 +5,4 @@ endforeach
 
 test_sources += files('cgroup_test.cc', 'healthy_test.cc', 'load_test.cc', 'locks_test.cc',
                       'memory_test.cc', 'privacy_test.cc')
+test_sources += files('everyday_programs_test.cc')

@@ -118,6 +118,7 @@ TEST_CASE("a process whose main thread has left is still whole") {
   CHECK(bundle.profile("goroutine").total() == 5);
   CHECK(bundle.profile("goroutine").under("in_poll").total() == 1);
   CHECK(bundle.profile("threadcreate").where("state", "live").total() == 5);
+  CHECK(process->stat().value_or(TaskStat{}).resident_bytes > 1 << 20);
 }
 
 TEST_CASE("a hostile process name stays text") {

@@ -94,7 +94,12 @@ TEST_CASE("a trace has each thread's states, CPU samples and counters, also unde
 
 TEST_CASE(
     "with the probe, lock waits are linked to their release; a cancel keeps the trace so far") {
-  Target program{with_probe({target("waits")})};
+  Arguments launcher;
+  if (each_of({"one clock", "a time namespace"}) != "one clock") {
+    launcher = {"unshare", "--time", "--monotonic=864000", "--fork", "--kill-child"};
+    SKIP_UNLESS(run(launcher + Arguments{"true"}).status == 0, "time namespaces");
+  }
+  Target program{launcher + with_probe({target("waits")})};
   Child agent{
       {profpack(), "capture", program.id(), "--only", "trace", "--trace", "10m", "-o", "-"}};
   await_sampling(agent);

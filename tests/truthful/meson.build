@@ -43,4 +43,4 @@ if host_machine.cpu_family() == 'x86_64'
   executable('machine_code', 'machine_code.cc', kwargs: truthful_target)
   test_sources += files('machine_code_test.cc')
 endif
-test_sources += files('names_test.cc')
+test_sources += files('names_test.cc', 'remedies_test.cc', 'surroundings_test.cc')

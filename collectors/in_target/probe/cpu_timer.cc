@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "collectors/in_target/probe/backtrace.h"
+#include "collectors/in_target/probe/machine_state.h"
 #include "collectors/in_target/probe/rings.h"
 #include "collectors/in_target/probe/signal_stack.h"
 #include "collectors/in_target/probe/timer_signal.h"
@@ -120,8 +121,9 @@ bool is_before(std::uint64_t& deadline_ns) {
 
 void take_sample(const RegionGuard& guard, std::uint64_t cpu_ns, const void* context) {
   append_to_ring<region::CpuSample>(guard, [&](region::CpuSample& sample) {
-    const Backtrace trace =
-        trace_interrupted(guard, *static_cast<const ucontext_t*>(context), sample.frames);
+    const auto& interrupted = *static_cast<const ucontext_t*>(context);
+    const Backtrace trace = trace_interrupted(guard, interrupted, sample.frames);
+    sample.registers_hash = registers_in(interrupted).hash();
     sample.cpu_ns = cpu_ns;
     sample.tid = this_thread.tid != 0 ? this_thread.tid : own_tid();
     sample.depth = static_cast<std::uint16_t>(trace.frames.size());
