@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "collectors/code/call_graph.h"
 #include "collectors/code/frame_size.h"
 #include "collectors/code/image.h"
 
@@ -117,7 +118,7 @@ void ModuleMatch::match_by_code(const WantedModule& module, DebugStore& store) {
 }
 
 bool ModuleMatch::accept_code(const WantedModule& module, const StoredElf& file) {
-  const Image image{open_regular(file.path), nullptr};
+  const Image image{open_regular(file.path), FileRoot::of(nullptr)};
   std::set<std::uint64_t> proved;
   biases_.clear();
   doubted_.clear();
@@ -130,7 +131,11 @@ bool ModuleMatch::accept_code(const WantedModule& module, const StoredElf& file)
     biases_[placement] = *bias;
     for (const std::uint64_t address : calls) {
       const std::uint64_t end = address - *bias + 1;
-      (ends_with_call(image.read({end - kLongestCall, end})) ? proved : doubted_).insert(end - 1);
+      if (ends_with_call(image.read({end - kLongestCall, end}))) {
+        proved.insert(end - 1);
+      } else if (!image.calls().is_tail_call_frame(end - 1)) {
+        doubted_.insert(end - 1);
+      }
     }
   }
   if (doubted_.size() * kCallsForEachDoubt > proved.size()) {

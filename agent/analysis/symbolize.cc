@@ -38,6 +38,12 @@ const pprof::Mapping* mapping_to_name(const pprof::Profile& profile,
   return is_known && !path.starts_with('[') ? &mapping : nullptr;
 }
 
+bool is_in_kernel(const pprof::Profile& profile, const pprof::Location& location) {
+  if (location.mapping_id() == 0) return false;
+  const pprof::Mapping& mapping = profile.mapping(static_cast<int>(location.mapping_id() - 1));
+  return text_at(profile, mapping.filename()).starts_with("[kernel");
+}
+
 // An address that lacks a name or a line, in however many profiles.
 struct Site {
   std::string old_name;
@@ -58,6 +64,8 @@ Sites add_jobs(const pprof::Profile& profile, Jobs& jobs) {
   std::vector<bool> is_caller(profile.location_size());
   for (const pprof::Sample& sample : profile.sample()) {
     for (int depth = 1; depth < sample.location_id_size(); ++depth) {
+      // What the kernel interrupted made no call.
+      if (is_in_kernel(profile, location_at(profile, sample.location_id(depth - 1)))) continue;
       is_caller[sample.location_id(depth) - 1] = true;
     }
   }

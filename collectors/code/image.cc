@@ -7,6 +7,7 @@
 #include <cstring>
 #include <map>
 
+#include "collectors/code/call_graph.h"
 #include "collectors/code/frame_size.h"
 
 namespace profpack {
@@ -66,7 +67,10 @@ bool is_unwritten_since(const UniqueFd& file, const struct stat& before) {
 }
 
 Image::Image(UniqueFd file, std::shared_ptr<const FileRoot> root, bool is_rebuilt)
-    : file_(std::move(file)), root_(std::move(root)), is_rebuilt_(is_rebuilt) {
+    : file_(std::move(file)),
+      root_(std::move(root)),
+      is_rebuilt_(is_rebuilt),
+      calls_(std::make_unique<const CallGraph>(*this)) {
   fstat(file_.get(), &when_opened_);
   read_at(file_.get(), 0, bytes_of(header_));
   if (std::memcmp(header_.e_ident, ELFMAG, SELFMAG) != 0 ||

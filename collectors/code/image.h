@@ -18,6 +18,8 @@
 
 namespace profpack {
 
+class CallGraph;
+
 // Whether the file's size and modification time are still those in `before`.
 bool is_unwritten_since(const UniqueFd& file, const struct stat& before);
 
@@ -61,6 +63,7 @@ class Image {
   [[nodiscard]] std::optional<unwind::Row> find_row(std::uint64_t address) const;
   // Whether a call instruction ends here, as one does at a return address.
   [[nodiscard]] bool follows_call(std::uint64_t address) const;
+  [[nodiscard]] const CallGraph& calls() const { return *calls_; }
   [[nodiscard]] bool is_go_program() const { return !tables().go_table.empty(); }
 
  private:
@@ -98,6 +101,7 @@ class Image {
   mutable Tables tables_;
   mutable std::mutex calls_mutex_;
   mutable std::unordered_map<std::uint64_t, bool> follows_call_;
+  std::unique_ptr<const CallGraph> calls_;
 };
 
 }  // namespace profpack

@@ -54,6 +54,7 @@ class SiteCollector {
                                      : modules_.stack_of(frames, site.key.end);
     if (stack.root == StackRoot::kLost) return add_lost(site);
     if (site.key.kind == region::SiteKind::kHeap) drop_nested_allocators(stack.frames);
+    if (!is_from_gperftools) modules_.restore_callers_of_hook(stack);
     snapshot_.sites.push_back({site.key, site.first_size, site.counters, std::move(stack)});
     return snapshot_.sites.size() - 1;
   }
@@ -110,7 +111,18 @@ void ProbeModules::update(const region::Header& header) {
     offset = record->older;
   }
   newest_read_ = header.newest_module;
-  if (by_number_.size() != known) index_by_address();
+  if (by_number_.size() == known) return;
+  index_by_address();
+  tail_calls_ = TailCalls{[modules = all_modules()] { return modules; }};
+}
+
+// The probe records only the modules that it has met in a stack.
+std::set<const Module*> ProbeModules::all_modules() const {
+  std::set<const Module*> modules = space_.modules();
+  for (const auto& [number, entry] : by_number_) {
+    if (entry.module != nullptr) modules.insert(entry.module);
+  }
+  return modules;
 }
 
 void ProbeModules::index_by_address() {
@@ -172,6 +184,7 @@ Stack ProbeModules::assemble(std::span<const region::Frame> frames, StackEnd end
     stack.root = StackRoot::kTruncated;
   }
   cut_at_false_caller(stack);
+  tail_calls_.restore(stack);
   return stack;
 }
 

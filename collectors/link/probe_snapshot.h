@@ -13,6 +13,7 @@
 #include "collectors/link/probe_region.h"
 #include "collectors/model/stack.h"
 #include "collectors/region/engine_layout.h"
+#include "collectors/stacks/tail_calls.h"
 
 namespace profpack {
 
@@ -54,6 +55,9 @@ class ProbeModules {
   // The same for frames without module numbers. An address that two modules have used is unnamed.
   [[nodiscard]] Stack stack_by_address(std::span<const region::Frame> frames, region::StackEnd end);
 
+  // For a stack that a hook took, once it starts at the hook's caller.
+  void restore_callers_of_hook(Stack& stack) { tail_calls_.restore_callers_of_hook(stack); }
+
  private:
   struct Recorded {
     const Module* module = nullptr;
@@ -67,6 +71,7 @@ class ProbeModules {
   const Module* resolve(const region::Module& record, region::Offset offset,
                         const region::Header& header);
   void index_by_address();
+  [[nodiscard]] std::set<const Module*> all_modules() const;
   [[nodiscard]] const Module* only_module_at(std::uint64_t address) const;
   template <typename Find>
   Stack assemble(std::span<const region::Frame> frames, region::StackEnd end, Find module_of);
@@ -76,6 +81,7 @@ class ProbeModules {
   std::map<std::uint32_t, Recorded> by_number_;
   std::map<std::uint64_t, ModulesInRange> by_address_;  // by the start of each range
   std::unordered_set<std::uint64_t> distinct_frames_;
+  TailCalls tail_calls_{[] { return std::set<const Module*>{}; }};
   bool is_damaged_ = false;
   region::Offset newest_read_ = 0;
   bool is_alive_ = space_.origin().view && !space_.origin().view->has_ended();

@@ -1,1 +1,1 @@
-collector_sources += files('stack_walker.cc')
+collector_sources += files('stack_walker.cc', 'tail_calls.cc')

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "collectors/code/frame_size.h"
+#include "collectors/stacks/tail_calls.h"
 #include "collectors/unwind/step.h"
 
 namespace profpack {
@@ -76,6 +77,7 @@ Stack StackWalker::walk(const AddressSpace& space, unwind::Registers registers,
   }
   if (last == Step::kOutermost) result.root = StackRoot::kFirstFrame;
   cut_at_false_caller(result);
+  TailCalls{[&] { return space.modules(); }}.restore(result);
   // The probe switches to a stack of its own, and then the program's frames are not in the copy.
   if (!result.frames.empty() && result.frames.back().module->kind == Module::Kind::kProbe)
     result.root = StackRoot::kProbe;

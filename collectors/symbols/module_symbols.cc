@@ -58,6 +58,7 @@ std::vector<SourceFrame> ModuleSymbols::lookup(std::uint64_t address) {
     frames.back().name = display_name(symbol) + suffix;
     frames.back().system_name = std::string{symbol} + suffix;
     frames.back().offset = address - start;
+    if (address == start + 1) frames.erase(frames.begin(), frames.end() - 1);
   }
   if (!frames.empty() && frames.back().name.empty()) frames.clear();
   for (SourceFrame& frame : frames) frame.is_inlined = &frame != &frames.back();

@@ -16,6 +16,7 @@ struct SourceFrame {
   int line = 0;
   bool is_inlined = false;
   std::uint64_t offset = 0;  // from the start of the function's symbol, if it has one
+  std::string module;        // its file's name, where the caller knows it
 };
 
 // A C++ or Rust linker name as its author wrote it, without parameters. The compiler's suffixes
@@ -38,7 +39,8 @@ class ModuleSymbols {
   ~ModuleSymbols();
 
   // For a link-time address: the innermost inlined function first, and the real one last.
-  // Empty where no function's own range holds the address.
+  // Empty where no function's own range holds the address. One byte past a function's start
+  // stands for the function as a whole, with nothing inlined: a tail call's frame may be there.
   std::vector<SourceFrame> lookup(std::uint64_t address);
 
   [[nodiscard]] bool has_lines() const;

@@ -1,4 +1,5 @@
 // A mapped file, as the agent reads it to unwind: headers, notes, tables, Go's table, and code.
+#include "collectors/code/call_graph.h"
 #include "collectors/code/frame_size.h"
 #include "collectors/code/image.h"
 #include "fuzz_target.h"
@@ -18,6 +19,9 @@ FUZZ_TARGET(elf_image, input) {
     const std::uint64_t pc = image->entry_point() + past_entry;
     if (const auto row = image->find_row(pc)) MUST_HOLD(row->cfa.base < unwind::kRegisterCount);
     ends_with_call(image->read({pc - 8, pc}));
+    std::ignore = image->calls().call_before(pc);
+    std::ignore = image->calls().linkage().export_named(pc);
+    if (image->calls().is_tail_call_frame(pc)) MUST_HOLD(image->find_fde(pc).has_value());
     if (const auto fde = image->find_fde(pc)) {
       MUST_HOLD(fde->function.contains(pc));
       frame_size_at(image->read(fde->function), pc - fde->function.start);

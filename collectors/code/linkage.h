@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "collectors/unwind/memory_view.h"
+
+namespace profpack {
+
+class Image;
+
+// Where a call or a jump leads.
+struct Destination {
+  enum class Kind : std::uint8_t { kUnknown, kLocal, kImport };
+
+  Kind kind = Kind::kUnknown;
+  std::uint64_t value = 0;  // a link-time address, or the hash of an imported name
+
+  bool operator==(const Destination&) const = default;
+};
+
+// What an x86-64 file imports and exports, as the loader would read it.
+class Linkage {
+ public:
+  explicit Linkage(const Image& image);
+
+  // False if the file has lost its section headers, and so may export anything.
+  [[nodiscard]] bool has_symbols() const { return has_symbols_; }
+
+  // Whether the address is in a PLT stub.
+  [[nodiscard]] bool is_stub(std::uint64_t address) const;
+
+  // Unknown unless the address is that of a GOT slot: a program may change any other pointer.
+  [[nodiscard]] Destination slot(std::uint64_t address) const;
+
+  // Empty if the file does not export that name. 0 if the name does not tell the function, because
+  // it has several versions or is chosen at run time.
+  [[nodiscard]] std::optional<std::uint64_t> export_named(std::uint64_t name) const;
+
+ private:
+  // Returns the hash of each symbol's name.
+  std::vector<std::uint64_t> read_symbols(const Image& image);
+  void read_slots(const Image& image, const std::vector<std::uint64_t>& names);
+
+  bool has_symbols_ = false;
+  std::vector<unwind::AddressRange> stubs_;
+  std::unordered_map<std::uint64_t, Destination> slots_;
+  std::vector<std::pair<std::uint64_t, std::uint64_t>> exports_;  // name and address, sorted
+};
+
+}  // namespace profpack

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <set>
+#include <unordered_map>
+#include <vector>
+
+#include "collectors/model/stack.h"
+
+namespace profpack {
+
+struct Destination;
+
+// A function that ends by jumping to another leaves no frame. But a return address proves that the
+// function which was called before it has been entered, and has not returned. This puts such
+// functions back into one process's stacks, and never guesses. Not thread-safe.
+class TailCalls {
+ public:
+  // Lists all of the process's modules. It is asked only for a call from one to another.
+  using ModuleLister = std::function<std::set<const Module*>()>;
+
+  explicit TailCalls(ModuleLister list_modules) : list_modules_(std::move(list_modules)) {}
+
+  void restore(Stack& stack);
+
+  // For a stack that a hook took. Its leaf is a return address, and the hook is no frame of it.
+  void restore_callers_of_hook(Stack& stack);
+
+ private:
+  // Leaf first. `callee` may be null.
+  std::vector<Frame> missing_between(const Frame* callee, const Frame& caller);
+
+  // The first instruction of the function that a call from `from` reaches.
+  std::optional<Frame> resolve(const Module& from, const Destination& destination);
+  [[nodiscard]] std::optional<Frame> only_export_named(std::uint64_t name) const;
+
+  ModuleLister list_modules_;
+  std::set<const Module*> modules_;
+  std::unordered_map<std::uint64_t, std::optional<Frame>> exports_;  // by name
+};
+
+}  // namespace profpack
