@@ -112,14 +112,10 @@ std::optional<Dwarf_Word> number_of(Dwarf_Die& die, unsigned name) {
   return number;
 }
 
-void set_name(SourceFrame& frame, Dwarf_Die& function) {
-  frame.name = text_of(function, DW_AT_name);
-  frame.system_name = text_of(function, DW_AT_linkage_name);
-  if (frame.system_name.empty()) frame.system_name = text_of(function, DW_AT_MIPS_linkage_name);
-  if (frame.system_name.empty()) frame.system_name = frame.name;
-  if (frame.system_name.starts_with("_Z") || frame.system_name.starts_with("_R")) {
-    frame.name = display_name(frame.system_name);
-  }
+bool is_c(Dwarf_Die& unit) {
+  const int language = dwarf_srclang(&unit);
+  return language == DW_LANG_C89 || language == DW_LANG_C || language == DW_LANG_C99 ||
+         language == DW_LANG_C11;
 }
 
 void set_place(SourceFrame& frame, Dwarf_Die& unit, const char* file, int line) {
@@ -192,6 +188,18 @@ const DebugInfo::Functions& DebugInfo::functions_of(Dwarf_Die unit) {
   return functions;
 }
 
+void DebugInfo::set_name(SourceFrame& frame, Dwarf_Die& unit, Dwarf_Die& function) {
+  frame.name = text_of(function, DW_AT_name);
+  frame.system_name = text_of(function, DW_AT_linkage_name);
+  if (frame.system_name.empty()) frame.system_name = text_of(function, DW_AT_MIPS_linkage_name);
+  if (frame.system_name.starts_with("_Z") || frame.system_name.starts_with("_R")) {
+    frame.name = display_name(frame.system_name);
+  } else if (frame.system_name.empty()) {
+    if (!frame.name.empty() && !is_c(unit)) frame.name.insert(0, scope_names_.prefix_of(function));
+    frame.system_name = frame.name;
+  }
+}
+
 std::vector<SourceFrame> DebugInfo::lookup(std::uint64_t address) {
   require_headroom();
   const Dwarf_Die* found = units_.find(address);
@@ -210,11 +218,11 @@ std::vector<SourceFrame> DebugInfo::lookup(std::uint64_t address) {
   if (enclosing == nullptr) return frames;
   Dwarf_Die function = *enclosing;
   for (auto calls = inlined_calls(function, address); !calls.empty(); calls.pop_back()) {
-    set_name(frames.back(), calls.back());
+    set_name(frames.back(), unit, calls.back());
     if (frames.back().name.empty()) frames.pop_back();
     set_call_site(frames.emplace_back(), unit, calls.back());
   }
-  set_name(frames.back(), function);
+  set_name(frames.back(), unit, function);
   return frames;
 }
 

@@ -12,6 +12,7 @@
 #include "collectors/symbols/elf_file.h"
 #include "collectors/symbols/module_symbols.h"
 #include "collectors/symbols/range_index.h"
+#include "collectors/symbols/scope_names.h"
 
 namespace profpack {
 
@@ -69,6 +70,7 @@ class DebugInfo {
   bool attach_supplement(DebugFileSearch& search);
   bool index_units();
   const Functions& functions_of(Dwarf_Die unit);
+  void set_name(SourceFrame& frame, Dwarf_Die& unit, Dwarf_Die& function);
 
   std::string_view problem_;
   std::unique_ptr<ElfFile> unpacked_;
@@ -77,6 +79,7 @@ class DebugInfo {
   Handle dwarf_;
   RangeIndex<Dwarf_Die> units_;
   std::map<const void*, Functions> functions_;  // by unit
+  ScopeNames scope_names_;
 };
 
 }  // namespace profpack

@@ -1,4 +1,5 @@
 collector_sources += files(
+  'scope_names.cc',
   'debug_files.cc', 'debug_info.cc', 'demangle.cc', 'elf_file.cc', 'elf_summary.cc',
   'kernel_symbols.cc', 'module_symbols.cc', 'perf_map.cc', 'symbol_cache.cc', 'symbol_table.cc',
   'symbolizer.cc', 'unpacked_dwarf.cc',
