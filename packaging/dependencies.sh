@@ -10,6 +10,7 @@ build_packages=(
 )
 viewer_packages=(golang-go)
 test_packages=(
+  clang-19
   binutils chromium cmake cron curl debuginfod doctest-dev dwz fish git groff-base influxdb
   iproute2 libjemalloc-dev lld memcached mold nginx-light openssl postgresql python3 redis-server
   redis-tools rustc sqlite3 strace systemd time xz-utils zip zsh zstd
@@ -17,7 +18,7 @@ test_packages=(
 )
 [[ $(uname -m) != x86_64 ]] || test_packages+=(libc6-i386)
 long_test_packages=(
-  apache2-utils clang-19 debootstrap default-jdk-headless libclang-rt-19-dev libmemcached-tools
+  apache2-utils debootstrap default-jdk-headless libclang-rt-19-dev libmemcached-tools
   lintian make nodejs perl
   bc bzip2 mawk primesieve-bin python3-numpy
 )

@@ -41,8 +41,8 @@ class Tally {
                            [&](const Stacks::Function& function) { return number(function.name); });
     for (const FunctionCost& cost : top_functions(stacks, column)) {
       Function& function = functions_[numbers[cost.function]];
-      function.flat.*side = scale * static_cast<double>(cost.flat);
-      function.cumulative.*side = scale * static_cast<double>(cost.cumulative);
+      function.flat.*side += scale * static_cast<double>(cost.flat);
+      function.cumulative.*side += scale * static_cast<double>(cost.cumulative);
     }
     const SiteFinder sites{stacks};
     for (const Stacks::Sample& sample : stacks.samples) {

@@ -119,11 +119,23 @@ std::string Renames::rename_thread_dump(std::string_view file) const {
 
 void Renames::rename(manifest::Finding& finding) const {
   for (manifest::Finding::Evidence& evidence : *finding.mutable_evidence()) {
+    const StackLines old{evidence};
+    if (old.empty()) continue;
     StackLines stack;
-    for (const std::string& line : evidence.stack()) {
-      std::ranges::copy(lines_of(renamed(line)), std::back_inserter(stack));
+    // New names can show the site to be plumbing. Then it moves to the next frame that is not.
+    std::optional<std::size_t> site;
+    for (std::size_t index = 0; index < old.size(); ++index) {
+      const Frames frames = renamed(old[index]);
+      const bool is_new = frames.front().name != old[index];
+      for (const SourceFrame& frame : frames) {
+        const bool is_own = !(is_new ? is_plumbing(function_of(frame)) : old.is_plumbing(index));
+        if (!site && is_own && index >= old.site()) site = stack.size();
+        stack.push_back(lines_of({&frame, 1}).front());
+      }
     }
+    stack.set_site(site.value_or(0));
     evidence.mutable_stack()->Assign(stack.begin(), stack.end());
+    evidence.set_site(static_cast<std::uint32_t>(stack.site()));
     const auto draw_again = [&](auto& message) {
       if (module_of_unnamed(message.sentence().function())) set_function(message, site_of(stack));
     };

@@ -155,8 +155,12 @@ std::vector<SourceFrame> readable_frames(const Stack& stack, Symbolizer& symboli
   for (const Frame& frame : stack.frames) {
     if (frame.module->kind == Module::Kind::kProbe) continue;
     const std::vector<SourceFrame>& names = symbolizer.name(frame);
+    const std::size_t first = frames.size();
     frames.insert(frames.end(), names.begin(), names.end());
     if (names.empty()) frames.push_back({unnamed_frame(frame)});
+    for (SourceFrame& added : std::span{frames}.subspan(first)) {
+      added.module = file_name_of(frame.module->path);
+    }
   }
   if (stack.root != StackRoot::kFirstFrame) frames.push_back({std::string{name_of(stack.root)}});
   for (SourceFrame& frame : frames) {

@@ -11,6 +11,7 @@ namespace profpack {
 namespace {
 
 constexpr std::size_t kMostFramesShown = 32;
+constexpr std::size_t kMostFramesBeforeSite = 24;
 
 // Within one severity, causes come before their effects.
 constexpr std::array<std::string_view, 20> kKinds{
@@ -22,6 +23,10 @@ constexpr std::array<std::string_view, 20> kKinds{
 
 }  // namespace
 
+Stacks::Function function_of(const SourceFrame& frame) {
+  return {frame.name, frame.file, frame.module, frame.system_name};
+}
+
 StackLines lines_of(std::span<const SourceFrame> frames) {
   StackLines lines;
   lines.reserve(frames.size());
@@ -30,6 +35,9 @@ StackLines lines_of(std::span<const SourceFrame> frames) {
                                        : fmt::format("{} ({}:{})", frame.name,
                                                      file_name_of(frame.file), frame.line));
   }
+  const auto site = std::ranges::find_if(
+      frames, [](const SourceFrame& frame) { return !is_plumbing(function_of(frame)); });
+  lines.set_site(site == frames.end() ? 0 : site - frames.begin());
   return lines;
 }
 
@@ -43,12 +51,20 @@ manifest::Finding& add_finding(manifest::Manifest& manifest, std::string_view ki
 }
 
 manifest::Finding::Evidence& add_evidence(manifest::Finding& finding, std::string_view text,
-                                          std::span<const std::string> stack) {
+                                          const StackLines& stack) {
   manifest::Finding::Evidence& evidence = *finding.add_evidence();
   evidence.set_text(printable(text));
-  const std::size_t shown = std::min(stack.size(), kMostFramesShown);
-  for (const std::string& frame : stack.first(shown)) evidence.add_stack(frame);
-  if (shown < stack.size()) evidence.add_stack(fmt::format("[{} more]", stack.size() - shown));
+  if (stack.empty()) return evidence;
+  const auto add = [&](std::span<const std::string> lines, std::size_t most) {
+    const std::size_t shown = std::min(lines.size(), most);
+    for (const std::string& line : lines.first(shown)) evidence.add_stack(line);
+    if (shown < lines.size()) evidence.add_stack(fmt::format("[{} more]", lines.size() - shown));
+  };
+  // However deep the plumbing is, the site and what it called are shown.
+  const std::size_t first = stack.first_shown();
+  add(std::span{stack}.first(first), kMostFramesBeforeSite);
+  evidence.set_site(evidence.stack_size() + static_cast<std::uint32_t>(stack.site() - first));
+  add(std::span{stack}.subspan(first), kMostFramesShown - evidence.stack_size());
   return evidence;
 }
 

@@ -14,16 +14,15 @@
 
 namespace profpack {
 
-// One line a frame, leaf first.
-using StackLines = std::vector<std::string>;
+Stacks::Function function_of(const SourceFrame& frame);
 
-// "name (file.cc:12)", or only the name.
+// "name (file.cc:12)", or only the name. The site is the first that is not plumbing.
 StackLines lines_of(std::span<const SourceFrame> frames);
 
 manifest::Finding& add_finding(manifest::Manifest& manifest, std::string_view kind,
                                Severity severity, std::string_view text);
 manifest::Finding::Evidence& add_evidence(manifest::Finding& finding, std::string_view text,
-                                          std::span<const std::string> stack = {});
+                                          const StackLines& stack = {});
 
 // Runs optional analysis. If it throws, the bundle gets a note instead of being lost.
 void survive(manifest::Manifest& manifest, std::string_view what,

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "agent/findings/live_findings.h"
+#include "agent/findings/profile_sites.h"
 #include "agent/report/stacks.h"
 #include "collectors/base/units.h"
 
@@ -64,11 +65,14 @@ StackChanges changes_between(const RawProfile& before, const RawProfile& after) 
 // The one that grew most comes first.
 std::vector<SiteChange> grown_sites(const RuleContext& context, const StackChanges& changes,
                                     double rate) {
+  constexpr std::size_t kLiveBytes = 3;
+  const ProfileSites finder{*profile_named(context.outcomes, "heap"), kLiveBytes, Blame::kMemory,
+                            context.symbolizer};
   std::map<std::pair<pid_t, std::string>, SiteChange> sites;
   for (const auto& [key, change] : changes) {
     const auto& [pid, stack] = key;
     if (change.growth() == 0 || stack.frames.empty()) continue;
-    StackLines lines = context.lines(stack);
+    StackLines lines = finder.lines(stack);
     const std::string name = site_of(lines);
     SiteChange& site = sites.try_emplace({pid, name}, SiteChange{pid, name}).first->second;
     site.growth += change.growth();

@@ -1,4 +1,5 @@
 agent_sources += files(
+  'profile_sites.cc',
   'finding.cc', 'growth_findings.cc', 'heap_findings.cc', 'limit_findings.cc', 'live_findings.cc',
   'memory_split.cc', 'profile_findings.cc', 'spin_findings.cc', 'stall_findings.cc',
   'system_files.cc',

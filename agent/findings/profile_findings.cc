@@ -4,7 +4,6 @@
 #include <array>
 #include <functional>
 #include <map>
-#include <set>
 
 #include "agent/findings/finding.h"
 #include "agent/formats/profile_totals.h"
@@ -25,7 +24,7 @@ constexpr std::size_t kSitesShown = 3;
 // All the stacks whose call site is one function.
 struct Site {
   std::string name;
-  std::string caller;  // empty unless they all have the same
+  std::string setting;  // what its name leaves open, as in ", mostly in write, under flush"
   double value = 0;
   StackLines heaviest_stack;
   double heaviest_value = 0;
@@ -54,24 +53,44 @@ Frames user_frames(const Stacks& stacks, const Stacks::Sample& sample) {
   return {first, sample.frames.end()};
 }
 
+std::pair<std::string, double> largest_of(const std::map<std::string, double>& values) {
+  if (values.empty()) return {};
+  return *std::ranges::max_element(values, {}, [](const auto& entry) { return entry.second; });
+}
+
 Site site_from(const Stacks& stacks, const SiteFinder& finder, const StackSums& sums) {
   const auto name = [&](std::uint32_t frame) { return short_name(stacks.functions[frame].name); };
   const auto& [frames, value] = *std::ranges::max_element(sums, {}, &StackSums::value_type::second);
-  Site site{.name = name(finder.from_site(frames).front()), .heaviest_value = value};
-  site.heaviest_stack.resize(frames.size());
-  std::ranges::transform(frames, site.heaviest_stack.begin(),
-                         [&](std::uint32_t frame) { return stacks.functions[frame].name; });
-  std::set<std::string> callers;
+  const auto heaviest = finder.from_site(frames);
+  Site site{.name = name(heaviest.front()), .heaviest_value = value};
+  for (const auto frame : frames) site.heaviest_stack.push_back(stacks.functions[frame].name);
+  site.heaviest_stack.set_site(frames.size() - heaviest.size());
+
+  std::map<std::string, double> calls;
+  std::map<std::string, double> callers;
   for (const auto& [stack, sum] : sums) {
     site.value += sum;
-    const auto above = finder.from_site(finder.from_site(stack).subspan(1));
-    callers.insert(above.empty() || finder.is_plumbing(above.front()) ? "" : name(above.front()));
+    const auto from_site = finder.from_site(stack);
+    if (from_site.size() < stack.size()) {
+      const Stacks::Function& called = stacks.functions[from_site.data()[-1]];
+      // Code that was inlined from a header is the site's own work.
+      if (called.module != stacks.functions[from_site.front()].module) calls[called.name] += sum;
+    }
+    const auto above = finder.from_named_caller(from_site);
+    callers[above.empty() ? "" : name(above.front())] += sum;
   }
-  if (callers.size() == 1 && !callers.contains(site.name)) site.caller = *callers.begin();
+  const auto [call, in_call] = largest_of(calls);
+  const std::string caller = largest_of(callers).first;
+  const bool only_calls = in_call > site.value / 2;
+  if (only_calls) site.setting = ", mostly in " + short_name(call);
+  const bool needs_caller = only_calls || !finder.is_named(heaviest.front());
+  if (!caller.empty() && caller != site.name && (callers.size() == 1 || needs_caller)) {
+    site.setting += (callers.size() == 1 ? ", under " : ", most often under ") + caller;
+  }
   return site;
 }
 
-Sites sites_in(const Contents& contents, const std::string& name,
+Sites sites_in(const Contents& contents, const std::string& name, Blame blame,
                std::initializer_list<std::string_view> types, const SampleFilter& counts = {}) {
   const pprof::Profile* message = message_of(contents, name);
   if (message == nullptr) return {};
@@ -80,11 +99,12 @@ Sites sites_in(const Contents& contents, const std::string& name,
   if (column == stacks.columns.end()) return {};
 
   Sites result{.duration_ns = static_cast<double>(message->duration_nanos())};
-  const SiteFinder finder{stacks};
+  const auto index = static_cast<std::size_t>(column - stacks.columns.begin());
+  const SiteFinder finder{stacks, blame, index};
   std::map<std::uint32_t, std::pair<double, StackSums>> by_site;
   for (const Stacks::Sample& sample : stacks.samples) {
     if (counts && !counts(stacks, sample)) continue;
-    const auto value = static_cast<double>(sample.values[column - stacks.columns.begin()]);
+    const auto value = static_cast<double>(sample.values[index]);
     if (value < 0) return {};  // a difference of two profiles
     result.total += value;
     Frames frames = value > 0 ? user_frames(stacks, sample) : Frames{};
@@ -111,15 +131,13 @@ void show_site(manifest::Finding& finding, std::string text, const Site& site,
 }
 
 void find_hot_path(Contents& contents) {
-  const Sites cpu = sites_in(contents, "cpu", {"cpu"});
+  const Sites cpu = sites_in(contents, "cpu", Blame::kWork, {"cpu"});
   if (cpu.heaviest.empty() || cpu.is_negligible(kLeastCpuNs)) return;
   const Site& hottest = cpu.heaviest.front();
   manifest::Finding& finding =
       add_finding(contents.manifest, "hot_path", Severity::kInfo,
-                  joined({fmt::format("hottest path: {} of the CPU time is spent by {}",
-                                      share_text(hottest.value, cpu.total), kFunction),
-                          hottest.caller},
-                         ", under "));
+                  fmt::format("hottest path: {} of the CPU time is spent by {}{}",
+                              share_text(hottest.value, cpu.total), kFunction, hottest.setting));
   show_site(
       set_function(finding, hottest.name),
       fmt::format("{} of {}, with the runtime and kernel code that it calls",
@@ -128,9 +146,9 @@ void find_hot_path(Contents& contents) {
 }
 
 void find_contention(Contents& contents) {
-  const Sites holders = sites_in(contents, "mutex", {"delay"});
+  const Sites holders = sites_in(contents, "mutex", Blame::kHolding, {"delay"});
   if (holders.is_negligible(kLeastDelayNs)) return;
-  const Sites waiters = sites_in(contents, "block", {"delay"},
+  const Sites waiters = sites_in(contents, "block", Blame::kHolding, {"delay"},
                                  [](const Stacks& stacks, const Stacks::Sample& sample) {
                                    return stacks.label(sample, "kind") == "lock";
                                  });
@@ -158,7 +176,7 @@ void find_contention(Contents& contents) {
 void find_heap_sites(Contents& contents) {
   // "space" is gperftools' name for it.
   const Sites heap = sites_in(contents, contents.profiles.contains("heap") ? "heap" : "allocs",
-                              {"inuse_space", "space"});
+                              Blame::kMemory, {"inuse_space", "space"});
   if (heap.heaviest.empty() || heap.heaviest.front().value < kLeastSiteBytes) return;
   const Site& largest = heap.heaviest.front();
   manifest::Finding& finding = add_finding(
@@ -176,7 +194,7 @@ void find_heap_sites(Contents& contents) {
 }
 
 void find_crowd(Contents& contents) {
-  const Sites threads = sites_in(contents, "goroutine", {"goroutine"});
+  const Sites threads = sites_in(contents, "goroutine", Blame::kWaiting, {"goroutine"});
   if (threads.heaviest.empty() || threads.heaviest.front().value < kLeastCrowd) return;
   const Site& crowd = threads.heaviest.front();
   manifest::Finding& finding =

@@ -223,7 +223,8 @@ class StackWriter {
         id < stacks_.functions.size() ? stacks_.functions[id] : Stacks::Function{"[pruned]"};
     const std::string label = short_name(function.name);
     functions_.add(fmt::format("[{},{},{},{}{}]", json_string(function.name),
-                               json_string(function.module), json_string(function.file),
+                               json_string(function.module),
+                               json_string(function.has_other_files ? "" : function.file),
                                static_cast<int>(kind_of(function)),
                                label == function.name ? "" : "," + json_string(label)));
     return numbers_[id] = count_++;

@@ -32,27 +32,28 @@ std::string_view first_lines(std::string_view text, std::size_t most_bytes) {
   return text.substr(0, std::min(text.rfind('\n', most_bytes), most_bytes));
 }
 
-Markup frame_items(std::span<const std::string> lines) {
+Markup frame_items(const StackLines& lines, std::size_t first, std::size_t end) {
   Markup items;
-  for (const std::string& line : lines) {
-    const FrameLine frame{line};
+  for (std::size_t index = first; index < end; ++index) {
+    const FrameLine frame{lines[index]};
     items.add(R"(<li class="{}" title="{}">{}<small>{}</small></li>)",
-              frame.is_plumbing() ? "faint" : "", frame.name, short_name(frame.name), frame.place);
+              lines.is_plumbing(index) ? "faint" : "", frame.name, short_name(frame.name),
+              frame.place);
   }
   return items;
 }
 
 Markup evidence_item(const manifest::Finding::Evidence& evidence) {
-  const auto shown = evidence.stack() | std::views::take(kMostStackFrames);
-  const std::vector<std::string> lines{shown.begin(), shown.end()};
+  const StackLines lines{evidence};
+  const std::size_t shown = std::min(lines.size(), kMostStackFrames);
   // Folding a single frame would save no room.
-  const std::size_t folded = first_shown_frame(lines) > 1 ? first_shown_frame(lines) : 0;
+  const std::size_t folded = lines.first_shown() > 1 ? std::min(lines.first_shown(), shown) : 0;
   Markup frames;
   if (folded > 0) {
     frames.add(R"(<li class="folded"><details><summary>{}</summary><ol>{}</ol></details></li>)",
-               counted(folded, "inner frame"), frame_items(std::span{lines}.first(folded)));
+               counted(folded, "inner frame"), frame_items(lines, 0, folded));
   }
-  frames.add("{}", frame_items(std::span{lines}.subspan(folded)));
+  frames.add("{}", frame_items(lines, folded, shown));
   if (!frames.empty()) frames = Markup{R"(<ol class="stack">{}</ol>)", frames};
   return Markup{"<li><p>{}</p>{}{}</li>", evidence.text(), frames,
                 rest_of(evidence.stack_size(), kMostStackFrames, "more frame")};

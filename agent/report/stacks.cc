@@ -81,7 +81,7 @@ class Namer {
       }
       named.frames.insert(named.frames.end(), frames.begin(), frames.end());
     }
-    if (named.frames.empty()) named.frames.push_back(intern({"[no stack]"}));
+    if (named.frames.empty()) named.frames.push_back(index_.add({"[no stack]"}));
     for (const pprof::Label& label : sample.label()) named.labels.push_back(intern(label));
   }
 
@@ -103,7 +103,9 @@ class Namer {
     if (bytes(name).empty()) return unnamed(location);
     const auto [known, is_new] = by_strings_.try_emplace({name, function.filename()});
     if (is_new) {
-      known->second = intern({text(name), text(function.filename()), module_of(location)});
+      known->second = index_.add({text(name), text(function.filename()), module_of(location),
+                                  text(function.system_name())},
+                                 &line != &*location.line().rbegin());
     }
     return known->second;
   }
@@ -115,21 +117,11 @@ class Namer {
 
   std::uint32_t unnamed(const pprof::Location& location) {
     const std::string module = module_of(location);
-    if (module.empty()) return intern({fmt::format("{:#x}", location.address())});
+    if (module.empty()) return index_.add({fmt::format("{:#x}", location.address())});
     const pprof::Mapping& mapping = *mappings_.at(location.mapping_id());
     const std::uint64_t offset =
         location.address() - mapping.memory_start() + mapping.file_offset();
-    return intern({fmt::format("{}+{:#x}", module, offset), "", module});
-  }
-
-  std::uint32_t intern(Stacks::Function function) {
-    const auto [known, is_new] = by_name_.try_emplace(function.name, stacks_.functions.size());
-    if (is_new) {
-      stacks_.functions.push_back(std::move(function));
-    } else if (std::string& file = stacks_.functions[known->second].file; file != function.file) {
-      file.clear();
-    }
-    return known->second;
+    return index_.add({fmt::format("{}+{:#x}", module, offset), "", module});
   }
 
   std::uint32_t intern(const pprof::Label& label) {
@@ -148,10 +140,10 @@ class Namer {
   std::unordered_map<std::uint64_t, const pprof::Location*> locations_;
   std::unordered_map<std::uint64_t, std::vector<std::uint32_t>> frames_;  // by location
   std::map<std::array<std::int64_t, 2>, std::uint32_t> by_strings_;       // by name and file
-  std::unordered_map<std::string, std::uint32_t> by_name_;
   std::map<std::array<std::int64_t, 3>, std::uint32_t> labels_;
   std::size_t frame_count_ = 0;
   Stacks stacks_;
+  FunctionIndex index_{stacks_.functions};
 };
 
 std::string with_commas(double count) {
@@ -172,6 +164,24 @@ std::int64_t saturated_sum(std::int64_t a, std::int64_t b) {
   std::int64_t sum = 0;
   if (__builtin_add_overflow(a, b, &sum)) return b < 0 ? INT64_MIN : INT64_MAX;
   return sum;
+}
+
+// With only line tables, an inlined function has no qualified name. The runtime's `allocate` must
+// then not become one with the program's.
+std::uint32_t FunctionIndex::add(Stacks::Function function, bool is_inlined) {
+  const std::string_view head = std::string_view{function.name}.substr(0, function.name.find('<'));
+  const bool is_bare = is_inlined && !head.empty() && head.find("::") == std::string_view::npos;
+  const CodeKind kind = kind_of(function);
+  auto& numbers = is_bare && kind == CodeKind::kRuntime ? runtimes_by_bare_name_ : by_name_;
+  const auto [known, is_new] = numbers.try_emplace(function.name, functions_.size());
+  if (is_new) {
+    functions_.push_back(std::move(function));
+  } else if (Stacks::Function& first = functions_[known->second]; first.file != function.file) {
+    // Some instructions of the program's own function may have a header's lines.
+    if (kind < kind_of(first)) first = std::move(function);
+    first.has_other_files = true;
+  }
+  return known->second;
 }
 
 std::optional<std::size_t> Stacks::column_named(std::string_view type) const {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "agent/bundle/contents.h"
@@ -17,8 +18,10 @@ struct Stacks {
   // One for each name, whatever its addresses. A frame that has no name is "module+0xoffset".
   struct Function {
     std::string name;
-    std::string file;    // empty if unknown, or if functions of this name differ
-    std::string module;  // of its first use, without the directory
+    std::string file;         // empty if unknown
+    std::string module;       // of its first use, without the directory
+    std::string system_name;  // the linker's
+    bool has_other_files = false;
   };
   struct Label {
     std::string key;
@@ -41,6 +44,25 @@ struct Stacks {
   [[nodiscard]] std::int64_t total(std::size_t column) const;
   // Empty if the sample has no such label.
   [[nodiscard]] std::string_view label(const Sample& sample, std::string_view key) const;
+};
+
+// Whose code a function is, by where it was declared. This chooses colours and call sites, and
+// never changes a total. web/types.d.ts has the same order.
+enum class CodeKind : std::uint8_t { kProgram, kLibrary, kRuntime, kKernel, kMadeUp };
+
+CodeKind kind_of(const Stacks::Function& function);
+
+// Numbers functions by name, as it adds them to a list.
+class FunctionIndex {
+ public:
+  explicit FunctionIndex(std::vector<Stacks::Function>& functions) : functions_(functions) {}
+
+  std::uint32_t add(Stacks::Function function, bool is_inlined = false);
+
+ private:
+  std::vector<Stacks::Function>& functions_;
+  std::unordered_map<std::string, std::uint32_t> by_name_;
+  std::unordered_map<std::string, std::uint32_t> runtimes_by_bare_name_;
 };
 
 // Inlining lets a small profile stand for very many frames.

@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <array>
 #include <boost/algorithm/string/case_conv.hpp>
-#include <cmath>
 #include <map>
 #include <ranges>
 #include <utility>
 
 #include "agent/report/call_site.h"
 #include "agent/report/facts.h"
+#include "agent/report/top_rows.h"
 #include "collectors/base/text.h"
 
 namespace profpack {
@@ -34,58 +34,23 @@ constexpr std::array<Detail, 5> kDetails{{{kMostRows, 3, 8, 20, 8},
                                           {2, 0, 4, 10, 4},
                                           {1, 0, 3, 6, 1}}};
 
-struct TopRow {
-  std::string name;
-  double value;
-};
-
 struct Top {
   const ShownProfile* profile;
   std::vector<TopRow> rows;
 };
 
-std::vector<TopRow> top_by_function(const Stacks& stacks) {
-  std::vector<TopRow> rows;
-  for (const FunctionCost& cost : top_functions(stacks, stacks.default_column)) {
-    if (cost.flat == 0 || rows.size() == kMostRows) break;
-    rows.push_back(
-        {short_name(stacks.functions[cost.function].name), static_cast<double>(cost.flat)});
+Blame blame_in(const ShownProfile& profile) {
+  const Stacks& stacks = profile.stacks;
+  if (kind_named(profile.entry.name()).needs == ProfileKind::Needs::kCpuSource ||
+      stacks.column_named("cpu")) {
+    return Blame::kWork;
   }
-  return rows;
-}
-
-// A path is three frames: the function that the call site called, the site, and its caller.
-std::vector<TopRow> top_by_path(const Stacks& stacks) {
-  constexpr std::ptrdiff_t kPathLength = 3;
-  using Path = std::vector<std::string_view>;
-  const SiteFinder sites{stacks};
-  std::vector<std::string> names(stacks.functions.size());
-  std::ranges::transform(stacks.functions, names.begin(), short_name, &Stacks::Function::name);
-  std::map<Path, double> paths;
-  for (const Stacks::Sample& sample : stacks.samples) {
-    const std::int64_t value = sample.values[stacks.default_column];
-    if (value == 0) continue;
-    const auto& frames = sample.frames;
-    const auto site = frames.end() - std::ssize(sites.from_site(frames));
-    const auto first = site == frames.begin() ? site : site - 1;
-    Path path(std::min(kPathLength, frames.end() - first));
-    for (std::size_t step = 0; step < path.size(); ++step) path[step] = names[first[step]];
-    paths[path] += static_cast<double>(value);
-  }
-  std::vector<std::pair<Path, double>> top(std::min(paths.size(), kMostRows));
-  std::partial_sort_copy(
-      paths.begin(), paths.end(), top.begin(), top.end(),
-      [](const auto& a, const auto& b) { return std::abs(a.second) > std::abs(b.second); });
-  std::vector<TopRow> rows;
-  rows.reserve(top.size());
-  for (const auto& [path, value] : top) rows.push_back({join(path, " < "), value});
-  return rows;
+  if (std::ranges::count(stacks.columns, "bytes", &ValueType::unit) > 0) return Blame::kMemory;
+  return profile.entry.name() == "mutex" ? Blame::kHolding : Blame::kWaiting;
 }
 
 Top top_of(const ShownProfile& profile) {
-  const bool is_cpu = kind_named(profile.entry.name()).needs == ProfileKind::Needs::kCpuSource ||
-                      profile.stacks.column_named("cpu");
-  return {&profile, is_cpu ? top_by_function(profile.stacks) : top_by_path(profile.stacks)};
+  return {&profile, top_rows(profile.stacks, blame_in(profile), kMostRows)};
 }
 
 Ink ink_of(Severity severity) {
@@ -100,14 +65,14 @@ std::string label_of(Severity severity) {
 
 std::string stack_text(const manifest::Finding::Evidence& evidence) {
   constexpr std::size_t kLongest = 12;
-  const std::vector<std::string> lines{evidence.stack().begin(), evidence.stack().end()};
-  const auto shown = std::span{lines}.subspan(first_shown_frame(lines));
+  const StackLines lines{evidence};
+  const std::size_t end = std::min(lines.size(), lines.first_shown() + kLongest);
   std::vector<std::string> frames;
-  for (const std::string& line : shown | std::views::take(kLongest)) {
-    const FrameLine frame{line};
-    frames.push_back(short_name(frame.name).append(frame.is_plumbing() ? "" : frame.place));
+  for (std::size_t index = lines.first_shown(); index < end; ++index) {
+    const FrameLine frame{lines[index]};
+    frames.push_back(short_name(frame.name).append(lines.is_plumbing(index) ? "" : frame.place));
   }
-  if (shown.size() > kLongest) frames.emplace_back("...");
+  if (end < lines.size()) frames.emplace_back("...");
   return joined(frames, " < ");
 }
 

@@ -1,0 +1,45 @@
+#include "agent/findings/profile_sites.h"
+
+#include "agent/encoding/profile_encoder.h"
+
+namespace profpack {
+
+ProfileSites::ProfileSites(const RawProfile& profile, std::size_t column, Blame blame,
+                           Symbolizer& symbolizer)
+    : symbolizer_(symbolizer), stacks_(name_all(profile, column)), finder_(stacks_, blame) {}
+
+Stacks ProfileSites::name_all(const RawProfile& profile, std::size_t column) {
+  Stacks stacks;
+  FunctionIndex index{stacks.functions};
+  for (const RawSample& sample : profile.samples) {
+    for (const Frame& frame : sample.stack.frames) {
+      const auto [known, is_new] = functions_.try_emplace(frame);
+      if (!is_new) continue;
+      for (const auto& source : readable_frames({{frame}, StackRoot::kFirstFrame}, symbolizer_)) {
+        known->second.push_back(index.add(function_of(source), source.is_inlined));
+      }
+    }
+    std::vector<std::uint32_t> frames = functions_in(sample.stack);
+    if (!frames.empty()) stacks.samples.push_back({std::move(frames), {sample.values[column]}});
+  }
+  return stacks;
+}
+
+std::vector<std::uint32_t> ProfileSites::functions_in(const Stack& stack) const {
+  std::vector<std::uint32_t> functions;
+  for (const Frame& frame : stack.frames) {
+    const auto known = functions_.find(frame);
+    if (known == functions_.end()) return {};
+    functions.insert(functions.end(), known->second.begin(), known->second.end());
+  }
+  return functions;
+}
+
+StackLines ProfileSites::lines(const Stack& stack) const {
+  StackLines lines = lines_of(readable_frames(stack, symbolizer_));
+  const std::vector<std::uint32_t> functions = functions_in(stack);
+  if (!functions.empty()) lines.set_site(functions.size() - finder_.from_site(functions).size());
+  return lines;
+}
+
+}  // namespace profpack
