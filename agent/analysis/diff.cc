@@ -204,6 +204,9 @@ void add_cautions(Diff::Profile& out, const Side& before, const Side& after, boo
   if (before.entry.estimated() || after.entry.estimated()) {
     out.add_notes("estimated by sampling from outside");
   }
+  if (after.entry.covers() == "since_attach" && out.sample_type().starts_with("inuse_")) {
+    out.add_notes("a block that replaced one from before the injection counts as growth here");
+  }
   const bool accumulates = after.entry.covers().starts_with("since_") &&
                            !out.sample_type().starts_with("inuse_") &&
                            !kind_named(out.name()).shows_live_memory;
@@ -280,21 +283,46 @@ void describe_input(Diff::Input& out, const Input& input) {
   out.mutable_damage()->Add(input.damage.begin(), input.damage.end());
 }
 
+// Of all the live processes, as the profiles are.
+struct TreeTotals {
+  explicit TreeTotals(const manifest::Manifest& manifest) : resident(resident_bytes_of(manifest)) {
+    for (const manifest::Process& process : manifest.processes()) {
+      if (!process.has_threads()) continue;
+      ++processes;
+      threads += process.threads();
+      descriptors += process.descriptors();
+      knows_descriptors &= process.has_descriptors();
+    }
+  }
+
+  std::optional<double> resident;
+  double processes = 0;
+  double threads = 0;
+  double descriptors = 0;
+  bool knows_descriptors = true;
+};
+
 void compare_processes(Diff& diff, const manifest::Manifest& before,
                        const manifest::Manifest& after) {
   if (!diff.before().has_pid() || !diff.after().has_pid()) return;
-  const manifest::Process& was = before.processes(0);
-  const manifest::Process& is = after.processes(0);
-  diff.set_same_process(identity_of(before, was) == identity_of(after, is));
-  if (was.has_resident_bytes() && is.has_resident_bytes()) {
-    set_change(*diff.mutable_resident_bytes(), {was.resident_bytes(), is.resident_bytes()});
+  diff.set_same_process(identity_of(before, before.processes(0)) ==
+                        identity_of(after, after.processes(0)));
+  const TreeTotals was{before};
+  const TreeTotals is{after};
+  if (was.processes == 0 || is.processes == 0) return;
+  set_change(*diff.mutable_processes(), {was.processes, is.processes});
+  set_change(*diff.mutable_threads(), {was.threads, is.threads});
+  if (was.knows_descriptors && is.knows_descriptors) {
+    set_change(*diff.mutable_descriptors(), {was.descriptors, is.descriptors});
   }
-  if (was.has_threads() && is.has_threads()) {
-    set_change(*diff.mutable_threads(), {1.0 * was.threads(), 1.0 * is.threads()});
+  if (was.resident && is.resident) {
+    set_change(*diff.mutable_resident_bytes(), {*was.resident, *is.resident});
+    return;
   }
-  if (was.has_descriptors() && is.has_descriptors()) {
-    set_change(*diff.mutable_descriptors(), {1.0 * was.descriptors(), 1.0 * is.descriptors()});
-  }
+  Diff::Omission& omission = *diff.add_not_compared();
+  omission.set_name("resident memory");
+  omission.set_reason(fmt::format("the {} one does not say how much its processes share",
+                                  was.resident ? "new" : "old"));
 }
 
 // Alarms are matched by kind, since the figures in their texts always differ.

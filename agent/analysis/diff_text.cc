@@ -77,6 +77,10 @@ class Printer {
       line("{} {}", painted(kRed, "new alarm:"), alarm);
     }
     for (const std::string& alarm : diff.ended_alarms()) line("only in the old one: {}", alarm);
+    if (std::max(diff.processes().before(), diff.processes().after()) > 1) {
+      line("processes: {}; the figures below are of them all",
+           change_text(diff.processes(), "count"));
+    }
     if (diff.has_resident_bytes()) {
       line("resident memory: {}", change_text(diff.resident_bytes(), "bytes"));
     }

@@ -48,6 +48,7 @@ void MergedProfile::describe_part(const manifest::Profile& entry, double weight)
     entry_.set_lost(entry_.lost() + std::min(entry.lost(), UINT32_MAX - entry_.lost()));
   }
   if (entry.estimated()) entry_.set_estimated(true);
+  if (entry.contradicted()) entry_.set_contradicted(true);
   if (entry.has_rooted()) rooted_.add(weight, entry.rooted());
   if (entry.has_named()) named_.add(weight, entry.named());
 }

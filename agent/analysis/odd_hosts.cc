@@ -171,6 +171,7 @@ void add_odd_hosts(Contents& contents, const HostWeights& weights) {
   for (const Measure& measure : kMeasures) {
     const pprof::Profile* profile = message_of(contents, measure.profile);
     const auto hosts = weights.find(measure.profile);
+    if (is_contradicted(contents.manifest, measure.profile)) continue;
     if (profile == nullptr || hosts == weights.end() || hosts->second.size() < kLeastHosts)
       continue;
     survive(contents.manifest, "the hosts that stand out",

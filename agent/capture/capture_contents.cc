@@ -51,6 +51,7 @@ void describe_profile(const RawProfile& raw, manifest::Profile& entry) {
   for (const ValueType& type : raw.shape.sample_types) entry.add_sample_types(type.type);
   entry.set_lost(clamped(raw.lost));
   if (raw.is_estimate) entry.set_estimated(true);
+  if (raw.is_contradicted) entry.set_contradicted(true);
   if (!raw.gaps.empty()) set_obstacles(entry, raw.gaps);
 }
 

@@ -15,6 +15,7 @@
 #include "collectors/link/probe_obstacles.h"
 #include "collectors/linux/perf_event.h"
 #include "collectors/linux/rights.h"
+#include "collectors/profiles/heap_checker.h"
 #include "collectors/symbols/symbol_cache.h"
 #include "collectors/threads/probe_timers.h"
 #include "collectors/threads/thread_reader.h"
@@ -36,6 +37,7 @@ struct Abilities {
   Verdict heap;
   Verdict ptrace;
   Verdict stacks;
+  Verdict whole_heap;  // even with the probe
 };
 
 std::string setting(const std::string& path) {
@@ -65,7 +67,9 @@ Abilities try_target(Member& member, const Process& process) {
     if ((member.region()->header().flags & region::kAllocatorBypassed) != 0) {
       throw Unavailable{own_malloc()};
     }
+    can.whole_heap = HeapChecker{}.judge(member, member.read_probe().get()).gap;
   });
+  if (can.probe) can.whole_heap = HeapChecker{}.judge(member, nullptr).gap;
   if (!process.open_file("mem", O_RDONLY)) can.stacks = no_right_to_read_stacks();
   can.ptrace = check_ptrace(process);
   return can;
@@ -87,6 +91,13 @@ void print_row(std::string_view profile, std::string_view source, const Verdict&
       in_the_way ? fmt::format("{}: {}", in_the_way->reason, in_the_way->remedy) : "";
   const std::string row = fmt::format("{:<14}{:<11}{}", profile, source, printable(step));
   fmt::print("{}\n", row.substr(0, row.find_last_not_of(' ') + 1));
+}
+
+void print_heap(std::string_view name, const Abilities& can) {
+  if (!can.whole_heap) return print_row(name, can.heap ? "none" : "probe", can.heap);
+  if (!can.heap) return print_row(name, "partial", can.whole_heap);
+  print_row(name, "none",
+            Obstacle{can.heap->reason + ", and " + can.whole_heap->reason, can.whole_heap->remedy});
 }
 
 void print_profiles(const Abilities& can) {
@@ -114,7 +125,7 @@ void print_profiles(const Abilities& can) {
                   can.stacks ? can.stacks : running_stacks);
         break;
       case kProbe: print_row(kind.name, from_probe, can.probe); break;
-      case kMalloc: print_row(kind.name, can.heap ? "none" : "probe", can.heap); break;
+      case kMalloc: print_heap(kind.name, can); break;
       case kTcmalloc: break;  // with the engine's rows
     }
   }

@@ -68,6 +68,12 @@ manifest::Finding::Evidence& add_evidence(manifest::Finding& finding, std::strin
   return evidence;
 }
 
+bool is_contradicted(const manifest::Manifest& manifest, std::string_view profile) {
+  return std::ranges::any_of(manifest.profiles(), [&](const manifest::Profile& entry) {
+    return entry.name() == profile && entry.contradicted();
+  });
+}
+
 void survive(manifest::Manifest& manifest, std::string_view what,
              const std::function<void()>& work) {
   try {

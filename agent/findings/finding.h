@@ -37,4 +37,7 @@ void add_profile_findings(Contents& contents);
 
 bool is_profile_finding(std::string_view kind);
 
+// Whether the target's own figures contradict that profile, which then gives no finding.
+bool is_contradicted(const manifest::Manifest& manifest, std::string_view profile);
+
 }  // namespace profpack

@@ -1,4 +1,4 @@
-// The allocation sites that grew during the window.
+// The allocation sites that grew during the window, as far as the kernel's figures bear that out.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -37,6 +37,8 @@ struct SiteChange {
   double variance = 0;
   StackChange most;  // of the stack that grew most
   StackLines lines;
+  double allocated = 0;
+  bool replaces_older_blocks = false;  // in part, so that `growth` is the kernel's figure
 
   [[nodiscard]] bool is_significant(double rate) const {
     return growth >= std::max({256.0 * 1024, 2 * rate, 4 * std::sqrt(variance)});
@@ -77,6 +79,7 @@ std::vector<SiteChange> grown_sites(const RuleContext& context, const StackChang
     SiteChange& site = sites.try_emplace({pid, name}, SiteChange{pid, name}).first->second;
     site.growth += change.growth();
     site.variance += change.variance(rate);
+    site.allocated += change.allocated;
     if (change.growth() <= site.most.growth()) continue;
     site.most = change;
     site.lines = std::move(lines);
@@ -89,25 +92,117 @@ std::vector<SiteChange> grown_sites(const RuleContext& context, const StackChang
   return grown;
 }
 
+// What a process gained in the window, by the kernel's count.
+struct KernelGrowth {
+  double resident = 0;
+  double mapped = 0;  // which includes blocks that are still untouched
+};
+
+// Nothing for a process that was born in the window, since it only starts up.
+KernelGrowth kernel_growth(const RuleContext& context, const RawProfile& before,
+                           const RawProfile& after, pid_t pid) {
+  const auto change = [](std::uint64_t from, std::uint64_t to) {
+    return static_cast<double>(to) - static_cast<double>(from);
+  };
+  const auto first = before.heap_checks.find(pid);
+  if (first == before.heap_checks.end()) return {};
+  const auto& was = first->second.footprint;
+  const auto& is = after.heap_checks.at(pid).footprint;
+  if (was && is) {
+    // A new thread maps a stack.
+    return {change(was->anonymous_bytes, is->anonymous_bytes),
+            is->threads <= was->threads ? change(was->data_bytes, is->data_bytes) : 0};
+  }
+  // It has ended, perhaps of the leak.
+  const auto trend = context.seen.window.trends.find(pid);
+  if (trend == context.seen.window.trends.end()) return {};
+  const auto& readings = trend->second.readings;
+  return {change(readings.front().resident_bytes,
+                 std::ranges::max(readings, {}, &Trend::Reading::resident_bytes).resident_bytes)};
+}
+
+// Keeps those of one process's sites, the largest first, that the kernel's figures have room for.
+std::vector<SiteChange> confirmed(std::vector<SiteChange> sites, const HeapCheck& check,
+                                  KernelGrowth kernel) {
+  if (check.misses == HeapCheck::Misses::kFrees) return {};
+  // In a new region, the probe's own tables grow too.
+  const double of_probe = check.has_older_blocks ? 1 << 20 : 0;
+  const double resident = kernel.resident - of_probe;
+  const double room = std::max(kernel.resident, kernel.mapped) - of_probe;
+  const SiteChange largest = sites.front();
+  std::erase_if(sites, [&](const SiteChange& site) { return site.growth > 2 * room; });
+  double explained = 0;
+  for (const SiteChange& site : sites) explained += site.growth;
+  const bool explains_most = explained >= resident / 2;
+  if (check.misses != HeapCheck::Misses::kNothing && !explains_most) return {};
+  if (!check.has_older_blocks) return sites;
+
+  // A block that replaces an older one looks like growth, since the older one's free is not seen.
+  // Its site soon frees its own blocks too, which a leak never does.
+  std::ranges::stable_sort(sites, std::greater{}, [](const SiteChange& site) {
+    return site.growth * site.growth / std::max(site.allocated, site.growth);
+  });
+  // One site may do both.
+  if (!explains_most && largest.growth > 2 * room && largest.growth < 10 * resident) {
+    sites.insert(sites.begin(), largest);
+  }
+  for (SiteChange& site : sites) {
+    site.replaces_older_blocks = site.growth > 2 * room;
+    site.growth = std::min(site.growth, std::max(kernel.resident, room));
+  }
+  return sites;
+}
+
+// The sites of the process whose first site grew most come first.
+std::vector<SiteChange> confirmed_sites(const RuleContext& context, const RawProfile& before,
+                                        const RawProfile& after, std::vector<SiteChange> grown) {
+  std::map<pid_t, std::vector<SiteChange>> by_process;
+  for (SiteChange& site : grown) by_process[site.pid].push_back(std::move(site));
+  std::multimap<double, std::vector<SiteChange>, std::greater<>> ranked;
+  for (auto& [pid, sites] : by_process) {
+    sites = confirmed(std::move(sites), after.heap_checks.at(pid),
+                      kernel_growth(context, before, after, pid));
+    if (!sites.empty()) ranked.emplace(sites.front().growth, sites);
+  }
+  grown.clear();
+  for (auto& [growth, sites] : ranked) std::ranges::move(sites, std::back_inserter(grown));
+  return grown;
+}
+
+// Of the process that the finding is about.
+std::string totals_text(const StackChanges& changes, pid_t pid, const HeapCheck& check,
+                        KernelGrowth kernel) {
+  const std::string resident = value_text(kernel.resident, "bytes");
+  if (check.has_older_blocks) return "resident memory changed by " + resident;
+  double net = 0;
+  for (const auto& [key, change] : changes) net += key.first == pid ? change.growth() : 0;
+  return fmt::format("the whole heap changed by {}, and resident memory by {}",
+                     value_text(net, "bytes"), resident);
+}
+
 void report_growth(const RuleContext& context, const RawProfile& before, const RawProfile& after) {
   const Duration length = after.shape.time - before.shape.time;
-  if (length < 100ms || after.misses_frees) return;
+  if (length < 100ms) return;
   const StackChanges changes = changes_between(before, after);
-  const auto grown = grown_sites(context, changes, static_cast<double>(after.shape.period));
+  const auto grown =
+      confirmed_sites(context, before, after,
+                      grown_sites(context, changes, static_cast<double>(after.shape.period)));
   if (grown.empty()) return;
-  double net = 0;
-  for (const auto& [key, change] : changes) net += change.growth();
-  manifest::Finding& finding = add_finding(
-      context.manifest, "heap_growth", Severity::kInfo,
-      fmt::format("heap growing: {} gained {} in {}; the whole heap changed by {}", kFunction,
-                  about_size(grown[0].growth), about_duration(length), value_text(net, "bytes")));
-  set_function(finding, grown[0].name).set_pid(grown[0].pid);
+  const pid_t pid = grown[0].pid;
+  manifest::Finding& finding =
+      add_finding(context.manifest, "heap_growth", Severity::kInfo,
+                  fmt::format("heap growing: {} gained {} in {}; {}", kFunction,
+                              about_size(grown[0].growth), about_duration(length),
+                              totals_text(changes, pid, after.heap_checks.at(pid),
+                                          kernel_growth(context, before, after, pid))));
+  set_function(finding, grown[0].name).set_pid(pid);
   for (const SiteChange& site : std::span{grown}.first(std::min(grown.size(), kSitesShown))) {
     auto& evidence = add_evidence(
         finding,
-        fmt::format("{} gained {} in pid {}; this stack went from {} to {}", kFunction,
+        fmt::format("{} gained {} in pid {}; this stack went from {} to {}{}", kFunction,
                     about_size(site.growth), site.pid, about_size(site.most.live_before),
-                    about_size(site.most.live_after)),
+                    about_size(site.most.live_after),
+                    site.replaces_older_blocks ? ", mostly in place of older blocks" : ""),
         site.lines);
     set_function(evidence, site.name);
   }

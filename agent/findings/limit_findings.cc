@@ -69,9 +69,7 @@ void check_cgroup(const RuleContext& context, const ProcessLabel& root) {
   }
   if (auto* finding = report_use(context, "memory_limit", root, "memory", "bytes", cgroup.memory,
                                  "the cgroup")) {
-    double resident = 0;
-    for (const ProcessFacts& process : context.seen.processes)
-      resident += static_cast<double>(process.resident_bytes);
+    const double resident = context.manifest.memory().resident_bytes();
     add_evidence(
         *finding,
         fmt::format(

@@ -44,8 +44,8 @@ void find_growth(const RuleContext& context);
 void find_heap_growth(const RuleContext& context);
 void find_near_limits(const RuleContext& context);
 
-// Where the resident memory of these processes is. The parts add up to the kernel's count, and
-// whatever cannot be told is "unexplained".
+// Where the resident memory of these processes is. The parts add up to the kernel's count, less
+// the repeats of shared pages, and whatever cannot be told is "unexplained".
 manifest::Memory split_memory(std::span<const MemoryMap> maps, std::span<const Outcome> outcomes);
 
 // The entries of system/, as plain text. One that would be empty is left out.

@@ -12,23 +12,25 @@ namespace {
 
 // What the heap profile knows.
 struct LiveHeap {
-  std::map<pid_t, double> bytes;
+  std::map<pid_t, double> bytes;  // only of the processes for which it is believed
+  double total = 0;
   bool is_complete = false;  // if not, missed blocks would be counted as slack
-  bool has_gaps = true;
 };
 
 LiveHeap live_heap_of(std::span<const Outcome> outcomes) {
   const RawProfile* heap = profile_named(outcomes, "heap");
   if (heap == nullptr) heap = profile_named(outcomes, "tcmalloc");
   if (heap == nullptr) return {};
-  const auto is_of_other_process = [](const Obstacle& gap) {
-    return gap.reason.starts_with("pid ");
-  };
+  const auto is_of_one_process = [](const Obstacle& gap) { return gap.reason.starts_with("pid "); };
   LiveHeap live{.is_complete = heap->covers == "since_start" &&
-                               std::ranges::all_of(heap->gaps, is_of_other_process),
-                .has_gaps = !heap->gaps.empty()};
+                               std::ranges::all_of(heap->gaps, is_of_one_process)};
   for (const RawSample& sample : heap->samples) {
     live.bytes[sample.pid()] += static_cast<double>(sample.values.back());
+    live.total += static_cast<double>(sample.values.back());
+  }
+  for (const auto& [pid, check] : heap->heap_checks) {
+    live.bytes.try_emplace(pid);
+    if (check.misses != HeapCheck::Misses::kNothing) live.bytes.erase(pid);
   }
   return live;
 }
@@ -43,42 +45,44 @@ double take(double& pool, double wanted) {
 class Split {
  public:
   // `exact_slack` is the allocator's own count of its free memory, if it gives one.
-  explicit Split(std::optional<double> exact_slack) : exact_slack_(exact_slack) {}
+  Split(LiveHeap heap, std::optional<double> exact_slack)
+      : heap_(std::move(heap)), exact_slack_(exact_slack) {}
 
-  void add(const MemoryMap& map, const LiveHeap& heap) {
-    const auto resident = [&](MappingKind kind) {
-      return static_cast<double>(map[kind].resident_bytes);
-    };
-    auto anonymous = static_cast<double>(map.anonymous_bytes);
-    auto shared = static_cast<double>(map.shared_bytes);
-    whole_ += anonymous + shared + static_cast<double>(map.file_bytes);
-    files_ += static_cast<double>(map.file_bytes);
-    swapped_ += static_cast<double>(map.swapped_bytes);
-    probe_ += take(shared, resident(MappingKind::kProbe));
+  void add(const MemoryMap& map) {
+    const MappingSurvey survey = map.survey.value_or(MappingSurvey{});
+    auto anonymous = static_cast<double>(map.added.anonymous);
+    auto shared = static_cast<double>(map.added.shared);
+    ++processes_;
+    guesses_ += map.is_guess ? 1 : 0;
+    whole_ += static_cast<double>(map.added.total());
+    files_ += static_cast<double>(map.added.files);
+    swapped_ += static_cast<double>(map.counts.swapped_bytes);
+    probe_ += take(shared, survey.resident(MappingKind::kProbe));
     shared_ += shared;
-    stacks_ += take(anonymous, resident(MappingKind::kStack));
+    stacks_ += take(anonymous, survey.resident(MappingKind::kStack));
 
-    std::optional<double> live;
-    if (const auto found = heap.bytes.find(map.label.pid); found != heap.bytes.end()) {
-      live = found->second;
-    } else if (!heap.has_gaps && map[MappingKind::kProbe].mappings > 0) {
-      live = 0;
+    std::optional<double> live;  // and resident
+    if (const auto found = heap_.bytes.find(map.label.pid); found != heap_.bytes.end()) {
+      live = found->second * map.resident_share_of_live_heap;
+      believed_ += found->second;
+      absent_ += found->second - *live;
     }
-    if (!map.is_examined) {
+    if (!map.survey) {
       live_ += take(anonymous, live.value_or(0));
       doubts_.insert("the memory map could not be read, or not in time");
     } else if (!map.other_allocator.empty()) {
-      add_other_allocator(map, live, anonymous);
+      add_other_allocator(map.other_allocator, survey, live, anonymous);
     } else {
-      add_glibc(map, live, heap.is_complete && !map.is_fork, anonymous);
+      add_glibc(survey, live, heap_.is_complete && !map.is_fork, anonymous);
     }
     unexplained_ += anonymous;
   }
 
-  manifest::Memory finish(std::size_t processes) && {
+  manifest::Memory finish() && {
     if (exact_slack_) set_slack_aside(*exact_slack_);
     manifest::Memory memory;
     memory.set_resident_bytes(whole_);
+    memory.set_processes(processes_);
     const auto add_part = [&](const char* name, double bytes, const std::string& note = {}) {
       if (bytes == 0) return;
       manifest::Memory::Part& part = *memory.add_parts();
@@ -101,82 +105,79 @@ class Split {
                  : fmt::format("anonymous, with {}'s heap among them", hidden_allocator_));
     add_part("unexplained", unexplained_, join(doubts_, "; "));
     std::vector<std::string> notes;
-    if (processes > 1)
-      notes.push_back(fmt::format(
-          "summed over {} processes, so a page that they share counts for each", processes));
+    if (guesses_ > 0) {
+      notes.push_back(fmt::format("a guess for {}, whose pages could not be read, or not in time",
+                                  counted(guesses_, "process")));
+    }
     if (swapped_ > 0) notes.push_back(about_size(swapped_) + " more is swapped out");
     if (!notes.empty()) memory.set_note(join(notes, "; "));
     return memory;
   }
 
  private:
-  // Free blocks were once touched, so if both cannot be resident, the live blocks are taken as not.
+  // The allocator's count may include free blocks that were never touched.
   void set_slack_aside(double bytes) {
-    double found = take(unexplained_, bytes);
-    if (!hidden_allocator_.empty()) found += take(other_, bytes - found);
-    const double hidden_by_live = take(live_, bytes - found);
-    absent_ += hidden_by_live;
-    slack_ += found + hidden_by_live;
+    slack_ += take(unexplained_, bytes);
+    if (!hidden_allocator_.empty()) slack_ += take(other_, bytes - slack_);
   }
 
+  // Why it differs from the heap profile's total, which the same screen shows.
   [[nodiscard]] std::string live_note() const {
-    std::vector<std::string> notes;
-    if (!opaque_allocator_.empty()) {
-      notes.push_back(fmt::format("at most, since untouched blocks hide as much of {}'s slack",
-                                  opaque_allocator_));
-    }
-    if (absent_ > live_ / 10 && absent_ > (4 << 20)) {
-      notes.push_back(about_size(absent_) + " more is allocated, but untouched or swapped out");
-    }
-    return join(notes, "; ");
+    const std::string total = about_size(heap_.total);
+    if (total == about_size(live_)) return "";
+    const double error = believed_ - absent_ - live_;
+    std::vector<std::string> reasons;
+    const auto add = [&](double bytes, std::string_view what) {
+      if (bytes < std::abs(heap_.total - live_) / 20) return;
+      reasons.push_back(fmt::format("{} {}", about_size(bytes), what));
+    };
+    add(absent_, "is untouched or swapped out");
+    add(heap_.total - believed_, "is of processes that have ended or contradict it");
+    add(std::abs(error), error > 0 ? "is sampling error" : "more escaped sampling");
+    return fmt::format("of the profile's {}, {}", total, join(reasons, " and "));
   }
 
   // A large block is live for as long as it is mapped, so only the arenas have slack.
-  void add_glibc(const MemoryMap& map, std::optional<double> live, bool knows_all,
+  void add_glibc(const MappingSurvey& survey, std::optional<double> live, bool knows_all,
                  double& anonymous) {
-    const MemoryMap::Total& blocks = map[MappingKind::kLargeBlock];
-    const double in_blocks = take(anonymous, static_cast<double>(blocks.resident_bytes));
-    double in_arenas =
-        take(anonymous, static_cast<double>(map[MappingKind::kArena].resident_bytes));
-    double elsewhere =
-        take(anonymous, static_cast<double>(map[MappingKind::kAnonymous].resident_bytes));
+    const double in_blocks = take(anonymous, survey.resident(MappingKind::kLargeBlock));
+    double in_malloc = in_blocks + take(anonymous, survey.resident(MappingKind::kArena));
+    double elsewhere = take(anonymous, survey.resident(MappingKind::kAnonymous));
     if (!live) {
-      undivided_ += in_blocks + in_arenas;
+      undivided_ += in_malloc;
       other_ += elsewhere;
       return;
     }
-    const double small = *live - static_cast<double>(blocks.mapped_bytes);
     // Live bytes beyond malloc's known mappings. They count only if past the sampling error.
-    const double homeless = small - static_cast<double>(map[MappingKind::kArena].mapped_bytes);
-    const double found =
-        in_blocks + take(in_arenas, small) + (homeless > *live / 5 ? take(elsewhere, homeless) : 0);
-    live_ += found;
-    absent_ += std::max(*live - found, 0.0);
+    const double homeless = *live - in_malloc;
+    live_ += take(in_malloc, std::max(*live, knows_all ? in_blocks : 0));
+    if (homeless > *live / 5) live_ += take(elsewhere, homeless);
     other_ += elsewhere;
-    (knows_all ? slack_ : unexplained_) += in_arenas;
+    (knows_all ? slack_ : unexplained_) += in_malloc;
     if (!knows_all)
       doubts_.insert(
           "slack, or blocks from before a fork or an injection, or from while sampling was off");
   }
 
   // From outside, these allocators' mappings look like any that the program makes itself.
-  void add_other_allocator(const MemoryMap& map, std::optional<double> live, double& anonymous) {
+  void add_other_allocator(const std::string& name, const MappingSurvey& survey,
+                           std::optional<double> live, double& anonymous) {
     if (!live) {
-      hidden_allocator_ = map.other_allocator;
+      hidden_allocator_ = name;
       for (const MappingKind kind :
            {MappingKind::kArena, MappingKind::kLargeBlock, MappingKind::kAnonymous}) {
-        other_ += take(anonymous, static_cast<double>(map[kind].resident_bytes));
+        other_ += take(anonymous, survey.resident(kind));
       }
       return;
     }
-    if (!exact_slack_) opaque_allocator_ = map.other_allocator;
-    const double found = take(anonymous, *live);
-    live_ += found;
-    absent_ += *live - found;
-    doubts_.insert(fmt::format("{}'s {}, or what the program mapped itself", map.other_allocator,
+    live_ += take(anonymous, *live);
+    doubts_.insert(fmt::format("{}'s {}, or what the program mapped itself", name,
                                exact_slack_ ? "tables" : "slack"));
   }
 
+  LiveHeap heap_;
+  std::uint32_t processes_ = 0;
+  std::uint32_t guesses_ = 0;
   double whole_ = 0;
   double live_ = 0;
   double slack_ = 0;
@@ -187,11 +188,11 @@ class Split {
   double probe_ = 0;
   double other_ = 0;
   double unexplained_ = 0;
-  double absent_ = 0;  // live, but not resident
+  double believed_ = 0;  // of the profile's live bytes
+  double absent_ = 0;    // of those, the ones that are not resident
   double swapped_ = 0;
   std::optional<double> exact_slack_;
   std::string hidden_allocator_;  // one whose heap is not known at all
-  std::string opaque_allocator_;  // one whose live bytes are known, but not which are resident
   std::set<std::string> doubts_;
 };
 
@@ -203,10 +204,9 @@ manifest::Memory split_memory(std::span<const MemoryMap> maps, std::span<const O
     const auto said = outcome.profile ? outcome.profile->allocator_slack : std::nullopt;
     if (said) slack = static_cast<double>(*said);
   }
-  const LiveHeap heap = live_heap_of(outcomes);
-  Split split{slack};
-  for (const MemoryMap& map : maps) split.add(map, heap);
-  return std::move(split).finish(maps.size());
+  Split split{live_heap_of(outcomes), slack};
+  for (const MemoryMap& map : maps) split.add(map);
+  return std::move(split).finish();
 }
 
 }  // namespace profpack

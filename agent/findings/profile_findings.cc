@@ -93,7 +93,7 @@ Site site_from(const Stacks& stacks, const SiteFinder& finder, const StackSums& 
 Sites sites_in(const Contents& contents, const std::string& name, Blame blame,
                std::initializer_list<std::string_view> types, const SampleFilter& counts = {}) {
   const pprof::Profile* message = message_of(contents, name);
-  if (message == nullptr) return {};
+  if (message == nullptr || is_contradicted(contents.manifest, name)) return {};
   const Stacks stacks = stacks_of(*message);
   const auto column = std::ranges::find_first_of(stacks.columns, types, {}, &ValueType::type);
   if (column == stacks.columns.end()) return {};

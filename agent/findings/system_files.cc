@@ -72,18 +72,22 @@ std::string memory_text(const MemoryMap& map) {
                                                                "files",
                                                                "shared",
                                                                "reserved"};
-  std::string text =
-      row("resident", size_text(map.anonymous_bytes + map.file_bytes + map.shared_bytes)) +
-      row("  anonymous", size_text(map.anonymous_bytes)) +
-      row("  files", size_text(map.file_bytes)) + row("  shared", size_text(map.shared_bytes)) +
-      row("swapped out", size_text(map.swapped_bytes)) + row("allocator", map.other_allocator);
-  if (!map.is_examined) return text + "its mappings could not be read, or not in time\n";
+  const Resident& resident = map.counts.resident;
+  std::string text = row("resident", size_text(resident.total())) +
+                     row("  anonymous", size_text(resident.anonymous)) +
+                     row("  files", size_text(resident.files)) +
+                     row("  shared", size_text(resident.shared)) +
+                     row("in no process above",
+                         map.added.total() < resident.total() ? size_text(map.added.total()) : "") +
+                     row("swapped out", size_text(map.counts.swapped_bytes)) +
+                     row("allocator", map.other_allocator);
+  if (!map.survey) return text + "its mappings could not be read, or not in time\n";
   const auto line = [](const auto&... cells) {
     return fmt::format("{:<24}{:>8}{:>12}{:>12}\n", cells...);
   };
-  text += line("mappings", "count", "size", map.is_estimate ? "~resident" : "resident");
+  text += line("mappings", "count", "size", map.survey->is_estimate ? "~resident" : "resident");
   for (std::size_t kind = 0; kind < kMappingKinds; ++kind) {
-    const MemoryMap::Total& total = map.totals.at(kind);
+    const MappingSurvey::Total& total = map.survey->totals.at(kind);
     if (total.mappings == 0) continue;
     text +=
         line(fmt::format("  {}", kNames.at(kind)), total.mappings, size_text(total.mapped_bytes),

@@ -197,6 +197,20 @@ std::string all_clear(const manifest::Manifest& manifest) {
   return "These profiles were not checked for faults, such as a deadlock.";
 }
 
+std::optional<double> resident_bytes_of(const manifest::Manifest& manifest) {
+  if (manifest.memory().has_processes()) return manifest.memory().resident_bytes();
+  const auto& processes = manifest.processes();
+  if (std::ranges::count_if(processes, &manifest::Process::has_resident_bytes) != 1) {
+    return std::nullopt;
+  }
+  return std::ranges::find_if(processes, &manifest::Process::has_resident_bytes)->resident_bytes();
+}
+
+std::string resident_text(const manifest::Memory& memory) {
+  return value_text(memory.resident_bytes(), "bytes") + " resident" +
+         (memory.processes() > 1 ? " in " + counted(memory.processes(), "process") : "");
+}
+
 std::optional<Death> death_of(const manifest::Manifest& manifest) {
   if (!manifest.has_death()) return std::nullopt;
   const manifest::Death& death = manifest.death();
@@ -258,6 +272,7 @@ std::string ShownProfile::total_text() const {
 
 std::string ShownProfile::about() const {
   return joined({covers_text(*this), source_text(entry),
+                 entry.contradicted() ? "contradicted by the process's own figures" : "",
                  shortfall(entry.has_rooted(), entry.rooted(), "of stacks whole"),
                  shortfall(entry.has_named(), entry.named(), "of frames named"),
                  entry.lost() > 0 ? counted(entry.lost(), "event") + " without a stack" : ""});

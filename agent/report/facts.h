@@ -42,6 +42,12 @@ std::string failure_of(const manifest::Manifest& manifest);
 // What to say in place of alarms. A bundle that nobody checked is not called healthy.
 std::string all_clear(const manifest::Manifest& manifest);
 
+// Of all the processes. Empty unless it is known with a shared page counted once.
+std::optional<double> resident_bytes_of(const manifest::Manifest& manifest);
+
+// "61.2 MiB resident in 14 processes"
+std::string resident_text(const manifest::Memory& memory);
+
 struct Death {
   Severity severity;
   std::string text;

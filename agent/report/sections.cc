@@ -183,11 +183,9 @@ Markup file_list(const Contents& contents) {
 
 Markup vitals_list(const manifest::Manifest& manifest) {
   if (!manifest.sources().empty()) return {};  // the sum of several moments would mean nothing
-  double resident = 0;
   double threads = 0;
   double descriptors = 0;
   for (const manifest::Process& process : manifest.processes()) {
-    resident += process.resident_bytes();
     threads += process.threads();
     descriptors += process.descriptors();
   }
@@ -195,8 +193,7 @@ Markup vitals_list(const manifest::Manifest& manifest) {
   const auto add = [&](std::string_view label, double value, std::string_view unit) {
     if (value > 0) items.add("<div><dt>{}</dt><dd>{}</dd></div>", label, value_text(value, unit));
   };
-  // Processes share pages, so their resident sizes do not add up.
-  add("Resident", manifest.processes_size() == 1 ? resident : 0, "bytes");
+  add("Resident", resident_bytes_of(manifest).value_or(0), "bytes");
   add("Processes", manifest.processes_size() > 1 ? manifest.processes_size() : 0, "count");
   add("Threads", threads, "count");
   add("Descriptors", descriptors, "count");
@@ -241,10 +238,10 @@ Markup memory_section(const manifest::Memory& memory) {
              color, part.name(), part.note(), value_text(part.bytes(), "bytes"),
              share_text(part.bytes(), memory.resident_bytes()));
   }
-  return Markup{R"(<section id="memory"><h2>Where the memory is <span>{} resident</span></h2>)"
+  return Markup{R"(<section id="memory"><h2>Where the memory is <span>{}</span></h2>)"
                 R"(<div class="card"><svg class="split" aria-hidden="true">{}</svg>)"
                 R"(<table class="parts">{}</table><p class="faint">{}</p>{}</div></section>)",
-                value_text(memory.resident_bytes(), "bytes"),
+                resident_text(memory),
                 bar,
                 rows,
                 memory.note(),

@@ -109,12 +109,13 @@ std::string memory_text(const manifest::Memory& memory) {
   std::vector<std::string> parts;
   for (const manifest::Memory::Part& part : memory.parts()) {
     if (part.bytes() == 0) continue;
-    const bool needs_note = part.name() == "unexplained" && !part.note().empty();
+    const bool needs_note =
+        (part.name() == "unexplained" || part.name() == "live heap") && !part.note().empty();
     parts.push_back(joined(
         {part.name(), value_text(part.bytes(), "bytes"), needs_note ? "(" + part.note() + ")" : ""},
         " "));
   }
-  return joined({value_text(memory.resident_bytes(), "bytes") + " resident", joined(parts)}, ": ");
+  return joined({joined({resident_text(memory), joined(parts)}, ": "), memory.note()}, "; ");
 }
 
 std::string host_text(const manifest::Manifest& manifest) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "agent/capture/capture_contents.h"
+#include "agent/schedule/memory_gauge.h"
 
 namespace profpack {
 namespace {
@@ -70,6 +71,8 @@ std::optional<manifest::Death> TargetMonitor::watch(ExitMonitor& life, const std
   const std::shared_ptr<Session>& session = life.session();
   ProcessTree& tree = session->tree();
   GaugeReader gauges;
+  MemoryGauge memory;
+  const bool watches_memory = std::ranges::any_of(schedule_.triggers, &Trigger::is_about_memory);
   const auto is_wanted = [&](Gauge gauge) {
     return std::ranges::count(schedule_.triggers, gauge, &Trigger::gauge) > 0;
   };
@@ -83,7 +86,8 @@ std::optional<manifest::Death> TargetMonitor::watch(ExitMonitor& life, const std
   const auto on_usage = [&](const TreeUsage& usage) {
     if (on_poll) on_poll();
     writer_.retry_unsaved();
-    check_triggers(gauges.read(usage, life.memory_limit()), tree.root());
+    const double resident = watches_memory ? memory.read(tree) : 0;
+    check_triggers(gauges.read(usage, resident, life.memory_limit()), tree.root());
 
     // In a server with workers, the OOM killer takes one of those, and the root lives on.
     const auto lost = std::ranges::find_if(

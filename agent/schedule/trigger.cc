@@ -11,7 +11,8 @@
 
 namespace profpack {
 
-Gauges GaugeReader::read(const TreeUsage& usage, std::optional<std::uint64_t> memory_limit) {
+Gauges GaugeReader::read(const TreeUsage& usage, double resident,
+                         std::optional<std::uint64_t> memory_limit) {
   if (usage.processes.empty()) return {};
   update_cpu(usage);
   const auto sum = [&](std::uint64_t TreeUsage::Process::* field) {
@@ -21,7 +22,6 @@ Gauges GaugeReader::read(const TreeUsage& usage, std::optional<std::uint64_t> me
   };
   static const std::uint64_t machine_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   const std::uint64_t limit = std::min(memory_limit.value_or(machine_bytes), machine_bytes);
-  const double resident = sum(&TreeUsage::Process::resident_bytes);
   return {resident, 100 * resident / static_cast<double>(limit), cpu_percent_,
           sum(&TreeUsage::Process::threads), sum(&TreeUsage::Process::descriptors)};
 }

@@ -10,7 +10,7 @@
 
 namespace profpack {
 
-// A target's figures at one poll, summed over its processes. Each is empty where it is unknown.
+// A target's figures at one poll, over all its processes. Each is empty where it is unknown.
 struct Gauges {
   std::optional<double> resident_bytes;
   std::optional<double> resident_percent;  // of its cgroup's limit, or else of the machine's memory
@@ -22,7 +22,8 @@ using Gauge = std::optional<double> Gauges::*;
 
 class GaugeReader {
  public:
-  Gauges read(const TreeUsage& usage, std::optional<std::uint64_t> memory_limit);
+  // `resident` is from a MemoryGauge, or 0 if no trigger needs it.
+  Gauges read(const TreeUsage& usage, double resident, std::optional<std::uint64_t> memory_limit);
 
  private:
   void update_cpu(const TreeUsage& usage);

@@ -35,20 +35,33 @@ std::uint64_t PageTable::resident_bytes(AddressRange range, Pages which) {
 }
 
 std::uint64_t PageTable::count_exactly(AddressRange range, Pages which) const {
-  constexpr std::uint64_t kPresent = std::uint64_t{1} << 63;
-  constexpr std::uint64_t kExclusive = std::uint64_t{1} << 56;
-  const std::uint64_t bits = which == Pages::kOwn ? kPresent | kExclusive : kPresent;
-  std::array<std::uint64_t, kPagesAtOnce> entries;
   std::uint64_t present = 0;
+  for_each_present(range, [&](const Page& page) {
+    if (which == Pages::kPresent || page.is_exclusive) ++present;
+  });
+  return present * page_bytes();
+}
+
+void PageTable::for_each_present(AddressRange range,
+                                 const std::function<void(const Page&)>& visit) const {
+  constexpr std::uint64_t kPresent = std::uint64_t{1} << 63;
+  constexpr std::uint64_t kFileOrShared = std::uint64_t{1} << 61;
+  constexpr std::uint64_t kExclusive = std::uint64_t{1} << 56;
+  constexpr std::uint64_t kFrame = (std::uint64_t{1} << 55) - 1;
+  const std::uint64_t page = page_bytes();
+  std::array<std::uint64_t, kPagesAtOnce> entries;
   for (std::uint64_t at = range.start; at < range.end; at += kWindow) {
-    const auto wanted = std::span{entries}.first(std::min(range.end - at, kWindow) / page_bytes());
-    const std::size_t got = read_at(file_.get(), at / page_bytes() * sizeof(std::uint64_t),
-                                    std::as_writable_bytes(wanted));
+    const auto wanted = std::span{entries}.first(std::min(range.end - at, kWindow) / page);
+    const std::size_t got =
+        read_at(file_.get(), at / page * sizeof(std::uint64_t), std::as_writable_bytes(wanted));
+    std::uint64_t address = at;
     for (const std::uint64_t entry : wanted.first(got / sizeof(std::uint64_t))) {
-      if ((entry & bits) == bits) ++present;
+      if ((entry & kPresent) != 0) {
+        visit({address, entry & kFrame, (entry & kFileOrShared) == 0, (entry & kExclusive) != 0});
+      }
+      address += page;
     }
   }
-  return present * page_bytes();
 }
 
 }  // namespace profpack

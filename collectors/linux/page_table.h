@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 
 #include "collectors/linux/process.h"
 #include "collectors/unwind/memory_view.h"
@@ -24,6 +25,15 @@ class PageTable {
   // Exact up to kExactBytes. A larger range is estimated from evenly spread samples of that total.
   static constexpr std::uint64_t kExactBytes = std::uint64_t{1} << 30;
   std::uint64_t resident_bytes(unwind::AddressRange range, Pages which = Pages::kPresent);
+
+  struct Page {
+    std::uint64_t address;
+    std::uint64_t frame;  // the physical page; 0 without CAP_SYS_ADMIN
+    bool is_anonymous;
+    bool is_exclusive;  // mapped nowhere else
+  };
+  void for_each_present(unwind::AddressRange range,
+                        const std::function<void(const Page&)>& visit) const;
 
   [[nodiscard]] bool has_estimated() const { return has_estimated_; }
 

@@ -50,6 +50,20 @@ struct RawTrace {
   std::uint64_t events = 0;
 };
 
+// How one process's part of the heap profile compares with the kernel's figures for it.
+struct HeapCheck {
+  enum class Misses : std::uint8_t { kNothing, kAllocations, kFrees };
+  struct Footprint {
+    std::uint64_t anonymous_bytes;  // resident or swapped out
+    std::uint64_t data_bytes;       // mapped, touched or not
+    std::uint64_t threads;
+  };
+
+  Misses misses = Misses::kNothing;
+  bool has_older_blocks = false;  // from before a fork or an injection, or while sampling was off
+  std::optional<Footprint> footprint;  // empty once it has ended
+};
+
 struct RawSample {
   ThreadLabel owner;  // with a tid, or a pid too, of 0 if it belongs to no one
   Stack stack;
@@ -83,7 +97,8 @@ struct RawProfile {
   std::vector<Obstacle> gaps;  // any makes the profile partial
   std::string note;            // for the manifest
   bool is_estimate = false;
-  bool misses_frees = false;
+  bool is_contradicted = false;  // by the process's own figures, so that no site stands for it
+  std::map<pid_t, HeapCheck> heap_checks;
   std::shared_ptr<RawProfile> baseline;            // this profile before the window, to show growth
   std::shared_ptr<RawTrace> trace;                 // instead of samples
   std::map<std::string, std::string> attachments;  // more files for the bundle, by path

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "collectors/base/task.h"
+#include "collectors/profiles/heap_checker.h"
 #include "collectors/profiles/probe_profile.h"
 
 namespace profpack {
@@ -43,33 +44,31 @@ void add_process(const Member& member, const ProbeSnapshot& snapshot, bool count
   }
 }
 
-// An allocator may well hold more than the live heap. But more than twice all that was ever
-// allocated, with an allowance for stacks and the sampling's error, must have come past malloc.
-void check_coverage(const Member& member, const ProbeSnapshot& snapshot,
-                    std::span<const RawSample> samples, RawProfile& profile) {
-  if (snapshot.lowest_rates.heap_bytes == 0 || snapshot.injection) return;
-  double allocated = 0;
-  for (const RawSample& sample : samples) allocated += static_cast<double>(sample.values[1]);
-  const Member::Peak peak = member.peak();
-  const auto anonymous = static_cast<double>(peak.anonymous_bytes);
-  const double allowance =
-      (64 + 2 * peak.thread_count) * kMib + 20 * static_cast<double>(snapshot.rates.heap_bytes);
-  if (anonymous < 2 * allocated + allowance) return;
-  add_gap(profile,
-          {fmt::format("pid {}: most of its {:.0f} MiB of anonymous memory did not come from "
-                       "malloc, which gave out {:.0f} MiB in all",
-                       member.pid(), anonymous / kMib, allocated / kMib),
-           "a runtime's heap, a pool from mmap or a built-in allocator needs its own profiler"});
-}
+// What the profile misses, in all processes together.
+class Shortfall {
+ public:
+  void add(Member& member, const ProbeSnapshot& snapshot, bool counts_live, RawProfile& profile) {
+    const HeapChecker::Verdict verdict = checker_.judge(member, &snapshot);
+    profile.heap_checks[member.pid()] = verdict.check;
+    if (verdict.gap) add_gap(profile, in_process(member.pid(), *verdict.gap));
+    if (!counts_live) return;
+    misses_frees_ |= verdict.check.misses == HeapCheck::Misses::kFrees;
+    unseen_bytes_ += verdict.unseen_bytes;
+  }
 
-// Only an injected probe has this trouble often: the program may have saved the address of `free`.
-void check_frees(const ProbeSnapshot& snapshot, RawProfile& profile) {
-  if (!snapshot.injection || (snapshot.flags & region::kMissedFree) == 0) return;
-  profile.misses_frees = true;
-  add_gap(profile, {"some frees go past the injected probe, as through a pointer to free that was "
-                    "saved earlier, so freed blocks seem live",
-                    "start it with: profpack run --exec -- COMMAND"});
-}
+  // One small helper with a heap of its own does not spoil the profile of a large server.
+  [[nodiscard]] bool contradicts(const RawProfile& profile) const {
+    double live = 0;
+    for (const RawSample& sample : profile.samples)
+      live += static_cast<double>(sample.values.back());
+    return misses_frees_ || unseen_bytes_ > live;
+  }
+
+ private:
+  HeapChecker checker_;
+  bool misses_frees_ = false;
+  double unseen_bytes_ = 0;
+};
 
 // What injected probes came too late for, in all processes together.
 class LateStart {
@@ -117,6 +116,7 @@ RawProfile read_heap(const Context& context, Snapshot& moment, bool opens_on_all
                      .period = 0,
                      .default_sample_type = opens_on_allocations ? "alloc_space" : ""};
   LateStart late_start;
+  Shortfall shortfall;
   RawProfile result = collect_from_probes(
       context, moment, std::move(shape),
       [&](Member& member, const ProbeSnapshot& snapshot, RawProfile& profile) {
@@ -135,13 +135,12 @@ RawProfile read_heap(const Context& context, Snapshot& moment, bool opens_on_all
         // A child that has ended holds no memory. What the target itself left is worth seeing.
         const bool counts_live = !member.has_ended() || &member == &context.tree().root() ||
                                  context.request.just_died.contains(member.pid());
-        const std::size_t first = profile.samples.size();
         add_process(member, snapshot, counts_live, profile);
-        check_coverage(member, snapshot, std::span{profile.samples}.subspan(first), profile);
-        check_frees(snapshot, profile);
+        shortfall.add(member, snapshot, counts_live, profile);
         late_start.add(member, snapshot);
       });
   late_start.tell(result);
+  result.is_contradicted = shortfall.contradicts(result);
   return result;
 }
 

@@ -1,158 +1,16 @@
 #include "collectors/system/memory_map.h"
 
-#include <fcntl.h>
-#include <sys/syscall.h>
-
+#include <algorithm>
 #include <set>
 
-#include "collectors/linux/page_table.h"
+#include "collectors/code/allocators.h"
+#include "collectors/link/live_block_list.h"
+#include "collectors/linux/distinct_memory.h"
+#include "collectors/profiles/probe_profile.h"
 #include "collectors/unwind/architecture.h"
 
 namespace profpack {
 namespace {
-
-using unwind::AddressRange;
-using unwind::page_bytes;
-
-bool is_anonymous(const Mapping& mapping) {
-  return mapping.inode == 0 && (mapping.path.empty() || mapping.path.starts_with("[anon:"));
-}
-
-MappingKind kind_of_named(const Mapping& mapping) {
-  const std::string_view path = mapping.path;
-  if (path == "[heap]") return MappingKind::kArena;
-  if (path == "[stack]") return MappingKind::kStack;
-  if (path.starts_with("/memfd:") && path.ends_with(region::kFileName)) return MappingKind::kProbe;
-  if (mapping.is_executable) return MappingKind::kCode;
-  for (const char* start : {"/memfd:", "/dev/shm/", "/dev/zero", "/SYSV", "[anon_shmem:"}) {
-    if (path.starts_with(start)) return MappingKind::kShared;
-  }
-  return MappingKind::kFile;
-}
-
-// glibc puts a thread's descriptor in the last page of its stack, and tells the kernel where the
-// robust list in it is. That gives each stack's end without reading or stopping anything.
-std::set<std::uint64_t> stack_ends(const Process& process) {
-  std::set<std::uint64_t> ends;
-  for (const pid_t tid : process.threads()) {
-    std::uint64_t head = 0;
-    std::size_t length = 0;
-    if (tid != process.pid() && syscall(SYS_get_robust_list, tid, &head, &length) == 0) {
-      ends.insert((head / page_bytes() + 1) * page_bytes());
-    }
-  }
-  return ends;
-}
-
-// Classifies one process's mappings. The kernel merges adjacent anonymous ones, so a single mapping
-// may hold a stack, arenas and large blocks.
-class Surveyor {
- public:
-  Surveyor(const Process& process, MemoryMap& map, Clock::time_point deadline)
-      : map_(map),
-        deadline_(deadline),
-        pages_(process),
-        memory_(process.open_file("mem", O_RDONLY)),
-        stack_ends_(stack_ends(process)) {}
-
-  // False if it could not be finished.
-  bool survey(const std::vector<Mapping>& mappings) {
-    if (!pages_ || !memory_ || mappings.empty()) return false;
-    std::uint64_t guard_end = 0;
-    for (const Mapping& mapping : mappings) {
-      const AddressRange range{mapping.start, mapping.end};
-      if (!is_anonymous(mapping)) {
-        add(kind_of_named(mapping), range);
-      } else if (mapping.is_writable) {
-        add_anonymous(range, mapping.start == guard_end);
-      } else {
-        add(mapping.is_executable ? MappingKind::kCode : MappingKind::kReserved, range);
-        guard_end = mapping.end;
-      }
-      if (is_late()) return false;
-    }
-    map_.is_estimate = pages_.has_estimated();
-    return true;
-  }
-
- private:
-  [[nodiscard]] bool is_late() const { return Clock::now() > deadline_; }
-
-  void add(MappingKind kind, AddressRange range) {
-    MemoryMap::Total& total = map_[kind];
-    ++total.mappings;
-    total.mapped_bytes += range.size();
-    if (!is_measured(kind)) return;
-    // The CPU sampler's reads map the zero page into stacks, which must not count as resident.
-    using enum PageTable::Pages;
-    total.resident_bytes +=
-        pages_.resident_bytes(range, kind == MappingKind::kStack ? kOwn : kPresent);
-  }
-
-  void add_anonymous(AddressRange range, bool follows_guard) {
-    const auto take = [&](MappingKind kind, std::uint64_t size) {
-      add(kind, {range.start, range.start + size});
-      range.start += size;
-    };
-    const auto stack_end = stack_ends_.upper_bound(range.start);
-    if (follows_guard && stack_end != stack_ends_.end() && *stack_end <= range.end &&
-        !malloc_part_at(range)) {
-      take(MappingKind::kStack, *stack_end - range.start);
-    }
-    std::uint64_t unknown_start = range.start;
-    const auto close_unknown = [&] {
-      if (unknown_start < range.start) add(MappingKind::kAnonymous, {unknown_start, range.start});
-    };
-    for (int misses = 0; range.size() > 0 && !is_late();) {
-      if (const auto part = malloc_part_at(range)) {
-        close_unknown();
-        take(part->kind, part->size);
-        unknown_start = range.start;
-        misses = 0;
-      } else {
-        // A library's small tables often lie between two blocks.
-        range.start = ++misses < kPagesSearched ? range.start + page_bytes() : range.end;
-      }
-    }
-    close_unknown();
-  }
-
-  struct Part {
-    MappingKind kind;
-    std::uint64_t size;
-  };
-
-  // By the headers that glibc's malloc writes: a heap_info, or a chunk with IS_MMAPPED.
-  std::optional<Part> malloc_part_at(AddressRange range) {
-    constexpr std::uint64_t kHeapAlignment = 64 << 20;
-    constexpr std::uint64_t kIsMapped = 2;
-    // Reading a page that is not there would make the kernel bring it in.
-    std::array<std::uint64_t, 4> words{};
-    if (pages_.resident_bytes({range.start, range.start + page_bytes()}) == 0 ||
-        read_at(memory_.get(), range.start, bytes_of(words)) != sizeof words) {
-      return std::nullopt;
-    }
-    const auto fits = [&](std::uint64_t size) {
-      return size > 0 && size % page_bytes() == 0 && size <= range.size();
-    };
-    if (words[0] == 0 && fits(words[1] - kIsMapped)) {
-      return Part{MappingKind::kLargeBlock, words[1] - kIsMapped};
-    }
-    const auto [arena, previous, size, writable_size] = words;
-    const bool is_heap = range.start % kHeapAlignment == 0 && arena != 0 &&
-                         arena % kHeapAlignment < page_bytes() && previous % kHeapAlignment == 0 &&
-                         fits(writable_size) && size <= writable_size;
-    return is_heap ? std::optional{Part{MappingKind::kArena, writable_size}} : std::nullopt;
-  }
-
-  static constexpr int kPagesSearched = 64;
-
-  MemoryMap& map_;
-  Clock::time_point deadline_;
-  PageTable pages_;
-  UniqueFd memory_;
-  std::set<std::uint64_t> stack_ends_;
-};
 
 // A data file may be mapped as code too, and its name must stay out of the bundle.
 void list_modules(Member& member, const std::vector<Mapping>& mappings, MemoryMap& map) {
@@ -165,35 +23,57 @@ void list_modules(Member& member, const std::vector<Mapping>& mappings, MemoryMa
     if (!module->image && name.find(".so") == std::string_view::npos) continue;
     if (!listed.insert(module->path + module->build_id).second) continue;
     map.modules.push_back({module->start, module->path, module->build_id});
-    for (const char* allocator : {"jemalloc", "tcmalloc", "mimalloc", "snmalloc"}) {
-      if (name.starts_with(std::string{"lib"} + allocator)) map.other_allocator = allocator;
-    }
   }
+  map.other_allocator = allocator_library_among(space.modules());
+}
+
+// A block that was never touched, or is swapped out, is live and yet takes no memory.
+double resident_share_of_live_heap(const Member& member, const Process& process,
+                                   Clock::time_point deadline) try {
+  const auto region = member.region();
+  const std::uint64_t rate = region->header().control.rates_when_on.heap_bytes;
+  const std::uint64_t mask = unwind::page_bytes() - 1;
+  PageTable pages{process};
+  double live = 0;
+  double resident = 0;
+  for (const region::LiveBlock& block : read_live_blocks(*region)) {
+    const std::uint64_t size = block.sample.size + block.sample.rounding;
+    if (!pages || Clock::now() > deadline) break;
+    if (size == 0) continue;
+    const unwind::AddressRange range{block.address & ~mask, (block.address + size + mask) & ~mask};
+    const double bytes =
+        static_cast<double>(size) * sampling_scale(1, static_cast<double>(block.sample.size), rate);
+    live += bytes;
+    resident += bytes * (static_cast<double>(pages.resident_bytes(range)) /
+                         static_cast<double>(range.size()));
+  }
+  return live > 0 ? resident / live : 1;
+} catch (const Unavailable&) {
+  return 1;
 }
 
 }  // namespace
 
 std::vector<MemoryMap> memory_maps(const ProcessTree& tree, Clock::time_point deadline) {
+  const auto members = tree.live_members();
+  std::vector<std::shared_ptr<const Process>> processes(members.size());
+  std::ranges::transform(members, processes.begin(), &ProcessTree::LiveMember::process);
   std::vector<MemoryMap> maps;
-  for (const auto& live : tree.live_members()) {
-    const Process& process = *live.process;
-    MemoryMap map{live.member->label(), process.is_fork()};
+  const auto halfway = deadline - (deadline - Clock::now()) / 2;
+  for (const DistinctMemory& memory : distinct_memory(processes, halfway)) {
+    const Process& process = *memory.process;
+    Member& member =
+        *std::ranges::find(members, memory.process, &ProcessTree::LiveMember::process)->member;
+    MemoryMap map{member.label(), process.is_fork(), memory.counts, memory.added, memory.is_guess};
     if (Clock::now() < deadline) {
+      using enum PageTable::Pages;
       const std::vector<Mapping> mappings = process.mappings();
-      list_modules(*live.member, mappings, map);
-      map.is_examined = Surveyor{process, map, deadline}.survey(mappings);
-      if (!map.is_examined) map.totals = {};
+      list_modules(member, mappings, map);
+      map.survey = MappingSurvey::of(process, mappings,
+                                     map.is_fork && !maps.empty() ? kOwn : kPresent, deadline);
+      map.resident_share_of_live_heap = resident_share_of_live_heap(member, process, deadline);
     }
-    const std::string status = process.read(process.path_of("status"));
-    if (!number_after(status, "RssAnon:") || !live.member->is_still_admitted()) continue;
-    const auto bytes = [&](const char* key) {
-      return number_after(status, key).value_or(0) * 1024;
-    };
-    map.anonymous_bytes = bytes("RssAnon:");
-    map.file_bytes = bytes("RssFile:");
-    map.shared_bytes = bytes("RssShmem:");
-    map.swapped_bytes = bytes("VmSwap:");
-    maps.push_back(std::move(map));
+    if (member.is_still_admitted()) maps.push_back(std::move(map));
   }
   return maps;
 }

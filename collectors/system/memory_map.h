@@ -1,37 +1,18 @@
-// What a process's mappings are for, and how much of each kind is resident.
+// Where each process of a tree has its memory.
 #pragma once
 
-#include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "collectors/linux/mapping_survey.h"
+#include "collectors/linux/memory_counts.h"
 #include "collectors/target/process_tree.h"
 
 namespace profpack {
 
-enum class MappingKind : std::uint8_t {
-  kArena,       // the break, and glibc's heaps for other threads: live blocks and slack
-  kLargeBlock,  // one that glibc's malloc mapped by itself, and unmaps when it is freed
-  kStack,
-  kAnonymous,
-  kProbe,
-  kCode,
-  kFile,
-  kShared,
-  kReserved,  // not writable, as guard pages are
-};
-inline constexpr std::size_t kMappingKinds = 9;
-
-// Whether its resident pages are counted. For files and shared memory, the kernel's totals suffice.
-inline bool is_measured(MappingKind kind) { return kind <= MappingKind::kProbe; }
-
 struct MemoryMap {
-  struct Total {
-    std::uint64_t mappings = 0;
-    std::uint64_t mapped_bytes = 0;
-    std::uint64_t resident_bytes = 0;  // only if is_measured()
-  };
   struct LoadedModule {
     std::uint64_t start;
     std::string path;
@@ -40,25 +21,15 @@ struct MemoryMap {
 
   ProcessLabel label;
   bool is_fork = false;  // with no exec since, so that it began with its parent's heap
+  MemoryCounts counts;
+  Resident added;  // as in DistinctMemory, with the next
+  bool is_guess = false;
 
-  // The kernel's own counts, which add up to the resident size.
-  std::uint64_t anonymous_bytes = 0;
-  std::uint64_t file_bytes = 0;
-  std::uint64_t shared_bytes = 0;
-  std::uint64_t swapped_bytes = 0;
-
-  bool is_examined = false;  // without this, all that follows is empty
-  bool is_estimate = false;
-  std::array<Total, kMappingKinds> totals;
-  std::string other_allocator;  // such as "jemalloc", if one is loaded as a library
+  // Of a fork below the root, it leaves out the pages that are still shared.
+  std::optional<MappingSurvey> survey;
+  double resident_share_of_live_heap = 1;  // by the probe's sampled blocks
+  std::string other_allocator;             // such as "jemalloc", if one is loaded as a library
   std::vector<LoadedModule> modules;
-
-  [[nodiscard]] Total& operator[](MappingKind kind) {
-    return totals.at(static_cast<std::size_t>(kind));
-  }
-  [[nodiscard]] const Total& operator[](MappingKind kind) const {
-    return totals.at(static_cast<std::size_t>(kind));
-  }
 };
 
 // One for each live process, the root first. What is not done by `deadline` stays unexamined.

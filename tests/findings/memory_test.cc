@@ -54,10 +54,9 @@ TEST_CASE("what may be another allocator's slack is not passed off as known") {
   const Found found = laid_out(Arguments{"env", "LD_PRELOAD=libjemalloc.so.2"} +
                                with_probe({target("load_faults")}, {"--heap-rate", "1"}));
   CHECK(found.mebibytes("allocator slack") == 0);
-  CHECK(found.mebibytes("live heap") > 40);
-  // The untouched block hides what the target mapped by hand.
-  CHECK_CONTAINS(found.manifest.memory().parts(0).note(), "at most");
-  CHECK_CONTAINS(found.manifest.memory().parts(0).note(), "jemalloc");
+  CHECK_NEAR(found.mebibytes("live heap"), 42, 2.5);
+  CHECK(found.mebibytes("unexplained") > 20);
+  CHECK_CONTAINS(found.manifest.memory().parts().rbegin()->note(), "jemalloc's slack");
 }
 
 TEST_CASE("system/ has the process's facts, and its modules with their build IDs") {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "collectors/link/live_block_list.h"
 #include "collectors/link/probe_ring.h"
 #include "collectors/link/probe_snapshot.h"
 #include "fuzz_target.h"
@@ -100,6 +101,9 @@ FUZZ_TARGET(region, input) {
     const ProbeSnapshot snapshot = take_snapshot(region, space);
     for (const ProbeSite& site : snapshot.sites) check(site.stack);
     for (const auto& [tid, place] : snapshot.creators) MUST_HOLD(place < snapshot.sites.size());
+    for (const region::LiveBlock& block : read_live_blocks(*region)) {
+      MUST_HOLD(block.address + block.sample.size + block.sample.rounding >= block.address);
+    }
 
     ProbeModules modules{region, space};
     modules.update(region->header());

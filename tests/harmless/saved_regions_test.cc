@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "collectors/region/engine_layout.h"
+#include "collectors/region/heap_layout.h"
 #include "collectors/region/region_layout.h"
 #include "collectors/region/sections.h"
 #include "comparison.h"
@@ -60,6 +61,10 @@ constexpr bool kEngine =
     are<AT(tid), AT(state), AT(allocator), AT(profiler), AT(flush.asked), AT(flush.done), AT(heap),
         AT(growth), AT(heap_rate), AT(cpu_deadline_ns), AT(busy_since_ns), AT(slack_bytes)>(
         4, 8, 9, 10, 12, 16, 20, 28, 36, 40, 48, 56);
+
+static_assert(LiveBlocksSection::kKind == 8 && offsetof(LiveBlocksSection, newest) == 0);
+static_assert(offsetof(LiveBlock, sample.size) == 8 && offsetof(LiveBlock, sample.rounding) == 16 &&
+              offsetof(LiveBlock, older) == 28);
 
 static_assert(kHeader<> && kControl<> && kModule<> && kSite<>);
 static_assert(kCpuSample<> && kLockWait<> && kEngine<>);

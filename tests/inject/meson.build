@@ -1,5 +1,5 @@
 test_sources += files('fixtures.cc', 'harm_test.cc', 'profiles_test.cc', 'refusals_test.cc',
-                      'servers_test.cc')
+                      'servers_test.cc', 'growth_test.cc')
 
 leaker = executable('leaker', 'leaker.cc', cpp_args: usual_args, include_directories: '../targets',
                     dependencies: threads_dep)

@@ -23,7 +23,7 @@ info         most time goes to parse
 Process      /opt/shop, 3 threads, 12 descriptors, 4.00 MiB resident
 Arguments    shop --port=80
 With         mailer
-Memory       4.00 MiB resident: live heap 3.00 MiB, unexplained 1.00 MiB (slack?)
+Memory       4.00 MiB resident: live heap 3.00 MiB (sampled), unexplained 1.00 MiB (slack?)
 Host         Debian 12, Linux 6.1, 8 CPUs: Xeon
 Cause        trigger: rss>2GiB
 Tags         ticket=4711

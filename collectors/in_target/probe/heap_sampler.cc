@@ -97,6 +97,12 @@ void record(void* block, std::size_t size, void* allocator) {
   return sampled;
 }
 
+// The allocator has given out an address that still counts as live, so its free passed no hook.
+[[gnu::noinline]] void check_for_missed_free(void* block) {
+  if (!forget_sampled(block)) return;
+  if (const RegionGuard guard; guard) guard.set_flag(region::kMissedFree);
+}
+
 }  // namespace
 
 std::uint32_t size_class(std::uint64_t size) {
@@ -111,6 +117,7 @@ void learn_allocator() {
 }
 
 void heap_checkpoint(void* block, std::size_t size, void* allocator) {
+  if (may_be_sampled(block)) check_for_missed_free(block);
   if (is_sampled(size)) record_on_side_stack([=] { record(block, size, allocator); });
 }
 

@@ -157,6 +157,7 @@ void start_profiling(const Settings& given) {
   prepare_process();
   std::uint32_t flags = 0;
   if (is_defined_earlier("malloc")) flags |= region::kAllocatorBypassed;
+  redirect_libc_allocator();
   if (settings.wants_timers && turn_timers_on()) flags |= region::kHasTimers;
   if (settings.wants_engine) flags |= region::kEngineWanted;
   open_region(settings.rates, settings.rates.or_else({}), flags);

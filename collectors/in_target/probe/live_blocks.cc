@@ -9,11 +9,7 @@ namespace {
 using region::Offset;
 
 // Only the thread that owns a block touches `sample`, so the address is the node's only lock.
-struct Node {
-  std::uint64_t address;  // 0 when vacant
-  SampledBlock sample;
-  Offset next;
-};
+using Node = region::LiveBlock;
 
 Offset& bucket_of(std::uint64_t address) {
   return slot_for(process.live_buckets, scatter(address));
@@ -24,7 +20,7 @@ Node* find_node(std::uint64_t address, Predicate accept) {
   for (Offset offset = load(bucket_of(address)); offset != 0;) {
     auto& node = arena::at<Node>(offset);
     if (accept(node)) return &node;
-    offset = node.next;
+    offset = node.next_in_bucket;
   }
   return nullptr;
 }
@@ -34,14 +30,27 @@ Node* node_of(std::uint64_t address) {
   return find_node(address, [&](Node& node) { return load(node.address) == address; });
 }
 
+// Null if the region is full.
+region::LiveBlocksSection* section_of(const RegionGuard& guard) {
+  using Section = region::LiveBlocksSection;
+  if (load(process.live_blocks) == 0) {
+    const Offset offset = arena::allocate(guard, sizeof(Section));
+    if (offset == 0) return nullptr;
+    if (claim(process.live_blocks, offset)) arena::list_section<Section>(guard.header(), offset);
+  }
+  return &arena::at<Section>(load(process.live_blocks));
+}
+
 Node* claim_node(const RegionGuard& guard, std::uint64_t address) {
   Node* reused = find_node(address, [&](Node& node) { return claim(node.address, address); });
   if (reused != nullptr) return reused;
-  const Offset offset = arena::allocate(guard, sizeof(Node));
+  auto* section = section_of(guard);
+  const Offset offset = section != nullptr ? arena::allocate(guard, sizeof(Node)) : 0;
   if (offset == 0) return nullptr;
   auto& node = arena::at<Node>(offset);
   node.address = address;
-  push_front(bucket_of(address), node.next, offset);
+  push_front(section->newest, node.older, offset);
+  push_front(bucket_of(address), node.next_in_bucket, offset);
   return &node;
 }
 
@@ -67,8 +76,6 @@ bool is_live_block(const void* block) {
 }
 
 void add_live_block(const RegionGuard& guard, const void* block, const SampledBlock& sample) {
-  if (may_be_sampled(block) && remove_live_block(guard, block)) guard.set_flag(region::kMissedFree);
-
   Node* node = claim_node(guard, address_of(block));
   if (node == nullptr) {
     add(guard.header().untracked_blocks, 1);  // its free would be missed: never show a false leak

@@ -8,14 +8,11 @@
 #include <optional>
 
 #include "collectors/in_target/probe/probe_state.h"
+#include "collectors/region/heap_layout.h"
 
 namespace profpack::probe {
 
-struct SampledBlock {
-  std::uint64_t size;
-  std::uint32_t rounding;
-  region::Offset site;
-};
+using region::SampledBlock;
 
 // One count covers some 700 bytes of addresses, so a whole heap needs few cache lines of the
 // filter. The odd factor spreads blocks that are aligned alike. Using only the address's low half
@@ -32,7 +29,7 @@ inline bool may_be_sampled(const void* block) {
 // Exact, where may_be_sampled has false positives.
 bool is_live_block(const void* block);
 
-// Counts the block as live at its site, until it is removed.
+// Counts the block as live at its site, until it is removed. It must not be live already.
 void add_live_block(const RegionGuard& guard, const void* block, const SampledBlock& sample);
 
 std::optional<SampledBlock> remove_live_block(const RegionGuard& guard, const void* block);

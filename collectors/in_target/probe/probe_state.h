@@ -73,6 +73,7 @@ struct alignas(unwind::kLargestPageBytes) ProcessState {
   bool samples_user_time_only;
   bool has_checked_signal;
   std::int32_t permits;
+  region::Offset live_blocks;  // the section
   region::Header* header;
   region::Engine* engine;
   region::Injection* injection;

@@ -1,8 +1,11 @@
 #include "collectors/in_target/probe/redirection.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 
 #include "collectors/in_target/probe/dynamic_section.h"
+#include "collectors/in_target/probe/loaded_modules.h"
 #include "collectors/in_target/probe/probe_state.h"
 #include "collectors/in_target/probe/symbol_lookup.h"
 #include "collectors/in_target/probe/word_patcher.h"
@@ -24,11 +27,11 @@ constinit std::size_t table_size = 0;
 
 std::span<const Redirection> redirections() { return std::span{table}.first(load(table_size)); }
 
-void fill_table() {
+// The entries take effect once `table_size` is set.
+std::span<const Redirection> fill_table(bool (*is_wanted)(const char* name)) {
   const DynamicSection own{own_module()};
   std::size_t size = 0;
-  const auto all = [](const char*) { return true; };
-  own.for_each_export(all, [&](const Elf64_Sym& hook) {
+  own.for_each_export(is_wanted, [&](const Elf64_Sym& hook) {
     const char* name = own.name_of(hook);
     for (const link_map* module = libc::first_module(); module != nullptr;
          module = module->l_next) {
@@ -41,7 +44,14 @@ void fill_table() {
     }
   });
   std::ranges::sort(std::span{table}.first(size), {}, &Redirection::function);
-  store(table_size, size);
+  return std::span{table}.first(size);
+}
+
+bool is_of_malloc_family(const char* name) {
+  static constexpr std::array kNames{
+      "malloc",         "calloc", "realloc", "reallocarray", "aligned_alloc", "memalign",
+      "posix_memalign", "valloc", "pvalloc", "free",         "free_sized",    "free_aligned_sized"};
+  return std::ranges::any_of(kNames, [&](const char* known) { return same_text(name, known); });
 }
 
 // Older versions of a symbol are redirected only if they are the same function.
@@ -73,7 +83,8 @@ bool redirect_slots(const link_map& module, WordPatcher& patcher) {
 }  // namespace
 
 bool redirect_calls_to_hooks() {
-  if (redirections().empty()) fill_table();
+  if (redirections().empty())
+    store(table_size, fill_table([](const char*) { return true; }).size());
   WordPatcher patcher;
   // Definitions go first, so that a slot which is bound meanwhile is not missed.
   bool is_complete = redirect_definitions(patcher);
@@ -81,6 +92,26 @@ bool redirect_calls_to_hooks() {
     if (module->l_ld != _DYNAMIC) is_complete &= redirect_slots(*module, patcher);
   }
   return is_complete;
+}
+
+void redirect_libc_allocator() {
+  const std::span entries = fill_table(is_of_malloc_family);
+  // All or none. Another library's allocator may itself look up libc's, and would then recurse.
+  const link_map* c_library =
+      libc::object_at(reinterpret_cast<void*>(libc::address_in_code())).module;
+  unwind::AddressRange symbols{~std::uint64_t{0}, 0};
+  for (const Redirection& entry : entries) {
+    if (entry.module != c_library) return;
+    DynamicSection{*c_library}.for_each_definition(entry.name, [&](const Elf64_Sym& symbol) {
+      symbols = {std::min(symbols.start, address_of(&symbol)),
+                 std::max(symbols.end, address_of(&symbol + 1))};
+    });
+  }
+  // Some linkers put the symbols among the code, and a security policy may forbid changing that.
+  WordPatcher patcher;
+  if (page_protection(symbols.start) != PROT_READ || !patcher.open(symbols)) return;
+  store(table_size, entries.size());
+  redirect_definitions(patcher);
 }
 
 void* redirected_function(const char* name) {

@@ -8,27 +8,29 @@
 namespace profpack::probe {
 
 bool WordPatcher::replace(const std::uint64_t& word, std::uint64_t expected, std::uint64_t value) {
-  if (!open_page(address_of(&word))) return false;
+  const std::uint64_t address = address_of(&word);
+  if (!pages_.contains(address) && !open({address, address + sizeof word})) return false;
   probe::replace(const_cast<std::uint64_t&>(word), expected, value);
   return true;
 }
 
-bool WordPatcher::open_page(std::uint64_t address) {
-  const std::uint64_t page = address & ~(page_bytes() - 1);
-  if (page == page_) return true;
-  close_page();
-  const auto protection = page_protection(address);
-  if (!protection || system_call(SYS_mprotect, page, page_bytes(), *protection | PROT_WRITE) != 0) {
+bool WordPatcher::open(unwind::AddressRange range) {
+  close();
+  const std::uint64_t mask = page_bytes() - 1;
+  const unwind::AddressRange pages{range.start & ~mask, (range.end + mask) & ~mask};
+  const auto protection = page_protection(range.start);
+  if (!protection ||
+      system_call(SYS_mprotect, pages.start, pages.size(), *protection | PROT_WRITE) != 0) {
     return false;
   }
-  page_ = page;
+  pages_ = pages;
   protection_ = *protection;
   return true;
 }
 
-void WordPatcher::close_page() {
-  if (page_ != 0) system_call(SYS_mprotect, page_, page_bytes(), protection_);
-  page_ = 0;
+void WordPatcher::close() {
+  if (pages_.size() != 0) system_call(SYS_mprotect, pages_.start, pages_.size(), protection_);
+  pages_ = {};
 }
 
 }  // namespace profpack::probe
