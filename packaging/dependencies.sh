@@ -14,7 +14,7 @@ test_packages=(
   binutils chromium cmake cron curl debuginfod doctest-dev dwz fish git groff-base influxdb
   iproute2 libjemalloc-dev lld memcached mold nginx-light openssl postgresql python3 redis-server
   redis-tools rustc sqlite3 strace systemd time xz-utils zip zsh zstd
-  libboost-context1.81-dev libseccomp-dev musl-tools
+  libabsl-dev libboost-context1.81-dev libseccomp-dev musl-tools
 )
 [[ $(uname -m) != x86_64 ]] || test_packages+=(libc6-i386)
 long_test_packages=(

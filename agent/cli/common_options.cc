@@ -70,7 +70,8 @@ Options options_of(ScheduleOptions& schedule) {
       {"every", &schedule.every, "DURATION", "Take a bundle at this interval"},
       {"jitter", &schedule.jitter, "DURATION", "Delay each of those by a random time up to this"},
       {"when", &schedule.when, "CONDITION",
-       "Take one when rss, cpu, threads or fds passes a mark, as in 'rss>90% for 30s'; repeatable"},
+       "Take one when rss, cpu, threads or fds passes a mark, as in 'rss>90% for 30s', or on "
+       "'stalled for 30s'; repeatable"},
       {"cooldown", &schedule.cooldown, "DURATION",
        "The least time between two of one condition's bundles [5m]"},
       {"on-signal", &schedule.on_signal, "SIGNAL",

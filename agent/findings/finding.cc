@@ -14,12 +14,13 @@ constexpr std::size_t kMostFramesShown = 32;
 constexpr std::size_t kMostFramesBeforeSite = 24;
 
 // Within one severity, causes come before their effects.
-constexpr std::array<std::string_view, 20> kKinds{
-    "odd_host",        "deadlock",        "abandoned_lock",      "stopped",
-    "stuck_in_kernel", "memory_limit",    "descriptor_limit",    "thread_limit",
-    "spinning_thread", "threads_growing", "descriptors_growing", "cpu_throttled",
-    "held_lock",       "busy_loop",       "heap_growth",         "memory_growth",
-    "lock_contention", "hot_path",        "heap_sites",          "many_threads"};
+constexpr std::array<std::string_view, 21> kKinds{
+    "odd_host",      "deadlock",        "abandoned_lock",  "stopped",
+    "no_progress",   "stuck_in_kernel", "memory_limit",    "descriptor_limit",
+    "thread_limit",  "spinning_thread", "threads_growing", "descriptors_growing",
+    "cpu_throttled", "held_lock",       "busy_loop",       "heap_growth",
+    "memory_growth", "lock_contention", "hot_path",        "heap_sites",
+    "many_threads"};
 
 }  // namespace
 

@@ -6,6 +6,7 @@
 
 #include "agent/capture/capture_contents.h"
 #include "agent/schedule/memory_gauge.h"
+#include "agent/schedule/stall_gauge.h"
 
 namespace profpack {
 namespace {
@@ -73,6 +74,7 @@ std::optional<manifest::Death> TargetMonitor::watch(ExitMonitor& life, const std
   GaugeReader gauges;
   MemoryGauge memory;
   const bool watches_memory = std::ranges::any_of(schedule_.triggers, &Trigger::is_about_memory);
+  const StallGauge stalls{session, schedule_.triggers};
   const auto is_wanted = [&](Gauge gauge) {
     return std::ranges::count(schedule_.triggers, gauge, &Trigger::gauge) > 0;
   };
@@ -87,7 +89,7 @@ std::optional<manifest::Death> TargetMonitor::watch(ExitMonitor& life, const std
     if (on_poll) on_poll();
     writer_.retry_unsaved();
     const double resident = watches_memory ? memory.read(tree) : 0;
-    check_triggers(gauges.read(usage, resident, life.memory_limit()), tree.root());
+    check_triggers(stalls.added_to(gauges.read(usage, resident, life.memory_limit())), tree.root());
 
     // In a server with workers, the OOM killer takes one of those, and the root lives on.
     const auto lost = std::ranges::find_if(

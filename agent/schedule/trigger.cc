@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <boost/algorithm/string/case_conv.hpp>
+#include <boost/algorithm/string/predicate.hpp>
 
 #include "collectors/base/obstacle.h"
 #include "collectors/base/units.h"
@@ -44,6 +45,10 @@ void GaugeReader::update_cpu(const TreeUsage& usage) {
 
 Trigger::Trigger(std::string_view text) : text_(trimmed(text)) {
   const std::string lower = boost::to_lower_copy(text_);
+  if (lower.starts_with("stall")) {
+    parse_stall();
+    return;
+  }
   const std::size_t sign = lower.find_first_of("<>");
   if (sign == std::string::npos) {
     throw BadInput{fmt::format(
@@ -65,6 +70,21 @@ Trigger::Trigger(std::string_view text) : text_(trimmed(text)) {
   }
 }
 
+void Trigger::parse_stall() {
+  const std::string what = fmt::format("--when '{}'", text_);
+  std::string_view rest = text_;
+  const auto takes = [&](std::string_view word) { return boost::iequals(take_word(rest), word); };
+  if (!takes("stalled") || !takes("for")) {
+    throw BadInput{what + ": say for how long, as in 'stalled for 30s', in quotes"};
+  }
+  const Duration length = parse_duration(trimmed(rest), what, 24h * 365);
+  if (length < 1s) throw BadInput{what + ": any busy lock would count; give 1s or more"};
+  stall_length_ = length;
+  gauge_ = &Gauges::stalled_seconds;
+  threshold_ = std::chrono::duration<double>{length}.count();
+  includes_threshold_ = true;
+}
+
 void Trigger::parse_threshold(std::string_view name, std::string_view value) {
   const std::string what = fmt::format("--when '{}'", text_);
   if (name == "rss" && value.ends_with('%')) {
@@ -80,8 +100,9 @@ void Trigger::parse_threshold(std::string_view name, std::string_view value) {
     gauge_ = name == "fds" ? &Gauges::descriptors : &Gauges::threads;
     threshold_ = static_cast<double>(parse_count(value, what, 0, 1'000'000'000));
   } else {
-    throw BadInput{
-        fmt::format("{}: cannot watch '{}'; choose from rss, cpu, threads, fds", what, name)};
+    throw BadInput{fmt::format(
+        "{}: cannot watch '{}'; choose from rss, cpu, threads, fds, or write 'stalled for 30s'",
+        what, name)};
   }
 }
 
@@ -99,6 +120,7 @@ std::optional<std::string> Trigger::check(const Gauges& gauges, Clock::time_poin
 
 std::string Trigger::describe(double value) const {
   if (gauge_ == &Gauges::resident_bytes) return about_size(value);
+  if (stall_length_) return fmt::format("{:.1f}s", value);
   const bool is_count = gauge_ == &Gauges::threads || gauge_ == &Gauges::descriptors;
   return is_count ? fmt::format("{:.0f}", value) : fmt::format("{:.1f}%", value);
 }

@@ -17,6 +17,7 @@ struct Gauges {
   std::optional<double> cpu_percent;       // of one core
   std::optional<double> threads;
   std::optional<double> descriptors;
+  std::optional<double> stalled_seconds;  // of its longest stall
 };
 using Gauge = std::optional<double> Gauges::*;
 
@@ -45,11 +46,15 @@ class Trigger {
     return gauge_ == &Gauges::resident_bytes || gauge_ == &Gauges::resident_percent;
   }
 
+  // Empty unless it is "stalled for ...".
+  [[nodiscard]] std::optional<Duration> stall_length() const { return stall_length_; }
+
   // Call it at every poll. Describes the reading if it has held long enough and has cooled down.
   std::optional<std::string> check(const Gauges& gauges, Clock::time_point now);
   void cool_down_until(Clock::time_point time) { cool_at_ = time; }
 
  private:
+  void parse_stall();
   void parse_threshold(std::string_view name, std::string_view value);
   [[nodiscard]] std::string describe(double value) const;
 
@@ -59,6 +64,7 @@ class Trigger {
   bool includes_threshold_ = false;
   double threshold_ = 0;
   Duration must_hold_for_{};
+  std::optional<Duration> stall_length_;
 
   std::optional<Clock::time_point> holds_since_;
   Clock::time_point cool_at_;

@@ -26,8 +26,9 @@ Format format_named(const std::string& name) {
   throw BadInput{fmt::format("unknown format '{}'; choose from tar, tar.gz, tar.zst", name)};
 }
 
-Capture run_within_policy(Agent& agent, const std::shared_ptr<Session>& session,
+Capture run_within_policy(const Call& call, const std::shared_ptr<Session>& session,
                           Request request_to_run, std::stop_token cancel) {
+  Agent& agent = call.agent;
   check_window(request_to_run.cpu_window);
   check_trace_window(request_to_run.trace_window);
   if (request_to_run.may_signal_threads && !agent.policy.allows_signals) {
@@ -40,6 +41,7 @@ Capture run_within_policy(Agent& agent, const std::shared_ptr<Session>& session,
   request_to_run.may_signal_threads = agent.policy.allows_signals;
   request_to_run.allows_stops = agent.policy.allows_stops && !request_to_run.forbids_stops;
   request_to_run.anonymizes = request_to_run.anonymizes || agent.policy.anonymizes;
+  request_to_run.may_see = own_processes_of(call.request.caller);
   Capture result = run_pipeline(session, request_to_run, std::move(cancel));
   agent.metrics.count_capture(result);
   agent.statsd.count_profiles(result);
@@ -72,7 +74,7 @@ void check_may_inject(const Call& call, const InjectSettings& wanted) {
 
 RawProfile Call::collect(const std::shared_ptr<Session>& session, const ProfileKind& kind,
                          Duration window) const {
-  Capture capture = run_within_policy(agent, session, request_for(kind, window), stop);
+  Capture capture = run_within_policy(*this, session, request_for(kind, window), stop);
   return only_profile(capture.outcomes);
 }
 
@@ -85,7 +87,7 @@ HttpResponse Call::bundle(const TargetSpec& spec, const Request& request_to_run,
   if (request_to_run.with_args) check_may_see_arguments(*this, *session);
   const bool has_window = request_to_run.cpu_window + request_to_run.trace_window > 0ns;
   if (!has_window) slot.await_turn();
-  const Capture result = run_within_policy(agent, session, request_to_run, slot.token());
+  const Capture result = run_within_policy(*this, session, request_to_run, slot.token());
   if (has_window) slot.await_closing_turn();
   agent.statsd.count_bundle_reply();
   return HttpResponse::attachment(

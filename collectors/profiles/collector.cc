@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "collectors/profiles/outcome.h"
+#include "collectors/threads/file_lock_holders.h"
 
 namespace profpack {
 
@@ -25,8 +26,10 @@ Snapshot::Snapshot(Context context, Threads earlier)
   threads_ = std::async(std::launch::deferred, [this] {
     if (Threads known = dump_.load()) return known;
     members_.get();
-    dump_ = std::make_shared<const std::vector<DumpedThread>>(
-        dump_threads(context_.tree(), *context_.stopper, context_.request.may_signal_threads));
+    const Request& request = context_.request;
+    auto threads = dump_threads(context_.tree(), *context_.stopper, request.may_signal_threads);
+    find_file_lock_holders(context_.tree(), threads, {request.may_see, !request.anonymizes});
+    dump_ = std::make_shared<const std::vector<DumpedThread>>(std::move(threads));
     return dump_.load();
   });
 }

@@ -22,8 +22,10 @@ std::string source_of(const std::vector<DumpedThread>& threads) {
 
 std::string owner_label(const LockHolder& holder) {
   if (holder.kind == LockHolder::Kind::kThread) return std::to_string(holder.tid);
-  if (holder.kind != LockHolder::Kind::kNotInProcess) return {};
-  return fmt::format("{} (ended, or of another process)", holder.tid);
+  if (holder.kind == LockHolder::Kind::kNotInProcess) {
+    return fmt::format("{} (ended, or of another process)", holder.tid);
+  }
+  return holder.is_process() ? holder.process_text() : "";
 }
 
 // The stack that created each thread, for those that a probe saw being created.

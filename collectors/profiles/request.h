@@ -9,6 +9,7 @@
 
 #include "collectors/feed/sources.h"
 #include "collectors/inject/lease.h"
+#include "collectors/linux/process.h"
 #include "collectors/profiles/kinds.h"
 
 namespace profpack {
@@ -32,6 +33,7 @@ struct Request {
   bool with_args = false;
   bool with_data = false;  // adds what the program's own data may show in
   bool anonymizes = false;
+  ProcessFilter may_see;          // the processes outside the target that the caller may be told of
   bool reads_heap_first = false;  // for a target that may not outlive the CPU window
   std::set<pid_t> just_died;      // descendants whose heap is wanted as it stood
   bool names_collectors = false;

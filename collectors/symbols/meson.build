@@ -2,7 +2,7 @@ collector_sources += files(
   'scope_names.cc',
   'debug_files.cc', 'debug_info.cc', 'demangle.cc', 'elf_file.cc', 'elf_summary.cc',
   'kernel_symbols.cc', 'module_symbols.cc', 'perf_map.cc', 'symbol_cache.cc', 'symbol_table.cc',
-  'symbolizer.cc', 'unpacked_dwarf.cc',
+  'symbolizer.cc', 'unpacked_dwarf.cc', 'variables.cc',
 )
 collector_deps += [dependency('libdw'), dependency('libelf'), dependency('liblzma'), zlib_dep,
                    dependency('libdeflate'), dependency('libzstd'),

@@ -8,6 +8,16 @@ namespace {
 
 constexpr int kLargestTid = 1 << 22;
 
+// In a rwlock's count of readers.
+constexpr unsigned kWritePhase = 1;
+constexpr unsigned kWriterWants = 2;
+constexpr unsigned kReadersYield = 4;
+constexpr unsigned kOneReader = 8;
+
+bool has_yielding_readers(std::uint32_t readers) {
+  return readers % kOneReader == (kWriterWants | kReadersYield);
+}
+
 std::optional<FoundLock> glibc_mutex(std::uint64_t word, const Memory& memory) {
   constexpr int kRobustOrInheriting = 0x30;
   pthread_mutex_t mutex;
@@ -31,13 +41,8 @@ std::optional<FoundLock> glibc_mutex(std::uint64_t word, const Memory& memory) {
   return FoundLock{"mutex", word, fields.__owner};
 }
 
-// Waiters sleep on one of two words. Only a writer is recorded; readers are merely counted.
-std::optional<FoundLock> glibc_rwlock(std::uint64_t word, const Memory& memory) {
-  constexpr unsigned kWritePhase = 1;
-  constexpr unsigned kWriterWants = 2;
-  constexpr unsigned kOneReader = 8;
-  const std::uint64_t address =
-      (word & ~std::uint64_t{7}) - offsetof(pthread_rwlock_t, __data.__wrphase_futex);
+// Only a writer is recorded; readers are merely counted.
+std::optional<FoundLock> glibc_rwlock(std::uint64_t address, const Memory& memory) {
   pthread_rwlock_t lock;
   if (memory.read(address, bytes_of(lock)) != sizeof lock) return std::nullopt;
   const auto& fields = lock.__data;
@@ -60,12 +65,19 @@ std::optional<FoundLock> glibc_rwlock(std::uint64_t word, const Memory& memory) 
 
 // A robust or priority-inheriting mutex holds its owner's id, with the flag for waiters.
 bool locks_sleep_on(std::uint32_t value) {
-  return value == 2 || value == 3 || (value & FUTEX_WAITERS) != 0;
+  return value == 2 || value == 3 || (value & FUTEX_WAITERS) != 0 || has_yielding_readers(value);
 }
 
 std::optional<FoundLock> find_lock(std::uint64_t word, const Memory& memory) {
-  const auto mutex = glibc_mutex(word, memory);
-  return mutex ? mutex : glibc_rwlock(word, memory);
+  if (const auto mutex = glibc_mutex(word, memory)) return mutex;
+  // Waiters sleep on one of two words for the purpose, but readers that yield to a writer sleep on
+  // their own count.
+  const std::uint64_t pair = word & ~std::uint64_t{7};
+  constexpr std::uint64_t kPairOffset = offsetof(pthread_rwlock_t, __data.__wrphase_futex);
+  if (const auto rwlock = glibc_rwlock(pair - kPairOffset, memory)) return rwlock;
+  std::uint32_t readers = 0;
+  memory.read(word, bytes_of(readers));
+  return word == pair && has_yielding_readers(readers) ? glibc_rwlock(word, memory) : std::nullopt;
 }
 
 }  // namespace profpack

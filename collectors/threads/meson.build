@@ -1,4 +1,5 @@
 collector_sources += files(
   'lock_layouts.cc', 'probe_timers.cc', 'stalls.cc', 'thread_census.cc', 'thread_dump.cc',
   'thread_reader.cc', 'view_reader.cc', 'wait_reason.cc',
+  'file_lock_holders.cc', 'futex_locks.cc', 'idle_pools.cc', 'lock_code.cc', 'python_locks.cc',
 )

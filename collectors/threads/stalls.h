@@ -14,16 +14,24 @@ struct Stall {
     kCycle,      // each of `threads` waits for the next, and the last for the first
     kAbandoned,  // all of them wait for one lock, whose owner is gone
     kHeld,       // all of them wait for one lock, which may yet be released
+    kUnowned,    // the same, but the lock records no owner
+    kFileLock,   // all of them wait for file locks of one process
   };
 
   Kind kind;
   std::vector<DumpedThread> threads;
-  std::optional<DumpedThread> holder;  // of a held lock, if it is known
+  std::optional<DumpedThread> holder;  // of a held lock, if it is known; of an unowned one, a guess
   std::size_t threads_behind = 0;      // others that wait for these, even indirectly
   Duration length{};                   // for how long it was observed
+  Duration stood{};                    // for how long none of `threads` has run, if that is known
+  bool may_be_idle = false;            // the holder waits for work, and the rest for their turn
+  bool is_doubtful = false;  // the cycle has a file lock, which a thread outside it might release
 
   [[nodiscard]] bool can_time_out() const;
 };
+
+// With no owner to go by, a wait for a lock is taken for a stall once it has lasted this long.
+inline constexpr Duration kNoProgressAfter = 2s;
 
 // From the dump's wait graph alone. That is enough for a snapshot, but not for a live process,
 // whose threads were read at different moments.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "collectors/linux/rights.h"
+#include "collectors/threads/futex_locks.h"
 
 namespace profpack {
 namespace {
@@ -81,15 +82,22 @@ bool ViewReader::read_if_asleep(DumpedThread& thread) {
   if (now->blocked) thread.wait = inspector_.describe(*now->blocked, *memory_);
   thread.holder = holder_of(thread.wait);
   unwind_into(thread, Method::kProc, *now->registers, stack);
+  thread.seen = *now;
   return true;
 }
 
 std::vector<DumpedThread> ViewReader::read_threads(const ProcessLabel& process) {
+  return read_threads(process, view_->threads());
+}
+
+std::vector<DumpedThread> ViewReader::read_threads(const ProcessLabel& process,
+                                                   std::span<const pid_t> tids) {
   std::vector<DumpedThread> threads;
-  for (const pid_t tid : view_->threads()) {
+  for (const pid_t tid : tids) {
     read_if_asleep(threads.emplace_back(DumpedThread{{process, tid}}));
     if (threads.back().state.empty()) threads.pop_back();
   }
+  if (memory_) identify_futexes(threads, *view_, space_, {*memory_, mappings_});
   return threads;
 }
 

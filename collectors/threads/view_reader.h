@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,13 @@ struct DumpedThread {
   Method method = Method::kNone;
   std::uint8_t registers_hash = 0;  // of a thread that was stopped
   std::optional<Obstacle> why_no_stack;
+  ThreadState seen;                 // as it was read, to tell later whether it has run
+  std::size_t lock_frames = 0;      // how many of the first frames are the awaited lock's own code
+  std::vector<std::string> script;  // Python's functions, in a process that waits for its locks
+
+  [[nodiscard]] bool waits_in_script() const {
+    return wait.has_no_owner && lock_frames == 0 && !script.empty();
+  }
 };
 
 // Reads the threads of a view that stand still: their stacks, their waits and the owners of the
@@ -44,6 +52,7 @@ class ViewReader {
 
   // Every thread. A running one has neither a method nor a `why_no_stack`.
   std::vector<DumpedThread> read_threads(const ProcessLabel& process);
+  std::vector<DumpedThread> read_threads(const ProcessLabel& process, std::span<const pid_t> tids);
 
   void unwind_into(DumpedThread& thread, DumpedThread::Method method,
                    const unwind::Registers& registers, const unwind::MemoryView& stack);

@@ -1,5 +1,6 @@
 #include "collectors/threads/wait_reason.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <linux/futex.h>
 #include <sys/syscall.h>
@@ -76,7 +77,21 @@ std::string descriptor_kind(std::string_view link) {
   return link.starts_with("/dev/") ? "a device" : "a file";
 }
 
+// Empty unless the call waits for one.
+std::string_view file_lock_type(const BlockedAt& blocked) {
+  if (blocked.syscall == SYS_flock) return "flock";
+  const int command = blocked.syscall == SYS_fcntl ? static_cast<int>(blocked.arguments[1]) : 0;
+  if (command == F_SETLKW) return "POSIX lock";
+  return command == F_OFD_SETLKW ? "OFD lock" : "";
+}
+
 }  // namespace
+
+std::string LockHolder::process_text() const {
+  if (tid == 0) return "a process outside the target";
+  return fmt::format("process {}{}{}", tid, name.empty() ? "" : " \"" + name + "\"",
+                     kind == Kind::kOutsider ? " outside the target" : "");
+}
 
 Wait WaitInspector::describe(const BlockedAt& blocked, const Memory& memory) {
   if (blocked.syscall < 0) return {.kind = "other"};
@@ -90,8 +105,11 @@ Wait WaitInspector::describe(const BlockedAt& blocked, const Memory& memory) {
     describe_futex(blocked, memory, futex);
     if (futex.lock != 0) return futex;
   }
-  if (takes_descriptor(wait.syscall)) {
-    const auto fd = static_cast<int>(blocked.arguments[0]);
+  const auto fd = static_cast<int>(blocked.arguments[0]);
+  if (const std::string_view type = file_lock_type(blocked); !type.empty()) {
+    wait.is_file_lock = true;
+    wait.object = fmt::format("{} on fd {}", type, fd);
+  } else if (takes_descriptor(wait.syscall)) {
     if (const auto link = process_->descriptor_link(fd)) {
       wait.object = fmt::format("fd {}, {}", fd, descriptor_kind(*link));
     }
@@ -108,6 +126,7 @@ void WaitInspector::describe_futex(const BlockedAt& blocked, const Memory& memor
   const bool is_inheriting = command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2;
   wait.has_timeout = blocked.arguments[3] != 0;
   wait.is_shared = (operation & FUTEX_PRIVATE_FLAG) == 0;
+  wait.address = word;
 
   const bool may_be_barrier = word % 8 != 0;  // a barrier's waiters sleep on its second word
   const auto lock =
@@ -115,14 +134,16 @@ void WaitInspector::describe_futex(const BlockedAt& blocked, const Memory& memor
   if (lock || is_inheriting || (command == FUTEX_WAIT && expected == 2 && !may_be_barrier)) {
     const bool is_sure = lock && lock->holder != 0;
     wait.kind = is_sure || command != FUTEX_WAIT_BITSET ? "lock" : "futex";
-    wait.object =
-        fmt::format("{} {:#x}", is_sure ? lock->type : wait.kind, is_sure ? lock->address : word);
+    if (is_sure) wait.address = lock->address;
+    wait.object = fmt::format("{} {:#x}", is_sure ? lock->type : wait.kind, wait.address);
+    wait.has_no_owner = is_sure && !lock->holder;
     if (wait.kind == "lock") wait.lock = word;
   } else if (const auto joined = wait.is_shared && expected > 1
                                      ? ids_.live(static_cast<pid_t>(expected))
                                      : std::nullopt) {
     wait.kind = "join";
     wait.joined = *joined;
+    wait.address = 0;
     wait.object = fmt::format("thread {}", *joined);
   } else {
     // Rust's locks also sleep on 2, but so may its condition variables.

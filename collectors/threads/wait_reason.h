@@ -19,16 +19,34 @@ struct Wait {
   pid_t joined = 0;          // if the kind is join
   bool has_timeout = false;  // these two only for a futex
   bool is_shared = false;    // not private, so other processes may use it
+  std::uint64_t address = 0;  // of the lock, or else the futex word; 0 for a join
+  bool has_no_owner = false;  // it is surely a lock, but one that records no owner
+  bool is_file_lock = false;
 
+  [[nodiscard]] bool is_for_lock() const { return lock != 0 || is_file_lock; }
   bool operator==(const Wait&) const = default;
 };
 
 struct LockHolder {
-  enum class Kind : std::uint8_t { kUnknown, kNobody, kThread, kNotInProcess };
+  enum class Kind : std::uint8_t {
+    kUnknown,
+    kNobody,
+    kThread,
+    kNotInProcess,
+    kProcess,   // of a file lock, in the target; `tid` is its pid
+    kOutsider,  // the same, outside the target; `tid` is 0 if the caller may not see it
+  };
 
   Kind kind = Kind::kUnknown;
   pid_t tid = 0;
+  std::string name;      // of a process, if it may be told
+  bool is_sole = false;  // no other process is expected to release it
 
+  [[nodiscard]] bool is_process() const {
+    return kind == Kind::kProcess || kind == Kind::kOutsider;
+  }
+  // Such as: process 812 "flock"
+  [[nodiscard]] std::string process_text() const;
   bool operator==(const LockHolder&) const = default;
 };
 

@@ -1,6 +1,7 @@
 // The text of /proc, and of a JIT compiler's perf map.
 #include "collectors/linux/proc_text.h"
 
+#include "collectors/linux/file_locks.h"
 #include "collectors/symbols/perf_map.h"
 #include "fuzz_target.h"
 
@@ -26,6 +27,10 @@ FUZZ_TARGET(proc_text, input) {
   parse_syscall(input);
   MUST_HOLD(parse_stolen_time(input) >= 0s);
   number_after(input, "VmRSS:");
+
+  for (const FileLock& lock : parse_file_locks(input)) {
+    MUST_HOLD(lock.conflicts_with(lock) == lock.is_exclusive);
+  }
 
   const PerfMap names{input};
   for (const Mapping& mapping : parse_maps(input)) {

@@ -53,7 +53,7 @@ FUZZ_TARGET(quantities, input) {
   // Whatever a trigger compares, it holds at one end of the scale, and only there.
   if (auto trigger = accepted([&] { return Trigger{input}; })) {
     const auto fires_at = [&](double value) {
-      const Gauges gauges{value, value, value, value, value};
+      const Gauges gauges{value, value, value, value, value, value};
       trigger->check(gauges, Clock::time_point{});
       return trigger->check(gauges, Clock::time_point{kLongest}).has_value();
     };
