@@ -41,7 +41,7 @@ std::string function_at_lock(const RuleContext& context, const DumpedThread& thr
   if (thread.waits_in_script()) return thread.script.front();
   const std::vector<Frame>& frames = thread.stack.frames;
   const auto is_of_lock = [&](const Frame& frame) {
-    if (is_in_lock_library(frame)) return true;
+    if (&frame == frames.data() || is_in_lock_library(frame)) return true;
     const std::vector<SourceFrame>& names = context.symbolizer.name(frame);
     if (names.empty()) return std::cmp_less(&frame - frames.data(), thread.lock_frames);
     return names.back().name.starts_with("absl::") || names.back().name.starts_with("AbslInternal");
