@@ -5,7 +5,7 @@ subdir('bench')
 test_sources = []
 foreach area : ['analysis', 'capture', 'faults', 'findings', 'fleet', 'fuzz', 'gperftools',
                 'harmless', 'library', 'packaging', 'profiles', 'programs', 'properties', 'reading',
-                'report', 'schedule', 'server', 'truthful', 'unit']
+                'report', 'schedule', 'server', 'truthful', 'unit', 'wall']
   subdir(area)
 endforeach
 if host_machine.cpu_family() == 'x86_64'

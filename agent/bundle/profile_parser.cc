@@ -34,7 +34,7 @@ std::string kind_of(const pprof::Profile& profile) {
   if (shown == "cpu" || text_at(profile, profile.period_type().type()) == "cpu") return "cpu";
   if (shown.starts_with("alloc_")) return "allocs";
   if (shown.starts_with("inuse_") || shown == "space") return "heap";
-  if (shown == "goroutine" || shown == "threadcreate") return shown;
+  if (shown == "goroutine" || shown == "threadcreate" || shown == "wall") return shown;
   return {};
 }
 

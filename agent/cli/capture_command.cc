@@ -74,9 +74,10 @@ class CaptureJob {
     });
     statsd_.count_bundle(bundle.manifest);
 
-    const bool is_whole = std::ranges::all_of(
-        bundle.manifest.profiles(),
-        [](const manifest::Profile& profile) { return profile.status() == "ok"; });
+    const bool is_whole =
+        std::ranges::all_of(bundle.manifest.profiles(), [&](const manifest::Profile& profile) {
+          return profile.status() == "ok" || !request_.insists_on(profile.name());
+        });
     const bool fails = options_.reporting.strict && !is_whole;
     if (!options_.reporting.quiet || fails) print_closing_lines(bundle.manifest);
     const std::string failure = failure_of(bundle.manifest);

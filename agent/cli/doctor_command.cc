@@ -124,6 +124,7 @@ void print_profiles(const Abilities& can) {
         print_row(kind.name, can.stacks ? "no stacks" : "proc",
                   can.stacks ? can.stacks : running_stacks);
         break;
+      case kSleepers: print_row(kind.name, can.stacks ? "no stacks" : "sampled", can.stacks); break;
       case kProbe: print_row(kind.name, from_probe, can.probe); break;
       case kMalloc: print_heap(kind.name, can); break;
       case kTcmalloc: break;  // with the engine's rows

@@ -57,11 +57,12 @@ std::vector<int> open_descriptors() {
 }
 
 // An ended command has no threads to dump. That is a gap only if --only asked for profiles.
-bool is_whole(const manifest::Manifest& manifest, const RequestOptions& options) {
+bool is_whole(const manifest::Manifest& manifest, const Request& request) {
   return std::ranges::all_of(manifest.profiles(), [&](const manifest::Profile& profile) {
     const bool is_instant = find_profile_kind(profile.name())->span == ProfileKind::Span::kInstant;
-    const bool is_expected = is_instant && manifest.processes(0).ended() && options.only.empty();
-    return profile.status() == "ok" || is_expected;
+    const bool is_expected =
+        is_instant && manifest.processes(0).ended() && !request.names_collectors;
+    return profile.status() == "ok" || is_expected || !request.insists_on(profile.name());
   });
 }
 
@@ -210,8 +211,7 @@ class Run {
   int save(const Bundle& bundle) {
     const BundleStore::Saved saved = store_->save(bundle);
     statsd_.count_bundle(bundle.manifest);
-    const bool fails =
-        options_.reporting.strict && !is_whole(bundle.manifest, options_.job.request);
+    const bool fails = options_.reporting.strict && !is_whole(bundle.manifest, request_);
     if (!options_.reporting.quiet || fails) {
       print_closing_lines(bundle.manifest);
       print_status(saved.path.value_or("") + "\n");

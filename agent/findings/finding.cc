@@ -14,13 +14,42 @@ constexpr std::size_t kMostFramesShown = 32;
 constexpr std::size_t kMostFramesBeforeSite = 24;
 
 // Within one severity, causes come before their effects.
-constexpr std::array<std::string_view, 21> kKinds{
-    "odd_host",      "deadlock",        "abandoned_lock",  "stopped",
-    "no_progress",   "stuck_in_kernel", "memory_limit",    "descriptor_limit",
-    "thread_limit",  "spinning_thread", "threads_growing", "descriptors_growing",
-    "cpu_throttled", "held_lock",       "busy_loop",       "heap_growth",
-    "memory_growth", "lock_contention", "hot_path",        "heap_sites",
-    "many_threads"};
+constexpr std::array<std::string_view, 23> kKinds{"odd_host",
+                                                  "deadlock",
+                                                  "abandoned_lock",
+                                                  "stopped",
+"no_progress",
+                                                  "stuck_in_kernel",
+                                                  "memory_limit",
+                                                  "descriptor_limit",
+                                                  "thread_limit",
+                                                  "spinning_thread",
+                                                  "threads_growing",
+                                                  "descriptors_growing",
+                                                  "cpu_throttled",
+                                                  "held_lock",
+                                                  "busy_loop",
+                                                  "heap_growth",
+                                                  "memory_growth",
+                                                  "lock_contention",
+                                                  "hot_program",
+                                                  "hot_path",
+                                                  "waiting",
+                                                  "heap_sites",
+                                                  "many_threads"};
+
+// Findings that say where the time goes are ranked together, by their shares. A large share comes
+// before the growth of memory, and a small one after it.
+auto place_in_ranking(const manifest::Finding& finding) {
+  constexpr double kLargeShare = 0.25;
+  std::string_view kind = finding.kind();
+  if (finding.has_share() && !is_alarm(finding)) {
+    kind = finding.share() >= kLargeShare ? "heap_growth" : "lock_contention";
+  }
+  // A forged share may be NaN, which has no order.
+  const double share = finding.share() > 0 ? finding.share() : 0;
+  return std::pair{std::ranges::find(kKinds, kind), -share};
+}
 
 }  // namespace
 
@@ -88,8 +117,7 @@ void sort_findings(manifest::Manifest& manifest) {
   const auto rank = [](const manifest::Finding* finding) {
     // In a merge, findings about the whole fleet come before those of single hosts.
     const bool is_of_all = !finding->has_host() || finding->kind() == kKinds.front();
-    return std::tuple{severity_of(*finding), !is_of_all,
-                      std::ranges::find(kKinds, finding->kind())};
+    return std::tuple{severity_of(*finding), !is_of_all, place_in_ranking(*finding)};
   };
   auto& findings = *manifest.mutable_findings();
   std::stable_sort(findings.pointer_begin(), findings.pointer_end(),

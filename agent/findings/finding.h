@@ -35,6 +35,9 @@ void sort_findings(manifest::Manifest& manifest);
 // these kinds, and sorts all. A profile that cannot be read gives none.
 void add_profile_findings(Contents& contents);
 
+// One of those: the program that has most of a tree's CPU time.
+void find_hot_program(Contents& contents);
+
 bool is_profile_finding(std::string_view kind);
 
 // Whether the target's own figures contradict that profile, which then gives no finding.

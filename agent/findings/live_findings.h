@@ -43,6 +43,7 @@ void find_spinning_threads(const RuleContext& context);
 void find_growth(const RuleContext& context);
 void find_heap_growth(const RuleContext& context);
 void find_near_limits(const RuleContext& context);
+void find_waits(const RuleContext& context);
 
 // Where the resident memory of these processes is. The parts add up to the kernel's count, less
 // the repeats of shared pages, and whatever cannot be told is "unexplained".

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "agent/findings/finding.h"
+#include "agent/findings/shares.h"
 #include "agent/formats/profile_totals.h"
 #include "agent/report/call_site.h"
 #include "agent/report/stacks.h"
@@ -138,6 +139,7 @@ void find_hot_path(Contents& contents) {
       add_finding(contents.manifest, "hot_path", Severity::kInfo,
                   fmt::format("hottest path: {} of the CPU time is spent by {}{}",
                               share_text(hottest.value, cpu.total), kFunction, hottest.setting));
+  set_share(finding, contents, hottest.value);
   show_site(
       set_function(finding, hottest.name),
       fmt::format("{} of {}, with the runtime and kernel code that it calls",
@@ -163,6 +165,7 @@ void find_contention(Contents& contents) {
                         kFunction, share_text(holders.heaviest[0].value, holders.total), all)
           : fmt::format("lock contention: {} of waits, most in {}; no one holder stands out", all,
                         kFunction));
+  set_share(finding, contents, time_on_locks(contents));
   set_function(finding, (knows_holder ? holders : waiters).heaviest[0].name);
   const auto show_first = [&](const Sites& among, const std::string& role) {
     if (among.heaviest.empty()) return;
@@ -212,14 +215,16 @@ void add_profile_findings(Contents& contents) {
   erase_where(contents.manifest.mutable_findings(), [](const auto& finding) {
     return is_profile_finding(finding.kind()) && !finding.has_host();
   });
-  for (const auto find : {find_hot_path, find_contention, find_heap_sites, find_crowd}) {
+  for (const auto find :
+       {find_hot_program, find_hot_path, find_contention, find_heap_sites, find_crowd}) {
     survive(contents.manifest, "a finding", [&] { find(contents); });
   }
   sort_findings(contents.manifest);
 }
 
 bool is_profile_finding(std::string_view kind) {
-  constexpr std::array kKinds{"hot_path", "lock_contention", "heap_sites", "many_threads"};
+  constexpr std::array kKinds{"hot_program", "hot_path", "lock_contention", "heap_sites",
+                              "many_threads"};
   return std::ranges::count(kKinds, kind) > 0;
 }
 

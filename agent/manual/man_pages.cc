@@ -8,8 +8,8 @@ namespace profpack::manual {
 namespace {
 
 constexpr std::string_view kDescription = R"(.SH DESCRIPTION
-A bundle is a tar archive with a process's CPU, thread, block, mutex, heap, allocs and
-threadcreate profiles.
+A bundle is a tar archive with a process's CPU, thread, block, mutex, heap, allocs,
+threadcreate and wall-clock profiles.
 They carry their own names, so they open without the program.
 .I manifest.json
 says where each came from, and why any is missing.

@@ -56,7 +56,9 @@ class UrlCapture {
   Contents run() && {
     for (const ProfileKind* wanted : request_.collectors) {
       const ProfileKind& kind = *wanted;
-      const bool is_optional = kind.is_optional() && !request_.names_collectors;
+      // Only a profpack agent has wall, and it would take a second window.
+      const bool is_rare = kind.is_optional() || kind.needs == ProfileKind::Needs::kSleepers;
+      const bool is_optional = is_rare && !request_.names_collectors;
       // Of the optional profiles, only gperftools' protocol has one.
       if (is_optional && (kind.name != "growth" || prefix_.ends_with("/debug/pprof/"))) continue;
       manifest::Profile entry = collect(kind);

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "agent/report/wall_states.h"
+
 namespace profpack {
 namespace {
 
@@ -94,6 +96,7 @@ void add_profile(ProfileSurvey& survey, const manifest::Profile& entry, const Co
   }
   try {
     survey.shown.push_back({entry, stacks_of(*message), message->duration_nanos()});
+    open_on_busy_time(survey.shown.back());
   } catch (const std::exception& error) {
     add_gap(survey.gaps, {entry.name(), "not shown", error.what(), "try go tool pprof on it"});
   }
@@ -275,7 +278,8 @@ std::string ShownProfile::about() const {
                  entry.contradicted() ? "contradicted by the process's own figures" : "",
                  shortfall(entry.has_rooted(), entry.rooted(), "of stacks whole"),
                  shortfall(entry.has_named(), entry.named(), "of frames named"),
-                 entry.lost() > 0 ? counted(entry.lost(), "event") + " without a stack" : ""});
+                 entry.lost() > 0 ? counted(entry.lost(), "event") + " without a stack" : ""}) +
+         states_text(stacks);
 }
 
 ProfileSurvey survey_profiles(const Contents& contents) {

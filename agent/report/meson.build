@@ -9,8 +9,8 @@ web_assets = custom_target(
 )
 
 agent_sources += files(
-  'call_site.cc', 'diff_html.cc', 'facts.cc', 'function_names.cc', 'html.cc', 'markup.cc',
-  'pack.cc', 'page_data.cc', 'screen.cc', 'sections.cc', 'stacks.cc', 'summary.cc',
-  'code_kind.cc', 'top_rows.cc',
+  'call_site.cc', 'code_kind.cc', 'diff_html.cc', 'facts.cc', 'function_names.cc', 'html.cc',
+  'markup.cc', 'pack.cc', 'page_data.cc', 'screen.cc', 'sections.cc', 'stacks.cc', 'summary.cc',
+  'top_rows.cc', 'wall_states.cc',
 )
 agent_sources += web_assets

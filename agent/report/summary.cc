@@ -12,6 +12,7 @@
 #include "agent/report/call_site.h"
 #include "agent/report/facts.h"
 #include "agent/report/top_rows.h"
+#include "agent/report/wall_states.h"
 #include "collectors/base/text.h"
 
 namespace profpack {
@@ -49,7 +50,33 @@ Blame blame_in(const ShownProfile& profile) {
   return profile.entry.name() == "mutex" ? Blame::kHolding : Blame::kWaiting;
 }
 
+std::vector<TopRow> waits_in(const Stacks& stacks) {
+  return top_rows(stacks, Blame::kWaiting, kMostRows);
+}
+
+// Busy time comes first, however many threads sleep. Idle time shows only if there is no other.
+std::vector<TopRow> top_by_state(const ShownProfile& profile) {
+  const Stacks& stacks = profile.stacks;
+  std::vector<TopRow> rows{{"running", time_in(stacks, wall::kRunning)},
+                           {"waiting for a CPU", time_in(stacks, wall::kRunnable)}};
+  for (const TopRow& row : waits_in(only(stacks, wall::kBlocked))) {
+    rows.push_back({"blocked in " + row.name, row.value});
+  }
+  std::ranges::stable_sort(rows, std::greater{}, &TopRow::value);
+  const double least = std::max(least_busy_time(profile), rows.front().value / 20);
+  std::erase_if(rows, [&](const TopRow& row) { return row.value < least; });
+  for (const TopRow& row : waits_in(only(stacks, wall::kSleeping))) {
+    rows.push_back({"sleeping in " + row.name, row.value, !opens_on_busy_time(stacks)});
+  }
+  if (!rows.empty()) return rows;
+  for (const TopRow& row : waits_in(only(stacks, wall::kIdle))) {
+    rows.push_back({"idle in " + row.name, row.value, !opens_on_busy_time(stacks)});
+  }
+  return rows.empty() ? waits_in(stacks) : rows;
+}
+
 Top top_of(const ShownProfile& profile) {
+  if (has_states(profile.stacks)) return {&profile, top_by_state(profile)};
   return {&profile, top_rows(profile.stacks, blame_in(profile), kMostRows)};
 }
 
@@ -206,7 +233,8 @@ class Summary {
     screen_.paragraph(profile.entry.name(), joined({total, profile.about()}));
     const auto whole = static_cast<double>(stacks.total(stacks.default_column));
     for (const TopRow& row : top.rows | std::views::take(detail_.top_rows)) {
-      screen_.row(share_text(row.value, whole), value_text(row.value, column.unit), row.name);
+      screen_.row(row.is_in_total ? share_text(row.value, whole) : "",
+                  value_text(row.value, column.unit), row.name);
     }
   }
 

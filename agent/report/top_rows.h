@@ -11,6 +11,7 @@ namespace profpack {
 struct TopRow {
   std::string name;
   double value;
+  bool is_in_total = true;
 };
 
 // The largest first, in the default column. For kWork a row is a function, with its own time. For

@@ -189,6 +189,13 @@ Coverage Subscription::drain() {
   return ends_.empty() ? Coverage{} : ends_.front().get();
 }
 
+bool Subscription::drains_within(Duration patience) const {
+  const auto deadline = Clock::now() + patience;
+  return std::ranges::all_of(ends_, [&](const auto& end) {
+    return end.wait_until(deadline) == std::future_status::ready;
+  });
+}
+
 void Subscription::check() const {
   for (const auto& end : ends_) {
     if (end.wait_for(0s) == std::future_status::ready) end.get();

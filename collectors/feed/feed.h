@@ -90,6 +90,9 @@ class Subscription {
   // had no other subscriber has stopped by then. Throws what a source or the fold threw.
   Coverage drain();
 
+  // After `end`: whether the last polls are done within `patience`, so that `drain` will not wait.
+  [[nodiscard]] bool drains_within(Duration patience) const;
+
   // Throws the same if it has happened already. It does not wait.
   void check() const;
 

@@ -1,8 +1,12 @@
-// Estimates waits without the probe, by polling which threads are asleep, and in what.
+// Polls how long each thread has run and waited for a CPU, which the kernel counts exactly, and
+// where it sleeps. It wakes none of them.
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <random>
 
 #include "collectors/feed/session.h"
+#include "collectors/feed/sleep_judge.h"
 #include "collectors/feed/sources.h"
 #include "collectors/threads/thread_census.h"
 
@@ -12,9 +16,13 @@ namespace {
 using Method = DumpedThread::Method;
 
 constexpr Duration kShortestRest = 5ms;
-constexpr Duration kMappingsMaxAge = 100ms;
+constexpr int kPollsToRepay = 8;
+// Reading the mappings holds up the target's mmap, so it is done sooner only on signs of a change.
+constexpr Duration kMappingsMaxAge = 1s;
+constexpr Duration kDoubtedMappingsMaxAge = 100ms;
 constexpr Duration kHolderPatience = 10ms;
 constexpr int kHolderTries = 4;
+constexpr int kReadTries = 3;
 
 Stack stack_of_holder(ThreadReader& reader, ThreadStopper& stopper, const Wait& wait) {
   Stack unknown{.root = StackRoot::kUnknownHolder};
@@ -33,61 +41,215 @@ Stack stack_of_holder(ThreadReader& reader, ThreadStopper& stopper, const Wait& 
   return unknown;
 }
 
+// The fields of a thread's schedstat.
+struct Counts {
+  Duration running{};
+  Duration queued{};
+  std::int64_t runs = 0;
+};
+
+Counts counts_in(std::string_view schedstat) {
+  const auto next = [&] { return parse_number<std::int64_t>(take_word(schedstat)).value_or(0); };
+  return {Duration{next()}, Duration{next()}, next()};
+}
+
+// What is kept of a thread from one poll to the next.
+struct Watched {
+  Counts counts;
+  std::optional<std::int64_t> sleeps;  // its voluntary switches
+  Clock::time_point born;              // if that was during the watch
+  JudgedSleep judged;
+  std::optional<Clock::time_point> doubted_at;  // its stack was cut short, perhaps by a dlopen
+};
+using WatchedThreads = std::map<pid_t, Watched>;
+
+void add_counts(const Process& process, std::string_view schedstat, Watched& watched,
+                WallTimes::Thread& times) {
+  const Counts now = counts_in(schedstat);
+  const Counts before = std::exchange(watched.counts, now);
+  times.running = std::max(now.running - before.running, 0ns);
+  const Duration queued = std::max(now.queued - before.queued, 0ns);
+
+  // Each run follows either a sleep or a preemption, and is charged an equal part of the queueing.
+  const std::int64_t runs = std::max<std::int64_t>(now.runs - before.runs, 1);
+  const std::string status = process.read_thread(times.tid, "status").value_or("");
+  const bool ends_asleep = !text_after(status, "State:").starts_with("\tR");
+  const auto sleeps =
+      static_cast<std::int64_t>(number_after(status, "voluntary_ctxt_switches:").value_or(0));
+  const std::int64_t wakeups = sleeps - watched.sleeps.value_or(sleeps) +
+                               (watched.judged.sleep ? 1 : 0) - (ends_asleep ? 1 : 0);
+  watched.sleeps = sleeps;
+  times.woken = queued / runs * std::clamp<std::int64_t>(wakeups, 0, runs);
+  times.preempted = queued - times.woken;
+}
+
+void read_thread(ThreadReader& reader, DumpedThread& thread, Duration mappings_max_age) {
+  for (int tries = 0; tries < kReadTries; ++tries) {
+    thread = {thread.label};
+    if (!reader.refresh(mappings_max_age)) return;
+    if (!reader.read_if_asleep(thread)) {
+      // On a busy host, a thread that sleeps briefly often preempts the agent in mid-read.
+      if (thread.state == "running") return;
+    } else if (thread.method == Method::kProc && thread.stack.frames.empty()) {
+      mappings_max_age = kShortestRest;  // after an exec, no frame lies in a known mapping
+    } else {
+      return;
+    }
+  }
+}
+
 class SleepSampler final : public Source {
  public:
-  SleepSampler(ProcessTree& tree, ThreadStopper& stopper) : census_(tree), stopper_(stopper) {}
+  SleepSampler(ProcessTree& tree, ThreadStopper& stopper, const WallSettings& settings)
+      : census_(tree), stopper_(stopper), settings_(settings) {}
 
   void poll(const Sink& sink) override {
     const auto now = Clock::now();
-    const Duration length = now - std::exchange(polled_at_, now);
-    census_.take([](Member& member) { return !member.has_region(); },
+    length_ = now - std::exchange(now_, now);
+    sockets_.begin_poll();
+    std::map<pid_t, WatchedThreads> current;
+    census_.take([this](Member& member) { return has_begun(member); },
                  [&](ThreadReader& reader, ThreadCensus::Threads& threads) {
-                   sink({read(reader, threads, length), now});
+                   const pid_t pid = reader.member().pid();
+                   current.insert(processes_.extract(pid));
+                   sink({read(reader, threads, current[pid]), now});
                  });
+    processes_ = std::move(current);
+
+    // The rest that a costly poll calls for is spread over the next ones, to leave no long gap.
+    // It is half as long again, so that with the other sources a capture stays under 5% of a core.
+    owed_ += census_.rest() * 3 / 2;
+    const Duration rest = std::max(kShortestRest, owed_ / kPollsToRepay);
+    owed_ = std::max(owed_ - rest, 0ns);
     // Uneven rests keep the polls from falling in step with a periodic program.
-    rest_ = std::max(kShortestRest, census_.rest()) *
-            std::uniform_int_distribution{50, 150}(random_) / 100;
+    rest_ = rest * std::uniform_int_distribution{50, 150}(random_) / 100;
   }
 
   [[nodiscard]] Duration rest() const override { return rest_; }
 
  private:
-  Sleepers read(ThreadReader& reader, ThreadCensus::Threads& threads, Duration length) {
-    Sleepers found{reader.member().label(), length};
+  // Until its exec, a command is a copy of profpack.
+  bool has_begun(const Member& member) {
+    if (!settings_.starts_at_exec) return true;
+    const auto process = member.process();
+    settings_.starts_at_exec = !process || process->is_fork();
+    return !settings_.starts_at_exec;
+  }
+
+  WallTimes read(ThreadReader& reader, ThreadCensus::Threads& threads, WatchedThreads& watched) {
+    WallTimes found{reader.member().label(), length_, reader.member().has_region()};
+    found.threads.reserve(threads.size());
+    const bool is_new_process = watched.empty();
+    WatchedThreads current;
     for (auto& [tid, thread] : threads) {
-      // A thread that has not run since it was found asleep is still where it was.
-      if (!thread.has_run && thread.seen.method == Method::kProc) continue;
-      thread.seen = {thread.seen.label};
-      thread.has_run = true;
-      if (reader.refresh(kMappingsMaxAge)) reader.read_if_asleep(thread.seen);
-      if (thread.seen.why_no_stack) found.is_readable = false;
+      current.insert(watched.extract(tid));
+      const auto [entry, is_new] = current.try_emplace(tid);
+      Watched& known = entry->second;
+      WallTimes::Thread times{.tid = tid, .length = length_, .has_run = thread.has_run};
+      if (is_new_process) {
+        meet(reader.process(), thread, known, times);
+      } else if (thread.has_run) {
+        if (is_new) known = {.sleeps = 0, .born = now_};
+        add_counts(reader.process(), thread.last_counts, known, times);
+      }
+      look(reader, thread, known);
+      if (thread.seen.state.empty()) continue;  // it has ended
+      found.is_readable &= !thread.seen.why_no_stack;
+      times.name = thread.seen.label.name;
+      times.sleep = known.judged.sleep;
+      // On a kernel without schedstat, a thread that is found awake counts as running.
+      if (thread.last_counts.empty() && !times.sleep) times.running = times.length;
+      found.threads.push_back(std::move(times));
     }
-    std::map<std::uint64_t, std::optional<Stack>> holders;  // by lock
-    for (const auto& [tid, thread] : threads) {
-      const DumpedThread& seen = thread.seen;
-      if (seen.method != Method::kProc) continue;
-      std::optional<Stack>& holder = holders[seen.wait.lock];
-      if (seen.wait.lock != 0 && !holder) holder = stack_of_holder(reader, stopper_, seen.wait);
-      found.sleeps.push_back({seen.stack, seen.wait.kind, holder, thread.has_run});
-    }
+    watched = std::move(current);
+    add_holders(reader, threads, found);
     return found;
+  }
+
+  // A process that is younger than the watch has its whole life so far counted.
+  void meet(const Process& process, const ThreadCensus::Thread& thread, Watched& watched,
+            WallTimes::Thread& times) const {
+    const auto stat = now_ - length_ > started_at_ ? process.thread_stat(times.tid) : std::nullopt;
+    const Duration age =
+        stat ? std::chrono::system_clock::now() - process_start_time(stat->start_ticks)
+             : Duration::max();
+    if (age < now_ - started_at_) {
+      watched = {.sleeps = 0, .born = now_ - age};
+      times.length = age;
+      add_counts(process, thread.last_counts, watched, times);
+    } else {
+      watched.counts = counts_in(thread.last_counts);
+    }
+  }
+
+  void look(ThreadReader& reader, ThreadCensus::Thread& thread, Watched& watched) {
+    DumpedThread& seen = thread.seen;
+    // A thread that has not run since it was found asleep is still where it was.
+    if (thread.has_run || !watched.judged.sleep) {
+      // The stack of a young thread is a new mapping.
+      const bool is_in_doubt = watched.doubted_at || now_ - watched.born < kMappingsMaxAge;
+      read_thread(reader, seen, is_in_doubt ? kDoubtedMappingsMaxAge : kMappingsMaxAge);
+      if (seen.method == Method::kProc) {
+        const bool is_whole = seen.stack.root == StackRoot::kFirstFrame;
+        watched.doubted_at = is_whole ? std::nullopt : std::optional{now_};
+      }
+    } else if (watched.doubted_at && now_ - *watched.doubted_at > kDoubtedMappingsMaxAge) {
+      watched.doubted_at.reset();
+      read_thread(reader, seen, kDoubtedMappingsMaxAge);
+    } else if (watched.judged.is_final || !sockets_.has_news()) {
+      return;
+    }
+    const bool is_asleep = seen.method == Method::kProc || seen.why_no_stack;
+    watched.judged = is_asleep ? judge_sleep(reader.process(), seen, sockets_) : JudgedSleep{};
+  }
+
+  void add_holders(ThreadReader& reader, const ThreadCensus::Threads& threads, WallTimes& found) {
+    std::map<std::uint64_t, std::optional<Stack>> holders;  // by lock
+    for (WallTimes::Thread& thread : found.threads) {
+      if (!thread.sleep || thread.sleep->kind != "lock") continue;
+      const DumpedThread& seen = threads.at(thread.tid).seen;
+      if (seen.wait.lock == 0) continue;
+      if (settings_.with_holders && !found.has_probe) {
+        std::optional<Stack>& holder = holders[seen.wait.lock];
+        if (!holder) holder = stack_of_holder(reader, stopper_, seen.wait);
+        thread.holder = holder;
+      }
+      // A pool's leader may hold a lock while it waits for work. Then its followers are idle too.
+      const auto leader =
+          std::ranges::lower_bound(found.threads, seen.holder.tid, {}, &WallTimes::Thread::tid);
+      if (leader != found.threads.end() && leader->tid == seen.holder.tid && leader->sleep &&
+          leader->sleep->verdict == Sleep::Verdict::kIdle) {
+        Sleep idle = *thread.sleep;
+        idle.verdict = Sleep::Verdict::kIdle;
+        thread.sleep = std::make_shared<const Sleep>(std::move(idle));
+      }
+    }
   }
 
   ThreadCensus census_;
   ThreadStopper& stopper_;
+  WallSettings settings_;
+  SocketJudge sockets_;
+  std::map<pid_t, WatchedThreads> processes_;
   std::minstd_rand random_{std::random_device{}()};
-  Clock::time_point polled_at_ = Clock::now();
+  Clock::time_point started_at_ = Clock::now();
+  Clock::time_point now_ = started_at_;  // of the poll
+  Duration length_{};                    // since the one before
+  Duration owed_{};
   Duration rest_{};
 };
 
 }  // namespace
 
-Wants sleepers(std::shared_ptr<Session> session, std::shared_ptr<ThreadStopper> stopper) {
+Wants wall_times(std::shared_ptr<Session> session, std::shared_ptr<ThreadStopper> stopper,
+                 const WallSettings& settings) {
   // Each capture counts its own stops, so one that may stop threads shares with no other.
-  const auto owner = stopper->is_allowed() ? reinterpret_cast<std::uintptr_t>(stopper.get()) : 0;
-  return {"sample-sleeps", std::to_string(owner), false,
-          [session = std::move(session), stopper = std::move(stopper)] {
-            return std::make_unique<SleepSampler>(session->tree(), *stopper);
+  const bool may_stop = settings.with_holders && stopper->is_allowed();
+  const auto owner = may_stop ? reinterpret_cast<std::uintptr_t>(stopper.get()) : 0;
+  return {"sample-sleeps",
+          fmt::format("{} {} {}", owner, settings.with_holders, settings.starts_at_exec), false,
+          [session = std::move(session), stopper = std::move(stopper), settings] {
+            return std::make_unique<SleepSampler>(session->tree(), *stopper, settings);
           }};
 }
 

@@ -33,8 +33,14 @@ struct CpuSettings {
 Wants cpu_samples(std::shared_ptr<Session> session, std::shared_ptr<ThreadStopper> stopper,
                   const CpuSettings& settings);
 
-// Sleepers, of the processes that have no probe.
-Wants sleepers(std::shared_ptr<Session> session, std::shared_ptr<ThreadStopper> stopper);
+struct WallSettings {
+  bool with_holders = false;    // of locks, in processes without the probe; this may stop threads
+  bool starts_at_exec = false;  // as for CPU samples
+};
+
+// WallTimes, of every process.
+Wants wall_times(std::shared_ptr<Session> session, std::shared_ptr<ThreadStopper> stopper,
+                 const WallSettings& settings);
 
 // A polled StateChange for every thread.
 Wants thread_states(std::shared_ptr<Session> session);

@@ -1,7 +1,9 @@
 // What the sources of a feed publish. Profiles, trends and triggers are folds over these.
 #pragma once
 
+#include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
@@ -27,19 +29,46 @@ struct StateChange {
   bool is_polled = false;  // seen by a poll, so the change may have come earlier
 };
 
-// The threads of one process that a poll found asleep.
-struct Sleepers {
-  struct Sleep {
-    Stack stack;
-    std::string_view kind;
-    std::optional<Stack> holder;  // if it waits for a lock
-    bool is_new;                  // the thread has run since the last poll
+// Where a poll found a thread asleep.
+struct Sleep {
+  // What this one sighting proves: does the thread wait for work, or in the middle of it?
+  enum class Verdict : std::uint8_t {
+    kUnknown,
+    kIdle,
+    kBlocked,
+    kBlockedIfRepeated,  // an idle thread may wait like this too, but then it stays
+  };
+
+  Stack stack;
+  std::string syscall;          // empty outside one
+  std::string_view block_kind;  // as the thread dump and the block profile have it
+  std::string_view kind;        // finer, for the wall profile
+  Verdict verdict = Verdict::kUnknown;
+
+  auto operator<=>(const Sleep&) const = default;
+};
+
+// How the threads of one process have spent the time since the last poll.
+struct WallTimes {
+  struct Thread {
+    pid_t tid = 0;
+    std::string name;
+    Duration length{};  // longer than the poll's, if its process was found late
+    // The kernel's counts. It adds a wait for a CPU only when that ends, so they can exceed
+    // `length`.
+    Duration running{};
+    Duration preempted{};  // waiting for a CPU in the middle of its work
+    Duration woken{};      // waiting for a CPU at the end of a sleep
+    bool has_run = true;
+    std::shared_ptr<const Sleep> sleep;  // null if it is awake
+    std::optional<Stack> holder;         // of the lock that it waits for, if that was asked for
   };
 
   ProcessLabel process;
-  Duration length;  // since the last poll
+  Duration length;
+  bool has_probe = false;
   bool is_readable = true;
-  std::vector<Sleep> sleeps;
+  std::vector<Thread> threads;
 };
 
 // One wait for a lock, as the probe saw it.
@@ -80,7 +109,7 @@ struct TreeUsage {
 };
 
 struct Event {
-  std::variant<CpuSample, StateChange, Sleepers, LockWait, LostEvents, CpuTimes, TreeUsage> what;
+  std::variant<CpuSample, StateChange, WallTimes, LockWait, LostEvents, CpuTimes, TreeUsage> what;
   Clock::time_point time = Clock::now();
 
   // Null if the event is of another type.

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "collectors/profiles/outcome.h"
 #include "collectors/threads/file_lock_holders.h"
 
@@ -14,6 +16,13 @@ Subscription Context::subscribe(Subscription::Fold fold) const {
             if (also) also(event);
           },
           window->end(), window->follows};
+}
+
+Wants Context::wall_times() const {
+  const bool estimates = std::ranges::any_of(request.collectors, &ProfileKind::has_estimate);
+  return profpack::wall_times(
+      session, stopper,
+      {.with_holders = estimates && !is_command(), .starts_at_exec = is_command()});
 }
 
 // A deferred future runs on the first thread that asks for it, and others wait for that one.

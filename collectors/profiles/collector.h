@@ -51,6 +51,9 @@ struct Context {
 
   // For the length of the window.
   [[nodiscard]] Subscription subscribe(Subscription::Fold fold) const;
+
+  // The same for each collector of the request, so that they share one source.
+  [[nodiscard]] Wants wall_times() const;
 };
 
 // A target at one moment. Each part is read when it is first asked for, and only once. Thread-safe.

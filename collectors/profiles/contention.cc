@@ -64,7 +64,7 @@ class ContentionCollector final : public Collector {
     context.tree().refresh();
     estimates_waits_ = std::ranges::any_of(
         context.tree().live_members(), [](const auto& live) { return !live.member->has_region(); });
-    if (estimates_waits_) events_.add(sleepers(context.session, context.stopper));
+    if (estimates_waits_) events_.add(context.wall_times());
   }
 
   [[nodiscard]] Duration window() const override {
@@ -83,19 +83,21 @@ class ContentionCollector final : public Collector {
 
  private:
   void fold(const Event& event) {
-    const auto& found = std::get<Sleepers>(event.what);
+    const auto& found = std::get<WallTimes>(event.what);
+    if (found.has_probe) return;
     if (estimates_.empty()) first_poll_ = event.time - found.length;
     last_poll_ = event.time;
     const auto [entry, is_first] = estimates_.try_emplace(found.process.pid);
     Estimate& estimate = entry->second;
     estimate.process = found.process;
     estimate.is_readable &= found.is_readable;
-    for (const Sleepers::Sleep& sleep : found.sleeps) {
-      const bool is_new = sleep.is_new || is_first;
+    for (const WallTimes::Thread& thread : found.threads) {
+      if (!thread.sleep) continue;
+      const bool is_new = thread.has_run || is_first;
       if (kind_ == SiteKind::kBlock) {
-        estimate.add(sleep.stack, sleep.kind, is_new, found.length);
-      } else if (sleep.holder) {
-        estimate.add(*sleep.holder, "", is_new, found.length);
+        estimate.add(thread.sleep->stack, thread.sleep->block_kind, is_new, found.length);
+      } else if (thread.holder) {
+        estimate.add(*thread.holder, "", is_new, found.length);
       }
     }
   }

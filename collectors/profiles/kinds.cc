@@ -8,7 +8,7 @@
 namespace profpack {
 
 BeginCollector begin_cpu, begin_goroutine, begin_block, begin_mutex, begin_heap, begin_allocs,
-    begin_threadcreate, begin_trace, begin_tcmalloc, begin_growth;
+    begin_threadcreate, begin_trace, begin_tcmalloc, begin_growth, begin_wall;
 
 namespace {
 
@@ -86,6 +86,12 @@ constexpr auto kKinds = std::to_array<ProfileKind>({
      .needs = kTcmalloc,
      .sites = region::SiteKind::kGrowth,
      .begin = begin_growth},
+    {.name = "wall",
+     .description = "Where each thread's time goes, running or waiting. seconds is as for profile.",
+     .span = kCpuWindow,
+     .needs = kSleepers,
+     .counts_for_strict = false,
+     .begin = begin_wall},
 });
 
 }  // namespace

@@ -29,7 +29,7 @@ struct ProfileKind {
   // All but the last are pprof. They differ in the text that Go's `debug=1` gives.
   enum class Format : std::uint8_t { kCounts, kHeap, kContention, kMutex, kPerfetto };
   // What a process must offer to give it.
-  enum class Needs : std::uint8_t { kCpuSource, kStacks, kProbe, kMalloc, kTcmalloc };
+  enum class Needs : std::uint8_t { kCpuSource, kStacks, kSleepers, kProbe, kMalloc, kTcmalloc };
 
   std::string_view name;
   std::string_view alias;

@@ -42,6 +42,12 @@ struct Request {
   std::optional<InjectSettings> injection;
   std::function<void(const Obstacle&)> on_not_injected;  // for the root, before any window
   std::function<void(const Event&)> on_event;            // sees what the collectors are fed
+
+  // Whether --strict fails if that profile is not whole.
+  [[nodiscard]] bool insists_on(std::string_view profile) const {
+    const ProfileKind* kind = find_profile_kind(profile);
+    return names_collectors || kind == nullptr || kind->counts_for_strict;
+  }
 };
 
 // For one profile with no bundle around it. `window` is the one that its kind uses.

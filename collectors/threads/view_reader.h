@@ -27,6 +27,7 @@ struct DumpedThread {
   std::size_t lock_frames = 0;      // how many of the first frames are the awaited lock's own code
   std::vector<std::string> script;  // Python's functions, in a process that waits for its locks
 
+  [[nodiscard]] BlockedAt call() const { return seen.blocked.value_or(BlockedAt{}); }
   [[nodiscard]] bool waits_in_script() const {
     return wait.has_no_owner && lock_frames == 0 && !script.empty();
   }

@@ -9,6 +9,7 @@ import growth_rows
 import harness
 import hook_rows
 import program_rows
+import wall_rows
 
 GROUPS = {
     "heap": hook_rows.heap,
@@ -18,6 +19,7 @@ GROUPS = {
     "programs": program_rows.programs,
     "snapshot": capture_rows.snapshot,
     "window": capture_rows.window,
+    "wall": wall_rows.wall,
     "pauses": capture_rows.pauses,
     "memory": capture_rows.memory,
     "growth": growth_rows.sizes,

@@ -33,7 +33,7 @@ TEST_CASE("a sidecar with no privileges gets every profile of the container besi
   const Reply reply = get("/debug/pprof/all?cpu=200ms");
   REQUIRE_MESSAGE(reply.status == 200, reply.body);
   const OpenedBundle bundle{reply.body};
-  CHECK(bundle.entries.size() == 7);
+  CHECK(bundle.entries.size() == 8);
   for (const auto& entry : bundle.entries)
     CHECK_MESSAGE(entry.second.status == "ok", entry.second.reason);
   CHECK(bundle["cpu"].source == "timer");

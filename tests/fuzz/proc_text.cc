@@ -1,7 +1,8 @@
-// The text of /proc, and of a JIT compiler's perf map.
+// The text of /proc and of a JIT compiler's perf map, and the kernel's lists of sockets.
 #include "collectors/linux/proc_text.h"
 
 #include "collectors/linux/file_locks.h"
+#include "collectors/linux/sockets.h"
 #include "collectors/symbols/perf_map.h"
 #include "fuzz_target.h"
 
@@ -27,6 +28,7 @@ FUZZ_TARGET(proc_text, input) {
   parse_syscall(input);
   MUST_HOLD(parse_stolen_time(input) >= 0s);
   number_after(input, "VmRSS:");
+  MUST_HOLD(parse_tcp_sockets(input).size() + parse_unix_sockets(input).size() <= input.size());
 
   for (const FileLock& lock : parse_file_locks(input)) {
     MUST_HOLD(lock.conflicts_with(lock) == lock.is_exclusive);

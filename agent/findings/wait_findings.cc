@@ -1,0 +1,285 @@
+// Where busy threads wait. None of it is an alarm: a healthy database waits for its disk, a healthy
+// proxy for replies and a healthy build for CPUs, and only their owner knows how long is too long.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+
+#include "agent/findings/live_findings.h"
+#include "agent/findings/shares.h"
+#include "collectors/model/wall.h"
+
+namespace profpack {
+namespace {
+
+constexpr double kLeastNs = 20e6;
+constexpr double kLeastShare = 0.1;
+constexpr std::size_t kMostReported = 3;
+constexpr std::size_t kMostStacksNamed = 500;
+constexpr std::size_t kMostRestingCompared = 200;
+
+std::string_view label_of(const RawSample& sample, std::string_view key) {
+  const auto label = std::ranges::find(sample.labels, key, &Label::key);
+  return label == sample.labels.end() ? std::string_view{} : std::get<std::string>(label->value);
+}
+
+// The keys with the largest values, the largest first.
+template <typename Key>
+std::vector<const Key*> heaviest(const std::map<Key, double>& weights, std::size_t most) {
+  std::multimap<double, const Key*, std::greater<>> ranked;
+  for (const auto& [key, weight] : weights) ranked.emplace(weight, &key);
+  const auto keys = ranked | std::views::values | std::views::take(most);
+  std::vector<const Key*> found;
+  std::ranges::copy(keys, std::back_inserter(found));
+  return found;
+}
+
+// Some of the profile's time, by thread and by stack.
+struct Tally {
+  double time = 0;
+  std::map<ThreadLabel, double> threads;
+  std::map<Stack, double> stacks;
+
+  void add(const RawSample& sample) {
+    const auto value = static_cast<double>(sample.values[0]);
+    time += value;
+    threads[sample.owner] += value;
+    stacks[sample.stack] += value;
+  }
+};
+
+// The waits that one finding is about.
+struct Cause {
+  std::string_view kind;
+  std::string_view syscall;
+  std::string function;
+
+  auto operator<=>(const Cause&) const = default;
+};
+
+std::string_view heading_of(const Cause& cause) {
+  const std::string_view call = cause.syscall;
+  if (cause.kind == wall::kDisk) return "waiting for the disk";
+  if (cause.kind == wall::kPageFault) return "waiting for memory to be paged in";
+  if (cause.kind == wall::kChild) return "waiting for a child";
+  if (cause.kind == "lock") return "waiting for a lock";
+  const bool writes = call.starts_with("write") || call.starts_with("send");
+  if (cause.kind == wall::kPipe)
+    return writes ? "waiting on a full pipe" : "waiting on an empty pipe";
+  if (cause.kind != wall::kNetwork) return "waiting in the middle of work";
+  if (call == "connect") return "waiting to connect";
+  if (writes) return "waiting on a full socket";
+  const bool reads = call.starts_with("read") || call.starts_with("recv");
+  return reads ? "waiting for a reply on a socket" : "waiting for replies on outgoing connections";
+}
+
+class WaitFinder {
+ public:
+  WaitFinder(const RuleContext& context, const RawProfile& profile)
+      : context_(context),
+        wall_(profile),
+        window_(static_cast<double>(profile.shape.duration.count())) {
+    for (const RawSample& sample : profile.samples) {
+      const std::string_view state = label_of(sample, "state");
+      const auto time = static_cast<double>(sample.values[0]);
+      lives_[sample.owner] += time;
+      busy_ += static_cast<double>(sample.values[1]);
+      if (state == wall::kRunning) running_ += time;
+      if (state == wall::kRunnable) runnable_.add(sample);
+      if (state == wall::kBlocked) blocked_.add(sample);
+    }
+    // A thread that is often blocked has some of those waits left undecided, which are no rest.
+    std::map<Stack, double> resting;
+    for (const RawSample& sample : profile.samples) {
+      const std::string_view state = label_of(sample, "state");
+      if (state == wall::kIdle ||
+          (state == wall::kSleeping && !blocked_.threads.contains(sample.owner))) {
+        resting[sample.stack] += static_cast<double>(sample.values[0]);
+      }
+    }
+    std::erase_if(resting, [&](const auto& entry) { return entry.second < window_ / 2; });
+    for (const Stack* stack : heaviest(resting, kMostRestingCompared)) resting_.push_back(*stack);
+  }
+
+  void report_blocked() const {
+    std::map<Stack, std::string> functions;
+    for (const Stack* stack : heaviest(blocked_.stacks, kMostStacksNamed)) {
+      functions[*stack] = waiter_in(*stack);
+    }
+    std::map<Cause, Tally> tallies;
+    for (const RawSample& sample : wall_.samples) {
+      const auto function = functions.find(sample.stack);
+      if (label_of(sample, "state") != wall::kBlocked || function == functions.end()) continue;
+      tallies[{label_of(sample, "kind"), label_of(sample, "wait"), function->second}].add(sample);
+    }
+    std::map<Cause, double> explained;
+    for (const auto& [cause, tally] : tallies) {
+      const double time = tally.time - (cause.kind == wall::kChild ? busy_elsewhere(tally) : 0);
+      // One thread may hold up a service, however busy the others are.
+      const bool fills_a_thread = time >= window_ / 2 && Waiters{tally, lives_}.are_mostly_here();
+      // A shortage of CPUs must not hide what would be the slowest part without it.
+      const bool is_large = time >= kLeastShare * (std::max(busy_, window_) - runnable_.time);
+      if (time >= kLeastNs && (is_large || fills_a_thread)) explained[cause] = time;
+    }
+    for (const Cause* cause : heaviest(explained, kMostReported)) {
+      const std::string_view call = cause->syscall.empty() ? "page faults" : cause->syscall;
+      manifest::Finding& finding =
+          report(heading_of(*cause), tallies.at(*cause),
+                 fmt::format("in {}, under {}", call, kFunction), cause->function);
+      finding.set_share(share(explained.at(*cause)));
+      if (cause->kind == wall::kDisk) show_pressure("io", finding);
+      if (cause->kind == wall::kPageFault) show_memory(finding);
+    }
+  }
+
+  void report_runnable() const {
+    const double time = runnable_.time;
+    if (time < std::max({kLeastNs, window_ / 4, running_ / 4}) || share(time) < kLeastShare) return;
+    const auto& quotas = context_.seen.window.throttling;
+    const auto quota = std::ranges::max_element(quotas, {}, &Throttling::throttled);
+    const bool is_throttled = quota != quotas.end() && quota->throttled_periods > 0;
+    const std::string limit = is_throttled
+                                  ? fmt::format("its cgroup's quota of {:.3g}", quota->quota_cores)
+                                  : fmt::format("the host's {}", context_.seen.host.cpus);
+    manifest::Finding& finding =
+        report("waiting for a CPU", runnable_,
+               fmt::format("runnable, above all in {}; the target used {:.2f} cores of {}",
+                           kFunction, running_ / window_, limit),
+               waiter_in(heaviest_stack(runnable_)));
+    finding.set_share(share(time));
+    if (is_throttled) {
+      add_evidence(finding,
+                   fmt::format("the quota was used up in {} of {}", quota->throttled_periods,
+                               counted(quota->periods, "period")));
+    }
+    show_pressure("cpu", finding);
+  }
+
+ private:
+  // The threads that have more than a small part in a tally.
+  struct Waiters {
+    Waiters(const Tally& tally, const std::map<ThreadLabel, double>& lives) {
+      const double most = std::ranges::max(tally.threads | std::views::values);
+      for (const auto& [thread, waited] : tally.threads) {
+        if (waited < most / 10) continue;
+        ++count;
+        time += waited;
+        life += lives.at(thread);
+        processes.insert(thread.process);
+      }
+    }
+    [[nodiscard]] bool are_mostly_here() const { return time >= life / 2; }
+
+    std::size_t count = 0;
+    double time = 0;
+    double life = 0;
+    std::set<ProcessLabel> processes;
+  };
+
+  [[nodiscard]] double share(double time) const { return share_of(time, busy_, window_); }
+
+  // One with frames, if there is any.
+  static const Stack& heaviest_stack(const Tally& tally) {
+    return std::ranges::max_element(tally.stacks, {},
+                                    [](const auto& entry) {
+                                      return std::pair{!entry.first.frames.empty(), entry.second};
+                                    })
+        ->first;
+  }
+
+  // The innermost frames that a blocked thread shares with a resting one are only how the program
+  // waits, as PostgreSQL's WaitLatch is. The first beyond them says why.
+  [[nodiscard]] std::string waiter_in(const Stack& stack) const {
+    auto own = std::ranges::find_if(stack.frames, [](const Frame& frame) {
+      return kind_of({.module = std::string{file_name_of(frame.module->path)}}) <
+             CodeKind::kRuntime;
+    });
+    if (own == stack.frames.end()) return site_of(context_.lines(stack));
+    for (const Stack& other : resting_) {
+      const auto parting = std::ranges::mismatch(stack.frames, other.frames).in1;
+      if (parting != stack.frames.end()) own = std::max(own, parting);
+    }
+    return site_of(context_.lines({{own, stack.frames.end()}, stack.root}));
+  }
+
+  // While a child is busy, its own findings explain its parent's wait.
+  [[nodiscard]] double busy_elsewhere(const Tally& parents) const {
+    std::set<pid_t> pids;
+    for (const auto& [thread, time] : parents.threads) pids.insert(thread.process.pid);
+    double time = 0;
+    for (const RawSample& sample : wall_.samples) {
+      if (!pids.contains(sample.pid())) time += static_cast<double>(sample.values[1]);
+    }
+    return time;
+  }
+
+  manifest::Finding& report(std::string_view heading, const Tally& tally, std::string_view where,
+                            const std::string& function) const {
+    const Waiters waiters{tally, lives_};
+    const bool is_one = waiters.count == 1;
+    const std::string text =
+        fmt::format("{}: {} {} {:.0f}% of {} time {}", heading, counted(waiters.count, "thread"),
+                    is_one ? "spends" : "spend", 100 * waiters.time / waiters.life,
+                    is_one ? "its" : "their", where);
+    const ProcessLabel& process = heaviest(tally.threads, 1).front()->process;
+    const bool is_one_program = std::ranges::all_of(
+        waiters.processes, [&](const ProcessLabel& each) { return each.name == process.name; });
+    manifest::Finding& finding =
+        waiters.processes.size() == 1
+            ? context_.report("waiting", Severity::kInfo, process, text)
+            : add_finding(
+                  context_.manifest, "waiting", Severity::kInfo,
+                  fmt::format("{} ({}, {}{})", text, counted(waiters.processes.size(), "process"),
+                              is_one_program ? "" : "above all ", process.name));
+    const Stack& stack = heaviest_stack(tally);
+    add_evidence(
+        set_function(finding, function),
+        fmt::format("{} of the {} in which threads were busy; {} of it is here",
+                    value_text(tally.time, "nanoseconds"), value_text(busy_, "nanoseconds"),
+                    value_text(tally.stacks.at(stack), "nanoseconds")),
+        context_.lines(stack));
+    return finding;
+  }
+
+  void show_pressure(std::string_view resource, manifest::Finding& finding) const {
+    for (const auto& [name, text] : context_.seen.host.more) {
+      std::string_view rest = text_after(text, "some avg10=");
+      if (name != fmt::format("{} pressure", resource) || rest.empty()) continue;
+      add_evidence(finding,
+                   fmt::format("the host's {} was {}% over the last 10 s", name, take_word(rest)));
+    }
+  }
+
+  void show_memory(manifest::Finding& finding) const {
+    double swapped = 0;
+    for (const ProcessFacts& process : context_.seen.processes) {
+      swapped += 1024 * static_cast<double>(number_after(process.status, "VmSwap:").value_or(0));
+    }
+    if (swapped > 0)
+      add_evidence(finding, value_text(swapped, "bytes") + " of the target is in swap");
+    show_pressure("memory", finding);
+  }
+
+  const RuleContext& context_;
+  const RawProfile& wall_;
+  double window_;
+  double busy_ = 0;
+  double running_ = 0;
+  Tally runnable_;
+  Tally blocked_;
+  std::map<ThreadLabel, double> lives_;
+  std::vector<Stack> resting_;  // where threads are idle or asleep
+};
+
+}  // namespace
+
+void find_waits(const RuleContext& context) {
+  const RawProfile* profile = profile_named(context.outcomes, "wall");
+  if (profile == nullptr || profile->shape.duration <= 0ns) return;
+  const WaitFinder finder{context, *profile};
+  finder.report_blocked();
+  finder.report_runnable();
+}
+
+}  // namespace profpack
