@@ -8,6 +8,7 @@ foreach area : ['analysis', 'capture', 'faults', 'findings', 'fleet', 'fuzz', 'g
                 'report', 'schedule', 'server', 'truthful', 'unit', 'wall']
   subdir(area)
 endforeach
+subdir('crashes')
 if host_machine.cpu_family() == 'x86_64'
   subdir('blame')
   subdir('inject')

@@ -9,6 +9,7 @@
 #include "agent/encoding/profile_encoder.h"
 #include "agent/findings/finding.h"
 #include "agent/formats/gzip.h"
+#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {
@@ -84,7 +85,13 @@ const Renames::Frames* Renames::find(const Key& key) const {
 }
 
 Renames::Frames Renames::renamed(const std::string& name) const {
-  const Frames* frames = module_of_unnamed(name) ? find({name, 0}) : nullptr;
+  const auto base = module_of_unnamed(name);
+  if (!base) return {{name}};
+  const Frames* frames = find({name, 0});
+  if (const auto offset = parse_number<std::uint64_t>(name.substr(base->size() + 1), 16);
+      frames == nullptr && offset) {
+    frames = find({std::string{*base}, *offset});
+  }
   return frames != nullptr ? *frames : Frames{{name}};
 }
 

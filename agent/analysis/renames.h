@@ -36,7 +36,7 @@ class Renames {
 
   static Key key_of(const std::string& old_name, const Frames& frames);
   [[nodiscard]] const Frames* find(const Key& key) const;
-  // For a frame that is only a name. It stays as it is unless that is `module+0xoffset`.
+  // For a frame that is only a name. It changes only if that is `module+0x1f` or `function+0x1f`.
   [[nodiscard]] Frames renamed(const std::string& name) const;
   void rename(ThreadGroup& group) const;
   void rename(manifest::Finding& finding) const;

@@ -85,6 +85,7 @@ Request make_request(const RequestOptions& options, Duration default_cpu_window,
       .forbids_stops = options.no_stop,
       .with_children = !options.no_children,
       .with_args = options.with_args,
+      .with_data = options.with_data,
       .anonymizes = options.anonymize,
       .names_collectors = !options.only.empty()};
   if (options.stop && options.no_stop)

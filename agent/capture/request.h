@@ -25,6 +25,7 @@ struct RequestOptions {
   std::optional<std::string> trace;
   bool signal_threads = false;
   bool with_args = false;
+  bool with_data = false;
   bool anonymize = false;
   std::optional<std::string> inject;
   bool stay = false;

@@ -52,6 +52,8 @@ Options options_of(RequestOptions& request, std::string_view default_window) {
       {"tag", &request.tags, "KEY=VALUE", "Add a tag to the manifest; repeatable"},
       {"with-args", &request.with_args, "",
        "Include the target's arguments, with those that look like secrets masked"},
+      {"with-data", &request.with_data, "",
+       "Include the text of a fatal exception or panic, masked in the same way"},
       {"anonymize", &request.anonymize, "", "Replace host names, user names and home directories"}};
 }
 

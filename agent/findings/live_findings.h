@@ -37,6 +37,7 @@ void show_descriptors(const RuleContext& context, const ProcessLabel& process,
 
 void add_live_findings(const RuleContext& context);
 
+void find_crashes(const RuleContext& context);
 void find_stalled_locks(const RuleContext& context);
 void find_immobile_threads(const RuleContext& context);
 void find_spinning_threads(const RuleContext& context);

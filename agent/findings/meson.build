@@ -1,3 +1,4 @@
+agent_sources += files('crash_findings.cc')
 agent_sources += files(
   'profile_sites.cc',
   'finding.cc', 'growth_findings.cc', 'heap_findings.cc', 'limit_findings.cc', 'live_findings.cc',

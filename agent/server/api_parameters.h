@@ -31,6 +31,7 @@ void for_each_parameter(RequestOptions& options, auto visit) {
   visit("no_stop", options.no_stop);
   visit("no_children", options.no_children);
   visit("with_args", options.with_args);
+  visit("with_data", options.with_data);
   visit("anonymize", options.anonymize);
   visit("inject", options.inject);
   visit("stay", options.stay);

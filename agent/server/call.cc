@@ -48,14 +48,14 @@ Capture run_within_policy(const Call& call, const std::shared_ptr<Session>& sess
   return result;
 }
 
-// The agent's own target is open to every caller, but its arguments are not.
-void check_may_see_arguments(const Call& call, Session& session) {
-  if (call.agent.policy.with_args) return;
+// The agent's own target is open to every caller, but its arguments and its data are not.
+void check_is_own_process(const Call& call, Session& session, std::string_view option) {
   const ProcessFilter is_own = own_processes_of(call.request.caller);
   const auto root = session.tree().root().process();
   if (root && is_own(*root)) return;
   throw HttpError{
-      403, "--with-args is for the process's own user, unless the agent is started with it too"};
+      403, fmt::format("{} is for the process's own user, unless the agent is started with it too",
+                       option)};
 }
 
 void check_may_inject(const Call& call, const InjectSettings& wanted) {
@@ -84,7 +84,12 @@ HttpResponse Call::bundle(const TargetSpec& spec, const Request& request_to_run,
   if (request_to_run.injection) check_may_inject(*this, *request_to_run.injection);
   const CaptureSlots::Slot slot{agent.slots, request.caller, id, stop};
   const auto session = agent.targets.open(request.caller, spec, request_to_run.with_children);
-  if (request_to_run.with_args) check_may_see_arguments(*this, *session);
+  if (request_to_run.with_args && !agent.policy.with_args) {
+    check_is_own_process(*this, *session, "--with-args");
+  }
+  if (request_to_run.with_data && !agent.policy.with_data) {
+    check_is_own_process(*this, *session, "--with-data");
+  }
   const bool has_window = request_to_run.cpu_window + request_to_run.trace_window > 0ns;
   if (!has_window) slot.await_turn();
   const Capture result = run_within_policy(*this, session, request_to_run, slot.token());

@@ -24,6 +24,7 @@ struct AgentPolicy {
   std::optional<uid_t> user;  // of the target
   bool anonymizes = false;
   std::optional<InjectSettings> injection;
+  bool with_data = false;
 
   // What the options of the agent's own command allow its callers.
   static AgentPolicy allowing(const Request& request, std::optional<uid_t> user = {}) {
@@ -33,7 +34,8 @@ struct AgentPolicy {
             request.may_signal_threads,
             user,
             request.anonymizes,
-            request.injection};
+            request.injection,
+            request.with_data};
   }
 };
 

@@ -117,6 +117,7 @@ std::vector<Mapping> parse_maps(std::string_view text) {
     mapping.start = hex(take_word(line, "-"));
     mapping.end = hex(take_word(line, "- "));
     const std::string_view permissions = take_word(line);
+    mapping.is_readable = permissions.starts_with('r');
     mapping.is_writable = permissions.find('w') != std::string_view::npos;
     mapping.is_executable = permissions.find('x') != std::string_view::npos;
     mapping.file_offset = hex(take_word(line));

@@ -14,7 +14,14 @@ using unwind::Step;
 constexpr std::size_t kMaxCachedRows = 50'000;
 constexpr std::uint64_t kMaxAnalysedBytes = 1 << 20;
 
-// A signal handler returns to a trampoline, which has no call instruction before it.
+bool is_caller(const Frame& frame) {
+  const Module& module = *frame.module;
+  return module.image &&
+         (module.image->follows_call(frame.address + 1 - module.bias) || is_signal_return(frame));
+}
+
+}  // namespace
+
 bool is_signal_return(const Frame& frame) {
   const Module& module = *frame.module;
   const auto row =
@@ -22,18 +29,10 @@ bool is_signal_return(const Frame& frame) {
   return row && row->is_signal_frame;
 }
 
-bool is_caller(const Frame& frame) {
-  const Module& module = *frame.module;
-  return module.image &&
-         (module.image->follows_call(frame.address + 1 - module.bias) || is_signal_return(frame));
-}
-
 bool is_return_address(const AddressSpace& space, std::uint64_t address) {
   const Module* module = space.find(address - 1);
   return module != nullptr && is_caller({module, address - 1});
 }
-
-}  // namespace
 
 void cut_at_false_caller(Stack& stack) {
   const auto is_false_call = [](const Frame& callee, const Frame& caller) {
@@ -49,7 +48,8 @@ void cut_at_false_caller(Stack& stack) {
 }
 
 Stack StackWalker::walk(const AddressSpace& space, unwind::Registers registers,
-                        const unwind::MemoryView& stack) {
+                        const unwind::MemoryView& stack,
+                        std::vector<std::uint64_t>* stack_pointers) {
   Stack result;
   Step last = Step::kToInterrupted;
   while (result.frames.size() < kMaxDepth && last != Step::kFailed && last != Step::kOutermost) {
@@ -57,6 +57,7 @@ Stack StackWalker::walk(const AddressSpace& space, unwind::Registers registers,
     const Module* module = space.find(address);
     if (module == nullptr) break;
     result.frames.push_back({module, address});
+    if (stack_pointers != nullptr) stack_pointers->push_back(registers.sp());
     if (!module->image) break;
 
     const Image& image = *module->image;

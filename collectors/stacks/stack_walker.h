@@ -17,13 +17,19 @@ namespace profpack {
 // unwind tables yield such addresses, and so does the made-up one at the bottom of a fiber.
 void cut_at_false_caller(Stack& stack);
 
+// A signal handler returns to a trampoline, which has no call instruction before it.
+bool is_signal_return(const Frame& frame);
+
+bool is_return_address(const AddressSpace& space, std::uint64_t address);
+
 // Truncates a stack rather than guess at the next frame. Not thread-safe.
 class StackWalker {
  public:
   static constexpr std::size_t kMaxDepth = 512;
 
+  // `stack_pointers` gets that of each frame.
   Stack walk(const AddressSpace& space, unwind::Registers registers,
-             const unwind::MemoryView& stack);
+             const unwind::MemoryView& stack, std::vector<std::uint64_t>* stack_pointers = nullptr);
 
  private:
   using Place = std::pair<const Image*, std::uint64_t>;

@@ -24,6 +24,7 @@ struct Mapping {
   bool is_executable = false;
   bool is_writable = false;
   std::string path;
+  bool is_readable = true;
 };
 
 // Where a thread sleeps in the kernel.

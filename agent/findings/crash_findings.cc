@@ -1,0 +1,167 @@
+// A process that died of a signal: where, why, and how often.
+#include "agent/findings/crash_findings.h"
+
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "agent/bundle/times.h"
+#include "agent/encoding/profile_encoder.h"
+#include "agent/findings/live_findings.h"
+#include "agent/privacy/masking.h"
+#include "collectors/base/text.h"
+
+namespace profpack {
+namespace {
+
+constexpr std::size_t kLongestCycle = 16;
+constexpr std::size_t kLeastRounds = 4;
+
+std::string name_of_signal(int signal) {
+  const char* name = sigabbrev_np(signal);
+  return name != nullptr ? fmt::format("SIG{}", name) : fmt::format("signal {}", signal);
+}
+
+// "crash, 37 times on 12 hosts since Tuesday 2026-01-06 14:03 UTC, in "
+std::string opening(const manifest::Crash& crash) {
+  if (crash.count() <= 1) return "crash in ";
+  const auto first = parse_stamp(crash.first());
+  return fmt::format(
+      "crash, {}{}{}, in ", counted(crash.count(), "time"),
+      crash.hosts() > 1 ? " on " + counted(crash.hosts(), "host") : "",
+      first ? fmt::format(" since {:%A %F %R} UTC", fmt::gmtime(first->time_since_epoch().count()))
+            : "");
+}
+
+// The crashing stack, split where the program's own code begins.
+struct Frames {
+  StackLines runtime;  // only names
+  StackLines own;
+
+  Frames(const Stack& stack, Symbolizer& symbolizer) {
+    for (const Frame& frame : stack.frames) {
+      const std::string module{file_name_of(frame.module->path)};
+      for (SourceFrame& source : readable_frames({{frame}, StackRoot::kFirstFrame}, symbolizer)) {
+        const bool is_runtime =
+            kind_of({.name = source.name, .file = source.file, .module = module}) >
+            CodeKind::kLibrary;
+        if (is_runtime && own.empty()) {
+          runtime.push_back(source.name);
+          continue;
+        }
+        // With the offset, symbolize can find the line.
+        if (source.file.empty() && !symbolizer.name(frame).empty()) {
+          source.name += fmt::format("+{:#x}", source.offset);
+        }
+        own.push_back(lines_of({&source, 1}).front());
+      }
+    }
+    if (own.empty()) own = std::exchange(runtime, {});
+    std::ranges::copy(lines_of(readable_frames({{}, stack.root}, symbolizer)),
+                      std::back_inserter(own));
+  }
+
+  [[nodiscard]] bool runtime_has(std::string_view part) const {
+    return std::ranges::any_of(
+        runtime, [&](const std::string& name) { return name.find(part) != std::string::npos; });
+  }
+};
+
+// Keeps one round of each recursion.
+StackLines folded(std::span<const std::string> lines) {
+  StackLines shown;
+  while (!lines.empty()) {
+    std::size_t length = 1;
+    std::size_t rounds = 1;
+    for (std::size_t cycle = 1; cycle <= std::min(kLongestCycle, lines.size()); ++cycle) {
+      const std::size_t run =
+          std::ranges::mismatch(lines.subspan(cycle), lines).in1 - lines.begin();
+      if (run / cycle < kLeastRounds || run / cycle * cycle <= length * rounds) continue;
+      length = cycle;
+      rounds = run / cycle;
+    }
+    std::ranges::copy(lines.first(length), std::back_inserter(shown));
+    lines = lines.subspan(length * rounds);
+    if (rounds == 1) continue;
+    // The walk has ended inside the recursion.
+    const bool goes_on = !lines.empty() && lines.size() <= length && lines.back().starts_with('[');
+    shown.push_back(fmt::format("[recursion: {} repeated {}{} times]", counted(length, "frame"),
+                                goes_on ? "at least " : "", rounds));
+    if (goes_on) break;
+  }
+  return shown;
+}
+
+std::string what_happened(const Crash& crash, const Frames& frames) {
+  const CrashMessage& message = crash.message;
+  const std::string text =
+      message.data.empty() ? "" : fmt::format(": \"{}\"", masked_arguments({"", message.data})[1]);
+  if (!message.libc.empty()) return "libc aborted it: " + message.libc;
+  if (!message.panic_place.empty()) return "a Rust panic at " + message.panic_place + text;
+  if (!message.exception_type.empty()) {
+    const bool is_uncaught = frames.runtime_has("terminate") || frames.runtime_has("throw");
+    return (is_uncaught ? "an uncaught exception, " : "it aborted while handling an exception, ") +
+           message.exception_type + text;
+  }
+  if (frames.runtime_has("rust_panic")) return "a Rust panic";
+  return frames.runtime_has("std::terminate") ? "it called std::terminate" : crash.cause;
+}
+
+std::string signal_text(const Fault& fault) {
+  const bool has_address = (fault.signal == SIGSEGV || fault.signal == SIGBUS) && fault.code > 0 &&
+                           fault.code != SI_KERNEL;
+  return name_of_signal(fault.signal) +
+         (has_address ? fmt::format(" at address {:#x}", fault.address) : "");
+}
+
+void report(const RuleContext& context, const Crash& crash) {
+  const Frames frames{crash.stack, context.symbolizer};
+  const StackLines lines = folded(frames.own);
+  manifest::Crash tally;
+  tally.set_signature(crash.signature);
+  tally.set_signal(name_of_signal(crash.fault.signal));
+  tally.set_count(crash.count);
+  tally.set_first(utc_text(crash.first_time.value_or(crash.time)));
+  tally.set_last(utc_text(crash.time));
+
+  manifest::Finding& finding =
+      context.report("crash", Severity::kCritical, crash.process,
+                     fmt::format("{}{}: {} ({})", opening(tally), kFunction,
+                                 what_happened(crash, frames), signal_text(crash.fault)));
+  *finding.mutable_crash() = tally;
+  set_function(finding, crash.stack.frames.empty() ? "an unknown place"
+                                                   : short_name(FrameLine{lines.front()}.name));
+
+  const auto thread = std::ranges::find(crash.threads, crash.fault.tid,
+                                        [](const DumpedThread& one) { return one.label.tid; });
+  std::string where = "thread " + (thread != crash.threads.end() ? name_of(thread->label)
+                                                                 : std::to_string(crash.fault.tid));
+  if (!frames.runtime.empty()) where += ", in its call of " + short_name(frames.runtime.back());
+  add_evidence(finding, where, lines);
+  if (crash.final_signal != 0) {
+    add_evidence(finding, "the program's own handler ran, and the process then ended with " +
+                              name_of_signal(crash.final_signal));
+  }
+  if (!crash.core.empty()) add_evidence(finding, crash.core);
+}
+
+}  // namespace
+
+void find_crashes(const RuleContext& context) {
+  for (const Crash& crash : context.seen.crashes) report(context, crash);
+}
+
+void add_crashes(manifest::Finding& finding, const manifest::Crash& other, std::uint32_t hosts) {
+  manifest::Crash& crash = *finding.mutable_crash();
+  crash.set_count(crash.count() + other.count());
+  crash.set_first(std::min(crash.first(), other.first()));
+  crash.set_last(std::max(crash.last(), other.last()));
+  crash.set_hosts(hosts);
+  if (!finding.has_sentence()) return;
+  finding.mutable_sentence()->set_before(opening(crash));
+  set_function(finding, std::string{finding.sentence().function()});
+}
+
+}  // namespace profpack
