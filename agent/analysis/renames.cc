@@ -7,7 +7,7 @@
 
 #include "agent/bundle/foreign_frames.h"
 #include "agent/encoding/profile_encoder.h"
-#include "agent/findings/finding.h"
+#include "agent/findings/crash_findings.h"
 #include "agent/formats/gzip.h"
 #include "collectors/base/text.h"
 
@@ -125,6 +125,7 @@ std::string Renames::rename_thread_dump(std::string_view file) const {
 }
 
 void Renames::rename(manifest::Finding& finding) const {
+  if (finding.has_crash()) return rename_crash(finding, std::bind_front(&Renames::renamed, this));
   for (manifest::Finding::Evidence& evidence : *finding.mutable_evidence()) {
     const StackLines old{evidence};
     if (old.empty()) continue;

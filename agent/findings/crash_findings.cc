@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "agent/bundle/foreign_frames.h"
 #include "agent/bundle/times.h"
-#include "agent/encoding/profile_encoder.h"
 #include "agent/findings/live_findings.h"
 #include "agent/privacy/masking.h"
 #include "collectors/base/text.h"
@@ -35,32 +35,39 @@ std::string opening(const manifest::Crash& crash) {
             : "");
 }
 
+// Where libc or Rust's library is linked statically, the module does not tell.
+bool is_runtime(const SourceFrame& frame, std::string_view module) {
+  constexpr std::array kNames{"abort",  "raise",           "gsignal",    "kill",
+                              "malloc", "calloc",          "realloc",    "free",
+                              "cfree",  "malloc_printerr", "rust_panic", "rust_begin_unwind"};
+  constexpr std::array kStarts{"_int_", "_Unwind_", "panic_abort::"};
+  constexpr std::array kFolders{"/library/core/src/", "/library/alloc/src/", "/library/std/src/"};
+  const std::string_view name = frame.name;
+  return kind_of({frame.name, frame.file, std::string{module}}) > CodeKind::kLibrary ||
+         std::ranges::any_of(
+             kFolders,
+             [&](const char* folder) { return frame.file.find(folder) != std::string::npos; }) ||
+         std::ranges::count(kNames, name) > 0 ||
+         std::ranges::any_of(kStarts, [&](const char* start) { return name.starts_with(start); });
+}
+
 // The crashing stack, split where the program's own code begins.
 struct Frames {
   StackLines runtime;  // only names
   StackLines own;
+  std::string function;  // the first of `own`
+  std::string callee;    // what that called, if anything
 
-  Frames(const Stack& stack, Symbolizer& symbolizer) {
-    for (const Frame& frame : stack.frames) {
-      const std::string module{file_name_of(frame.module->path)};
-      for (SourceFrame& source : readable_frames({{frame}, StackRoot::kFirstFrame}, symbolizer)) {
-        const bool is_runtime =
-            kind_of({.name = source.name, .file = source.file, .module = module}) >
-            CodeKind::kLibrary;
-        if (is_runtime && own.empty()) {
-          runtime.push_back(source.name);
-          continue;
-        }
-        // With the offset, symbolize can find the line.
-        if (source.file.empty() && !symbolizer.name(frame).empty()) {
-          source.name += fmt::format("+{:#x}", source.offset);
-        }
-        own.push_back(lines_of({&source, 1}).front());
-      }
+  // `offset` is for a frame with a name but no line, so that symbolize can find the line.
+  void add(SourceFrame frame, std::string_view module = {}, std::string_view offset = {}) {
+    if (own.empty() && is_runtime(frame, module)) {
+      runtime.push_back(frame.name);
+      return;
     }
-    if (own.empty()) own = std::exchange(runtime, {});
-    std::ranges::copy(lines_of(readable_frames({{}, stack.root}, symbolizer)),
-                      std::back_inserter(own));
+    if (own.empty()) function = short_name(frame.name);
+    if (own.empty() && !runtime.empty()) callee = short_name(runtime.back());
+    frame.name += offset;
+    own.push_back(lines_of({&frame, 1}).front());
   }
 
   [[nodiscard]] bool runtime_has(std::string_view part) const {
@@ -68,6 +75,26 @@ struct Frames {
         runtime, [&](const std::string& name) { return name.find(part) != std::string::npos; });
   }
 };
+
+Frames frames_of(const Stack& stack, Symbolizer& symbolizer) {
+  Frames frames;
+  for (const Frame& frame : stack.frames) {
+    const bool is_named = !symbolizer.name(frame).empty();
+    for (const SourceFrame& source :
+         readable_frames({{frame}, StackRoot::kFirstFrame}, symbolizer)) {
+      frames.add(source, file_name_of(frame.module->path),
+                 is_named && source.file.empty() ? fmt::format("+{:#x}", source.offset) : "");
+    }
+  }
+  if (frames.own.empty()) {
+    frames.own = frames.runtime;
+    frames.function = frames.own.empty() ? "an unknown place" : short_name(frames.own.front());
+  }
+  for (const SourceFrame& root : readable_frames({{}, stack.root}, symbolizer)) {
+    frames.own.push_back(root.name);
+  }
+  return frames;
+}
 
 // Keeps one round of each recursion.
 StackLines folded(std::span<const std::string> lines) {
@@ -99,7 +126,10 @@ std::string what_happened(const Crash& crash, const Frames& frames) {
   const std::string text =
       message.data.empty() ? "" : fmt::format(": \"{}\"", masked_arguments({"", message.data})[1]);
   if (!message.libc.empty()) return "libc aborted it: " + message.libc;
-  if (!message.panic_place.empty()) return "a Rust panic at " + message.panic_place + text;
+  // What a panic that was caught left on the stack can pass for one, unless the frames have names.
+  const bool may_panic = frames.runtime_has("panic") || module_of_unnamed(frames.function);
+  if (!message.panic_place.empty() && may_panic)
+    return "a Rust panic at " + message.panic_place + text;
   if (!message.exception_type.empty()) {
     const bool is_uncaught = frames.runtime_has("terminate") || frames.runtime_has("throw");
     return (is_uncaught ? "an uncaught exception, " : "it aborted while handling an exception, ") +
@@ -117,8 +147,7 @@ std::string signal_text(const Fault& fault) {
 }
 
 void report(const RuleContext& context, const Crash& crash) {
-  const Frames frames{crash.stack, context.symbolizer};
-  const StackLines lines = folded(frames.own);
+  const Frames frames = frames_of(crash.stack, context.symbolizer);
   manifest::Crash tally;
   tally.set_signature(crash.signature);
   tally.set_signal(name_of_signal(crash.fault.signal));
@@ -131,15 +160,14 @@ void report(const RuleContext& context, const Crash& crash) {
                      fmt::format("{}{}: {} ({})", opening(tally), kFunction,
                                  what_happened(crash, frames), signal_text(crash.fault)));
   *finding.mutable_crash() = tally;
-  set_function(finding, crash.stack.frames.empty() ? "an unknown place"
-                                                   : short_name(FrameLine{lines.front()}.name));
+  set_function(finding, frames.function);
 
   const auto thread = std::ranges::find(crash.threads, crash.fault.tid,
                                         [](const DumpedThread& one) { return one.label.tid; });
   std::string where = "thread " + (thread != crash.threads.end() ? name_of(thread->label)
                                                                  : std::to_string(crash.fault.tid));
-  if (!frames.runtime.empty()) where += ", in its call of " + short_name(frames.runtime.back());
-  add_evidence(finding, where, lines);
+  if (!frames.callee.empty()) where += ", in its call of " + frames.callee;
+  add_evidence(finding, where, folded(frames.own));
   if (crash.final_signal != 0) {
     add_evidence(finding, "the program's own handler ran, and the process then ended with " +
                               name_of_signal(crash.final_signal));
@@ -151,6 +179,20 @@ void report(const RuleContext& context, const Crash& crash) {
 
 void find_crashes(const RuleContext& context) {
   for (const Crash& crash : context.seen.crashes) report(context, crash);
+}
+
+void rename_crash(manifest::Finding& finding, const FrameRenamer& rename) {
+  if (finding.evidence().empty() || finding.evidence(0).stack().empty()) return;
+  auto& lines = *finding.mutable_evidence(0)->mutable_stack();
+  Frames frames;
+  for (const std::string& line : lines) {
+    for (const SourceFrame& frame : rename(line)) frames.add(frame);
+  }
+  if (frames.own.empty()) return;
+  if (frames.own.front() != lines[0]) {
+    set_function(finding, std::string{FrameLine{frames.function}.name});
+  }
+  lines.Assign(frames.own.begin(), frames.own.end());
 }
 
 void add_crashes(manifest::Finding& finding, const manifest::Crash& other, std::uint32_t hosts) {

@@ -117,7 +117,7 @@ void sort_findings(manifest::Manifest& manifest) {
   const auto rank = [](const manifest::Finding* finding) {
     // In a merge, findings about the whole fleet come before those of single hosts.
     const bool is_of_all = !finding->has_host() || finding->kind() == kKinds.front();
-    return std::tuple{severity_of(*finding), !is_of_all, place_in_ranking(*finding)};
+    return std::tuple{severity_of(*finding), !finding->has_crash(), !is_of_all, place_in_ranking(*finding)};
   };
   auto& findings = *manifest.mutable_findings();
   std::stable_sort(findings.pointer_begin(), findings.pointer_end(),

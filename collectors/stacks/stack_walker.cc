@@ -20,6 +20,25 @@ bool is_caller(const Frame& frame) {
          (module.image->follows_call(frame.address + 1 - module.bias) || is_signal_return(frame));
 }
 
+// Rust's panic=abort goes through functions with no unwind tables, which only push one word and
+// call. `address` is the call's last byte.
+std::optional<unwind::Row> row_of_stub(const Image& image, std::uint64_t address) {
+  constexpr std::uint64_t kFunctionAlignment = 16;
+  if (unwind::kIsAarch64) return std::nullopt;
+  const auto bytes = image.read({address - address % kFunctionAlignment, address + 1});
+  std::string_view code{reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+  const bool saves_fp = code.starts_with("\x55\x48\x89\xe5");       // push %rbp; mov %rsp,%rbp
+  if (!saves_fp && !code.starts_with('\x50')) return std::nullopt;  // push %rax
+  code.remove_prefix(saves_fp ? 4 : 1);
+  const bool is_call = code.starts_with('\xe8') ? code.size() == 5
+                                                : code.starts_with("\xff\x15") && code.size() == 6;
+  if (!is_call) return std::nullopt;
+  unwind::Row row{.cfa = {false, unwind::kSp, 16}};
+  row.rules[unwind::kPc] = {unwind::Rule::Kind::kAtCfaOffset, -8};
+  if (saves_fp) row.rules[unwind::kFp] = {unwind::Rule::Kind::kAtCfaOffset, -16};
+  return row;
+}
+
 }  // namespace
 
 bool is_signal_return(const Frame& frame) {
@@ -89,6 +108,7 @@ const std::optional<unwind::Row>& StackWalker::row_at(const Image& image, std::u
   if (rows_.size() >= kMaxCachedRows) rows_.clear();
   const auto [entry, is_new] = rows_.try_emplace({&image, address});
   if (is_new) entry->second = image.find_row(address);
+  if (is_new && !entry->second) entry->second = row_of_stub(image, address);
   return entry->second;
 }
 

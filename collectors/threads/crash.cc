@@ -76,7 +76,7 @@ bool is_crash_signal(int signal) {
                             signal) > 0;
 }
 
-Crash examine_crash(std::shared_ptr<const ProcessView> view, AddressSpace space,
+Crash examine_crash(const std::shared_ptr<const ProcessView>& view, AddressSpace space,
                     const ProcessLabel& process, const Fault& fault, bool with_data) {
   const StandingProcess standing{*view};
   space = AddressSpace{space.catalog(), space.origin(), standing.mappings()};
@@ -85,9 +85,9 @@ Crash examine_crash(std::shared_ptr<const ProcessView> view, AddressSpace space,
   reader.refresh();
   Crash crash{process, fault, std::chrono::system_clock::now(), reader.read_threads(process)};
   const auto put_first = [&] {
-    std::ranges::stable_partition(crash.threads, [&](const DumpedThread& thread) {
-      return thread.label.tid == crash.fault.tid;
-    });
+    const auto crashed = std::ranges::find(crash.threads, crash.fault.tid,
+                                           [](const DumpedThread& one) { return one.label.tid; });
+    if (crashed != crash.threads.end()) std::rotate(crash.threads.begin(), crashed, crashed + 1);
   };
   put_first();
 

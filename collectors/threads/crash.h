@@ -53,7 +53,7 @@ struct Crash {
 
 // `view.thread(fault.tid)` has the registers at the fault, and the others stand still. It reads the
 // stacks, and a few words that they point to. The frames point into the catalog of `space`.
-Crash examine_crash(std::shared_ptr<const ProcessView> view, AddressSpace space,
+Crash examine_crash(const std::shared_ptr<const ProcessView>& view, AddressSpace space,
                     const ProcessLabel& process, const Fault& fault, bool with_data);
 
 }  // namespace profpack

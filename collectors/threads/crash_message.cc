@@ -187,33 +187,35 @@ std::string panic_place_at(const StandingProcess& process, std::uint64_t address
   return file.ends_with(".rs") ? fmt::format("{}:{}:{}", file, place->line, place->column) : "";
 }
 
-// The panic hook got the payload, as a pointer and a vtable, and then the location. The vtable
-// gives the size, which tells a &str from a String.
-std::string panic_text(const StandingProcess& process, const Words& stack, std::uint64_t location) {
-  for (std::size_t at = 2; at < stack.size(); ++at) {
-    if (stack[at] != location) continue;
-    const std::uint64_t size = process.word_or_zero(stack[at - 1] + 8);
-    if (size != 16 && size != 24) continue;
-    const Words payload = process.read_array<std::uint64_t>(stack[at - 2], size / 8);
-    if (payload.size() != size / 8) continue;
-    // Versions differ in whether a String's capacity or its pointer comes first.
-    const std::uint64_t text = std::max(payload[0], payload[1]);
-    return process.read_text(text, std::min<std::uint64_t>(payload.back(), kLongestText));
-  }
-  return {};
+// A panic's payload is a &str of two words, or a String of three.
+std::string panic_text(const StandingProcess& process, std::uint64_t payload, std::uint64_t size) {
+  const Words words = process.read_array<std::uint64_t>(payload, size / 8);
+  if (words.size() != size / 8) return {};
+  // Versions differ in whether a String's capacity or its pointer comes first.
+  return process.read_text(std::max(words[0], words[1]),
+                           std::min<std::uint64_t>(words.back(), kLongestText));
 }
 
-// Each of the panic machinery's frames holds the location. A stale slot holds it at most twice.
-void find_panic(const StandingProcess& process, const Words& stack, bool with_data,
-                CrashMessage& message) {
+// The stack has stale pointers to locations too, so this looks for what the panic hook was given: a
+// pointer to the payload, which is further up the stack; its vtable; in older versions a message;
+// and the location, which other frames of the panic hold as well.
+void find_panic(const StandingProcess& process, std::uint64_t sp, const Words& stack,
+                bool with_data, CrashMessage& message) {
   constexpr int kLeastHolders = 3;
-  std::map<std::uint64_t, int> holders;
-  for (const std::uint64_t word : stack) {
-    if (++holders[word] != kLeastHolders) continue;
-    message.panic_place = panic_place_at(process, word);
-    if (message.panic_place.empty()) continue;
-    if (with_data) message.data = panic_text(process, stack, word);
-    return;
+  for (std::size_t at = 0; at + 3 < stack.size(); ++at) {
+    const std::uint64_t payload = stack[at];
+    if (payload <= sp + 8 * at || payload >= sp + 8 * stack.size()) continue;
+    const Mapping* constants = process.mapping_at(stack[at + 1]);
+    if (constants == nullptr || constants->inode == 0) continue;
+    const std::uint64_t size = process.word_or_zero(stack[at + 1] + 8);
+    if ((size != 16 && size != 24) || process.word_or_zero(stack[at + 1] + 16) != 8) continue;
+    for (const std::uint64_t location : {stack[at + 2], stack[at + 3]}) {
+      if (std::ranges::count(stack, location) < kLeastHolders) continue;
+      message.panic_place = panic_place_at(process, location);
+      if (message.panic_place.empty()) continue;
+      if (with_data) message.data = panic_text(process, payload, size);
+      return;
+    }
   }
 }
 
@@ -226,7 +228,7 @@ CrashMessage read_crash_message(const StandingProcess& process, const Stack& sta
   if (!message.libc.empty()) return message;
 
   Words words = process.read_array<std::uint64_t>(registers.sp(), kRuntimeWords);
-  find_panic(process, words, with_data, message);
+  find_panic(process, registers.sp(), words, with_data, message);
   if (!message.panic_place.empty()) return message;
 
   for (unsigned number = 0; number < unwind::kRegisterCount; ++number) {

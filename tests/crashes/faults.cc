@@ -16,6 +16,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <exception>
+#include <latch>
 #include <map>
 #include <mutex>
 #include <stdexcept>
@@ -151,7 +152,7 @@ void handle(int signal, void (*handler)(int), int flags) {
   static std::array<char, 1 << 16> memory;
   const stack_t stack{memory.data(), 0, memory.size()};
   sigaltstack(&stack, nullptr);
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_handler = handler;
   action.sa_flags = flags | SA_NODEFER | SA_RESETHAND;
   sigaction(signal, &action, nullptr);
@@ -172,6 +173,17 @@ void after_handling(int signal, void (*handler)(int), int flags, void (*crash)()
   crash();
 }
 
+// Only once this thread has left clone, where libc has no unwind tables.
+void on_another_thread(void (*crash)()) {
+  static std::latch started{1};
+  std::thread thread{[crash] {
+    started.wait();
+    crash();
+  }};
+  started.count_down();
+  thread.join();
+}
+
 std::mutex left;
 std::mutex right;
 pthread_barrier_t both_hold;
@@ -190,6 +202,17 @@ FAULT deadlock() {
   pthread_barrier_init(&both_hold, nullptr, 2);
   std::thread{take_both, &left, &right}.detach();
   take_both(&right, &left);
+}
+
+// 2 GiB of memory and 200 threads, for the benchmark.
+FAULT large() {
+  constexpr std::size_t kWords = std::size_t{1} << 28;
+  auto* const words = new volatile std::size_t[kWords];
+  for (std::size_t at = 0; at < kWords; at += 8) words[at] = at * 0x9e3779b97f4a7c15;
+  for (int thread = 3; thread < 200; ++thread) std::thread{park}.detach();
+  puts("large");
+  fflush(stdout);
+  park();
 }
 
 const std::map<std::string, void (*)()> kKinds{
@@ -213,20 +236,21 @@ const std::map<std::string, void (*)()> kKinds{
     {"thrown_in_catch", thrown_in_catch},
     {"rethrown", rethrown},
     {"abort_after_catch", abort_after_catch},
-    {"thread_overflow", [] { std::thread{overflow}.join(); }},
+    {"thread_overflow", [] { on_another_thread(overflow); }},
     // In the manners of Python's faulthandler, the JVM and redis.
     {"raised_again", [] { after_handling(SIGSEGV, raise_again, SA_ONSTACK, null_read); }},
     {"abort_raised_again", [] { after_handling(SIGABRT, raise_again, SA_ONSTACK, assertion); }},
     {"aborted_by_handler", [] { after_handling(SIGSEGV, abort_instead, SA_SIGINFO, null_call); }},
     {"killed_by_handler",
      [] {
-       std::thread{after_handling, SIGSEGV, kill_process, SA_SIGINFO, read_only}.join();
+       on_another_thread([] { after_handling(SIGSEGV, kill_process, SA_SIGINFO, read_only); });
      }},
     {"in_alarm_handler",
      [] { after_handling(SIGALRM, crash_in_handler, SA_ONSTACK, [] { sink = raise(SIGALRM); }); }},
-    // These two do not crash.
+    // These do not crash.
     {"park", park},
     {"deadlock", deadlock},
+    {"large", large},
 };
 
 int main(int count, char** arguments) {

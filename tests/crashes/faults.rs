@@ -1,5 +1,9 @@
 // Usage: faults-rust KIND. As faults.cc. It is built with panic=abort.
-use std::hint::black_box;
+
+// As std::hint's, which Debian's rustc is too old for.
+fn black_box<T: Copy>(value: T) -> T {
+    unsafe { std::ptr::read_volatile(&value) }
+}
 
 #[inline(never)]
 fn null_write() {
@@ -18,7 +22,7 @@ fn plain_panic() {
 
 #[inline(never)]
 fn bad_index() {
-    black_box(black_box(vec![1])[black_box(7)]); // crashes: bad_index
+    black_box(black_box(&[1][..])[black_box(7)]); // crashes: bad_index
 }
 
 #[inline(never)]
@@ -32,16 +36,19 @@ fn overflow(depth: u64) -> u64 {
 }
 
 fn main() {
-    std::thread::spawn(|| loop {
+    let (started, has_started) = std::sync::mpsc::channel();
+    std::thread::spawn(move || loop {
+        started.send(()).unwrap();
         std::thread::park();
     });
+    has_started.recv().unwrap();
     match std::env::args().nth(1).unwrap_or_default().as_str() {
         "null_write" => null_write(),
         "formatted_panic" => formatted_panic(),
         "plain_panic" => plain_panic(),
         "bad_index" => bad_index(),
         "plain_abort" => plain_abort(),
-        "overflow" => drop(black_box(overflow(0))),
+        "overflow" => println!("{}", overflow(0)),
         _ => {}
     }
 }
