@@ -159,6 +159,7 @@ Contents Merger::finish() && {
     }
   }
   manifest.mutable_notes()->Add(notes_.begin(), notes_.end());
+  std::move(crashes_).write_to(manifest);
   for (manifest::Finding& finding : host_findings_) {
     // With a single host, the findings about the merged profiles repeat these.
     if (is_profile_finding(finding.kind()) && (!finding.has_host() || !manifest.host().empty()))
@@ -241,6 +242,10 @@ void Merger::add_findings(const manifest::Manifest& manifest) {
     if (finding.kind() == kOddHostKind || (is_of_sums && is_profile_finding(finding.kind())))
       continue;
     if (!finding.has_host() && !manifest.host().empty()) finding.set_host(manifest.host());
+    if (finding.has_crash()) {
+      crashes_.add(std::move(finding));
+      continue;
+    }
     const int root = manifest.processes().empty() ? 0 : manifest.processes(0).pid();
     const std::tuple key{finding.host(), finding.has_pid() ? finding.pid() : root, finding.kind(),
                          finding.severity()};

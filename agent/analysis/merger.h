@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/analysis/crash_groups.h"
 #include "agent/analysis/input.h"
 #include "agent/analysis/merged_profile.h"
 
@@ -52,6 +53,7 @@ class Merger {
   std::set<ProcessIdentity> processes_;
   std::set<std::tuple<std::string, int, std::string, std::string>> findings_;
   std::vector<manifest::Finding> host_findings_;
+  CrashGroups crashes_;
   HostWeights weights_;
   std::vector<std::string> notes_;  // of the inputs
   // What cannot be summed, such as the thread dump. It is dropped when a second input comes.

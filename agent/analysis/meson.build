@@ -1,3 +1,4 @@
+agent_sources += files('crash_groups.cc')
 agent_sources += files(
   'bundle_list.cc', 'columns.cc', 'debug_store.cc', 'debuginfod_client.cc', 'deduplicator.cc',
   'diff.cc', 'diff_text.cc', 'input.cc', 'merge_all.cc', 'merged_profile.cc', 'merger.cc',
