@@ -14,7 +14,7 @@ collector_sources = []
 collector_deps = []
 collector_args = []
 foreach folder : ['base', 'model', 'linux', 'code', 'symbols', 'stacks', 'link', 'target', 'threads',
-                  'feed', 'inject', 'profiles', 'system']
+                  'core', 'feed', 'inject', 'profiles', 'system']
   subdir(folder)
 endforeach
 

@@ -14,7 +14,7 @@ test_packages=(
   binutils chromium cmake cron curl debuginfod doctest-dev dwz fish git groff-base influxdb
   iproute2 libjemalloc-dev lld memcached mold nginx-light openssl postgresql python3 redis-server
   redis-tools rustc sqlite3 strace systemd time xz-utils zip zsh zstd
-  libabsl-dev libboost-context1.81-dev libseccomp-dev musl-tools
+  gdb libabsl-dev libboost-context1.81-dev libseccomp-dev musl-tools
 )
 [[ $(uname -m) != x86_64 ]] || test_packages+=(libc6-i386)
 long_test_packages=(
@@ -22,7 +22,7 @@ long_test_packages=(
   lintian make nodejs perl
   bc bzip2 mawk primesieve-bin python3-numpy
 )
-peer_packages=(elfutils gdb heaptrack libunwind8 linux-perf)
+peer_packages=(elfutils heaptrack libunwind8 linux-perf)
 lint_packages=(
   clang-format-19 clang-tidy-22 eslint flake8 git node-css-tree node-typescript shellcheck
 )

@@ -11,6 +11,7 @@
 #include "agent/formats/read_limits.h"
 #include "collectors/base/io.h"
 #include "collectors/base/text.h"
+#include "collectors/core/core_bytes.h"
 
 namespace profpack {
 namespace {
@@ -116,6 +117,10 @@ std::string read_whole_file(const std::string& path) {
   Quota quota = kArchiveBytes;
   const UniqueFd fd = open_at(AT_FDCWD, path, O_RDONLY);
   if (!fd) refuse(errno);
+  if (is_core_file(fd)) {
+    throw Malformed{"it is a core file; make a bundle of it with: profpack capture --core " +
+                    printable(path)};
+  }
   return read_all(fd.get(), quota);
 }
 

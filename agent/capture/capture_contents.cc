@@ -55,31 +55,6 @@ void describe_profile(const RawProfile& raw, manifest::Profile& entry) {
   if (!raw.gaps.empty()) set_obstacles(entry, raw.gaps);
 }
 
-void add_outcome(Contents& contents, const Outcome& outcome, Symbolizer& symbolizer) {
-  manifest::Profile& entry = *contents.manifest.add_profiles();
-  entry.set_name(std::string{outcome.name});
-  entry.set_status(std::string{outcome.status()});
-  entry.set_collect_ms(clamped(outcome.elapsed / 1ms));
-  if (!outcome.profile) {
-    set_obstacles(entry, {&outcome.why_not, 1});
-    return;
-  }
-  try {
-    const std::string note = printable(outcome.profile->note);
-    if (!note.empty() && std::ranges::count(contents.manifest.notes(), note) == 0) {
-      contents.manifest.add_notes(note);
-    }
-    StoredProfile stored = encode(*outcome.profile, symbolizer, entry);
-    stored.time = outcome.end;
-    contents.profiles[entry.name()] = std::move(stored);
-    describe_profile(*outcome.profile, entry);
-  } catch (const std::exception& error) {
-    entry.set_status("failed");
-    set_obstacles(entry, std::array{Obstacle{fmt::format("cannot encode it: {}", error.what()),
-                                             "free some memory, and capture again"}});
-  }
-}
-
 void describe_capture(manifest::Manifest& manifest, const Capture& capture) {
   manifest.set_end(utc_text(capture.end));
   manifest.set_cancelled(capture.was_cancelled);
@@ -139,6 +114,31 @@ void add_system_facts(Contents& contents, const Capture& capture, Symbolizer& sy
 }
 
 }  // namespace
+
+void add_outcome(Contents& contents, const Outcome& outcome, Symbolizer& symbolizer) {
+  manifest::Profile& entry = *contents.manifest.add_profiles();
+  entry.set_name(std::string{outcome.name});
+  entry.set_status(std::string{outcome.status()});
+  entry.set_collect_ms(clamped(outcome.elapsed / 1ms));
+  if (!outcome.profile) {
+    set_obstacles(entry, {&outcome.why_not, 1});
+    return;
+  }
+  try {
+    const std::string note = printable(outcome.profile->note);
+    if (!note.empty() && std::ranges::count(contents.manifest.notes(), note) == 0) {
+      contents.manifest.add_notes(note);
+    }
+    StoredProfile stored = encode(*outcome.profile, symbolizer, entry);
+    stored.time = outcome.end;
+    contents.profiles[entry.name()] = std::move(stored);
+    describe_profile(*outcome.profile, entry);
+  } catch (const std::exception& error) {
+    entry.set_status("failed");
+    set_obstacles(entry, std::array{Obstacle{fmt::format("cannot encode it: {}", error.what()),
+                                             "free some memory, and capture again"}});
+  }
+}
 
 Contents contents_of(const Capture& capture, SymbolCache& symbols) {
   Contents contents{new_manifest(capture.start, capture.tags)};

@@ -5,6 +5,7 @@
 
 #include "agent/bundle/times.h"
 #include "agent/capture/capture_contents.h"
+#include "agent/capture/core_contents.h"
 #include "agent/cli/common_options.h"
 #include "agent/cli/console.h"
 #include "agent/cli/interrupts.h"
@@ -27,6 +28,7 @@ constexpr auto kExamples = R"(Examples:
   profpack capture --unit redis --dir /var/lib/profpack --keep 96 --quiet
   profpack capture nginx --dir /var/lib/profpack --upload s3://profiles/prod
   profpack capture http://localhost:6060
+  profpack capture --core core.812
 
 Ctrl-C ends the CPU window and still writes the bundle. A second Ctrl-C aborts.
 Without the probe, a process gives no heap or allocs, and only estimates of block and mutex.
@@ -35,6 +37,8 @@ Without the probe, a process gives no heap or allocs, and only estimates of bloc
 struct CaptureOptions {
   Jobs jobs;
   std::optional<std::string> agent;
+  std::optional<std::string> core;
+  std::optional<std::string> sysroot;
   std::optional<std::string> at;
   Reporting reporting;
   std::optional<std::string> config;
@@ -49,7 +53,7 @@ class CaptureJob {
         request_(make_request(job_.request)),
         remote_(job_.url_target()),
         statsd_(job_.statsd, request_.tags) {
-    check_target(job_.target, !options.agent);
+    check_target(job_.target, !options.agent && !options.core);
     job_.target.user = job_.expected_uid();
     job_.target.is_service = job_.store.dir && !job_.target.is_pid();
     request_.on_not_injected = [](const Obstacle& why) { print_error(Unavailable{why}.what()); };
@@ -57,8 +61,8 @@ class CaptureJob {
       throw BadInput{"--agent: an agent captures only processes; leave it out for a URL"};
     }
     counting_failure([&] {
-      store_.emplace(job_.store,
-                     job_.target.is_given() ? job_.name() : "agent " + options.agent.value_or(""));
+      const std::string source = options.core ? "core" : "agent " + options.agent.value_or("");
+      store_.emplace(job_.store, job_.target.is_given() ? job_.name() : source);
     });
   }
 
@@ -67,7 +71,7 @@ class CaptureJob {
     counting_failure([&] {
       const auto claim = store().claim(work());
       std::optional<ProgressBar> progress;
-      if (!options_.reporting.quiet)
+      if (!options_.reporting.quiet && !options_.core)
         progress.emplace(request_.cpu_window + request_.trace_window, cancel);
       bundle = take(cancel);
       saved_ = store().save(bundle, user_);
@@ -130,6 +134,7 @@ class CaptureJob {
   }
 
   [[nodiscard]] Bundle take(const std::stop_token& cancel) {
+    if (options_.core) return pack(contents_of_core(*options_.core, options_.sysroot, request_));
     if (remote_) return pack(capture_url(*remote_, request_, cancel));
     if (options_.agent) {
       Bundle bundle = capture_by_agent(*options_.agent, job_.target, job_.request, cancel);
@@ -179,6 +184,20 @@ void wait_for(Moment start, const std::stop_token& cancel, bool is_quiet) {
       throw std::runtime_error{"cancelled before the time of --at, so there is no bundle"};
     }
   }
+}
+
+void refuse_idle_flags(const CaptureOptions& options) {
+  const RequestOptions& request = options.jobs.typed.request;
+  if (options.sysroot && !options.core) {
+    throw BadInput{"--sysroot says where a core's binaries are; add --core"};
+  }
+  if (options.core && (options.agent || options.at || request.inject || request.cpu ||
+                       request.trace || !request.only.empty() || !request.skip.empty())) {
+    throw BadInput{
+        "--core gives the threads of one past moment; leave out --agent, --at, --inject, --cpu, "
+        "--trace, --only and --skip"};
+  }
+  refuse_idle_flags(options.jobs.typed);
 }
 
 int capture(const CaptureOptions& options) {
@@ -233,19 +252,24 @@ Command capture_command() {
            folder_options(job);
   };
   return {.name = "capture",
-          .summary = "Write one bundle of a running process",
+          .summary = "Write one bundle of a running process, or of a core file",
           .examples = kExamples,
           .options =
               options_for(options->jobs.typed) +
               options_of(options->jobs.typed.store,
                          "A .tar, .tar.gz, .tgz or .tar.zst file, or - for stdout") +
               options_of(options->reporting) +
-              Options{{"at", &options->at, "TIME",
+              Options{{"core", &options->core, "FILE",
+                       "Instead of a TARGET: this core file, plain or packed with zstd", 0,
+                       kTargetChoice},
+                      {"sysroot", &options->sysroot, "DIR",
+                       "With --core: look for the program and its libraries under this folder"},
+                      {"at", &options->at, "TIME",
                        "Start then, as in 2026-01-02T15:04:05Z, so that hosts' windows coincide"},
                       agent_option(options->agent),
                       config_option(options->config)},
           .run = [options] { return capture(*options); },
-          .check_flags = [options] { refuse_idle_flags(options->jobs.typed); },
+          .check_flags = [options] { refuse_idle_flags(*options); },
           .add_target =
               [options, options_for] {
                 Job& job = options->jobs.listed.emplace_back();

@@ -67,6 +67,7 @@ void show_waiters(const RuleContext& context, const Stall& stall, std::size_t mo
   if (shown < stall.threads.size()) {
     add_evidence(finding, fmt::format("{} more are in threads.txt", stall.threads.size() - shown));
   }
+  if (stall.length == 0ns) return;  // in a core, all threads are of one moment
   add_evidence(finding, stall.stood > stall.length
                             ? "no waiter has run for " + about_duration(stall.stood)
                             : "it was still so at a second look, " + about_duration(stall.length) +

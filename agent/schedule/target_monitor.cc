@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "agent/capture/capture_contents.h"
+#include "agent/capture/core_contents.h"
 #include "agent/schedule/memory_gauge.h"
 #include "agent/schedule/stall_gauge.h"
 
@@ -116,10 +117,12 @@ std::optional<manifest::Death> TargetMonitor::watch(ExitMonitor& life, const std
 // In a graceful upgrade, the pidfile names the new process while the old one still lives.
 std::optional<manifest::Death> TargetMonitor::watch_until_replaced(ExitMonitor& life,
                                                                    FollowedTarget& target,
+                                                                   CoreLocator& core,
                                                                    const std::stop_token& stop) {
   std::stop_source leave;
   const std::stop_callback on_stop{stop, [&] { leave.request_stop(); }};
   return watch(life, leave.get_token(), [&] {
+    core.refresh();
     try {
       if (target.find().root->pid() != life.session()->tree().root().pid()) leave.request_stop();
     } catch (const NotRunning&) {  // NOLINT(bugprone-empty-catch): its end will be noticed
@@ -151,13 +154,17 @@ void TargetMonitor::follow(FollowedTarget& target, const std::stop_token& stop) 
     const Member& root = session->tree().root();
     try {
       ExitMonitor life{session};
+      CoreLocator core{root.process()};
       session->tree().refresh();
       life.update();
       writer_.tell(fmt::format("watching pid {}", root.pid()));
-      const auto death = watch_until_replaced(life, target, stop);
+      const auto death = watch_until_replaced(life, target, core, stop);
       if (!death) continue;
       if (had_probe(session->tree())) {
         write_last_bundle(session, cause_of(*death), death);
+      } else if (const manifest::Cause cause = cause_of(*death); cause.kind() == "death") {
+        writer_.write(cause,
+                      [&] { return contents_of_death(session->tree(), core, *death, request_); });
       } else {
         writer_.tell(fmt::format("pid {} {}; it had no probe, so it leaves no bundle", root.pid(),
                                  cause_of(*death).text()));

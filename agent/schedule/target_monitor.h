@@ -8,6 +8,7 @@
 #include "agent/capture/followed_target.h"
 #include "agent/schedule/exit_monitor.h"
 #include "agent/schedule/scheduler.h"
+#include "collectors/linux/core_locator.h"
 
 namespace profpack {
 
@@ -28,6 +29,7 @@ class TargetMonitor {
 
  private:
   std::optional<manifest::Death> watch_until_replaced(ExitMonitor& life, FollowedTarget& target,
+                                                      CoreLocator& core,
                                                       const std::stop_token& stop);
   void check_triggers(const Gauges& gauges, const Member& root);
   void write_last_bundle(const std::shared_ptr<Session>& session, const manifest::Cause& cause,

@@ -17,10 +17,21 @@ namespace profpack {
 namespace {
 
 constexpr int kMostEntries = 100'000;
+constexpr Duration kRefreshPause = 2s;
 constexpr Duration kClockSlack = 1s;  // a file's times are coarse
 
 std::string setting(const std::string& path) {
   return std::string{trimmed(read_file_at(AT_FDCWD, "/proc/sys/" + path).value_or(""))};
+}
+
+// To a program, or to a socket.
+bool is_handed_over(std::string_view pattern) {
+  return pattern.starts_with('|') || pattern.starts_with('@');
+}
+
+bool is_systemd(std::string_view pattern) {
+  return pattern.find("systemd-coredump") != std::string_view::npos ||
+         pattern.ends_with("/run/systemd/coredump");
 }
 
 // The names in a folder that match a shell pattern. Links cannot lead out of `root`.
@@ -79,22 +90,42 @@ CoreLocator::CoreLocator(std::shared_ptr<const Process> process, Settings settin
       is_limit_zero_(number_after(process_->read("limits"), "Max core file size") == 0),
       seen_alive_(std::chrono::system_clock::now()) {}
 
-CoreLocator::Core CoreLocator::find(Duration patience) const {
+void CoreLocator::refresh() {
+  if (Clock::now() - read_at_ < kRefreshPause) return;
+  read_at_ = Clock::now();
+  CoreLocator fresh{process_};
+  fresh.seen_alive_ = seen_alive_;
+  // A process that is exiting loses its memory first.
+  if (process_->image_mark() != 0) *this = std::move(fresh);
+}
+
+std::optional<std::string> CoreLocator::why_none() const {
   const std::string& pattern = settings_.pattern;
-  if (pattern.empty() && !settings_.appends_pid) {
-    return {{}, "no core is written, since kernel.core_pattern is empty"};
+  if (pattern.empty() && !settings_.appends_pid) return "kernel.core_pattern is empty";
+  const FileRoot::Owner& owner = files_->owner();
+  if (owner.pid != 0 && !owner.credentials.is_dumpable && !settings_.dumps_setuid) {
+    return "the process changed its user or made itself undumpable";
   }
-  if (files_->owner().pid != 0 && !files_->owner().credentials.is_dumpable &&
-      !settings_.dumps_setuid) {
-    return {{}, "no core is written, since the process changed its user or made itself undumpable"};
+  // The kernel ignores the limit for a pipe, but systemd-coredump does not.
+  const bool heeds_limit = !is_handed_over(pattern) || is_systemd(pattern);
+  if (is_limit_zero_ && heeds_limit) return "its limit (ulimit -c) is 0";
+  return std::nullopt;
+}
+
+CoreLocator::Core CoreLocator::find(Duration patience) const {
+  std::string_view pattern = settings_.pattern;
+  const auto why = why_none();
+  // It may have raised its limit since the last look, so a core is sought all the same.
+  Core core;
+  if (!is_handed_over(pattern)) {
+    core = find_file();
+  } else if (is_systemd(pattern)) {
+    core = find_in_systemd(why ? 0s : patience);
+  } else {
+    core.account = fmt::format("the kernel gives its core to {}", take_word(pattern, "|@ "));
   }
-  const bool is_systemd = pattern.find("systemd-coredump") != std::string::npos;
-  if (pattern.starts_with('@') || (pattern.starts_with('|') && !is_systemd)) {
-    std::string_view command{pattern};
-    return {{}, fmt::format("the kernel gives its core to {}", take_word(command, "|@ "))};
-  }
-  if (is_limit_zero_) return {{}, "no core is written, since its limit (ulimit -c) is 0"};
-  return pattern.starts_with('|') ? find_in_systemd(patience) : find_file();
+  if (why && !core.file) core.account = "no core is written, since " + *why;
+  return core;
 }
 
 // See core(5). What only the kernel knew at the time, such as a thread's name, becomes a wildcard.
@@ -126,7 +157,7 @@ std::string CoreLocator::expanded_pattern() const {
 
 // The kernel makes a new file, so neither an earlier core nor a link to another file passes.
 bool CoreLocator::is_fresh(const UniqueFd& file, uid_t owner) const {
-  struct stat status {};
+  struct stat status{};
   return fstat(file.get(), &status) == 0 && status.st_uid == owner && status.st_nlink == 1 &&
          duration_of(status.st_mtim) >= seen_alive_.time_since_epoch() - kClockSlack;
 }

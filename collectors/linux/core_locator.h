@@ -28,6 +28,10 @@ class CoreLocator {
   explicit CoreLocator(std::shared_ptr<const Process> process,
                        Settings settings = Settings::current());
 
+  // Reads those again, unless that was done in the last seconds. A server changes them as it
+  // starts.
+  void refresh();
+
   // For a process that is dying or has died of a signal that dumps core. Waits up to `patience` for
   // systemd-coredump. The target's user can write the file, so its contents are untrusted.
   [[nodiscard]] Core find(Duration patience = {}) const;
@@ -37,6 +41,7 @@ class CoreLocator {
  private:
   [[nodiscard]] std::string expanded_pattern() const;
   [[nodiscard]] bool is_fresh(const UniqueFd& file, uid_t owner) const;
+  [[nodiscard]] std::optional<std::string> why_none() const;
   [[nodiscard]] Core find_file() const;
   [[nodiscard]] Core find_in_systemd(Duration patience) const;
 
@@ -48,7 +53,8 @@ class CoreLocator {
   std::string name_;
   uid_t real_user_ = 0;
   bool is_limit_zero_ = false;
-  std::chrono::system_clock::time_point seen_alive_;
+  std::chrono::system_clock::time_point seen_alive_;  // for the first time
+  Clock::time_point read_at_ = Clock::now();
 };
 
 }  // namespace profpack

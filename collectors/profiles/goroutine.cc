@@ -1,4 +1,6 @@
 // The goroutine profile: every thread's stack at one moment.
+#include "collectors/profiles/goroutine.h"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -47,18 +49,23 @@ std::map<pid_t, Stack> creators_in(const ProcessTree& tree, Snapshot& moment) {
 }
 
 RawProfile collect(const Context& context, Snapshot& moment) {
-  RawProfile profile{
-      .shape = {.sample_types = {{"goroutine", "count"}}, .period_type = {"goroutine", "count"}},
-      .covers = "instant"};
   const auto& threads = moment.threads();
   if (threads->empty()) {
     throw Unavailable{"the process has exited, so it has no threads",
                       "use profpack capture while it runs"};
   }
-  profile.source = source_of(*threads);
-  const std::map<pid_t, Stack> creators = creators_in(context.tree(), moment);
+  return thread_profile(*threads, creators_in(context.tree(), moment));
+}
 
-  for (const DumpedThread& thread : *threads) {
+}  // namespace
+
+RawProfile thread_profile(const std::vector<DumpedThread>& threads,
+                          const std::map<pid_t, Stack>& creators) {
+  RawProfile profile{
+      .shape = {.sample_types = {{"goroutine", "count"}}, .period_type = {"goroutine", "count"}},
+      .source = source_of(threads),
+      .covers = "instant"};
+  for (const DumpedThread& thread : threads) {
     RawSample& sample = profile.samples.emplace_back(RawSample{thread.label, thread.stack, {1}});
     sample.labels = {{"state", thread.state},
                      {"wait", thread.wait.syscall},
@@ -74,8 +81,6 @@ RawProfile collect(const Context& context, Snapshot& moment) {
   }
   return profile;
 }
-
-}  // namespace
 
 std::unique_ptr<Collector> begin_goroutine(const Context& context) {
   return at_end(context, collect);

@@ -4,6 +4,7 @@ import sys
 import tempfile
 
 import capture_rows
+import core_rows
 import fleet_rows
 import growth_rows
 import harness
@@ -24,6 +25,7 @@ GROUPS = {
     "memory": capture_rows.memory,
     "growth": growth_rows.sizes,
     "length": growth_rows.window_length,
+    "core": core_rows.reading,
     "merge": fleet_rows.merging,
 }
 
