@@ -6,6 +6,7 @@
 #include "agent/capture/injected_probes.h"
 #include "agent/capture/round.h"
 #include "agent/capture/system_collector.h"
+#include "collectors/threads/crash_watch.h"
 
 namespace profpack {
 namespace {
@@ -60,6 +61,11 @@ Capture run_pipeline(const std::shared_ptr<Session>& session, const Request& req
   }
   Context context{capture.session, request, cancel.get_token()};
   context.request.cpu.starts_at_exec = release_command != nullptr;
+  if (request.observes &&
+      (release_command || request.cpu_window > 0ns || request.trace_window > 0ns)) {
+    context.crashes = std::make_shared<CrashLog>(
+        std::shared_ptr<ProcessTree>{session, &session->tree()}, request.with_data);
+  }
 
   const InjectedProbes injected{context};
   SystemCollector system{context};
@@ -81,6 +87,7 @@ Capture run_pipeline(const std::shared_ptr<Session>& session, const Request& req
   });
 
   capture.was_cancelled = cancel.stop_requested();
+  capture.crash_owners = {context.crashes, request.crash};
   capture.system = system.finish(round.dump());
   drop_refused_processes(capture);
   capture.end = std::chrono::system_clock::now();

@@ -18,6 +18,7 @@ struct SystemFacts;
 
 struct Capture {
   std::shared_ptr<Session> session;  // owns the modules that the frames point to
+  std::vector<std::shared_ptr<const void>> crash_owners;  // and these those of crashes
   std::chrono::system_clock::time_point start = std::chrono::system_clock::now();
   std::chrono::system_clock::time_point end;
   bool was_cancelled = false;

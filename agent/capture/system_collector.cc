@@ -4,6 +4,7 @@
 
 #include "agent/privacy/masking.h"
 #include "collectors/base/task.h"
+#include "collectors/threads/crash_watch.h"
 
 namespace profpack {
 namespace {
@@ -99,6 +100,9 @@ std::shared_ptr<SystemFacts> SystemCollector::finish(const Snapshot::Threads& du
     start("deadlocks", &SystemFacts::stalls,
           [=](Tree tree) { return find_stalls(tree, *dump, stop); });
   }
+  if (context_.request.crash) seen_->crashes = {*context_.request.crash};
+  const std::shared_ptr<CrashLog> crashes = context_.crashes;
+  if (crashes) start("crashes", &SystemFacts::crashes, [=](Tree) { return crashes->finish(); });
   start("the host", &SystemFacts::host, [](Tree) { return host_facts(); });
   start("the distribution", &SystemFacts::distribution,
         [=](Tree) { return distribution_of(root.get()); });
@@ -114,6 +118,9 @@ std::shared_ptr<SystemFacts> SystemCollector::finish(const Snapshot::Threads& du
           &identities_of);
   }
   gather();
+  if (const std::size_t more = crashes ? crashes->unlisted() : 0) {
+    seen_->notes.push_back(fmt::format("{} more crashes, in other places, are not listed", more));
+  }
   return seen_;
 }
 

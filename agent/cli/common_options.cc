@@ -75,7 +75,7 @@ Options options_of(ScheduleOptions& schedule) {
        "Take one when rss, cpu, threads or fds passes a mark, as in 'rss>90% for 30s', or on "
        "'stalled for 30s'; repeatable"},
       {"cooldown", &schedule.cooldown, "DURATION",
-       "The least time between two of one condition's bundles [5m]"},
+       "The least time between two bundles of one condition, or of one crash [5m]"},
       {"on-signal", &schedule.on_signal, "SIGNAL",
        "Take one when profpack gets this signal, such as USR2"}};
 }

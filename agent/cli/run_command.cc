@@ -149,6 +149,8 @@ class Run {
     if (!server_)
       targets_ = std::make_unique<Targets>(target(), request_.with_children, std::nullopt);
     Targets& targets = server_ ? server_->agent().targets : *targets_;
+    crashes_ = std::make_unique<CrashReporter>(request_, schedule_.cooldown, *writer_);
+    crashes_->watch(session_);
     child_->release();
     scheduler_ = std::make_unique<Scheduler>(
         schedule_, request_, capture_of([&targets] { return targets.open_served(); }), *writer_);
@@ -186,9 +188,14 @@ class Run {
   // A command with a schedule is a service, so it is only watched, not sampled for its whole life.
   Contents await_last_contents(std::optional<manifest::Death>& death) {
     ExitMonitor life{session_};
-    TargetMonitor monitor{schedule_, request_, *scheduler_, *writer_};
+    TargetMonitor monitor{schedule_, request_, *scheduler_, *writer_, *crashes_};
     death = monitor.watch(life, {});
-    return monitor.last_contents(session_);
+    Request request = monitor.last_request();
+    if (auto crash = crashes_->finish_watch()) {
+      request.crash = std::make_shared<const Crash>(std::move(*crash));
+    }
+    crashes_.reset();  // writes those that were only counted so far
+    return last_contents(session_, std::move(request), death);
   }
 
   Contents profile_whole_life(std::optional<manifest::Death>& death) {
@@ -235,6 +242,7 @@ class Run {
   std::unique_ptr<Server> server_;
   std::unique_ptr<Targets> targets_;
   std::unique_ptr<BundleWriter> writer_;
+  std::unique_ptr<CrashReporter> crashes_;
   std::unique_ptr<Scheduler> scheduler_;
 };
 

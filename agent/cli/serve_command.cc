@@ -24,7 +24,8 @@ constexpr auto kExamples = R"(Examples:
   profpack serve redis-server --dir /var/lib/profpack --every 15m --when 'rss>2GiB' --max-size 1GiB
 
 Each caller on the socket may also ask for its own processes, at /pid/PID/debug/pprof/.
-With --dir or a schedule, a target that has the probe also leaves a bundle when it ends.)";
+With --dir or a schedule, a target that has the probe also leaves a bundle when it ends,
+and when one of its descendants crashes.)";
 
 struct ServeOptions {
   Jobs jobs;
@@ -79,7 +80,9 @@ class ScheduledTarget {
     scheduler_ = std::make_unique<Scheduler>(
         schedule_, request_, capture_of([&targets] { return targets.open_served(); }), writer_);
     watcher_ = std::jthread{[this, &targets](const std::stop_token& stop) {
-      TargetMonitor{schedule_, request_, *scheduler_, writer_}.follow(targets.followed(), stop);
+      CrashReporter crashes{request_, schedule_.cooldown, writer_};
+      TargetMonitor{schedule_, request_, *scheduler_, writer_, crashes}.follow(targets.followed(),
+                                                                               stop);
     }};
   }
 

@@ -14,29 +14,13 @@ constexpr std::size_t kMostFramesShown = 32;
 constexpr std::size_t kMostFramesBeforeSite = 24;
 
 // Within one severity, causes come before their effects.
-constexpr std::array<std::string_view, 23> kKinds{"odd_host",
-                                                  "deadlock",
-                                                  "abandoned_lock",
-                                                  "stopped",
-"no_progress",
-                                                  "stuck_in_kernel",
-                                                  "memory_limit",
-                                                  "descriptor_limit",
-                                                  "thread_limit",
-                                                  "spinning_thread",
-                                                  "threads_growing",
-                                                  "descriptors_growing",
-                                                  "cpu_throttled",
-                                                  "held_lock",
-                                                  "busy_loop",
-                                                  "heap_growth",
-                                                  "memory_growth",
-                                                  "lock_contention",
-                                                  "hot_program",
-                                                  "hot_path",
-                                                  "waiting",
-                                                  "heap_sites",
-                                                  "many_threads"};
+constexpr std::array<std::string_view, 23> kKinds{
+    "odd_host",      "deadlock",        "abandoned_lock",  "stopped",
+    "no_progress",   "stuck_in_kernel", "memory_limit",    "descriptor_limit",
+    "thread_limit",  "spinning_thread", "threads_growing", "descriptors_growing",
+    "cpu_throttled", "held_lock",       "busy_loop",       "heap_growth",
+    "memory_growth", "lock_contention", "hot_program",     "hot_path",
+    "waiting",       "heap_sites",      "many_threads"};
 
 // Findings that say where the time goes are ranked together, by their shares. A large share comes
 // before the growth of memory, and a small one after it.
@@ -117,7 +101,8 @@ void sort_findings(manifest::Manifest& manifest) {
   const auto rank = [](const manifest::Finding* finding) {
     // In a merge, findings about the whole fleet come before those of single hosts.
     const bool is_of_all = !finding->has_host() || finding->kind() == kKinds.front();
-    return std::tuple{severity_of(*finding), !finding->has_crash(), !is_of_all, place_in_ranking(*finding)};
+    return std::tuple{severity_of(*finding), !finding->has_crash(), !is_of_all,
+                      place_in_ranking(*finding)};
   };
   auto& findings = *manifest.mutable_findings();
   std::stable_sort(findings.pointer_begin(), findings.pointer_end(),

@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "agent/bundle/bundle.h"
+#include "agent/capture/capture_contents.h"
 #include "agent/schedule/schedule.h"
 #include "collectors/feed/sources.h"
 
@@ -107,6 +108,19 @@ manifest::Death ExitMonitor::death(std::optional<int> status) {
   if (is_oom_count_known_ || has_recent_oom_kill()) death.set_oom_killed(has_recent_oom_kill());
   if (memory_limit_) death.set_memory_limit_bytes(static_cast<double>(*memory_limit_));
   return death;
+}
+
+Contents last_contents(const std::shared_ptr<Session>& session, Request request,
+                       const std::optional<manifest::Death>& death) {
+  std::erase_if(request.collectors, [&](const ProfileKind* kind) {
+    const bool is_dump = kind->span == ProfileKind::Span::kInstant;
+    return !kind->outlives_target() && !(is_dump && request.crash);
+  });
+  request.cpu_window = request.trace_window = 0ns;
+  SymbolCache symbols;
+  Contents contents = contents_of(run_pipeline(session, request, {}), symbols);
+  if (death) *contents.manifest.mutable_death() = *death;
+  return contents;
 }
 
 manifest::Cause cause_of(const manifest::Death& death) {

@@ -5,9 +5,11 @@
 #include <optional>
 #include <stop_token>
 
+#include "agent/bundle/contents.h"
 #include "collectors/feed/session.h"
 #include "collectors/linux/cgroup.h"
 #include "collectors/linux/exit_notice.h"
+#include "collectors/profiles/request.h"
 #include "proto/origin.pb.h"
 
 namespace profpack {
@@ -53,6 +55,10 @@ class ExitMonitor {
   std::optional<Clock::time_point> oom_kill_seen_at_;
   bool is_oom_count_known_ = false;
 };
+
+// What the probes' regions hold, which outlives their processes, and the threads of a crash.
+Contents last_contents(const std::shared_ptr<Session>& session, Request request,
+                       const std::optional<manifest::Death>& death);
 
 // "exit" for a known status of 0, SIGTERM or SIGINT, and otherwise "death".
 manifest::Cause cause_of(const manifest::Death& death);

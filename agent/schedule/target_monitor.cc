@@ -18,13 +18,6 @@ constexpr Duration kShortestSearchPause = 50ms;
 constexpr Duration kLongestSearchPause = 1s;
 constexpr Duration kProbeSearchPause = 2s;
 
-// The symbol cache is not kept, since it would hold memory for minutes until the next bundle.
-Contents capture_contents(const std::shared_ptr<Session>& session, const Request& request,
-                          std::stop_token stop) {
-  SymbolCache symbols;
-  return contents_of(run_pipeline(session, request, std::move(stop)), symbols);
-}
-
 // A probe's region can be opened only while its process lives, and may be injected at any time.
 void look_for_injected_probes(const std::vector<std::shared_ptr<Member>>& members) {
   for (const auto& member : members) {
@@ -49,24 +42,25 @@ bool had_probe(const ProcessTree& tree) {
 
 Scheduler::TakeBundle capture_of(std::function<std::shared_ptr<Session>()> open) {
   return [open = std::move(open)](const Request& request, std::stop_token stop) {
-    return capture_contents(open(), request, std::move(stop));
+    // The cache is not kept, since it would hold memory for minutes until the next bundle.
+    SymbolCache symbols;
+    return contents_of(run_pipeline(open(), request, std::move(stop)), symbols);
   };
 }
 
-Contents TargetMonitor::last_contents(const std::shared_ptr<Session>& session) const {
+Request TargetMonitor::last_request() const {
   Request request = request_;
   for (const auto& member : living_) request.just_died.insert(member->pid());
-  std::erase_if(request.collectors, std::not_fn(&ProfileKind::outlives_target));
-  request.cpu_window = request.trace_window = 0ns;
-  return capture_contents(session, request, {});
+  return request;
 }
 
 TargetMonitor::TargetMonitor(Schedule schedule, Request request, Scheduler& scheduler,
-                             BundleWriter& writer)
+                             BundleWriter& writer, CrashReporter& crashes)
     : schedule_(std::move(schedule)),
       request_(std::move(request)),
       scheduler_(scheduler),
-      writer_(writer) {}
+      writer_(writer),
+      crashes_(crashes) {}
 
 std::optional<manifest::Death> TargetMonitor::watch(ExitMonitor& life, const std::stop_token& stop,
                                                     const std::function<void()>& on_poll) {
@@ -103,6 +97,7 @@ std::optional<manifest::Death> TargetMonitor::watch(ExitMonitor& life, const std
                                  (*lost)->pid()));
       write_last_bundle(session, cause, std::nullopt);
     }
+    crashes_.sweep();
     tree.forget_ended(kEndedProcessesKept);
     living_ = tree.members();
     std::erase_if(living_, [](const auto& member) { return member->has_ended(); });
@@ -155,20 +150,13 @@ void TargetMonitor::follow(FollowedTarget& target, const std::stop_token& stop) 
     try {
       ExitMonitor life{session};
       CoreLocator core{root.process()};
+      crashes_.watch(session);
       session->tree().refresh();
       life.update();
       writer_.tell(fmt::format("watching pid {}", root.pid()));
       const auto death = watch_until_replaced(life, target, core, stop);
-      if (!death) continue;
-      if (had_probe(session->tree())) {
-        write_last_bundle(session, cause_of(*death), death);
-      } else if (const manifest::Cause cause = cause_of(*death); cause.kind() == "death") {
-        writer_.write(cause,
-                      [&] { return contents_of_death(session->tree(), core, *death, request_); });
-      } else {
-        writer_.tell(fmt::format("pid {} {}; it had no probe, so it leaves no bundle", root.pid(),
-                                 cause_of(*death).text()));
-      }
+      std::optional<Crash> crash = crashes_.finish_watch();
+      if (death) report_end(session, *death, core, std::move(crash));
     } catch (const std::exception& error) {
       writer_.tell(fmt::format("lost sight of pid {}: {}", root.pid(), error.what()));
       sleep_for(stop, kLongestSearchPause);
@@ -176,14 +164,25 @@ void TargetMonitor::follow(FollowedTarget& target, const std::stop_token& stop) 
   }
 }
 
+void TargetMonitor::report_end(const std::shared_ptr<Session>& session,
+                               const manifest::Death& death, CoreLocator& core,
+                               std::optional<Crash> crash) {
+  if (crash) {
+    crashes_.add({session, std::move(*crash), last_request().just_died, death});
+  } else if (had_probe(session->tree())) {
+    write_last_bundle(session, cause_of(death), death);
+  } else if (const manifest::Cause cause = cause_of(death); cause.kind() == "death") {
+    writer_.write(cause, [&] { return contents_of_death(session->tree(), core, death, request_); });
+  } else {
+    writer_.tell(fmt::format("pid {} {}; it had no probe, so it leaves no bundle",
+                             session->tree().root().pid(), cause_of(death).text()));
+  }
+}
+
 void TargetMonitor::write_last_bundle(const std::shared_ptr<Session>& session,
                                       const manifest::Cause& cause,
                                       const std::optional<manifest::Death>& death) {
-  writer_.write(cause, [&] {
-    Contents contents = last_contents(session);
-    if (death) *contents.manifest.mutable_death() = *death;
-    return contents;
-  });
+  writer_.write(cause, [&] { return last_contents(session, last_request(), death); });
 }
 
 // A service that comes back at all usually does so soon, so the search slows down with time.

@@ -1,4 +1,4 @@
 collector_sources += files(
-  'engine_link.cc', 'probe_obstacles.cc', 'probe_region.cc', 'probe_snapshot.cc', 'region_inbox.cc',
-  'live_block_list.cc', 'site_list.cc',
+  'crash_listener.cc', 'crash_record.cc', 'engine_link.cc', 'live_block_list.cc',
+  'probe_obstacles.cc', 'probe_region.cc', 'probe_snapshot.cc', 'region_inbox.cc', 'site_list.cc',
 )

@@ -74,7 +74,7 @@ RegionInbox::RegionInbox()
       queue_length_(longest_queue()),
       listener_(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)),
       epoll_(epoll_create1(EPOLL_CLOEXEC)) {
-  region::InboxAddress address{name_};
+  auto address = region::AgentAddress::of_inbox(name_);
   if (!listener_ || !epoll_ || bind(listener_.get(), address.get(), address.size()) != 0 ||
       listen(listener_.get(), queue_length_) != 0 || !watch(epoll_, listener_)) {
     throw_errno("cannot open a socket for the probe");

@@ -5,9 +5,30 @@
 #include <algorithm>
 
 #include "collectors/profiles/outcome.h"
+#include "collectors/threads/crash_watch.h"
 #include "collectors/threads/file_lock_holders.h"
 
 namespace profpack {
+namespace {
+
+// A target that has ended still has the threads of its crash, or else of a descendant's.
+std::vector<DumpedThread> read_threads(const Context& context) {
+  if (context.request.crash) return context.request.crash->threads;
+  ProcessTree& tree = context.tree();
+  if (context.crashes && tree.root().has_ended()) {
+    std::vector<Crash> crashes = context.crashes->finish();
+    if (!crashes.empty() &&
+        (crashes.front().process.pid == tree.root().pid() || tree.live_members().empty())) {
+      return std::move(crashes.front().threads);
+    }
+  }
+  const Request& request = context.request;
+  auto threads = dump_threads(tree, *context.stopper, request.may_signal_threads);
+  find_file_lock_holders(tree, threads, {request.may_see, !request.anonymizes});
+  return threads;
+}
+
+}  // namespace
 
 Subscription Context::subscribe(Subscription::Fold fold) const {
   return {session->feed(),
@@ -35,10 +56,7 @@ Snapshot::Snapshot(Context context, Threads earlier)
   threads_ = std::async(std::launch::deferred, [this] {
     if (Threads known = dump_.load()) return known;
     members_.get();
-    const Request& request = context_.request;
-    auto threads = dump_threads(context_.tree(), *context_.stopper, request.may_signal_threads);
-    find_file_lock_holders(context_.tree(), threads, {request.may_see, !request.anonymizes});
-    dump_ = std::make_shared<const std::vector<DumpedThread>>(std::move(threads));
+    dump_ = std::make_shared<const std::vector<DumpedThread>>(read_threads(context_));
     return dump_.load();
   });
 }

@@ -16,6 +16,8 @@
 
 namespace profpack {
 
+class CrashLog;
+
 // The time during which one collector is fed. The pipeline opens and closes it.
 class Window {
  public:
@@ -43,6 +45,7 @@ struct Context {
   std::shared_ptr<ThreadStopper> stopper = std::make_shared<ThreadStopper>(request.allows_stops);
   std::map<pid_t, Obstacle> not_injected;
   std::shared_ptr<Window> window;
+  std::shared_ptr<CrashLog> crashes;  // null unless it is a bundle with a window
 
   [[nodiscard]] ProcessTree& tree() const { return session->tree(); }
 

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "collectors/linux/thread_ids.h"
 #include "collectors/profiles/collector.h"
@@ -31,13 +32,16 @@ std::string owner_label(const LockHolder& holder) {
 }
 
 // The stack that created each thread, for those that a probe saw being created.
-std::map<pid_t, Stack> creators_in(const ProcessTree& tree, Snapshot& moment) {
+std::map<pid_t, Stack> creators_in(Snapshot& moment) {
+  std::set<pid_t> dumped;
+  for (const DumpedThread& thread : *moment.threads()) dumped.insert(thread.label.process.pid);
   std::map<pid_t, Stack> creators;
-  for (const auto& live : tree.live_members()) {
-    if (!live.member->has_region()) continue;
+  for (const auto& member : moment.members()) {
+    if (!dumped.contains(member->pid()) || !(member->has_region() || member->has_ended())) continue;
     try {
-      const ProbeSnapshot& snapshot = moment.probe_of(live.member);
-      ThreadIds ids{live.process};
+      const ProbeSnapshot& snapshot = moment.probe_of(member);
+      const auto process = member->process();
+      ThreadIds ids{process ? process : Process::gone(member->pid())};
       for (const auto& [inner_id, site] : snapshot.creators) {
         creators[ids.outer(inner_id)] = snapshot.sites[site].stack;
       }
@@ -48,13 +52,13 @@ std::map<pid_t, Stack> creators_in(const ProcessTree& tree, Snapshot& moment) {
   return creators;
 }
 
-RawProfile collect(const Context& context, Snapshot& moment) {
+RawProfile collect(const Context& /*context*/, Snapshot& moment) {
   const auto& threads = moment.threads();
   if (threads->empty()) {
     throw Unavailable{"the process has exited, so it has no threads",
                       "use profpack capture while it runs"};
   }
-  return thread_profile(*threads, creators_in(context.tree(), moment));
+  return thread_profile(*threads, creators_in(moment));
 }
 
 }  // namespace

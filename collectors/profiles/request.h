@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -13,6 +14,8 @@
 #include "collectors/profiles/kinds.h"
 
 namespace profpack {
+
+struct Crash;
 
 inline constexpr Duration kUntilExit = Duration::max();
 
@@ -36,6 +39,7 @@ struct Request {
   ProcessFilter may_see;          // the processes outside the target that the caller may be told of
   bool reads_heap_first = false;  // for a target that may not outlive the CPU window
   std::set<pid_t> just_died;      // descendants whose heap is wanted as it stood
+  std::shared_ptr<const Crash> crash;  // that the bundle is about; its threads are the dump
   bool names_collectors = false;
   bool observes = true;  // collects the facts for findings and system/; only for a bundle
   std::map<std::string, std::string> tags;

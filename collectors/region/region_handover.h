@@ -11,19 +11,26 @@
 
 namespace profpack::region {
 
-class InboxAddress {
+class AgentAddress {
  public:
-  explicit InboxAddress(std::uint64_t inbox) {
-    char* out = &address_.sun_path[1];
-    for (const char letter : std::string_view{"profpack-run-"}) *out++ = letter;
-    for (int shift = 60; shift >= 0; shift -= 4) *out++ = "0123456789abcdef"[inbox >> shift & 15];
-    size_ = static_cast<socklen_t>(out - reinterpret_cast<char*>(&address_));
+  static AgentAddress of_inbox(std::uint64_t inbox) { return {"profpack-run-", inbox}; }
+
+  // For crashes: see crash_layout.h. `watched` is a pid in its own namespace.
+  static AgentAddress of_watcher(std::uint64_t watched, unsigned slot) {
+    return {"profpack-watch-", watched << 4 | slot};
   }
 
   sockaddr* get() { return reinterpret_cast<sockaddr*>(&address_); }
   [[nodiscard]] socklen_t size() const { return size_; }
 
  private:
+  AgentAddress(std::string_view prefix, std::uint64_t number) {
+    char* out = &address_.sun_path[1];
+    for (const char letter : prefix) *out++ = letter;
+    for (int shift = 60; shift >= 0; shift -= 4) *out++ = "0123456789abcdef"[number >> shift & 15];
+    size_ = static_cast<socklen_t>(out - reinterpret_cast<char*>(&address_));
+  }
+
   sockaddr_un address_{.sun_family = AF_UNIX};
   socklen_t size_;
 };

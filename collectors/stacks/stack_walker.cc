@@ -68,7 +68,7 @@ void cut_at_false_caller(Stack& stack) {
 
 Stack StackWalker::walk(const AddressSpace& space, unwind::Registers registers,
                         const unwind::MemoryView& stack,
-                        std::vector<std::uint64_t>* stack_pointers) {
+                        std::optional<std::uint64_t>* signal_frame) {
   Stack result;
   Step last = Step::kToInterrupted;
   while (result.frames.size() < kMaxDepth && last != Step::kFailed && last != Step::kOutermost) {
@@ -76,7 +76,6 @@ Stack StackWalker::walk(const AddressSpace& space, unwind::Registers registers,
     const Module* module = space.find(address);
     if (module == nullptr) break;
     result.frames.push_back({module, address});
-    if (stack_pointers != nullptr) stack_pointers->push_back(registers.sp());
     if (!module->image) break;
 
     const Image& image = *module->image;
@@ -86,6 +85,8 @@ Stack StackWalker::walk(const AddressSpace& space, unwind::Registers registers,
       if (unwind::in_entry_stub(linked, image.entry_point())) last = Step::kOutermost;
       break;
     }
+    if (row->is_signal_frame && signal_frame != nullptr && !*signal_frame)
+      *signal_frame = registers.sp();
     const bool fp_is_missing = row->needs_frame_pointer() && !registers.get(unwind::kFp);
     if (const auto size = fp_is_missing ? frame_size(image, linked) : std::nullopt) {
       registers.set(unwind::kFp, registers.sp() + *size - row->cfa.operand);

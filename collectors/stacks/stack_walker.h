@@ -27,9 +27,9 @@ class StackWalker {
  public:
   static constexpr std::size_t kMaxDepth = 512;
 
-  // `stack_pointers` gets that of each frame.
+  // `signal_frame` gets the address of the innermost one that the kernel pushed, if there is one.
   Stack walk(const AddressSpace& space, unwind::Registers registers,
-             const unwind::MemoryView& stack, std::vector<std::uint64_t>* stack_pointers = nullptr);
+             const unwind::MemoryView& stack, std::optional<std::uint64_t>* signal_frame = nullptr);
 
  private:
   using Place = std::pair<const Image*, std::uint64_t>;

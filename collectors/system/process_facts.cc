@@ -53,6 +53,7 @@ void SystemFacts::forget(const std::set<pid_t>& pids) {
   std::erase_if(memory, of_process);
   std::erase_if(window.runners, of_thread);
   std::erase_if(immobile, of_thread);
+  std::erase_if(crashes, [&](const Crash& crash) { return pids.contains(crash.process.pid); });
   std::erase_if(stalls, [&](const Stall& stall) {
     return std::ranges::any_of(stall.threads, of_thread) ||
            (stall.holder && of_thread(*stall.holder));

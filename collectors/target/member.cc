@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "collectors/link/crash_record.h"
+
 namespace profpack {
 namespace {
 
@@ -175,13 +177,29 @@ void Member::retire() {
     why_none = missing.obstacle();
   }
   const auto final_modules = final_snapshot ? modules_in(*final_snapshot) : nullptr;
+  const Remains last = remains();
+  const bool has_crashed = last.region && read_crash_record(*last.region);
   update([&](State& state) {
+    const bool keeps_crash = has_crashed && !state.is_crash_read;
     state = {.label = state.label,
              .has_ended = true,
              .why_no_region = why_none,
              .final_snapshot = final_snapshot,
              .final_modules = final_modules,
-             .peak = state.peak};
+             .peak = state.peak,
+             .crash = keeps_crash ? Remains{last.region, {nullptr, last.origin.root}} : Remains{}};
+  });
+}
+
+Member::Remains Member::remains() const {
+  const State now = state();
+  return now.region ? Remains{now.region, now.origin} : now.crash;
+}
+
+void Member::note_crash_read() {
+  update([](State& state) {
+    state.is_crash_read = true;
+    state.crash = {};
   });
 }
 

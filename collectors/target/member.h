@@ -61,6 +61,14 @@ class Member {
   // After the process has ended: takes a final snapshot of its probe, and closes all descriptors.
   void retire();
 
+  // What a crash is read from. A retired member keeps it only for a crash that nobody has read.
+  struct Remains {
+    std::shared_ptr<const ProbeRegion> region;  // may be null
+    FileOrigin origin;
+  };
+  [[nodiscard]] Remains remains() const;
+  void note_crash_read();
+
   // The modules that it still refers to, which the catalog must keep.
   [[nodiscard]] std::set<const Module*> modules() const;
 
@@ -79,6 +87,8 @@ class Member {
     std::shared_ptr<const ProbeSnapshot> final_snapshot;
     std::shared_ptr<const std::set<const Module*>> final_modules;  // those in its stacks
     Peak peak;
+    Remains crash;
+    bool is_crash_read = false;
   };
 
   // The lock covers only these copies and updates, never a read of /proc, which may hang.

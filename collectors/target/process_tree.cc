@@ -99,6 +99,30 @@ bool ProcessTree::admits_newcomer(pid_t pid, const Process* process, const Proce
   return false;
 }
 
+std::shared_ptr<Member> ProcessTree::member_for(pid_t pid) {
+  receive_regions();
+  const std::vector<LiveMember> live = live_members();
+  const auto known = [&](pid_t wanted) -> std::shared_ptr<Member> {
+    for (const auto& [member, process] : live) {
+      if (member->pid() == wanted && !process->has_ended()) return member;
+    }
+    return nullptr;
+  };
+  if (auto member = known(pid)) return member;
+  const auto process = options_.with_children ? Process::open(pid) : nullptr;
+  for (auto ancestor = process; !ancestor || !known(ancestor->pid());) {
+    const auto stat = ancestor ? ancestor->thread_stat(ancestor->pid()) : std::nullopt;
+    if (!stat || stat->name == kSidecarKeeperName) return nullptr;
+    if (options_.admits && !options_.admits(*ancestor)) return nullptr;
+    if (options_.also_includes && options_.also_includes(*ancestor)) break;
+    ancestor = Process::open(stat->parent);
+  }
+  if (auto member = find_or_add({pid}, process); member && !member->has_ended()) return member;
+  // The tree is full, or still has an earlier process of that pid.
+  return std::make_shared<Member>(catalog_, options_.admits, ProcessLabel{pid},
+                                  FileOrigin{process, root_files_});
+}
+
 // Reads only the processes that are new since the last call.
 void ProcessTree::find_descendants() {
   std::set<pid_t> member_pids;

@@ -50,6 +50,9 @@ class ProcessTree {
   // `forked_from` is checked instead. Either may be null.
   bool admits_newcomer(pid_t pid, const Process* process, const Process* forked_from = nullptr);
 
+  // For a live process that may be too new for any refresh. Null unless it belongs to the tree.
+  std::shared_ptr<Member> member_for(pid_t pid);
+
   // The root comes first. Those that were expelled are not among them.
   [[nodiscard]] std::vector<std::shared_ptr<Member>> members() const;
 

@@ -137,4 +137,20 @@ Crash examine_crash(const std::shared_ptr<const ProcessView>& view, AddressSpace
   return crash;
 }
 
+Crash crash_from_stacks(const ProcessView& view, const ProcessLabel& process, const Fault& fault,
+                        const unwind::Registers& registers, std::vector<DumpedThread> threads) {
+  const StandingProcess standing{view};
+  Crash crash{process, fault, std::chrono::system_clock::now(), std::move(threads)};
+  const auto others = std::ranges::stable_partition(
+      crash.threads, [&](const DumpedThread& thread) { return thread.label.tid == fault.tid; });
+  if (others.begin() != crash.threads.begin()) {
+    crash.threads.front().state = "crashed";
+    crash.stack = crash.threads.front().stack;
+  }
+  crash.cause = cause_of(standing, fault, registers);
+  crash.is_stack_overflow = is_stack_overflow(standing, fault, registers);
+  crash.signature = signature_of(crash, fault.code <= 0 && fault.sender != standing.inner_pid());
+  return crash;
+}
+
 }  // namespace profpack

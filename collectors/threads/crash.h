@@ -49,11 +49,17 @@ struct Crash {
   bool is_stack_overflow = false;
   CrashMessage message;
   std::string signature;  // the same for one place in one build, on any host; it needs no names
+  std::shared_ptr<const ModuleCatalog> catalog;  // of its frames, if it has one of its own
 };
 
 // `view.thread(fault.tid)` has the registers at the fault, and the others stand still. It reads the
 // stacks, and a few words that they point to. The frames point into the catalog of `space`.
 Crash examine_crash(const std::shared_ptr<const ProcessView>& view, AddressSpace space,
                     const ProcessLabel& process, const Fault& fault, bool with_data);
+
+// For a process whose memory cannot be read, from stacks that were walked inside it. `registers`
+// are those at the fault.
+Crash crash_from_stacks(const ProcessView& view, const ProcessLabel& process, const Fault& fault,
+                        const unwind::Registers& registers, std::vector<DumpedThread> threads);
 
 }  // namespace profpack

@@ -18,8 +18,11 @@ std::string segmentation_cause(const StandingProcess& process, const Fault& faul
   }
   if (fault.address < kNullPages) return "a null pointer";
   const Mapping* mapping = process.mapping_at(fault.address);
-  if (mapping == nullptr) return "a pointer to memory that is not mapped";
-  if (mapping->is_writable) return "an access that the memory's protection forbade";
+  const bool is_unmapped =
+      process.mappings().empty() ? fault.code == SEGV_MAPERR : mapping == nullptr;
+  if (is_unmapped) return "a pointer to memory that is not mapped";
+  if (mapping == nullptr || mapping->is_writable)
+    return "an access that the memory's protection forbade";
   return mapping->is_readable ? "a write to read-only memory"
                               : "an access to a guard page or to reserved memory";
 }
@@ -30,7 +33,7 @@ std::string bus_cause(const StandingProcess& process, const Fault& fault) {
     return "a hardware error in memory";
   }
   const Mapping* mapping = process.mapping_at(fault.address);
-  return mapping != nullptr && mapping->inode != 0
+  return process.mappings().empty() || (mapping != nullptr && mapping->inode != 0)
              ? "a mapped file that was truncated, or whose device is full or failing"
              : "memory that the kernel could not supply";
 }
@@ -60,6 +63,8 @@ bool is_stack_overflow(const StandingProcess& process, const Fault& fault,
                        const unwind::Registers& registers) {
   if (fault.signal != SIGSEGV || fault.code <= 0) return false;
   const std::uint64_t sp = registers.sp();
+  // Without the mappings, a fault beside the stack pointer has to do.
+  if (process.mappings().empty()) return fault.address + kFarthestProbe - sp < 2 * kFarthestProbe;
   const auto stack = std::ranges::find_if(process.mappings(), [&](const Mapping& mapping) {
     return mapping.is_writable && mapping.end > sp;
   });

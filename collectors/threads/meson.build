@@ -4,3 +4,4 @@ collector_sources += files(
   'file_lock_holders.cc', 'futex_locks.cc', 'idle_pools.cc', 'lock_code.cc', 'python_locks.cc',
 )
 collector_sources += files('crash.cc', 'crash_cause.cc', 'crash_message.cc', 'signal_frames.cc')
+collector_sources += files('crash_watch.cc', 'dying_process.cc')

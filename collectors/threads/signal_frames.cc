@@ -141,15 +141,14 @@ InterruptedStack unwind_through_signals(const StandingProcess& process, const Ad
     registers = in_known_code(process, space, registers);
     const unwind::AddressRange range = stack_from(process, registers.sp());
     const auto copy = process.read_array<std::byte>(range.start, range.size());
-    std::vector<std::uint64_t> stack_pointers;
+    std::optional<std::uint64_t> signal_frame;
     const Stack part =
-        walker.walk(space, registers, unwind::MemoryView::of(copy, range.start), &stack_pointers);
+        walker.walk(space, registers, unwind::MemoryView::of(copy, range.start), &signal_frame);
 
     const auto trampoline = std::ranges::find_if(part.frames, is_signal_return);
-    const auto saved =
-        trampoline == part.frames.end()
-            ? std::nullopt
-            : process.read<SignalFrame>(stack_pointers[trampoline - part.frames.begin()]);
+    const auto saved = trampoline == part.frames.end() || !signal_frame
+                           ? std::nullopt
+                           : process.read<SignalFrame>(*signal_frame);
     frames.insert(frames.end(), part.frames.begin(), saved ? trampoline + 1 : part.frames.end());
     if (!saved) {
       result.stack.root = part.root;

@@ -5,6 +5,7 @@ import tempfile
 
 import capture_rows
 import core_rows
+import death_rows
 import fleet_rows
 import growth_rows
 import harness
@@ -17,6 +18,7 @@ GROUPS = {
     "locks": hook_rows.locks,
     "unwind": hook_rows.unwinding,
     "lifecycle": hook_rows.lifecycle,
+    "death": death_rows.delay,
     "programs": program_rows.programs,
     "snapshot": capture_rows.snapshot,
     "window": capture_rows.window,

@@ -105,7 +105,7 @@ TEST_CASE("callers that say nothing are hung up on, and keep no child out of the
   Child child{under_run({"sh", "-c", "echo $PROFPACK_PROBE; read -r go; /bin/true; exit"},
                         {"--only", "threadcreate"})};
   child.read_until("inbox=");
-  region::InboxAddress inbox{std::stoull(child.read_until(","))};
+  auto inbox = region::AgentAddress::of_inbox(std::stoull(child.read_until(",")));
   std::array<UniqueFd, 100> callers;
   for (UniqueFd& caller : callers) {
     caller = UniqueFd{socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};

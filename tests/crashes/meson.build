@@ -11,3 +11,7 @@ custom_target(
             'warnings', '@INPUT@', '-o', '@OUTPUT@'],
   build_by_default: true,
 )
+
+test_sources += files('handler_test.cc', 'workers_test.cc')
+executable('dying', 'dying.cc', cpp_args: usual_args, include_directories: '../targets',
+           dependencies: threads_dep)

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cstring>
 
+#include "collectors/link/crash_record.h"
 #include "collectors/link/live_block_list.h"
 #include "collectors/link/probe_ring.h"
 #include "collectors/link/probe_snapshot.h"
+#include "collectors/region/sections.h"
 #include "fuzz_target.h"
 
 namespace profpack::fuzz {
@@ -53,6 +55,16 @@ class Forgery {
     }
   }
 
+  void sign_crash(const ProbeRegion& unsigned_region) {
+    const auto section = region::read_section<region::CrashSection>(unsigned_region, at<Header>(0));
+    std::size_t offset = section ? section->newest_thread : 0;
+    for (int count = 0; count < kSigned && offset != 0; ++count) {
+      const auto thread = at<region::HaltedThread>(offset);
+      if (thread.hash == 0) put(offset, hash_of(thread));
+      offset = thread.older;
+    }
+  }
+
   template <typename Entry>
   void sign_ring() {
     const auto ring = at<region::Ring>(region::ring_offset<Entry>());
@@ -90,6 +102,7 @@ void check(const Stack& stack) {
 FUZZ_TARGET(region, input) {
   Forgery forgery{input};
   forgery.sign_sites();
+  forgery.sign_crash({file_with(forgery.bytes()), nullptr, 1});
   forgery.sign_ring<region::CpuSample>();
   forgery.sign_ring<region::LockWait>();
   const auto region = std::make_shared<const ProbeRegion>(file_with(forgery.bytes()), nullptr, 1);
@@ -110,6 +123,10 @@ FUZZ_TARGET(region, input) {
     for (const auto& sample : latest_entries<region::CpuSample>(region)) {
       MUST_HOLD(sample.depth <= sample.frames.size());
       check(modules.stack_by_address(std::span{sample.frames}.first(sample.depth), sample.end));
+    }
+    for (const auto& thread : read_crash_record(*region).value_or(CrashRecord{}).threads) {
+      MUST_HOLD(thread.depth <= thread.frames.size() && thread.tid > 0);
+      check(modules.stack_of(std::span{thread.frames}.first(thread.depth), thread.end));
     }
     MUST_HOLD(latest_entries<region::LockWait>(region).size() <= region::LockWait::kSlots);
   } catch (const Unavailable& refusal) {

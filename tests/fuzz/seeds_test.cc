@@ -5,8 +5,8 @@
 #include "testing.h"
 
 using FuzzTarget = int(const std::uint8_t*, std::size_t);
-extern "C" FuzzTarget fuzz_bundle, fuzz_core, fuzz_elf_image, fuzz_perf_record, fuzz_proc_text, fuzz_profile,
-    fuzz_quantities, fuzz_region, fuzz_unwind_tables, fuzz_lock_memory;
+extern "C" FuzzTarget fuzz_bundle, fuzz_core, fuzz_elf_image, fuzz_perf_record, fuzz_proc_text,
+    fuzz_profile, fuzz_quantities, fuzz_region, fuzz_unwind_tables, fuzz_lock_memory;
 
 namespace profpack::test {
 

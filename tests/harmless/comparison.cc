@@ -40,7 +40,7 @@ std::set<std::string> calls_of_the_probe() {
       clock_gettime clock_nanosleep clone close connect fcntl fstat ftruncate getpid gettid madvise
       memfd_create mmap mprotect mremap munmap openat prctl prlimit64 read readlinkat rt_sigaction
       rt_sigprocmask rt_sigreturn sendmsg sigaltstack socket tgkill timer_create timer_delete
-      timer_settime wait4)"};
+      timer_settime wait4 close_range geteuid getppid getsockopt ppoll rt_tgsigqueueinfo)"};
   return {std::istream_iterator<std::string>{words}, {}};
 }
 

@@ -40,7 +40,7 @@ const Names kImportsOfHooks = words_of(R"(
   __errno_location __environ memchr memcmp memcpy memmove memset strlen sigfillset
   __stack_chk_fail __stack_chk_guard pthread_self __getauxval getpagesize)");
 const Names kImportsAtStart = words_of("dl_iterate_phdr");
-const Names kImportsOfEngine = words_of("_exit fflush");
+const Names kImportsOfEngine = words_of("fflush");
 const Names kWeakImports =
     words_of("__libc_single_threaded _dl_debug_addr _dl_find_object _r_debug getauxval");
 
@@ -63,7 +63,7 @@ const Names kExports = words_of(R"(
   pthread_create pthread_join pthread_timedjoin_np pthread_clockjoin_np thrd_create thrd_join
 
   sigaction __sigaction signal bsd_signal ssignal sysv_signal __sysv_signal sigset sigaltstack
-  __longjmp_chk ptrace
+  __longjmp_chk ptrace _exit _Exit
 
   aio_read aio_read64 aio_write aio_write64 getaddrinfo_a mq_notify timer_create
 

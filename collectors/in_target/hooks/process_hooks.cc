@@ -1,15 +1,18 @@
 // This folder has every function that the probe exports: hooks, which stand in front of the libc
 // functions of the same names, and entry points. probe/hook.h has the rules that a hook must keep.
 //
-// This file has the entry points, and the hooks at which the gperftools engine starts or stops.
+// This file has the entry points, the exits, and the hooks at which the gperftools engine starts or
+// stops.
 #include <unistd.h>
 
 #include <cstdio>
+#include <cstdlib>
 #include <utility>
 
 #include "collectors/in_target/gperftools/cpu_profiler.h"
 #include "collectors/in_target/gperftools/engine.h"
 #include "collectors/in_target/libc/libc.h"
+#include "collectors/in_target/probe/crash_record.h"
 #include "collectors/in_target/probe/heap_sampler.h"
 #include "collectors/in_target/probe/hook.h"
 #include "collectors/in_target/probe/lifecycle.h"
@@ -33,6 +36,17 @@ namespace {
   learn_allocator();
   withdraw_needless_hooks();
   if (is_preloaded) start_profiling(settings);
+}
+
+// While a thread that has crashed waits for an agent, no other may end the process with a status
+// of its own. `exit` comes here, and the two hooks below cover the direct ways.
+[[gnu::destructor]] void finish() { yield_to_crash(); }
+
+template <Symbol kName>
+[[noreturn]] void exit_unless_crashed(int status) {
+  yield_to_crash();
+  call_next<kName, void>(status);
+  __builtin_unreachable();
 }
 
 using Finaliser = void (*)();
@@ -75,6 +89,11 @@ PROFPACK_HOOK int __libc_start_main(void* main, int argc, char** argv, void* ini
   }
   return call_next<"__libc_start_main">(main, argc, argv, init, fini, destructors, stack_end);
 }
+
+// NOLINTBEGIN(bugprone-reserved-identifier)
+PROFPACK_HOOK void _exit(int status) { exit_unless_crashed<"_exit">(status); }
+PROFPACK_HOOK void _Exit(int status) noexcept { exit_unless_crashed<"_Exit">(status); }
+// NOLINTEND(bugprone-reserved-identifier)
 
 PROFPACK_HOOK int unshare(int flags) noexcept { return call_alone<"unshare">(flags); }
 PROFPACK_HOOK int setns(int fd, int type) noexcept { return call_alone<"setns">(fd, type); }

@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "collectors/in_target/probe/cpu_timer.h"
+#include "collectors/in_target/probe/crash_handler.h"
 #include "collectors/in_target/probe/hook.h"
 #include "collectors/in_target/probe/signal_stack.h"
 
@@ -25,6 +26,14 @@ void put_into(Action& action, HandlerAndMask parts) {
   action.sa_mask.__val[0] = parts.mask;
 }
 
+void hide_crash_handler(int signal, Action& action) {
+  const KernelAction* left = default_behind(signal, parts_of(action).handler);
+  if (left == nullptr) return;
+  put_into(action, {left->handler, left->mask});
+  action.sa_flags = static_cast<int>(left->flags);
+  action.sa_restorer = left->restorer;
+}
+
 template <Symbol kName>
 int set_action(int signal, const Action* action, Action* previous) {
   const ActionChange change{signal};
@@ -34,17 +43,22 @@ int set_action(int signal, const Action* action, Action* previous) {
     put_into(changed, change.for_kernel(parts_of(changed), changed.sa_flags));
   }
   const int result = call_next<kName>(signal, action != nullptr ? &changed : nullptr, previous);
-  if (result == 0 && previous != nullptr)
+  if (result == 0 && previous != nullptr) {
     put_into(*previous, change.for_program(parts_of(*previous)));
+    hide_crash_handler(signal, *previous);
+  }
+  if (action != nullptr) catch_if_default(signal);
   return result;
 }
 
 // For the `signal` family, none of which sets SA_ONSTACK.
-template <Symbol kName>
+template <Symbol kName, std::uint64_t kFlags = 0>
 sighandler_t set_handler(int signal, sighandler_t handler) {
   const ActionChange change{signal};
   void* previous = call_next<kName, void*>(
-      signal, change.for_kernel({reinterpret_cast<void*>(handler)}, 0).handler);
+      signal, change.for_kernel({reinterpret_cast<void*>(handler)}, kFlags).handler);
+  catch_if_default(signal);
+  if (default_behind(signal, previous) != nullptr) return SIG_DFL;
   return reinterpret_cast<sighandler_t>(change.for_program({previous}).handler);
 }
 
@@ -86,11 +100,11 @@ PROFPACK_HOOK sighandler_t ssignal(int signal, sighandler_t handler) noexcept {
 // What `signal` means to a program compiled as strict ISO C.
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
 PROFPACK_HOOK sighandler_t __sysv_signal(int signal, sighandler_t handler) noexcept {
-  return set_handler<"__sysv_signal">(signal, handler);
+  return set_handler < "__sysv_signal", SA_RESETHAND | SA_NODEFER > (signal, handler);
 }
 
 PROFPACK_HOOK sighandler_t sysv_signal(int signal, sighandler_t handler) noexcept {
-  return set_handler<"sysv_signal">(signal, handler);
+  return set_handler < "sysv_signal", SA_RESETHAND | SA_NODEFER > (signal, handler);
 }
 
 PROFPACK_HOOK sighandler_t sigset(int signal, sighandler_t handler) noexcept {
@@ -104,7 +118,10 @@ PROFPACK_HOOK int sigaltstack(const stack_t* stack, stack_t* previous) noexcept 
 // A parent that traces its own child may count on seeing no signal but those that it expects.
 PROFPACK_HOOK long hook_ptrace(int request, long a, long b, long c) asm("ptrace");
 long hook_ptrace(int request, long a, long b, long c) {
-  if (request == PTRACE_TRACEME && !is_vfork_child(RegionGuard{})) end_thread_timers();
+  if (request == PTRACE_TRACEME && !is_vfork_child(RegionGuard{})) {
+    end_thread_timers();
+    stop_catching_crashes(Permit{});
+  }
   return call_next<"ptrace", long>(request, a, b, c);
 }
 

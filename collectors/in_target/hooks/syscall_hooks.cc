@@ -7,6 +7,7 @@
 
 #include "collectors/in_target/gperftools/engine.h"
 #include "collectors/in_target/hooks/signal_hooks.h"
+#include "collectors/in_target/probe/crash_handler.h"
 #include "collectors/in_target/probe/hook.h"
 #include "collectors/in_target/probe/sandbox.h"
 #include "collectors/in_target/probe/signal_stack.h"
@@ -78,7 +79,9 @@ void watch_for_seccomp(long number, long a, long b, long c) {
     const HandlerAndMask before = change.for_program({previous->handler, previous->mask});
     previous->handler = before.handler;
     previous->mask = before.mask;
+    if (const KernelAction* left = default_behind(signal, previous->handler)) *previous = *left;
   }
+  if (action != nullptr) catch_if_default(signal);
   return result;
 }
 

@@ -32,6 +32,24 @@ MemoryView known_stack(std::uint64_t sp, std::uint64_t bytes_below) {
   return MemoryView::in_place(page, page + page_bytes());
 }
 
+// The kernel reads a new action before it refuses signal 0, so this only tests the address.
+bool is_readable(std::uint64_t address) {
+  return address != 0 &&
+         system_call(SYS_rt_sigaction, 0, address, nullptr, sizeof(std::uint64_t)) == -EINVAL;
+}
+
+// After an overflow the stack pointer is below the stack, and its callers' frames are further up.
+MemoryView readable_stack(std::uint64_t sp, std::uint64_t bytes_below) {
+  constexpr std::uint64_t kLargestFrameBytes = 1 << 20;
+  const std::uint64_t first = (sp - bytes_below) & ~(page_bytes() - 1);
+  for (std::uint64_t page = first; page - first < kLargestFrameBytes; page += page_bytes()) {
+    if (!is_readable(page)) continue;
+    if (page > sp) return known_stack(page, 0);
+    return is_readable(sp & ~(page_bytes() - 1)) ? known_stack(sp, sp - page) : MemoryView{};
+  }
+  return {};
+}
+
 class Walker {
  public:
   Walker(const RegionGuard& guard, Registers& registers) : visit_(guard), registers_(registers) {}
@@ -47,8 +65,9 @@ class Walker {
     return true;
   }
 
+  template <auto kStackAt = known_stack>
   Backtrace collect(FrameBuffer& buffer, std::uint64_t bytes_below) {
-    MemoryView stack = known_stack(registers_.sp(), bytes_below);
+    MemoryView stack = kStackAt(registers_.sp(), bytes_below);
     std::size_t depth = 0;
     while (depth < buffer.size() && last_step_ != Step::kOutermost && last_step_ != Step::kFailed) {
       const std::uint64_t address = unwind::code_address(registers_, last_step_);
@@ -65,8 +84,8 @@ class Walker {
       // A handler on an alternate stack leads back to the thread's own. Only memory at or above
       // a frame that is really in use is sure to be mapped, and the kernel wrote this one.
       if (last_step_ == Step::kToInterrupted &&
-          own_stack(registers_.sp()).contains(registers_.sp())) {
-        stack = known_stack(registers_.sp(), 0);
+          (kStackAt == readable_stack || own_stack(registers_.sp()).contains(registers_.sp()))) {
+        stack = kStackAt(registers_.sp(), 0);
       }
     }
     const bool rooted = last_step_ == Step::kOutermost;
@@ -168,14 +187,21 @@ Backtrace trace_caller(const RegionGuard& guard, FrameBuffer& buffer) {
   return walker.collect(buffer, 0);
 }
 
-Backtrace trace_interrupted(const RegionGuard& guard, const ucontext_t& context,
-                            FrameBuffer& buffer) {
+unwind::Registers interrupted_registers(const ucontext_t& context) {
   // No walk leads from a side stack to the thread's own, so start where the hook switched stacks.
   const bool is_in_hook = this_thread.hook_frame != nullptr && this_thread.side_stack != 0 &&
                           range_of(this_thread.side_stack).contains(stack_pointer_in(context));
-  Registers registers =
-      is_in_hook ? registers_behind(*this_thread.hook_frame) : registers_in(context);
+  return is_in_hook ? registers_behind(*this_thread.hook_frame) : registers_in(context);
+}
+
+Backtrace trace_interrupted(const RegionGuard& guard, const ucontext_t& context,
+                            FrameBuffer& buffer) {
+  Registers registers = interrupted_registers(context);
   return Walker{guard, registers}.collect(buffer, unwind::kRedZoneBytes);
+}
+
+Backtrace trace_crashed(const RegionGuard& guard, Registers registers, FrameBuffer& buffer) {
+  return Walker{guard, registers}.collect<readable_stack>(buffer, unwind::kRedZoneBytes);
 }
 
 }  // namespace profpack::probe

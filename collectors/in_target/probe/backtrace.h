@@ -10,6 +10,7 @@
 #include <span>
 
 #include "collectors/in_target/probe/probe_state.h"
+#include "collectors/unwind/registers.h"
 
 namespace profpack::probe {
 
@@ -32,5 +33,11 @@ Backtrace trace_caller(const RegionGuard& guard, FrameBuffer& buffer);
 // Walks from the instruction that a signal interrupted.
 Backtrace trace_interrupted(const RegionGuard& guard, const ucontext_t& context,
                             FrameBuffer& buffer);
+
+// Where that walk starts.
+unwind::Registers interrupted_registers(const ucontext_t& context);
+
+// The same for a process that has crashed, whose stack pointers may point anywhere.
+Backtrace trace_crashed(const RegionGuard& guard, unwind::Registers registers, FrameBuffer& buffer);
 
 }  // namespace profpack::probe

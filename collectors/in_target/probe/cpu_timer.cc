@@ -8,6 +8,8 @@
 #include <utility>
 
 #include "collectors/in_target/probe/backtrace.h"
+#include "collectors/in_target/probe/crash_handler.h"
+#include "collectors/in_target/probe/crash_record.h"
 #include "collectors/in_target/probe/machine_state.h"
 #include "collectors/in_target/probe/rings.h"
 #include "collectors/in_target/probe/signal_stack.h"
@@ -158,9 +160,13 @@ void turn_timers_off(const Permit& permit) {
 
 void begin_thread_timers() {
   const RegionGuard guard;
-  if (!guard || load(most_timed) == 0 || !take_signal_stack()) return;
+  // The crash handler needs the signal stack too, for a thread whose own has overflowed.
+  if (!guard || (load(most_timed) == 0 && !catches_crashes()) || !take_signal_stack()) return;
   const SideStack thread = this_thread.side_stack;
-  if (thread > load(most_timed)) return give_back_signal_stack();
+  if (thread > load(most_timed)) {
+    if (!catches_crashes()) give_back_signal_stack();
+    return;
+  }
 
   ThreadTimers& timers = process.timers[thread];
   stop(timers.sampler, Permit{});  // may have been started as the previous owner exited
@@ -220,6 +226,7 @@ void on_timer_signal(siginfo_t& info, void* context) {
     return stop_both(timers, Permit{});
   }
 
+  halt_if_asked(guard, *static_cast<ucontext_t*>(context));
   follow_timer_request(guard);
   if (is_before(guard.header().control.timer.stacks_deadline_ns)) take_sample(guard, 0, context);
   const std::uint64_t period = load(process.timer_period_ns);

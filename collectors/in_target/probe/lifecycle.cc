@@ -13,12 +13,14 @@
 #include "collectors/in_target/probe/arena.h"
 #include "collectors/in_target/probe/backtrace.h"
 #include "collectors/in_target/probe/cpu_timer.h"
+#include "collectors/in_target/probe/crash_handler.h"
 #include "collectors/in_target/probe/hook.h"
 #include "collectors/in_target/probe/loaded_modules.h"
 #include "collectors/in_target/probe/proc_files.h"
 #include "collectors/in_target/probe/redirection.h"
 #include "collectors/in_target/probe/sandbox.h"
 #include "collectors/in_target/probe/side_stack.h"
+#include "collectors/in_target/probe/signal_stack.h"
 #include "collectors/in_target/probe/thread_tracker.h"
 #include "collectors/region/region_handover.h"
 
@@ -34,7 +36,7 @@ void hand_over_region() {
   const long sender =
       system_call(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
   if (sender < 0) return;
-  region::InboxAddress address{settings.inbox};
+  auto address = region::AgentAddress::of_inbox(settings.inbox);
   system_call(SYS_connect, sender, address.get(), address.size());
   iovec token{&settings.token, sizeof settings.token};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> attachment{};
@@ -159,12 +161,14 @@ void start_profiling(const Settings& given) {
   if (is_defined_earlier("malloc")) flags |= region::kAllocatorBypassed;
   redirect_libc_allocator();
   if (settings.wants_timers && turn_timers_on()) flags |= region::kHasTimers;
+  if (may_call(kCallsToDie)) start_moving_signal_frames();
   if (settings.wants_engine) flags |= region::kEngineWanted;
   open_region(settings.rates, settings.rates.or_else({}), flags);
 }
 
 void before_main() {
   announce_inherited_filters();
+  start_catching_crashes();
   begin_thread_timers();
 }
 

@@ -15,8 +15,8 @@ void start_profiling(const Settings& given);
 // For an injected probe. Returns null, or why it cannot start.
 const char* attach(const region::Rates& rates, const region::Injection& lease);
 
-// Call once libc has started. A program that does not start through libc gets no timers: its
-// runtime sets up signals by inline system calls, and would not expect them.
+// Call once libc has started. A program that does not start through libc gets no timers and
+// no crash handler: its runtime sets up signals by inline system calls, and would not expect them.
 void before_main();
 
 }  // namespace profpack::probe

@@ -61,6 +61,20 @@ inline std::uint64_t stack_pointer_in(const ucontext_t& context) {
   return context.uc_mcontext.gregs[REG_RSP];
 }
 
+// Whether the thread will run the instruction that faulted again. The processor sets its resume
+// flag at a fault, and a signal that a thread queues for itself comes without.
+inline bool is_at_fault(const ucontext_t& context) {
+  constexpr greg_t kResumeFlag = 1 << 16;
+  return (context.uc_mcontext.gregs[REG_EFL] & kResumeFlag) != 0;
+}
+
+// A breakpoint and a forbidden system call are reported from behind their instruction.
+inline void step_back_to_trap(ucontext_t& context, const siginfo_t& info) {
+  if (info.si_signo == SIGTRAP && info.si_code == SI_KERNEL)
+    context.uc_mcontext.gregs[REG_RIP] -= 1;
+  if (info.si_signo == SIGSYS) context.uc_mcontext.gregs[REG_RIP] -= 2;
+}
+
 // Adjusts the pointers that a moved signal frame has into itself.
 inline void shift_pointers_in(ucontext_t& context, std::int64_t shift) {
   auto*& vector_state = context.uc_mcontext.fpregs;
@@ -93,6 +107,12 @@ inline ucontext_t& context_in(std::uint64_t frame) {
 }
 
 inline std::uint64_t stack_pointer_in(const ucontext_t& context) { return context.uc_mcontext.sp; }
+
+inline bool is_at_fault(const ucontext_t& /*context*/) { return false; }
+
+inline void step_back_to_trap(ucontext_t& context, const siginfo_t& info) {
+  if (info.si_signo == SIGSYS) context.uc_mcontext.pc -= 4;
+}
 
 // State that does not fit in the context lies behind it, and one of its records says where.
 inline void shift_pointers_in(ucontext_t& context, std::int64_t shift) {

@@ -43,7 +43,11 @@ struct FrameRecord {
   std::uint64_t return_address;
 };
 
+struct Delivery;
 struct ThreadState;
+
+// See crash_record.h.
+enum class Stage : std::uint8_t { kLiving, kDying, kHalted };
 
 inline constexpr std::uint32_t kMaxTimedThreads = 8192;
 
@@ -72,6 +76,9 @@ struct alignas(unwind::kLargestPageBytes) ProcessState {
   std::uint32_t highest_timed;
   bool samples_user_time_only;
   bool has_checked_signal;
+  Stage stage;
+  std::int32_t halted_threads;
+  region::Offset crash;
   std::int32_t permits;
   region::Offset live_blocks;  // the section
   region::Header* header;
@@ -93,6 +100,7 @@ struct ThreadState {
   std::int32_t tid;                    // 0 for a thread that the probe did not see start
   const FrameRecord* hook_frame;       // while on a side stack: the frame that switched to it
   unwind::AddressRange program_stack;  // see signal_stack.h
+  const Delivery* walking_for;         // while the crash handler walks the stack
   std::uint32_t side_stack;            // 0 unless the thread owns one permanently
   region::Offset creator;
   std::uint32_t guard_depth;

@@ -22,6 +22,26 @@ void scan(const char* path, auto wants_more) {
   permit.call(SYS_close, fd);
 }
 
+std::optional<std::uint64_t> number_in(const char* path, std::string_view key) {
+  std::optional<std::uint64_t> number;
+  std::size_t column = 0;
+  bool line_matches = true;
+  scan(path, [&](char letter) {
+    if (letter == '\n') {
+      column = 0;
+      line_matches = true;
+      return !number;
+    }
+    if (column < key.size()) {
+      line_matches &= letter == key[column++];
+    } else if (line_matches) {
+      number = letter >= '0' && letter <= '9' ? number.value_or(0) * 10 + (letter - '0') : 0;
+    }
+    return true;
+  });
+  return number;
+}
+
 }  // namespace
 
 std::uint64_t inode_of(const char* path) {
@@ -45,23 +65,19 @@ std::string_view read_first_line(const char* path, std::span<char> buffer) {
 }
 
 std::optional<std::uint64_t> status_number(std::string_view key) {
-  std::optional<std::uint64_t> number;
-  std::size_t column = 0;
-  bool line_matches = true;
-  scan("/proc/self/status", [&](char letter) {
-    if (letter == '\n') {
-      column = 0;
-      line_matches = true;
-      return !number;
-    }
-    if (column < key.size()) {
-      line_matches &= letter == key[column++];
-    } else if (line_matches) {
-      number = letter >= '0' && letter <= '9' ? number.value_or(0) * 10 + (letter - '0') : 0;
-    }
-    return true;
-  });
-  return number;
+  return number_in("/proc/self/status", key);
+}
+
+long parent_of(long pid) {
+  std::array<char, 40> path{};
+  char* start = path.end() - 1;
+  const auto prepend = [&](std::string_view text) {
+    start = std::copy_backward(text.begin(), text.end(), start);
+  };
+  prepend("/status");
+  for (; pid > 0; pid /= 10) *--start = static_cast<char>('0' + pid % 10);
+  prepend("/proc/");
+  return static_cast<long>(number_in(start, "PPid:").value_or(0));
 }
 
 }  // namespace profpack::probe

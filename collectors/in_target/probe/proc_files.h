@@ -1,5 +1,5 @@
 // Reads /proc with only the calls that the loader makes too. It uses a descriptor briefly, so call
-// it only while the process has one thread.
+// it only while the process has one thread, or is dying.
 #pragma once
 
 #include <cstdint>
@@ -17,5 +17,8 @@ std::string_view read_first_line(const char* path, std::span<char> buffer);
 
 // The last number on the line of /proc/self/status that starts with `key`.
 std::optional<std::uint64_t> status_number(std::string_view key);
+
+// 0 if it has none, or cannot be read.
+long parent_of(long pid);
 
 }  // namespace profpack::probe

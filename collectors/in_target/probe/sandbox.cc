@@ -4,6 +4,7 @@
 
 #include "collectors/in_target/probe/arena.h"
 #include "collectors/in_target/probe/cpu_timer.h"
+#include "collectors/in_target/probe/crash_handler.h"
 #include "collectors/in_target/probe/proc_files.h"
 
 namespace profpack::probe {
@@ -94,6 +95,7 @@ void before_sandbox(const sock_fprog* filter) {
   // The filter may apply to every thread at once, so wait for their calls in progress.
   if ((std::atomic_ref{allowed_calls}.fetch_and(allowed) & ~allowed) != 0) await_other_permits();
   if (!may_call(kCallsOfTimers)) turn_timers_off(last);
+  if (!may_call(kCallsToDie)) stop_catching_crashes(last);
   if (guard) describe_filters(guard.header());
 }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "collectors/in_target/probe/backtrace.h"
+#include "collectors/in_target/probe/crash_handler.h"
 #include "collectors/in_target/probe/machine_state.h"
 #include "collectors/in_target/probe/system_calls.h"
 
@@ -100,6 +101,7 @@ std::int64_t profpack_move_signal_frame(int signal, void* /*info*/, void* contex
 // a nested handler's frame would have been stuck on the side stack.
 void* profpack_begin_handler(int signal, void* /*info*/, void* context, std::uint64_t frame) {
   const ProgramAction& action = program_actions[signal];
+  if ((load(action.flags) & SA_RESETHAND) != 0) catch_if_default(signal);
   if (is_from_kernel(signal, context, frame) && may_call(set_of({SYS_rt_sigprocmask}))) {
     std::uint64_t mask = context_in(frame).uc_sigmask.__val[0] | load(action.mask);
     if ((load(action.flags) & SA_NODEFER) == 0) mask |= std::uint64_t{1} << (signal - 1);
@@ -165,7 +167,10 @@ ActionChange::ActionChange(int signal)
 HandlerAndMask ActionChange::for_kernel(HandlerAndMask wanted, std::uint64_t flags) const {
   if (!is_function(wanted.handler)) return wanted;
   note_program_handler();
-  if (!moves_frames || (flags & SA_ONSTACK) == 0 || wanted.handler == entry_point() ||
+  const bool may_move = (flags & SA_ONSTACK) != 0;
+  // The kernel restores the default action as it starts such a handler, which no hook would see.
+  const bool resets = (flags & SA_RESETHAND) != 0 && is_crash_signal(signal_);
+  if (!moves_frames || !(may_move || resets) || wanted.handler == entry_point() ||
       is_vfork_child(RegionGuard{})) {
     return wanted;
   }
@@ -175,7 +180,8 @@ HandlerAndMask ActionChange::for_kernel(HandlerAndMask wanted, std::uint64_t fla
   store(action.mask, wanted.mask & ~kUnblockable);
   store(action.flags, flags);
   store(action.handler, wanted.handler);
-  return {entry_point(), may_call(set_of({SYS_rt_sigprocmask})) ? ~std::uint64_t{0} : wanted.mask};
+  const bool blocks_all = may_move && may_call(set_of({SYS_rt_sigprocmask}));
+  return {entry_point(), blocks_all ? ~std::uint64_t{0} : wanted.mask};
 }
 
 HandlerAndMask ActionChange::for_program(HandlerAndMask previous) const {

@@ -12,7 +12,7 @@
 
 namespace profpack::probe {
 
-// Call at start-up, before the program has a handler, if any thread may come to have timers.
+// Call at start-up, before the program has a handler, if any thread may get a signal stack.
 void start_moving_signal_frames();
 
 // Make a side stack the calling thread's signal stack, or undo that. Not from a side stack.

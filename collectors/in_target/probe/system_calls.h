@@ -17,15 +17,27 @@
 namespace profpack::probe {
 
 // A CallSet passes to descendants, whose probe may be newer, so add calls only at the end.
-inline constexpr auto kCalls = std::to_array<long>(
-    {SYS_clock_gettime, SYS_clock_nanosleep, SYS_clone,          SYS_close,
-     SYS_connect,       SYS_fcntl,           SYS_fstat,          SYS_ftruncate,
-     SYS_getpid,        SYS_gettid,          SYS_madvise,        SYS_memfd_create,
-     SYS_mmap,          SYS_mprotect,        SYS_mremap,         SYS_munmap,
-     SYS_openat,        SYS_prctl,           SYS_prlimit64,      SYS_read,
-     SYS_readlinkat,    SYS_rt_sigaction,    SYS_rt_sigprocmask, SYS_rt_sigreturn,
-     SYS_sendmsg,       SYS_sigaltstack,     SYS_socket,         SYS_tgkill,
-     SYS_timer_create,  SYS_timer_delete,    SYS_timer_settime,  SYS_wait4});
+inline constexpr auto kCalls = std::to_array<long>({SYS_clock_gettime,  SYS_clock_nanosleep,
+                                                    SYS_clone,          SYS_close,
+                                                    SYS_connect,        SYS_fcntl,
+                                                    SYS_fstat,          SYS_ftruncate,
+                                                    SYS_getpid,         SYS_gettid,
+                                                    SYS_madvise,        SYS_memfd_create,
+                                                    SYS_mmap,           SYS_mprotect,
+                                                    SYS_mremap,         SYS_munmap,
+                                                    SYS_openat,         SYS_prctl,
+                                                    SYS_prlimit64,      SYS_read,
+                                                    SYS_readlinkat,     SYS_rt_sigaction,
+                                                    SYS_rt_sigprocmask, SYS_rt_sigreturn,
+                                                    SYS_sendmsg,        SYS_sigaltstack,
+                                                    SYS_socket,         SYS_tgkill,
+                                                    SYS_timer_create,   SYS_timer_delete,
+                                                    SYS_timer_settime,  SYS_wait4,
+                                                    SYS_close_range,    SYS_geteuid,
+                                                    SYS_getppid,        SYS_getsockopt,
+                                                    SYS_ppoll,          SYS_rt_tgsigqueueinfo});
+
+inline constexpr long kCloseInOwnTable = 2;  // CLOSE_RANGE_UNSHARE
 
 // Bit n stands for kCalls[n].
 using CallSet = std::uint64_t;
@@ -92,13 +104,15 @@ template <typename... Arguments>
   return Permit{}.call(call, arguments...);
 }
 
-// Polls until `holds()`, or returns false after two seconds. The probe never waits longer.
-bool wait_briefly(auto holds) {
-  constexpr std::uint64_t kPatienceNs = 2'000'000'000;
-  constexpr timespec kPause{0, 50'000};
+// The probe never waits longer.
+inline constexpr std::uint64_t kPatienceNs = 2'000'000'000;
+
+// Polls until `holds()`, or returns false when its patience is at an end.
+bool wait_briefly(auto holds, std::uint64_t patience_ns = kPatienceNs, long pause_ns = 50'000) {
+  const timespec pause{0, pause_ns};
   if (holds()) return true;
-  for (const std::uint64_t start = monotonic_ns(); monotonic_ns(start) - start < kPatienceNs;) {
-    system_call(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &kPause, nullptr);
+  for (const std::uint64_t start = monotonic_ns(); monotonic_ns(start) - start < patience_ns;) {
+    system_call(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &pause, nullptr);
     if (holds()) return true;
   }
   return false;
