@@ -1,4 +1,4 @@
-// What grew during the window: threads, descriptors and resident memory.
+// What grew during the window: threads, descriptors and anonymous memory.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -140,8 +140,8 @@ void check_descriptors(const RuleContext& context, const Trend& trend,
 
 // Caches fill for hours, so this one is never an alarm.
 void check_memory(const RuleContext& context, const Trend& trend) {
-  if (const auto rise = steady_rise(trend, &Trend::Reading::resident_bytes, 16 << 20)) {
-    report(context, "memory_growth", trend, "resident memory", "bytes", *rise);
+  if (const auto rise = steady_rise(trend, &Trend::Reading::anonymous_bytes, 16 << 20)) {
+    report(context, "memory_growth", trend, "anonymous memory", "bytes", *rise);
   }
 }
 

@@ -5,6 +5,7 @@
 #include "collectors/feed/session.h"
 #include "collectors/feed/sources.h"
 #include "collectors/linux/descriptors.h"
+#include "collectors/linux/memory_counts.h"
 
 namespace profpack {
 namespace {
@@ -13,8 +14,9 @@ struct Pacing {
   int rest_per_work;
   Duration first_rest;  // each rest is at most twice the one before
   Duration shortest_rest;
+  bool splits_memory = false;
 };
-constexpr Pacing kInWindow{50, 1s, 100ms};  // 2% of a core, on a large tree
+constexpr Pacing kInWindow{50, 1s, 100ms, true};  // 2% of a core, on a large tree
 // 0.05% of a core. The first polls are quick, since a new program may soon exec or exit.
 constexpr Pacing kInBackground{2000, 10ms, 250ms};
 constexpr Duration kLongestRest = 30s;
@@ -69,6 +71,9 @@ class UsageSource final : public Source {
       usage.processes.push_back({member->label(), static_cast<std::uint64_t>(stat->resident_bytes),
                                  static_cast<std::uint64_t>(stat->thread_count),
                                  descriptors_[member->pid()], used_by(*stat)});
+      if (const auto memory = pacing_.splits_memory ? MemoryCounts::of(*process) : std::nullopt) {
+        usage.processes.back().anonymous_bytes = memory->resident.anonymous;
+      }
     }
     for (const auto& zombie : tree_.unreaped()) {
       const TaskStat stat = zombie->stat().value_or(TaskStat{});

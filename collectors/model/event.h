@@ -101,11 +101,11 @@ struct TreeUsage {
     std::uint64_t threads = 0;
     std::uint64_t descriptors = 0;
     Duration cpu{};
+    std::uint64_t anonymous_bytes = 0;  // of those resident; not read in the background
   };
 
-  std::vector<Process> processes;    // the live ones
-  std::uint64_t resident_bytes = 0;  // of them all, with a shared page counted once
-  Duration cpu{};                    // includes descendants that have ended
+  std::vector<Process> processes;  // the live ones
+  Duration cpu{};                  // includes descendants that have ended
 };
 
 struct Event {

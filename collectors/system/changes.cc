@@ -117,7 +117,7 @@ void ChangeTracker::fold(const Event& event) {
     if (readings.size() > 1 && readings.back().time - readings.end()[-2].time < step) {
       readings.pop_back();
     }
-    readings.push_back({event.time, process.threads, process.descriptors, process.resident_bytes});
+    readings.push_back({event.time, process.threads, process.descriptors, process.anonymous_bytes});
   }
 }
 

@@ -16,7 +16,7 @@ struct Trend {
     Clock::time_point time;
     std::uint64_t threads = 0;
     std::uint64_t descriptors = 0;
-    std::uint64_t resident_bytes = 0;
+    std::uint64_t anonymous_bytes = 0;  // touching a file or shared memory takes none
   };
 
   static constexpr std::uint64_t kLeastNewThreads = 16;  // fewer are no growth
