@@ -38,8 +38,10 @@ class StandingProcess {
 
   template <typename T = std::uint64_t>
   [[nodiscard]] std::optional<T> read(std::uint64_t address) const {
-    const std::vector<T> items = read_array<T>(address, 1);
-    return items.empty() ? std::nullopt : std::optional{items.front()};
+    T item{};
+    const auto bytes = std::as_writable_bytes(std::span{&item, 1});
+    const bool is_whole = memory_ && memory_->read(address, bytes) == bytes.size();
+    return is_whole ? std::optional{item} : std::nullopt;
   }
 
   [[nodiscard]] std::uint64_t word_or_zero(std::uint64_t address) const {
