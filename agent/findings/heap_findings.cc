@@ -117,8 +117,8 @@ KernelGrowth kernel_growth(const RuleContext& context, const RawProfile& before,
   const auto trend = context.seen.window.trends.find(pid);
   if (trend == context.seen.window.trends.end()) return {};
   const auto& readings = trend->second.readings;
-  return {change(readings.front().resident_bytes,
-                 std::ranges::max(readings, {}, &Trend::Reading::resident_bytes).resident_bytes)};
+  return {change(readings.front().anonymous_bytes,
+                 std::ranges::max(readings, {}, &Trend::Reading::anonymous_bytes).anonymous_bytes)};
 }
 
 // Keeps those of one process's sites, the largest first, that the kernel's figures have room for.

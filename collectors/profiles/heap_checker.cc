@@ -89,10 +89,12 @@ struct HeapChecker::Subject {
 
 HeapChecker::Verdict HeapChecker::judge(Member& member, const ProbeSnapshot* snapshot) {
   Subject subject{member.process(), member.modules()};
-  const auto counts = subject.process ? MemoryCounts::of(*subject.process) : std::nullopt;
-  if (counts) {
-    subject.anonymous = static_cast<double>(counts->resident.anonymous);
-    subject.threads = static_cast<double>(counts->threads);
+  const auto known = subject.process ? MemoryCounts::of(*subject.process) : std::nullopt;
+  const bool is_alive = known.has_value();
+  const MemoryCounts counts = known.value_or(MemoryCounts{});
+  if (is_alive) {
+    subject.anonymous = static_cast<double>(counts.resident.anonymous);
+    subject.threads = static_cast<double>(counts.threads);
   } else {
     subject.process = nullptr;
     subject.anonymous = static_cast<double>(member.peak().anonymous_bytes);
@@ -102,8 +104,8 @@ HeapChecker::Verdict HeapChecker::judge(Member& member, const ProbeSnapshot* sna
 
   subject.heap = HeapTotals{*snapshot};
   subject.has_older_blocks = snapshot->injection || snapshot->lowest_rates.heap_bytes == 0 ||
-                             (counts && subject.process->is_fork());
-  const auto mapped = counts && subject.heap.live > static_cast<double>(counts->data_bytes)
+                             (is_alive && subject.process->is_fork());
+  const auto mapped = is_alive && subject.heap.live > static_cast<double>(counts.data_bytes)
                           ? mapped_bytes_if_exceeded(member, *subject.process, subject.heap)
                           : std::nullopt;
   Verdict verdict;
@@ -117,9 +119,9 @@ HeapChecker::Verdict HeapChecker::judge(Member& member, const ProbeSnapshot* sna
     verdict = find_unseen(subject);
   }
   verdict.check.has_older_blocks = subject.has_older_blocks;
-  if (counts) {
-    verdict.check.footprint = {counts->resident.anonymous + counts->swapped_bytes,
-                               counts->data_bytes, counts->threads};
+  if (is_alive) {
+    verdict.check.footprint = {counts.resident.anonymous + counts.swapped_bytes, counts.data_bytes,
+                               counts.threads};
   }
   return verdict;
 }
