@@ -123,10 +123,11 @@ UniqueFd open_netlink() {
 
 // A socket stays in the namespace of the thread that made it.
 UniqueFd open_netlink_beside(const Process& process) try {
-  if (read_link_at(process.folder(), "ns/net") == read_link_at(AT_FDCWD, "/proc/self/ns/net")) {
+  const std::string path = process.path_of("ns/net");
+  if (read_link_at(process.folder(), path) == read_link_at(AT_FDCWD, "/proc/self/ns/net")) {
     return open_netlink();
   }
-  const UniqueFd space = open_at(process.folder(), "ns/net", O_RDONLY);
+  const UniqueFd space = open_at(process.folder(), path, O_RDONLY);
   UniqueFd netlink;
   std::thread{[&] {
     if (space && setns(space.get(), CLONE_NEWNET) == 0) netlink = open_netlink();
