@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
+#include <ranges>
 
 #include "agent/findings/live_findings.h"
 #include "agent/findings/profile_sites.h"
@@ -13,6 +15,11 @@ namespace profpack {
 namespace {
 
 constexpr std::size_t kSitesShown = 3;
+
+// Growth, discounted by the share of its blocks that were freed again. A leak frees none.
+double leaked(double growth, double allocated) {
+  return growth > 0 ? growth * growth / std::max(allocated, growth) : 0;
+}
 
 struct StackChange {
   double live_before = 0;
@@ -64,6 +71,39 @@ StackChanges changes_between(const RawProfile& before, const RawProfile& after) 
   return changes;
 }
 
+struct ChangedStack {
+  pid_t pid;
+  StackChange change;
+  StackLines lines;
+};
+
+// If a helper grows under many callers and none has half of that, then the helper leaks. Each
+// caller's part would name the wrong function, or be too small to notice.
+std::vector<ChangedStack> with_sites(const StackChanges& changes, const ProfileSites& finder) {
+  struct Helper {
+    std::map<std::string, double> callers;
+    std::map<std::size_t, StackLines> stacks;  // by their index in the result
+  };
+  std::map<std::pair<pid_t, std::string>, Helper> helpers;
+  std::vector<ChangedStack> stacks;
+  for (const auto& [key, change] : changes) {
+    const auto& [pid, stack] = key;
+    if (change.growth() == 0 || stack.frames.empty()) continue;
+    stacks.push_back({pid, change, finder.lines(stack)});
+    StackLines lines = finder.lines_from_helper(stack);
+    if (lines.empty()) continue;
+    Helper& helper = helpers[{pid, site_of(lines)}];
+    helper.callers[site_of(stacks.back().lines)] += leaked(change.growth(), change.allocated);
+    helper.stacks[stacks.size() - 1] = std::move(lines);
+  }
+  for (auto& [key, helper] : helpers) {
+    const auto parts = helper.callers | std::views::values;
+    if (2 * std::ranges::max(parts) >= std::accumulate(parts.begin(), parts.end(), 0.0)) continue;
+    for (auto& [index, lines] : helper.stacks) stacks[index].lines = std::move(lines);
+  }
+  return stacks;
+}
+
 // The one that grew most comes first.
 std::vector<SiteChange> grown_sites(const RuleContext& context, const StackChanges& changes,
                                     double rate) {
@@ -71,10 +111,7 @@ std::vector<SiteChange> grown_sites(const RuleContext& context, const StackChang
   const ProfileSites finder{*profile_named(context.outcomes, "heap"), kLiveBytes, Blame::kMemory,
                             context.symbolizer};
   std::map<std::pair<pid_t, std::string>, SiteChange> sites;
-  for (const auto& [key, change] : changes) {
-    const auto& [pid, stack] = key;
-    if (change.growth() == 0 || stack.frames.empty()) continue;
-    StackLines lines = finder.lines(stack);
+  for (auto& [pid, change, lines] : with_sites(changes, finder)) {
     const std::string name = site_of(lines);
     SiteChange& site = sites.try_emplace({pid, name}, SiteChange{pid, name}).first->second;
     site.growth += change.growth();
@@ -140,7 +177,7 @@ std::vector<SiteChange> confirmed(std::vector<SiteChange> sites, const HeapCheck
   // A block that replaces an older one looks like growth, since the older one's free is not seen.
   // Its site soon frees its own blocks too, which a leak never does.
   std::ranges::stable_sort(sites, std::greater{}, [](const SiteChange& site) {
-    return site.growth * site.growth / std::max(site.allocated, site.growth);
+    return leaked(site.growth, site.allocated);
   });
   // One site may do both.
   if (!explains_most && largest.growth > 2 * room && largest.growth < 10 * resident) {

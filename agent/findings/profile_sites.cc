@@ -1,5 +1,7 @@
 #include "agent/findings/profile_sites.h"
 
+#include <algorithm>
+
 #include "agent/encoding/profile_encoder.h"
 
 namespace profpack {
@@ -39,6 +41,22 @@ StackLines ProfileSites::lines(const Stack& stack) const {
   StackLines lines = lines_of(readable_frames(stack, symbolizer_));
   const std::vector<std::uint32_t> functions = functions_in(stack);
   if (!functions.empty()) lines.set_site(functions.size() - finder_.from_site(functions).size());
+  return lines;
+}
+
+StackLines ProfileSites::lines_from_helper(const Stack& stack) const {
+  const std::vector<std::uint32_t> functions = functions_in(stack);
+  const std::size_t above = finder_.from_site(functions).size();
+  SiteFinder::Frames helper;
+  for (auto next = finder_.from_own_code(functions); next.size() > above; next = next.subspan(1)) {
+    const Stacks::Function& function = stacks_.functions[next.front()];
+    if (kind_of(function) > CodeKind::kLibrary) continue;
+    if (function.name.find("lloc") != std::string::npos) return {};
+    if (finder_.is_named(next.front())) helper = next;
+  }
+  if (helper.empty()) return {};
+  StackLines lines = lines_of(readable_frames(stack, symbolizer_));
+  lines.set_site(functions.size() - helper.size());
   return lines;
 }
 

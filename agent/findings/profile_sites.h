@@ -22,6 +22,10 @@ class ProfileSites {
   // As RuleContext::lines, but with a site that takes the profile's other stacks into account.
   [[nodiscard]] StackLines lines(const Stack& stack) const;
 
+  // The same with the site one step down, at the helper that it called. Empty if it called none,
+  // or only an allocator.
+  [[nodiscard]] StackLines lines_from_helper(const Stack& stack) const;
+
  private:
   Stacks name_all(const RawProfile& profile, std::size_t column);
   // Empty if one of its frames is not in the profile.

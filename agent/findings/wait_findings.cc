@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <ranges>
 #include <set>
 
@@ -72,6 +73,14 @@ std::string_view heading_of(const Cause& cause) {
   if (writes) return "waiting on a full socket";
   const bool reads = call.starts_with("read") || call.starts_with("recv");
   return reads ? "waiting for a reply on a socket" : "waiting for replies on outgoing connections";
+}
+
+// Such as db_lock and Mutex::Lock, but not read_block, nor with_lock, which also does the work.
+bool only_locks(std::string_view name) {
+  const auto ends = [&](std::string_view word) { return name.ends_with(word); };
+  const auto has = [&](std::string_view word) { return name.find(word) != name.npos; };
+  return std::ranges::any_of(std::array{"_lock", "::lock", "Lock", "rdlock", "wrlock"}, ends) &&
+         std::ranges::none_of(std::array{"with", "With", "under", "Under", "hold", "Hold"}, has);
 }
 
 class WaitFinder {
@@ -200,7 +209,12 @@ class WaitFinder {
       const auto parting = std::ranges::mismatch(stack.frames, other.frames).in1;
       if (parting != stack.frames.end()) own = std::max(own, parting);
     }
-    return site_of(context_.lines({{own, stack.frames.end()}, stack.root}));
+    StackLines lines = context_.lines({{own, stack.frames.end()}, stack.root});
+    for (std::size_t caller = lines.site() + 1; caller < lines.size(); ++caller) {
+      if (!only_locks(site_of(lines))) break;
+      if (!lines.is_plumbing(caller)) lines.set_site(caller);
+    }
+    return site_of(lines);
   }
 
   // While a child is busy, its own findings explain its parent's wait.

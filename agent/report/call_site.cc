@@ -48,6 +48,13 @@ bool wraps_lock(std::string_view name) {
       [&](const char* word) { return name.find(word) != kNowhere; });
 }
 
+// Such a name leaves no doubt, however few callers it has: whoever calls it held the lock.
+bool only_unlocks(std::string_view name) {
+  const std::size_t destructor = name.rfind("::~");
+  return name.ends_with("unlock") || name.ends_with("Unlock") ||
+         (destructor != kNowhere && wraps_lock(name.substr(destructor)));
+}
+
 // Passes over the first function's recursion.
 SiteFinder::Frames from_outermost_call(SiteFinder::Frames frames) {
   return frames.last(std::find(frames.rbegin(), frames.rend(), frames.front()) - frames.rbegin() +
@@ -79,7 +86,8 @@ void SiteFinder::count_callers() {
   for (const Stacks::Sample& sample : stacks_.samples) {
     std::vector<std::uint32_t>* callers = nullptr;
     for (const std::uint32_t frame : sample.frames) {
-      if (is_plumbing(frame)) continue;
+      const bool recurses = callers == &functions_[frame].callers;
+      if (is_plumbing(frame) || recurses) continue;
       if (callers != nullptr && callers->size() < kManyCallers &&
           std::ranges::count(*callers, frame) == 0) {
         callers->push_back(frame);
@@ -116,8 +124,10 @@ void SiteFinder::find_shared_callers(std::size_t column) {
 }
 
 bool SiteFinder::is_helper(std::uint32_t function) const {
-  return functions_[function].callers.size() == kManyCallers &&
-         (blame_ != Blame::kHolding || wraps_lock(stacks_.functions[function].name));
+  const bool is_shared = functions_[function].callers.size() == kManyCallers;
+  if (blame_ != Blame::kHolding) return is_shared;
+  const std::string& name = stacks_.functions[function].name;
+  return only_unlocks(name) || (is_shared && wraps_lock(name));
 }
 
 // Empty if only plumbing follows the first frame.
@@ -180,9 +190,17 @@ SiteFinder::Climb SiteFinder::climb(Frames frames) const {
         start.passed_pool || (blame_ == Blame::kMemory && function.may_allocate);
     return is_helper(frame) || (is_near_pool && function.callers.size() > 1);
   };
+  // Everything runs under main, or under a thread's first function, so a helper says more.
+  const auto has_better_caller = [&](Frames helper) {
+    const Frames above = from_caller(helper);
+    if (above.empty()) return false;
+    const bool is_root =
+        from_caller(above).empty() || own_name(stacks_.functions[above.front()].name) == "main";
+    return !is_root || blame_ != Blame::kMemory || functions_[helper.front()].may_allocate;
+  };
   Climb site = start;
   std::vector<std::uint32_t> helpers;
-  while (is_passed(site.frames.front()) && !from_caller(site.frames).empty()) {
+  while (is_passed(site.frames.front()) && has_better_caller(site.frames)) {
     if (std::ranges::count(helpers, site.frames.front()) == 0) {
       if (helpers.size() == kMostHelpers) return start;
       helpers.push_back(site.frames.front());

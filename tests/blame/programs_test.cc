@@ -59,6 +59,18 @@ void capture_jumps() {
                     program.pid()));
 }
 
+// The first such finding, from as many captures as it takes.
+manifest::Finding found_in(const Target& program, const std::string& kind,
+                           const std::string& words = "") {
+  std::vector<manifest::Finding> findings;
+  wait_until(kind, [&] {
+    findings = Found{capture(program, {"--cpu", "500ms"})}.all(kind);
+    std::erase_if(findings, [&](const auto& finding) { return !contains(finding.text(), words); });
+    return !findings.empty();
+  });
+  return findings.front();
+}
+
 }  // namespace
 
 TEST_SUITE_BEGIN("blame");
@@ -91,6 +103,27 @@ TEST_CASE("the tail calls of a stripped program are named later, also in a merge
                   "{0} symbolize merged.tar.gz --debug-dir vendor -o named.tar.gz",
                   profpack()));
   check_jumps(OpenedBundle::from_file("named.tar.gz"));
+}
+
+TEST_CASE("a leak is a helper's if it grows under all its callers, and else the caller's") {
+  const std::string leaker = each_of({"remember", "on_put"});
+  shell(fmt::format("gcc -O2 -pthread {} -o helpers", source("helpers.c")));
+  const Target program{with_probe({"./helpers", leaker}, {"--heap-rate", "1"})};
+  CHECK(found_in(program, "heap_growth").sentence().function() == leaker);
+}
+
+TEST_CASE("a lock's wrappers are neither its holder nor its waiter, after the main thread left") {
+  const std::string compiler = each_of({"gcc", "gcc -g -DINLINED"});
+  shell(fmt::format("{} -O2 -pthread {} -o helpers", compiler, source("helpers.c")));
+  const Target program{with_probe({"./helpers", "lock"})};
+  CHECK(found_in(program, "lock_contention").sentence().function() == "slow_update");
+  CHECK(found_in(program, "waiting", "waiting for a lock").sentence().function() == "quick_read");
+}
+
+TEST_CASE("a wait for a reply is known as one after the main thread has left") {
+  shell(fmt::format("gcc -O2 -pthread {} -o helpers", source("helpers.c")));
+  const Target program{{"./helpers", "ask"}};
+  CHECK(found_in(program, "waiting", "waiting for a reply").sentence().function() == "ask");
 }
 
 TEST_CASE("a site is the program's C++ function, whatever the compiler and debug information") {

@@ -52,6 +52,25 @@ TEST_CASE("a function with many callers is plumbing, unless it is hot or holds a
   CHECK(sites(Blame::kMemory, three_callers_of("handle;leak")) == Strings(3, "leak"));
 }
 
+TEST_CASE("memory is not charged to main for a helper, nor to the callers of a recursion") {
+  for (const std::string root : {"main", "std::start;worker", "main;std::rt;shop::main"}) {
+    Samples samples = three_callers_of("remember");
+    samples.push_back({root + ";remember", {90}});
+    CHECK(sites(Blame::kMemory, samples).back() == "remember");
+  }
+  CHECK(sites(Blame::kMemory, {{"main;serve;put;insert;insert", {9}},
+                               {"main;serve;load;insert", {1}}}) == Strings(2, "insert"));
+}
+
+TEST_CASE("a function that only unlocks is not the holder, even with one caller") {
+  for (const std::string wrapper : {"db_unlock", "Mutex<Db>::Unlock", "db::Guard<Db>::~Guard"}) {
+    CHECK(sites(Blame::kHolding, {{"worker;update;" + wrapper, {1}}}) == Strings{"update"});
+  }
+  for (const std::string holder : {"hold_lock", "flush_block", "Session::~Session"}) {
+    CHECK(sites(Blame::kHolding, {{"worker;update;" + holder, {1}}}) == Strings{holder});
+  }
+}
+
 TEST_CASE(
     "steps that share a pool and its helpers are charged to their job, unless one stands out") {
   Samples samples = three_callers_of("copy;pool_alloc;add_block");
