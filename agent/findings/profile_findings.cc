@@ -147,6 +147,18 @@ void find_hot_path(Contents& contents) {
       hottest, "nanoseconds");
 }
 
+// The holder's frame may be missing, and then its caller must not be blamed outright.
+std::string_view doubt_about(const Contents& contents, const Site& holder) {
+  const Sites doubtful = sites_in(contents, "mutex", Blame::kHolding, {"delay"},
+                                  [](const Stacks& stacks, const Stacks::Sample& sample) {
+                                    return stacks.label(sample, "call") == "indirect";
+                                  });
+  const bool is_among_them = std::ranges::any_of(doubtful.heaviest, [&](const Site& site) {
+    return site.name == holder.name && site.value > holder.value / 2;
+  });
+  return is_among_them ? " or in a function that it calls through a pointer" : "";
+}
+
 void find_contention(Contents& contents) {
   const Sites holders = sites_in(contents, "mutex", Blame::kHolding, {"delay"});
   if (holders.is_negligible(kLeastDelayNs)) return;
@@ -161,8 +173,9 @@ void find_contention(Contents& contents) {
   manifest::Finding& finding = add_finding(
       contents.manifest, "lock_contention", Severity::kInfo,
       knows_holder
-          ? fmt::format("most contended lock: held in {}, it caused {} of the {} of lock waits",
-                        kFunction, share_text(holders.heaviest[0].value, holders.total), all)
+          ? fmt::format("most contended lock: held in {}{}, it caused {} of the {} of lock waits",
+                        kFunction, doubt_about(contents, holders.heaviest[0]),
+                        share_text(holders.heaviest[0].value, holders.total), all)
           : fmt::format("lock contention: {} of waits, most in {}; no one holder stands out", all,
                         kFunction));
   set_share(finding, contents, time_on_locks(contents));

@@ -1,4 +1,6 @@
 // The block and mutex profiles: the same shape, charged to the waiter and to the holder.
+#include "collectors/code/call_graph.h"
+#include "collectors/code/image.h"
 #include "collectors/profiles/probe_profile.h"
 
 namespace profpack {
@@ -20,6 +22,17 @@ std::string kind_name(std::uint32_t detail) {
     case WaitKind::kFutex: return "futex";
   }
   return {};
+}
+
+// A virtual function that ends by jumping to the unlock leaves no frame, and no proof of its name.
+bool ends_at_indirect_call(const Stack& stack) {
+  if (unwind::kIsAarch64 || stack.frames.empty()) return false;
+  const auto& [module, address] = stack.frames.front();
+  if (!module->image) return false;
+  const CallGraph& calls = module->image->calls();
+  const std::uint64_t linked = address - module->bias;
+  return calls.call_before(linked + 1).destination.kind == Destination::Kind::kUnknown &&
+         !calls.is_tail_call_frame(linked);
 }
 
 // The waits of a process without the probe. A thread that a poll finds asleep is charged the time
@@ -117,6 +130,9 @@ class ContentionCollector final : public Collector {
       const auto delay_ns = static_cast<std::int64_t>(site.counters[region::kDelayNs]);
       std::vector<Label> labels;
       if (kind_ == SiteKind::kBlock) labels.push_back({"kind", kind_name(site.key.detail)});
+      if (kind_ == SiteKind::kMutex && ends_at_indirect_call(site.stack)) {
+        labels.push_back({"call", "indirect"});
+      }
       if (site.stack.root == StackRoot::kLost) profile.lost += waits;
       profile.samples.push_back({owner, site.stack, {waits, delay_ns}, std::move(labels)});
     }

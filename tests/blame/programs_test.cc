@@ -116,8 +116,15 @@ TEST_CASE("a lock's wrappers are neither its holder nor its waiter, after the ma
   const std::string compiler = each_of({"gcc", "gcc -g -DINLINED"});
   shell(fmt::format("{} -O2 -pthread {} -o helpers", compiler, source("helpers.c")));
   const Target program{with_probe({"./helpers", "lock"})};
-  CHECK(found_in(program, "lock_contention").sentence().function() == "slow_update");
+  CHECK_CONTAINS(found_in(program, "lock_contention").text(), "held in slow_update, it caused");
   CHECK(found_in(program, "waiting", "waiting for a lock").sentence().function() == "quick_read");
+}
+
+TEST_CASE("a holder that was called through a pointer is not taken for its caller") {
+  shell(fmt::format("gcc -O2 -pthread {} -o helpers", source("helpers.c")));
+  const Target program{with_probe({"./helpers", "lock by pointer"})};
+  CHECK_CONTAINS(found_in(program, "lock_contention").text(),
+                 "held in dispatch or in a function that it calls through a pointer");
 }
 
 TEST_CASE("a wait for a reply is known as one after the main thread has left") {

@@ -43,6 +43,14 @@ FUNCTION void* writer(void* unused) {
   return unused;
 }
 
+FUNCTION void handler(void) { pthread_mutex_lock(&db), usleep(20000), pthread_mutex_unlock(&db); }
+void (*volatile handle)(void) = handler;
+
+FUNCTION void* dispatch(void* unused) {
+  while (usleep(2000) == 0) handle();
+  return unused;
+}
+
 FUNCTION void* reader(void* unused) {
   while (usleep(500) == 0) quick_read();
   return unused;
@@ -66,10 +74,10 @@ FUNCTION void* ask(void* unused) {
 
 int main(int count, char** arguments) {
   const char* fault = arguments[count - 1];
-  const int locks = strcmp(fault, "lock") == 0;
+  const int locks = strstr(fault, "lock") != NULL;
   keeps_all = strcmp(fault, "remember") == 0;
   pthread_t thread;
-  if (locks) pthread_create(&thread, NULL, writer, NULL);
+  if (locks) pthread_create(&thread, NULL, strstr(fault, "pointer") ? dispatch : writer, NULL);
   pthread_create(&thread, NULL, locks ? reader : strcmp(fault, "ask") == 0 ? ask : serve, NULL);
   puts("ready");
   fflush(stdout);
