@@ -15,6 +15,7 @@ struct LiveHeap {
   std::map<pid_t, double> bytes;  // only of the processes for which it is believed
   double total = 0;
   bool is_complete = false;  // if not, missed blocks would be counted as slack
+  double rate = 0;
 };
 
 LiveHeap live_heap_of(std::span<const Outcome> outcomes) {
@@ -24,6 +25,7 @@ LiveHeap live_heap_of(std::span<const Outcome> outcomes) {
   const auto is_of_one_process = [](const Obstacle& gap) { return gap.reason.starts_with("pid "); };
   LiveHeap live{.is_complete = heap->covers == "since_start" &&
                                std::ranges::all_of(heap->gaps, is_of_one_process)};
+  live.rate = static_cast<double>(heap->shape.period);
   for (const RawSample& sample : heap->samples) {
     live.bytes[sample.pid()] += static_cast<double>(sample.values.back());
     live.total += static_cast<double>(sample.values.back());
@@ -119,6 +121,9 @@ class Split {
   void set_slack_aside(double bytes) {
     slack_ += take(unexplained_, bytes);
     if (!hidden_allocator_.empty()) slack_ += take(other_, bytes - slack_);
+    // The live heap is only an estimate, so it yields as far as its error goes.
+    const double rest = bytes - slack_;
+    if (rest <= 5 * std::sqrt(live_ * heap_.rate)) slack_ += take(live_, rest);
   }
 
   // Why it differs from the heap profile's total, which the same screen shows.

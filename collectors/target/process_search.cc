@@ -258,10 +258,15 @@ std::shared_ptr<const Process> open_checked(pid_t pid, const ProcessFilter& visi
     if (errno == ESRCH || errno == ENOENT || errno == EBADF) {
       throw Unavailable{subject + " has exited", "give a running process"};
     }
-    const bool is_own = status->credentials.user == geteuid();
-    throw Forbidden{
-        "no permission to inspect " + subject,
-        (is_own ? "" : "run as the user who owns it, or ") + Rights::own().remedy_to_inspect()};
+    const std::string remedy = Rights::own().remedy_to_inspect();
+    if (status->credentials.user == geteuid()) {
+      throw Forbidden{
+          fmt::format("no permission to inspect {}, which is not dumpable or has more capabilities",
+                      subject),
+          remedy};
+    }
+    throw Forbidden{"no permission to inspect " + subject,
+                    "run as the user who owns it, or " + remedy};
   }
   return process;
 }

@@ -117,7 +117,7 @@ TEST_CASE("a released bundle of a stripped program is symbolized, with its dump 
 TEST_CASE("a finding keeps its function as data, and its text is drawn with the new name") {
   release("load_faults");
   Target program{{"bare/app"}};
-  program.command("spin");
+  program.command("loop wait_for_flag");
   capture_to("bare.tar", program, {"--cpu", "1s", "--cpu-hz", "500", "--anonymize"});
   const auto first_finding = [](const OpenedBundle& bundle) {
     manifest::Manifest manifest;

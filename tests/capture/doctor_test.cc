@@ -37,7 +37,8 @@ TEST_CASE("doctor gives the step that would unlock more") {
   const Result sealed =
       run({profpack(), "doctor"}, {.refused_syscalls = {SYS_perf_event_open, SYS_ptrace}});
   CHECK(row_of(sealed, "cpu").starts_with("proc"));
-  CHECK_CONTAINS(row_of(sealed, "cpu"), "--cap-add PERFMON");
+  CHECK_CONTAINS(row_of(sealed, "cpu"), "allow perf_event_open in the seccomp profile");
+  CHECK(contains(row_of(sealed, "cpu"), "--cap-add PERFMON") == !is_root());
   CHECK_CONTAINS(sealed.out, "seccomp on");
 
   const Confinement user{.as_ordinary_user = true};

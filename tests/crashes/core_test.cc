@@ -7,6 +7,8 @@
 
 #include "agent/bundle/reader.h"
 #include "collectors/base/text.h"
+#include "collectors/code/call_graph.h"
+#include "collectors/code/image.h"
 #include "collectors/linux/core_locator.h"
 #include "repeats.h"
 #include "testing.h"
@@ -170,6 +172,16 @@ std::map<std::string, Addresses> stacks_by_gdb(const std::string& program) {
   return stacks;
 }
 
+bool is_at_tail_call(const pprof::Profile& profile, const pprof::Location& location) {
+  const auto& code = profile.mapping(static_cast<int>(location.mapping_id() - 1));
+  const std::string& path = profile.string_table(static_cast<int>(code.filename()));
+  const auto image = Image::load(open_for_reading(AT_FDCWD, path, 0), FileRoot::of(nullptr));
+  const auto bias =
+      image ? image->bias_of({code.memory_start(), code.memory_limit(), code.file_offset()})
+            : std::nullopt;
+  return bias && image->calls().is_tail_call_frame(location.address() - *bias);
+}
+
 void check_agrees_with_gdb(const Contents& contents, const std::string& program) {
   const auto theirs = stacks_by_gdb(program);
   const pprof::Profile& profile = *message_of(contents, "goroutine");
@@ -179,11 +191,18 @@ void check_agrees_with_gdb(const Contents& contents, const std::string& program)
       return profile.string_table(static_cast<int>(label.key())) == "tid";
     });
     const Addresses& expected = theirs.at(profile.string_table(static_cast<int>(tid->str())));
-    REQUIRE(std::min<std::size_t>(sample.location_id_size(), kComparedFrames) == expected.size());
-    for (int depth = 0; std::cmp_less(depth, expected.size()); ++depth) {
-      const auto& location = profile.location(static_cast<int>(sample.location_id(depth) - 1));
-      CHECK(expected[depth] - location.address() <= 1);  // a caller's is inside its call
+    std::size_t depth = 0;
+    for (const std::uint64_t id : sample.location_id()) {
+      if (depth == kComparedFrames) break;
+      const auto& location = profile.location(static_cast<int>(id - 1));
+      // A caller's address is inside its call.
+      if (depth < expected.size() && expected[depth] - location.address() <= 1) {
+        ++depth;
+      } else {
+        CHECK(is_at_tail_call(profile, location));
+      }
     }
+    CHECK(depth == expected.size());
   }
 }
 

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "testing.h"
+#include "busy_window.h"
 
 namespace profpack::test {
 namespace {
@@ -21,7 +21,7 @@ TEST_CASE("a 3:1 split shows as such, from every source and however the target w
   for (const std::string build : {"busy", "busy-O0", "busy-fp"}) {
     CAPTURE(build);
     const Target busy{with_probe({target(build)}), host_with(source)};
-    const OpenedBundle bundle = capture(busy, {"--cpu", "2s"}, host_with(source));
+    const OpenedBundle bundle = capture_work(busy, 1.1e9, {}, host_with(source));
     CHECK(bundle["cpu"].source == source);
     CHECK(bundle["cpu"].covers == "window");
     CHECK(bundle["cpu"].rooted >= 0.99);

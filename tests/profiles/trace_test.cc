@@ -73,7 +73,8 @@ TEST_SUITE_BEGIN("trace");
 TEST_CASE("a trace has each thread's states, CPU samples and counters, also under --cpu 0") {
   const std::string source = each_cpu_source();
   const Target busy{with_probe({target("busy")}), host_with(source)};
-  const OpenedBundle bundle = capture(busy, {"--cpu", "0", "--trace", "1s"}, host_with(source));
+  const OpenedBundle bundle =
+      capture(busy, {"--cpu", "0", "--trace", "1s", "--cpu-hz", "500"}, host_with(source));
   CHECK(bundle.paths.at(6) == "profiles/trace.pb.gz");
   CHECK(bundle["trace"].status == (source == "timer" ? "partial" : "ok"));
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <sstream>
 
+#include "busy_window.h"
 #include "collectors/base/io.h"
 #include "collectors/symbols/module_symbols.h"
 #include "shell.h"
@@ -14,7 +15,7 @@ namespace {
 constexpr auto kGrind = "shapes::Mill<long>::grind";
 
 OpenedBundle sample_briefly(const Child& child, const Confinement& confinement = {}) {
-  return capture(child, {"--cpu", "400ms", "--only", "cpu"}, confinement);
+  return capture_work(child, 200e6, {"--only", "cpu", "--cpu-hz", "500"}, confinement);
 }
 
 OpenedProfile hot_loop(const OpenedBundle& bundle) {

@@ -97,7 +97,8 @@ TEST_CASE("a sleep inside a job is told from the wait for one, and spare threads
   CHECK(blocked.under("handle_job").total() == blocked.total());
   CHECK(wall.where("thread", "spare").total() == 100 * window_of(wall));
   CHECK(wall.where("thread", "spare").total("busy") < 0.01 * 100 * window_of(wall));
-  CHECK_MESSAGE(leads_with(found, {"in the middle of work", "under nap"}), found.texts());
+  CHECK_MESSAGE(leads_with(found, {"in the middle of work", "under (anonymous namespace)::nap"}),
+                found.texts());
 
   const std::string summary =
       run({"sh", "-c", R"("$0" capture "$1" --only wall --cpu 1s --cpu-hz 500 -o b.tar &&
