@@ -49,9 +49,20 @@ bool is_trap_instruction(const StandingProcess& process, std::uint64_t pc) {
   return !unwind::kIsAarch64 && process.read<std::uint16_t>(pc) == kUd2;
 }
 
-std::string sent_cause(const StandingProcess& process, const Fault& fault) {
+// A signal that a thread sends to itself arrives as that call returns, unless it is blocked.
+bool has_left_system_call(const StandingProcess& process, std::uint64_t pc) {
+  constexpr std::uint16_t kSyscall = 0x050f;
+  constexpr std::uint32_t kSvc = 0xd4000001;
+  return unwind::kIsAarch64 ? process.read<std::uint32_t>(pc - 4).value_or(kSvc) == kSvc
+                            : process.read<std::uint16_t>(pc - 2).value_or(kSyscall) == kSyscall;
+}
+
+std::string sent_cause(const StandingProcess& process, const Fault& fault, std::uint64_t pc) {
   if (fault.sender == process.inner_pid()) {
-    return fault.signal == SIGABRT ? "it aborted" : "it raised the signal itself";
+    if (fault.signal == SIGABRT) return "it aborted";
+    return has_left_system_call(process, pc) || !is_crash_signal(fault.signal)
+               ? "it raised the signal itself"
+               : "probably a fault, whose signal the program's handler raised again";
   }
   return fault.sender > 0 ? fmt::format("a signal from another process, pid {}", fault.sender)
                           : "a signal from outside";
@@ -76,7 +87,7 @@ bool is_stack_overflow(const StandingProcess& process, const Fault& fault,
 
 std::string cause_of(const StandingProcess& process, const Fault& fault,
                      const unwind::Registers& registers) {
-  if (fault.code <= 0) return sent_cause(process, fault);
+  if (fault.code <= 0) return sent_cause(process, fault, registers.pc());
   if (is_stack_overflow(process, fault, registers)) return "a stack overflow";
   const bool is_access = fault.signal == SIGSEGV || fault.signal == SIGBUS;
   if (is_access && fault.code == SI_KERNEL) return "a pointer that is corrupt or misaligned";

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "collectors/unwind/processor_fault.h"
+
 namespace profpack {
 namespace {
 
@@ -33,23 +35,10 @@ struct SignalFrame {
     return is_tgkill ? saved(REG_RDX) : 0;
   }
 
-  // The trap number and address stay from the thread's last fault, however long ago. But only a
-  // fault just now sets the resume flag.
   [[nodiscard]] std::optional<Fault> processor_fault(int last_signal) const {
-    constexpr std::uint64_t kResumeFlag = 1 << 16;
-    enum Trap : std::uint8_t { kDivide = 0, kOpcode = 6, kProtection = 13, kPage = 14 };
-    if ((saved(REG_EFL) & kResumeFlag) == 0) return std::nullopt;
-    switch (saved(REG_TRAPNO)) {
-      case kPage:
-        return last_signal == SIGBUS ? Fault{0, SIGBUS, BUS_ADRERR, saved(REG_CR2)}
-                                     : Fault{0, SIGSEGV, SEGV_MAPERR, saved(REG_CR2)};
-      case kProtection: return Fault{0, SIGSEGV, SI_KERNEL};
-      case kOpcode: return Fault{0, SIGILL, ILL_ILLOPN, saved(REG_RIP)};
-      case kDivide:  // also the value in a thread that never had a fault
-        if (last_signal == SIGFPE) return Fault{0, SIGFPE, FPE_INTDIV, saved(REG_RIP)};
-        return std::nullopt;
-      default: return std::nullopt;
-    }
+    const auto fault = unwind::fresh_fault(context, last_signal);
+    if (!fault) return std::nullopt;
+    return Fault{0, fault->signal, fault->code, fault->address};
   }
 };
 

@@ -6,6 +6,7 @@
 #include "collectors/in_target/probe/crash_record.h"
 #include "collectors/in_target/probe/crash_watchers.h"
 #include "collectors/in_target/probe/side_stack.h"
+#include "collectors/unwind/processor_fault.h"
 
 namespace profpack::probe {
 
@@ -64,10 +65,23 @@ void prepare_to_die(const siginfo_t& info, ucontext_t& context) {
   }
 }
 
+// Many a handler restores the default action, raises its signal and returns. The signal then finds
+// the thread back at the fault, which is the one to record.
+siginfo_t original_of(const Delivery& delivery) {
+  siginfo_t info = delivery.info;
+  if (info.si_code > 0 || info.si_pid != system_call(SYS_getpid)) return info;
+  const auto fault = unwind::fresh_fault(delivery.context.uc_mcontext, info.si_signo);
+  if (fault && fault->signal == info.si_signo) {
+    info.si_code = fault->code;
+    info.si_addr = reinterpret_cast<void*>(fault->address);
+  }
+  return info;
+}
+
 // The walk reads the loader's lists, which lie in a heap that may be corrupt. A fault in it comes
 // back to the handler, if that has room to nest, and costs only the stack.
 void record(const RegionGuard& guard, const Delivery& delivery, const unwind::Registers& at) {
-  region::HaltedThread* thread = record_crash(guard, delivery.info, at, delivery.is_first);
+  region::HaltedThread* thread = record_crash(guard, original_of(delivery), at, delivery.is_first);
   if (thread == nullptr) return;
   const bool may_nest = this_thread.side_stack != 0 &&
                         range_of(this_thread.side_stack).contains(address_of(&delivery.context)) &&
