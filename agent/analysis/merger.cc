@@ -243,7 +243,7 @@ void Merger::add_findings(const manifest::Manifest& manifest) {
       continue;
     if (!finding.has_host() && !manifest.host().empty()) finding.set_host(manifest.host());
     if (finding.has_crash()) {
-      crashes_.add(std::move(finding));
+      crashes_.add(std::move(finding), manifest);
       continue;
     }
     const int root = manifest.processes().empty() ? 0 : manifest.processes(0).pid();

@@ -18,6 +18,7 @@ namespace {
 
 constexpr std::size_t kLongestCycle = 16;
 constexpr std::size_t kLeastRounds = 4;
+constexpr std::string_view kBeforeCallee = ", in its call of ";
 
 std::string name_of_signal(int signal) {
   const char* name = sigabbrev_np(signal);
@@ -35,22 +36,6 @@ std::string opening(const manifest::Crash& crash) {
             : "");
 }
 
-// Where libc or Rust's library is linked statically, the module does not tell.
-bool is_runtime(const SourceFrame& frame, std::string_view module) {
-  constexpr std::array kNames{"abort",  "raise",           "gsignal",    "kill",
-                              "malloc", "calloc",          "realloc",    "free",
-                              "cfree",  "malloc_printerr", "rust_panic", "rust_begin_unwind"};
-  constexpr std::array kStarts{"_int_", "_Unwind_", "panic_abort::"};
-  constexpr std::array kFolders{"/library/core/src/", "/library/alloc/src/", "/library/std/src/"};
-  const std::string_view name = frame.name;
-  return kind_of({frame.name, frame.file, std::string{module}}) > CodeKind::kLibrary ||
-         std::ranges::any_of(
-             kFolders,
-             [&](const char* folder) { return frame.file.find(folder) != std::string::npos; }) ||
-         std::ranges::count(kNames, name) > 0 ||
-         std::ranges::any_of(kStarts, [&](const char* start) { return name.starts_with(start); });
-}
-
 // The crashing stack, split where the program's own code begins.
 struct Frames {
   StackLines runtime;  // only names
@@ -60,7 +45,8 @@ struct Frames {
 
   // `offset` is for a frame with a name but no line, so that symbolize can find the line.
   void add(SourceFrame frame, std::string_view module = {}, std::string_view offset = {}) {
-    if (own.empty() && is_runtime(frame, module)) {
+    if (own.empty() && kind_of({frame.name, frame.file, std::string{module}, frame.system_name}) >
+                           CodeKind::kLibrary) {
       runtime.push_back(frame.name);
       return;
     }
@@ -121,6 +107,14 @@ StackLines folded(std::span<const std::string> lines) {
   return shown;
 }
 
+std::string panic_at(const std::string& place) {
+  // Rust's library turns a panic that cannot go on into a second one, whose place is its own.
+  if (place.find("library/core/src/panicking.rs:") == std::string::npos) {
+    return "a Rust panic at " + place;
+  }
+  return "a Rust panic that could not unwind, as in an extern \"C\" function or during another";
+}
+
 std::string what_happened(const Crash& crash, const Frames& frames) {
   const CrashMessage& message = crash.message;
   const std::string text =
@@ -128,13 +122,14 @@ std::string what_happened(const Crash& crash, const Frames& frames) {
   if (!message.libc.empty()) return "libc aborted it: " + message.libc;
   // What a panic that was caught left on the stack can pass for one, unless the frames have names.
   const bool may_panic = frames.runtime_has("panic") || module_of_unnamed(frames.function);
-  if (!message.panic_place.empty() && may_panic)
-    return "a Rust panic at " + message.panic_place + text;
+  if (!message.panic_place.empty() && may_panic) return panic_at(message.panic_place) + text;
+  if (frames.runtime_has("__cxa_pure_virtual")) return "a call of a pure virtual function";
   if (!message.exception_type.empty()) {
     const bool is_uncaught = frames.runtime_has("terminate") || frames.runtime_has("throw");
     return (is_uncaught ? "an uncaught exception, " : "it aborted while handling an exception, ") +
            message.exception_type + text;
   }
+  if (frames.runtime_has("handle_alloc_error")) return "an allocation failed";
   if (frames.runtime_has("rust_panic")) return "a Rust panic";
   return frames.runtime_has("std::terminate") ? "it called std::terminate" : crash.cause;
 }
@@ -166,7 +161,7 @@ void report(const RuleContext& context, const Crash& crash) {
                                         [](const DumpedThread& one) { return one.label.tid; });
   std::string where = "thread " + (thread != crash.threads.end() ? name_of(thread->label)
                                                                  : std::to_string(crash.fault.tid));
-  if (!frames.callee.empty()) where += ", in its call of " + frames.callee;
+  if (!frames.callee.empty()) where.append(kBeforeCallee).append(frames.callee);
   add_evidence(finding, where, folded(frames.own));
   if (crash.final_signal != 0) {
     add_evidence(finding, "the program's own handler ran, and the process then ended with " +
@@ -192,15 +187,16 @@ void rename_crash(manifest::Finding& finding, const FrameRenamer& rename) {
   if (frames.own.front() != lines[0]) {
     set_function(finding, std::string{FrameLine{frames.function}.name});
   }
+  if (!frames.callee.empty()) {
+    std::string& where = *finding.mutable_evidence(0)->mutable_text();
+    where.resize(std::min(where.rfind(kBeforeCallee), where.size()));
+    where.append(kBeforeCallee).append(frames.callee);
+  }
   lines.Assign(frames.own.begin(), frames.own.end());
 }
 
-void add_crashes(manifest::Finding& finding, const manifest::Crash& other, std::uint32_t hosts) {
-  manifest::Crash& crash = *finding.mutable_crash();
-  crash.set_count(crash.count() + other.count());
-  crash.set_first(std::min(crash.first(), other.first()));
-  crash.set_last(std::max(crash.last(), other.last()));
-  crash.set_hosts(hosts);
+void set_crash(manifest::Finding& finding, const manifest::Crash& crash) {
+  *finding.mutable_crash() = crash;
   if (!finding.has_sentence()) return;
   finding.mutable_sentence()->set_before(opening(crash));
   set_function(finding, std::string{finding.sentence().function()});

@@ -8,7 +8,7 @@ namespace profpack {
 // For symbolize. New names can reveal that the first frames were a runtime's, so those go.
 void rename_crash(manifest::Finding& finding, const FrameRenamer& rename);
 
-// Adds the crashes of `other`, which has the same signature, to those of `finding`.
-void add_crashes(manifest::Finding& finding, const manifest::Crash& other, std::uint32_t hosts);
+// Makes the finding stand for these crashes, which have its signature.
+void set_crash(manifest::Finding& finding, const manifest::Crash& crash);
 
 }  // namespace profpack

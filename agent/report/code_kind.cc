@@ -20,6 +20,8 @@ bool contains_any(std::string_view text, Words parts) {
   return std::ranges::any_of(parts, [&](auto part) { return text.find(part) != kNowhere; });
 }
 
+bool is_any(std::string_view text, Words words) { return std::ranges::count(words, text) > 0; }
+
 bool is_runtime_module(std::string_view module) {
   return starts_with_any(
       module, {"libc.so", "libc-2", "libm.so", "libpthread", "libstdc++", "libc++", "libgcc_s",
@@ -35,7 +37,7 @@ bool is_runtime_file(std::string_view file) {
                              "/libgcc/", "/libcxx/", "/libcxxabi/"}) ||
          contains_any(file, {"/sysdeps/", "/nptl/", "/libio/", "/csu/", "/glibc-2", "/musl-1"}) ||
          contains_any(file, {"library/core/src/", "library/alloc/src/", "library/std/src/",
-                             "/rust/deps/", "/hashbrown-"}) ||
+                             "library/panic_abort/src/", "/rust/deps/", "/hashbrown-"}) ||
          starts_with_any(file, {"/rustc/", "/usr/src/rustc-"});
 }
 
@@ -87,9 +89,12 @@ bool is_runtime_symbol(std::string_view name, std::string_view symbol) {
   }
   if (is_cpp_symbol(symbol)) return false;
   if (name.starts_with('<')) return is_std_method(name);
-  return starts_with_any(name, {"core::", "alloc::", "hashbrown::"}) || is_go_runtime(name) ||
-         starts_with_any(name, {"_IO_", "pthread_", "futex_", "lll_"}) || name == "_start" ||
-         name == "start_thread" || name == "clone" || name == "clone3" || name == "syscall";
+  return starts_with_any(name, {"core::", "alloc::", "hashbrown::", "panic_abort::"}) ||
+         is_any(name, {"rust_panic", "rust_begin_unwind"}) || is_go_runtime(name) ||
+         starts_with_any(name, {"_IO_", "_int_", "_Unwind_", "pthread_", "futex_", "lll_"}) ||
+         is_any(name, {"_start", "start_thread", "clone", "clone3", "syscall"}) ||
+         is_any(name, {"abort", "raise", "gsignal", "kill"}) ||
+         is_any(name, {"malloc", "calloc", "realloc", "free", "cfree", "malloc_printerr"});
 }
 
 }  // namespace
