@@ -108,6 +108,9 @@ void print_closing_lines(const manifest::Manifest& manifest) {
     print_status(printable(closing_line(profile)) + "\n");
   }
   for (const std::string& note : manifest.notes()) print_status("note: " + printable(note) + "\n");
+  for (const manifest::Finding& finding : manifest.findings()) {
+    if (finding.has_crash()) print_status(printable(finding.text()) + "\n");
+  }
 }
 
 ProgressBar::ProgressBar(Duration window, std::stop_token cancel) {

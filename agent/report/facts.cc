@@ -17,6 +17,13 @@ std::string phrase(std::string_view before, const std::string& value, std::strin
   return value.empty() ? "" : fmt::format("{}{}{}", before, value, after);
 }
 
+bool has_missed_crash(const manifest::Manifest& manifest) {
+  constexpr std::array kSignals{"SIGSEGV", "SIGBUS",  "SIGILL", "SIGFPE",
+                                "SIGABRT", "SIGTRAP", "SIGSYS"};
+  return std::ranges::count(kSignals, manifest.death().signal()) > 0 &&
+         std::ranges::none_of(manifest.findings(), &manifest::Finding::has_crash);
+}
+
 std::string size_text(double bytes) { return bytes > 0 ? value_text(bytes, "bytes") : ""; }
 
 bool is_utc_text(std::string_view time) {
@@ -233,6 +240,9 @@ std::optional<Death> death_of(const manifest::Manifest& manifest) {
               phrase("limit ", size_text(death.memory_limit_bytes()))});
   const std::string seen = "Last seen" + phrase(" at ", period_text(death.last_seen(), ""));
   told.text += "." + phrase(" " + seen + ": ", memory, ".");
+  if (has_missed_crash(manifest)) {
+    told.text += " The place was not recorded; `profpack capture --core` finds it in a core file.";
+  }
   return told;
 }
 

@@ -205,15 +205,19 @@ Markup findings_section(const manifest::Manifest& manifest) {
   if (const std::string failure = failure_of(manifest); !failure.empty()) {
     list.add("{}", bare_finding(Severity::kCritical, failure));
   }
+  const auto findings = ranked_findings(manifest);
+  const auto shown = findings | std::views::take(kMostFindings);
+  const auto add_card = [&](const manifest::Finding* finding) {
+    list.add("{}", finding_card(*finding, manifest, finding == findings.front()));
+  };
+  const auto others = std::ranges::find_if_not(shown, &manifest::Finding::has_crash);
+  std::for_each(shown.begin(), others, add_card);
   if (const auto death = death_of(manifest))
     list.add("{}", bare_finding(death->severity, death->text));
   if (const std::string text = all_clear(manifest); !text.empty()) {
     list.add(R"(<div class="finding"><p class="line">{}</p></div>)", text);
   }
-  const auto findings = ranked_findings(manifest);
-  for (const auto* finding : findings | std::views::take(kMostFindings)) {
-    list.add("{}", finding_card(*finding, manifest, finding == findings.front()));
-  }
+  std::for_each(others, shown.end(), add_card);
   return Markup{
       R"(<section id="findings"><h2>Findings</h2><div class="card list">{}{}</div></section>)",
       list, rest_of(findings.size(), kMostFindings, "more finding")};

@@ -178,11 +178,15 @@ class Summary {
  private:
   void write_findings() {
     screen_.paragraph("FAILED", failure_of(manifest_), Ink::kRed);
+    const auto findings = ranked_findings(manifest_);
+    const auto shown = findings | std::views::take(detail_.findings);
+    // A crash says more than the death that it caused.
+    const auto others = std::ranges::find_if_not(shown, &manifest::Finding::has_crash);
+    for (const auto* crash : std::ranges::subrange{shown.begin(), others}) write(*crash);
     const std::optional<Death> death = death_of(manifest_);
     if (death) screen_.paragraph(label_of(death->severity), death->text, ink_of(death->severity));
     screen_.paragraph("Findings", all_clear(manifest_));
-    const auto findings = ranked_findings(manifest_);
-    for (const auto* finding : findings | std::views::take(detail_.findings)) write(*finding);
+    for (const auto* finding : std::ranges::subrange{others, shown.end()}) write(*finding);
     write_rest(findings.size(), detail_.findings, "more finding");
   }
 
