@@ -138,7 +138,7 @@ class ContentionCollector final : public Collector {
     }
   }
 
-  bool add_estimate(const Member& member, RawProfile& profile) const {
+  bool add_estimate(const Member& member, const Obstacle& why_no_probe, RawProfile& profile) const {
     const auto found = estimates_.find(member.pid());
     // A process that no poll saw lived too briefly to measure, so its waits count as zero.
     if (found == estimates_.end()) return !estimates_.empty();
@@ -154,8 +154,9 @@ class ContentionCollector final : public Collector {
     }
     if (estimate.has_many_unknown_holders()) {
       add_gap(profile,
-              {"for much of the delay, the lock's holder could not be seen",
-               "the probe sees every holder; start it with: profpack run --exec -- COMMAND"});
+              {"for much of the delay, the lock's holder could not be seen from outside: " +
+                   why_no_probe.reason,
+               why_no_probe.remedy});
     }
     return true;
   }

@@ -109,11 +109,12 @@ RawProfile collect_from_probes(const Context& context, Snapshot& moment, Profile
       has_any = true;
       note_doubts(snapshot, profile);
     } catch (const Unavailable& error) {
-      if (fallback.estimate && !member->has_region() && fallback.estimate(*member, profile)) {
+      const Obstacle obstacle = why_no_probe(context, *member, error.obstacle());
+      if (fallback.estimate && !member->has_region() &&
+          fallback.estimate(*member, obstacle, profile)) {
         estimated.insert(member->pid());
         continue;
       }
-      const Obstacle obstacle = why_no_probe(context, *member, error.obstacle());
       auto same = std::ranges::find(missing, obstacle, &Missing::obstacle);
       if (same == missing.end()) same = missing.insert(same, {obstacle});
       same->pids.push_back(member->pid());

@@ -13,7 +13,7 @@ namespace profpack {
 using ProbeReader = std::function<void(Member&, const ProbeSnapshot&, RawProfile&)>;
 
 // Adds what can be told from outside about a process that has no probe. False if nothing can.
-using Estimator = std::function<bool(Member&, RawProfile&)>;
+using Estimator = std::function<bool(Member&, const Obstacle& why_no_probe, RawProfile&)>;
 
 struct Fallback {
   Estimator estimate;

@@ -71,7 +71,7 @@ bool add_start_functions(const std::vector<DumpedThread>& threads, const Member&
 }
 
 RawProfile collect(const Context& context, Snapshot& moment) {
-  const auto from_dump = [&](const Member& member, RawProfile& profile) {
+  const auto from_dump = [&](const Member& member, const Obstacle& /*why*/, RawProfile& profile) {
     return add_start_functions(*moment.threads(), member, profile);
   };
   return collect_from_probes(

@@ -39,6 +39,14 @@ TEST_CASE("a program that was started with the probe is not told to start with i
   CHECK_MESSAGE(!contains(heap.remedy, "run --exec"), heap.remedy);
 }
 
+TEST_CASE("nor is it where the holder of a lock cannot be seen") {
+  Target program{with_probe({"sh", "-c", R"(env -i "$0"; exit)", target("hangs")})};
+  program.command("libc");
+  const ManifestEntry mutex = capture(program, {"--cpu", "500ms", "--only", "mutex"})["mutex"];
+  CHECK_CONTAINS(mutex.reason, "holder could not be seen");
+  CHECK_CONTAINS(mutex.remedy, "pass LD_PRELOAD on");
+}
+
 TEST_CASE("the rate that is advised is above the present one") {
   SKIP_UNLESS(is_root(), "root");
   const Result result =
