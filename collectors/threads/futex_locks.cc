@@ -150,18 +150,23 @@ void identify_python_locks(std::span<DumpedThread> threads, const ProcessView& p
   const auto id_of = [&](const DumpedThread& thread) {
     return is_nested ? process.inner_id(thread.label.tid).value_or(0) : thread.label.tid;
   };
-  bool has_any = false;
+  std::map<DumpedThread*, std::uint64_t> locks;
+  std::set<std::uint64_t> signals;
+  std::set<std::vector<std::string>> functions;
   for (DumpedThread& thread : threads) {
     const auto& blocked = thread.seen.blocked;
     if (!blocked || thread.wait.address == 0 || !sleeps_on_semaphore(thread, Futex{*blocked})) {
       continue;
     }
-    if (const auto lock = python.awaited_lock(id_of(thread), *blocked)) {
-      set_lock(thread, "Python lock", *lock, 0);
-      has_any = true;
-    }
+    const auto lock = python.awaited_lock(id_of(thread), *blocked);
+    if (!lock) continue;
+    locks[&thread] = lock->address;
+    if (lock->may_be_signal) signals.insert(lock->address);
+    functions.insert(python.functions_of(id_of(thread), 1));
   }
-  if (!has_any) return;
+  // Workers that wait to be woken are all in one function, and each has a lock to itself.
+  if (signals.size() == locks.size() && functions.size() <= 1) return;
+  for (const auto& [thread, lock] : locks) set_lock(*thread, "Python lock", lock, 0);
   for (DumpedThread& thread : threads) {
     thread.script = python.functions_of(id_of(thread), kMostScriptFrames);
   }

@@ -18,31 +18,32 @@ struct PythonLayout {
   std::uint64_t frame;                        // the same: the innermost frame, or a _PyCFrame
   std::optional<std::uint64_t> frame_within;  // in that _PyCFrame
   std::uint64_t caller, code;                 // in a frame
-  std::uint64_t file;                         // in a code object; the name follows it
+  std::uint64_t names, file;                  // in a code object; its own name follows the file
   std::uint64_t ascii_text, text;             // in a string
 };
 
 namespace {
 
 constexpr std::array<PythonLayout, 9> kLayouts{{
-    {6, 152, 24, {}, 24, 32, 96, 48, 72},
-    {7, 176, 24, {}, 24, 32, 96, 48, 72},
-    {8, 176, 24, {}, 24, 32, 104, 48, 72},
-    {9, 176, 24, {}, 24, 32, 104, 48, 72},
-    {10, 176, 24, {}, 24, 32, 104, 48, 72},
-    {11, 152, 56, 8, 48, 32, 112, 48, 72},
-    {12, 136, 56, 0, 8, 0, 112, 40, 56},
-    {13, 152, 72, {}, 8, 0, 112, 40, 56},
-    {14, 152, 72, {}, 8, 0, 112, 40, 56},
+    {6, 152, 24, {}, 24, 32, 56, 96, 48, 72},
+    {7, 176, 24, {}, 24, 32, 56, 96, 48, 72},
+    {8, 176, 24, {}, 24, 32, 64, 104, 48, 72},
+    {9, 176, 24, {}, 24, 32, 64, 104, 48, 72},
+    {10, 176, 24, {}, 24, 32, 64, 104, 48, 72},
+    {11, 152, 56, 8, 48, 32, 32, 112, 48, 72},
+    {12, 136, 56, 0, 8, 0, 32, 112, 40, 56},
+    {13, 152, 72, {}, 8, 0, 32, 112, 40, 56},
+    {14, 152, 72, {}, 8, 0, 32, 112, 40, 56},
 }};
 
 constexpr std::uint64_t kType = 8;       // in any object
-constexpr std::uint64_t kPayload = 16;   // the same: a lock's primitive, or a string's length
+constexpr std::uint64_t kPayload = 16;   // the same: a lock's primitive, or a length
 constexpr std::uint64_t kTypeName = 24;  // in a type
 constexpr std::uint64_t kTextFlags = 32;
 constexpr std::uint64_t kTidInPthread = unwind::kIsAarch64 ? 0xd0 : 0x2d0;
 constexpr std::uint64_t kNearTopOfStack = 4096;
 constexpr std::size_t kMostThreads = 1 << 16;
+constexpr std::uint64_t kMostNames = 256;
 constexpr std::size_t kLongestText = 4096;
 
 // "python3.11" or "libpython3.7m.so.1.0". A free-threaded build, such as "3.13t", differs.
@@ -69,7 +70,7 @@ std::optional<PythonReader> PythonReader::of(std::string_view file, const Pointe
   return layout != nullptr ? std::optional{PythonReader{*layout, memory}} : std::nullopt;
 }
 
-std::optional<std::uint64_t> PythonReader::awaited_lock(pid_t tid, const BlockedAt& blocked) {
+auto PythonReader::awaited_lock(pid_t tid, const BlockedAt& blocked) -> std::optional<AwaitedLock> {
   if (!states_.contains(tid)) find_threads(tid, blocked);
   const std::vector<std::string> innermost = functions_of(tid, 1);
   if (innermost.empty() || uses_lock_as_signal(innermost[0])) return std::nullopt;
@@ -78,15 +79,19 @@ std::optional<std::uint64_t> PythonReader::awaited_lock(pid_t tid, const Blocked
     const std::string type = type_of(object);
     return type == "_thread.lock" || type == "_thread.RLock";
   };
+  const auto awaited = [&](std::uint64_t object) {
+    return AwaitedLock{object, type_of(object) == "_thread.lock" &&
+                                   only_acquires(code_of(innermost_frame(states_.at(tid))))};
+  };
   // An older lock points to the semaphore. A PyMutex's waiter has one of its own, on its stack,
   // just after the address that it waits for.
   const std::uint64_t semaphore = blocked.arguments[0];
   for (const std::uint64_t object : memory_->top_of_stack(blocked)) {
-    if (memory_->word(object + kPayload) == semaphore && is_lock(object)) return object;
+    if (memory_->word(object + kPayload) == semaphore && is_lock(object)) return awaited(object);
   }
   const bool is_on_stack = semaphore - blocked.sp < kNearTopOfStack;
   const std::uint64_t object = memory_->word(semaphore - 8) - kPayload;
-  return is_on_stack && is_lock(object) ? std::optional{object} : std::nullopt;
+  return is_on_stack && is_lock(object) ? std::optional{awaited(object)} : std::nullopt;
 }
 
 std::vector<std::string> PythonReader::functions_of(pid_t tid, std::size_t most) {
@@ -96,17 +101,42 @@ std::vector<std::string> PythonReader::functions_of(pid_t tid, std::size_t most)
 
 std::vector<std::string> PythonReader::functions_in(std::uint64_t state, std::size_t most) {
   constexpr std::size_t kMostSkipped = 64;
-  constexpr std::uint64_t kTagBits = 7;
-  std::uint64_t frame = memory_->word(state + layout_->frame);
-  if (const auto within = layout_->frame_within) frame = memory_->word(frame + *within);
+  std::uint64_t frame = innermost_frame(state);
   std::vector<std::string> functions;
   for (std::size_t seen = 0; frame != 0 && functions.size() < most && seen < most + kMostSkipped;
        ++seen, frame = memory_->word(frame + layout_->caller)) {
-    const std::string& name = name_of(memory_->word(frame + layout_->code) & ~kTagBits);
+    const std::string& name = name_of(code_of(frame));
     if (name.empty() && seen == 0) break;
     if (!name.empty() && !takes_lock_for_caller(name)) functions.push_back(name);
   }
   return functions;
+}
+
+std::uint64_t PythonReader::innermost_frame(std::uint64_t state) const {
+  const std::uint64_t frame = memory_->word(state + layout_->frame);
+  const auto within = layout_->frame_within;
+  return within ? memory_->word(frame + *within) : frame;
+}
+
+std::uint64_t PythonReader::code_of(std::uint64_t frame) const {
+  constexpr std::uint64_t kTagBits = 7;
+  return memory_->word(frame + layout_->code) & ~kTagBits;
+}
+
+// A function that guards something uses `with`, or also calls release, or is a lock's wrapper.
+bool PythonReader::only_acquires(std::uint64_t code) const {
+  const std::string function = text_of(memory_->word(code + layout_->file + 8));
+  if (function == "__enter__" || function.find("acquire") != std::string::npos) return false;
+  const std::uint64_t names = memory_->word(code + layout_->names);
+  const std::uint64_t count = std::min(memory_->word(names + kPayload), kMostNames);
+  const std::uint64_t items = names + (layout_->minor_version < 14 ? 24 : 32);
+  bool acquires = false;
+  for (const std::uint64_t item : memory_->array<std::uint64_t>(items, count)) {
+    const std::string name = text_of(item);
+    if (name == "release") return false;
+    acquires = acquires || name == "acquire";
+  }
+  return acquires;
 }
 
 // A thread that gives up the GIL keeps its state's address. The states are in a list, whose links

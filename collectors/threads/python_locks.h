@@ -22,8 +22,13 @@ class PythonReader {
   // Empty unless this is the name of such an interpreter's program or library.
   static std::optional<PythonReader> of(std::string_view file, const PointerReader& memory);
 
-  // The address of the Lock or RLock that a thread in an untimed futex wait is trying to take.
-  std::optional<std::uint64_t> awaited_lock(pid_t tid, const BlockedAt& blocked);
+  struct AwaitedLock {
+    std::uint64_t address;
+    bool may_be_signal;  // another thread may be meant to release it, to wake this one
+  };
+
+  // The Lock or RLock that a thread in an untimed futex wait is trying to take.
+  std::optional<AwaitedLock> awaited_lock(pid_t tid, const BlockedAt& blocked);
 
   // Innermost first, as "transfer (bank.py)". Empty until `awaited_lock` has found the threads.
   std::vector<std::string> functions_of(pid_t tid, std::size_t most);
@@ -33,6 +38,9 @@ class PythonReader {
       : layout_(&layout), memory_(&memory) {}
 
   std::vector<std::string> functions_in(std::uint64_t state, std::size_t most);
+  [[nodiscard]] std::uint64_t innermost_frame(std::uint64_t state) const;
+  [[nodiscard]] std::uint64_t code_of(std::uint64_t frame) const;
+  [[nodiscard]] bool only_acquires(std::uint64_t code) const;
   void find_threads(pid_t tid, const BlockedAt& blocked);
   [[nodiscard]] pid_t tid_of(std::uint64_t state) const;
   [[nodiscard]] std::string type_of(std::uint64_t object) const;

@@ -40,6 +40,27 @@ def take(jobs):
     jobs.get()
 
 
+def await_signal(signal):
+    while True:
+        signal.acquire()
+
+
+def update(lock):
+    lock.acquire()
+    lock.release()
+
+
+def forgotten():
+    lock = threading.Lock()
+    lock.acquire()
+    start(update, lock)
+
+
+def signals():
+    for _ in range(2):
+        start(await_signal, threading.Lock())
+
+
 def idle():
     start(take, queue.Queue())
     start(take, getattr(queue, "SimpleQueue", queue.Queue)())
@@ -55,5 +76,5 @@ def idle():
 executor = ThreadPoolExecutor(2)
 print("ready", flush=True)
 for command in sys.stdin:
-    {"crossed": crossed, "idle": idle}[command.strip()]()
+    globals()[command.strip()]()
     print("ready", flush=True)

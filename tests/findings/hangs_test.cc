@@ -127,6 +127,13 @@ TEST_CASE("so do Abseil's, libc's and Python's locks, and a rwlock that readers 
   check_waits(finding, "pay_out (hangs.py)", "for Python lock 0x");
 }
 
+TEST_CASE("a Python Lock that wakes a worker is no alarm, but one that was not released is") {
+  Hung signals{python(), "signals"};
+  Hung forgotten{python(), "forgotten"};
+  CHECK(found_by(*signals.agent).alarms() == "");
+  check_waits(only_alarm(found_by(*forgotten.agent)), "update (hangs.py)", "for Python lock 0x");
+}
+
 TEST_CASE("idle pools and a busy lock raise no alarm, and fire no trigger") {
   REQUIRE(run({"strip", "-o", "stripped", target("hangs-rust")}).status == 0);
   std::list<Target> programs;
