@@ -8,6 +8,7 @@
 #include <set>
 
 #include "agent/findings/live_findings.h"
+#include "agent/findings/profile_sites.h"
 #include "agent/findings/shares.h"
 #include "collectors/model/wall.h"
 
@@ -18,7 +19,6 @@ constexpr double kLeastNs = 20e6;
 constexpr double kLeastShare = 0.1;
 constexpr std::size_t kMostReported = 3;
 constexpr std::size_t kMostStacksNamed = 500;
-constexpr std::size_t kMostRestingCompared = 200;
 
 std::string_view label_of(const RawSample& sample, std::string_view key) {
   const auto label = std::ranges::find(sample.labels, key, &Label::key);
@@ -54,7 +54,7 @@ struct Tally {
 struct Cause {
   std::string_view kind;
   std::string_view syscall;
-  std::string function;
+  std::string function;  // empty for all the sites that are too small to report alone
 
   auto operator<=>(const Cause&) const = default;
 };
@@ -64,6 +64,7 @@ std::string_view heading_of(const Cause& cause) {
   if (cause.kind == wall::kDisk) return "waiting for the disk";
   if (cause.kind == wall::kPageFault) return "waiting for memory to be paged in";
   if (cause.kind == wall::kChild) return "waiting for a child";
+  if (call == "flock" || call == "fcntl") return "waiting for a file lock";
   if (cause.kind == "lock") return "waiting for a lock";
   const bool writes = call.starts_with("write") || call.starts_with("send");
   if (cause.kind == wall::kPipe)
@@ -88,6 +89,7 @@ class WaitFinder {
   WaitFinder(const RuleContext& context, const RawProfile& profile)
       : context_(context),
         wall_(profile),
+        wait_sites_(profile, 0, Blame::kWaiting, context.symbolizer),
         window_(static_cast<double>(profile.shape.duration.count())) {
     for (const RawSample& sample : profile.samples) {
       const std::string_view state = label_of(sample, "state");
@@ -98,44 +100,21 @@ class WaitFinder {
       if (state == wall::kRunnable) runnable_.add(sample);
       if (state == wall::kBlocked) blocked_.add(sample);
     }
-    // A thread that is often blocked has some of those waits left undecided, which are no rest.
-    std::map<Stack, double> resting;
-    for (const RawSample& sample : profile.samples) {
-      const std::string_view state = label_of(sample, "state");
-      if (state == wall::kIdle ||
-          (state == wall::kSleeping && !blocked_.threads.contains(sample.owner))) {
-        resting[sample.stack] += static_cast<double>(sample.values[0]);
-      }
-    }
-    std::erase_if(resting, [&](const auto& entry) { return entry.second < window_ / 2; });
-    for (const Stack* stack : heaviest(resting, kMostRestingCompared)) resting_.push_back(*stack);
   }
 
   void report_blocked() const {
-    std::map<Stack, std::string> functions;
-    for (const Stack* stack : heaviest(blocked_.stacks, kMostStacksNamed)) {
-      functions[*stack] = waiter_in(*stack);
-    }
-    std::map<Cause, Tally> tallies;
-    for (const RawSample& sample : wall_.samples) {
-      const auto function = functions.find(sample.stack);
-      if (label_of(sample, "state") != wall::kBlocked || function == functions.end()) continue;
-      tallies[{label_of(sample, "kind"), label_of(sample, "wait"), function->second}].add(sample);
-    }
+    const std::map<Cause, Tally> tallies = blocked_by_cause();
     std::map<Cause, double> explained;
     for (const auto& [cause, tally] : tallies) {
-      const double time = tally.time - (cause.kind == wall::kChild ? busy_elsewhere(tally) : 0);
-      // One thread may hold up a service, however busy the others are.
-      const bool fills_a_thread = time >= window_ / 2 && Waiters{tally, lives_}.are_mostly_here();
-      // A shortage of CPUs must not hide what would be the slowest part without it.
-      const bool is_large = time >= kLeastShare * (std::max(busy_, window_) - runnable_.time);
-      if (time >= kLeastNs && (is_large || fills_a_thread)) explained[cause] = time;
+      if (const double time = time_to_report(cause, tally); time > 0) explained[cause] = time;
     }
     for (const Cause* cause : heaviest(explained, kMostReported)) {
-      const std::string_view call = cause->syscall.empty() ? "page faults" : cause->syscall;
-      manifest::Finding& finding =
-          report(heading_of(*cause), tallies.at(*cause),
-                 fmt::format("in {}, under {}", call, kFunction), cause->function);
+      const Tally& tally = tallies.at(*cause);
+      const std::string where =
+          fmt::format("in {}, under {}{}", cause->syscall.empty() ? "page faults" : cause->syscall,
+                      kFunction, cause->function.empty() ? " and elsewhere" : "");
+      manifest::Finding& finding = report(heading_of(*cause), tally, where);
+      show_stack(tally, heaviest_stack(tally), finding);
       finding.set_share(share(explained.at(*cause)));
       if (cause->kind == wall::kDisk) show_pressure("io", finding);
       if (cause->kind == wall::kPageFault) show_memory(finding);
@@ -151,11 +130,13 @@ class WaitFinder {
     const std::string limit = is_throttled
                                   ? fmt::format("its cgroup's quota of {:.3g}", quota->quota_cores)
                                   : fmt::format("the host's {}", context_.seen.host.cpus);
+    const Stack* leader = leading_stack(runnable_);
     manifest::Finding& finding =
         report("waiting for a CPU", runnable_,
-               fmt::format("runnable, above all in {}; the target used {:.2f} cores of {}",
-                           kFunction, running_ / window_, limit),
-               waiter_in(heaviest_stack(runnable_)));
+               fmt::format("runnable{}; the target used {:.2f} cores of {}",
+                           leader != nullptr ? fmt::format(", above all in {}", kFunction) : "",
+                           running_ / window_, limit));
+    show_stack(runnable_, leader != nullptr ? *leader : heaviest_stack(runnable_), finding);
     finding.set_share(share(time));
     if (is_throttled) {
       add_evidence(finding,
@@ -188,6 +169,11 @@ class WaitFinder {
 
   [[nodiscard]] double share(double time) const { return share_of(time, busy_, window_); }
 
+  // A thread is runnable either where it was preempted, or in a wait that has just ended.
+  [[nodiscard]] StackLines lines_for(const Stack& stack) const {
+    return blocked_.stacks.contains(stack) ? wait_sites_.lines(stack) : context_.lines(stack);
+  }
+
   // One with frames, if there is any.
   static const Stack& heaviest_stack(const Tally& tally) {
     return std::ranges::max_element(tally.stacks, {},
@@ -197,24 +183,49 @@ class WaitFinder {
         ->first;
   }
 
-  // The innermost frames that a blocked thread shares with a resting one are only how the program
-  // waits, as PostgreSQL's WaitLatch is. The first beyond them says why.
-  [[nodiscard]] std::string waiter_in(const Stack& stack) const {
-    auto own = std::ranges::find_if(stack.frames, [](const Frame& frame) {
-      return kind_of({.module = std::string{file_name_of(frame.module->path)}}) <
-             CodeKind::kRuntime;
-    });
-    if (own == stack.frames.end()) return site_of(context_.lines(stack));
-    for (const Stack& other : resting_) {
-      const auto parting = std::ranges::mismatch(stack.frames, other.frames).in1;
-      if (parting != stack.frames.end()) own = std::max(own, parting);
+  // The heaviest stack of the site that has a quarter of the time. Null if none has.
+  [[nodiscard]] const Stack* leading_stack(const Tally& tally) const {
+    std::map<std::string, const Stack*> stack_of_site;
+    std::map<const Stack*, double> times;
+    for (const Stack* stack : heaviest(tally.stacks, kMostStacksNamed)) {
+      if (stack->frames.empty()) continue;
+      const auto site = stack_of_site.emplace(site_of(lines_for(*stack)), stack).first;
+      times[site->second] += tally.stacks.at(*stack);
     }
-    StackLines lines = context_.lines({{own, stack.frames.end()}, stack.root});
-    for (std::size_t caller = lines.site() + 1; caller < lines.size(); ++caller) {
-      if (!only_locks(site_of(lines))) break;
-      if (!lines.is_plumbing(caller)) lines.set_site(caller);
+    const auto top = heaviest(times, 1);
+    return !top.empty() && times.at(*top[0]) >= tally.time / 4 ? *top[0] : nullptr;
+  }
+
+  [[nodiscard]] std::map<Cause, Tally> blocked_by_cause() const {
+    std::map<Stack, std::string> functions;
+    for (const Stack* stack : heaviest(blocked_.stacks, kMostStacksNamed)) {
+      functions[*stack] = site_of(lines_for(*stack));
     }
-    return site_of(lines);
+    const auto tally_by = [&](const std::function<bool(const Cause&)>& keeps_site) {
+      std::map<Cause, Tally> tallies;
+      for (const RawSample& sample : wall_.samples) {
+        if (label_of(sample, "state") != wall::kBlocked) continue;
+        Cause cause{label_of(sample, "kind"), label_of(sample, "wait"), functions[sample.stack]};
+        if (!keeps_site(cause)) cause.function.clear();
+        tallies[cause].add(sample);
+      }
+      return tallies;
+    };
+    std::set<Cause> large;
+    for (const auto& [cause, tally] : tally_by([](const Cause&) { return true; })) {
+      if (time_to_report(cause, tally) > 0) large.insert(cause);
+    }
+    return tally_by([&](const Cause& cause) { return large.contains(cause); });
+  }
+
+  // The time that a finding of it would explain; 0 if that is too little.
+  [[nodiscard]] double time_to_report(const Cause& cause, const Tally& tally) const {
+    const double time = tally.time - (cause.kind == wall::kChild ? busy_elsewhere(tally) : 0);
+    // One thread may hold up a service, however busy the others are.
+    const bool fills_a_thread = time >= window_ / 2 && Waiters{tally, lives_}.are_mostly_here();
+    // A shortage of CPUs must not hide what would be the slowest part without it.
+    const bool is_large = time >= kLeastShare * (std::max(busy_, window_) - runnable_.time);
+    return time >= kLeastNs && (is_large || fills_a_thread) ? time : 0;
   }
 
   // While a child is busy, its own findings explain its parent's wait.
@@ -228,8 +239,8 @@ class WaitFinder {
     return time;
   }
 
-  manifest::Finding& report(std::string_view heading, const Tally& tally, std::string_view where,
-                            const std::string& function) const {
+  [[nodiscard]] manifest::Finding& report(std::string_view heading, const Tally& tally,
+                                          std::string_view where) const {
     const Waiters waiters{tally, lives_};
     const bool is_one = waiters.count == 1;
     const std::string text =
@@ -239,21 +250,22 @@ class WaitFinder {
     const ProcessLabel& process = heaviest(tally.threads, 1).front()->process;
     const bool is_one_program = std::ranges::all_of(
         waiters.processes, [&](const ProcessLabel& each) { return each.name == process.name; });
-    manifest::Finding& finding =
-        waiters.processes.size() == 1
-            ? context_.report("waiting", Severity::kInfo, process, text)
-            : add_finding(
-                  context_.manifest, "waiting", Severity::kInfo,
-                  fmt::format("{} ({}, {}{})", text, counted(waiters.processes.size(), "process"),
-                              is_one_program ? "" : "above all ", process.name));
-    const Stack& stack = heaviest_stack(tally);
+    return waiters.processes.size() == 1
+               ? context_.report("waiting", Severity::kInfo, process, text)
+               : add_finding(context_.manifest, "waiting", Severity::kInfo,
+                             fmt::format("{} ({}, {}{})", text,
+                                         counted(waiters.processes.size(), "process"),
+                                         is_one_program ? "" : "above all ", process.name));
+  }
+
+  void show_stack(const Tally& tally, const Stack& stack, manifest::Finding& finding) const {
+    const StackLines lines = lines_for(stack);
     add_evidence(
-        set_function(finding, function),
+        set_function(finding, site_of(lines)),
         fmt::format("{} of the {} in which threads were busy; {} of it is here",
                     value_text(tally.time, "nanoseconds"), value_text(busy_, "nanoseconds"),
                     value_text(tally.stacks.at(stack), "nanoseconds")),
-        context_.lines(stack));
-    return finding;
+        lines);
   }
 
   void show_pressure(std::string_view resource, manifest::Finding& finding) const {
@@ -277,13 +289,13 @@ class WaitFinder {
 
   const RuleContext& context_;
   const RawProfile& wall_;
+  ProfileSites wait_sites_;
   double window_;
   double busy_ = 0;
   double running_ = 0;
   Tally runnable_;
   Tally blocked_;
   std::map<ThreadLabel, double> lives_;
-  std::vector<Stack> resting_;  // where threads are idle or asleep
 };
 
 }  // namespace

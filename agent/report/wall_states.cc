@@ -9,9 +9,11 @@ bool has_states(const Stacks& stacks) {
 }
 
 Stacks only(const Stacks& stacks, std::string_view state) {
-  Stacks some{.columns = stacks.columns, .functions = stacks.functions, .labels = stacks.labels};
-  std::ranges::copy_if(stacks.samples, std::back_inserter(some.samples),
-                       [&](const auto& sample) { return stacks.label(sample, "state") == state; });
+  Stacks some = stacks;
+  some.default_column = 0;
+  for (Stacks::Sample& sample : some.samples) {
+    if (stacks.label(sample, "state") != state) std::ranges::fill(sample.values, 0);
+  }
   return some;
 }
 

@@ -9,7 +9,7 @@ namespace profpack {
 // Whether it is a wall profile of profpack's.
 bool has_states(const Stacks& stacks);
 
-// The samples of one state, and their total.
+// The time of one state. Other samples stay with no time, since sites depend on them.
 Stacks only(const Stacks& stacks, std::string_view state);
 double time_in(const Stacks& stacks, std::string_view state);
 

@@ -68,6 +68,8 @@ Cause cause_of(const Process& process, const DumpedThread& thread) {
   }
   if (wait.kind == "io") return cause_of_io(process, thread);
   if (wait.kind == "poll") return {wait.kind, kUnknown, true};
+  // Only forked workers queue for a file lock while they have no work.
+  if (wait.is_file_lock && !process.is_fork()) return {wait.kind, kBlocked};
   if (wait.kind == "lock") return {wait.kind, kBlockedIfRepeated};
   if (starts_with_any(wait.syscall, {"pause", "rt_sig"})) return {wait.kind, kIdle};
   return {wait.kind, is_uninterruptible(thread) ? kBlocked : kUnknown};

@@ -92,6 +92,10 @@ KNOWN void ask_backend(int connection) {
   char byte = 0;
   EXPECT(write(connection, &byte, 1) == 1 && read(connection, &byte, 1) == 1);
 }
+template <int Number>
+[[gnu::noinline]] void query(int connection, int times) {
+  for (int count = 0; count < times; ++count) ask_backend(connection);
+}
 KNOWN void await_request(int connection) {
   char byte = 0;
   EXPECT(read(connection, &byte, 1) == 1);
@@ -126,7 +130,7 @@ void start_disk() {
   repeat_timed("disk", [=] { commit_wal(file); });
 }
 
-void start_network() {
+int connect_to_backend() {
   sockaddr_in address = loopback();
   const int listener = listen_on(address);
   const int client = socket(AF_INET, SOCK_STREAM, 0);
@@ -136,7 +140,19 @@ void start_network() {
     nap(2 * kMs);
     EXPECT(write(served, "!", 1) == 1);
   });
-  repeat_timed("network", [=] { ask_backend(client); });
+  return client;
+}
+
+void start_network() {
+  repeat_timed("network", [client = connect_to_backend()] { ask_backend(client); });
+}
+
+// One caller of a shared function has 40% of the waits, and each of the others 3%.
+template <int... Numbers>
+void start_queries(std::integer_sequence<int, Numbers...> /*callers*/) {
+  repeat_for_ever("queries", [client = connect_to_backend()] {
+    (query<Numbers>(client, Numbers == 0 ? 13 : 1), ...);
+  });
 }
 
 void start_pipe() {
@@ -265,6 +281,7 @@ int main() {
     for (const auto& [name, start] : kinds) {
       if (command == name || command == "all") start();
     }
+    if (command == "queries") start_queries(std::make_integer_sequence<int, 21>{});
     if (command == "pool") start_pool();
     if (command == "crowded") start_crowded();
     if (command == "hold") EXPECT(pipe(gate.data()) == 0);

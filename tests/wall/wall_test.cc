@@ -2,6 +2,7 @@
 #include <cmath>
 #include <fstream>
 
+#include "agent.h"
 #include "repeats.h"
 #include "waiting.h"
 
@@ -86,6 +87,18 @@ TEST_CASE("a finding names what is waited for, the call and the program's functi
   CHECK(served.where("state", "blocked").total() == 0);
 }
 
+TEST_CASE("a finding and the summary name the same site, and small sites count together") {
+  Target program{{target("waiter")}};
+  make_urgent(program);
+  program.command("queries");
+  REQUIRE(run({profpack(), "capture", program.id(), "--cpu", "2s", "-o", "b.tar"}).status == 0);
+  const Found found{OpenedBundle::from_file("b.tar")};
+  CHECK_CONTAINS(found.texts(), "in read, under query<0>\n");
+  CHECK_CONTAINS(found.texts(), "> and elsewhere\n");
+  CHECK_CONTAINS(run({profpack(), "show", "b.tar"}).out,
+                 "blocked in read < ask_backend < query<0>");
+}
+
 TEST_CASE("a sleep inside a job is told from the wait for one, and spare threads bury nothing") {
   Target program{maybe_with_probe({target("waiter")})};
   make_urgent(program);
@@ -130,6 +143,22 @@ TEST_CASE("run gives the waits of a command, from its exec on") {
   const OpenedProfile wall = found.bundle.profile("wall");
   CHECK(wall.where("wait", "clock_nanosleep").under("main").total() > 600e6);
   CHECK(wall.where("thread", "profpack").total() == 0);
+}
+
+TEST_CASE("a job that ran behind a file lock says so, though it waited only once") {
+  const Target holder{{"flock", "lock", "sh", "-c", "echo ready; read line"}};
+  run({profpack(), "run", "-o", "b.tar", "--", "flock", "--timeout", "1", "lock", "true"});
+  const Found found{OpenedBundle::from_file("b.tar")};
+  CHECK_MESSAGE(leads_with(found, {"waiting for a file lock", "in flock"}), found.texts());
+}
+
+TEST_CASE("the agent serves the wall profile") {
+  Target program{{target("waiter")}};
+  program.command("pipe");
+  const Agent agent{{program.id()}};
+  std::ofstream{"wall.pb.gz"} << get("/debug/pprof/wall?seconds=1").body;
+  const std::string summary = run({profpack(), "show", "wall.pb.gz"}).out;
+  CHECK_CONTAINS(summary, "blocked in write < write_log");
 }
 
 TEST_CASE("of a tree, the first finding about CPU time names the program") {
