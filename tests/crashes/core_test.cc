@@ -48,6 +48,8 @@ const std::vector<Known> kKnown{
     {"faults.cc", "abort_after_catch", "abort_after_catch", "it aborted (SIGABRT)"},
     {"faults.cc", "raised_again", "null_read", "null pointer (SIGSEGV at address 0x8)",
      "null_read"},
+    {"faults.cc", "raised_on_return", "null_read", "probably a fault, whose signal", "null_read"},
+    {"faults.cc", "pure_virtual", "Shape::draw", "a call of a pure virtual function"},
     {"faults.cc", "abort_raised_again", "assertion", "Assertion `zero == 1'", "assertion"},
     {"faults.cc", "aborted_by_handler", "null_call", "null pointer (SIGSEGV", "null_call"},
     {"faults.cc", "killed_by_handler", "read_only", "a write to read-only memory", "read_only"},
@@ -256,6 +258,7 @@ TEST_CASE("a stripped program's crash gets its line from symbolize, and keeps it
       const manifest::Finding after = crash_in(contents_in("named.tar.gz"));
       check_place(after, known);
       CHECK_CONTAINS(after.evidence(0).stack(0), place_of(known));
+      if (known.kind == "bad_index") CHECK_CONTAINS(after.evidence(0).text(), "panic");
       CHECK(after.crash().signature() == before.crash().signature());
     }
   }
@@ -269,6 +272,12 @@ TEST_CASE("a panic is found with Debian's Rust too, whose way to abort lacks unw
   crash({"./faults", "bad_index"});
   check_place(crash_in(capture_core({"--with-data"})),
               {"faults.rs", "bad_index", "faults::bad_index", "the len is 1 but the index is 7"});
+}
+
+TEST_CASE("Rust's abort for lack of memory is told as that") {
+  crash({target("faults-rust"), "no_memory"});
+  check_place(crash_in(capture_core()),
+              {"faults.rs", "no_memory", "faults::no_memory", "an allocation failed"});
 }
 
 TEST_CASE("a recursion is folded, and has one signature wherever the stack runs out") {

@@ -148,6 +148,20 @@ FAULT abort_after_catch() {
   abort();  // crashes: abort_after_catch
 }
 
+struct Shape {
+  Shape() { draw(this); }
+  virtual void outline() = 0;
+  [[gnu::noinline]] static void draw(Shape* known) {
+    Shape* volatile shape = known;
+    shape->outline();  // crashes: pure_virtual
+    sink = 7;
+  }
+};
+
+struct Square : Shape {
+  void outline() override {}
+};
+
 void handle(int signal, void (*handler)(int), int flags) {
   static std::array<char, 1 << 16> memory;
   const stack_t stack{memory.data(), 0, memory.size()};
@@ -159,6 +173,10 @@ void handle(int signal, void (*handler)(int), int flags) {
 }
 
 FAULT raise_again(int signal) { sink = raise(signal); }
+FAULT raise_on_return(int number) {
+  signal(number, SIG_DFL);
+  sink = raise(number);
+}
 FAULT abort_instead(int) { abort(); }
 FAULT kill_process(int signal) {
   kill(getpid(), signal);
@@ -237,8 +255,11 @@ const std::map<std::string, void (*)()> kKinds{
     {"rethrown", rethrown},
     {"abort_after_catch", abort_after_catch},
     {"thread_overflow", [] { on_another_thread(overflow); }},
+    {"pure_virtual", [] { Square{}; }},
     // In the manners of Python's faulthandler, the JVM and redis.
     {"raised_again", [] { after_handling(SIGSEGV, raise_again, SA_ONSTACK, null_read); }},
+    {"raised_on_return", [] { signal(SIGSEGV, raise_on_return), null_read(); }},
+    {"abort_handler_returns", [] { signal(SIGABRT, [](int) {}), assertion(); }},
     {"abort_raised_again", [] { after_handling(SIGABRT, raise_again, SA_ONSTACK, assertion); }},
     {"aborted_by_handler", [] { after_handling(SIGSEGV, abort_instead, SA_SIGINFO, null_call); }},
     {"killed_by_handler",

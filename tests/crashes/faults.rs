@@ -31,6 +31,11 @@ fn plain_abort() {
 }
 
 #[inline(never)]
+fn no_memory() {
+    black_box(Vec::<u8>::with_capacity(black_box(1 << 60)).as_ptr()); // crashes: no_memory
+}
+
+#[inline(never)]
 fn overflow(depth: u64) -> u64 {
     if depth == u64::MAX { 0 } else { black_box(overflow(depth + 1)) }
 }
@@ -48,6 +53,7 @@ fn main() {
         "plain_panic" => plain_panic(),
         "bad_index" => bad_index(),
         "plain_abort" => plain_abort(),
+        "no_memory" => no_memory(),
         "overflow" => println!("{}", overflow(0)),
         _ => {}
     }

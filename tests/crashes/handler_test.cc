@@ -59,6 +59,7 @@ TEST_CASE("each signal of a crash gives the finding, every thread and the same s
       {"overflow", "in overflow: a stack overflow"},
       {"thread_overflow", "in overflow: a stack overflow"},
       {"raised_again", "in null_read: a null pointer (SIGSEGV at address 0x8)"},
+      {"raised_on_return", "in null_read: a null pointer (SIGSEGV at address 0x8)"},
       {"aborted_by_handler", "in null_call: a call through a null pointer"},
       {"killed_by_handler", "in read_only: a write to read-only memory"}};
   Arguments kinds;
@@ -72,6 +73,21 @@ TEST_CASE("each signal of a crash gives the finding, every thread and the same s
   CHECK_CONTAINS(bundle.files.at("threads.txt"), "[crashed");
   CHECK_CONTAINS(bundle.files.at("threads.txt"), "created by");
   CHECK(bundle["heap"].status == "ok");
+}
+
+TEST_CASE("a plain run prints the crash, and show leads with it") {
+  const std::string text = "crash in null_write: a null pointer";
+  CHECK_CONTAINS(run(Arguments{profpack(), "run", "-o", "b.tar", "--"} + dying("null_write")).err,
+                 text);
+  const std::string shown = run({profpack(), "show", "b.tar"}).out;
+  CHECK_CONTAINS(shown, "was killed by SIGSEGV");
+  CHECK(shown.find(text) < shown.find("was killed by SIGSEGV"));
+  CHECK_FALSE(contains(shown, "--core"));
+}
+
+TEST_CASE("for a crash that the probe misses, show says how to find the place") {
+  check_same_end({target("faults"), "abort_handler_returns"});
+  CHECK_CONTAINS(run({profpack(), "show", "b.tar"}).out, "--core");
 }
 
 TEST_CASE("running and sleeping threads are all read, also with no free descriptor") {

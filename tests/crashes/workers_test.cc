@@ -85,6 +85,21 @@ TEST_CASE("under a plain run and in a capture's window, a child's crash is a fin
   CHECK_CONTAINS(found.texts(), "(SIGABRT) (pid " + tid_of(program, "child"));
 }
 
+TEST_CASE("a folder counts a crash once, also if a window was open") {
+  Target program{with_probe({target("dying")})};
+  Watcher agent{{program.id()}};
+  program.command("fork 2 null_write");
+  OpenCapture window{program, {}};
+  program.command("fork 4 null_write");
+  window.signal(SIGINT);
+  write_file("kept/window.tar.gz", window.finish().out);
+  REQUIRE(crash_in(OpenedBundle::from_file("kept/window.tar.gz")).crash().count() == 4);
+  program.command("fork 1 null_write");
+  agent.signal(SIGTERM);
+  agent.finish();
+  CHECK_CONTAINS(run({profpack(), "show", "kept"}).out, "crash, 7 times");
+}
+
 TEST_CASE("a crash outside the target, or in a child that is left out, is not reported") {
   Target program{with_probe({target("dying")})};
   Watcher agent{{program.id(), "--no-children"}};
