@@ -186,4 +186,20 @@ Contents contents_of_death(const ProcessTree& tree, const CoreLocator& locator,
   return contents;
 }
 
+void add_core(Contents& last, const ProcessTree& tree, const CoreLocator& locator,
+              const manifest::Death& death, const Request& request) {
+  if (!may_have_dumped(death)) return;
+  Contents core = contents_of_death(tree, locator, death, request);
+  if (core.profiles.empty()) return;
+  last.manifest.mutable_findings()->MergeFrom(core.manifest.findings());
+  sort_findings(last.manifest);
+  for (manifest::Profile& entry : *last.manifest.mutable_profiles()) {
+    if (entry.name() != kProfile) continue;
+    entry = core.manifest.profiles(0);
+    last.profiles[entry.name()] = std::move(core.profiles.at(entry.name()));
+    std::erase_if(last.files, [](const ArchiveEntry& file) { return file.path == kThreadsPath; });
+    last.files.insert(last.files.begin(), std::move(core.files.front()));
+  }
+}
+
 }  // namespace profpack

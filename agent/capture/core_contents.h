@@ -19,4 +19,8 @@ Contents contents_of_core(const std::string& path, const std::optional<std::stri
 Contents contents_of_death(const ProcessTree& tree, const CoreLocator& locator,
                            const manifest::Death& death, const Request& request);
 
+// For a crash that the probe missed: takes its findings and threads from the core, if there is one.
+void add_core(Contents& last, const ProcessTree& tree, const CoreLocator& locator,
+              const manifest::Death& death, const Request& request);
+
 }  // namespace profpack

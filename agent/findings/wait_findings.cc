@@ -76,14 +76,6 @@ std::string_view heading_of(const Cause& cause) {
   return reads ? "waiting for a reply on a socket" : "waiting for replies on outgoing connections";
 }
 
-// Such as db_lock and Mutex::Lock, but not read_block, nor with_lock, which also does the work.
-bool only_locks(std::string_view name) {
-  const auto ends = [&](std::string_view word) { return name.ends_with(word); };
-  const auto has = [&](std::string_view word) { return name.find(word) != name.npos; };
-  return std::ranges::any_of(std::array{"_lock", "::lock", "Lock", "rdlock", "wrlock"}, ends) &&
-         std::ranges::none_of(std::array{"with", "With", "under", "Under", "hold", "Hold"}, has);
-}
-
 class WaitFinder {
  public:
   WaitFinder(const RuleContext& context, const RawProfile& profile)

@@ -55,6 +55,14 @@ bool only_unlocks(std::string_view name) {
          (destructor != kNowhere && wraps_lock(name.substr(destructor)));
 }
 
+// Such as db_lock and Mutex::Lock, but not read_block, nor with_lock, which also does the work.
+bool only_locks(std::string_view name) {
+  const auto ends = [&](std::string_view word) { return name.ends_with(word); };
+  const auto has = [&](std::string_view word) { return name.find(word) != name.npos; };
+  return std::ranges::any_of(std::array{"_lock", "::lock", "Lock", "rdlock", "wrlock"}, ends) &&
+         std::ranges::none_of(std::array{"with", "With", "under", "Under", "hold", "Hold"}, has);
+}
+
 // Passes over the first function's recursion.
 SiteFinder::Frames from_outermost_call(SiteFinder::Frames frames) {
   return frames.last(std::find(frames.rbegin(), frames.rend(), frames.front()) - frames.rbegin() +
@@ -125,8 +133,9 @@ void SiteFinder::find_shared_callers(std::size_t column) {
 
 bool SiteFinder::is_helper(std::uint32_t function) const {
   const bool is_shared = functions_[function].callers.size() == kManyCallers;
-  if (blame_ != Blame::kHolding) return is_shared;
   const std::string& name = stacks_.functions[function].name;
+  if (blame_ != Blame::kHolding)
+    return is_shared || (blame_ == Blame::kWaiting && only_locks(name));
   return only_unlocks(name) || (is_shared && wraps_lock(name));
 }
 

@@ -178,7 +178,9 @@ std::vector<const manifest::Finding*> ranked_findings(const manifest::Manifest& 
 }
 
 std::string place_of(const manifest::Finding& finding, const manifest::Manifest& manifest) {
-  const bool tells_pid = finding.has_pid() && manifest.processes_size() > 1;
+  const bool tells_pid =
+      finding.has_pid() && manifest.processes_size() > 1 &&
+      finding.text().find(fmt::format("(pid {}, ", finding.pid())) == std::string::npos;
   return joined({finding.host(), tells_pid ? fmt::format("pid {}", finding.pid()) : ""});
 }
 

@@ -170,7 +170,11 @@ void TargetMonitor::report_end(const std::shared_ptr<Session>& session,
   if (crash) {
     crashes_.add({session, std::move(*crash), last_request().just_died, death});
   } else if (had_probe(session->tree())) {
-    write_last_bundle(session, cause_of(death), death);
+    writer_.write(cause_of(death), [&] {
+      Contents last = last_contents(session, last_request(), death);
+      add_core(last, session->tree(), core, death, request_);
+      return last;
+    });
   } else if (const manifest::Cause cause = cause_of(death); cause.kind() == "death") {
     writer_.write(cause, [&] { return contents_of_death(session->tree(), core, death, request_); });
   } else {

@@ -448,6 +448,22 @@ TEST_CASE("under serve a target with no probe leaves a death bundle, with its co
   }
 }
 
+TEST_CASE("under serve a crash that the probe cannot see is taken from the core") {
+  SKIP_UNLESS(kernel_writes_cores_here(), "a core_pattern that names a file in the working folder");
+  Target victim{with_probe({target("faults"), "while_blocked", "wait"}),
+                {.as_ordinary_user = true, .limits = {{RLIMIT_CORE, RLIM_INFINITY}}}};
+  Child agent{{"sh", "-c", R"(exec "$0" serve $1 --socket agent.sock --dir kept 2>&1)", profpack(),
+               victim.id()}};
+  agent.read_until("watching pid");
+  victim.send("\n");
+  agent.read_until("killed by SIGSEGV: wrote ");
+  const Contents contents = contents_in(std::string{trimmed(agent.read_until(".tar.gz"))});
+  check_place(crash_in(contents), kKnown.front());
+  REQUIRE(contents.profiles.contains("goroutine"));
+  CHECK(message_of(contents, "goroutine")->sample_size() == 3);
+  CHECK(contents.profiles.contains("heap"));
+}
+
 TEST_CASE("only the process's own, new core is taken") {
   SKIP_UNLESS(kernel_writes_cores_here() && is_root(), "root, and cores in the working folder");
   crash({target("faults"), "null_read"});

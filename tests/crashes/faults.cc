@@ -259,6 +259,13 @@ const std::map<std::string, void (*)()> kKinds{
     // In the manners of Python's faulthandler, the JVM and redis.
     {"raised_again", [] { after_handling(SIGSEGV, raise_again, SA_ONSTACK, null_read); }},
     {"raised_on_return", [] { signal(SIGSEGV, raise_on_return), null_read(); }},
+    {"while_blocked",
+     [] {
+       sigset_t all;
+       sigfillset(&all);
+       pthread_sigmask(SIG_BLOCK, &all, nullptr);
+       null_read();
+     }},
     {"abort_handler_returns", [] { signal(SIGABRT, [](int) {}), assertion(); }},
     {"abort_raised_again", [] { after_handling(SIGABRT, raise_again, SA_ONSTACK, assertion); }},
     {"aborted_by_handler", [] { after_handling(SIGSEGV, abort_instead, SA_SIGINFO, null_call); }},
