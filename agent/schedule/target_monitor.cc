@@ -95,7 +95,7 @@ std::optional<manifest::Death> TargetMonitor::watch(ExitMonitor& life, const std
       cause.set_kind("death");
       cause.set_text(fmt::format("its descendant, pid {}, ended as the cgroup counted an OOM kill",
                                  (*lost)->pid()));
-      write_last_bundle(session, cause, std::nullopt);
+      writer_.write(cause, [&] { return last_contents(session, last_request(), std::nullopt); });
     }
     crashes_.sweep();
     tree.forget_ended(kEndedProcessesKept);
@@ -181,12 +181,6 @@ void TargetMonitor::report_end(const std::shared_ptr<Session>& session,
     writer_.tell(fmt::format("pid {} {}; it had no probe, so it leaves no bundle",
                              session->tree().root().pid(), cause_of(death).text()));
   }
-}
-
-void TargetMonitor::write_last_bundle(const std::shared_ptr<Session>& session,
-                                      const manifest::Cause& cause,
-                                      const std::optional<manifest::Death>& death) {
-  writer_.write(cause, [&] { return last_contents(session, last_request(), death); });
 }
 
 // A service that comes back at all usually does so soon, so the search slows down with time.

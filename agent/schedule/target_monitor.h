@@ -35,8 +35,6 @@ class TargetMonitor {
                                                       CoreLocator& core,
                                                       const std::stop_token& stop);
   void check_triggers(const Gauges& gauges, const Member& root);
-  void write_last_bundle(const std::shared_ptr<Session>& session, const manifest::Cause& cause,
-                         const std::optional<manifest::Death>& death);
   void report_end(const std::shared_ptr<Session>& session, const manifest::Death& death,
                   CoreLocator& core, std::optional<Crash> crash);
   std::shared_ptr<Session> await_return(FollowedTarget& target, const std::stop_token& stop);
