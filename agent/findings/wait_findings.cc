@@ -228,6 +228,12 @@ class WaitFinder {
     for (const RawSample& sample : wall_.samples) {
       if (!pids.contains(sample.pid())) time += static_cast<double>(sample.values[1]);
     }
+    // Children that lived too briefly to be seen.
+    const RawProfile* cpu = profile_named(context_.outcomes, "cpu");
+    for (const RawSample& sample :
+         cpu != nullptr ? std::span{cpu->samples} : std::span<const RawSample>{}) {
+      if (sample.pid() == 0) time += static_cast<double>(sample.values[1]);
+    }
     return time;
   }
 
