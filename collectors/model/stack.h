@@ -55,6 +55,7 @@ enum class StackRoot : std::uint8_t {
   kNoStack,
   kUnknownHolder,
   kProbe,
+  kNoFault,
 };
 
 struct Stack {
