@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "agent/capture/capture_contents.h"
 #include "agent/encoding/profile_encoder.h"
 #include "agent/findings/live_findings.h"
@@ -193,13 +195,12 @@ void add_core(Contents& last, const ProcessTree& tree, const CoreLocator& locato
   if (core.profiles.empty()) return;
   last.manifest.mutable_findings()->MergeFrom(core.manifest.findings());
   sort_findings(last.manifest);
-  for (manifest::Profile& entry : *last.manifest.mutable_profiles()) {
-    if (entry.name() != kProfile) continue;
-    entry = core.manifest.profiles(0);
-    last.profiles[entry.name()] = std::move(core.profiles.at(entry.name()));
-    std::erase_if(last.files, [](const ArchiveEntry& file) { return file.path == kThreadsPath; });
-    last.files.insert(last.files.begin(), std::move(core.files.front()));
-  }
+  // Without a crash, the last bundle has no threads of its own.
+  auto& entries = *last.manifest.mutable_profiles();
+  *entries.Add() = core.manifest.profiles(0);
+  std::rotate(entries.begin(), entries.end() - 1, entries.end());
+  last.profiles.merge(core.profiles);
+  last.files.insert(last.files.begin(), std::move(core.files.front()));
 }
 
 }  // namespace profpack
