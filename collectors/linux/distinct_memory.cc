@@ -52,6 +52,8 @@ class Census {
   void add(DistinctMemory& memory) {
     const std::optional<Tallies> read = tally(*memory.process);
     const Tallies seen = read.value_or(Tallies{});
+    // Read anew, or pages that were touched meanwhile would seem to replace the shared ones.
+    memory.counts = MemoryCounts::of(*memory.process).value_or(memory.counts);
     const Resident& own = memory.counts.resident;
     memory.is_guess = !read;
     memory.added = {seen.anonymous.added(own.anonymous).value_or(own.anonymous),

@@ -234,7 +234,7 @@ std::shared_ptr<const Process> open_checked(pid_t pid, const ProcessFilter& visi
   auto process = Process::open(pid);
   const auto stat = process ? process->stat() : std::nullopt;
   const auto status = process ? process->status() : std::nullopt;
-  if (!stat || !status) {
+  if (!stat || !status || status->process == 0) {  // it reads so once it has been reaped
     throw Unavailable{fmt::format("no such process: {}", pid), "check the pid with ps"};
   }
   if (visible && !visible(*process)) {
