@@ -130,7 +130,8 @@ TEST_CASE("a finding keeps its function as data, and its text is drawn with the 
   const manifest::Finding named = first_finding(
       OpenedBundle{output_of({"symbolize", "merged.tar", "--debug-dir", "vendor", "-o", "-"})});
   const std::string& function = named.sentence().function();
-  CHECK(named.evidence(0).stack(0).starts_with(function + " ("));
+  CHECK(function == "wait_for_flag");
+  CHECK(named.evidence(0).stack(named.evidence(0).site()).starts_with(function + " ("));
   CHECK(named.text() == bare.before() + function + bare.after());
 }
 
