@@ -28,7 +28,6 @@ std::string_view name_of(StackRoot root) {
     case StackRoot::kUnknownHolder: return "[unknown holder]";
     case StackRoot::kProbe: return "[profpack probe]";
     case StackRoot::kNoStack: return "[no stack]";
-    case StackRoot::kNoFault: return "[no page fault seen]";
   }
   return {};
 }

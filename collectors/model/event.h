@@ -21,17 +21,6 @@ struct CpuSample {
   std::uint8_t registers_hash = 0;  // of the general registers in user mode; 0 if unknown
 };
 
-// A sampled page fault that made a page resident.
-struct PageFault {
-  ThreadLabel thread;
-  Stack stack;  // rooted at kLost for samples that were dropped
-  std::uint64_t address = 0;
-  std::uint64_t page_bytes = 0;
-  std::uint64_t faults = 0;  // that it stands for
-  std::uint64_t image = 0;   // changes when its process calls exec, or its pid is used again
-  bool is_in_fork = false;   // its process was forked, and has not called exec since
-};
-
 enum class RunState : std::uint8_t { kRunning, kRunnable, kWaiting, kEnded };
 
 struct StateChange {
@@ -120,9 +109,7 @@ struct TreeUsage {
 };
 
 struct Event {
-  std::variant<CpuSample, PageFault, StateChange, WallTimes, LockWait, LostEvents, CpuTimes,
-               TreeUsage>
-      what;
+  std::variant<CpuSample, StateChange, WallTimes, LockWait, LostEvents, CpuTimes, TreeUsage> what;
   Clock::time_point time = Clock::now();
 
   // Null if the event is of another type.

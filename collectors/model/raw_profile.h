@@ -15,8 +15,6 @@
 
 namespace profpack {
 
-struct RawHistory;
-
 // A timeline of one process, not yet named or encoded.
 struct ProcessTrace {
   struct Change {
@@ -103,7 +101,6 @@ struct RawProfile {
   std::map<pid_t, HeapCheck> heap_checks;
   std::shared_ptr<RawProfile> baseline;            // this profile before the window, to show growth
   std::shared_ptr<RawTrace> trace;                 // instead of samples
-  std::shared_ptr<const RawHistory> history;       // the gauges that go with its samples
   std::map<std::string, std::string> attachments;  // more files for the bundle, by path
   std::optional<std::uint64_t> allocator_slack;    // resident but free, where the allocator says so
   std::map<pid_t, Repetition> repetition;          // by tid

@@ -55,7 +55,6 @@ enum class StackRoot : std::uint8_t {
   kNoStack,
   kUnknownHolder,
   kProbe,
-  kNoFault,
 };
 
 struct Stack {

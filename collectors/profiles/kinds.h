@@ -23,23 +23,13 @@ struct ProfileKind {
   enum class Span : std::uint8_t {
     kInstant,
     kTotals,       // since the probe started
-    kPast,         // what the history holds
     kCpuWindow,    // what happens during --cpu
     kTraceWindow,  // what happens during --trace, which follows it
   };
   // All but the last are pprof. They differ in the text that Go's `debug=1` gives.
   enum class Format : std::uint8_t { kCounts, kHeap, kContention, kMutex, kPerfetto };
   // What a process must offer to give it.
-  enum class Needs : std::uint8_t {
-    kCpuSource,
-    kStacks,
-    kSleepers,
-    kProbe,
-    kMalloc,
-    kTcmalloc,
-    kHistory,
-    kFaults
-  };
+  enum class Needs : std::uint8_t { kCpuSource, kStacks, kSleepers, kProbe, kMalloc, kTcmalloc };
 
   std::string_view name;
   std::string_view alias;

@@ -15,7 +15,6 @@
 
 namespace profpack {
 
-class History;
 struct Crash;
 
 inline constexpr Duration kUntilExit = Duration::max();
@@ -40,8 +39,7 @@ struct Request {
   ProcessFilter may_see;          // the processes outside the target that the caller may be told of
   bool reads_heap_first = false;  // for a target that may not outlive the CPU window
   std::set<pid_t> just_died;      // descendants whose heap is wanted as it stood
-  std::shared_ptr<const Crash> crash;      // that the bundle is about; its threads are the dump
-  std::shared_ptr<const History> history;  // of the target, if the agent keeps one
+  std::shared_ptr<const Crash> crash;  // that the bundle is about; its threads are the dump
   bool names_collectors = false;
   bool observes = true;  // collects the facts for findings and system/; only for a bundle
   std::map<std::string, std::string> tags;
