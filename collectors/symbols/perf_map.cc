@@ -23,18 +23,28 @@ PerfMap::PerfMap(std::string_view text) {
     const std::uint64_t start = take_hex(line);
     const std::uint64_t end = start + take_hex(line);
     if (line.ends_with('\r')) line.remove_suffix(1);
-    if (end <= start || line.empty()) continue;
-    auto first = functions_.lower_bound(start);
-    if (first != functions_.begin() && std::prev(first)->second.end > start) --first;
-    functions_.erase(first, functions_.lower_bound(end));
-    functions_[start] = {end, std::string{line}};
+    if (start < end && !line.empty()) add(start, {end, std::string{line}});
   }
 }
 
-std::string_view PerfMap::name(std::uint64_t address) const {
+void PerfMap::add(std::uint64_t start, Function function) {
+  auto old = functions_.lower_bound(start);
+  if (old != functions_.begin() && std::prev(old)->second.end > start) --old;
+  while (old != functions_.end() && old->first < function.end) {
+    const auto replaced = functions_.extract(old++);
+    const auto& [end, name, has_predecessor] = replaced.mapped();
+    function.has_predecessor |= has_predecessor || name != function.name;
+    if (replaced.key() < start) functions_[replaced.key()] = {.end = start};
+    if (end > function.end) functions_[function.end] = {.end = end};
+  }
+  functions_[start] = std::move(function);
+}
+
+std::string PerfMap::name(std::uint64_t address) const {
   const auto after = functions_.upper_bound(address);
   if (after == functions_.begin() || std::prev(after)->second.end <= address) return {};
-  return std::prev(after)->second.name;
+  const Function& function = std::prev(after)->second;
+  return function.has_predecessor ? function.name + " [or earlier code]" : function.name;
 }
 
 }  // namespace profpack

@@ -45,7 +45,7 @@ std::vector<SourceFrame> Symbolizer::look_up(const Frame& frame) {
     if (map == perf_maps_.end()) {
       map = perf_maps_.emplace(&module, module.files->read_perf_map()).first;
     }
-    return only(std::string{map->second.name(frame.address)});
+    return only(map->second.name(frame.address));
   }
   if (module.kind != Module::Kind::kFile) return {};
   const auto [known, is_new] = modules_.try_emplace(&module);

@@ -213,7 +213,7 @@ TEST_CASE("in its own mount and pid namespaces, a target gets its own names, own
   }
   const std::string leaf =
       threads.where("state", "running").under("[truncated]").samples.at(0).functions.front();
-  CHECK(leaf.starts_with(has_map ? "jitted loop" : "[generated]+0x"));
+  CHECK(leaf.starts_with(has_map ? "jitted loop [or earlier code]" : "[generated]+0x"));
 }
 
 TEST_CASE("a program in a chroot gets its names") {

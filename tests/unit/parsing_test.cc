@@ -8,6 +8,7 @@
 #include "collectors/base/units.h"
 #include "collectors/linux/proc_text.h"
 #include "collectors/symbols/kernel_symbols.h"
+#include "collectors/symbols/perf_map.h"
 
 namespace profpack::test {
 
@@ -96,6 +97,17 @@ TEST_CASE("a kernel address takes the name of the function that holds it, or non
   CHECK(kernel.name(0x1150) == "second");
   CHECK(kernel.name(0x900010) == "in_module");
   for (const std::uint64_t nowhere : {0x10, 0x1210, 0xf00000}) CHECK(kernel.name(nowhere).empty());
+}
+
+TEST_CASE("an address that a JIT has reused is not given to the latest function alone") {
+  const PerfMap map{
+      "100 10 once\n200 10 twice\n200 10 twice\n"
+      "300 40 wide\n310 10 inside\n310 10 inside\n330 20 across\n"};
+  CHECK(map.name(0x100) == "once");
+  CHECK(map.name(0x20f) == "twice");
+  CHECK(map.name(0x310) == "inside [or earlier code]");
+  CHECK(map.name(0x330) == "across [or earlier code]");
+  for (const std::uint64_t nowhere : {0x110, 0x300, 0x320}) CHECK(map.name(nowhere).empty());
 }
 
 TEST_SUITE_END();
