@@ -16,7 +16,7 @@ struct Pacing {
   Duration shortest_rest;
   bool splits_memory = false;
 };
-constexpr Pacing kInWindow{50, 1s, 100ms, true};  // 2% of a core, on a large tree
+constexpr Pacing kInWindow{100, 1s, 100ms, true};  // 1% of a core, on a large tree
 // 0.05% of a core. The first polls are quick, since a new program may soon exec or exit.
 constexpr Pacing kInBackground{2000, 10ms, 250ms};
 constexpr Duration kLongestRest = 30s;
