@@ -1,27 +1,34 @@
 """What the wall profile costs the target, and the agent."""
+import signal
 import time
 from statistics import median
 
-from harness import (FIRST_CORE, PROBED, PROFPACK, capturing, check_near, children, cpu_ns, in_turn,
-                     profiles, ratios, row, start, subject, wait_until)
+from harness import (FIRST_CORE, PROBED, PROFPACK, check_near, children, cpu_ns, in_turn, profiles,
+                     ratios, row, start, subject)
 from servers import Redis
 
 CROWD = 2000
 
 
 def target_with_and_without():
-    """Two servers under the CPU sampler, one of them polled for wall too."""
+    """One server, since two differ by more than wall costs. The agent stands every other turn."""
     with children():
-        servers = [Redis([*FIRST_CORE, *PROBED]) for _ in range(2)]
-        agents = [capturing(server, "--cpu", "1h", "--only", only, to=f"{only}.tar.gz")
-                  for server, only in zip(servers, ("cpu", "cpu,wall"))]
-        wait_until(lambda: all(agent.is_sampling() for agent in agents))
+        server = Redis([*FIRST_CORE, *PROBED])
+        agent = start(PROFPACK, "capture", server.pid, "--quiet", "--force", "-o", "b.tar.gz",
+                      "--only", "wall", "--cpu", "1h")
+
+        def serve_after(order):
+            agent.send_signal(order)
+            return server.serve(600)
+
+        time.sleep(0.5)  # its start is no part of the window
         began = time.monotonic()
-        without, with_wall = in_turn([server.serve for server in servers], 80)
+        without, with_wall = in_turn([lambda: serve_after(signal.SIGSTOP),
+                                      lambda: serve_after(signal.SIGCONT)], 80)
         seconds = time.monotonic() - began
-        for agent in agents:
-            agent.interrupt().finish()
-    assert profiles("cpu,wall.tar.gz")["wall"]["total"] > seconds * 1e9
+        agent.send_signal(signal.SIGINT)
+        agent.wait()
+    assert profiles()["wall"]["total"] > seconds * 1e9
     return median(ratios(with_wall, without))
 
 
@@ -39,7 +46,7 @@ def agents_share_of_a_core(crowd):
 
 
 def wall():
-    row("redis, with `wall` beside `cpu`", "CPU time with `cpu` alone",
+    row("redis, during `wall`", "its CPU time with no polls",
         [target_with_and_without() for _ in range(9)], at_most=1.01)
     crowd = subject("threads", CROWD)
     row(f"the agent during `wall` of {CROWD:,} threads", "",
