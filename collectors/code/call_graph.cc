@@ -116,13 +116,13 @@ bool CallGraph::has_no_frame_at(std::uint64_t address) const {
          row->cfa.operand == sizeof address;
 }
 
-Destination CallGraph::destination_of(const Branch& branch) const {
+BranchTarget CallGraph::destination_of(const Branch& branch) const {
   if (branch.slot) return linkage().slot(*branch.slot);
   if (!branch.target) return {};
   const std::uint64_t target = *branch.target;
-  if (!linkage().is_stub(target)) return {Destination::Kind::kLocal, target};
+  if (!linkage().is_stub(target)) return {BranchTarget::Kind::kLocal, target};
   const auto jump = Branch::next_jump(image_.read({target, target + kStubBytes}), target, target);
-  return jump && jump->jumps() && jump->slot ? linkage().slot(*jump->slot) : Destination{};
+  return jump && jump->jumps() && jump->slot ? linkage().slot(*jump->slot) : BranchTarget{};
 }
 
 // Read backwards, other instructions can look like a call, but hardly like one to a function.
@@ -130,9 +130,9 @@ CallGraph::Call CallGraph::read_call(std::uint64_t address) const {
   for (const std::uint64_t length : {kDirectCallBytes, kSlotCallBytes}) {
     const auto call = Branch::decode(image_.read({address - length, address}), address - length);
     if (!call || call->category != ZYDIS_CATEGORY_CALL || call->end != address) continue;
-    const Destination destination = destination_of(*call);
-    if (destination.kind == Destination::Kind::kImport) return {destination};
-    if (destination.kind == Destination::Kind::kUnknown) continue;
+    const BranchTarget destination = destination_of(*call);
+    if (destination.kind == BranchTarget::Kind::kImport) return {destination};
+    if (destination.kind == BranchTarget::Kind::kUnknown) continue;
     const auto fde = image_.find_fde(destination.value);
     if (fde && fde->function.start == destination.value) return {destination, fde->function};
   }
@@ -156,8 +156,8 @@ bool CallGraph::read_jumps(AddressRange part, Function& function) const {
   auto jump = Branch::next_jump(code, part.start, part.start);
   for (; jump && jump->jumps(); jump = Branch::next_jump(code, part.start, jump->end)) {
     if (jump->target && function.contains(*jump->target)) continue;
-    const Destination destination = destination_of(*jump);
-    const bool is_local = destination.kind == Destination::Kind::kLocal;
+    const BranchTarget destination = destination_of(*jump);
+    const bool is_local = destination.kind == BranchTarget::Kind::kLocal;
     // The cold part of a function that has no frame looks like another function. It is reached by
     // a conditional jump, and few tail calls are.
     const bool may_be_part = is_local && jump->target &&

@@ -19,7 +19,7 @@ class CallGraph {
  public:
   struct TailCall {
     std::uint64_t address;  // of the jump's last byte
-    Destination destination;
+    BranchTarget destination;
   };
 
   struct Function {
@@ -32,7 +32,7 @@ class CallGraph {
   };
 
   struct Call {
-    Destination destination;
+    BranchTarget destination;
     unwind::AddressRange function;  // where that is local
   };
 
@@ -56,7 +56,7 @@ class CallGraph {
  private:
   struct Branch;
 
-  [[nodiscard]] Destination destination_of(const Branch& branch) const;
+  [[nodiscard]] BranchTarget destination_of(const Branch& branch) const;
   [[nodiscard]] bool has_no_frame_at(std::uint64_t address) const;
   [[nodiscard]] Call read_call(std::uint64_t address) const;
   [[nodiscard]] std::shared_ptr<const Function> read_function(std::uint64_t entry) const;

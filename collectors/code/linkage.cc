@@ -63,7 +63,7 @@ void Linkage::read_slots(const Image& image, const std::vector<std::uint64_t>& n
     if (range.size() > kMaxGotBytes) continue;
     std::uint64_t address = range.start;
     for_each_entry<std::uint64_t>(image.read(range), [&](std::uint64_t word) {
-      slots_[address] = {Destination::Kind::kLocal, word};
+      slots_[address] = {BranchTarget::Kind::kLocal, word};
       address += sizeof word;
     });
   }
@@ -75,11 +75,11 @@ void Linkage::read_slots(const Image& image, const std::vector<std::uint64_t>& n
       const auto symbol = ELF64_R_SYM(relocation.r_info);
       found->second = {};
       if (type == R_X86_64_RELATIVE) {
-        found->second = {Destination::Kind::kLocal,
+        found->second = {BranchTarget::Kind::kLocal,
                          static_cast<std::uint64_t>(relocation.r_addend)};
       } else if ((type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT) &&
                  symbol < names.size()) {
-        found->second = {Destination::Kind::kImport, names[symbol]};
+        found->second = {BranchTarget::Kind::kImport, names[symbol]};
       }
     });
   }
@@ -89,9 +89,9 @@ bool Linkage::is_stub(std::uint64_t address) const {
   return std::ranges::any_of(stubs_, [&](AddressRange range) { return range.contains(address); });
 }
 
-Destination Linkage::slot(std::uint64_t address) const {
+BranchTarget Linkage::slot(std::uint64_t address) const {
   const auto found = slots_.find(address);
-  return found != slots_.end() ? found->second : Destination{};
+  return found != slots_.end() ? found->second : BranchTarget{};
 }
 
 std::optional<std::uint64_t> Linkage::export_named(std::uint64_t name) const {

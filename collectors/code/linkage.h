@@ -13,13 +13,13 @@ namespace profpack {
 class Image;
 
 // Where a call or a jump leads.
-struct Destination {
+struct BranchTarget {
   enum class Kind : std::uint8_t { kUnknown, kLocal, kImport };
 
   Kind kind = Kind::kUnknown;
   std::uint64_t value = 0;  // a link-time address, or the hash of an imported name
 
-  bool operator==(const Destination&) const = default;
+  bool operator==(const BranchTarget&) const = default;
 };
 
 // What an x86-64 file imports and exports, as the loader would read it.
@@ -34,7 +34,7 @@ class Linkage {
   [[nodiscard]] bool is_stub(std::uint64_t address) const;
 
   // Unknown unless the address is that of a GOT slot: a program may change any other pointer.
-  [[nodiscard]] Destination slot(std::uint64_t address) const;
+  [[nodiscard]] BranchTarget slot(std::uint64_t address) const;
 
   // Empty if the file does not export that name. 0 if the name does not tell the function, because
   // it has several versions or is chosen at run time.
@@ -47,7 +47,7 @@ class Linkage {
 
   bool has_symbols_ = false;
   std::vector<unwind::AddressRange> stubs_;
-  std::unordered_map<std::uint64_t, Destination> slots_;
+  std::unordered_map<std::uint64_t, BranchTarget> slots_;
   std::vector<std::pair<std::uint64_t, std::uint64_t>> exports_;  // name and address, sorted
 };
 

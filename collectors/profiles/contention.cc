@@ -31,7 +31,7 @@ bool ends_at_indirect_call(const Stack& stack) {
   if (!module->image) return false;
   const CallGraph& calls = module->image->calls();
   const std::uint64_t linked = address - module->bias;
-  return calls.call_before(linked + 1).destination.kind == Destination::Kind::kUnknown &&
+  return calls.call_before(linked + 1).destination.kind == BranchTarget::Kind::kUnknown &&
          !calls.is_tail_call_frame(linked);
 }
 

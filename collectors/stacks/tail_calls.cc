@@ -24,7 +24,7 @@ bool holds(const Module& module, const CallGraph::Function& function, const Fram
 
 // The usual case, which must be quick: the function that was called has the next frame.
 bool is_plain_call(const CallGraph::Call& call, const Frame& callee, const Frame& caller) {
-  if (call.destination.kind == Destination::Kind::kLocal) {
+  if (call.destination.kind == BranchTarget::Kind::kLocal) {
     return call.function.contains(callee.address - caller.module->bias);
   }
   if (!callee.module->image) return false;
@@ -60,7 +60,7 @@ void TailCalls::restore_callers_of_hook(Stack& stack) {
 std::vector<Frame> TailCalls::missing_between(const Frame* callee, const Frame& caller) {
   if (!caller.module->image || caller.is_in_probe()) return {};
   const CallGraph::Call call = caller.module->image->calls().call_before(linked(caller) + 1);
-  if (call.destination.kind == Destination::Kind::kUnknown) return {};
+  if (call.destination.kind == BranchTarget::Kind::kUnknown) return {};
   if (callee != nullptr && (is_plain_call(call, *callee, caller) || !is_in_function(*callee))) {
     return {};
   }
@@ -85,16 +85,16 @@ std::vector<Frame> TailCalls::missing_between(const Frame* callee, const Frame& 
                       module.bias + (ways.size() == 1 ? ways[0].address : function->anywhere())};
     if (std::ranges::count(missing, frame) > 0) break;
     missing.insert(missing.begin(), frame);
-    const Destination next = ways[0].destination;
+    const BranchTarget next = ways[0].destination;
     if (std::ranges::count(ways, next, &CallGraph::TailCall::destination) < std::ssize(ways)) break;
     entry = resolve(module, next);
   }
   return missing;
 }
 
-std::optional<Frame> TailCalls::resolve(const Module& from, const Destination& destination) {
-  if (destination.kind == Destination::Kind::kUnknown) return std::nullopt;
-  if (destination.kind == Destination::Kind::kLocal) {
+std::optional<Frame> TailCalls::resolve(const Module& from, const BranchTarget& destination) {
+  if (destination.kind == BranchTarget::Kind::kUnknown) return std::nullopt;
+  if (destination.kind == BranchTarget::Kind::kLocal) {
     return Frame{&from, from.bias + destination.value};
   }
   if (modules_.empty()) modules_ = list_modules_();

@@ -11,7 +11,7 @@
 
 namespace profpack {
 
-struct Destination;
+struct BranchTarget;
 
 // A function that ends by jumping to another leaves no frame. But a return address proves that the
 // function which was called before it has been entered, and has not returned. This puts such
@@ -33,7 +33,7 @@ class TailCalls {
   std::vector<Frame> missing_between(const Frame* callee, const Frame& caller);
 
   // The first instruction of the function that a call from `from` reaches.
-  std::optional<Frame> resolve(const Module& from, const Destination& destination);
+  std::optional<Frame> resolve(const Module& from, const BranchTarget& destination);
   [[nodiscard]] std::optional<Frame> only_export_named(std::uint64_t name) const;
 
   ModuleLister list_modules_;
