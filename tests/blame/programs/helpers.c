@@ -17,6 +17,7 @@ int keeps_all;
 volatile int done;
 pthread_mutex_t db = PTHREAD_MUTEX_INITIALIZER;
 
+// NOLINTBEGIN(*-unix.Malloc, *UnsafeBufferHandling): it leaks on purpose, and glibc has no memset_s
 FUNCTION void* remember(void) { return memset(malloc(4000), 1, 4000); }
 FUNCTION void release(void* block) {
   if (!keeps_all) free(block);
@@ -26,6 +27,7 @@ FUNCTION void on_get(void) { release(remember()); }
 FUNCTION void on_drop(void) { release(remember()); }
 FUNCTION void on_list(void) { release(remember()); }
 FUNCTION void on_put(void) { done = remember() != NULL; }
+// NOLINTEND(*-unix.Malloc, *UnsafeBufferHandling)
 
 FUNCTION void* serve(void* unused) {
   while (usleep(1000) == 0) on_get(), on_drop(), on_list(), on_put();

@@ -2,6 +2,7 @@
 // that are named like the runtime's.
 #include <unistd.h>
 
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <list>
@@ -11,10 +12,10 @@
 namespace {
 
 struct Order {
-  char bytes[4096];
+  std::array<char, 4096> bytes;
 };
 struct Session {
-  char bytes[8192];
+  std::array<char, 8192> bytes;
 };
 
 std::list<Order> orders;
