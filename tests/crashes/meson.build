@@ -1,4 +1,4 @@
-test_sources += files('core_test.cc')
+test_sources += files('core_search_test.cc', 'core_test.cc', 'gdb_stacks.cc')
 
 # Built as users build, with tail calls.
 executable('faults', 'faults.cc', cpp_args: ['-O2', '-g'], dependencies: threads_dep)
