@@ -1,27 +1,34 @@
 """What the wall profile costs the target, and the agent."""
 import signal
+import subprocess
 import time
 from statistics import median
 
 from harness import (FIRST_CORE, PROBED, PROFPACK, check_near, children, cpu_ns, in_turn, profiles,
-                     ratios, row, start, subject)
+                     ratios, row, start, subject, wait_until)
 from servers import Redis
 
 CROWD = 2000
+
+
+def polling(child, window):
+    agent = start(PROFPACK, "capture", child.pid, "--quiet", "--force", "-o", "b.tar.gz",
+                  "--only", "wall", "--cpu", window)
+    names = ["ps", "-To", "comm=", "-p", str(agent.pid)]
+    wait_until(lambda: "sample-sleeps" in subprocess.check_output(names, text=True))
+    return agent
 
 
 def target_with_and_without():
     """One server, since two differ by more than wall costs. The agent stands every other turn."""
     with children():
         server = Redis([*FIRST_CORE, *PROBED])
-        agent = start(PROFPACK, "capture", server.pid, "--quiet", "--force", "-o", "b.tar.gz",
-                      "--only", "wall", "--cpu", "1h")
+        agent = polling(server, "1h")
 
         def serve_after(order):
             agent.send_signal(order)
             return server.serve(600)
 
-        time.sleep(0.5)  # its start is no part of the window
         began = time.monotonic()
         without, with_wall = in_turn([lambda: serve_after(signal.SIGSTOP),
                                       lambda: serve_after(signal.SIGCONT)], 80)
@@ -34,8 +41,7 @@ def target_with_and_without():
 
 def agents_share_of_a_core(crowd):
     """During the window, once every thread's stack has been read."""
-    agent = start(PROFPACK, "capture", crowd.pid, "--quiet", "--force", "-o", "b.tar.gz",
-                  "--only", "wall", "--cpu", "30s")
+    agent = polling(crowd, "30s")
     time.sleep(9)
     before = cpu_ns(agent)
     time.sleep(20)
