@@ -44,6 +44,12 @@ struct CaptureOptions {
   std::optional<std::string> config;
 };
 
+// A process that dies as the capture begins seems to have no probe, and to refuse every source.
+void refuse_if_exited(const Process& process) {
+  if (process.stat().value_or(TaskStat{}).resident_bytes > 0 || !process.mappings().empty()) return;
+  throw Unavailable{fmt::format("pid {} has exited", process.pid()), "give a running process"};
+}
+
 // One target's capture. The constructor checks all that can be checked beforehand.
 class CaptureJob {
  public:
@@ -142,11 +148,16 @@ class CaptureJob {
       return bundle;
     }
     Selection found = await_target(job_.target);
-    note_user_of(*found.root);
+    const auto root = found.root;
+    note_user_of(*root);
     const auto session =
         std::make_shared<Session>(std::move(found), ProcessTree::Options{request_.with_children});
+    session->tree().root().refresh();
+    if (!session->tree().root().has_region()) refuse_if_exited(*root);
     SymbolCache symbols;
-    return pack(contents_of(run_pipeline(session, request_, cancel), symbols));
+    Contents contents = contents_of(run_pipeline(session, request_, cancel), symbols);
+    if (!failure_of(contents.manifest).empty()) refuse_if_exited(*root);
+    return pack(std::move(contents));
   }
 
   Job job_;
