@@ -31,7 +31,7 @@ Arguments dense_samples(const std::string& source) {
 }
 
 std::string ms_for_a_case(const std::string& source) {
-  return std::to_string(repeats(source == "ptrace" ? 70 : 40, 1500));
+  return std::to_string(repeats(source == "ptrace" ? 250 : 40, 1500));
 }
 
 Arguments fully_probed(const Arguments& command) {
