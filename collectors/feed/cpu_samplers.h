@@ -18,6 +18,9 @@ using MemberFilter = std::function<bool(Member&)>;
 // Every thread, also those born later. The target is neither stopped nor signalled.
 std::unique_ptr<Source> start_perf_sampler(const Sampling& sampling, bool with_kernel);
 
+// perf events without the kernel, or the probes' timers once those are cheaper.
+std::unique_ptr<Source> start_user_sampler(const Sampling& sampling);
+
 // The probes sample their own threads, or hand the ticks to gperftools' profiler.
 std::unique_ptr<Source> start_timer_sampler(const Sampling& sampling);
 std::unique_ptr<Source> start_gperftools_sampler(const Sampling& sampling);

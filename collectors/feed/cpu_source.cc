@@ -27,6 +27,7 @@ constexpr auto kSources = std::to_array<CpuSource>({
      .uses_perf = true},
     {.name = "perf-user",
      .by_name = [](const Sampling& how) { return start_perf_sampler(how, false); },
+     .as_best = start_user_sampler,
      .uses_perf = true},
     {"timer", start_timer_sampler, start_mixed_sampler},
     {"ptrace", [](const Sampling& how) { return start_ptrace_sampler(how); }},

@@ -24,6 +24,7 @@ struct Coverage {
   bool sees_kernel_time = true;
   bool sees_switches = false;
   bool counts_stolen_time = false;       // its clock runs on while a hypervisor has the processor
+  bool samples_whole_cpus = false;       // so that even a thread's total is a matter of chance
   std::string_view cure_for_unsampled;   // empty if it is a higher rate
   std::vector<Obstacle> blind_spots;     // threads and processes that it could not sample
   std::optional<Obstacle> why_not_perf;  // if perf events were tried first

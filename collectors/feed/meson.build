@@ -3,4 +3,5 @@ collector_sources += files(
   'ptrace_sampler.cc', 'sleep_sampler.cc', 'thread_time_sampler.cc', 'timer_sampler.cc',
   'trace_sources.cc', 'usage_source.cc',
   'sleep_judge.cc', 'socket_judge.cc',
+  'perf_rings.cc', 'perf_source.cc', 'switch_rate.cc', 'task_table.cc', 'user_sampler.cc',
 )

@@ -14,8 +14,7 @@ class MixedSampler final : public TimerSampler {
 
   void poll(const Sink& sink) override {
     TimerSampler::poll(sink);
-    const auto is_due = [this](const auto& refusal) { return falls_back(refusal.first); };
-    if (!fallback_ && std::ranges::any_of(refusals(), is_due)) {
+    if (!fallback_ && has_lasting_refusal()) {
       const auto wanted = [this](Member& member) { return falls_back(member.pid()); };
       fallback_ = sampling_.stopper.is_allowed()
                       ? start_ptrace_sampler(sampling_, wanted)

@@ -41,21 +41,9 @@ Stack stack_of_holder(ThreadReader& reader, ThreadStopper& stopper, const Wait& 
   return unknown;
 }
 
-// The fields of a thread's schedstat.
-struct Counts {
-  Duration running{};
-  Duration queued{};
-  std::int64_t runs = 0;
-};
-
-Counts counts_in(std::string_view schedstat) {
-  const auto next = [&] { return parse_number<std::int64_t>(take_word(schedstat)).value_or(0); };
-  return {Duration{next()}, Duration{next()}, next()};
-}
-
 // What is kept of a thread from one poll to the next.
 struct Watched {
-  Counts counts;
+  RunCounts counts;
   std::optional<std::int64_t> sleeps;  // its voluntary switches
   Clock::time_point born;              // if that was during the watch
   JudgedSleep judged;
@@ -65,8 +53,8 @@ using WatchedThreads = std::map<pid_t, Watched>;
 
 void add_counts(const Process& process, std::string_view schedstat, Watched& watched,
                 WallTimes::Thread& times) {
-  const Counts now = counts_in(schedstat);
-  const Counts before = std::exchange(watched.counts, now);
+  const RunCounts now = parse_schedstat(schedstat);
+  const RunCounts before = std::exchange(watched.counts, now);
   times.running = std::max(now.running - before.running, 0ns);
   const Duration queued = std::max(now.queued - before.queued, 0ns);
 
@@ -178,7 +166,7 @@ class SleepSampler final : public Source {
       times.length = age;
       add_counts(process, thread.last_counts, watched, times);
     } else {
-      watched.counts = counts_in(thread.last_counts);
+      watched.counts = parse_schedstat(thread.last_counts);
     }
   }
 

@@ -1,5 +1,6 @@
 #include "collectors/feed/timer_sampler.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "collectors/threads/probe_timers.h"
@@ -152,6 +153,10 @@ void TimerSampler::renew() {
   std::erase_if(refusals_, [&](const auto& each) {
     return each.second.last_seen < start && !each.second.has_lasted();
   });
+}
+
+bool TimerSampler::has_lasting_refusal() const {
+  return std::ranges::any_of(refusals_, [](const auto& each) { return each.second.has_lasted(); });
 }
 
 void TimerSampler::check_any_runs() const {

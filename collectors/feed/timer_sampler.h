@@ -31,6 +31,8 @@ class TimerSampler : public Source {
   [[nodiscard]] Duration rest() const override;
   [[nodiscard]] Coverage coverage() const override;
 
+  [[nodiscard]] bool has_lasting_refusal() const;
+
  protected:
   // Starts the timers of new processes, and drops those of images that have ended.
   void renew();

@@ -131,6 +131,7 @@ UniqueFd open_event(const EventOptions& options, pid_t tid, int cpu) {
   event.sample_stack_user = options.stack_bytes;
   event.disabled = 1;
   event.exclude_hv = 1;
+  event.exclude_idle = tid == kAnyThread;
   event.exclude_callchain_user = 1;
   event.sample_id_all = 1;
   event.use_clockid = 1;
@@ -140,7 +141,8 @@ UniqueFd open_event(const EventOptions& options, pid_t tid, int cpu) {
   event.context_switch = options.with_switches;
   event.enable_on_exec = options.starts_at_exec;
   if (options.follows_process) {
-    event.inherit = event.mmap = event.mmap2 = event.comm = event.comm_exec = event.task = 1;
+    event.mmap = event.mmap2 = event.comm = event.comm_exec = event.task = 1;
+    event.inherit = tid != kAnyThread;
   }
   return open(event, tid, cpu);
 }

@@ -32,6 +32,8 @@ struct EventOptions {
   bool with_switches = false;
 };
 
+inline constexpr pid_t kAnyThread = -1;  // for an event on a CPU
+
 // Opens it disabled; invalid, with `errno` set, on failure. A `cpu` of -1 means any.
 UniqueFd open_event(const EventOptions& options, pid_t tid, int cpu);
 

@@ -77,6 +77,11 @@ std::chrono::system_clock::time_point process_start_time(std::uint64_t start_tic
   return std::chrono::system_clock::now() - age;
 }
 
+RunCounts parse_schedstat(std::string_view text) {
+  const auto next = [&] { return parse_number<std::int64_t>(take_word(text)).value_or(0); };
+  return {Duration{next()}, Duration{next()}, next()};
+}
+
 Duration parse_stolen_time(std::string_view text) {
   constexpr std::size_t kPlace = 8;
   const auto words = words_of(take_word(text, "\n"));

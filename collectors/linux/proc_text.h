@@ -39,6 +39,14 @@ struct TaskStat {
 std::optional<TaskStat> parse_stat(std::string_view text);
 std::chrono::system_clock::time_point process_start_time(std::uint64_t start_ticks);
 
+// A thread's schedstat.
+struct RunCounts {
+  Duration running{};
+  Duration queued{};
+  std::int64_t runs = 0;
+};
+RunCounts parse_schedstat(std::string_view text);
+
 // From /proc/stat: the steal time of all CPUs together.
 Duration parse_stolen_time(std::string_view text);
 

@@ -15,11 +15,12 @@ constexpr std::size_t kMaxStacks = 250'000;
 
 double seconds(Duration duration) { return std::chrono::duration<double>{duration}.count(); }
 
-std::string cure_for_short_lives(int hz) {
-  if (hz == kMaxCpuHz)
-    return "only sampling whole CPUs, as perf record -a does, sees such short lives";
-  return fmt::format("if threads or processes are short-lived, try --cpu-hz {}",
-                     hz < 1000 ? 1000 : kMaxCpuHz);
+std::string cure_for_short_lives(int hz, const Coverage& coverage) {
+  if (coverage.samples_whole_cpus) return "capture again, with a longer window";
+  const std::string_view whole_cpus = "run profpack as root on the host, to sample whole CPUs";
+  if (hz == kMaxCpuHz) return fmt::format("for such short lives, {} at a lower rate", whole_cpus);
+  return fmt::format("if threads or processes are short-lived, try --cpu-hz {}, or {}",
+                     hz < 1000 ? 1000 : kMaxCpuHz, whole_cpus);
 }
 
 class CpuCollector final : public Collector {
@@ -41,14 +42,15 @@ class CpuCollector final : public Collector {
     if (totals_.empty() && !profile_.gaps.empty()) throw Unavailable{profile_.gaps.front()};
     if (const auto& why = coverage.why_not_perf) explain_source(*why, coverage.has_stacks);
 
-    Duration unsampled{};
-    for (CpuSample& missing : ledger_.shortfall(period_)) {
-      if (missing.stack.root == StackRoot::kUnsampled) unsampled += missing.cpu;
-      totals_[{std::move(missing.thread), std::move(missing.stack)}] += missing.cpu;
+    const bool is_whole = profile_.gaps.empty() && context.tree().refused().empty() &&
+                          std::ranges::none_of(totals_, [](const auto& each) {
+                            return each.first.stack.root == StackRoot::kLost;
+                          });
+    if (coverage.samples_whole_cpus && is_whole && ledger_.differs_by_chance(period_)) {
+      scale_by(seconds(ledger_.total()) / seconds(total()));
+    } else {
+      account_for_difference(coverage);
     }
-    note_unsampled(unsampled, coverage);
-    cap_losses();
-    if (coverage.counts_stolen_time) take_out_stolen_time();
     if (const auto& early_end = context.window->early_end) profile_.gaps.push_back(*early_end);
     add_samples(coverage.source);
     return std::move(profile_);
@@ -75,6 +77,21 @@ class CpuCollector final : public Collector {
       key = {{sample->thread.process}, {.root = StackRoot::kLost}};
     }
     totals_[std::move(key)] += sample->cpu;
+  }
+
+  void account_for_difference(const Coverage& coverage) {
+    Duration unsampled{};
+    for (CpuSample& missing : ledger_.shortfall(period_)) {
+      if (missing.stack.root == StackRoot::kUnsampled) unsampled += missing.cpu;
+      totals_[{std::move(missing.thread), std::move(missing.stack)}] += missing.cpu;
+    }
+    note_unsampled(unsampled, coverage);
+    cap_losses();
+    if (coverage.counts_stolen_time) take_out_stolen_time();
+  }
+
+  void scale_by(double factor) {
+    for (auto& [key, cpu] : totals_) cpu = std::chrono::duration_cast<Duration>(cpu * factor);
   }
 
   void add_samples(std::string_view source) {
@@ -133,7 +150,7 @@ class CpuCollector final : public Collector {
     const Duration stolen = ledger_.stolen_part(sampled);
     if (stolen == 0ns) return;
     const double kept = 1 - seconds(stolen) / seconds(sampled);
-    for (auto& [key, cpu] : totals_) cpu = std::chrono::duration_cast<Duration>(cpu * kept);
+    scale_by(kept);
     profile_.note += fmt::format(
         "{}cpu is scaled by {:.2f}, since the hypervisor took {:.2f}s of what perf sampled",
         profile_.note.empty() ? "" : ". ", kept, seconds(stolen));
@@ -144,8 +161,9 @@ class CpuCollector final : public Collector {
     profile_.gaps.push_back(
         {fmt::format("{:.2f}s of the {:.2f}s that the kernel counted is in no sample", seconds(cpu),
                      seconds(ledger_.total())),
-         coverage.cure_for_unsampled.empty() ? cure_for_short_lives(context.request.cpu.hz)
-                                             : std::string{coverage.cure_for_unsampled}});
+         coverage.cure_for_unsampled.empty()
+             ? cure_for_short_lives(context.request.cpu.hz, coverage)
+             : std::string{coverage.cure_for_unsampled}});
   }
 
   Duration period_ = context.request.cpu.period();

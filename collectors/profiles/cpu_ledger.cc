@@ -62,6 +62,13 @@ Duration CpuLedger::Account::unseen_in_kernel(Duration period) const {
   return ns(missing - in_kernel()) <= 4 * std::sqrt(variance) ? missing : in_kernel();
 }
 
+bool CpuLedger::differs_by_chance(Duration period) const {
+  const auto expected = static_cast<double>(total_ / period);
+  const auto seen = static_cast<double>(sampled_ / period);
+  return total_ > 4 * kCountResolution && seen > 0 &&
+         std::abs(seen - expected) <= 4 * std::sqrt(expected);
+}
+
 Duration CpuLedger::stolen_part(Duration sampled) const {
   const Duration excess = sampled - total_;
   if (excess <= total_ / 20 || excess <= kCountResolution) return {};

@@ -23,6 +23,9 @@ class CpuLedger {
   // for a rest too large to be chance. What no process was seen to use has no owner.
   [[nodiscard]] std::vector<CpuSample> shortfall(Duration period) const;
 
+  // Whether samples of whole CPUs differ from the kernel's count by no more than chance explains.
+  [[nodiscard]] bool differs_by_chance(Duration period) const;
+
   // The part of `sampled` beyond the kernel's count that steal time explains. perf's clock
   // runs on while the virtual processor stands still.
   [[nodiscard]] Duration stolen_part(Duration sampled) const;

@@ -13,6 +13,7 @@ PROFPACK = BUILD / "agent/profpack"
 PROBED = [PROFPACK, "run", "--exec", "--"]
 EVERY_BLOCK = [PROFPACK, "run", "--heap-rate", "1", "--exec", "--"]
 FORWARDED = ["env", f"LD_PRELOAD={BUILD}/tests/bench/forwarder.so"]
+UNPRIVILEGED = ["setpriv", "--bounding-set=-perfmon,-sys_admin,-bpf"]  # as far as perf goes
 MIB = 1 << 20
 FIRST_CORE = ["taskset", "-c", min(os.sched_getaffinity(0))]
 LAST_CORE = ["taskset", "-c", max(os.sched_getaffinity(0))]

@@ -1,11 +1,10 @@
 """What whole programs pay, in CPU time for the same work."""
-import os
 import pathlib
 import re
 from statistics import median
 
-from harness import (FIRST_CORE, FORWARDED, PROBED, PROFPACK, Cost, capturing, check_near,
-                     children, in_turn, profiles, ratios, row, start, wait_until)
+from harness import (FIRST_CORE, FORWARDED, PROBED, PROFPACK, UNPRIVILEGED, Cost, capturing,
+                     check_near, children, in_turn, profiles, ratios, row, start, wait_until)
 from servers import Memcached, Redis
 
 SOURCE = "#include <regex>\nint main() { return std::regex_match(\"a\", std::regex{\"a+\"}); }\n"
@@ -13,7 +12,7 @@ SOURCE = "#include <regex>\nint main() { return std::regex_match(\"a\", std::reg
 
 def tell(name, probed, captured):
     row(f"{name}, probe on", "CPU time with no probe", probed, at_most=1.01)
-    row(f"{name}, during a CPU capture", "the same", captured, at_most=1.02)
+    row(f"{name}, during a capture", "CPU time with none", captured, at_most=1.015)
 
 
 def bytes_seen_by_probe(program):
@@ -22,27 +21,32 @@ def bytes_seen_by_probe(program):
 
 
 def serve_side_by_side(kind):
-    """Each side's CPU time over the first's, and of the captured one its profile's and its own."""
+    """Each side's ratio of CPU time, and for the captured ones their profiles' and their own."""
     with children():
-        servers = [kind([*FIRST_CORE, *prefix]) for prefix in ([], PROBED, PROBED, FORWARDED, [])]
-        agent = capturing(servers[2], "--cpu", "1h")
-        peer = Cost("perf", "record", "-F", 100, "--call-graph", "dwarf", "-p", servers[4].pid,
-                    "-o", os.devnull)
-        wait_until(lambda: agent.is_sampling() and peer.is_sampling())
+        prefixes = ([], PROBED, [], PROBED, [], FORWARDED)
+        servers = [kind([*FIRST_CORE, *prefix]) for prefix in prefixes]
+        agents = [Cost(*rights, PROFPACK, "capture", servers[2 + side].pid, "--quiet", "--force",
+                       "--cpu", "1h", "-o", f"{side}.tar.gz")
+                  for side, rights in enumerate(([], UNPRIVILEGED, UNPRIVILEGED))]
+        wait_until(lambda: all(agent.is_sampling() for agent in agents))
         times = in_turn([server.serve for server in servers], 80)
-        agent.interrupt().finish()
-        sampled = profiles()["cpu"]["total"]
+        for agent in agents:
+            agent.interrupt().finish()
+        sampled = sum(profiles(f"{side}.tar.gz")["cpu"]["total"] for side in range(len(agents)))
         assert bytes_seen_by_probe(servers[1]) > 0
-    return *(median(ratios(side, times[0])) for side in times[1:]), sampled, sum(times[2])
+    baselines = (0, 0, 1, 0, 0)
+    return (*(median(ratios(side, times[base])) for side, base in zip(times[1:], baselines)),
+            sampled, sum(map(sum, times[2:5])))
 
 
 def serving(name, kind):
-    probed, captured, forwarded, under_perf, sampled, used = zip(
+    probed, as_root, with_timers, with_neither, forwarded, sampled, used = zip(
         *(serve_side_by_side(kind) for _ in range(9)))
     check_near(sum(sampled), sum(used), 0.15)
-    tell(name, probed, captured)
-    row(f"{name}, under a library that only forwards", "the same", forwarded)
-    row(f"{name}, under `perf record` alone", "the same", under_perf)
+    tell(name, probed, as_root)
+    row("the same without root, with the probe", "the probe alone", with_timers, at_most=1.015)
+    row("the same with neither", "CPU time with no capture", with_neither)
+    row(f"{name}, under a library that only forwards", "no library", forwarded)
 
 
 def compiling():

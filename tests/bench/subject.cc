@@ -1,7 +1,7 @@
 // A process of a given size, for the benchmark to capture: subject SHAPE NUMBER
 //
 // It prints a line when it is ready. For each line of input it prints its longest pause since the
-// last, in nanoseconds.
+// last, or as a bystander the time that it loses to interrupts, in nanoseconds.
 #include <poll.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -76,6 +76,18 @@ Clock::duration spin_until_input() {
   return longest;
 }
 
+// The time that interrupts take from half a second. A longer gap is another thread's turn.
+Clock::duration time_interrupted() {
+  using namespace std::chrono_literals;
+  Clock::duration lost{};
+  for (auto last = Clock::now(), end = last + 500ms; last < end;) {
+    const auto now = Clock::now();
+    if (now - last > 300ns && now - last < 50us) lost += now - last;
+    last = now;
+  }
+  return lost;
+}
+
 }  // namespace
 
 int main(int count, char** words) {
@@ -93,6 +105,7 @@ int main(int count, char** words) {
   for (std::string line;;) {
     const auto longest = shape == "spin" ? spin_until_input() : Clock::duration{};
     if (!std::getline(std::cin, line)) return 0;
-    std::cout << longest.count() << '\n' << std::flush;
+    std::cout << (shape == "bystander" ? time_interrupted() : longest).count() << '\n'
+              << std::flush;
   }
 }

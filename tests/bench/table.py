@@ -11,6 +11,7 @@ import growth_rows
 import harness
 import hook_rows
 import program_rows
+import sampling_rows
 import wall_rows
 
 GROUPS = {
@@ -20,6 +21,8 @@ GROUPS = {
     "lifecycle": hook_rows.lifecycle,
     "death": death_rows.delay,
     "programs": program_rows.programs,
+    "short-lives": sampling_rows.short_lives,
+    "bystander": sampling_rows.bystander,
     "snapshot": capture_rows.snapshot,
     "window": capture_rows.window,
     "wall": wall_rows.wall,

@@ -34,7 +34,9 @@ OpenedBundle capture_under_load(const Child& server, const std::string& source, 
   const double used = cpu_ns_of(server.pid()) - before;
   OpenedBundle bundle = open.end();
   const OpenedProfile cpu = bundle.profile("cpu");
-  CHECK(bundle["cpu"].source == source);
+  // Under this load, the probe's timers take over from events on the threads.
+  const std::string& used_source = bundle["cpu"].source;
+  CHECK((used_source == source || (source == "perf-user" && used_source.starts_with("timer"))));
   CHECK(bundle["cpu"].rooted >= 0.97);
   CHECK_NEAR(cpu.total(), used, 0.1 * used);
   CHECK(cpu.under("[unsampled]").total() < 0.15 * used);

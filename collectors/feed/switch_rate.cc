@@ -1,0 +1,42 @@
+#include "collectors/feed/switch_rate.h"
+
+#include <algorithm>
+
+namespace profpack {
+namespace {
+
+constexpr Duration kShortRun = 200us;  // the cost is then half a percent
+constexpr Duration kShortCycle = 2ms;
+constexpr std::int64_t kLeastRuns = 20;
+constexpr Duration kUsualRest = 250ms;
+
+RunCounts sum_of(const ProcessTree& tree) {
+  RunCounts sum;
+  for (const auto& live : tree.live_members()) {
+    for (const pid_t tid : live.process->threads()) {
+      const auto counts = parse_schedstat(live.process->read_thread(tid, "schedstat").value_or(""));
+      sum.running += counts.running;
+      sum.runs += counts.runs;
+    }
+  }
+  return sum;
+}
+
+}  // namespace
+
+bool SwitchRate::is_high() {
+  const Duration elapsed = Clock::now() - checked_at_;
+  if (elapsed < std::max(rest_, pace_.rest())) return false;
+  RunCounts now;
+  pace_.measure([&] { now = sum_of(tree_); });
+  checked_at_ = Clock::now();
+  rest_ = std::clamp(2 * rest_, kFirstCheck, kUsualRest);
+  const RunCounts before = std::exchange(counts_, now).value_or(now);
+  const std::int64_t runs = now.runs - before.runs;
+  // A thread that ends takes its counts with it.
+  const Duration running = now.running - before.running;
+  return runs >= kLeastRuns && elapsed / runs < kShortCycle && running > 0ns &&
+         running / runs < kShortRun;
+}
+
+}  // namespace profpack

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+
+#include "collectors/linux/proc_text.h"
+#include "collectors/target/process_tree.h"
+
+namespace profpack {
+
+// A perf event on a thread costs it about a microsecond at each context switch. This tells when a
+// tree's threads switch so often that they would feel that.
+class SwitchRate {
+ public:
+  static constexpr Duration kFirstCheck = 10ms;
+
+  explicit SwitchRate(const ProcessTree& tree) : tree_(tree) { is_high(); }
+
+  // Since the check before. It checks only now and then, however often it is asked.
+  bool is_high();
+
+ private:
+  const ProcessTree& tree_;
+  std::optional<RunCounts> counts_;
+  Clock::time_point checked_at_;
+  Duration rest_{};
+  Pace pace_{2000};
+};
+
+}  // namespace profpack
