@@ -35,6 +35,7 @@ namespace {
   learn_main_program();
   learn_allocator();
   withdraw_needless_hooks();
+  next_definition<"_exit">();  // or each child would look it up, and fault in the tables for that
   if (is_preloaded) start_profiling(settings);
 }
 

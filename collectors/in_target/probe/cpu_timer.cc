@@ -46,7 +46,7 @@ clockid_t id_of(CpuClock clock, pid_t tid) {
 std::int64_t advance_of(CpuClock clock, std::int64_t& last_ns) {
   timespec now{};
   if (system_call(SYS_clock_gettime, id_of(clock, 0), &now) != 0) return 0;
-  const auto now_ns = static_cast<std::int64_t>(now.tv_sec * kSecondNs + now.tv_nsec);
+  const auto now_ns = static_cast<std::int64_t>(nanoseconds_in(now));
   return now_ns - std::exchange(last_ns, now_ns);
 }
 

@@ -10,9 +10,13 @@
 namespace profpack::probe {
 namespace {
 
-// A thread looks at the rate at least this often, so that a change takes hold soon.
-constexpr std::uint64_t kCheckpointBytes = std::uint64_t{32} * 1024;
 constexpr std::uint64_t kNever = ~std::uint64_t{0};
+
+// A thread looks at the rate at least this often, so that a change takes hold soon. One that
+// allocates much gets there quickly anyway, and would feel the looks.
+std::uint64_t checkpoint_bytes() {
+  return std::uint64_t{this_thread.heap_checkpoints < 1024 ? 32U : 256U} * 1024;
+}
 
 // rate * -ln(u) for a uniform u. In integers, since floating point would raise the host's flags.
 std::uint64_t draw_distance(std::uint64_t rate) {
@@ -92,7 +96,7 @@ void record(void* block, std::size_t size, void* allocator) {
 
   const bool sampled = size >= distance;
   distance = sampled ? draw_distance(rate) : distance - size;
-  thread.heap_countdown = std::min(distance, kCheckpointBytes);
+  thread.heap_countdown = std::min(distance, checkpoint_bytes());
   thread.heap_after_countdown = distance - thread.heap_countdown;
   return sampled;
 }

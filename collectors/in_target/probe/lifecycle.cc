@@ -55,8 +55,12 @@ void describe_process(region::Header& header) {
   if (system_call(SYS_prctl, PR_GET_NAME, header.name.data()) != 0) {
     read_first_line("/proc/self/comm", header.name);
   }
-  // The clock of file timestamps, so that a later change to a module never seems earlier.
-  header.start_unix_ns = coarse_unix_ns();
+  // The clock of file timestamps, so that a later change to a module never seems earlier. In a new
+  // child the system call is cheaper than the three page faults on the way through the vdso.
+  timespec now{};
+  header.start_unix_ns = system_call(SYS_clock_gettime, CLOCK_REALTIME_COARSE, &now) == 0
+                             ? nanoseconds_in(now)
+                             : coarse_unix_ns();
 }
 
 void open_region(const region::Rates& rates, const region::Rates& rates_when_on,
@@ -108,6 +112,7 @@ void reopen_region(const region::Header& parent) {
 
 void restart_in_child() {
   this_thread.lock_owner = 0;
+  store(process.stage, Stage::kLiving);  // if the wiped page were read first, it would fault twice
   // A filter may forbid MADV_WIPEONFORK, and qemu-user grants it and then wipes nothing.
   if (has_region()) std::memset(static_cast<void*>(&process), 0, sizeof process);
   const region::Header* parent = arena::latest_header();

@@ -12,7 +12,7 @@ constinit clockid_t own_clock = CLOCK_MONOTONIC;
 std::uint64_t read_ns(clockid_t clock) {
   timespec now{};
   call_libc<"clock_gettime">(clock, &now);
-  return now.tv_sec * std::uint64_t{1'000'000'000} + now.tv_nsec;
+  return nanoseconds_in(now);
 }
 
 }  // namespace

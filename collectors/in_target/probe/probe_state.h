@@ -5,6 +5,7 @@
 #include <array>
 #include <cerrno>
 #include <cstdint>
+#include <ctime>
 
 #include "collectors/in_target/probe/atomic_word.h"
 #include "collectors/region/engine_layout.h"
@@ -69,10 +70,11 @@ struct alignas(unwind::kLargestPageBytes) ProcessState {
   std::array<LockRelease, 1 << 10> lock_releases;
   std::array<CachedRow, 1 << 12> rows;
   std::array<region::Offset, region::kMaxModules> modules;
-  std::array<ThreadTimers, kMaxTimedThreads + 1> timers;  // by the thread's side stack
-  std::array<region::Offset, 5> frameless_waits;          // the sites, by their StackEnd
-  std::array<LoadedModule, 3> lasting_modules;            // the program, libc and the probe
-  std::uint64_t timer_period_ns;                          // 0 while there are no samplers
+
+  // All that a new process writes lies in one page, since each costs it a fault.
+  std::array<region::Offset, 5> frameless_waits;  // the sites, by their StackEnd
+  std::array<LoadedModule, 3> lasting_modules;    // the program, libc and the probe
+  std::uint64_t timer_period_ns;                  // 0 while there are no samplers
   std::uint32_t highest_timed;
   bool samples_user_time_only;
   bool has_checked_signal;
@@ -86,6 +88,7 @@ struct alignas(unwind::kLargestPageBytes) ProcessState {
   region::Injection* injection;
   region::Offset seccomp;
   bool has_engine_thread;
+  std::array<ThreadTimers, kMaxTimedThreads + 1> timers;  // by the thread's side stack
 };
 
 struct ThreadState {
@@ -94,6 +97,8 @@ struct ThreadState {
   std::uint64_t heap_checkpoints;
   std::uint64_t heap_rate;  // the rate with which that distance was drawn
   std::uint64_t random;
+  int* errno_place;
+  std::uint32_t charges;       // for locks that it held, counted up to a limit
   std::int64_t ticked_cpu_ns;  // two of its CPU clocks, at its last CPU sample
   std::int64_t exact_cpu_ns;
   unwind::AddressRange stack;          // see own_stack
@@ -111,6 +116,12 @@ struct ThreadState {
 extern constinit ProcessState process;
 extern constinit thread_local ThreadState this_thread;
 
+// libc's way to errno is a call, which in a new child is a page fault too.
+inline int& own_errno() {
+  if (this_thread.errno_place == nullptr) this_thread.errno_place = &errno;
+  return *this_thread.errno_place;
+}
+
 bool has_lapsed(const region::Injection& lease);
 
 // Held around all work on the region, and never across a call that waits. It preserves `errno`, and
@@ -126,7 +137,7 @@ class RegionGuard {
   ~RegionGuard() {
     std::atomic_signal_fence(std::memory_order_seq_cst);
     --this_thread.guard_depth;
-    errno = saved_errno_;
+    own_errno() = saved_errno_;
   }
   RegionGuard(const RegionGuard&) = delete;
   RegionGuard& operator=(const RegionGuard&) = delete;
@@ -149,11 +160,15 @@ class RegionGuard {
 
  private:
   region::Header* header_;
-  int saved_errno_ = errno;
+  int saved_errno_ = own_errno();
 };
 
 // Without a region a hook must only forward, since the libc may be an unsupported one.
 inline bool has_region() { return load(process.header) != nullptr; }
+
+inline std::uint64_t nanoseconds_in(const timespec& time) {
+  return time.tv_sec * std::uint64_t{1'000'000'000} + time.tv_nsec;
+}
 
 // The clock of file timestamps, which never needs a system call.
 std::uint64_t coarse_unix_ns();

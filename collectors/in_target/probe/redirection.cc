@@ -54,6 +54,11 @@ bool is_of_malloc_family(const char* name) {
   return std::ranges::any_of(kNames, [&](const char* known) { return same_text(name, known); });
 }
 
+// Whether any module can load another, or ask for a symbol by name.
+bool uses_loader() {
+  return std::ranges::any_of(std::array{"dlopen", "dlsym", "dlvsym", "dlmopen"}, is_imported);
+}
+
 // Older versions of a symbol are redirected only if they are the same function.
 bool redirect_definitions(WordPatcher& patcher) {
   bool is_complete = true;
@@ -95,6 +100,7 @@ bool redirect_calls_to_hooks() {
 }
 
 void redirect_libc_allocator() {
+  if (!uses_loader()) return;  // the change copies ten pages, which a short program would feel
   const std::span entries = fill_table(is_of_malloc_family);
   // All or none. Another library's allocator may itself look up libc's, and would then recurse.
   const link_map* c_library =

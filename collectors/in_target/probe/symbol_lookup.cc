@@ -99,11 +99,12 @@ int count_definitions(const char* name) {
 }
 
 bool is_imported(const char* name) {
-  bool is_found = false;
   for (const link_map* module = libc::first_module(); module != nullptr; module = module->l_next) {
+    bool is_found = false;
     DynamicSection{*module}.for_each_import(name, [&](Elf64_Addr) { is_found = true; });
+    if (is_found) return true;
   }
-  return is_found;
+  return false;
 }
 
 bool redirect_imports(const char* name, void* replacement, void* importer) {

@@ -15,7 +15,8 @@ bool mutex_profile_is_on();
 // A wait of at least the block rate is always recorded; a shorter one in proportion to its length.
 void record_wait(region::WaitKind kind, std::uint64_t delay_ns);
 
-// Charges the calling stack, which has just released a lock, with its waiters' total delay.
+// Charges the calling stack, which has just released a lock, with its waiters' total delay,
+// which is not 0. On a hammered lock, short delays are sampled like short waits.
 void charge_holder(std::uint64_t delay_ns);
 
 // Records delay that no stack can be charged with.
