@@ -142,7 +142,7 @@ Side side_of(Contents& contents, const std::string& name, std::string_view age) 
     throw Mismatch{fmt::format("the {} one lacks it{}{}", age, has_reason ? ": " : "",
                                has_reason ? entry->reason() : "")};
   }
-  std::optional<pprof::Profile>& message = found->second.message;
+  PackedProfile& message = found->second.message;
   if (!message) throw Mismatch{"it is no pprof profile"};
   const auto has_it = [&](const manifest::Source& source) {
     return std::ranges::count(source.profiles(), name) > 0;

@@ -66,7 +66,7 @@ void Merger::add(Input input, bool is_deduplicated) {
       merged.add_absence({entry.reason(), entry.remedy()});
       continue;
     }
-    std::optional<pprof::Profile>& message = found->second.message;
+    PackedProfile& message = found->second.message;
     if (!message) {
       merged.add_absence({"timelines cannot be added up", "open the trace of each input"});
       continue;

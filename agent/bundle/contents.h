@@ -9,15 +9,13 @@
 #include <vector>
 
 #include "agent/bundle/bundle.h"
+#include "agent/formats/packed_profile.h"
 #include "collectors/profiles/kinds.h"
-#include "proto/profile.pb.h"
 
 namespace profpack {
 
-namespace pprof = perftools::profiles;
-
 struct StoredProfile {
-  std::optional<pprof::Profile> message;
+  PackedProfile message;
   std::string opaque;  // instead: the entry's bytes, for a trace, which is no pprof profile
   std::chrono::system_clock::time_point time;
 };

@@ -1,15 +1,17 @@
 #include "agent/capture/capture_contents.h"
 
 #include <fmt/format.h>
+#include <malloc.h>
 
 #include <algorithm>
 
-#include "agent/bundle/foreign_frames.h"
 #include "agent/encoding/profile_encoder.h"
 #include "agent/findings/finding.h"
 #include "agent/findings/live_findings.h"
 #include "agent/formats/gzip.h"
+#include "agent/formats/profile_totals.h"
 #include "agent/privacy/anonymize.h"
+#include "collectors/base/task.h"
 #include "collectors/base/text.h"
 
 namespace profpack {
@@ -41,7 +43,10 @@ StoredProfile encode(const RawProfile& raw, Symbolizer& symbolizer, manifest::Pr
   EncodedProfile encoded = encode_profile(raw, symbolizer);
   if (encoded.rooted) entry.set_rooted(*encoded.rooted);
   if (encoded.named) entry.set_named(*encoded.named);
-  set_total(entry, encoded.message);
+  const pprof::Profile& tables = encoded.message.tables();
+  const int column = shown_column(tables);
+  entry.set_total(total_of(encoded.message, column));
+  entry.set_unit(text_at(tables, tables.sample_type(column).unit()));
   return {.message = std::move(encoded.message)};
 }
 
@@ -110,7 +115,6 @@ void add_system_facts(Contents& contents, const Capture& capture, Symbolizer& sy
   });
   add_live_findings({capture.outcomes, capture.session->tree().root().label(), capture.stops.count,
                      seen, symbolizer, manifest});
-  add_profile_findings(contents);
 }
 
 }  // namespace
@@ -140,7 +144,7 @@ void add_outcome(Contents& contents, const Outcome& outcome, Symbolizer& symboli
   }
 }
 
-Contents contents_of(const Capture& capture, SymbolCache& symbols) {
+Contents contents_of(Capture capture, SymbolCache& symbols) {
   Contents contents{new_manifest(capture.start, capture.tags)};
   describe_capture(contents.manifest, capture);
   Symbolizer symbolizer{symbols};
@@ -157,11 +161,27 @@ Contents contents_of(const Capture& capture, SymbolCache& symbols) {
     }
   }
   if (capture.system) add_system_facts(contents, capture, symbolizer);
+  // The collectors' threads allocated these, so this thread could not reuse the memory.
+  capture.outcomes.clear();
+  malloc_trim(0);
+  if (capture.system) add_profile_findings(contents);
   for (const std::string& note : symbolizer.notes()) contents.manifest.add_notes(printable(note));
   if (capture.anonymizes) {
     anonymize(contents, capture.system ? capture.system->identities : Identities{});
   }
   return contents;
+}
+
+// Its result is dropped: the capture itself meets the same failure, and reports it.
+void preload_symbols(std::shared_ptr<Session> session, std::shared_ptr<SymbolCache> symbols) {
+  start_task<void>("preload", [session = std::move(session), symbols = std::move(symbols)] {
+    Member& root = session->tree().root();
+    root.refresh();
+    for (const Module* module : root.modules()) {
+      const bool is_libc = file_name_of(module->path).starts_with("libc.so");
+      if (is_libc && module->image && module->image->is_intact()) symbols->load(*module);
+    }
+  });
 }
 
 }  // namespace profpack

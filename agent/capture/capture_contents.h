@@ -7,10 +7,15 @@
 namespace profpack {
 
 // Names and encodes the profiles, and says in the manifest what became of each. Adds the findings
-// and system/, and anonymizes it all if the request said so.
-Contents contents_of(const Capture& capture, SymbolCache& symbols);
+// and system/, and anonymizes it all if the request said so. Move the capture in, so that its raw
+// profiles can be freed on the way.
+Contents contents_of(Capture capture, SymbolCache& symbols);
 
 // That for one profile.
 void add_outcome(Contents& contents, const Outcome& outcome, Symbolizer& symbolizer);
+
+// Starts to read the symbols of the root's libc, on a thread of its own. Nearly every stack has
+// frames there, and unpacking its debug file takes as long as the rest of a capture with no window.
+void preload_symbols(std::shared_ptr<Session> session, std::shared_ptr<SymbolCache> symbols);
 
 }  // namespace profpack

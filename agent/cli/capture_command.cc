@@ -154,8 +154,9 @@ class CaptureJob {
         std::make_shared<Session>(std::move(found), ProcessTree::Options{request_.with_children});
     session->tree().root().refresh();
     if (!session->tree().root().has_region()) refuse_if_exited(*root);
-    SymbolCache symbols;
-    Contents contents = contents_of(run_pipeline(session, request_, cancel), symbols);
+    const auto symbols = std::make_shared<SymbolCache>();
+    preload_symbols(session, symbols);
+    Contents contents = contents_of(run_pipeline(session, request_, cancel), *symbols);
     if (!failure_of(contents.manifest).empty()) refuse_if_exited(*root);
     return pack(std::move(contents));
   }

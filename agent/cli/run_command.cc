@@ -208,11 +208,10 @@ class Run {
         print_failure(error);  // the bundle then does not say how the command ended
       }
     }};
-    const Capture capture =
-        run_pipeline(session_, request_, {}, [child = child_] { child->release(); });
+    Capture capture = run_pipeline(session_, request_, {}, [child = child_] { child->release(); });
     watcher = {};
     SymbolCache symbols;
-    return contents_of(capture, symbols);
+    return contents_of(std::move(capture), symbols);
   }
 
   int save(const Bundle& bundle) {

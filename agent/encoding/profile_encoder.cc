@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <map>
+#include <unordered_map>
 
 #include "agent/formats/gzip.h"
 #include "agent/formats/profile_totals.h"
@@ -54,10 +55,15 @@ class Encoder {
   }
 
   EncodedProfile finish() && {
-    return {std::move(builder_).finish(), std::move(offsets_), rooted_.value(), named_.value()};
+    return {std::move(builder_).pack(), std::move(offsets_), rooted_.value(), named_.value()};
   }
 
  private:
+  struct Location {
+    std::uint64_t id = 0;
+    bool is_named = false;
+  };
+
   // pprof takes the first mapping for the program.
   void add_program_first(const RawProfile& raw) {
     for (const RawSample& sample : raw.samples) {
@@ -74,10 +80,13 @@ class Encoder {
     const auto weight = static_cast<double>(sample.values.front());
     const StackRoot root = sample.stack.root;
     std::vector<std::uint64_t> locations;
+    locations.reserve(sample.stack.frames.size() + 1);
     for (const Frame& frame : sample.stack.frames) {
       if (frame.module->kind == Module::Kind::kProbe) continue;
-      locations.push_back(location_of(frame));
-      named_.add(weight, symbolizer_.name(frame).empty() ? 0 : 1);
+      Location& location = locations_[frame];
+      if (location.id == 0) location = {add_location(frame), !symbolizer_.name(frame).empty()};
+      locations.push_back(location.id);
+      named_.add(weight, location.is_named ? 1 : 0);
     }
     if (root != StackRoot::kFirstFrame) locations.push_back(location_of(root));
     if (root == StackRoot::kFirstFrame || root == StackRoot::kTruncated) {
@@ -95,13 +104,11 @@ class Encoder {
     return id;
   }
 
-  std::uint64_t location_of(const Frame& frame) {
-    std::uint64_t& id = locations_[frame];
-    if (id != 0) return id;
+  std::uint64_t add_location(const Frame& frame) {
     const Module& module = *frame.module;
     const std::vector<SourceFrame>& names = symbolizer_.name(frame);
     if (module.kind == Module::Kind::kKernel) {
-      return id = kernel_location(module, names.empty() ? unnamed_frame(frame) : names.back().name);
+      return kernel_location(module, names.empty() ? unnamed_frame(frame) : names.back().name);
     }
     std::vector<ProfileBuilder::Line> lines;
     lines.reserve(names.size());
@@ -111,7 +118,7 @@ class Encoder {
     const std::string unnamed = unnamed_frame(frame);
     if (lines.empty()) lines.push_back({unnamed, unnamed});
     offsets_.push_back(names.empty() ? -1 : static_cast<std::int64_t>(names.back().offset));
-    return id = builder_.add_location(mapping_of(module), frame.address, lines);
+    return builder_.add_location(mapping_of(module), frame.address, lines);
   }
 
   // A kernel address would help an attacker, so each function gets a stand-in made from its name.
@@ -137,7 +144,7 @@ class Encoder {
   ProfileBuilder builder_;
   Symbolizer& symbolizer_;
   std::map<const Module*, std::uint64_t> mappings_;
-  std::map<Frame, std::uint64_t> locations_;
+  std::unordered_map<Frame, Location> locations_;
   std::map<std::uint64_t, std::uint64_t> stand_ins_;
   std::vector<std::int64_t> offsets_;
   Share rooted_;
@@ -178,7 +185,7 @@ std::string_view made_up_frame_at(std::uint64_t address) {
 std::string profile_file(const RawProfile& raw, SymbolCache& symbols) {
   Symbolizer symbolizer{symbols};
   return gzip(raw.trace ? encode_trace(*raw.trace, symbolizer)
-                        : encode_profile(raw, symbolizer).message.SerializeAsString());
+                        : encode_profile(raw, symbolizer).message.serialized());
 }
 
 }  // namespace profpack

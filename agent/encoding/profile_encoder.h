@@ -12,7 +12,7 @@
 namespace profpack {
 
 struct EncodedProfile {
-  pprof::Profile message;
+  PackedProfile message;
   std::vector<std::int64_t> function_offsets;  // for the text forms
   // The shares, weighted by the first value, of stacks that reach their thread's first frame and of
   // frames that have a name. Made-up stacks are left out; empty if there are no others.

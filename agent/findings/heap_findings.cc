@@ -64,7 +64,9 @@ StackChanges changes_between(const RawProfile& before, const RawProfile& after) 
     change.allocated -= static_cast<double>(sample.values[kAllocated]);
   }
   for (const RawSample& sample : after.samples) {
-    StackChange& change = changes[{sample.pid(), sample.stack}];
+    const auto changed = changes.find({sample.pid(), sample.stack});
+    if (changed == changes.end()) continue;
+    StackChange& change = changed->second;
     change.live_after += static_cast<double>(sample.values[kLive]);
     change.allocated += static_cast<double>(sample.values[kAllocated]);
   }
@@ -73,8 +75,9 @@ StackChanges changes_between(const RawProfile& before, const RawProfile& after) 
 
 struct ChangedStack {
   pid_t pid;
+  const Stack* stack;
   StackChange change;
-  StackLines lines;
+  ProfileSites::Site site;
 };
 
 // If a helper grows under many callers and none has half of that, then the helper leaks. Each
@@ -82,24 +85,24 @@ struct ChangedStack {
 std::vector<ChangedStack> with_sites(const StackChanges& changes, const ProfileSites& finder) {
   struct Helper {
     std::map<std::string, double> callers;
-    std::map<std::size_t, StackLines> stacks;  // by their index in the result
+    std::map<std::size_t, ProfileSites::Site> stacks;  // by their index in the result
   };
   std::map<std::pair<pid_t, std::string>, Helper> helpers;
   std::vector<ChangedStack> stacks;
   for (const auto& [key, change] : changes) {
     const auto& [pid, stack] = key;
     if (change.growth() == 0 || stack.frames.empty()) continue;
-    stacks.push_back({pid, change, finder.lines(stack)});
-    StackLines lines = finder.lines_from_helper(stack);
-    if (lines.empty()) continue;
-    Helper& helper = helpers[{pid, site_of(lines)}];
-    helper.callers[site_of(stacks.back().lines)] += leaked(change.growth(), change.allocated);
-    helper.stacks[stacks.size() - 1] = std::move(lines);
+    stacks.push_back({pid, &stack, change, finder.site(stack)});
+    auto site = finder.helper(stack);
+    if (!site) continue;
+    Helper& helper = helpers[{pid, site->name}];
+    helper.callers[stacks.back().site.name] += leaked(change.growth(), change.allocated);
+    helper.stacks[stacks.size() - 1] = std::move(*site);
   }
   for (auto& [key, helper] : helpers) {
     const auto parts = helper.callers | std::views::values;
     if (2 * std::ranges::max(parts) >= std::accumulate(parts.begin(), parts.end(), 0.0)) continue;
-    for (auto& [index, lines] : helper.stacks) stacks[index].lines = std::move(lines);
+    for (auto& [index, site] : helper.stacks) stacks[index].site = std::move(site);
   }
   return stacks;
 }
@@ -108,18 +111,19 @@ std::vector<ChangedStack> with_sites(const StackChanges& changes, const ProfileS
 std::vector<SiteChange> grown_sites(const RuleContext& context, const StackChanges& changes,
                                     double rate) {
   constexpr std::size_t kLiveBytes = 3;
+  if (changes.empty()) return {};
   const ProfileSites finder{*profile_named(context.outcomes, "heap"), kLiveBytes, Blame::kMemory,
                             context.symbolizer};
   std::map<std::pair<pid_t, std::string>, SiteChange> sites;
-  for (auto& [pid, change, lines] : with_sites(changes, finder)) {
-    const std::string name = site_of(lines);
+  for (const auto& [pid, stack, change, blamed] : with_sites(changes, finder)) {
+    const std::string& name = blamed.name;
     SiteChange& site = sites.try_emplace({pid, name}, SiteChange{pid, name}).first->second;
     site.growth += change.growth();
     site.variance += change.variance(rate);
     site.allocated += change.allocated;
     if (change.growth() <= site.most.growth()) continue;
     site.most = change;
-    site.lines = std::move(lines);
+    site.lines = finder.lines(*stack, blamed);
   }
   std::vector<SiteChange> grown;
   for (auto& [key, site] : sites) {

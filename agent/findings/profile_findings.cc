@@ -42,16 +42,16 @@ struct Sites {
   }
 };
 
-using Frames = std::vector<std::uint32_t>;
-using StackSums = std::map<Frames, double>;
+using Frames = SiteFinder::Frames;
+using StackSums = std::map<Frames, double, decltype([](Frames left, Frames right) {
+                             return std::ranges::lexicographical_compare(left, right);
+                           })>;
 using SampleFilter = std::function<bool(const Stacks&, const Stacks::Sample&)>;
 
 // Time in the kernel counts for the function that called it.
-Frames user_frames(const Stacks& stacks, const Stacks::Sample& sample) {
-  const auto first = std::ranges::find_if(sample.frames, [&](std::uint32_t frame) {
-    return kind_of(stacks.functions[frame]) < CodeKind::kKernel;
-  });
-  return {first, sample.frames.end()};
+Frames user_frames(Frames frames, const std::vector<CodeKind>& kinds) {
+  const auto is_users = [&](std::uint32_t frame) { return kinds[frame] < CodeKind::kKernel; };
+  return {std::ranges::find_if(frames, is_users), frames.end()};
 }
 
 std::pair<std::string, double> largest_of(const std::map<std::string, double>& values) {
@@ -93,26 +93,30 @@ Site site_from(const Stacks& stacks, const SiteFinder& finder, const StackSums& 
 
 Sites sites_in(const Contents& contents, const std::string& name, Blame blame,
                std::initializer_list<std::string_view> types, const SampleFilter& counts = {}) {
-  const pprof::Profile* message = message_of(contents, name);
-  if (message == nullptr || is_contradicted(contents.manifest, name)) return {};
-  const Stacks stacks = stacks_of(*message);
+  const auto stored = contents.profiles.find(name);
+  if (stored == contents.profiles.end() || is_contradicted(contents.manifest, name)) return {};
+  const PackedProfile& message = stored->second.message;
+  if (!message) return {};
+  const Stacks stacks = stacks_of(message);
   const auto column = std::ranges::find_first_of(stacks.columns, types, {}, &ValueType::type);
   if (column == stacks.columns.end()) return {};
 
-  Sites result{.duration_ns = static_cast<double>(message->duration_nanos())};
+  Sites result{.duration_ns = static_cast<double>(message.tables().duration_nanos())};
   const auto index = static_cast<std::size_t>(column - stacks.columns.begin());
   const SiteFinder finder{stacks, blame, index};
+  std::vector<CodeKind> kinds(stacks.functions.size());
+  std::ranges::transform(stacks.functions, kinds.begin(), kind_of);
   std::map<std::uint32_t, std::pair<double, StackSums>> by_site;
   for (const Stacks::Sample& sample : stacks.samples) {
     if (counts && !counts(stacks, sample)) continue;
     const auto value = static_cast<double>(sample.values[index]);
     if (value < 0) return {};  // a difference of two profiles
     result.total += value;
-    Frames frames = value > 0 ? user_frames(stacks, sample) : Frames{};
+    const Frames frames = value > 0 ? user_frames(sample.frames, kinds) : Frames{};
     if (frames.empty()) continue;
     auto& [sum, sums] = by_site[finder.from_site(frames).front()];
     sum += value;
-    sums[std::move(frames)] += value;
+    sums[frames] += value;
   }
   std::multimap<double, const StackSums*, std::greater<>> ranked;
   for (const auto& [function, site] : by_site) ranked.emplace(site.first, &site.second);

@@ -13,6 +13,7 @@ ProfileSites::ProfileSites(const RawProfile& profile, std::size_t column, Blame 
 Stacks ProfileSites::name_all(const RawProfile& profile, std::size_t column) {
   Stacks stacks;
   FunctionIndex index{stacks.functions};
+  stacks.samples.reserve(profile.samples.size());
   for (const RawSample& sample : profile.samples) {
     for (const Frame& frame : sample.stack.frames) {
       const auto [known, is_new] = functions_.try_emplace(frame);
@@ -29,6 +30,7 @@ Stacks ProfileSites::name_all(const RawProfile& profile, std::size_t column) {
 
 std::vector<std::uint32_t> ProfileSites::functions_in(const Stack& stack) const {
   std::vector<std::uint32_t> functions;
+  functions.reserve(stack.frames.size());
   for (const Frame& frame : stack.frames) {
     const auto known = functions_.find(frame);
     if (known == functions_.end()) return {};
@@ -37,14 +39,26 @@ std::vector<std::uint32_t> ProfileSites::functions_in(const Stack& stack) const 
   return functions;
 }
 
-StackLines ProfileSites::lines(const Stack& stack) const {
-  StackLines lines = lines_of(readable_frames(stack, symbolizer_));
+// `rest` is the end of a stack of that depth.
+ProfileSites::Site ProfileSites::site_at(SiteFinder::Frames rest, std::size_t depth) const {
+  return {short_name(stacks_.functions[rest.front()].name), depth - rest.size()};
+}
+
+ProfileSites::Site ProfileSites::site(const Stack& stack) const {
   const std::vector<std::uint32_t> functions = functions_in(stack);
-  if (!functions.empty()) lines.set_site(functions.size() - finder_.from_site(functions).size());
+  if (functions.empty()) return {site_of(lines(stack, {}))};
+  return site_at(finder_.from_site(functions), functions.size());
+}
+
+StackLines ProfileSites::lines(const Stack& stack) const { return lines(stack, site(stack)); }
+
+StackLines ProfileSites::lines(const Stack& stack, const Site& site) const {
+  StackLines lines = lines_of(readable_frames(stack, symbolizer_));
+  if (site.line) lines.set_site(*site.line);
   return lines;
 }
 
-StackLines ProfileSites::lines_from_helper(const Stack& stack) const {
+std::optional<ProfileSites::Site> ProfileSites::helper(const Stack& stack) const {
   const std::vector<std::uint32_t> functions = functions_in(stack);
   const std::size_t above = finder_.from_site(functions).size();
   SiteFinder::Frames helper;
@@ -55,9 +69,7 @@ StackLines ProfileSites::lines_from_helper(const Stack& stack) const {
     if (finder_.is_named(next.front())) helper = next;
   }
   if (helper.empty()) return {};
-  StackLines lines = lines_of(readable_frames(stack, symbolizer_));
-  lines.set_site(functions.size() - helper.size());
-  return lines;
+  return site_at(helper, functions.size());
 }
 
 }  // namespace profpack

@@ -42,15 +42,16 @@ std::vector<Program> programs_in(const Stacks& stacks, std::size_t column) {
 }  // namespace
 
 void find_hot_program(Contents& contents) {
-  const pprof::Profile* message = message_of(contents, "cpu");
-  if (message == nullptr) return;
-  const Stacks stacks = stacks_of(*message);
+  const auto stored = contents.profiles.find("cpu");
+  if (stored == contents.profiles.end() || !stored->second.message) return;
+  const PackedProfile& message = stored->second.message;
+  const Stacks stacks = stacks_of(message);
   const auto column = stacks.column_named("cpu");
   const std::vector<Program> programs =
       column ? programs_in(stacks, *column) : std::vector<Program>{};
   if (!column || programs.empty()) return;
   const auto total = static_cast<double>(stacks.total(*column));
-  const auto window = static_cast<double>(message->duration_nanos());
+  const auto window = static_cast<double>(message.tables().duration_nanos());
   if (total < std::max(kLeastCpuNs, kLeastShareOfWindow * window)) return;
 
   const Program& first = programs.front();

@@ -1,6 +1,7 @@
 #include "agent/formats/gzip.h"
 
 #define ZLIB_CONST
+#include <libdeflate.h>
 #include <zlib.h>
 
 #include <array>
@@ -37,24 +38,26 @@ bool inflate_all(std::string_view packed, Consumer consume) {
 
 }  // namespace
 
+// libdeflate is about twice as fast as zlib, but writes no comment.
 std::string gzip(std::string_view bytes, std::string comment) {
-  constexpr int kMemoryLevel = 8;
-  z_stream stream{};
-  if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, MAX_WBITS + kGzipWrapper,
-                   kMemoryLevel, Z_DEFAULT_STRATEGY) != Z_OK) {
-    throw std::bad_alloc{};
+  constexpr int kLevel = 6;
+  constexpr std::size_t kFlagsAt = 3;
+  constexpr char kHasComment = 0x10;
+  constexpr std::size_t kHeaderBytes = 10;
+  const std::unique_ptr<libdeflate_compressor, decltype(&libdeflate_free_compressor)> compressor{
+      libdeflate_alloc_compressor(kLevel), &libdeflate_free_compressor};
+  if (!compressor) throw std::bad_alloc{};
+  const std::size_t room = libdeflate_gzip_compress_bound(compressor.get(), bytes.size());
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays): a string would fill it, and most stays untouched
+  const auto buffer = std::make_unique_for_overwrite<char[]>(room);
+  const std::size_t size =
+      libdeflate_gzip_compress(compressor.get(), bytes.data(), bytes.size(), buffer.get(), room);
+  if (size == 0) throw std::runtime_error{"cannot compress a profile"};
+  std::string packed{buffer.get(), size};
+  if (!comment.empty()) {
+    packed[kFlagsAt] = kHasComment;
+    packed.insert(kHeaderBytes, comment += '\0');
   }
-  gz_header header{.comment = reinterpret_cast<Bytef*>(comment.data())};
-  if (!comment.empty()) deflateSetHeader(&stream, &header);
-  std::string packed(deflateBound(&stream, bytes.size()), '\0');
-  stream.next_in = reinterpret_cast<const Bytef*>(bytes.data());
-  stream.avail_in = static_cast<uInt>(bytes.size());  // protobuf stops at 2 GiB
-  stream.next_out = reinterpret_cast<Bytef*>(packed.data());
-  stream.avail_out = static_cast<uInt>(packed.size());
-  const int result = deflate(&stream, Z_FINISH);
-  packed.resize(stream.total_out);
-  deflateEnd(&stream);
-  if (result != Z_STREAM_END) throw std::runtime_error{"cannot compress a profile"};
   return packed;
 }
 

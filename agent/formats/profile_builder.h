@@ -7,13 +7,13 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <vector>
 
+#include "agent/formats/packed_profile.h"
 #include "collectors/model/profile_shape.h"
 #include "proto/profile.pb.h"
 
 namespace profpack {
-
-namespace pprof = perftools::profiles;
 
 // Builds a profile that the strictest readers take: ids run from 1 in table order, all text is
 // valid UTF-8, and samples with equal stacks and labels are summed.
@@ -45,17 +45,38 @@ class ProfileBuilder {
   void add_comment(std::string_view text);
 
   // Leaves out samples whose values are all zero.
-  pprof::Profile finish() &&;
+  PackedProfile pack() &&;
+  pprof::Profile finish() && { return std::move(*std::move(*this).pack()); }
 
  private:
+  struct TextHash : std::hash<std::string_view> {
+    using is_transparent = void;
+  };
+  // A sample's locations and then its labels, serialized, in `keys_`.
+  struct Key {
+    std::size_t start;
+    std::uint32_t location_bytes;
+    std::uint32_t bytes;
+  };
+
+  [[nodiscard]] std::string_view text_of(const Key& key) const;
+  std::uint32_t& slot_of(std::string_view key);
+  std::size_t find_or_add(std::size_t location_bytes, std::string_view key);
   std::int64_t intern(std::string_view text);
   void fill(pprof::ValueType& out, const ValueType& type);
   std::uint64_t function_id(const Line& line);
 
   pprof::Profile profile_;
-  std::unordered_map<std::string, std::int64_t> strings_;
+  std::unordered_map<std::string, std::int64_t, TextHash, std::equal_to<>> strings_;
   std::map<std::array<std::int64_t, 3>, std::uint64_t> functions_;
-  std::unordered_map<std::string, int> samples_;  // by their encoding without values
+
+  // There may be millions of samples, so none has an allocation of its own.
+  std::string keys_;
+  std::vector<Key> samples_;
+  std::vector<std::int64_t> values_;  // a row for each sample
+  std::vector<std::uint32_t> slots_;  // an open hash table of the samples' numbers, from 1
+  pprof::Sample scratch_;
+  std::string scratch_key_;
 };
 
 }  // namespace profpack

@@ -19,6 +19,12 @@ double total_of(const pprof::Profile& profile, int column) {
   return static_cast<double>(total);
 }
 
+double total_of(const PackedProfile& profile, int column) {
+  long double total = 0;
+  profile.for_each_sample([&](const pprof::Sample& sample) { total += sample.value(column); });
+  return static_cast<double>(total);
+}
+
 std::int64_t append_text(pprof::Profile& profile, std::string text) {
   profile.add_string_table(std::move(text));
   return profile.string_table_size() - 1;

@@ -13,6 +13,7 @@ namespace profpack {
 int shown_column(const pprof::Profile& profile);
 
 double total_of(const pprof::Profile& profile, int column);
+double total_of(const PackedProfile& profile, int column);
 
 inline const std::string& text_at(const pprof::Profile& profile, std::int64_t index) {
   return profile.string_table(static_cast<int>(index));

@@ -52,7 +52,7 @@ void edit_strings(pprof::Profile& profile, const Edit& edit) {
 void edit_all(Contents& contents, Traces& traces, const Edit& edit) {
   edit_text_fields(contents.manifest, edit, is_fixed);
   for (auto& [name, stored] : contents.profiles) {
-    if (stored.message) edit_strings(*stored.message, edit);
+    if (stored.message) edit_strings(stored.message.tables(), edit);
   }
   for (auto& [name, trace] : traces) edit_text_fields(trace, edit);
   for (ArchiveEntry& file : contents.files) edit(file.bytes);

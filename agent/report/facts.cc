@@ -96,13 +96,13 @@ void add_profile(ProfileSurvey& survey, const manifest::Profile& entry, const Co
     if (is_whole) add_gap(survey.gaps, {entry.name(), "absent", "the bundle has no entry for it"});
     return;
   }
-  const std::optional<pprof::Profile>& message = found->second.message;
+  const PackedProfile& message = found->second.message;
   if (!message) {
     survey.opaque.push_back(entry);
     return;
   }
   try {
-    survey.shown.push_back({entry, stacks_of(*message), message->duration_nanos()});
+    survey.shown.push_back({entry, stacks_of(message), message.tables().duration_nanos()});
     open_on_busy_time(survey.shown.back());
   } catch (const std::exception& error) {
     add_gap(survey.gaps, {entry.name(), "not shown", error.what(), "try go tool pprof on it"});

@@ -39,8 +39,11 @@ std::string page_html(const Page& page) {
 }
 
 std::string report_html(const Contents& contents) {
+  return report_html(contents, survey_profiles(contents));
+}
+
+std::string report_html(const Contents& contents, ProfileSurvey survey) {
   const manifest::Manifest& manifest = contents.manifest;
-  ProfileSurvey survey = survey_profiles(contents);
   std::vector<PageProfile> profiles;
   profiles.reserve(survey.shown.size());
   for (ShownProfile& shown : survey.shown) {

@@ -8,8 +8,11 @@
 
 namespace profpack {
 
+struct ProfileSurvey;
+
 // report.html.
 std::string report_html(const Contents& contents);
+std::string report_html(const Contents& contents, ProfileSurvey survey);
 
 struct DiffSide {
   const Contents& contents;

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 
 #include "agent/formats/gzip.h"
 #include "agent/formats/json.h"
+#include "agent/report/facts.h"
 #include "agent/report/html.h"
 #include "agent/report/summary.h"
 #include "collectors/base/text.h"
@@ -29,10 +31,12 @@ void add_summary_and_report(Contents& contents) {
   std::erase_if(contents.files, [](const ArchiveEntry& file) {
     return file.path == kSummaryPath || file.path == kReportPath;
   });
+  std::optional<ProfileSurvey> survey;
   render_into(contents.files, contents.manifest, kSummaryPath,
-              [&] { return summary_text(contents); });
-  render_into(contents.files, contents.manifest, kReportPath,
-              [&] { return report_html(contents); });
+              [&] { return summary_text(contents, survey.emplace(survey_profiles(contents))); });
+  render_into(contents.files, contents.manifest, kReportPath, [&] {
+    return report_html(contents, survey ? std::move(*survey) : survey_profiles(contents));
+  });
   std::ranges::stable_sort(contents.files, {}, [](const ArchiveEntry& file) {
     constexpr std::array kFirst{kSummaryPath, kThreadsPath, kReportPath};
     return std::find(kFirst.begin(), kFirst.end(), file.path) - kFirst.begin();
@@ -50,7 +54,7 @@ Bundle pack(Contents contents) {
     const auto found = contents.profiles.find(entry.name());
     if (found == contents.profiles.end()) continue;
     const StoredProfile& stored = found->second;
-    std::string bytes = stored.message ? gzip(stored.message->SerializeAsString()) : stored.opaque;
+    std::string bytes = stored.message ? gzip(stored.message.serialized()) : stored.opaque;
     entry.set_path(profile_path(entry.name()));
     entry.set_sha256(sha256(bytes));
     bundle.entries.push_back({entry.path(), std::move(bytes), stored.time});

@@ -27,18 +27,37 @@ auto by_id(const google::protobuf::RepeatedPtrField<Message>& table) {
 
 class Namer {
  public:
-  explicit Namer(const pprof::Profile& profile)
-      : profile_(profile),
-        mappings_(by_id(profile.mapping())),
-        functions_(by_id(profile.function())),
-        locations_(by_id(profile.location())) {}
-
-  Stacks run() && {
+  Namer(const pprof::Profile& tables, std::size_t sample_count)
+      : profile_(tables),
+        mappings_(by_id(tables.mapping())),
+        functions_(by_id(tables.function())),
+        locations_(by_id(tables.location())) {
     add_columns();
-    stacks_.samples.reserve(profile_.sample_size());
-    for (const pprof::Sample& sample : profile_.sample()) add(sample);
-    return std::move(stacks_);
+    stacks_.samples.reserve(sample_count);
   }
+
+  void add(const pprof::Sample& sample) {
+    if (sample.value_size() != profile_.sample_type_size()) {
+      throw std::runtime_error{"a sample of the profile has the wrong number of values"};
+    }
+    Stacks::Sample& named = stacks_.samples.emplace_back();
+    named.values.assign(sample.value().begin(), sample.value().end());
+    named.frames.reserve(sample.location_id_size());
+    for (const std::uint64_t id : sample.location_id()) {
+      const std::vector<std::uint32_t>& frames = frames_at(id);
+      frame_count_ += frames.size();
+      if (frame_count_ > kMostFrames) {
+        throw std::runtime_error{
+            fmt::format("the profile's stacks have more than {} frames", kMostFrames)};
+      }
+      for (const std::uint32_t frame : frames) named.frames.push_back(frame);
+    }
+    if (named.frames.empty()) named.frames.push_back(index_.add({"[no stack]"}));
+    named.labels.reserve(sample.label_size());
+    for (const pprof::Label& label : sample.label()) named.labels.push_back(intern(label));
+  }
+
+  Stacks finish() && { return std::move(stacks_); }
 
  private:
   [[nodiscard]] const std::string& bytes(std::int64_t index) const {
@@ -65,28 +84,10 @@ class Namer {
     stacks_.default_column = named.value_or(stacks_.columns.size() - 1);
   }
 
-  void add(const pprof::Sample& sample) {
-    if (sample.value_size() != profile_.sample_type_size()) {
-      throw std::runtime_error{"a sample of the profile has the wrong number of values"};
-    }
-    Stacks::Sample& named = stacks_.samples.emplace_back();
-    named.values.assign(sample.value().begin(), sample.value().end());
-    named.frames.reserve(sample.location_id_size());
-    for (const std::uint64_t id : sample.location_id()) {
-      const std::vector<std::uint32_t>& frames = frames_at(id);
-      frame_count_ += frames.size();
-      if (frame_count_ > kMostFrames) {
-        throw std::runtime_error{
-            fmt::format("the profile's stacks have more than {} frames", kMostFrames)};
-      }
-      named.frames.insert(named.frames.end(), frames.begin(), frames.end());
-    }
-    if (named.frames.empty()) named.frames.push_back(index_.add({"[no stack]"}));
-    for (const pprof::Label& label : sample.label()) named.labels.push_back(intern(label));
-  }
-
   const std::vector<std::uint32_t>& frames_at(std::uint64_t location_id) {
-    std::vector<std::uint32_t>& frames = frames_[location_id];
+    // Ids usually run from 1, and then need no hashing.
+    std::vector<std::uint32_t>& frames =
+        location_id < frames_.size() ? frames_[location_id] : other_frames_[location_id];
     if (!frames.empty()) return frames;
     const pprof::Location& location = *locations_.at(location_id);
     for (const pprof::Line& line : location.line()) frames.push_back(frame_of(location, line));
@@ -138,8 +139,9 @@ class Namer {
   std::unordered_map<std::uint64_t, const pprof::Mapping*> mappings_;
   std::unordered_map<std::uint64_t, const pprof::Function*> functions_;
   std::unordered_map<std::uint64_t, const pprof::Location*> locations_;
-  std::unordered_map<std::uint64_t, std::vector<std::uint32_t>> frames_;  // by location
-  std::map<std::array<std::int64_t, 2>, std::uint32_t> by_strings_;       // by name and file
+  std::vector<std::vector<std::uint32_t>> frames_{locations_.size() + 1};  // by location
+  std::unordered_map<std::uint64_t, std::vector<std::uint32_t>> other_frames_;
+  std::map<std::array<std::int64_t, 2>, std::uint32_t> by_strings_;  // by name and file
   std::map<std::array<std::int64_t, 3>, std::uint32_t> labels_;
   std::size_t frame_count_ = 0;
   Stacks stacks_;
@@ -203,7 +205,17 @@ std::string_view Stacks::label(const Sample& sample, std::string_view key) const
   return {};
 }
 
-Stacks stacks_of(const pprof::Profile& profile) { return Namer{profile}.run(); }
+Stacks stacks_of(const pprof::Profile& profile) {
+  Namer namer(profile, profile.sample_size());
+  for (const pprof::Sample& sample : profile.sample()) namer.add(sample);
+  return std::move(namer).finish();
+}
+
+Stacks stacks_of(const PackedProfile& profile) {
+  Namer namer{profile.tables(), profile.sample_count()};
+  profile.for_each_sample([&](const pprof::Sample& sample) { namer.add(sample); });
+  return std::move(namer).finish();
+}
 
 std::vector<FunctionCost> top_functions(const Stacks& stacks, std::size_t column, Ranking ranking) {
   std::vector<FunctionCost> costs(stacks.functions.size());

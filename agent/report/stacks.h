@@ -70,6 +70,7 @@ inline constexpr std::size_t kMostFrames = 50'000'000;
 
 // Throws std::exception if the profile is not valid, has no column, or is past kMostFrames.
 Stacks stacks_of(const pprof::Profile& profile);
+Stacks stacks_of(const PackedProfile& profile);
 
 // Saturates instead of overflowing, which only a forged profile would do.
 std::int64_t saturated_sum(std::int64_t a, std::int64_t b);

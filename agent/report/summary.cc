@@ -270,7 +270,10 @@ class Summary {
 }  // namespace
 
 std::string summary_text(const Contents& contents, Style style) {
-  const ProfileSurvey survey = survey_profiles(contents);
+  return summary_text(contents, survey_profiles(contents), style);
+}
+
+std::string summary_text(const Contents& contents, const ProfileSurvey& survey, Style style) {
   std::vector<Top> tops;
   tops.reserve(survey.shown.size());
   for (const ShownProfile& profile : survey.shown) tops.push_back(top_of(profile));

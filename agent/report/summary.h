@@ -9,10 +9,14 @@
 
 namespace profpack {
 
+struct ProfileSurvey;
+
 enum class Style : std::uint8_t { kPlain, kColored };
 
 // summary.txt: about one screen, the findings first. Its only escape codes are those of the style.
 std::string summary_text(const Contents& contents, Style style = Style::kPlain);
+std::string summary_text(const Contents& contents, const ProfileSurvey& survey,
+                         Style style = Style::kPlain);
 
 enum class Ink : std::uint8_t { kBold, kFaint, kRed, kYellow, kBlue };
 

@@ -92,11 +92,12 @@ HttpResponse Call::bundle(const TargetSpec& spec, const Request& request_to_run,
   }
   const bool has_window = request_to_run.cpu_window + request_to_run.trace_window > 0ns;
   if (!has_window) slot.await_turn();
-  const Capture result = run_within_policy(*this, session, request_to_run, slot.token());
+  Capture result = run_within_policy(*this, session, request_to_run, slot.token());
   if (has_window) slot.await_closing_turn();
   agent.statsd.count_bundle_reply();
   return HttpResponse::attachment(
-      write_archive(pack(contents_of(result, agent.symbols)).entries, format.compression),
+      write_archive(pack(contents_of(std::move(result), agent.symbols)).entries,
+                    format.compression),
       fmt::format("profiles.{}", format.name), std::string{format.content_type});
 }
 

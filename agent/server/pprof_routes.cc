@@ -191,9 +191,9 @@ HttpResponse pprof_lookup(const Call& call) {
     return HttpResponse::text(thread_dump_text(raw, symbolizer));
   }
   const EncodedProfile encoded = encode_profile(raw, symbolizer);
-  std::string text = to_legacy_text(kind->name, encoded.message, encoded.function_offsets);
-  for (const std::int64_t comment : encoded.message.comment()) {
-    text += fmt::format("# {}\n", encoded.message.string_table(static_cast<int>(comment)));
+  std::string text = to_legacy_text(kind->name, *encoded.message, encoded.function_offsets);
+  for (const std::int64_t comment : encoded.message->comment()) {
+    text += fmt::format("# {}\n", encoded.message->string_table(static_cast<int>(comment)));
   }
   return HttpResponse::text(std::move(text));
 }

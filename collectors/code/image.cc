@@ -17,6 +17,7 @@ using unwind::AddressRange;
 using unwind::MemoryView;
 
 constexpr std::uint64_t kMaxNoteBytes = 1 << 16;
+constexpr std::uint64_t kMaxSectionNameBytes = 1 << 20;
 constexpr std::uint64_t kLongestCall = 8;
 constexpr std::size_t kMaxKnownCalls = 100'000;
 constexpr std::size_t kMaxSegments = 128;  // linkers make about a dozen
@@ -168,12 +169,15 @@ AddressRange Image::indexed_tables(std::uint64_t header) const {
 AddressRange Image::section_named(std::string_view wanted) const {
   const auto sections = read_array<Elf64_Shdr>(file_, header_.e_shoff, header_.e_shnum);
   if (header_.e_shstrndx >= sections.size()) return {};
+  const Elf64_Shdr& table = sections[header_.e_shstrndx];
+  const auto names =
+      read_array<char>(file_, table.sh_offset, std::min(table.sh_size, kMaxSectionNameBytes));
   const std::string with_end = std::string{wanted} + '\0';
   for (const Elf64_Shdr& section : sections) {
-    if ((section.sh_flags & SHF_ALLOC) == 0) continue;
-    const auto name = read_array<char>(
-        file_, sections[header_.e_shstrndx].sh_offset + section.sh_name, with_end.size());
-    if (std::ranges::equal(name, with_end)) {
+    if ((section.sh_flags & SHF_ALLOC) == 0 || section.sh_name >= names.size()) continue;
+    if (std::string_view{names.data(), names.size()}
+            .substr(section.sh_name)
+            .starts_with(with_end)) {
       return {section.sh_addr, section.sh_addr + section.sh_size};
     }
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <mutex>
 #include <optional>
 #include <unordered_map>
 #include <utility>
@@ -22,7 +23,8 @@ struct BranchTarget {
   bool operator==(const BranchTarget&) const = default;
 };
 
-// What an x86-64 file imports and exports, as the loader would read it.
+// What an x86-64 file imports and exports, as the loader would read it. Most files are only
+// asked for names that they lack, so each table is read on first use. Thread-safe.
 class Linkage {
  public:
   explicit Linkage(const Image& image);
@@ -41,14 +43,21 @@ class Linkage {
   [[nodiscard]] std::optional<std::uint64_t> export_named(std::uint64_t name) const;
 
  private:
-  // Returns the hash of each symbol's name.
-  std::vector<std::uint64_t> read_symbols(const Image& image);
-  void read_slots(const Image& image, const std::vector<std::uint64_t>& names);
+  [[nodiscard]] bool may_export(std::uint64_t name) const;
+  void read_exports() const;
+  void read_slots() const;
 
-  bool has_symbols_ = false;
-  std::vector<unwind::AddressRange> stubs_;
-  std::unordered_map<std::uint64_t, BranchTarget> slots_;
-  std::vector<std::pair<std::uint64_t, std::uint64_t>> exports_;  // name and address, sorted
+  const Image& image_;
+  bool has_symbols_;
+  std::vector<bool> hash_filter_;  // by a part of a name's GNU hash; empty if the file has none
+  mutable std::once_flag stubs_read_;
+  mutable std::vector<unwind::AddressRange> stubs_;
+  mutable std::once_flag exports_read_;
+  mutable std::vector<std::uint64_t> names_;  // by symbol
+  mutable std::vector<std::pair<std::uint64_t, std::uint64_t>>
+      exports_;  // name and address, sorted
+  mutable std::once_flag slots_read_;
+  mutable std::unordered_map<std::uint64_t, BranchTarget> slots_;
 };
 
 }  // namespace profpack

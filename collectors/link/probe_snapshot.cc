@@ -14,11 +14,12 @@ namespace {
 using region::Offset;
 using region::StackEnd;
 
-// Limits for one region. Symbolizing and rendering a stack take a hundred times its size there.
+// Limits for one region. A stack takes several times more memory here than there.
 constexpr std::size_t kMaxStacks = 125'000;
 constexpr std::size_t kMaxFrames = 4'000'000;
 constexpr std::size_t kMaxDistinctFrames = 150'000;
 constexpr std::size_t kMaxLostSites = 8192;
+constexpr std::size_t kMaxKnownSteps = 100'000;
 
 StackRoot root_of(StackEnd end) {
   switch (end) {
@@ -32,11 +33,11 @@ StackRoot root_of(StackEnd end) {
 
 // Where one allocating function calls another, as `operator new` calls `malloc`, the stack starts
 // with the outer one and its hook. Neither is the allocation's site.
-void drop_nested_allocators(std::vector<Frame>& frames) {
+std::span<const Frame> without_nested_allocators(std::span<const Frame> frames) {
   while (frames.size() > 2 && frames[1].is_in_probe()) {
-    frames.erase(frames.begin(),
-                 std::ranges::find_if_not(frames.begin() + 1, frames.end(), &Frame::is_in_probe));
+    frames = {std::ranges::find_if_not(frames.subspan(1), &Frame::is_in_probe), frames.end()};
   }
+  return frames;
 }
 
 // Adds sites to a snapshot. Beyond the limits, their counters are kept without their stacks.
@@ -49,12 +50,8 @@ class SiteCollector {
   std::optional<std::size_t> add(const region::Site& site, std::span<const region::Frame> frames) {
     frame_count_ += frames.size();
     if (snapshot_.sites.size() >= kMaxStacks || frame_count_ > kMaxFrames) return add_lost(site);
-    const bool is_from_gperftools = site.key.kind >= region::SiteKind::kTcmalloc;
-    Stack stack = is_from_gperftools ? modules_.stack_by_address(frames, site.key.end)
-                                     : modules_.stack_of(frames, site.key.end);
+    Stack stack = modules_.stack_of(site.key, frames);
     if (stack.root == StackRoot::kLost) return add_lost(site);
-    if (site.key.kind == region::SiteKind::kHeap) drop_nested_allocators(stack.frames);
-    if (!is_from_gperftools) modules_.restore_callers_of_hook(stack);
     snapshot_.sites.push_back({site.key, site.first_size, site.counters, std::move(stack)});
     return snapshot_.sites.size() - 1;
   }
@@ -113,6 +110,7 @@ void ProbeModules::update(const region::Header& header) {
   newest_read_ = header.newest_module;
   if (by_number_.size() == known) return;
   index_by_address();
+  steps_.clear();
   tail_calls_ = TailCalls{[modules = all_modules()] { return modules; }};
 }
 
@@ -162,30 +160,48 @@ const Module* ProbeModules::resolve(const region::Module& record, Offset offset,
   return is_consistent(module) ? &module : nullptr;
 }
 
+std::size_t ProbeModules::StepHash::operator()(const Step& step) const noexcept {
+  return region::mix(std::hash<Frame>{}(step.first), std::hash<Frame>{}(step.second));
+}
+
+const ProbeModules::CheckedStep& ProbeModules::checked(const Frame& callee, const Frame& caller) {
+  if (const auto known = steps_.find({callee, caller}); known != steps_.end()) return known->second;
+  if (steps_.size() == kMaxKnownSteps) steps_.clear();
+  CheckedStep step{is_false_call(callee, caller)};
+  if (!step.is_false) step.tail_callers = tail_calls_.missing_between(&callee, caller);
+  return steps_[{callee, caller}] = std::move(step);
+}
+
 template <typename Find>
 Stack ProbeModules::assemble(std::span<const region::Frame> frames, StackEnd end, Find module_of) {
-  Stack stack{.root = root_of(end)};
-  stack.frames.reserve(frames.size());
-  for (const region::Frame frame : frames) {
-    const Module* module = module_of(frame);
-    if (module == nullptr) {
-      stack.root = StackRoot::kTruncated;
+  StackRoot root = root_of(end);
+  std::vector<Frame> found;
+  found.reserve(frames.size());
+  for (const region::Frame recorded : frames) {
+    const Frame frame{module_of(recorded), recorded.address()};
+    if (frame.module == nullptr) {
+      root = StackRoot::kTruncated;
       break;
     }
-    if (distinct_frames_.size() == kMaxDistinctFrames && !distinct_frames_.contains(frame.bits)) {
-      return {.root = StackRoot::kLost};
+    if (!distinct_frames_.contains(recorded.bits)) {
+      if (distinct_frames_.size() == kMaxDistinctFrames) return {.root = StackRoot::kLost};
+      distinct_frames_.insert(recorded.bits);
     }
-    distinct_frames_.insert(frame.bits);
-    stack.frames.push_back({module, frame.address()});
+    if (!found.empty()) {
+      const CheckedStep& step = checked(found.back(), frame);
+      if (step.is_false) {
+        root = StackRoot::kTruncated;
+        break;
+      }
+      found.insert(found.end(), step.tail_callers.begin(), step.tail_callers.end());
+    }
+    found.push_back(frame);
   }
   // The probe's frames are hidden, so this would show as a complete but empty stack.
-  if (stack.root == StackRoot::kFirstFrame &&
-      std::ranges::all_of(stack.frames, &Frame::is_in_probe)) {
-    stack.root = StackRoot::kTruncated;
+  if (root == StackRoot::kFirstFrame && std::ranges::all_of(found, &Frame::is_in_probe)) {
+    root = StackRoot::kTruncated;
   }
-  cut_at_false_caller(stack);
-  tail_calls_.restore(stack);
-  return stack;
+  return {std::move(found), root};
 }
 
 Stack ProbeModules::stack_of(std::span<const region::Frame> frames, StackEnd end) {
@@ -195,6 +211,20 @@ Stack ProbeModules::stack_of(std::span<const region::Frame> frames, StackEnd end
     const bool is_there = found != by_number_.end() && found->second.code.contains(frame.address());
     return is_there ? found->second.module : nullptr;
   });
+}
+
+Stack ProbeModules::stack_of(const region::SiteKey& site, std::span<const region::Frame> frames) {
+  if (site.kind >= region::SiteKind::kTcmalloc) {
+    const Stack stack = stack_by_address(frames, site.end);
+    return {intern(stack.frames), stack.root};
+  }
+  const Stack stack = stack_of(frames, site.end);
+  std::span<const Frame> own = stack.frames;
+  if (site.kind == region::SiteKind::kHeap) own = without_nested_allocators(own);
+  if (own.empty()) return {.root = stack.root};
+  std::vector<Frame> whole = tail_calls_.missing_between(nullptr, own.front());
+  whole.insert(whole.end(), own.begin(), own.end());
+  return {intern(whole), stack.root};
 }
 
 // Once a process has ended, its last known mappings may date from before an exec.
@@ -237,7 +267,9 @@ ProbeSnapshot take_snapshot(const std::shared_ptr<const ProbeRegion>& region, Ad
   const SiteList list{*region, newest_site, header.used};
   snapshot.is_damaged = list.is_damaged() || modules.is_damaged();
   SiteCollector collector{snapshot, modules};
-  for (const SiteList::Entry* entry : list.heaviest_first()) {
+  const std::vector<const SiteList::Entry*> entries = list.heaviest_first();
+  snapshot.sites.reserve(std::min(entries.size(), kMaxStacks + kMaxLostSites));
+  for (const SiteList::Entry* entry : entries) {
     const auto place = collector.add(entry->site, list.frames_of(*entry));
     const auto threads = created_at.find(entry->offset);
     if (!place || threads == created_at.end()) continue;

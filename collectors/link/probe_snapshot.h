@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 #include <span>
+#include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
@@ -55,8 +56,8 @@ class ProbeModules {
   // The same for frames without module numbers. An address that two modules have used is unnamed.
   [[nodiscard]] Stack stack_by_address(std::span<const region::Frame> frames, region::StackEnd end);
 
-  // For a stack that a hook took, once it starts at the hook's caller.
-  void restore_callers_of_hook(Stack& stack) { tail_calls_.restore_callers_of_hook(stack); }
+  // The stack of a site, which starts at its hook's caller. It is interned.
+  [[nodiscard]] Stack stack_of(const region::SiteKey& site, std::span<const region::Frame> frames);
 
  private:
   struct Recorded {
@@ -68,6 +69,17 @@ class ProbeModules {
     const Module* only = nullptr;
   };
 
+  // A step from a frame to its caller. Many stacks share each, so it is checked only once.
+  using Step = std::pair<Frame, Frame>;
+  struct StepHash {
+    std::size_t operator()(const Step& step) const noexcept;
+  };
+  struct CheckedStep {
+    bool is_false = false;
+    std::vector<Frame> tail_callers;
+  };
+
+  const CheckedStep& checked(const Frame& callee, const Frame& caller);
   const Module* resolve(const region::Module& record, region::Offset offset,
                         const region::Header& header);
   void index_by_address();
@@ -81,6 +93,7 @@ class ProbeModules {
   std::map<std::uint32_t, Recorded> by_number_;
   std::map<std::uint64_t, ModulesInRange> by_address_;  // by the start of each range
   std::unordered_set<std::uint64_t> distinct_frames_;
+  std::unordered_map<Step, CheckedStep, StepHash> steps_;
   TailCalls tail_calls_{[] { return std::set<const Module*>{}; }};
   bool is_damaged_ = false;
   region::Offset newest_read_ = 0;

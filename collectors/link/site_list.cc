@@ -79,6 +79,7 @@ SiteList::SiteList(const ProbeRegion& region, Offset newest, Offset used) {
   ChunkReader reader{region, used};
   UsedWords used_words{used};
   Sums sums;
+  frames_.reserve(used / sizeof(region::Frame));  // pages that stay untouched cost nothing
   std::vector<region::Frame> frames;
   for (Offset offset = newest; offset != 0;) {
     unwind::Cursor in{reader.holding(offset), offset};

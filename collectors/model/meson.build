@@ -1,1 +1,1 @@
-collector_sources += files('raw_profile.cc')
+collector_sources += files('raw_profile.cc', 'stack.cc')

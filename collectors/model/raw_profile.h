@@ -68,7 +68,7 @@ struct RawSample {
   ThreadLabel owner;  // with a tid, or a pid too, of 0 if it belongs to no one
   Stack stack;
   std::vector<std::int64_t> values;  // one for each sample type, already scaled
-  std::vector<Label> labels;         // besides the owner's
+  SharedVector<Label> labels;        // besides the owner's
   std::optional<Stack> creator;      // in a thread dump: the stack that created the thread
 
   [[nodiscard]] pid_t pid() const { return owner.process.pid; }
@@ -99,7 +99,7 @@ struct RawProfile {
   bool is_estimate = false;
   bool is_contradicted = false;  // by the process's own figures, so that no site stands for it
   std::map<pid_t, HeapCheck> heap_checks;
-  std::shared_ptr<RawProfile> baseline;            // this profile before the window, to show growth
+  std::shared_ptr<RawProfile> baseline;            // before the window, for the stacks that changed
   std::shared_ptr<RawTrace> trace;                 // instead of samples
   std::map<std::string, std::string> attachments;  // more files for the bundle, by path
   std::optional<std::uint64_t> allocator_slack;    // resident but free, where the allocator says so

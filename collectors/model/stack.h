@@ -5,9 +5,13 @@
 
 #include <compare>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
+
+#include "collectors/base/shared_vector.h"
 
 namespace profpack {
 
@@ -58,11 +62,16 @@ enum class StackRoot : std::uint8_t {
 };
 
 struct Stack {
-  std::vector<Frame> frames;  // leaf first
+  SharedVector<Frame> frames;  // leaf first
   StackRoot root = StackRoot::kTruncated;
 
   auto operator<=>(const Stack&) const = default;
 };
+
+// Shares its memory with all equal frames that were interned and are still in use. Thread-safe.
+SharedVector<Frame> intern(std::span<const Frame> frames);
+
+std::size_t hash_of(std::span<const Frame> frames);
 
 struct ProcessLabel {
   pid_t pid = 0;
@@ -80,3 +89,10 @@ struct ThreadLabel {
 };
 
 }  // namespace profpack
+
+template <>
+struct std::hash<profpack::Frame> {
+  std::size_t operator()(const profpack::Frame& frame) const noexcept {
+    return frame.address + 31 * reinterpret_cast<std::uintptr_t>(frame.module);
+  }
+};

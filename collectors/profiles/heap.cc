@@ -3,6 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
+#include <optional>
+#include <unordered_map>
 
 #include "collectors/base/task.h"
 #include "collectors/profiles/heap_checker.h"
@@ -14,9 +17,16 @@ namespace {
 constexpr double kMib = 1 << 20;
 constexpr Duration kPatience = 30s;
 
+using Values = std::array<std::int64_t, 4>;
+
 void add_process(const Member& member, const ProbeSnapshot& snapshot, bool counts_live,
                  RawProfile& profile) {
+  constexpr std::int64_t kMost = 1'000'000'000'000'000'000;
   const ThreadLabel owner{member.label()};
+  std::vector<RawSample>& samples = profile.samples;
+  if (samples.empty()) samples.reserve(snapshot.sites.size() + 1);
+  std::unordered_map<std::uint64_t, SharedVector<Label>> labels_by_size;
+  std::optional<std::size_t> rounding;  // the index of its sample
   for (const ProbeSite& site : snapshot.sites) {
     if (site.key.kind != region::SiteKind::kHeap) continue;
     const double scale = sampling_scale(static_cast<double>(site.counters[region::kAllocated]),
@@ -24,24 +34,69 @@ void add_process(const Member& member, const ProbeSnapshot& snapshot, bool count
                                         site.key.heap_rate);
     const auto scaled = [&](region::HeapCounter counter) {
       return static_cast<std::int64_t>(
-          std::min(static_cast<double>(site.counters[counter]) * scale, 1e18));
+          std::min<double>(static_cast<double>(site.counters[counter]) * scale, kMost));
     };
     const auto live = [&](region::HeapCounter counter) {
       return counts_live ? scaled(counter) : 0;
     };
 
-    profile.samples.push_back({owner,
-                               site.stack,
-                               {scaled(region::kAllocated), scaled(region::kAllocatedBytes),
-                                live(region::kLive), live(region::kLiveBytes)},
-                               {{"bytes", static_cast<std::int64_t>(site.first_size)}}});
-    // With this, a site shows what it asked for, and yet the total agrees with the allocator's own.
-    profile.samples.push_back(
-        {owner,
-         {.root = StackRoot::kAllocatorRounding},
-         {0, scaled(region::kAllocatedRounding), 0, live(region::kLiveRounding)}});
+    SharedVector<Label>& labels = labels_by_size[site.first_size];
+    if (labels.empty()) labels.push_back({"bytes", static_cast<std::int64_t>(site.first_size)});
+    samples.push_back({owner,
+                       site.stack,
+                       {scaled(region::kAllocated), scaled(region::kAllocatedBytes),
+                        live(region::kLive), live(region::kLiveBytes)},
+                       labels});
     if (site.stack.root == StackRoot::kLost) profile.lost += site.counters[region::kAllocated];
+
+    // With this, a site shows what it asked for, and yet the total agrees with the allocator's own.
+    const Values added{0, scaled(region::kAllocatedRounding), 0, live(region::kLiveRounding)};
+    if (added == Values{}) continue;
+    if (!rounding) {
+      rounding = samples.size();
+      samples.push_back({owner, {.root = StackRoot::kAllocatorRounding}, {0, 0, 0, 0}});
+    }
+    std::vector<std::int64_t>& sums = samples[*rounding].values;
+    std::ranges::transform(sums, added, sums.begin(), [](std::int64_t sum, std::int64_t value) {
+      return std::min(sum + value, 8 * kMost);
+    });
   }
+}
+
+// What `before` has for each stack whose figures are different in `after`, with zeros for a new
+// one. In a large heap, few stacks change within a window.
+std::vector<RawSample> changed_samples(const RawProfile& before, const RawProfile& after) {
+  const auto hash = [](const RawSample* sample) {
+    return hash_of(sample->stack.frames) + sample->pid();
+  };
+  const auto is_same = [](const RawSample* left, const RawSample* right) {
+    return left->pid() == right->pid() && left->stack == right->stack;
+  };
+  std::vector<std::pair<const RawSample*, std::array<Values, 2>>> sums;
+  std::unordered_map<const RawSample*, std::size_t, decltype(hash), decltype(is_same)> places;
+  sums.reserve(after.samples.size());
+  places.reserve(after.samples.size());
+  for (const RawProfile* profile : {&before, &after}) {
+    for (const RawSample& sample : profile->samples) {
+      const auto [place, is_new] = places.try_emplace(&sample, sums.size());
+      if (is_new) sums.push_back({&sample, {}});
+      Values& sum = sums[place->second].second[profile == &after ? 1 : 0];
+      std::ranges::transform(sum, sample.values, sum.begin(), [](std::uint64_t a, std::uint64_t b) {
+        return static_cast<std::int64_t>(a + b);  // a target's counters may be anything
+      });
+    }
+  }
+  std::vector<RawSample> changed;
+  for (const auto& [sample, values] : sums) {
+    const auto& [was, is] = values;
+    if (was != is) changed.push_back({sample->owner, sample->stack, {was.begin(), was.end()}});
+  }
+  return changed;
+}
+
+void set_baseline(RawProfile& profile, std::shared_ptr<RawProfile> first) {
+  if (first) first->samples = changed_samples(*first, profile);
+  profile.baseline = std::move(first);
 }
 
 // What the profile misses, in all processes together.
@@ -160,7 +215,7 @@ class HeapCollector final : public Collector {
   RawProfile finish(Snapshot& after) override {
     if (!context.request.reads_heap_first) {
       RawProfile profile = read_heap(context, after, opens_on_allocations_);
-      profile.baseline = take_first_reading();
+      set_baseline(profile, take_first_reading());
       if (!failure_.empty()) profile.note += (profile.note.empty() ? "" : ". ") + failure_;
       return profile;
     }
@@ -170,8 +225,10 @@ class HeapCollector final : public Collector {
       // have freed its heap, or have taken its figures with it.
       RawProfile profile = Supervisor{context.stop, kPatience, kGrace / 2}.get(
           start_reading(after.shared_from_this()));
-      profile.baseline = first;
-      if (!first || !context.tree().root().has_ended()) return profile;
+      if (!first || !context.tree().root().has_ended()) {
+        set_baseline(profile, first);
+        return profile;
+      }
     } catch (const std::exception&) {
       if (!first) throw;
     }

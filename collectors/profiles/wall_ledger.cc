@@ -188,7 +188,7 @@ WallAccount::Site& WallLedger::site_of(const Sleep& sleep, WallAccount& account)
 // Only CPU samples have the kernel's frames, and only stacks from outside have the probe's.
 Stack WallLedger::kept_part(const Stack& stack) {
   Stack kept = stack;
-  std::erase_if(kept.frames, [](const Frame& frame) {
+  kept.frames.erase_if([](const Frame& frame) {
     return frame.module->kind == Module::Kind::kKernel || frame.is_in_probe();
   });
   if (entries_ < kMaxEntries || stacks_.contains(kept)) return kept;

@@ -53,29 +53,23 @@ bool is_return_address(const AddressSpace& space, std::uint64_t address) {
   return module != nullptr && is_caller({module, address - 1});
 }
 
-void cut_at_false_caller(Stack& stack) {
-  const auto is_false_call = [](const Frame& callee, const Frame& caller) {
-    const auto& image = caller.module->image;
-    // Go's runtime routinely pushes return addresses that follow no call.
-    return image && !is_caller(caller) && !is_signal_return(callee) && !image->is_go_program() &&
-           image->is_intact();
-  };
-  const auto callee = std::ranges::adjacent_find(stack.frames, is_false_call);
-  if (callee == stack.frames.end()) return;
-  stack.frames.erase(callee + 1, stack.frames.end());
-  stack.root = StackRoot::kTruncated;
+bool is_false_call(const Frame& callee, const Frame& caller) {
+  const auto& image = caller.module->image;
+  // Go's runtime routinely pushes return addresses that follow no call.
+  return image && !is_caller(caller) && !is_signal_return(callee) && !image->is_go_program() &&
+         image->is_intact();
 }
 
 Stack StackWalker::walk(const AddressSpace& space, unwind::Registers registers,
                         const unwind::MemoryView& stack,
                         std::optional<std::uint64_t>* signal_frame) {
-  Stack result;
+  std::vector<Frame> frames;
   Step last = Step::kToInterrupted;
-  while (result.frames.size() < kMaxDepth && last != Step::kFailed && last != Step::kOutermost) {
+  while (frames.size() < kMaxDepth && last != Step::kFailed && last != Step::kOutermost) {
     const std::uint64_t address = unwind::code_address(registers, last);
     const Module* module = space.find(address);
     if (module == nullptr) break;
-    result.frames.push_back({module, address});
+    frames.push_back({module, address});
     if (!module->image) break;
 
     const Image& image = *module->image;
@@ -96,13 +90,16 @@ Stack StackWalker::walk(const AddressSpace& space, unwind::Registers registers,
       break;
     }
   }
-  if (last == Step::kOutermost) result.root = StackRoot::kFirstFrame;
-  cut_at_false_caller(result);
-  TailCalls{[&] { return space.modules(); }}.restore(result);
+  StackRoot root = last == Step::kOutermost ? StackRoot::kFirstFrame : StackRoot::kTruncated;
+  if (const auto callee = std::ranges::adjacent_find(frames, is_false_call);
+      callee != frames.end()) {
+    frames.erase(callee + 1, frames.end());
+    root = StackRoot::kTruncated;
+  }
+  TailCalls{[&] { return space.modules(); }}.restore(frames);
   // The probe switches to a stack of its own, and then the program's frames are not in the copy.
-  if (!result.frames.empty() && result.frames.back().module->kind == Module::Kind::kProbe)
-    result.root = StackRoot::kProbe;
-  return result;
+  if (!frames.empty() && frames.back().is_in_probe()) root = StackRoot::kProbe;
+  return {{frames.begin(), frames.end()}, root};
 }
 
 const std::optional<unwind::Row>& StackWalker::row_at(const Image& image, std::uint64_t address) {

@@ -13,9 +13,9 @@
 
 namespace profpack {
 
-// Truncates the stack at the first return address that does not follow a call instruction. Wrong
-// unwind tables yield such addresses, and so does the made-up one at the bottom of a fiber.
-void cut_at_false_caller(Stack& stack);
+// Whether the caller's return address follows no call instruction, so that the stack must be cut
+// there. Wrong unwind tables yield such addresses, and a fiber has a made-up one at its bottom.
+bool is_false_call(const Frame& callee, const Frame& caller);
 
 // A signal handler returns to a trampoline, which has no call instruction before it.
 bool is_signal_return(const Frame& frame);

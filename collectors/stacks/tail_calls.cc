@@ -41,20 +41,13 @@ bool is_in_function(const Frame& frame) {
 
 }  // namespace
 
-void TailCalls::restore(Stack& stack) {
-  std::vector<Frame>& frames = stack.frames;
+void TailCalls::restore(std::vector<Frame>& frames) {
   for (std::size_t index = 1; index < frames.size(); ++index) {
     const std::vector<Frame> missing = missing_between(&frames[index - 1], frames[index]);
     frames.insert(frames.begin() + static_cast<std::ptrdiff_t>(index), missing.begin(),
                   missing.end());
     index += missing.size();
   }
-}
-
-void TailCalls::restore_callers_of_hook(Stack& stack) {
-  if (stack.frames.empty()) return;
-  const std::vector<Frame> missing = missing_between(nullptr, stack.frames.front());
-  stack.frames.insert(stack.frames.begin(), missing.begin(), missing.end());
 }
 
 std::vector<Frame> TailCalls::missing_between(const Frame* callee, const Frame& caller) {

@@ -23,15 +23,12 @@ class TailCalls {
 
   explicit TailCalls(ModuleLister list_modules) : list_modules_(std::move(list_modules)) {}
 
-  void restore(Stack& stack);
+  void restore(std::vector<Frame>& frames);
 
-  // For a stack that a hook took. Its leaf is a return address, and the hook is no frame of it.
-  void restore_callers_of_hook(Stack& stack);
-
- private:
-  // Leaf first. `callee` may be null.
+  // Leaf first. `callee` is null above a hook, which is no frame of the stack that it takes.
   std::vector<Frame> missing_between(const Frame* callee, const Frame& caller);
 
+ private:
   // The first instruction of the function that a call from `from` reaches.
   std::optional<Frame> resolve(const Module& from, const BranchTarget& destination);
   [[nodiscard]] std::optional<Frame> only_export_named(std::uint64_t name) const;

@@ -20,8 +20,11 @@ KernelSymbols::KernelSymbols(const std::string& kallsyms) {
     symbols_.push_back({address, is_code ? names_.size() : 0});
     if (is_code) names_.append(rest.substr(3, rest.find('\t') - 3)).push_back('\0');
   }
-  std::ranges::sort(symbols_, {},
-                    [](const Symbol& symbol) { return std::pair{symbol.address, symbol.name_at}; });
+  // Only the symbols of modules, which come last, are out of order.
+  const auto key = [](const Symbol& symbol) { return std::pair{symbol.address, symbol.name_at}; };
+  const auto rest = std::ranges::is_sorted_until(symbols_, {}, key);
+  std::ranges::sort(rest, symbols_.end(), {}, key);
+  std::ranges::inplace_merge(symbols_, rest, {}, key);
 }
 
 std::string KernelSymbols::name(std::uint64_t address) const {

@@ -5,6 +5,8 @@
 namespace profpack {
 namespace {
 
+const std::vector<SourceFrame> kNoNames;
+
 std::vector<SourceFrame> only(const std::string& name) {
   return name.empty() ? std::vector<SourceFrame>{} : std::vector<SourceFrame>{{name, name}};
 }
@@ -29,35 +31,42 @@ std::string_view runtime_note(const Module& module) {
 }  // namespace
 
 const std::vector<SourceFrame>& Symbolizer::name(const Frame& frame) {
-  const auto [entry, is_new] = names_.try_emplace(frame);
-  if (is_new) entry->second = look_up(frame);
-  return entry->second;
+  const Names*& names = by_frame_[frame];
+  if (names == nullptr) names = &look_up(frame);
+  return *names;
 }
 
-std::vector<SourceFrame> Symbolizer::look_up(const Frame& frame) {
+const Symbolizer::Names& Symbolizer::look_up(const Frame& frame) {
   const Module& module = *frame.module;
   if (module.kind == Module::Kind::kKernel) {
     if (!kernel_) kernel_ = cache_.kernel();
-    return only(kernel_->name(frame.address));
+    return names_[{kernel_.get(), frame.address}] = only(kernel_->name(frame.address));
   }
   if (module.files) {
     auto map = perf_maps_.find(&module);
     if (map == perf_maps_.end()) {
       map = perf_maps_.emplace(&module, module.files->read_perf_map()).first;
     }
-    return only(map->second.name(frame.address));
+    return names_[{&module, frame.address}] = only(map->second.name(frame.address));
   }
-  if (module.kind != Module::Kind::kFile) return {};
+  return module.kind == Module::Kind::kFile ? look_up_in_file(frame) : kNoNames;
+}
+
+const Symbolizer::Names& Symbolizer::look_up_in_file(const Frame& frame) {
+  const Module& module = *frame.module;
   const auto [known, is_new] = modules_.try_emplace(&module);
   if (is_new) known->second = load(module);
-  if (!known->second) return {};
+  if (!known->second) return kNoNames;
   const std::scoped_lock lock{known->second->mutex};
   ModuleSymbols& symbols = *known->second->symbols;
-  std::vector<SourceFrame> frames = symbols.lookup(frame.address - module.bias);
+  const std::uint64_t linked = frame.address - module.bias;
+  auto names = names_.find({&symbols, linked});
+  if (names == names_.end())
+    names = names_.try_emplace({&symbols, linked}, symbols.lookup(linked)).first;
   if (const std::string_view why = symbols.why_lines_are_lost(); !why.empty()) {
     notes_.insert(fmt::format("frames of {} lack lines and inlined calls: {}", module.path, why));
   }
-  return frames;
+  return names->second;
 }
 
 std::shared_ptr<SymbolCache::Entry> Symbolizer::load(const Module& module) {

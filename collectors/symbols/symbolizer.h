@@ -5,6 +5,7 @@
 #include <memory>
 #include <set>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "collectors/model/stack.h"
@@ -28,14 +29,19 @@ class Symbolizer {
   [[nodiscard]] const std::set<std::string>& notes() const { return notes_; }
 
  private:
-  std::vector<SourceFrame> look_up(const Frame& frame);
+  using Names = std::vector<SourceFrame>;
+
+  const Names& look_up(const Frame& frame);
+  const Names& look_up_in_file(const Frame& frame);
   std::shared_ptr<SymbolCache::Entry> load(const Module& module);
 
   SymbolCache& cache_;
   std::shared_ptr<const KernelSymbols> kernel_;
   std::map<const Module*, std::shared_ptr<SymbolCache::Entry>> modules_;
   std::map<const Module*, PerfMap> perf_maps_;
-  std::map<Frame, std::vector<SourceFrame>> names_;
+  std::unordered_map<Frame, const Names*> by_frame_;
+  // By a table and an address in it. All processes that map a file share that file's names.
+  std::map<std::pair<const void*, std::uint64_t>, Names> names_;
   std::set<std::string> notes_;
 };
 

@@ -1,11 +1,12 @@
 #include "collectors/target/process_tree.h"
 
-#include <fcntl.h>
 #include <linux/capability.h>
 
 #include <algorithm>
 #include <map>
 #include <system_error>
+
+#include "collectors/linux/pid_list.h"
 
 namespace profpack {
 namespace {
@@ -135,7 +136,7 @@ void ProcessTree::find_descendants() {
 
   std::set<pid_t> unrelated;
   std::multimap<pid_t, pid_t> children;
-  for (const pid_t pid : list_numbers_at(AT_FDCWD, "/proc")) {
+  for (const pid_t pid : list_pids()) {
     if (member_pids.contains(pid)) continue;
     unrelated.insert(pid);
     if (known_unrelated.contains(pid) || pid == getpid()) continue;

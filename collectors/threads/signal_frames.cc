@@ -125,7 +125,7 @@ InterruptedStack unwind_through_signals(const StandingProcess& process, const Ad
                                         StackWalker& walker, pid_t tid, unwind::Registers registers,
                                         const Fault& last) {
   InterruptedStack result;
-  std::vector<Frame>& frames = result.stack.frames;
+  auto& frames = result.stack.frames;
   while (result.interruptions.size() < kMostInterruptions) {
     registers = in_known_code(process, space, registers);
     const unwind::AddressRange range = stack_from(process, registers.sp());
