@@ -61,7 +61,7 @@ UniqueFd load_program(const UniqueFd& map) {
       {.code = BPF_DW, .dst_reg = BPF_REG_1, .src_reg = BPF_PSEUDO_MAP_FD, .imm = map.get()},
       {},  // the upper half of that load
       {.code = BPF_ALU64 | BPF_MOV | BPF_X, .dst_reg = BPF_REG_2, .src_reg = BPF_REG_10},
-      {.code = BPF_ALU64 | BPF_SUB, .dst_reg = BPF_REG_2, .imm = 4},
+      {.code = BPF_ALU64 | BPF_ADD, .dst_reg = BPF_REG_2, .imm = -4},
       {.code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_map_lookup_elem},
       {.code = BPF_JMP | BPF_JEQ, .dst_reg = BPF_REG_0, .off = 2, .imm = 0},
       {.code = BPF_ALU64 | BPF_MOV, .dst_reg = BPF_REG_0, .imm = 0},
