@@ -11,7 +11,6 @@
 #include "agent/formats/gzip.h"
 #include "agent/formats/profile_totals.h"
 #include "agent/privacy/anonymize.h"
-#include "collectors/base/task.h"
 #include "collectors/base/text.h"
 
 namespace profpack {
@@ -170,18 +169,6 @@ Contents contents_of(Capture capture, SymbolCache& symbols) {
     anonymize(contents, capture.system ? capture.system->identities : Identities{});
   }
   return contents;
-}
-
-// Its result is dropped: the capture itself meets the same failure, and reports it.
-void preload_symbols(std::shared_ptr<Session> session, std::shared_ptr<SymbolCache> symbols) {
-  start_task<void>("preload", [session = std::move(session), symbols = std::move(symbols)] {
-    Member& root = session->tree().root();
-    root.refresh();
-    for (const Module* module : root.modules()) {
-      const bool is_libc = file_name_of(module->path).starts_with("libc.so");
-      if (is_libc && module->image && module->image->is_intact()) symbols->load(*module);
-    }
-  });
 }
 
 }  // namespace profpack

@@ -14,8 +14,4 @@ Contents contents_of(Capture capture, SymbolCache& symbols);
 // That for one profile.
 void add_outcome(Contents& contents, const Outcome& outcome, Symbolizer& symbolizer);
 
-// Starts to read the symbols of the root's libc, on a thread of its own. Nearly every stack has
-// frames there, and unpacking its debug file takes as long as the rest of a capture with no window.
-void preload_symbols(std::shared_ptr<Session> session, std::shared_ptr<SymbolCache> symbols);
-
 }  // namespace profpack

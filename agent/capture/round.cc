@@ -6,11 +6,13 @@
 #include <ranges>
 
 #include "collectors/base/task.h"
+#include "collectors/linux/exit_notice.h"
 
 namespace profpack {
 namespace {
 
-constexpr Duration kExitCheckInterval = 40ms;
+constexpr Duration kFirstExecCheck = 20ms;
+constexpr Duration kLongestExecCheck = 200ms;  // and for the exit, where there is no pidfd
 constexpr Duration kLongestWindow = 24h * 365 * 100;  // a longer one would overflow the clock
 
 std::string cure_for(const std::exception& error, std::string_view profile) {
@@ -27,11 +29,16 @@ void follow_target(const Context& context, const std::stop_source& over) {
   Subscription refreshes{context.session->feed(), [](const Event&) {}, over.get_token()};
   refreshes.add(tree_usage(context.session));
   Member& root = context.tree().root();
-  while (!root.has_ended() && sleep_for(over.get_token(), kExitCheckInterval)) {
+  const auto process = root.process();
+  const ExitNotice exit{process ? process : Process::gone(root.pid())};
+  // The first checks are quick, since a command is about to exec.
+  for (Duration rest = kFirstExecCheck; !root.has_ended() && !over.stop_requested();
+       rest = std::min(2 * rest, kLongestExecCheck)) {
     try {
+      std::ignore = exit.await(rest, over.get_token());
       root.refresh();
     } catch (const std::system_error&) {
-      continue;  // descriptors may be free again next time
+      sleep_for(over.get_token(), kFirstExecCheck);  // descriptors may be free again then
     }
   }
   over.request_stop();

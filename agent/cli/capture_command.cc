@@ -6,6 +6,7 @@
 #include "agent/bundle/times.h"
 #include "agent/capture/capture_contents.h"
 #include "agent/capture/core_contents.h"
+#include "agent/capture/symbol_prefetch.h"
 #include "agent/cli/common_options.h"
 #include "agent/cli/console.h"
 #include "agent/cli/interrupts.h"
@@ -155,7 +156,8 @@ class CaptureJob {
     session->tree().root().refresh();
     if (!session->tree().root().has_region()) refuse_if_exited(*root);
     const auto symbols = std::make_shared<SymbolCache>();
-    preload_symbols(session, symbols);
+    const bool is_instant = request_.cpu_window + request_.trace_window == 0ns;
+    if (is_instant) prefetch_common_symbols(session, symbols, 0ns, false);
     Contents contents = contents_of(run_pipeline(session, request_, cancel), *symbols);
     if (!failure_of(contents.manifest).empty()) refuse_if_exited(*root);
     return pack(std::move(contents));

@@ -6,6 +6,7 @@
 #include <future>
 
 #include "agent/capture/capture_contents.h"
+#include "agent/capture/symbol_prefetch.h"
 #include "agent/cli/child_command.h"
 #include "agent/cli/common_options.h"
 #include "agent/cli/console.h"
@@ -30,6 +31,9 @@ constexpr auto kExamples = R"(Examples:
   profpack run --exec -- redis-server --port 7000
 
 The command keeps its streams, terminal and signals, and profpack exits as it did.)";
+
+// By then the command has started, and one that is over already has little to be named.
+constexpr Duration kPrefetchDelay = 150ms;
 
 struct RunOptions {
   std::vector<std::string> command;
@@ -157,12 +161,21 @@ class Run {
     writer_->tell("takes a bundle " + schedule_.describe());
   }
 
+  // While a script starts many processes, their regions are taken in batches. Waking for each one
+  // would take the CPU from it, and most have ended by the batch, which makes them cheap to read.
   void relay_until_exit() {
+    constexpr auto kBatchTime = 10ms;
+    constexpr std::uint64_t kTurnsOfBurst = 8;
     std::array<pollfd, 2> watched{{{relay_->descriptor(), POLLIN}, {inbox_->descriptor(), POLLIN}}};
+    std::uint64_t quick_turns = 0;
     while (
         relay_->relay(schedule_.signal, [this](int signal) { scheduler_->raise_signal(signal); })) {
+      const auto start = Clock::now();
       poll(watched.data(), watched.size(), -1);
       session_->tree().receive_regions();
+      // A long turn means that the burst is over, or that the queue needs all the time there is.
+      quick_turns = Clock::now() - start < kBatchTime / 2 ? quick_turns + 1 : 0;
+      if (quick_turns > kTurnsOfBurst) poll(watched.data(), 1, kBatchTime.count());
     }
   }
 
@@ -208,10 +221,12 @@ class Run {
         print_failure(error);  // the bundle then does not say how the command ended
       }
     }};
+    const auto symbols = std::make_shared<SymbolCache>();
+    const bool names_kernel = geteuid() == 0 && request_.cpu_window > 0ns;
+    prefetch_common_symbols(session_, symbols, kPrefetchDelay, names_kernel);
     Capture capture = run_pipeline(session_, request_, {}, [child = child_] { child->release(); });
     watcher = {};
-    SymbolCache symbols;
-    return contents_of(std::move(capture), symbols);
+    return contents_of(std::move(capture), *symbols);
   }
 
   int save(const Bundle& bundle) {

@@ -1,3 +1,3 @@
 agent_sources += files(
-  'connection.cc', 'host_server.cc', 'service.cc', 'sidecar.cc', 'symbol_prefetch.cc',
+  'connection.cc', 'host_server.cc', 'service.cc', 'sidecar.cc',
 )

@@ -4,10 +4,10 @@
 #include <malloc.h>
 
 #include "agent/capture/capture_contents.h"
+#include "agent/capture/symbol_prefetch.h"
 #include "agent/encoding/profile_encoder.h"
 #include "agent/library/sidecar_protocol.h"
 #include "agent/report/pack.h"
-#include "agent/sidecar/symbol_prefetch.h"
 #include "collectors/base/obstacle.h"
 #include "collectors/base/task.h"
 

@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <future>
 #include <optional>
+#include <ranges>
 #include <span>
 #include <utility>
 #include <vector>
@@ -85,10 +87,16 @@ std::unique_ptr<std::string> assemble(Elf64_Ehdr header, const std::vector<Secti
   std::memcpy(image->data(), &header, sizeof header);
   std::memcpy(image->data() + sizeof header, table.data(), table_bytes);
   names.copy(image->data() + table[1].sh_offset, names.size());
-  for (std::size_t index = 0; index < sections.size(); ++index) {
-    if (!unpack(sections[index], image->data() + table[index + 2].sh_offset)) return nullptr;
-  }
-  return image;
+  const auto unpack_from = [&](std::size_t first, std::size_t last) {
+    return std::ranges::all_of(std::views::iota(first, last), [&](std::size_t index) {
+      return unpack(sections[index], image->data() + table[index + 2].sh_offset);
+    });
+  };
+  // The first is .debug_info, which is about as large as all the others.
+  auto others =
+      std::async(std::launch::async | std::launch::deferred, unpack_from, 1, sections.size());
+  const bool has_first = unpack_from(0, 1);
+  return others.get() && has_first ? std::move(image) : nullptr;
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 // Where perf events on threads would cost or miss, whole CPUs or the probe's timers take over.
 #include <fcntl.h>
+#include <linux/bpf.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 #include <cmath>
@@ -8,6 +10,7 @@
 #include "agent.h"
 #include "busy_window.h"
 #include "collectors/feed/perf_rings.h"
+#include "collectors/linux/process.h"
 
 namespace profpack::test {
 namespace {
@@ -25,7 +28,16 @@ bool holds(const Child& agent, const std::string& kind) {
 
 bool samples_cpus(const Child& agent) { return holds(agent, "bpf-prog"); }
 
-bool may_sample_cpus() { return PerfRings::of_cpus({.period = 1s}) != nullptr; }
+// Not asked of profpack's own code, or a filter that the kernel refuses would skip its tests.
+bool may_sample_cpus() {
+  bpf_attr map{};
+  map.map_type = BPF_MAP_TYPE_ARRAY;
+  map.key_size = map.value_size = map.max_entries = 4;
+  const auto size = offsetof(bpf_attr, map_flags);
+  return is_root() && read_link_at(AT_FDCWD, "/proc/self/ns/pid") == "pid:[4026531836]" &&
+         UniqueFd{static_cast<int>(syscall(SYS_bpf, BPF_MAP_CREATE, &map, size))} &&
+         perf::open_event({.period = 1s}, perf::kAnyThread, 0);
+}
 
 double tree_cpu_ns(const Child& parent) {
   const TaskStat stat = Process::open(parent.pid())->stat().value_or(TaskStat{});
@@ -79,8 +91,9 @@ TEST_CASE("a target that only computes leaves the CPUs alone") {
 }
 
 TEST_CASE("the filter drops a process's samples in the kernel") {
+  SKIP_UNLESS(may_sample_cpus(), "the right to sample whole CPUs, and BPF");
   const auto rings = PerfRings::of_cpus({.period = 2ms, .stack_bytes = 64});
-  SKIP_UNLESS(rings != nullptr, "the right to sample whole CPUs, and BPF");
+  REQUIRE(rings != nullptr);
   const Target busy{{target("busy")}};
   const auto samples_of_work = [&] {
     const auto start = Clock::now();
@@ -99,7 +112,7 @@ TEST_CASE("the filter drops a process's samples in the kernel") {
 }
 
 TEST_CASE("sampling the CPUs shows a caller nothing of a short child that gains privileges") {
-  SKIP_UNLESS(is_root() && may_sample_cpus(), "root, and BPF");
+  SKIP_UNLESS(may_sample_cpus(), "the right to sample whole CPUs, and BPF");
   fs::copy_file(slices(), "privileged");
   chmod("privileged", 04755);
   Target program{{slices()}, kUser};

@@ -35,6 +35,15 @@ TEST_CASE("a hammered lock's delay adds up, also across a change of rate") {
   CHECK_NEAR(capture(program).profile("block").under("hammer").total(), waited, 0.1 * waited);
 }
 
+TEST_CASE("short holds, which are sampled, still add up and go to the longer holder") {
+  Target program{with_probe({target("waits")})};
+  program.command("briefly");
+  const double waited = program.fact("waited");
+  const OpenedProfile mutex = capture(program).profile("mutex");
+  CHECK_NEAR(mutex.total(), waited, 0.1 * waited);
+  CHECK(mutex.under("holds_9us").total() > 1.3 * mutex.under("holds_3us").total());
+}
+
 TEST_CASE("each kind of wait is timed and labelled, and each kind of lock has its holder") {
   Target program{with_probe({target("waits")})};
   program.command("kinds");

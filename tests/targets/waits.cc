@@ -56,11 +56,29 @@ KNOWN void hammer() {
   }
 }
 
-void hammer_together() {
+[[gnu::always_inline]] inline void hold_for(long ns) {
+  if (!hot_lock.try_lock()) waited_ns += timed([] { hot_lock.lock(); });
+  for (const long end = now_ns() + ns; now_ns() < end;) {
+  }
+  hot_lock.unlock();
+}
+
+KNOWN void holds_9us() { hold_for(9000); }
+KNOWN void holds_3us() { hold_for(3000); }
+
+// Far more unlocks than the probe records one by one.
+void hammer_briefly() {
+  for (int round = 0; round < 15'000; ++round) {
+    holds_9us();
+    holds_3us();
+  }
+}
+
+void hammer_together(void (*work)(), std::size_t count) {
   waited_ns = 0;
   {
-    std::vector<std::jthread> threads(4);
-    for (std::jthread& thread : threads) thread = std::jthread{hammer};
+    std::vector<std::jthread> threads(count);
+    for (std::jthread& thread : threads) thread = std::jthread{work};
   }
   tell("waited", waited_ns);
 }
@@ -185,7 +203,8 @@ int main() {
   while (keep(true)) {
     const std::string command = await_command();
     if (command == "convoy") convoy();
-    if (command == "hammer") hammer_together();
+    if (command == "hammer") hammer_together(hammer, 4);
+    if (command == "briefly") hammer_together(hammer_briefly, 3);
     if (command != "kinds") continue;
     for (const auto wait : {on_condition, on_semaphore, on_barrier, on_join, on_atomic, on_future,
                             holds_rwlock, holds_past_timeout, holds_c11_lock, holds_until_wait}) {

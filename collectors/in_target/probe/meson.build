@@ -23,6 +23,7 @@ probe = shared_library(
   link_with: unwind_lib,
   cpp_args: in_target_args + aligned_jumps + [
     '-ftls-model=initial-exec', '-fno-builtin', '-fno-plt',
+    '-fdata-sections',
     '-U_FORTIFY_SOURCE',  # which defines some of the hooks inline
   ],
   override_options: in_target_options + ['b_lundef=false'],
@@ -32,6 +33,7 @@ probe = shared_library(
     '-Wl,-z,initfirst',  # so that other libraries' constructors are profiled too
     '-Wl,-z,now',        # a hook must never enter the loader
     '-Wl,-z,nodelete',
+    '-Wl,--sort-section=alignment',  # small variables then share a page, and so a page fault
     '-Wl,--hash-style=gnu',  # by which it lists its own hooks
     '-Wl,-z,separate-code',  # the probe writes to its symbols, which must not be executable
   ] + probe_versions,

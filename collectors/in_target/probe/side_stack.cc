@@ -52,10 +52,9 @@ constexpr std::uint64_t kNotBlocked = ~std::uint64_t{0};  // no real mask has SI
 
 // Two functions keep the caller's frame smaller than an RAII object would. They share a permit.
 [[gnu::noinline]] std::uint64_t block_signals() {
-  static constexpr std::uint64_t kAll = ~std::uint64_t{0};
-  std::uint64_t before = kNotBlocked;
+  std::uint64_t before = kNotBlocked;  // which as the new mask means all signals
   if ((Permit::acquire() & set_of({SYS_rt_sigprocmask})) != 0) {
-    direct_call(SYS_rt_sigprocmask, SIG_SETMASK, &kAll, &before, sizeof before);
+    direct_call(SYS_rt_sigprocmask, SIG_SETMASK, &before, &before, sizeof before);
   }
   if (before == kNotBlocked) Permit::release();
   return before;

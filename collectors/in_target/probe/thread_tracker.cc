@@ -114,7 +114,9 @@ void call_when_last_thread_ends(ThreadCallback* callback) {
 
 bool is_only_thread() { return load(thread_count) == 1; }
 
+// A needless store would make the child copy a page.
 void forget_starting_threads() {
+  if (thread_count == 1) return;  // it counts those that are starting too
   thread_count = 1;
   // Slots are taken from the front, so the first one never used ends the search.
   for (Launch& launch : launches) {

@@ -1,6 +1,7 @@
-#include "agent/sidecar/symbol_prefetch.h"
+#include "agent/capture/symbol_prefetch.h"
 
 #include <set>
+#include <thread>
 
 #include "agent/capture/pipeline.h"
 #include "collectors/base/task.h"
@@ -82,6 +83,20 @@ SymbolPrefetch::SymbolPrefetch(std::shared_ptr<Session> session,
   start_task<void>("prefetch", [sampled, session = std::move(session), symbols = std::move(symbols),
                                 early = early_request_for(request), stop = stop_.get_token()] {
     name_frames(session, *symbols, *sampled, early, stop);
+  });
+}
+
+void prefetch_common_symbols(std::shared_ptr<Session> session, std::shared_ptr<SymbolCache> symbols,
+                             Duration delay, bool with_kernel) {
+  start_task<void>("prefetch", [=, session = std::move(session), symbols = std::move(symbols)] {
+    std::this_thread::sleep_for(delay);
+    Member& root = session->tree().root();
+    root.refresh();
+    for (const Module* module : root.modules()) {
+      const bool is_libc = file_name_of(module->path).starts_with("libc.so");
+      if (is_libc && module->image && module->image->is_intact()) symbols->load(*module);
+    }
+    if (with_kernel) symbols->kernel();
   });
 }
 

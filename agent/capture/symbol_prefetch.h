@@ -24,4 +24,9 @@ class SymbolPrefetch {
   std::stop_source stop_;
 };
 
+// The light form: after `delay`, starts to read only what nearly every stack needs. That is libc,
+// whose debug file takes as long to unpack as the rest of a capture, and perhaps the kernel.
+void prefetch_common_symbols(std::shared_ptr<Session> session, std::shared_ptr<SymbolCache> symbols,
+                             Duration delay, bool with_kernel);
+
 }  // namespace profpack
