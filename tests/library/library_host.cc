@@ -83,7 +83,7 @@ void LibraryHost::begin(const std::string& kind) {
     return std::ranges::any_of(process->threads(), [&](pid_t tid) {
       const std::string name = process->thread_stat(tid).value_or(TaskStat{}).name;
       return name == "window" &&
-             process->thread_status(tid).value_or(TaskStatus{}).voluntary_switches >= 8;
+             process->thread_status(tid).value_or(TaskStatus{}).voluntary_switches >= 5;
     });
   });
 }

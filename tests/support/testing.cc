@@ -1,7 +1,6 @@
 #include "testing.h"
 
 #include <fcntl.h>
-#include <linux/futex.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
@@ -35,21 +34,20 @@ OpenedBundle capture(const Child& target, const Arguments& options,
   return OpenedBundle{result.out};
 }
 
-// A window's loop waits on a futex with a timeout, again and again. Its set-up does not.
+// A window's loop polls two descriptors for the target's exit. Its set-up does not.
 static bool is_in_window(const Process& agent, pid_t tid) {
   const std::string name = agent.thread_stat(tid).value_or(TaskStat{}).name;
   if (name != "window") return false;
   std::istringstream call{
       read_file_at(agent.folder(), "task/" + std::to_string(tid) + "/syscall").value_or("")};
   const Arguments words{std::istream_iterator<std::string>{call}, {}};
-  // The call is told by its operation, since under an emulator its number is the host's.
-  const auto operation = words.size() > 4 ? parse_number<int>(words[2], 16) : std::nullopt;
-  return operation == FUTEX_WAIT_BITSET_PRIVATE && words[4] != "0x0";
+  // The call is told by its arguments, since under an emulator its number is the host's.
+  return words.size() > 2 && words[2] == "0x2";
 }
 
 void await_sampling(pid_t agent, int windows) {
   const auto process = Process::open(agent);
-  constexpr std::uint64_t kRounds = 6;
+  constexpr std::uint64_t kRounds = 4;
   std::map<pid_t, std::uint64_t> sleeps_at_start;
   wait_until("the CPU window", [&] {
     if (process->has_ended()) throw std::runtime_error{"the capture has ended"};
