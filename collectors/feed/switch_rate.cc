@@ -6,7 +6,8 @@ namespace profpack {
 namespace {
 
 constexpr Duration kShortRun = 200us;  // the cost is then half a percent
-constexpr Duration kShortCycle = 2ms;
+// Fewer switches cost under 0.2% of a core. A 1 kHz loop, which ticks would misjudge, has fewer.
+constexpr Duration kShortCycle = 450us;
 constexpr std::int64_t kLeastRuns = 20;
 constexpr Duration kUsualRest = 250ms;
 

@@ -49,7 +49,7 @@ def snapshot():
     check_six_profiles("warm.tar")
     assert "aeMain" in pathlib.Path("stacks.txt").read_text()
     against = f"`eu-stack -i -s`, {median(theirs) * 1e3:.0f} ms"
-    row("`capture --cpu 0` of redis", against, ratios(cold, theirs), at_most=1)
+    row("`capture --cpu 0` of redis", against, ratios(cold, theirs), at_most=0.6)
     row("the same from a warm agent", "the same", ratios(warm, theirs), at_most=0.3)
 
 
@@ -86,7 +86,7 @@ def window():
         many_stacks = subject("stacks", 30_000, EVERY_BLOCK)
         capturing(many_stacks, "--cpu", 0, to="large.tar.gz").finish()
     row("the agent's CPU time for 10 s of redis", "`perf record` and `perf script`",
-        [agent.cpu / (record.cpu + script.cpu) for agent, record, script in runs], at_most=0.5)
+        [agent.cpu / (record.cpu + script.cpu) for agent, record, script in runs], at_most=0.3)
 
     # profpack itself is the large program, kept busy with a merge.
     sections = subprocess.run(["size", "-A", PROFPACK], check=True, capture_output=True, text=True)

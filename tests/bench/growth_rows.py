@@ -47,6 +47,9 @@ def sizes():
         with children():
             costs = in_turn([side(usual), side(10 * usual)], 3)
         tell(f"{10 * usual:,} {unit}", f"{usual:,}", *costs)
+        if shape == "stacks":
+            row("that capture's time", "", [cost.seconds for cost in costs[1]], " s")
+            row("its peak", "", [cost.bytes / MIB for cost in costs[1]], " MiB", at_most=150)
 
 
 def window_length():

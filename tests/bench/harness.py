@@ -145,7 +145,7 @@ def row(work, against, values, unit="x", at_most=None, at_least=None):
         result += f" ({text(low)} to {text(high)})"
     goal, holds = "", ""
     if at_most is not None:
-        goal, holds = f"≤ {at_most:.3g}{unit}", "yes" if middle <= at_most else "**no**"
+        goal, holds = f"≤ {at_most:.4g}{unit}", "yes" if middle <= at_most else "**no**"
     if at_least is not None:
         goal, holds = f"≥ {at_least:.3g}{unit}", "yes" if middle >= at_least else "**no**"
     print(f"| {work} | {against} | {result} | {goal} | {holds} |", flush=True)

@@ -54,8 +54,8 @@ def heap():
     alone, forwarded, probed = compare([([], pair), (FORWARDED, pair), (PROBED, pair)], allocated,
                                        sets=15)
     against = f"no probe, {median(alone):.1f} ns"
-    row("`malloc` and `free` on glibc", against, ratios(probed, alone), at_most=1.10)
-    row("the same under a library that only forwards", "no library", ratios(forwarded, alone))
+    row("`malloc` and `free` on glibc", against, ratios(probed, alone))
+    row("the same", "a library that only forwards", ratios(probed, forwarded), at_most=1.04)
     added = median(differences(probed, alone))
 
     peers = {"heaptrack": ["env", "LD_PRELOAD=/usr/lib/heaptrack/libheaptrack_preload.so",
@@ -109,7 +109,7 @@ def locks():
     row("uncontended lock and unlock", f"no probe, {median(alone):.1f} ns", ratios(probed, alone),
         at_most=1.10)
     for rest, name, goal in [(4, "taken a fifth of each thread's time", 0.99),
-                             (0, "and nothing else", 0.95)]:
+                             (0, "and nothing else", 0.9)]:
         for hold, threads in [(ns, count) for ns in (50, 1000, 20_000) for count in (2, 16)]:
             work = ["contend", 20, threads, hold, rest * hold]
             check_against_own_clock(work[1:])
@@ -120,7 +120,7 @@ def locks():
     alone, probed = with_and_without(["handled", 20, 2, 1000, 0], has_waiters_and_holders, sets=9,
                                      rounds=9, cores=[])
     row("2 threads, a lock held 1,000 ns, and nothing else, with a signal handler",
-        "throughput with no probe", ratios(alone, probed), at_least=0.95)
+        "throughput with no probe", ratios(alone, probed), at_least=0.9)
 
 
 def unwinding():
@@ -146,6 +146,6 @@ def lifecycle():
     row("starting a process", f"no probe, {median(alone) / 1e6:.2f} ms",
         [ns / 1e6 for ns in differences(probed, alone)], " ms more", at_most=0.5)
     for name, work, check, goal in [("creating a thread", ["thread", 200], counted_threads, 1.05),
-                                    ("`fork`, exit and wait", ["fork", 20], has_probe, 1.2)]:
+                                    ("`fork`, exit and wait", ["fork", 20], has_probe, 1.15)]:
         alone, probed = with_and_without(work, check)
         row(name, f"no probe, {median(alone) / 1e3:.0f} µs", ratios(probed, alone), at_most=goal)

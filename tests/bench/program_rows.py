@@ -29,6 +29,7 @@ def serve_side_by_side(kind):
                        "--cpu", "1h", "-o", f"{side}.tar.gz")
                   for side, rights in enumerate(([], UNPRIVILEGED, UNPRIVILEGED))]
         wait_until(lambda: all(agent.is_sampling() for agent in agents))
+        settling = [server.serve(10_000) for server in servers]  # the agents choose their sources
         times = in_turn([server.serve for server in servers], 80)
         for agent in agents:
             agent.interrupt().finish()
@@ -36,12 +37,12 @@ def serve_side_by_side(kind):
         assert bytes_seen_by_probe(servers[1]) > 0
     baselines = (0, 0, 1, 0, 0)
     return (*(median(ratios(side, times[base])) for side, base in zip(times[1:], baselines)),
-            sampled, sum(map(sum, times[2:5])))
+            sampled, sum(settling[2:5]) + sum(map(sum, times[2:5])))
 
 
 def serving(name, kind):
     probed, as_root, with_timers, with_neither, forwarded, sampled, used = zip(
-        *(serve_side_by_side(kind) for _ in range(9)))
+        *(serve_side_by_side(kind) for _ in range(7)))
     check_near(sum(sampled), sum(used), 0.15)
     tell(name, probed, as_root)
     row("the same without root, with the probe", "the probe alone", with_timers, at_most=1.015)

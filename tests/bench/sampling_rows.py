@@ -7,9 +7,11 @@ import pathlib
 import signal
 import subprocess
 import time
+from statistics import median
 
-from harness import (FIRST_CORE, LAST_CORE, PROFPACK, Cost, ask, capturing, children, differences,
-                     in_turn, row, start, subject, wait_until)
+from harness import (BUILD, FIRST_CORE, FORWARDED, LAST_CORE, PROBED, PROFPACK, Cost, ask,
+                     capturing, children, differences, in_turn, ratios, row, start, subject,
+                     wait_until)
 from servers import Redis
 
 PIPELINE = "echo a | cut -c1 | grep -c a >/dev/null"
@@ -44,9 +46,24 @@ def cgroup():
 
 
 def script_of_300():
-    Cost(PROFPACK, "run", "--quiet", "--force", "-o", "b.tar.gz", "--",
-         "sh", "-c", f"for turn in $(seq 300); do {PIPELINE}; done").finish()
-    return sum(percent_by_program("b.tar.gz").values())
+    def seconds_under(prefix):
+        return Cost(*prefix, "sh", "-c", f"for turn in $(seq 300); do {PIPELINE}; done"
+                    ).finish().seconds
+
+    def under_run():
+        seconds = seconds_under([PROFPACK, "run", "--quiet", "--force", "-o", "b.tar.gz", "--"])
+        shares.append(sum(percent_by_program("b.tar.gz").values()))
+        return seconds
+
+    shares = []
+    alone, forwarded, probed, bundled = in_turn(
+        [*(lambda prefix=prefix: seconds_under(prefix) for prefix in ([], FORWARDED, PROBED)),
+         under_run], 9)
+    row("a script of 300 pipelines under `run`, from start to bundle",
+        f"no profpack, {median(alone):.2f} s", ratios(bundled, alone), at_most=1.2)
+    row("the same with only the probe", "the same", ratios(probed, alone))
+    row("the same under a library that only forwards", "the same", ratios(forwarded, alone))
+    row("of its CPU time, the share with stacks", "", shares, "%", at_least=90)
 
 
 def largest_gap_to_perf():
@@ -81,8 +98,7 @@ def connecting_anew():
 
 
 def short_lives():
-    row("of 300 pipelines' CPU time, the share with stacks", "",
-        [script_of_300() for _ in range(5)], "%", at_least=90)
+    script_of_300()
     row("the largest error in a program's share", "`perf record -a`", [largest_gap_to_perf()],
         " points", at_most=5)
     row("of `pgbench -C`, the share with stacks", "", [connecting_anew()], "%", at_least=90)
@@ -90,7 +106,11 @@ def short_lives():
 
 def bystander():
     neighbour = subject("bystander", 0, LAST_CORE)
+    starter = start(*LAST_CORE, BUILD / "tests/bench/rounds", "start", 200)
     redis = Redis(FIRST_CORE)
+
+    def measure():
+        return ask(neighbour)[0], ask(starter)[0]
 
     def beside_a_capture():
         with children():
@@ -98,11 +118,12 @@ def bystander():
             links = pathlib.Path(f"/proc/{agent.pid}/fdinfo")
             wait_until(lambda: redis.serve() and has_filter(links))
             time.sleep(0.3)  # the events on threads are still being closed
-            return ask(neighbour)[0]
+            return measure()
 
-    beside, alone = in_turn([beside_a_capture, lambda: ask(neighbour)[0]], 9)
-    row("another process, while whole CPUs are sampled", "no capture",
-        [100 * lost / 0.5e9 for lost in differences(beside, alone)], "% slower", at_most=0.2)
+    beside, alone = (list(zip(*side)) for side in in_turn([beside_a_capture, measure], 11))
+    row("another process that computes, while whole CPUs are sampled", "no capture",
+        [100 * lost / 0.5e9 for lost in differences(beside[0], alone[0])], "% slower", at_most=0.2)
+    row("one that only starts processes", "no capture", ratios(beside[1], alone[1]))
 
 
 def has_filter(descriptors):

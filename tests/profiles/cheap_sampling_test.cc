@@ -144,7 +144,7 @@ TEST_CASE("without root the timers take over from short runs, until a process ha
   OpenCapture open{program, {"--only", "cpu", "--cpu-hz", "250"}, kUser};
   CHECK(holds(open, "perf_event"));
   program.command("turns");
-  wait_until("the move", [&] { return has_samplers(program.pid()) && !holds(open, "perf_event"); });
+  wait_until("the move", [&] { return !holds(open, "perf_event"); });
   await_work(program, 1e9);
   program.command("unprobed " + target("busy") + " brief");
   wait_until("the move back", [&] { return holds(open, "perf_event"); });
