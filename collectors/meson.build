@@ -14,7 +14,7 @@ collector_sources = []
 collector_deps = []
 collector_args = []
 foreach folder : ['base', 'model', 'linux', 'code', 'symbols', 'stacks', 'link', 'target', 'threads',
-                  'core', 'feed', 'inject', 'profiles', 'system']
+                  'core', 'feed', 'inject', 'profiles', 'system', 'history']
   subdir(folder)
 endforeach
 

@@ -1,7 +1,8 @@
 protobuf_dep = dependency('protobuf')
 protoc = find_program('protoc')
 
-schemas = ['api', 'findings', 'manifest', 'origin', 'profile', 'sources', 'trace', 'views']
+schemas = ['api', 'findings', 'history', 'manifest', 'origin', 'profile', 'sources', 'trace',
+           'views']
 message_sources = []
 message_headers = []
 foreach schema : schemas

@@ -4,8 +4,8 @@ subdir('bench')
 # Each of these adds its suites to test_sources, and builds the programs that they profile.
 test_sources = []
 foreach area : ['analysis', 'capture', 'faults', 'findings', 'fleet', 'fuzz', 'gperftools',
-                'harmless', 'library', 'packaging', 'profiles', 'programs', 'properties', 'reading',
-                'report', 'schedule', 'server', 'truthful', 'unit', 'wall']
+                'harmless', 'history', 'library', 'packaging', 'profiles', 'programs', 'properties',
+                'reading', 'report', 'schedule', 'server', 'truthful', 'unit', 'wall']
   subdir(area)
 endforeach
 subdir('crashes')

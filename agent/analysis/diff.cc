@@ -116,7 +116,7 @@ struct Side {
 
   [[nodiscard]] bool covers_window() const {
     if (entry.has_covers()) return entry.covers() == "window";
-    return kind_named(entry.name()).has_window() || message.duration_nanos() > 0;
+    return kind_named(entry.name()).has_length() || message.duration_nanos() > 0;
   }
 
   // Memory and waits are charged to their sites, and not to the allocator or the lock.

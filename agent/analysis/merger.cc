@@ -72,7 +72,7 @@ void Merger::add(Input input, bool is_deduplicated) {
       continue;
     }
     const double weight =
-        kind_named(entry.name()).has_window() ? static_cast<double>(message->duration_nanos()) : 1;
+        kind_named(entry.name()).has_length() ? static_cast<double>(message->duration_nanos()) : 1;
     if (merged.add(source.name(), manifest, entry, std::move(*message), is_deduplicated)) {
       weigh_hosts(manifest, entry.name(), weight);
       source.add_profiles(entry.name());
@@ -112,7 +112,7 @@ void Merger::weigh_hosts(const manifest::Manifest& manifest, const std::string& 
   }
   for (const std::string& host : hosts) {
     weights_[name][host] +=
-        kind_named(name).has_window() ? weight / static_cast<double>(hosts.size()) : 1;
+        kind_named(name).has_length() ? weight / static_cast<double>(hosts.size()) : 1;
   }
 }
 

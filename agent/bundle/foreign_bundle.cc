@@ -153,7 +153,7 @@ class ForeignReader {
     if (name == "allocs" && parsed.kind != name) open_on_allocations(parsed.message);
     manifest::Profile& entry = add_entry(is_timeline(name) ? name + "-profile" : name, file);
     finish_profile(parsed.message, entry);
-    if (parsed.message.duration_nanos() > 0 && !is_timeline(name) && kind_named(name).has_window())
+    if (parsed.message.duration_nanos() > 0 && !is_timeline(name) && kind_named(name).has_length())
       entry.set_covers("window");
     if (!parsed.note.empty()) manifest().add_notes(entry.name() + ": " + parsed.note);
     const std::string known_gaps = gaps_told_in(parsed.message);
@@ -205,7 +205,7 @@ class ForeignReader {
       if (!stored.message || stored.message->time_nanos() <= 0) continue;
       const Duration start{stored.message->time_nanos()};
       // Only the profile of a window is sure to be stamped with its start.
-      const Duration length{kind_named(name).has_window() ? stored.message->duration_nanos() : 0};
+      const Duration length{kind_named(name).has_length() ? stored.message->duration_nanos() : 0};
       stored.time = Time{start + std::clamp(length, 0ns, Duration::max() - start)};
       times.insert(times.end(), {Time{start}, stored.time});
     }

@@ -34,6 +34,8 @@ std::string kind_of(const pprof::Profile& profile) {
   if (shown == "cpu" || text_at(profile, profile.period_type().type()) == "cpu") return "cpu";
   if (shown.starts_with("alloc_")) return "allocs";
   if (shown.starts_with("inuse_") || shown == "space") return "heap";
+  const auto is_cpu = [&](const auto& type) { return text_at(profile, type.type()) == "cpu"; };
+  if (shown == "wall" && std::ranges::any_of(profile.sample_type(), is_cpu)) return "recent";
   if (shown == "goroutine" || shown == "threadcreate" || shown == "wall") return shown;
   return {};
 }

@@ -163,7 +163,10 @@ Contents contents_of(Capture capture, SymbolCache& symbols) {
   // The collectors' threads allocated these, so this thread could not reuse the memory.
   capture.outcomes.clear();
   malloc_trim(0);
-  if (capture.system) add_profile_findings(contents);
+  if (capture.system) {
+    survive(contents.manifest, "a finding", [&] { find_recent_spikes(contents); });
+    add_profile_findings(contents);
+  }
   for (const std::string& note : symbolizer.notes()) contents.manifest.add_notes(printable(note));
   if (capture.anonymizes) {
     anonymize(contents, capture.system ? capture.system->identities : Identities{});

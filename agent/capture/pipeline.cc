@@ -13,8 +13,12 @@ namespace {
 
 // Each step holds this, also one that is left behind, and so the modules of its frames stay.
 std::shared_ptr<Session> with_pinned_modules(const std::shared_ptr<Session>& session) {
-  session->tree().catalog().pin();
-  return {session.get(), [session](Session* /*same*/) { session->tree().catalog().unpin(); }};
+  struct Pinned {
+    std::shared_ptr<Session> session;
+    ModuleCatalog::Pin pin;
+  };
+  return {std::make_shared<Pinned>(Pinned{session, session->tree().catalog().pin()}),
+          session.get()};
 }
 
 // A trace has a window of its own, so that its cost is not in the other profiles.

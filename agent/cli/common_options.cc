@@ -10,7 +10,7 @@ namespace {
 std::string usual_profiles() {
   std::vector<std::string> names;
   for (const ProfileKind& kind : profile_kinds()) {
-    if (kind.is_optional()) continue;
+    if (kind.needs == ProfileKind::Needs::kTcmalloc) continue;
     names.emplace_back(kind.name);
     if (!kind.alias.empty()) names.back() += fmt::format(" (or {})", kind.alias);
   }

@@ -127,6 +127,7 @@ void print_profiles(const Abilities& can) {
       case kSleepers: print_row(kind.name, can.stacks ? "no stacks" : "sampled", can.stacks); break;
       case kProbe: print_row(kind.name, from_probe, can.probe); break;
       case kMalloc: print_heap(kind.name, can); break;
+      case kHistory:          // as for wall
       case kTcmalloc: break;  // with the engine's rows
     }
   }

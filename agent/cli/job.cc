@@ -6,6 +6,7 @@
 #include "agent/cli/common_options.h"
 #include "agent/cli/console.h"
 #include "collectors/base/obstacle.h"
+#include "collectors/base/units.h"
 
 namespace profpack {
 
@@ -15,6 +16,22 @@ std::optional<UrlTarget> Job::url_target() const {
   UrlTarget remote{.url = url, .unix_socket = url_socket, .ca_file = url_ca_file};
   if (url_token_file) remote.token = read_token(*url_token_file);
   return remote;
+}
+
+HistoryLimits Job::history_limits() const {
+  constexpr std::size_t kLeastBytes = std::size_t{64} << 10;
+  HistoryLimits limits;
+  if (history) limits.age = parse_duration(*history, "--history", 24h);
+  if (limits.age > 0ns && limits.age < 1s) {
+    throw BadInput{"--history: it is kept in whole seconds; give at least 1s, or 0 for none"};
+  }
+  limits.age = std::chrono::ceil<std::chrono::seconds>(limits.age);
+  if (history_size) limits.bytes = parse_size(*history_size, "--history-size", 1 << 30);
+  if (limits.bytes < kLeastBytes) {
+    throw BadInput{fmt::format("--history-size: {} is too small; give at least {}",
+                               exact_size(limits.bytes), exact_size(kLeastBytes))};
+  }
+  return limits;
 }
 
 std::string Job::name() const {
@@ -71,7 +88,16 @@ Options folder_options(Job& job) {
               "Send timings and counts to HOST:PORT or a Unix socket"}};
 }
 
+Options history_options(Job& job) {
+  return {{"history", &job.history, "DURATION",
+           "Remember this much of the target's past, and add it to each bundle; 0 for none [0]"},
+          {"history-size", &job.history_size, "SIZE", "The most memory for that [32MiB]"}};
+}
+
 void refuse_idle_flags(const Job& job) {
+  if (job.history && job.url_target()) {
+    throw BadInput{"--history needs a process on this host; give its pid or name instead of a URL"};
+  }
   if (job.store.file && (job.store.keep || job.store.max_age || job.store.max_size)) {
     throw BadInput{"--keep, --max-age and --max-size prune a folder; give --dir instead of -o"};
   }

@@ -8,6 +8,7 @@
 #include "agent/schedule/bundle_store.h"
 #include "agent/schedule/bundle_writer.h"
 #include "agent/schedule/schedule.h"
+#include "collectors/history/history.h"
 
 namespace profpack {
 
@@ -22,6 +23,11 @@ struct Job {
   StoreOptions store;
   ScheduleOptions schedule;
   std::optional<std::string> statsd;
+  std::optional<std::string> history;
+  std::optional<std::string> history_size;
+
+  // Throws BadInput.
+  [[nodiscard]] HistoryLimits history_limits() const;
 
   // Empty for a local target. Throws if the URL is malformed or its token cannot be read.
   [[nodiscard]] std::optional<UrlTarget> url_target() const;
@@ -44,6 +50,7 @@ struct Jobs {
 // For a job's target, which may be a URL.
 Options target_options(Job& job);
 Options folder_options(Job& job);
+Options history_options(Job& job);
 Options upload_options(StoreOptions& store);
 
 // Throws BadInput for flags that the others make pointless.

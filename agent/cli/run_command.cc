@@ -83,6 +83,7 @@ class Run {
       : options_(options),
         schedule_(std::move(schedule)),
         request_(std::move(request)),
+        history_(options.job.history_limits()),
         statsd_(options.job.statsd, request_.tags),
         log_(console_log(options.reporting.quiet)),
         child_(std::make_shared<ChildCommand>(options.command,
@@ -100,6 +101,7 @@ class Run {
         why_unfit_for_probe(reopen_regular(program, O_RDONLY), *FileRoot::of(process.get()));
     if (options.listen.names_a_place()) open_server();
     if (!schedule_.is_empty()) start_scheduler(name);
+    if (schedule_.is_empty() && history_.age > 0ns) record_whole_life();
   }
 
   int to_its_end() {
@@ -107,6 +109,7 @@ class Run {
     std::jthread serving{[this](const std::stop_token& stop) {
       if (!server_) return;
       child_->await_release(stop);
+      if (history_.age > 0ns && !recorder_) start_recorder(server_->agent().targets);
       server_->run(stop);
     }};
     auto bundle_status = std::async(std::launch::async, [this] { return make_last_bundle(); });
@@ -128,6 +131,7 @@ class Run {
     const int status = bundle_status.get();
     scheduler_.reset();
     serving = {};
+    recorder_.reset();
     server_.reset();
     const int command_status = exit_like(child_->wait());
     return command_status == kSuccess && options_.reporting.strict ? status : command_status;
@@ -143,6 +147,23 @@ class Run {
     for (const std::string& line : server_->describe()) log_.event(line);
   }
 
+  Recorder& start_recorder(Targets& targets) {
+    recorder_.emplace(targets, history_, settings_to_record(request_));
+    if (server_) server_->agent().recorders.push_back(&*recorder_);
+    return *recorder_;
+  }
+
+  // It shares the sampler of the last bundle, which runs for the command's life anyway.
+  void record_whole_life() {
+    CpuSettings cpu = settings_to_record(request_);
+    cpu.starts_at_exec = true;
+    const auto writer = std::make_shared<HistoryWriter>(
+        session_, std::make_shared<History>(child_->pid(), history_), cpu);
+    request_.read_history = [writer](const ProcessTree& tree) {
+      return writer->read(whole_history_of(tree));
+    };
+  }
+
   void start_scheduler(const std::string& name) {
     StoreOptions folder = options_.job.store;
     // -o names the last bundle only.
@@ -153,6 +174,7 @@ class Run {
     if (!server_)
       targets_ = std::make_unique<Targets>(target(), request_.with_children, std::nullopt);
     Targets& targets = server_ ? server_->agent().targets : *targets_;
+    if (history_.age > 0ns) start_recorder(targets).offer_to(request_);
     crashes_ = std::make_unique<CrashReporter>(request_, schedule_.cooldown, *writer_);
     crashes_->watch(session_);
     child_->release();
@@ -245,7 +267,8 @@ class Run {
 
   const RunOptions& options_;
   const Schedule schedule_;
-  const Request request_;
+  Request request_;
+  const HistoryLimits history_;
   const Statsd statsd_;
   const Log log_;
   const std::shared_ptr<RegionInbox> inbox_ = std::make_shared<RegionInbox>();
@@ -255,6 +278,7 @@ class Run {
   std::shared_ptr<Session> session_;
   std::unique_ptr<Server> server_;
   std::unique_ptr<Targets> targets_;
+  std::optional<Recorder> recorder_;
   std::unique_ptr<BundleWriter> writer_;
   std::unique_ptr<CrashReporter> crashes_;
   std::unique_ptr<Scheduler> scheduler_;
@@ -299,7 +323,7 @@ Command run_command() {
   const Options for_bundles =
       options_of(job.request, "the command's life; with a schedule, 10s") +
       options_of(job.store, "A .tar, .tar.gz, .tgz or .tar.zst file") + options_of(job.schedule) +
-      folder_options(job) + options_of(options->reporting) +
+      history_options(job) + folder_options(job) + options_of(options->reporting) +
       options_of(options->listen, "Serve on this Unix socket while the command lives");
   const Options for_probe{
       {"exec", &options->exec, "", "Only add the probe and become the command; write no bundle"},

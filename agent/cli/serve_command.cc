@@ -22,6 +22,7 @@ constexpr auto kExamples = R"(Examples:
   go tool pprof http://127.0.0.1:6060/debug/pprof/heap
 
   profpack serve redis-server --dir /var/lib/profpack --every 15m --when 'rss>2GiB' --max-size 1GiB
+  profpack serve redis-server --history 60s --dir /var/lib/profpack --when 'cpu>90%'
 
 Each caller on the socket may also ask for its own processes, at /pid/PID/debug/pprof/.
 With --dir or a schedule, a target that has the probe also leaves a bundle when it ends,
@@ -54,6 +55,7 @@ class ScheduledTarget {
         remote_(job.url_target()),
         url_token_file_(job.url_token_file),
         knows_only_name_(job.knows_only_name()),
+        history_(job.history_limits()),
         own_targets_(remote_ ? TargetSpec{} : job.target, request_.with_children,
                      job.expected_uid()),
         writer_(job.store, job.name(), log, {job.statsd, request_.tags}) {
@@ -73,6 +75,10 @@ class ScheduledTarget {
       scheduler_ = std::make_unique<Scheduler>(
           schedule_, request_, std::bind_front(&ScheduledTarget::capture_remote, this), writer_);
       return;
+    }
+    if (history_.age > 0ns) {
+      recorder_.emplace(targets, history_, settings_to_record(request_)).offer_to(request_);
+      if (agent != nullptr) agent->recorders.push_back(&*recorder_);
     }
     writer_.ask_user_of([this, &targets] {
       return TargetUser{targets.followed().user().value_or(geteuid()), knows_only_name_};
@@ -123,8 +129,10 @@ class ScheduledTarget {
   std::optional<UrlTarget> remote_;
   std::optional<std::string> url_token_file_;
   bool knows_only_name_;
+  HistoryLimits history_;
   std::mutex token_mutex_;
   Targets own_targets_;
+  std::optional<Recorder> recorder_;
   BundleWriter writer_;
   std::unique_ptr<Scheduler> scheduler_;
   std::jthread watcher_;
@@ -195,6 +203,7 @@ int serve(const ServeOptions& options) {
   std::vector<int> signals;
   if (!has_terminal()) signals.push_back(SIGHUP);
   for (const Job& job : jobs) {
+    std::ignore = job.history_limits();  // so that a mistake is told before anything starts
     if (takes_own_bundles(job)) {
       signals.push_back(scheduled.emplace_back(job, log).signal());
     } else if (jobs.size() > 1) {
@@ -214,6 +223,16 @@ int serve(const ServeOptions& options) {
   const std::list<AutoInjector> injectors = keep_injected(jobs, log);
   for (ScheduledTarget& target : scheduled)
     target.start(server ? &server->agent() : nullptr, serves_one);
+
+  std::optional<Recorder> recorder;  // for a target that is only served
+  if (const HistoryLimits limits = served.history_limits(); limits.age > 0ns && scheduled.empty()) {
+    if (served.target.is_given()) {
+      server->agent().recorders.push_back(&recorder.emplace(
+          server->agent().targets, limits, settings_to_record(make_request(served.request))));
+    } else {
+      log.event("no history is kept, since no target is named");
+    }
+  }
 
   const auto abandon = [&] {
     for (ScheduledTarget& target : scheduled) target.abandon();
@@ -244,8 +263,8 @@ int serve(const ServeOptions& options) {
 Command serve_command() {
   const auto options = std::make_shared<ServeOptions>();
   const auto options_for = [](Job& job) {
-    return target_options(job) + options_of(job.schedule) + folder_options(job) +
-           options_of(job.request, "10s, or half of --every") +
+    return target_options(job) + options_of(job.schedule) + history_options(job) +
+           folder_options(job) + options_of(job.request, "10s, or half of --every") +
            inject_options(job.request,
                           "Keep the probe in the target, and let callers ask for it in theirs");
   };

@@ -38,6 +38,10 @@ void add_profile_findings(Contents& contents);
 // One of those: the program that has most of a tree's CPU time.
 void find_hot_program(Contents& contents);
 
+// What stands out in the bundle's history. A sum of histories has no times, so a capture draws
+// these.
+void find_recent_spikes(Contents& contents);
+
 bool is_profile_finding(std::string_view kind);
 
 // Whether the target's own figures contradict that profile, which then gives no finding.

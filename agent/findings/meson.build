@@ -4,5 +4,5 @@ agent_sources += files(
   'finding.cc', 'growth_findings.cc', 'heap_findings.cc', 'limit_findings.cc', 'live_findings.cc',
   'memory_split.cc', 'profile_findings.cc', 'spin_findings.cc', 'stall_findings.cc',
   'system_files.cc',
-  'program_findings.cc', 'shares.cc', 'wait_findings.cc',
+  'episode.cc', 'program_findings.cc', 'shares.cc', 'spike_findings.cc', 'wait_findings.cc',
 )

@@ -58,6 +58,7 @@ std::string covers_text(const ShownProfile& profile) {
   if (profile.duration_ns <= 0) return covers == "window" ? "over the window" : covers;
   const auto duration = static_cast<double>(profile.duration_ns);
   std::string over = "over " + value_text(duration, "nanoseconds");
+  if (profile.timeline) over = "in the " + value_text(duration, "nanoseconds") + " before";
   const Stacks& stacks = profile.stacks;
   const ValueType& column = stacks.columns[stacks.default_column];
   if (column.type != "cpu" || column.unit != "nanoseconds") return over;
@@ -103,7 +104,10 @@ void add_profile(ProfileSurvey& survey, const manifest::Profile& entry, const Co
   }
   try {
     survey.shown.push_back({entry, stacks_of(message), message.tables().duration_nanos()});
-    open_on_busy_time(survey.shown.back());
+    ShownProfile& shown = survey.shown.back();
+    open_on_busy_time(shown);
+    shown.timeline = timeline_of(contents, shown.stacks);
+    if (is_history(shown.stacks)) shown.stacks.default_column = Timeline::kCpuColumn;
   } catch (const std::exception& error) {
     add_gap(survey.gaps, {entry.name(), "not shown", error.what(), "try go tool pprof on it"});
   }

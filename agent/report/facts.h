@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/report/stacks.h"
+#include "agent/report/timeline.h"
 
 namespace profpack {
 
@@ -73,6 +73,7 @@ struct ShownProfile {
   manifest::Profile entry;
   Stacks stacks;
   std::int64_t duration_ns = 0;
+  std::optional<Timeline> timeline;
 
   [[nodiscard]] std::string total_text() const;  // "1.20s", "5 threads"
   [[nodiscard]] std::string about() const;       // what it covers, where it is from, how whole

@@ -2,10 +2,24 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "agent/report/sections.h"
 #include "agent/report/web_assets.h"
 
 namespace profpack {
+namespace {
+
+// A second of work must show in an idle minute. But a stall may be a sleep, which is not busy.
+void open_history(Stacks& stacks, const manifest::Manifest& manifest) {
+  const bool has_stall = std::ranges::any_of(manifest.findings(), [](const auto& finding) {
+    return finding.kind() == "recent_spike" && finding.text().starts_with("stall:");
+  });
+  const bool is_busy = !has_stall && stacks.total(Timeline::kBusyColumn) > 0;
+  stacks.default_column = is_busy ? Timeline::kBusyColumn : Timeline::kWallColumn;
+}
+
+}  // namespace
 
 std::string page_html(const Page& page) {
   const Markup head{
@@ -48,6 +62,7 @@ std::string report_html(const Contents& contents, ProfileSurvey survey) {
   profiles.reserve(survey.shown.size());
   for (ShownProfile& shown : survey.shown) {
     const manifest::Profile& entry = shown.entry;
+    if (is_history(shown.stacks)) open_history(shown.stacks, manifest);
     const bool is_partial = entry.status() == "partial";
     profiles.push_back(
         {entry.name(),
@@ -55,6 +70,7 @@ std::string report_html(const Contents& contents, ProfileSurvey survey) {
              {entry.estimated() ? "about" : "", shown.total_text(), is_partial ? "(partial)" : ""},
              " "),
          joined({shown.about(), is_partial ? "partial: " + entry.reason() : ""}, "; ")});
+    if (entry.name() == "recent") profiles.back().timeline = std::move(shown.timeline);
     profiles.back().stacks = std::move(shown.stacks);
   }
   std::vector<std::string> notes{manifest.notes().begin(), manifest.notes().end()};

@@ -6,9 +6,11 @@
 #include <cmath>
 #include <map>
 #include <numeric>
+#include <unordered_map>
 
 #include "agent/report/call_site.h"
 #include "collectors/base/text.h"
+#include "collectors/model/wall.h"
 
 namespace profpack {
 namespace {
@@ -41,8 +43,8 @@ struct Keys {
 
 std::vector<Keys> keys_of(const Stacks& stacks) {
   // pid and tid are shown with their names. The others differ for nearly every sample.
-  constexpr std::array<std::string_view, 5> kPassedOver{"pid", "tid", "bytes", "waits_for",
-                                                        "owner"};
+  constexpr std::array<std::string_view, 6> kPassedOver{"pid",       "tid",   "bytes",
+                                                        "waits_for", "owner", wall::kAgoLabel};
   std::vector<Keys> keys{{"process", "pid"}, {"thread", "tid"}};
   for (const Stacks::Label& label : stacks.labels) {
     if (keys.size() == kMostKeysTried) break;
@@ -128,9 +130,10 @@ class JsonArray {
 // All the samples of one group that have one stack.
 struct Row {
   std::vector<std::uint32_t> frames;  // root first
-  std::uint32_t group;
+  std::uint32_t group = 0;
   std::vector<std::int64_t> values;
-  double weight = 0;  // its largest share of any column
+  std::vector<std::uint32_t> samples;  // their indexes
+  double weight = 0;                   // its largest share of any column
 };
 
 void add_values(std::vector<std::int64_t>& sums, const std::vector<std::int64_t>& values) {
@@ -140,29 +143,24 @@ void add_values(std::vector<std::int64_t>& sums, const std::vector<std::int64_t>
 
 // Sorted by stack, so that neighbours share their first frames.
 std::vector<Row> rows_of(const Stacks& stacks, const Facets& facets) {
+  const auto bytes_of = [](const std::vector<std::uint32_t>& frames) {
+    const auto bytes = std::as_bytes(std::span{frames});
+    return std::string_view{reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+  };
   std::vector<Row> rows;
-  rows.reserve(stacks.samples.size());
-  for (const Stacks::Sample& sample : stacks.samples) {
-    rows.push_back({{sample.frames.rbegin(), sample.frames.rend()},
-                    facets.group_of_sample[rows.size()],
-                    sample.values});
+  std::vector<std::unordered_map<std::string_view, std::size_t>> known(facets.groups.size());
+  for (std::uint32_t index = 0; index < stacks.samples.size(); ++index) {
+    const Stacks::Sample& sample = stacks.samples[index];
+    const std::uint32_t group = facets.group_of_sample[index];
+    const auto [row, is_new] = known[group].try_emplace(bytes_of(sample.frames), rows.size());
+    if (is_new) rows.push_back({{sample.frames.rbegin(), sample.frames.rend()}, group});
+    add_values(rows[row->second].values, sample.values);
+    rows[row->second].samples.push_back(index);
   }
   // Any order will do, and that of bytes is the quickest.
-  const auto key = [](const Row& row) {
-    const auto bytes = std::as_bytes(std::span{row.frames});
-    return std::pair{std::string_view{reinterpret_cast<const char*>(bytes.data()), bytes.size()},
-                     row.group};
-  };
-  std::ranges::sort(rows, {}, key);
-  std::vector<Row> merged;
-  for (Row& row : rows) {
-    if (!merged.empty() && key(merged.back()) == key(row)) {
-      add_values(merged.back().values, row.values);
-    } else {
-      merged.push_back(std::move(row));
-    }
-  }
-  return merged;
+  std::ranges::sort(rows, {},
+                    [&](const Row& row) { return std::pair{bytes_of(row.frames), row.group}; });
+  return rows;
 }
 
 // For each row, how many are heavier.
@@ -190,24 +188,25 @@ class StackWriter {
   explicit StackWriter(const Stacks& stacks)
       : stacks_(stacks),
         numbers_(stacks.functions.size() + 1, -1),
-        values_(std::min(stacks.columns.size(), kMostColumns)) {}
+        values_(std::min(stacks.columns.size(), kMostColumns)),
+        row_of_sample_(stacks.samples.size()) {}
 
-  void add(std::span<const std::uint32_t> frames, std::uint32_t group,
-           const std::vector<std::int64_t>& values) {
+  void add(const Row& row) {
+    const std::span frames{row.frames};
     const auto fresh = std::ranges::mismatch(frames, previous_).in1;
-    stream_.add(group);
+    stream_.add(row.group);
     stream_.add(fresh - frames.begin());
     stream_.add(frames.end() - fresh);
     for (const std::uint32_t function : std::span{fresh, frames.end()})
       stream_.add(number_of(function));
     for (std::size_t column = 0; column < values_.size(); ++column)
-      values_[column].add(values[column]);
+      values_[column].add(row.values[column]);
     previous_.assign(frames.begin(), frames.end());
+    for (const std::uint32_t sample : row.samples) row_of_sample_[sample] = rows_;
+    ++rows_;
   }
 
-  void add_pruned(std::uint32_t group, const std::vector<std::int64_t>& values) {
-    add(std::array{static_cast<std::uint32_t>(stacks_.functions.size())}, group, values);
-  }
+  [[nodiscard]] const std::vector<std::uint32_t>& row_of_sample() const { return row_of_sample_; }
 
   [[nodiscard]] std::string members() const {
     JsonArray columns;
@@ -237,28 +236,43 @@ class StackWriter {
   JsonArray functions_;
   JsonArray stream_;
   std::vector<JsonArray> values_;
+  std::uint32_t rows_ = 0;
+  std::vector<std::uint32_t> row_of_sample_;
 };
 
-std::string stack_members(const Stacks& stacks, const Facets& facets, std::size_t most_bytes) {
+// Moves a row into its group's "[pruned]", which is the function after the last.
+void prune(const Row& row, const Stacks& stacks, std::map<std::uint32_t, Row>& pruned) {
+  Row& sum = pruned[row.group];
+  sum.frames = {static_cast<std::uint32_t>(stacks.functions.size())};
+  sum.group = row.group;
+  add_values(sum.values, row.values);
+  sum.samples.insert(sum.samples.end(), row.samples.begin(), row.samples.end());
+}
+
+std::string stack_members(const PageProfile& profile, const Facets& facets, std::size_t all_bytes) {
+  const Stacks& stacks = profile.stacks;
+  const std::size_t most_bytes = profile.timeline ? all_bytes / 2 : all_bytes;
   std::vector<Row> rows = rows_of(stacks, facets);
   std::vector<std::size_t> ranks;
   for (std::size_t kept = rows.size();;) {
     StackWriter writer{stacks};
-    std::vector<std::vector<std::int64_t>> pruned(facets.groups.size());
+    std::map<std::uint32_t, Row> pruned;
     for (std::size_t index = 0; index < rows.size(); ++index) {
       const Row& row = rows[index];
       if (ranks.empty() || ranks[index] < kept) {
-        writer.add(row.frames, row.group, row.values);
+        writer.add(row);
       } else {
-        add_values(pruned[row.group], row.values);
+        prune(row, stacks, pruned);
       }
     }
-    for (std::uint32_t group = 0; group < pruned.size(); ++group) {
-      if (!pruned[group].empty()) writer.add_pruned(group, pruned[group]);
-    }
+    for (const auto& [group, row] : pruned) writer.add(row);
     const std::string members = writer.members();
     if (members.size() <= most_bytes || kept == 0) {
-      return fmt::format(R"({},"pruned":{})", members, rows.size() - kept);
+      const std::size_t left = all_bytes - std::min(members.size(), all_bytes);
+      return fmt::format(
+          R"({},"pruned":{},"timeline":{})", members, rows.size() - kept,
+          profile.timeline ? timeline_json(*profile.timeline, stacks, writer.row_of_sample(), left)
+                           : "null");
     }
     if (ranks.empty()) ranks = ranks_of(rows, stacks.columns.size());
     constexpr double kMargin = 0.9;  // with fewer stacks, fewer frames are shared
@@ -299,8 +313,9 @@ std::string profile_json(const PageProfile& profile, std::size_t most_bytes) {
                   columns.json(), std::min(stacks.default_column, shown - 1),
                   profile.scales ? fmt::format("[{}]", fmt::join(*profile.scales, ",")) : "null",
                   facet_members(facets));
-  return fmt::format("{{{},{}}}", head,
-                     stack_members(stacks, facets, most_bytes - std::min(head.size(), most_bytes)));
+  return fmt::format(
+      "{{{},{}}}", head,
+      stack_members(profile, facets, most_bytes - std::min(head.size(), most_bytes)));
 }
 
 }  // namespace

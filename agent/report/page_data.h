@@ -7,6 +7,7 @@
 #include <string>
 
 #include "agent/report/stacks.h"
+#include "agent/report/timeline.h"
 
 namespace profpack {
 
@@ -18,6 +19,7 @@ struct PageProfile {
   // In a comparison, the factors for the old and the new values. The columns then come twice: all
   // of the old ones, and all of the new.
   std::optional<std::array<double, 2>> scales;
+  std::optional<Timeline> timeline;  // of `stacks`
 };
 
 inline constexpr std::size_t kMostPageDataBytes = 16 << 20;

@@ -38,6 +38,7 @@ constexpr std::array<Detail, 5> kDetails{{{kMostRows, 3, 8, 20, 8},
 struct Top {
   const ShownProfile* profile;
   std::vector<TopRow> rows;
+  std::vector<Chart> charts;
 };
 
 Blame blame_in(const ShownProfile& profile) {
@@ -75,7 +76,16 @@ std::vector<TopRow> top_by_state(const ShownProfile& profile) {
   return rows.empty() ? waits_in(stacks) : rows;
 }
 
+// `wall` tells where threads wait, and a finding where they did so unusually. So a history shows
+// its course and its CPU time.
+Top top_of_history(const ShownProfile& profile) {
+  constexpr std::size_t kRows = 3;
+  return {&profile, top_rows(profile.stacks, Blame::kWork, kRows),
+          profile.timeline ? charts_of(*profile.timeline) : std::vector<Chart>{}};
+}
+
 Top top_of(const ShownProfile& profile) {
+  if (is_history(profile.stacks)) return top_of_history(profile);
   if (has_states(profile.stacks)) return {&profile, top_by_state(profile)};
   return {&profile, top_rows(profile.stacks, blame_in(profile), kMostRows)};
 }
@@ -232,9 +242,13 @@ class Summary {
     const ValueType& column = stacks.columns[stacks.default_column];
     const bool needs_type = column.unit != "count" && column.type != profile.entry.name();
     const std::string total =
-        top.rows.empty() ? "nothing recorded"
-                         : joined({profile.total_text(), needs_type ? column.type : ""}, " ");
+        top.rows.empty() && top.charts.empty()
+            ? "nothing recorded"
+            : joined({profile.total_text(), needs_type ? column.type : ""}, " ");
     screen_.paragraph(profile.entry.name(), joined({total, profile.about()}));
+    for (const Chart& chart : top.charts | std::views::take(detail_.top_rows)) {
+      screen_.row("", chart.name, chart.line);
+    }
     const auto whole = static_cast<double>(stacks.total(stacks.default_column));
     for (const TopRow& row : top.rows | std::views::take(detail_.top_rows)) {
       screen_.row(row.is_in_total ? share_text(row.value, whole) : "",

@@ -41,9 +41,7 @@ bool any_waits_for_lock(const ProcessTree& tree, const Suspects& suspects) {
 
 // Most suspects are idle, which their own stacks show. Only a wait for a lock needs a whole dump.
 std::set<pid_t> stalled_threads(ProcessTree& tree, const Suspects& suspects) {
-  tree.catalog().pin();
-  const std::unique_ptr<ModuleCatalog, void (*)(ModuleCatalog*)> pinned{
-      &tree.catalog(), [](ModuleCatalog* catalog) { catalog->unpin(); }};
+  const auto pin = tree.catalog().pin();
   if (!any_waits_for_lock(tree, suspects)) return {};
   ThreadStopper never{false};
   std::vector<DumpedThread> dump = dump_threads(tree, never, false);

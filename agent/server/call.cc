@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "agent/capture/capture_contents.h"
 #include "agent/report/pack.h"
 #include "agent/server/access.h"
@@ -42,6 +44,7 @@ Capture run_within_policy(const Call& call, const std::shared_ptr<Session>& sess
   request_to_run.allows_stops = agent.policy.allows_stops && !request_to_run.forbids_stops;
   request_to_run.anonymizes = request_to_run.anonymizes || agent.policy.anonymizes;
   request_to_run.may_see = own_processes_of(call.request.caller);
+  request_to_run.read_history = call.history_of(*session);
   Capture result = run_pipeline(session, request_to_run, std::move(cancel));
   agent.metrics.count_capture(result);
   agent.statsd.count_profiles(result);
@@ -71,6 +74,24 @@ void check_may_inject(const Call& call, const InjectSettings& wanted) {
 }
 
 }  // namespace
+
+decltype(Request::read_history) Call::history_of(Session& session) const {
+  const pid_t root = session.tree().root().pid();
+  const auto found = std::ranges::find_if(
+      agent.recorders, [&](const Recorder* recorder) { return recorder->is_recording(root); });
+  if (found == agent.recorders.end()) return nullptr;
+  // An agent that serves a target records no other.
+  const HistoryFilter may_see = [caller = request.caller,
+                                 is_served = agent.targets.has_served_target()](
+                                    pid_t /*pid*/, const Audience& audience) {
+    if (caller.user == 0 || (is_served && audience.is_public)) return true;
+    return caller.user && caller.user == audience.user &&
+           (audience.capabilities & ~caller.capabilities) == 0;
+  };
+  return [recorder = *found, may_see](const ProcessTree& tree) {
+    return recorder->read(tree, may_see);
+  };
+}
 
 RawProfile Call::collect(const std::shared_ptr<Session>& session, const ProfileKind& kind,
                          Duration window) const {

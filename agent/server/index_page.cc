@@ -45,12 +45,12 @@ struct Entry {
   std::size_t count = 0;
 };
 
-std::map<std::string_view, Entry> entries_by_route(Counts& counts) {
+std::map<std::string_view, Entry> entries_by_route(Counts& counts, bool has_history) {
   std::map<std::string_view, Entry> entries{
       {"cmdline", {"The program's name, and its arguments if the agent allows that."}},
       {"symbol", {"Names for addresses, as in symbol?0x401136+0x401200."}}};
   for (const ProfileKind& kind : profile_kinds()) {
-    if (kind.is_optional()) continue;
+    if (kind.is_optional() && !(has_history && kind.span == ProfileKind::Span::kPast)) continue;
     const std::size_t threads = kind.span == ProfileKind::Span::kInstant ? counts.threads : 0;
     entries[kind.route] = {kind.description, kind.sites ? counts.sites[*kind.sites] : threads};
   }
@@ -61,7 +61,7 @@ std::string list_of_profiles(const Call& call) {
   const CaptureSlots::Slot slot{call.agent.slots, call.request.caller, "", call.stop};
   const auto session = call.agent.targets.open(call.request.caller, call.target);
   Counts counts = count_in(session->tree());
-  const auto entries = entries_by_route(counts);
+  const auto entries = entries_by_route(counts, call.history_of(*session) != nullptr);
   if (!session->tree().root().is_still_admitted()) throw Forbidden{gained_privileges()};
   const ProcessLabel root = session->tree().root().label();
 

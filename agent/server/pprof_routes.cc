@@ -65,6 +65,7 @@ RawProfile collect_delta(const Call& call, const CaptureSlots::Slot& slot,
   if (kind.has_estimate && !session->tree().root().has_region()) {
     return call.collect(session, kind, gap);
   }
+  const auto pin = session->tree().catalog().pin();  // or a recorder would forget ended children
   slot.await_turn();
   call.agent.baselines.check(call.request.caller);
   const auto regions = regions_of(session->tree());
@@ -173,6 +174,9 @@ HttpResponse pprof_lookup(const Call& call) {
     gap = whole_seconds(parse_integer(*seconds).value_or(0));
     if (gap <= 0s) throw BadInput{R"(invalid value for "seconds" - must be a positive integer)"};
     if (debug != 0) throw BadInput{"seconds and debug params are incompatible"};
+    if (kind->span == ProfileKind::Span::kPast) {
+      throw BadInput{"recent takes no seconds; cut it by its label, as in -tagfocus=ago=1:10"};
+    }
     check_window(gap);
   }
 
@@ -184,7 +188,7 @@ HttpResponse pprof_lookup(const Call& call) {
   }
   slot.await_turn();
   const RawProfile raw = call.collect(session, *kind);
-  if (debug == 0) return binary(call, raw, call.rest);
+  if (debug == 0 || kind->has_length()) return binary(call, raw, call.rest);
 
   Symbolizer symbolizer{call.agent.symbols};
   if (debug >= 2 && kind->needs == ProfileKind::Needs::kStacks) {

@@ -9,6 +9,7 @@
 #include "agent/capture/pipeline.h"
 #include "agent/server/capture_slots.h"
 #include "agent/server/http.h"
+#include "agent/server/recorder.h"
 #include "agent/server/targets.h"
 #include "agent/telemetry/metrics.h"
 #include "agent/telemetry/statsd.h"
@@ -75,6 +76,7 @@ struct Agent {
   CaptureSlots slots{replies};
   Metrics metrics;
   Statsd statsd;
+  std::vector<Recorder*> recorders;  // set before it serves; they outlast its requests
 };
 
 // One request on its way through a route.
@@ -85,6 +87,9 @@ struct Call {
   std::stop_token stop;
   TargetSpec target;      // from /pid/PID/; otherwise empty
   std::string_view rest;  // of the path, after the route's own part
+
+  // What this caller may have of that session's history. Null if the agent keeps none.
+  [[nodiscard]] decltype(Request::read_history) history_of(Session& session) const;
 
   // One profile, within the agent's limits and policy.
   [[nodiscard]] RawProfile collect(const std::shared_ptr<Session>& session, const ProfileKind& kind,

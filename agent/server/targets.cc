@@ -7,10 +7,7 @@ namespace {
 
 constexpr const char* kOnlyTarget = "over TCP, this agent serves only its own target";
 
-// A session remembers every process that it has seen, and a scraper's overlapping requests could
-// keep one alive for ever. Past either limit, new requests start a new session.
-constexpr Duration kLongestJoin = 5min;
-constexpr std::size_t kMostEndedMembers = 256;
+constexpr std::size_t kMostEndedMembers = 256;  // in a session that new requests join
 
 }  // namespace
 
@@ -62,6 +59,19 @@ std::shared_ptr<Session> Targets::open(const Caller& caller, const TargetSpec& s
 }
 
 std::shared_ptr<Session> Targets::open_served() { return join_served(served(), true, true); }
+
+std::shared_ptr<Session> Targets::renew_served() {
+  Selection ours = served();
+  {
+    const std::scoped_lock lock{mutex_};
+    std::erase_if(sessions_, [](const auto& entry) { return !entry.first.owner; });
+  }
+  return join_served(std::move(ours), true, true);
+}
+
+ProcessFilter Targets::open_to_all(const Process& root) {
+  return followed_.user() == 0 ? own_programs_of(root) : ProcessFilter{};
+}
 
 std::shared_ptr<Session> Targets::join_served(Selection ours, bool with_children, bool is_whole) {
   ProcessTree::Options options = followed_.tree_options();

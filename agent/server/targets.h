@@ -13,6 +13,10 @@ namespace profpack {
 // Turns what a caller asks for into a session that it may have. Thread-safe.
 class Targets {
  public:
+  // A session remembers every process that it has seen, and a scraper's overlapping requests could
+  // keep one alive for ever. Past this age, new requests start a new session.
+  static constexpr Duration kLongestJoin = 5min;
+
   // `served` is the agent's own target, if it has one.
   Targets(TargetSpec served, bool with_children, std::optional<uid_t> user)
       : followed_(std::move(served), with_children, user) {}
@@ -30,6 +34,11 @@ class Targets {
 
   // The served target, for the agent's own captures. Throws HttpError.
   std::shared_ptr<Session> open_served();
+  // The same, but a new one, which later captures join.
+  std::shared_ptr<Session> renew_served();
+
+  // Which processes of that session every caller may ask about. Null if all are.
+  ProcessFilter open_to_all(const Process& root);
 
  private:
   struct Key {

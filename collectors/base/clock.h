@@ -45,6 +45,7 @@ class Pace {
   }
 
   [[nodiscard]] Duration rest() const { return cost_ * rest_per_work_; }
+  [[nodiscard]] Duration cost() const { return cost_; }
 
  private:
   int rest_per_work_;

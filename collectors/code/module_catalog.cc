@@ -155,14 +155,28 @@ const Module& ModuleCatalog::generated_code(const FileOrigin& origin) {
                  .files = has_own_files ? origin.root : nullptr});
 }
 
-void ModuleCatalog::pin() {
-  const std::scoped_lock lock{mutex_};
-  ++pins_;
+ModuleCatalog::Pin ModuleCatalog::pin() {
+  const auto count = [this](int change) {
+    const std::scoped_lock lock{mutex_};
+    pins_ += change;
+  };
+  count(1);
+  return {this, [count](ModuleCatalog* /*same*/) { count(-1); }};
 }
 
-void ModuleCatalog::unpin() {
+int ModuleCatalog::pin_count() {
   const std::scoped_lock lock{mutex_};
-  --pins_;
+  return pins_;
+}
+
+std::size_t ModuleCatalog::module_count() {
+  const std::scoped_lock lock{mutex_};
+  return modules_.size();
+}
+
+std::size_t ModuleCatalog::file_count() {
+  const std::scoped_lock lock{mutex_};
+  return by_file_.size();
 }
 
 void ModuleCatalog::prune(const std::function<std::set<const Module*>()>& in_use) {

@@ -47,8 +47,12 @@ class ModuleCatalog {
 
   // Frames and address spaces do not own their modules. Pin the catalog while holding either,
   // except on the thread that prunes.
-  void pin();
-  void unpin();
+  using Pin = std::shared_ptr<ModuleCatalog>;  // it does not keep the catalog alive
+  [[nodiscard]] Pin pin();
+  [[nodiscard]] int pin_count();
+
+  [[nodiscard]] std::size_t module_count();
+  [[nodiscard]] std::size_t file_count();
 
   // Drops all modules but those in use, and closes their files. Does nothing while it is pinned, or
   // if no module is new since the last time. `in_use` must do no I/O.

@@ -20,6 +20,7 @@ struct Feed::Subscriber {
 struct Feed::Listener {
   std::shared_ptr<Subscriber> subscriber;
   bool only_once = false;
+  bool is_patient = false;
   bool has_started = false;
   bool is_leaving = false;
   std::exception_ptr failure;  // of the fold
@@ -59,7 +60,7 @@ class Feed::Channel {
       source->poll([this](const Event& event) { publish(event); });
       if (!wants.reads_present) take_over();
       settle(source);
-      if (source) rest(source->rest());
+      if (source) rest(rest_of(*source));
     }
   } catch (...) {
     fail(std::current_exception());
@@ -116,6 +117,14 @@ class Feed::Channel {
     }
   }
 
+  [[nodiscard]] Duration rest_of(const Source& source) const {
+    if (!std::ranges::all_of(listeners_, &Listener::is_patient)) return source.rest();
+    const auto now = Clock::now();
+    const auto due = now + source.patient_rest();
+    const Clock::time_point whole_second = std::chrono::floor<std::chrono::seconds>(due);
+    return (whole_second > now ? whole_second : due) - now;
+  }
+
   void rest(Duration length) {
     std::unique_lock lock{mutex_};
     changed_.wait_for(lock, std::max<Duration>(length, 500us), [this] {
@@ -167,21 +176,33 @@ Subscription::Subscription(Feed& feed, Fold fold, std::stop_token end, std::stop
       on_end_(std::move(end), [this] { wake_sources(); }) {}
 
 auto Subscription::join(const Wants& wants, bool only_once) -> std::shared_ptr<Feed::Listener> {
-  auto listener = std::make_shared<Feed::Listener>(Feed::Listener{subscriber_, only_once});
+  auto listener =
+      std::make_shared<Feed::Listener>(Feed::Listener{subscriber_, only_once, wants.is_patient});
   const std::scoped_lock lock{mutex_};
   channels_.push_back(feed_.join(wants, listener));
   return listener;
 }
 
 void Subscription::add(const Wants& wants) {
-  ends_.push_back(join(wants, false)->ended.get_future().share());
+  const auto listener = join(wants, false);
+  if (ends_.empty()) first_start_ = listener->started.get_future();
+  ends_.push_back(listener->ended.get_future().share());
 }
 
 Coverage Subscription::start(const Wants& wants, bool only_once) {
   const auto listener = join(wants, only_once);
-  Coverage coverage = listener->started.get_future().get();
+  const std::shared_future<Coverage> started = listener->started.get_future();
+  Coverage coverage = started.get();
+  if (ends_.empty()) first_start_ = started;
   ends_.push_back(listener->ended.get_future().share());
   return coverage;
+}
+
+Coverage Subscription::coverage_so_far() const try {
+  const bool is_known = !ends_.empty() && first_start_.wait_for(0s) == std::future_status::ready;
+  return is_known ? first_start_.get() : Coverage{};
+} catch (const std::exception&) {
+  return {};  // `check` throws it too
 }
 
 Coverage Subscription::drain() {

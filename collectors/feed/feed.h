@@ -43,6 +43,8 @@ class Source {
 
   virtual void poll(const Sink& sink) = 0;
   [[nodiscard]] virtual Duration rest() const = 0;  // until the next poll
+  // The same while no subscriber is in a hurry.
+  [[nodiscard]] virtual Duration patient_rest() const { return rest(); }
   [[nodiscard]] virtual Coverage coverage() const { return {}; }
 
   std::optional<Obstacle> why_not_perf;  // goes into its subscribers' coverage
@@ -57,6 +59,9 @@ struct Wants {
   bool reads_present = false;
   std::function<std::unique_ptr<Source>()> start;
   std::size_t most_settings = SIZE_MAX;  // of this name, at once
+  // Its events may come late. While all subscribers are patient, a source polls seldom, and at the
+  // monotonic clock's whole seconds among other times.
+  bool is_patient = false;
 };
 
 // Thread-safe.
@@ -91,6 +96,9 @@ class Subscription {
   // had no other subscriber has stopped by then. Throws what a source or the fold threw.
   Coverage drain();
 
+  // The first source's coverage as it started; the default until then.
+  [[nodiscard]] Coverage coverage_so_far() const;
+
   // After `end`: whether the last polls are done within `patience`, so that `drain` will not wait.
   [[nodiscard]] bool drains_within(Duration patience) const;
 
@@ -106,6 +114,7 @@ class Subscription {
 
   Feed& feed_;
   std::shared_ptr<Feed::Subscriber> subscriber_;
+  std::shared_future<Coverage> first_start_;
   std::vector<std::shared_future<Coverage>> ends_;
   std::mutex mutex_;
   std::vector<std::weak_ptr<Feed::Channel>> channels_;

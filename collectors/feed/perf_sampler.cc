@@ -48,6 +48,11 @@ class PerfSampler final : public PerfSource {
                      options().with_switches ? 10ms : kLongestRest});
   }
 
+  [[nodiscard]] Duration patient_rest() const override {
+    const auto samples = static_cast<std::int64_t>(samples_per_ring());
+    return std::min<Duration>({options().period * samples * 3 / 4, longest_rest(), 250ms});
+  }
+
  private:
   Event event_for(ThreadLabel thread, Stack stack, const perf::Sample& sample) override {
     const std::uint8_t hash = sample.registers ? sample.registers->hash() : 0;

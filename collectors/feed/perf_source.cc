@@ -9,6 +9,8 @@ namespace {
 
 constexpr int kAttachRounds = 3;
 constexpr int kMostThreadEvents = 4096;  // if there is a choice
+// What sampling one CPU costs its other processes, in a target's switches a second.
+constexpr int kSwitchesPerCpu = 500;
 constexpr std::size_t kMostRunningBridged = 32;
 constexpr Duration kBridgePatience = 30ms;
 constexpr Duration kUnknownSearchPause = 250ms;
@@ -54,7 +56,7 @@ PerfSource::PerfSource(ProcessTree& tree, const perf::EventOptions& options, boo
     start_over();
   } else {
     attach_threads();
-    if (may_use_cpus) switches_.emplace(tree_);
+    if (may_use_cpus) switches_.emplace(tree_, kSwitchesPerCpu * cpu_count());
   }
   started_at_ = tasks_read_at_;
 }

@@ -55,13 +55,12 @@ Cause cause_of_io(const Process& process, const DumpedThread& thread) {
 
 Cause cause_of(const Process& process, const DumpedThread& thread) {
   const Wait& wait = thread.wait;
-  if (thread.why_no_stack || thread.state == "stopped" || thread.state == "traced") {
-    return {"other"};
-  }
+  if (thread.state == "stopped" || thread.state == "traced") return {wall::kStopped};
+  if (thread.why_no_stack) return {"other"};
   if (wait.syscall.empty()) {
     // Outside a system call, only the freezing of its cgroup puts a thread to sleep as well.
     const bool is_frozen = sleeps_in(process, thread, {"get_signal", "freez", "refrigerator"});
-    return is_frozen ? Cause{"other"} : Cause{wall::kPageFault, kBlocked};
+    return is_frozen ? Cause{wall::kStopped} : Cause{wall::kPageFault, kBlocked};
   }
   if (starts_with_any(wait.syscall, {"wait", "vfork", "clone"})) {
     return {wall::kChild, kBlockedIfRepeated};

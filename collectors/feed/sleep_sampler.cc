@@ -89,7 +89,7 @@ void read_thread(ThreadReader& reader, DumpedThread& thread, Duration mappings_m
 class SleepSampler final : public Source {
  public:
   SleepSampler(ProcessTree& tree, ThreadStopper& stopper, const WallSettings& settings)
-      : census_(tree), stopper_(stopper), settings_(settings) {}
+      : census_(tree, settings.is_in_background), stopper_(stopper), settings_(settings) {}
 
   void poll(const Sink& sink) override {
     const auto now = Clock::now();
@@ -103,19 +103,35 @@ class SleepSampler final : public Source {
                    sink({read(reader, threads, current[pid]), now});
                  });
     processes_ = std::move(current);
-
-    // The rest that a costly poll calls for is spread over the next ones, to leave no long gap.
-    // It is half as long again, so that with the other sources a capture stays under 5% of a core.
-    owed_ += census_.rest() * 3 / 2;
-    const Duration rest = std::max(kShortestRest, owed_ / kPollsToRepay);
-    owed_ = std::max(owed_ - rest, 0ns);
-    // Uneven rests keep the polls from falling in step with a periodic program.
-    rest_ = rest * std::uniform_int_distribution{50, 150}(random_) / 100;
+    rest_ = settings_.is_in_background ? rest_in_background() : rest_in_window();
   }
 
   [[nodiscard]] Duration rest() const override { return rest_; }
 
  private:
+  // Uneven rests keep the polls from falling in step with a periodic program.
+  Duration uneven(Duration rest, int least_percent, int most_percent) {
+    return rest * std::uniform_int_distribution{least_percent, most_percent}(random_) / 100;
+  }
+
+  // It aims at 0.05% of a core, or 0.25% beside a busy target. A stall of a second must still span
+  // two polls, unless there are so many threads that this would take 0.4%.
+  Duration rest_in_background() {
+    const bool is_busy = std::exchange(running_, 0ns) > length_ / 10;
+    const Duration cost = census_.cost();
+    const Duration wanted = std::clamp<Duration>(cost * (is_busy ? 400 : 2000), 100ms, 400ms);
+    return uneven(std::max(wanted, std::min<Duration>(cost * 300, 5s)), 70, 100);
+  }
+
+  Duration rest_in_window() {
+    // The rest that a costly poll calls for is spread over the next ones, to leave no long gap.
+    // It is half as long again, so that with the other sources a capture stays under 5% of a core.
+    owed_ += census_.rest() * 3 / 2;
+    const Duration rest = std::max(kShortestRest, owed_ / kPollsToRepay);
+    owed_ = std::max(owed_ - rest, 0ns);
+    return uneven(rest, 50, 150);
+  }
+
   // Until its exec, a command is a copy of profpack.
   bool has_begun(const Member& member) {
     if (!settings_.starts_at_exec) return true;
@@ -147,6 +163,7 @@ class SleepSampler final : public Source {
       times.sleep = known.judged.sleep;
       // On a kernel without schedstat, a thread that is found awake counts as running.
       if (thread.last_counts.empty() && !times.sleep) times.running = times.length;
+      running_ += times.running;
       found.threads.push_back(std::move(times));
     }
     watched = std::move(current);
@@ -223,6 +240,7 @@ class SleepSampler final : public Source {
   Clock::time_point started_at_ = Clock::now();
   Clock::time_point now_ = started_at_;  // of the poll
   Duration length_{};                    // since the one before
+  Duration running_{};                   // in all threads, since then
   Duration owed_{};
   Duration rest_{};
 };
@@ -235,8 +253,9 @@ Wants wall_times(std::shared_ptr<Session> session, std::shared_ptr<ThreadStopper
   const bool may_stop = settings.with_holders && stopper->is_allowed();
   const auto owner = may_stop ? reinterpret_cast<std::uintptr_t>(stopper.get()) : 0;
   return {"sample-sleeps",
-          fmt::format("{} {} {}", owner, settings.with_holders, settings.starts_at_exec), false,
-          [session = std::move(session), stopper = std::move(stopper), settings] {
+          fmt::format("{} {} {} {}", owner, settings.with_holders, settings.starts_at_exec,
+                      settings.is_in_background),
+          false, [session = std::move(session), stopper = std::move(stopper), settings] {
             return std::make_unique<SleepSampler>(session->tree(), *stopper, settings);
           }};
 }

@@ -34,8 +34,9 @@ Wants cpu_samples(std::shared_ptr<Session> session, std::shared_ptr<ThreadStoppe
                   const CpuSettings& settings);
 
 struct WallSettings {
-  bool with_holders = false;    // of locks, in processes without the probe; this may stop threads
-  bool starts_at_exec = false;  // as for CPU samples
+  bool with_holders = false;      // of locks, in processes without the probe; this may stop threads
+  bool starts_at_exec = false;    // as for CPU samples
+  bool is_in_background = false;  // a few polls a second, which may go on all day
 };
 
 // WallTimes, of every process.

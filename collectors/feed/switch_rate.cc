@@ -7,9 +7,9 @@ namespace {
 
 constexpr Duration kShortRun = 200us;  // the cost is then half a percent
 // Fewer switches cost under 0.2% of a core. A 1 kHz loop, which ticks would misjudge, has fewer.
-constexpr Duration kShortCycle = 450us;
+constexpr int kLeastPerSecond = 2200;
 constexpr std::int64_t kLeastRuns = 20;
-constexpr Duration kUsualRest = 250ms;
+constexpr Duration kUsualRest = 1s;
 
 RunCounts sum_of(const ProcessTree& tree) {
   RunCounts sum;
@@ -25,6 +25,11 @@ RunCounts sum_of(const ProcessTree& tree) {
 
 }  // namespace
 
+SwitchRate::SwitchRate(const ProcessTree& tree, int worth_of_remedy)
+    : tree_(tree), least_per_second_(std::max(kLeastPerSecond, worth_of_remedy)) {
+  is_high();
+}
+
 bool SwitchRate::is_high() {
   const Duration elapsed = Clock::now() - checked_at_;
   if (elapsed < std::max(rest_, pace_.rest())) return false;
@@ -36,7 +41,7 @@ bool SwitchRate::is_high() {
   const std::int64_t runs = now.runs - before.runs;
   // A thread that ends takes its counts with it.
   const Duration running = now.running - before.running;
-  return runs >= kLeastRuns && elapsed / runs < kShortCycle && running > 0ns &&
+  return runs >= kLeastRuns && runs * 1s > least_per_second_ * elapsed && running > 0ns &&
          running / runs < kShortRun;
 }
 

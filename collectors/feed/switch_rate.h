@@ -13,13 +13,15 @@ class SwitchRate {
  public:
   static constexpr Duration kFirstCheck = 10ms;
 
-  explicit SwitchRate(const ProcessTree& tree) : tree_(tree) { is_high(); }
+  // The remedy may have a cost of its own, which so many switches a second would outweigh.
+  explicit SwitchRate(const ProcessTree& tree, int worth_of_remedy = 0);
 
   // Since the check before. It checks only now and then, however often it is asked.
   bool is_high();
 
  private:
   const ProcessTree& tree_;
+  int least_per_second_;
   std::optional<RunCounts> counts_;
   Clock::time_point checked_at_;
   Duration rest_{};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <thread>
 
 #include "collectors/threads/probe_timers.h"
 
@@ -109,12 +110,24 @@ TimerSampler::TimerSampler(const Sampling& sampling, bool wants_kernel_time, Pre
 TimerSampler::~TimerSampler() = default;
 
 void TimerSampler::poll(const Sink& sink) {
-  for (auto& [identity, timers] : timers_) timers->drain(sink);
+  // The probe's samples have no times of their own.
+  const auto since = std::exchange(drained_at_, Clock::now());
+  const Sink dated = [&](Event event) {
+    event.time = since + (drained_at_ - since) / 2;
+    sink(std::move(event));
+  };
+  for (auto& [identity, timers] : timers_) timers->drain(dated);
   renew();
 }
 
 // Poll quickly until the first probe appears, so that a command's start is not missed.
 Duration TimerSampler::rest() const { return timers_.empty() ? 2ms : 25ms; }
+
+// The time in which all CPUs together fill half of one ring.
+Duration TimerSampler::patient_rest() const {
+  const auto cpus = std::max(1U, std::thread::hardware_concurrency());
+  return std::clamp<Duration>(period_ * region::CpuSample::kSlots / 2 / cpus, rest(), 250ms);
+}
 
 Coverage TimerSampler::coverage() const {
   Coverage coverage{

@@ -29,6 +29,7 @@ class TimerSampler : public Source {
 
   void poll(const Sink& sink) override;
   [[nodiscard]] Duration rest() const override;
+  [[nodiscard]] Duration patient_rest() const override;
   [[nodiscard]] Coverage coverage() const override;
 
   [[nodiscard]] bool has_lasting_refusal() const;
@@ -50,6 +51,7 @@ class TimerSampler : public Source {
   Duration period_;
   bool counts_kernel_time_;
   Preparation prepare_;
+  Clock::time_point drained_at_ = Clock::now();
   std::map<ino_t, std::unique_ptr<Timers>> timers_;
   std::map<pid_t, Refusal> refusals_;
 };

@@ -47,6 +47,9 @@ class UsageSource final : public Source {
   }
 
   [[nodiscard]] Duration rest() const override { return rest_; }
+  [[nodiscard]] Duration patient_rest() const override {
+    return std::clamp<Duration>(5 * pace_.rest(), 1s, 5s);
+  }
 
  private:
   // Before Linux 6.2 each count lists the descriptors, so counting has a slower pace of its own.
@@ -71,6 +74,7 @@ class UsageSource final : public Source {
       usage.processes.push_back({member->label(), static_cast<std::uint64_t>(stat->resident_bytes),
                                  static_cast<std::uint64_t>(stat->thread_count),
                                  descriptors_[member->pid()], used_by(*stat)});
+      usage.processes.back().is_fork = stat->is_fork;
       if (const auto memory = pacing_.splits_memory ? MemoryCounts::of(*process) : std::nullopt) {
         usage.processes.back().anonymous_bytes = memory->resident.anonymous;
       }

@@ -35,6 +35,7 @@ class UserSampler final : public Source {
   }
 
   [[nodiscard]] Duration rest() const override { return current().rest(); }
+  [[nodiscard]] Duration patient_rest() const override { return current().patient_rest(); }
   [[nodiscard]] Coverage coverage() const override { return current().coverage(); }
 
  private:

@@ -102,6 +102,7 @@ struct TreeUsage {
     std::uint64_t descriptors = 0;
     Duration cpu{};
     std::uint64_t anonymous_bytes = 0;  // of those resident; not read in the background
+    bool is_fork = false;               // it has not called exec
   };
 
   std::vector<Process> processes;  // the live ones

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <compare>
 #include <cstdint>
 #include <string>
 #include <variant>
@@ -26,6 +27,8 @@ struct ProfileShape {
 struct Label {
   std::string key;
   std::variant<std::string, std::int64_t> value;
+
+  auto operator<=>(const Label&) const = default;
 };
 
 }  // namespace profpack

@@ -104,6 +104,7 @@ struct RawProfile {
   std::map<std::string, std::string> attachments;  // more files for the bundle, by path
   std::optional<std::uint64_t> allocator_slack;    // resident but free, where the allocator says so
   std::map<pid_t, Repetition> repetition;          // by tid
+  std::set<std::shared_ptr<const Module>> modules;  // of its frames, unless a catalog owns them
 
   void forget(const std::set<pid_t>& pids);
 };

@@ -17,11 +17,18 @@ inline constexpr std::string_view kSleeping = "sleeping";  // blocked or idle: n
 inline constexpr std::string_view kIdle = "idle";          // waiting for work
 inline constexpr std::array kStates{kRunning, kRunnable, kBlocked, kSleeping, kIdle};
 
+// Only in `recent`: how many seconds before its end a sample's step began; and, with the value
+// "yes", a sleep that lasted from one poll to the next.
+inline constexpr std::string_view kAgoLabel = "ago";
+inline constexpr std::string_view kStillLabel = "still";
+inline constexpr std::string_view kHistoryPath = "system/history.json";
+
 // The label "kind", where it is not that of the thread dump.
 inline constexpr std::string_view kDisk = "disk";
 inline constexpr std::string_view kNetwork = "network";
 inline constexpr std::string_view kPipe = "pipe";
 inline constexpr std::string_view kChild = "child";
 inline constexpr std::string_view kPageFault = "page fault";
+inline constexpr std::string_view kStopped = "stopped";  // by a signal, a debugger or a freezer
 
 }  // namespace profpack::wall

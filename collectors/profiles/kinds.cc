@@ -8,7 +8,7 @@
 namespace profpack {
 
 BeginCollector begin_cpu, begin_goroutine, begin_block, begin_mutex, begin_heap, begin_allocs,
-    begin_threadcreate, begin_trace, begin_tcmalloc, begin_growth, begin_wall;
+    begin_threadcreate, begin_trace, begin_tcmalloc, begin_growth, begin_wall, begin_recent;
 
 namespace {
 
@@ -92,6 +92,12 @@ constexpr auto kKinds = std::to_array<ProfileKind>({
      .needs = kSleepers,
      .counts_for_strict = false,
      .begin = begin_wall},
+    {.name = "recent",
+     .description = "The same for each second of the history, with CPU time. It answers at once.",
+     .span = kPast,
+     .needs = kHistory,
+     .counts_for_strict = false,
+     .begin = begin_recent},
 });
 
 }  // namespace

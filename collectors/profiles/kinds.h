@@ -23,13 +23,22 @@ struct ProfileKind {
   enum class Span : std::uint8_t {
     kInstant,
     kTotals,       // since the probe started
+    kPast,         // what the agent's history holds
     kCpuWindow,    // what happens during --cpu
     kTraceWindow,  // what happens during --trace, which follows it
   };
   // All but the last are pprof. They differ in the text that Go's `debug=1` gives.
   enum class Format : std::uint8_t { kCounts, kHeap, kContention, kMutex, kPerfetto };
   // What a process must offer to give it.
-  enum class Needs : std::uint8_t { kCpuSource, kStacks, kSleepers, kProbe, kMalloc, kTcmalloc };
+  enum class Needs : std::uint8_t {
+    kCpuSource,
+    kStacks,
+    kSleepers,
+    kProbe,
+    kMalloc,
+    kTcmalloc,
+    kHistory
+  };
 
   std::string_view name;
   std::string_view alias;
@@ -46,12 +55,16 @@ struct ProfileKind {
   BeginCollector* begin = nullptr;
 
   [[nodiscard]] bool has_window() const { return span >= Span::kCpuWindow; }
-  // It is in the probe's region.
+  // Its figures grow with the length of its time.
+  [[nodiscard]] bool has_length() const { return span >= Span::kPast; }
+  // It is in the probe's region, or in the agent.
   [[nodiscard]] bool outlives_target() const {
-    return needs == Needs::kProbe || needs == Needs::kMalloc;
+    return needs == Needs::kProbe || needs == Needs::kMalloc || needs == Needs::kHistory;
   }
-  // A bundle has it only if the target offers it, or it is asked for by name.
-  [[nodiscard]] bool is_optional() const { return needs == Needs::kTcmalloc; }
+  // A bundle has it only if the target or the agent offers it, or it is asked for by name.
+  [[nodiscard]] bool is_optional() const {
+    return needs == Needs::kTcmalloc || needs == Needs::kHistory;
+  }
 };
 
 // In the order in which they are collected and packed.

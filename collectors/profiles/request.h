@@ -16,6 +16,8 @@
 namespace profpack {
 
 struct Crash;
+struct RawProfile;
+class ProcessTree;
 
 inline constexpr Duration kUntilExit = Duration::max();
 
@@ -40,6 +42,8 @@ struct Request {
   bool reads_heap_first = false;  // for a target that may not outlive the CPU window
   std::set<pid_t> just_died;      // descendants whose heap is wanted as it stood
   std::shared_ptr<const Crash> crash;  // that the bundle is about; its threads are the dump
+  // Null unless the agent keeps a history. Gives that tree's, or throws Unavailable.
+  std::function<RawProfile(const ProcessTree&)> read_history;
   bool names_collectors = false;
   bool observes = true;  // collects the facts for findings and system/; only for a bundle
   std::map<std::string, std::string> tags;

@@ -41,8 +41,8 @@ Duration sum_of(const auto& entries, Duration Entry::* field) {
 // Draws up the samples of one thread.
 class Statement {
  public:
-  Statement(const WallAccount& account, std::vector<RawSample>& samples)
-      : account_(account), samples_(samples) {}
+  Statement(const WallAccount& account, bool marks_still, std::vector<RawSample>& samples)
+      : account_(account), marks_still_(marks_still), samples_(samples) {}
 
   void write(const std::set<const Sleep*>& blocked, bool samples_cover_kernel) {
     const Duration sampled = sum_of(account_.work, &WallAccount::Work::cpu);
@@ -87,7 +87,12 @@ class Statement {
       const std::string_view state = blocked.contains(sleep)                   ? wall::kBlocked
                                      : sleep->verdict == Sleep::Verdict::kIdle ? wall::kIdle
                                                                                : wall::kSleeping;
-      add(sleep->stack, state, certain.take(site.certain) + sampled.take(site.sampled), sleep);
+      Duration unbroken = certain.take(site.certain);
+      if (marks_still_ && state != wall::kIdle && unbroken > 0ns) {
+        add(sleep->stack, state, std::exchange(unbroken, 0ns), sleep);
+        samples_.back().labels.push_back({std::string{wall::kStillLabel}, "yes"});
+      }
+      add(sleep->stack, state, unbroken + sampled.take(site.sampled), sleep);
       add(sleep->stack, wall::kRunnable, woken.take(site.woken), sleep);
     }
   }
@@ -105,6 +110,7 @@ class Statement {
   }
 
   const WallAccount& account_;
+  bool marks_still_;
   std::vector<RawSample>& samples_;
   Duration left_{};  // of its life
 };
@@ -138,7 +144,7 @@ void WallLedger::add(const CpuSample& sample) {
 }
 
 void WallLedger::add(const WallTimes::Thread& times, WallAccount& account) {
-  const bool has_moved = times.has_run || account.life == 0ns;
+  const bool has_moved = times.has_run;
   const Duration length = std::min(times.length, this->length() - account.life);
   account.life += length;
   account.running += times.running;
@@ -185,12 +191,15 @@ WallAccount::Site& WallLedger::site_of(const Sleep& sleep, WallAccount& account)
   return entry->second;
 }
 
-// Only CPU samples have the kernel's frames, and only stacks from outside have the probe's.
-Stack WallLedger::kept_part(const Stack& stack) {
-  Stack kept = stack;
-  kept.frames.erase_if([](const Frame& frame) {
+Stack program_part_of(Stack stack) {
+  stack.frames.erase_if([](const Frame& frame) {
     return frame.module->kind == Module::Kind::kKernel || frame.is_in_probe();
   });
+  return stack;
+}
+
+Stack WallLedger::kept_part(const Stack& stack) {
+  Stack kept = program_part_of(stack);
   if (entries_ < kMaxEntries || stacks_.contains(kept)) return kept;
   const auto same = sleeps_.lower_bound({kept});
   if (same != sleeps_.end() && same->stack == kept) return kept;
@@ -198,11 +207,11 @@ Stack WallLedger::kept_part(const Stack& stack) {
   return {.root = StackRoot::kLost};
 }
 
-std::vector<RawSample> WallLedger::samples(bool samples_cover_kernel) const {
+std::vector<RawSample> WallLedger::samples(bool samples_cover_kernel, bool marks_still) const {
   const std::set<const Sleep*> blocked = blocked_sleeps(accounts_);
   std::vector<RawSample> samples;
   for (const auto& [ids, account] : accounts_) {
-    Statement{account, samples}.write(blocked, samples_cover_kernel);
+    Statement{account, marks_still, samples}.write(blocked, samples_cover_kernel);
   }
   return samples;
 }

@@ -43,6 +43,9 @@ using WallAccounts = std::map<std::pair<pid_t, pid_t>, WallAccount>;  // by pid 
 // The sleeps in which threads wait in the middle of their work.
 std::set<const Sleep*> blocked_sleeps(const WallAccounts& accounts);
 
+// Only CPU samples have the kernel's frames, and only stacks from outside have the probe's.
+Stack program_part_of(Stack stack);
+
 class WallLedger {
  public:
   // Takes WallTimes and CpuSample.
@@ -53,8 +56,9 @@ class WallLedger {
   // How many sightings were dropped, or lost their stacks, for want of room.
   [[nodiscard]] std::uint64_t lost() const { return lost_; }
 
-  // With the columns and labels of model/wall.h. Each thread's add up to its life.
-  [[nodiscard]] std::vector<RawSample> samples(bool samples_cover_kernel) const;
+  // With the columns and labels of model/wall.h, "state" first. Each thread's add up to its life.
+  [[nodiscard]] std::vector<RawSample> samples(bool samples_cover_kernel,
+                                               bool marks_still = false) const;
 
  private:
   void add(const CpuSample& sample);

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "collectors/linux/cgroup.h"
-
 namespace profpack {
 namespace {
 
@@ -78,15 +76,19 @@ std::optional<double> quota_cores(const Cgroup& level) {
 
 }  // namespace
 
+std::optional<Throttling> throttling_in(const Cgroup& level) {
+  const auto cores = quota_cores(level);
+  if (!cores) return std::nullopt;
+  const std::string stat = level.read("cpu.stat").value_or("");
+  const auto count = [&](const char* key) { return number_after(stat, key).value_or(0); };
+  return Throttling{*cores, count("nr_periods "), count("nr_throttled "),
+                    Duration{count("throttled_usec ") * 1000 + count("throttled_time ")}};
+}
+
 std::vector<Throttling> throttling_of(const Process& process) {
   std::vector<Throttling> all;
   for (const Cgroup& level : levels_of(process, "cpu")) {
-    const auto cores = quota_cores(level);
-    if (!cores) continue;
-    const std::string stat = level.read("cpu.stat").value_or("");
-    const auto count = [&](const char* key) { return number_after(stat, key).value_or(0); };
-    all.push_back({*cores, count("nr_periods "), count("nr_throttled "),
-                   Duration{count("throttled_usec ") * 1000 + count("throttled_time ")}});
+    if (const auto throttling = throttling_in(level)) all.push_back(*throttling);
   }
   return all;
 }

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "collectors/linux/process.h"
+#include "collectors/linux/cgroup.h"
 
 namespace profpack {
 
@@ -27,6 +27,9 @@ struct Throttling {
   std::uint64_t throttled_periods = 0;
   Duration throttled{};
 };
+
+// Empty if that level has no CPU quota.
+std::optional<Throttling> throttling_in(const Cgroup& level);
 
 // One for each level that has a CPU quota, the process's own first.
 std::vector<Throttling> throttling_of(const Process& process);

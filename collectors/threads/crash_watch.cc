@@ -19,9 +19,7 @@ constexpr Duration kExitCheckInterval = 50ms;
 
 // A refresh makes modules that no member points to yet, and another thread may be pruning.
 void refresh_pinned(Member& member, ModuleCatalog& catalog) {
-  catalog.pin();
-  const std::unique_ptr<ModuleCatalog, void (*)(ModuleCatalog*)> pin{
-      &catalog, [](ModuleCatalog* pinned) { pinned->unpin(); }};
+  const auto pin = catalog.pin();
   member.refresh();
 }
 

@@ -26,14 +26,19 @@ class ThreadCensus {
   using Threads = std::map<pid_t, Thread>;
   using Visitor = std::function<void(ThreadReader&, Threads&)>;
 
-  explicit ThreadCensus(ProcessTree& tree) : tree_(tree) { ++count_; }
-  ~ThreadCensus() { --count_; }
+  // One in the background keeps a pace of its own, and does not slow the others.
+  explicit ThreadCensus(ProcessTree& tree, bool is_in_background = false)
+      : tree_(tree), weight_(is_in_background ? 0 : 1) {
+    count_ += weight_;
+  }
+  ~ThreadCensus() { count_ -= weight_; }
 
   // Visits each live process that `wanted` picks, or all of them.
   void take(const std::function<bool(Member&)>& wanted, const Visitor& visit);
 
   // How long to wait, so that all censuses together use well under a tenth of a core.
   [[nodiscard]] Duration rest() const;
+  [[nodiscard]] Duration cost() const { return pace_.cost(); }  // of the last round
 
  private:
   struct Watched {
@@ -46,6 +51,7 @@ class ThreadCensus {
   void update_threads(Watched& watched) const;
 
   ProcessTree& tree_;
+  int weight_;
   StackWalker walker_;
   std::map<const Member*, Watched> processes_;
   bool is_first_ = true;

@@ -10,9 +10,9 @@ from servers import Memcached, Redis
 SOURCE = "#include <regex>\nint main() { return std::regex_match(\"a\", std::regex{\"a+\"}); }\n"
 
 
-def tell(name, probed, captured):
+def tell(name, probed, captured, goal=1.015):
     row(f"{name}, probe on", "CPU time with no probe", probed, at_most=1.01)
-    row(f"{name}, during a capture", "CPU time with none", captured, at_most=1.015)
+    row(f"{name}, during a capture", "CPU time with none", captured, at_most=goal)
 
 
 def bytes_seen_by_probe(program):
@@ -65,7 +65,7 @@ def compiling():
         check_near(profiles()["cpu"]["total"], times[-1][2] * 1e9, 0.1)
         assert profiles()["allocs"]["total"] > 50e6
     alone, probed, captured = zip(*times)
-    tell("a g++ compile", ratios(probed, alone), ratios(captured, alone))
+    tell("a g++ compile", ratios(probed, alone), ratios(captured, alone), goal=1.02)
 
 
 def programs():

@@ -33,10 +33,12 @@ std::string maps_of(const Child& program) {
   return read_file_at(AT_FDCWD, "/proc/" + program.id() + "/maps").value_or("");
 }
 
-bool is_sampling(const Child& program) {
+bool is_sampling(const Child& program) try {
   const auto region = ProbeRegion::find_if_any(*Process::open(program.pid()));
   const auto lease = region ? region->injection() : std::nullopt;
   return lease && !lease->has_lapsed(unix_ns());
+} catch (const Unavailable&) {
+  return false;  // the region has no header yet
 }
 
 double sampling_error(double bytes) { return kSigmas * std::sqrt(bytes * 512 * 1024); }

@@ -51,7 +51,8 @@ TEST_CASE("the rate that is advised is above the present one") {
   SKIP_UNLESS(is_root(), "root");
   const Result result =
       run({profpack(), "run", "--cpu-hz", "1000", "-o", "b.tar", "--", "perl", "-e",
-           "fork ? wait : syscall(" + std::to_string(SYS_exit_group) + ", 0) for 1..2000"});
+           "fork ? wait : syscall(" + std::to_string(SYS_exit_group) + ", 0) for 1..2000"},
+          {.refused_syscalls = {SYS_bpf}});  // so that whole CPUs are not sampled
   REQUIRE_MESSAGE(result.status == 0, result.err);
   CHECK_CONTAINS(OpenedBundle::from_file("b.tar")["cpu"].remedy, "--cpu-hz 10000");
 }

@@ -34,7 +34,8 @@ TEST_CASE("time namespaces change no profile") {
 
 TEST_CASE("time that no sample shows is not charged to the shell that started a pipeline") {
   const Result result = run({profpack(), "run", "--cpu-hz", "10", "-o", "b.tar", "--", "sh", "-c",
-                             "for n in $(seq 150); do echo a | cut -c1 | grep -c a; done"});
+                             "for n in $(seq 150); do echo a | cut -c1 | grep -c a; done"},
+                            {.refused_syscalls = {SYS_bpf}});  // or whole CPUs would be sampled
   REQUIRE(result.status == 0);
   const OpenedProfile cpu = OpenedBundle::from_file("b.tar").profile("cpu");
   CHECK(cpu.under("[unsampled]").total() > 0.3 * cpu.total());

@@ -15,6 +15,19 @@ export function make(tag, attributes, ...children) {
 }
 
 /**
+ * @param {keyof SVGElementTagNameMap} tag
+ * @param {Record<string, string>} attributes
+ * @param {...Node} children
+ * @returns {SVGElement}
+ */
+export function makeShape(tag, attributes, ...children) {
+  const shape = document.createElementNS('http://www.w3.org/2000/svg', tag);
+  for (const [name, value] of Object.entries(attributes)) shape.setAttribute(name, value);
+  shape.append(...children);
+  return shape;
+}
+
+/**
  * @template {HTMLElement} Type
  * @param {string} id
  * @param {new () => Type} type

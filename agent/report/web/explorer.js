@@ -3,6 +3,7 @@ import {byId, isPressed, latch, make} from './dom.js';
 import {Filters} from './filters.js';
 import {FlameGraph} from './flame_graph.js';
 import {Profile, Slice} from './profile.js';
+import {Timeline} from './timeline.js';
 import {TopTable} from './top_table.js';
 import {counted} from './units.js';
 
@@ -42,6 +43,13 @@ export class Explorer {
     this.zoomed = null;
     /** @type {boolean[] | null} */
     this.matches = null;
+
+    const history = profiles.findIndex((data) => data.timeline);
+    const timeline = history >= 0 && profiles[history].timeline;
+    this.timeline = timeline && new Timeline(timeline, () => {
+      if (this.profile.data === profiles[history]) this.update();
+      else this.open(history);
+    });
 
     const first = Math.max(0, profiles.findIndex(({stacks}) => stacks.length > 0));
     this.profile = new Profile(profiles[first]);
@@ -108,12 +116,12 @@ export class Explorer {
     }
     this.column.replaceChildren(...data.columns.map(({type}) => make('option', {}, type)));
     this.column.selectedIndex = data.column;
-    const panel = byId('panel', HTMLElement);
-    panel.setAttribute('aria-label', data.name);
-    panel.classList.toggle('comparison', data.scales !== null);
+    byId('panel', HTMLElement).setAttribute('aria-label', data.name);
     byId('column-label', HTMLElement).hidden = data.columns.length < 2;
-    byId('about', HTMLElement).textContent = data.about;
     byId('cuts', HTMLElement).textContent = cutsOf(data);
+    const [tab, tabs] = [this.tabs[index], byId('tabs', HTMLElement)];
+    tabs.scrollLeft += tab.getBoundingClientRect().left - tabs.getBoundingClientRect().left -
+        (tabs.clientWidth - tab.offsetWidth) / 2;
     this.zoomed = null;
     this.update();
   }
@@ -136,8 +144,13 @@ export class Explorer {
     const {profile, matches} = this;
     const allowed = this.filters.allowedGroups();
     const rule = /** @type {WidthRule} */ (this.widthRule.value);
-    const slice =
-        new Slice(profile, this.column.selectedIndex, rule, (row) => allowed[profile.groups[row]]);
+    const column = this.column.selectedIndex;
+    const timeline = profile.data.timeline && this.timeline;
+    const range = timeline && timeline.sides(column, profile.groups.length);
+    const slice = new Slice(
+      profile, column, range || profile.sides(column), rule, (row) => allowed[profile.groups[row]]);
+    byId('panel', HTMLElement).classList.toggle('comparison', slice.isComparison);
+    byId('about', HTMLElement).textContent = (range || profile.data).about;
     const matching = matches ? slice.rows.filter((row) => profile.hasAny(row, matches)) : [];
     const found =
         matching.length > 0 ? `Matches: ${slice.describe(slice.sum(matching))}` : 'No match';

@@ -3,7 +3,7 @@ import {Explorer} from './explorer.js';
 import {counted} from './units.js';
 
 function linkSections() {
-  for (const {id} of document.querySelectorAll('section[id]')) {
+  for (const {id} of document.querySelectorAll('section[id]:not([hidden])')) {
     byId('links', HTMLElement).append(make('a', {href: `#${id}`}, id));
   }
 }
@@ -47,7 +47,7 @@ function offerThreadSearch() {
 /** @type {ProfileData[]} */
 const pageProfiles = JSON.parse(byId('data', HTMLScriptElement).text);
 document.documentElement.classList.add('has-script');
-linkSections();
 offerThemes();
 if (document.getElementById('threads')) offerThreadSearch();
 if (pageProfiles.length > 0) new Explorer(pageProfiles);
+linkSections();

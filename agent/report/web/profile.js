@@ -26,6 +26,19 @@ export class Profile {
   }
 
   /**
+   * @param {number} column
+   * @returns {Sides}
+   */
+  sides(column) {
+    const {columns, scales, values} = this.data;
+    if (!scales) return {now: values[column], old: null};
+    return {
+      now: values[columns.length + column].map((value) => value * scales[1]),
+      old: values[column].map((value) => value * scales[0]),
+    };
+  }
+
+  /**
    * @param {number} row
    * @param {number} depth
    * @param {boolean} fromLeaf
@@ -72,18 +85,18 @@ export class Slice {
   /**
    * @param {Profile} profile
    * @param {number} column
+   * @param {Sides} sides of that column
    * @param {WidthRule} rule
    * @param {(row: number) => boolean} isWanted
    */
-  constructor(profile, column, rule, isWanted) {
-    const {columns, scales, values} = profile.data;
+  constructor(profile, column, sides, rule, isWanted) {
     this.profile = profile;
-    this.unit = columns[column].unit;
-    this.isComparison = scales !== null;
-    this.now = scales ? values[columns.length + column].map((v) => v * scales[1]) : values[column];
-    this.old = values[column].map((v) => (scales ? v * scales[0] : 0));
+    this.unit = profile.data.columns[column].unit;
+    this.isComparison = sides.old !== null;
+    this.now = sides.now;
+    this.old = sides.old || sides.now.map(() => 0);
     this.widths = this.now.map((now, row) =>
-      (scales && rule === 'old' ? 0 : Math.abs(now)) +
+      (sides.old && rule === 'old' ? 0 : Math.abs(now)) +
       (rule === 'new' ? 0 : Math.abs(this.old[row])));
     this.rows = [...this.now.keys()].filter(
       (row) => (this.now[row] !== 0 || this.old[row] !== 0) && isWanted(row));

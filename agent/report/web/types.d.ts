@@ -24,6 +24,23 @@ interface ProfileData {
   values: number[][];
   /** How many stacks became "[pruned]". */
   pruned: number;
+  /** Only one profile of a page has it. */
+  timeline: TimelineData | null;
+}
+
+interface TimelineData {
+  /** In Unix seconds. */
+  end: number | null;
+  /** CPU is the first. A level is read at a step's end, and the others are averages over it. */
+  gauges: {name: string; unit: string; isLevel: boolean; values: (number | null)[]}[];
+  /** Oldest first. A cell is a row, and then its microseconds in each of the three columns. */
+  steps: {ago: number; seconds: number; length: number; cells: number[]}[];
+}
+
+/** One column's values, by row; `old` only in a comparison. */
+interface Sides {
+  now: number[];
+  old: number[] | null;
 }
 
 /** An amount; `old` is 0 except in a comparison. */

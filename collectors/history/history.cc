@@ -1,0 +1,249 @@
+#include "collectors/history/history.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "collectors/base/units.h"
+#include "collectors/model/wall.h"
+
+namespace profpack {
+namespace {
+
+using Entry = History::Entry;
+using Step = History::Step;
+
+// Each becomes a sample of the profile, which takes several times more memory than it does here.
+constexpr std::size_t kMostEntries = 200'000;
+constexpr std::size_t kMostGaps = 8;
+constexpr std::int64_t kFewestSteps = 8;  // that a coarse history has
+constexpr std::int64_t kSecondsPerSweep = 4;
+
+void sum_equal(std::vector<Entry>& entries) {
+  const auto key = [](const Entry& entry) {
+    return std::pair{entry.owner.get(), entry.stack.get()};
+  };
+  std::ranges::sort(entries, {}, key);
+  std::vector<Entry> sums;
+  for (Entry& entry : entries) {
+    if (!sums.empty() && key(sums.back()) == key(entry)) {
+      sums.back().time += entry.time;
+    } else {
+      sums.push_back(std::move(entry));
+    }
+  }
+  sums.shrink_to_fit();
+  entries = std::move(sums);
+}
+
+// One sample of work tells more than a second of sleep.
+Duration weight_of(const Entry& entry) { return entry.time * (entry.owner->is_busy ? 200 : 1); }
+
+void note_gap(auto& gaps, const Obstacle& gap, std::int64_t second) {
+  std::erase_if(gaps, [&](const auto& known) { return known.first == gap; });
+  if (gaps.size() == kMostGaps) gaps.erase(gaps.begin());
+  gaps.emplace_back(gap, second);
+}
+
+void append_to(auto& steps, Step step) {
+  if (!steps.empty() && step.start < steps.back().end) return steps.back().append(step);
+  steps.push_back(std::move(step));
+}
+
+}  // namespace
+
+Unavailable no_history_yet() { return {"its history has not begun yet", "ask again in a second"}; }
+
+void History::Step::append(const Step& later) {
+  end = std::max(end, later.end);
+  readings.append(later.readings);
+  of_root = of_root.and_also(later.of_root);
+  entries.insert(entries.end(), later.entries.begin(), later.entries.end());
+  sum_equal(entries);
+}
+
+std::size_t History::bytes_behind(const Module& module) {
+  return module.path.size() + module.build_id.size();
+}
+
+std::size_t History::bytes_behind(const KeptStack& kept) {
+  constexpr std::size_t kAllocationsBytes = 96;
+  return kAllocationsBytes + kept.stack.frames.size() * sizeof(Frame) +
+         kept.modules.capacity() * sizeof kept.modules.front();
+}
+
+std::size_t History::bytes_behind(const Owner& owner) {
+  constexpr std::size_t kAllocationsBytes = 64;
+  return kAllocationsBytes + owner.labels.capacity() * sizeof(Label);
+}
+
+Step History::intern(const RawStep& raw) {
+  Step step{raw.second, raw.second + 1, raw.readings, raw.audience_of(root_)};
+  std::map<const Module*, std::shared_ptr<const Module>> copies;
+  std::map<Stack, std::shared_ptr<const KeptStack>> kept;
+  const auto keep = [&](const Stack& stack) {
+    std::vector<Frame> frames{stack.frames.begin(), stack.frames.end()};
+    std::vector<std::shared_ptr<const Module>> used;
+    for (Frame& frame : frames) {
+      auto& copy = copies[frame.module];
+      if (!copy) copy = modules_.get(*frame.module);
+      if (std::ranges::count(used, copy) == 0) used.push_back(copy);
+      frame.module = copy.get();
+    }
+    return stacks_.get({{std::move(frames), stack.root}, std::move(used)});
+  };
+  for (const RawSample& sample : raw.samples) {
+    auto& stack = kept[sample.stack];
+    if (!stack) stack = keep(sample.stack);
+    const bool is_running = sample.labels.front() == Label{"state", std::string{wall::kRunning}};
+    step.entries.push_back({owners_.get({sample.owner, sample.labels, raw.audience_of(sample.pid()),
+                                         is_running, sample.values[1] > 0}),
+                            stack, Duration{sample.values[0]}});
+  }
+  sum_equal(step.entries);
+  return step;
+}
+
+void History::add(const RawStep& raw) {
+  const std::scoped_lock lock{mutex_};
+  const std::size_t in_last = steps_.empty() ? 0 : steps_.back().entries.size();
+  const std::size_t count = steps_.size();
+  append_to(steps_, intern(raw));
+  entries_ += steps_.back().entries.size() - (steps_.size() == count ? in_last : 0);
+  for (const Obstacle& gap : raw.gaps) note_gap(gaps_, gap, raw.second);
+
+  for (; steps_.front().end <= steps_.back().end - limits_.age / 1s; steps_.pop_front()) {
+    entries_ -= steps_.front().entries.size();
+  }
+  if (raw.second % kSecondsPerSweep == 0 || is_over_limits()) sweep();
+  if (is_over_limits()) shrink();
+}
+
+// The time of the lighter stacks stays, with its process and its state.
+void History::thin_out(Step& step, std::size_t kept) {
+  std::ranges::sort(step.entries, std::greater{}, weight_of);
+  for (Entry& entry : step.entries | std::views::drop(kept)) {
+    Owner owner = *entry.owner;
+    owner.thread = {owner.thread.process};
+    entry = {owners_.get(std::move(owner)), stacks_.get({{.root = StackRoot::kLost}}), entry.time};
+  }
+  sum_equal(step.entries);
+}
+
+// Joins some of the pairs that give the shortest steps, the oldest first. The newest step stays.
+bool History::join_shortest() {
+  const auto joined_length = [&](std::size_t at) { return steps_[at + 1].end - steps_[at].start; };
+  std::int64_t shortest = std::max<std::int64_t>(2, limits_.age / 1s / kFewestSteps);
+  for (std::size_t at = 0; at + 2 < steps_.size(); ++at) {
+    shortest = std::min(shortest, joined_length(at));
+  }
+  const std::size_t most_joins = 1 + steps_.size() / 8;
+  std::deque<Step> steps;
+  for (std::size_t at = 0; at < steps_.size(); ++at) {
+    const bool joins =
+        at - steps.size() < most_joins && at + 2 < steps_.size() && joined_length(at) == shortest;
+    Step& step = steps.emplace_back(std::move(steps_[at]));
+    if (!joins) continue;
+    const std::size_t kept = std::max(step.entries.size(), steps_[++at].entries.size());
+    step.append(steps_[at]);
+    thin_out(step, kept);
+  }
+  return std::exchange(steps_, std::move(steps)).size() > steps_.size();
+}
+
+void History::shrink() {
+  const auto note = [&](std::string_view what) {
+    note_gap(gaps_,
+             {fmt::format("to stay within {} and {} samples, the history {}",
+                          exact_size(limits_.bytes), kMostEntries, what),
+              "raise --history-size, or shorten --history"},
+             steps_.back().start);
+  };
+  for (std::size_t kept = steps_.back().entries.size(); is_over_limits() && kept > 0; sweep()) {
+    if (join_shortest()) {
+      note("has joined seconds into longer steps, whose lightest stacks are [lost]");
+    } else if (steps_.size() > 1) {
+      steps_.pop_front();
+      note("is shorter than was asked for");
+    } else {
+      thin_out(steps_.back(), kept /= 2);
+      note("has only its heaviest stacks");
+    }
+    entries_ = 0;
+    for (const Step& step : steps_) entries_ += step.entries.size();
+  }
+}
+
+void History::sweep() {
+  owners_.sweep();
+  stacks_.sweep();
+  modules_.sweep();
+}
+
+std::size_t History::used_bytes() const {
+  return steps_.size() * sizeof(Step) + entries_ * sizeof(Entry) + owners_.bytes() +
+         stacks_.bytes() + modules_.bytes();
+}
+
+bool History::is_over_limits() const {
+  return used_bytes() > limits_.bytes || entries_ > kMostEntries;
+}
+
+std::size_t History::bytes() const {
+  const std::scoped_lock lock{mutex_};
+  return used_bytes();
+}
+
+RawProfile History::read(std::span<const RawStep> open, const HistoryFilter& may_see) {
+  std::unique_lock lock{mutex_};
+  std::vector<Step> steps{steps_.begin(), steps_.end()};
+  auto gaps = gaps_;
+  for (const RawStep& raw : open) {
+    append_to(steps, intern(raw));
+    for (const Obstacle& gap : raw.gaps) note_gap(gaps, gap, raw.second);
+  }
+  lock.unlock();
+
+  // The last second has only begun, so it does not count towards the age.
+  const std::int64_t oldest = steps.empty() ? 0 : steps.back().start - limits_.age / 1s;
+  std::erase_if(
+      steps, [&](const Step& step) { return step.end <= oldest || !may_see(root_, step.of_root); });
+  if (steps.empty()) throw no_history_yet();
+  for (Step& step : steps) {
+    std::erase_if(step.entries, [&](const Entry& entry) {
+      return !may_see(entry.owner->thread.process.pid, entry.owner->audience);
+    });
+  }
+  const std::int64_t first = steps.front().start;
+  RawProfile profile = recent_profile(std::move(steps));
+  for (const auto& [gap, second] : gaps) {
+    if (second >= first) add_gap(profile, gap);
+  }
+  return profile;
+}
+
+std::uint64_t History::resident_bytes_in(const TreeUsage& usage) {
+  const std::scoped_lock lock{mutex_};
+  const auto root =
+      std::ranges::find(usage.processes, root_, [](auto& one) { return one.label.pid; });
+  const bool has_root = root != usage.processes.end();
+  std::uint64_t sum = has_root ? root->resident_bytes : 0;
+  std::map<pid_t, std::uint64_t> inherited;
+  for (const TreeUsage::Process& process : usage.processes) {
+    const pid_t pid = process.label.pid;
+    if (pid == root_) continue;
+    // Shared memory and files would count once for each worker that touches them.
+    std::uint64_t own = process.anonymous_bytes;
+    if (process.is_fork) {
+      const std::uint64_t at_most = std::min(own, has_root ? root->anonymous_bytes : own);
+      inherited[pid] = std::min(own, inherited_bytes_.try_emplace(pid, at_most).first->second);
+      own -= inherited[pid];
+    }
+    sum += own;
+  }
+  inherited_bytes_ = std::move(inherited);
+  return sum;
+}
+
+}  // namespace profpack

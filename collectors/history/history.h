@@ -1,0 +1,102 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <span>
+
+#include "collectors/history/pool.h"
+#include "collectors/history/step.h"
+
+namespace profpack {
+
+struct HistoryLimits {
+  Duration age{};  // 0 for no history
+  std::size_t bytes = std::size_t{32} << 20;
+};
+
+// Whether a reader may have what was recorded of a process while it had that audience.
+using HistoryFilter = std::function<bool(pid_t, const Audience&)>;
+
+// The past of one life of a target. It has its own copies of the modules in its stacks, so it
+// outlasts the process, its libraries and the session that saw them. Thread-safe.
+//
+// Past its size, it joins neighbouring steps and gives up their lightest stacks, though not their
+// time. Only when that is exhausted does it drop the oldest.
+class History {
+ public:
+  struct Owner {
+    ThreadLabel thread;
+    SharedVector<Label> labels;
+    Audience audience;
+    bool is_running = false;
+    bool is_busy = false;
+
+    auto operator<=>(const Owner&) const = default;
+  };
+  struct KeptStack {
+    Stack stack;
+    std::vector<std::shared_ptr<const Module>> modules;  // that its frames point to
+
+    bool operator<(const KeptStack& other) const { return stack < other.stack; }
+  };
+  struct Entry {
+    std::shared_ptr<const Owner> owner;
+    std::shared_ptr<const KeptStack> stack;
+    Duration time{};
+  };
+  struct Step {
+    std::int64_t start = 0;  // seconds of the monotonic clock
+    std::int64_t end = 0;
+    Readings readings;
+    Audience of_root;
+    std::vector<Entry> entries;
+
+    void append(const Step& later);
+  };
+
+  History(pid_t root, HistoryLimits limits) : root_(root), limits_(limits) {}
+
+  // Steps come in order. A second may come in two parts.
+  void add(const RawStep& raw);
+
+  // The profile `recent`, which ends with the steps that are still `open`. Throws Unavailable.
+  RawProfile read(std::span<const RawStep> open, const HistoryFilter& may_see);
+
+  // Resident memory, with what a fork has inherited counted only for its parent. A change in this
+  // is a real one, unlike a change in the sum of the processes' own figures.
+  std::uint64_t resident_bytes_in(const TreeUsage& usage);
+
+  [[nodiscard]] std::size_t bytes() const;
+
+ private:
+  static std::size_t bytes_behind(const Module& module);
+  static std::size_t bytes_behind(const KeptStack& kept);
+  static std::size_t bytes_behind(const Owner& owner);
+
+  Step intern(const RawStep& raw);
+  void thin_out(Step& step, std::size_t kept);
+  bool join_shortest();
+  void shrink();
+  void sweep();
+  [[nodiscard]] std::size_t used_bytes() const;
+  [[nodiscard]] bool is_over_limits() const;
+
+  const pid_t root_;
+  const HistoryLimits limits_;
+  mutable std::mutex mutex_;
+  Pool<Module, bytes_behind> modules_;
+  Pool<KeptStack, bytes_behind> stacks_;
+  Pool<Owner, bytes_behind> owners_;
+  std::deque<Step> steps_;
+  std::size_t entries_ = 0;
+  std::vector<std::pair<Obstacle, std::int64_t>> gaps_;  // each with the last second that had it
+  std::map<pid_t, std::uint64_t> inherited_bytes_;
+};
+
+Unavailable no_history_yet();
+
+// Its last step ends the profile. It carries system/history.json.
+RawProfile recent_profile(std::vector<History::Step> steps);
+
+}  // namespace profpack

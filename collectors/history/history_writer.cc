@@ -1,0 +1,302 @@
+#include "collectors/history/history_writer.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "collectors/linux/thread_stop.h"
+#include "collectors/model/wall.h"
+#include "collectors/threads/view_reader.h"
+
+namespace profpack {
+namespace {
+
+constexpr Duration kLastPollPatience = 500ms;
+constexpr Duration kSampleDelay = 500ms;  // for which CPU samples may lie in their ring
+constexpr Duration kLongestOpen = 10s;    // while a source is stuck
+constexpr Duration kLeastUnsampled = 50ms;
+
+std::int64_t second_of(Clock::time_point time) { return time.time_since_epoch() / 1s; }
+Clock::time_point start_of(std::int64_t second) { return Clock::time_point{second * 1s}; }
+
+// Sources poll at each whole second, and are a moment late for it.
+Clock::time_point snapped(Clock::time_point time) {
+  const auto whole = start_of(second_of(time));
+  return time - whole < 20ms ? whole : time;
+}
+
+// The time that one poll tells of.
+class Interval {
+ public:
+  Interval(Clock::time_point from, Clock::time_point to) : from_(snapped(from)), to_(snapped(to)) {
+    if (from_ >= to_) from_ = (to_ = to) - 1ns;
+  }
+
+  [[nodiscard]] std::int64_t first_second() const { return second_of(from_); }
+  [[nodiscard]] std::int64_t last_second() const { return second_of(to_ - 1ns); }
+
+  // The part of `amount` that falls in a second, if it was spread evenly.
+  [[nodiscard]] Duration part_in(std::int64_t second, Duration amount) const {
+    const Duration overlap =
+        std::min(to_, start_of(second + 1)) - std::max(from_, start_of(second));
+    const double share = std::chrono::duration<double>{std::max(overlap, 0ns)} / (to_ - from_);
+    return std::chrono::round<Duration>(amount * share);
+  }
+
+ private:
+  Clock::time_point from_;
+  Clock::time_point to_;
+};
+
+// The ledger takes its length from the events, which therefore begin at the second's start.
+void enter(WallLedger& ledger, std::int64_t second, Clock::time_point time, WallTimes times) {
+  times.length = time - start_of(second);
+  ledger.fold({std::move(times), time});
+}
+
+Audience audience_of(const Process& process, bool is_public) {
+  const auto has = process.credentials();
+  if (!has || !has->has_one_user || !has->is_dumpable) return {is_public};
+  return {is_public, has->user, has->capabilities};
+}
+
+// Sets the kernel's count against the threads' sum, and gives what is missing beyond chance. The
+// two are read apart, so a surplus is carried on to the seconds that follow.
+Duration take_unsampled(Duration counted, Duration shown, Duration& owed) {
+  // The count leaps when a child that was never a member is reaped.
+  if (counted > 2s * std::thread::hardware_concurrency()) return 0ns;
+  owed += counted - shown;
+  if (owed > std::max(kLeastUnsampled, counted / 10)) return std::exchange(owed, 0ns);
+  owed = owed > 0ns ? owed / 2 : owed * 9 / 10;
+  return 0ns;
+}
+
+std::shared_ptr<const Process> root_of(Session& session) {
+  const Member& root = session.tree().root();
+  return root.process() ? root.process() : Process::gone(root.pid());
+}
+
+}  // namespace
+
+HistoryWriter::Tap::Tap(HistoryWriter& writer, Wants wanted)
+    : wants(std::move(wanted)),
+      events(writer.session_->feed(), std::bind_front(&HistoryWriter::fold, &writer),
+             writer.end_.get_token()) {
+  wants.is_patient = true;
+}
+
+void HistoryWriter::Tap::open(bool awaits_start) try {
+  if (awaits_start) {
+    events.start(wants);
+  } else {
+    events.add(wants);
+  }
+} catch (const Unavailable& error) {
+  refusal = error.obstacle();
+}
+
+std::optional<Obstacle> HistoryWriter::Tap::failure() const try {
+  events.check();
+  return refusal;
+} catch (const Unavailable& error) {
+  return error.obstacle();
+} catch (const std::exception& error) {
+  return Obstacle{error.what(), "it is tried again by itself"};
+}
+
+HistoryWriter::HistoryWriter(std::shared_ptr<Session> session, std::shared_ptr<History> history,
+                             const CpuSettings& cpu, ProcessFilter is_public)
+    : session_(std::move(session)),
+      history_(std::move(history)),
+      is_public_(std::move(is_public)),
+      delays_(*root_of(*session_)) {
+  const auto never = std::make_shared<ThreadStopper>(false);
+  // Only a command that is held before its exec has to wait for the sources.
+  const WallSettings wall{.starts_at_exec = cpu.starts_at_exec, .is_in_background = true};
+  for (const Wants& wants : {cpu_samples(session_, never, cpu), wall_times(session_, never, wall),
+                             tree_usage(session_)}) {
+    taps_.emplace_back(*this, wants).open(cpu.starts_at_exec);
+  }
+  check_sources();
+}
+
+void HistoryWriter::fold(const Event& event) {
+  const auto* usage = event.as<TreeUsage>();
+  if (usage != nullptr && usage->processes.empty()) return;
+  std::optional<Reading> reading;
+  if (usage != nullptr) reading = take_reading(*usage, event.time);
+
+  const std::scoped_lock lock{mutex_};
+  covered_until_ = std::max(covered_until_, snapped(event.time));
+  if (const auto* sample = event.as<CpuSample>()) add(*sample, event);
+  if (const auto* times = event.as<WallTimes>()) add(*times, event.time);
+  if (usage == nullptr || !reading) return;
+  add(*usage, std::move(*reading));
+  const auto told_until = std::max(polled_until_, event.time - kLongestOpen);
+  close_steps(second_of(std::min(told_until, event.time - kSampleDelay)));
+}
+
+void HistoryWriter::add(const CpuSample& sample, const Event& event) {
+  if (sample.thread.tid == 0 || event.time < start_) return;
+  OpenStep& step = open_[std::max(second_of(event.time), first_open_)];
+  step.ledger.fold(event);
+  step.samples.emplace_back(event.time, sample);
+  covered_until_ = std::max(covered_until_, event.time);
+}
+
+void HistoryWriter::add(const WallTimes& times, Clock::time_point time) {
+  polled_until_ = time;
+  std::map<std::int64_t, WallTimes> parts;
+  for (const WallTimes::Thread& thread : times.threads) {
+    const Interval interval{time - thread.length, time};
+    for (auto second = std::max({interval.first_second(), first_open_, second_of(start_)});
+         second <= interval.last_second(); ++second) {
+      WallTimes::Thread& part = parts[second].threads.emplace_back(thread);
+      for (Duration* each : {&part.length, &part.running, &part.preempted, &part.woken}) {
+        *each = interval.part_in(second, *each);
+      }
+    }
+  }
+  for (auto& [second, part] : parts) {
+    OpenStep& step = open_[second];
+    step.is_readable &= times.is_readable;
+    for (const WallTimes::Thread& thread : part.threads) step.polled_at[thread.tid] = time;
+    part.process = times.process;
+    enter(step.ledger, second, time, std::move(part));
+  }
+}
+
+HistoryWriter::Reading HistoryWriter::take_reading(const TreeUsage& usage,
+                                                   Clock::time_point time) const {
+  Reading reading{time, usage.cpu, delays_.read()};
+  for (const auto& [member, process] : session_->tree().live_members()) {
+    reading.audiences[member->pid()] = audience_of(*process, !is_public_ || is_public_(*process));
+  }
+  return reading;
+}
+
+// A process counts for a caller only if they could ask about it both before and after.
+void HistoryWriter::add(const TreeUsage& usage, Reading now) {
+  const Reading before = last_reading_.value_or(now);
+  const Interval interval{before.time, now.time};
+  const Audience unknown{.is_public = !is_public_};
+  for (auto second = std::max(interval.first_second(), first_open_);
+       second <= interval.last_second(); ++second) {
+    OpenStep& step = open_[second];
+    step.counted_cpu += interval.part_in(second, std::max(now.cpu - before.cpu, 0ns));
+    Readings readings;
+    for (std::size_t index = 0; index < now.delays.size(); ++index) {
+      const auto &was = before.delays.at(index), &is = now.delays.at(index);
+      if (was && is)
+        readings.delays.at(index) = interval.part_in(second, std::max(*is - *was, 0ns));
+    }
+    step.readings.append(readings);
+    for (auto& [pid, audience] : step.audiences) {
+      if (!now.audiences.contains(pid)) audience = audience.and_also(unknown);
+    }
+    for (const auto& [pid, audience] : now.audiences) {
+      const auto earlier = before.audiences.find(pid);
+      Audience& so_far = step.audiences.try_emplace(pid, audience).first->second;
+      so_far = so_far.and_also(audience).and_also(
+          earlier != before.audiences.end() ? earlier->second : unknown);
+    }
+  }
+  Readings::Levels levels{history_->resident_bytes_in(usage)};
+  for (const TreeUsage::Process& process : usage.processes) {
+    levels.threads += process.threads;
+    levels.descriptors += process.descriptors;
+  }
+  open_[std::max(interval.last_second(), first_open_)].readings.levels = levels;
+  last_reading_ = std::move(now);
+}
+
+void HistoryWriter::close_steps(std::int64_t before) {
+  for (; !open_.empty() && open_.begin()->first < before; open_.erase(open_.begin())) {
+    history_->add(settle(open_.begin()->first, open_.begin()->second, owed_cpu_));
+    first_open_ = open_.begin()->first + 1;
+  }
+}
+
+RawStep HistoryWriter::settle(std::int64_t second, const OpenStep& step, Duration& owed) const {
+  RawStep raw{second,
+              step.readings,
+              step.ledger.samples(samples_cover_kernel_, true),
+              step.audiences,
+              {.is_public = !is_public_},
+              gaps_};
+  raw.readings.length = std::max(
+      0ns, std::min(covered_until_, start_of(second + 1)) - std::max(start_, start_of(second)));
+  if (!step.is_readable) raw.gaps.push_back(no_right_to_read_stacks());
+
+  // What a thread did between its last poll and its end is known only from its samples.
+  const Label running{"state", std::string{wall::kRunning}};
+  const auto add_work = [&](const ThreadLabel& thread, Stack stack, Duration cpu) {
+    raw.samples.push_back({thread, std::move(stack), {cpu.count(), cpu.count()}, {running}});
+  };
+  for (const auto& [time, sample] : step.samples) {
+    const auto polled = step.polled_at.find(sample.thread.tid);
+    if (polled == step.polled_at.end() || time <= polled->second) continue;
+    add_work(sample.thread, program_part_of(sample.stack), sample.cpu);
+  }
+  Duration shown{};
+  for (const RawSample& sample : raw.samples) {
+    if (sample.labels.front() == running) shown += Duration{sample.values[0]};
+  }
+  if (const Duration rest = take_unsampled(step.counted_cpu, shown, owed); rest > 0ns) {
+    add_work({}, {.root = StackRoot::kUnsampled}, rest);
+  }
+  raw.audiences.try_emplace(0, Audience{.is_public = true});
+  raw.audiences.try_emplace(session_->tree().root().pid(), raw.of_others).first->second.is_public =
+      true;
+  const std::set<pid_t> refused = session_->tree().refused();
+  std::erase_if(raw.samples, [&](const RawSample& each) { return refused.contains(each.pid()); });
+  return raw;
+}
+
+bool HistoryWriter::check_sources() {
+  std::vector<Obstacle> gaps;
+  for (Tap& tap : taps_) {
+    if (const auto failure = tap.failure()) gaps.push_back(*failure);
+  }
+  const Coverage coverage = taps_.front().events.coverage_so_far();
+  if (!coverage.has_stacks && coverage.why_not_perf) {
+    gaps.push_back({"running time has no stacks: " + coverage.why_not_perf->reason,
+                    coverage.why_not_perf->remedy});
+  }
+  const std::scoped_lock lock{mutex_};
+  samples_cover_kernel_ = coverage.sees_kernel_time;
+  gaps_ = std::move(gaps);
+  return gaps_.empty();
+}
+
+RawProfile HistoryWriter::read(const HistoryFilter& may_see) {
+  const std::scoped_lock control{control_};
+  if (!end_.stop_requested()) {
+    // A subscriber that comes and goes makes each source poll now.
+    std::stop_source at_once;
+    at_once.request_stop();
+    Subscription visitor{session_->feed(), [](const Event&) {}, at_once.get_token()};
+    for (Tap& tap : taps_) {
+      if (!tap.failure()) visitor.add(tap.wants);
+    }
+    std::ignore = visitor.drains_within(kLastPollPatience);
+    check_sources();
+  }
+  const std::scoped_lock lock{mutex_};
+  std::vector<RawStep> open;
+  Duration owed = owed_cpu_;
+  for (const auto& [second, step] : open_) open.push_back(settle(second, step, owed));
+  return history_->read(open, may_see);
+}
+
+void HistoryWriter::finish() {
+  const std::scoped_lock control{control_};
+  end_.request_stop();
+  for (Tap& tap : taps_) {
+    std::ignore = tap.events.drains_within(kLastPollPatience);
+    tap.events.cancel();
+  }
+  const std::scoped_lock lock{mutex_};
+  close_steps(INT64_MAX);
+}
+
+}  // namespace profpack
