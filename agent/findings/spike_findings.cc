@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 #include <ranges>
@@ -115,8 +116,13 @@ class SpikeFinder {
       return stall.site->kind != "lock" && stall.site->kind != "condition" &&
              stall.site->kind != "futex";
     });
-    std::string text = describe(stalls[0], "that normally work", kFunction);
-    if (stalls.size() > 1) text += "; " + describe(stalls[1], "more", name_of(stalls[1].function));
+    std::string text =
+        fmt::format("{} that normally work{} {}", counted(stalls[0].threads, "thread"),
+                    stalls[0].threads == 1 ? "s" : "", describe(stalls[0], kFunction));
+    if (stalls.size() > 1) {
+      text += fmt::format("; {} more {}", stalls[1].threads,
+                          describe(stalls[1], name_of(stalls[1].function)));
+    }
     manifest::Finding& finding = report("stall", stalls[0].episode, text);
     set_function(finding, name_of(stalls[0].function));
     for (const Stall& stall : stalls | std::views::take(3)) {
@@ -196,12 +202,36 @@ class SpikeFinder {
       return std::ranges::count(entry.first, wanted) == 0;
     });
     const Frames& frames = heaviest_in(by_stack).first;
-    const auto site = std::ranges::find_if(
-        frames, [&, least = 0.7 * most](std::uint32_t each) { return by_function[each] >= least; });
-    const auto caller = work_sites_.from_named_caller({site, frames.end()});
-    const bool needs_caller = !work_sites_.is_named(*site) && !caller.empty();
-    return Work{*site, by_function[*site], frames,
-                needs_caller ? ", under " + name_of(caller.front()) : ""};
+    Frames holders;  // of most of it, innermost first
+    std::ranges::copy_if(frames, std::back_inserter(holders),
+                         [&, least = 0.7 * most](auto each) { return by_function[each] >= least; });
+    // A helper that was inlined from a header says little.
+    const auto own = std::ranges::find_if_not(holders, [&](std::uint32_t each) {
+      return std::ranges::any_of(std::array{".h", ".hh", ".hpp"}, [&](const char* suffix) {
+        return stacks_.functions[each].file.ends_with(suffix);
+      });
+    });
+    const std::uint32_t site = own != holders.end() ? *own : holders.front();
+    return Work{site, by_function[site], frames, setting_of(site, frames, episode)};
+  }
+
+  // Names the call that the episode came by: the outermost that is not seen before it.
+  [[nodiscard]] std::string setting_of(std::uint32_t site, const Frames& frames,
+                                       const Episode& episode) const {
+    std::set<std::uint32_t> seen;
+    for (const Step& step : std::span{steps_}.first(episode.first - 1)) {
+      for (const std::uint32_t index : step.samples) {
+        seen.insert(stacks_.samples[index].frames.begin(), stacks_.samples[index].frames.end());
+      }
+    }
+    auto callers = work_sites_.from_named_caller({std::ranges::find(frames, site), frames.end()});
+    std::string setting;
+    for (; !callers.empty(); callers = work_sites_.from_named_caller(callers)) {
+      const bool is_needed = setting.empty() && !work_sites_.is_named(site);
+      if (seen.contains(callers.front()) && !is_needed) break;
+      setting = ", under " + name_of(callers.front());
+    }
+    return setting;
   }
 
   // Those with the most time in which a thread did not run at all.
@@ -281,19 +311,13 @@ class SpikeFinder {
         &site, *episode, seconds, by_thread.size(), frames, wait_sites_.from_site(*frames)[0]};
   }
 
-  [[nodiscard]] static std::string describe(const Stall& stall, std::string_view which,
-                                            std::string_view function) {
+  [[nodiscard]] static std::string describe(const Stall& stall, std::string_view function) {
     const std::string_view kind = stall.site->kind;
-    const bool is_one = stall.threads == 1;
-    const std::string who =
-        which == "more"
-            ? fmt::format("{} more", stall.threads)
-            : fmt::format("{} {}{}", counted(stall.threads, "thread"), which, is_one ? "s" : "");
     const std::string where = kind == wall::kStopped
                                   ? "stopped by a signal, a debugger or a freezer"
                               : kind == "other" ? fmt::format("in {}", function)
                                                 : fmt::format("in {} ({})", function, kind);
-    return fmt::format("{} stood still for about {:.1f} s, {}", who,
+    return fmt::format("stood still for about {:.1f} s, {}",
                        stall.seconds / static_cast<double>(stall.threads), where);
   }
 

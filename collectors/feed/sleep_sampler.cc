@@ -60,6 +60,12 @@ void add_counts(const Process& process, std::string_view schedstat, Watched& wat
 
   // Each run follows either a sleep or a preemption, and is charged an equal part of the queueing.
   const std::int64_t runs = std::max<std::int64_t>(now.runs - before.runs, 1);
+  // The count of sleeps is costly to read, and so little queueing is not worth it.
+  if (queued < times.length / 1000 && watched.sleeps && watched.judged.sleep) {
+    *watched.sleeps += runs;
+    times.woken = queued;
+    return;
+  }
   const std::string status = process.read_thread(times.tid, "status").value_or("");
   const bool ends_asleep = !text_after(status, "State:").starts_with("\tR");
   const auto sleeps =
@@ -119,7 +125,7 @@ class SleepSampler final : public Source {
   Duration rest_in_background() {
     const bool is_busy = std::exchange(running_, 0ns) > length_ / 10;
     const Duration cost = census_.cost();
-    const Duration wanted = std::clamp<Duration>(cost * (is_busy ? 400 : 2000), 100ms, 400ms);
+    const Duration wanted = std::clamp<Duration>(cost * (is_busy ? 400 : 2000), 100ms, 490ms);
     return uneven(std::max(wanted, std::min<Duration>(cost * 300, 5s)), 70, 100);
   }
 

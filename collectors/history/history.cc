@@ -6,7 +6,6 @@
 #include <ranges>
 
 #include "collectors/base/units.h"
-#include "collectors/model/wall.h"
 
 namespace profpack {
 namespace {
@@ -96,7 +95,7 @@ Step History::intern(const RawStep& raw) {
   for (const RawSample& sample : raw.samples) {
     auto& stack = kept[sample.stack];
     if (!stack) stack = keep(sample.stack);
-    const bool is_running = sample.labels.front() == Label{"state", std::string{wall::kRunning}};
+    const bool is_running = cpu_in(sample) > 0ns;
     step.entries.push_back({owners_.get({sample.owner, sample.labels, raw.audience_of(sample.pid()),
                                          is_running, sample.values[1] > 0}),
                             stack, Duration{sample.values[0]}});

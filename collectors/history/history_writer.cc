@@ -1,6 +1,7 @@
 #include "collectors/history/history_writer.h"
 
 #include <algorithm>
+#include <ranges>
 #include <thread>
 
 #include "collectors/linux/thread_stop.h"
@@ -51,6 +52,11 @@ class Interval {
 void enter(WallLedger& ledger, std::int64_t second, Clock::time_point time, WallTimes times) {
   times.length = time - start_of(second);
   ledger.fold({std::move(times), time});
+}
+
+RawSample work_of(ThreadLabel thread, Stack stack, Duration cpu) {
+  return {std::move(thread), std::move(stack), {cpu.count(), cpu.count()},
+          {{"state", std::string{wall::kRunning}}}};
 }
 
 Audience audience_of(const Process& process, bool is_public) {
@@ -126,7 +132,7 @@ void HistoryWriter::fold(const Event& event) {
   if (usage != nullptr) reading = take_reading(*usage, event.time);
 
   const std::scoped_lock lock{mutex_};
-  covered_until_ = std::max(covered_until_, snapped(event.time));
+  covered_until_ = snapped(Clock::now());
   if (const auto* sample = event.as<CpuSample>()) add(*sample, event);
   if (const auto* times = event.as<WallTimes>()) add(*times, event.time);
   if (usage == nullptr || !reading) return;
@@ -139,8 +145,7 @@ void HistoryWriter::add(const CpuSample& sample, const Event& event) {
   if (sample.thread.tid == 0 || event.time < start_) return;
   OpenStep& step = open_[std::max(second_of(event.time), first_open_)];
   step.ledger.fold(event);
-  step.samples.emplace_back(event.time, sample);
-  covered_until_ = std::max(covered_until_, event.time);
+  step.samples.push_back(sample);
 }
 
 void HistoryWriter::add(const WallTimes& times, Clock::time_point time) {
@@ -216,6 +221,27 @@ void HistoryWriter::close_steps(std::int64_t before) {
   }
 }
 
+// What a thread did between its last poll and its end is known only from its samples.
+void HistoryWriter::add_last_work(std::int64_t second, const OpenStep& step,
+                                  std::vector<RawSample>& samples) {
+  const auto end = std::min(start_of(second + 1), Clock::now() - 10ms);
+  std::map<pid_t, Duration> unpolled;
+  for (const CpuSample& sample : step.samples) {
+    const auto polled = step.polled_at.find(sample.thread.tid);
+    if (polled != step.polled_at.end() && polled->second < end) unpolled[polled->first] += sample.cpu;
+  }
+  for (const RawSample& sample : samples) {
+    if (unpolled.contains(sample.owner.tid)) unpolled[sample.owner.tid] -= cpu_in(sample);
+  }
+  for (const CpuSample& sample : step.samples | std::views::reverse) {
+    Duration& left = unpolled[sample.thread.tid];
+    const Duration cpu = std::min(left, sample.cpu);
+    if (cpu <= 0ns) continue;
+    samples.push_back(work_of(sample.thread, program_part_of(sample.stack), cpu));
+    left -= cpu;
+  }
+}
+
 RawStep HistoryWriter::settle(std::int64_t second, const OpenStep& step, Duration& owed) const {
   RawStep raw{second,
               step.readings,
@@ -227,22 +253,11 @@ RawStep HistoryWriter::settle(std::int64_t second, const OpenStep& step, Duratio
       0ns, std::min(covered_until_, start_of(second + 1)) - std::max(start_, start_of(second)));
   if (!step.is_readable) raw.gaps.push_back(no_right_to_read_stacks());
 
-  // What a thread did between its last poll and its end is known only from its samples.
-  const Label running{"state", std::string{wall::kRunning}};
-  const auto add_work = [&](const ThreadLabel& thread, Stack stack, Duration cpu) {
-    raw.samples.push_back({thread, std::move(stack), {cpu.count(), cpu.count()}, {running}});
-  };
-  for (const auto& [time, sample] : step.samples) {
-    const auto polled = step.polled_at.find(sample.thread.tid);
-    if (polled == step.polled_at.end() || time <= polled->second) continue;
-    add_work(sample.thread, program_part_of(sample.stack), sample.cpu);
-  }
+  add_last_work(second, step, raw.samples);
   Duration shown{};
-  for (const RawSample& sample : raw.samples) {
-    if (sample.labels.front() == running) shown += Duration{sample.values[0]};
-  }
+  for (const RawSample& sample : raw.samples) shown += cpu_in(sample);
   if (const Duration rest = take_unsampled(step.counted_cpu, shown, owed); rest > 0ns) {
-    add_work({}, {.root = StackRoot::kUnsampled}, rest);
+    raw.samples.push_back(work_of({}, {.root = StackRoot::kUnsampled}, rest));
   }
   raw.audiences.try_emplace(0, Audience{.is_public = true});
   raw.audiences.try_emplace(session_->tree().root().pid(), raw.of_others).first->second.is_public =

@@ -42,7 +42,7 @@ class HistoryWriter {
   struct OpenStep {
     WallLedger ledger;
     std::map<pid_t, Clock::time_point> polled_at;  // by tid
-    std::vector<std::pair<Clock::time_point, CpuSample>> samples;
+    std::vector<CpuSample> samples;
     Duration counted_cpu{};  // by the kernel, for the whole tree
     Readings readings;
     std::map<pid_t, Audience> audiences;
@@ -62,6 +62,8 @@ class HistoryWriter {
   [[nodiscard]] Reading take_reading(const TreeUsage& usage, Clock::time_point time) const;
 
   void close_steps(std::int64_t before);
+  static void add_last_work(std::int64_t second, const OpenStep& step,
+                            std::vector<RawSample>& samples);
   [[nodiscard]] RawStep settle(std::int64_t second, const OpenStep& step, Duration& owed) const;
 
   const std::shared_ptr<Session> session_;

@@ -7,6 +7,7 @@
 
 #include "collectors/history/delay_counters.h"
 #include "collectors/model/raw_profile.h"
+#include "collectors/model/wall.h"
 
 namespace profpack {
 
@@ -47,6 +48,12 @@ struct Readings {
     }
   }
 };
+
+// Of a sample in the wall profile's form.
+inline Duration cpu_in(const RawSample& sample) {
+  const bool is_running = std::get<std::string>(sample.labels.front().value) == wall::kRunning;
+  return Duration{is_running ? sample.values[0] : 0};
+}
 
 // One whole second of the monotonic clock, as it was recorded.
 struct RawStep {

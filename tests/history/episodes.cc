@@ -13,21 +13,28 @@
 
 std::atomic<void (*)()> next_job;
 
-[[gnu::always_inline]] inline void work_for_ms(long ms) {
-  for (const long end = now_ns() + ms * 1'000'000; now_ns() < end;) spin(100'000);
+// A template, so that callers share no function even in the debug information.
+template <long kMs>
+[[gnu::always_inline]] inline void work_for_ms() {
+  for (const long end = now_ns() + kMs * 1'000'000; now_ns() < end;) spin(100'000);
 }
 
 KNOWN void serve_request() { keep((spin(500'000), 0)); }
 KNOWN void await_request() { keep(usleep(20'000)); }
 
 // The two share the time, so only their caller explains it.
-KNOWN void sort_keys() { keep((work_for_ms(11), 0)); }
-KNOWN void hash_keys() { keep((work_for_ms(9), 1)); }
+KNOWN void sort_keys() { keep((work_for_ms<11>(), 0)); }
+KNOWN void hash_keys() { keep((work_for_ms<9>(), 1)); }
 KNOWN void rebuild_index() {
   for (const long end = now_ns() + 1'000'000'000; now_ns() < end;) {
     sort_keys();
     hash_keys();
   }
+}
+
+// The usual work, but far more of it.
+KNOWN void replay_log() {
+  for (const long end = now_ns() + 1'000'000'000; now_ns() < end;) serve_request();
 }
 
 KNOWN void flush_journal() { keep(usleep(1'000'000)); }
@@ -72,7 +79,7 @@ void use_plugin(const std::string& path, bool runs) {
 
 KNOWN void churn(const std::string& plugin) {
   for (int round = 0; keep(true); ++round) {
-    std::thread{[] { work_for_ms(10); }}.join();
+    std::thread{[] { work_for_ms<10>(); }}.join();
     if (fork() == 0) _exit(execlp("sleep", "sleep", "0.1", nullptr));
     use_plugin(plugin, round % 8 == 0);
     wait(nullptr);
@@ -89,6 +96,7 @@ int main() {
     words >> command >> argument;
     if (command == "rest") usleep(std::stoi(argument) * 1'000'000);
     if (command == "spike") run_job(command, rebuild_index);
+    if (command == "replay") run_job(command, replay_log);
     if (command == "stall") run_job(command, flush_journal);
     if (command == "grow") run_job(command, load_cache);
     if (command == "burn") next_job = last_words;

@@ -91,6 +91,14 @@ TEST_CASE("a spike and a stall of a second are each found, at their time and in 
   CHECK_CONTAINS(found.bundle.files.at("summary.txt"), "rebuild_index");
 }
 
+TEST_CASE("a spike in the usual work names the call that it came by") {
+  Target program{{target("episodes")}};
+  const Agent agent{{program.id(), "--history", "60s"}};
+  await_history();
+  for (const char* line : {"rest 4", "replay"}) program.command(line);
+  CHECK_CONTAINS(ask_agent().texts(), "was in serve_request, under replay_log");
+}
+
 TEST_CASE("a step in memory is found, and a fork is none") {
   Target program{{target("episodes")}};
   const Agent agent{{program.id(), "--history", "60s"}};
@@ -147,7 +155,7 @@ TEST_CASE("a trigger's bundle has the episode that set it off, and shares the re
   await_sampling(agent);
   CHECK(count_perf_events(agent) == events);
   const WrittenBundle bundle = await_bundle(agent);
-  CHECK(bundle.paths.at(bundle.entries.size() - 1) == "profiles/recent.pb.gz");
+  CHECK(std::ranges::find(bundle.paths, "profiles/wall.pb.gz")[1] == "profiles/recent.pb.gz");
   CHECK(bundle.profile("cpu").under("rebuild_index").samples.empty());
   CHECK(bundle.profile("recent").under("rebuild_index").total("busy") > 0.7e9);
 }
@@ -158,8 +166,7 @@ TEST_CASE("stacks keep their names after a library is unloaded and deleted, and 
   await_history();
   program.command("plugin " + target("plugin-a.so"));
   program.command("plugin " + target("plugin-b.so"));
-  program.send("exec\nagain\n");
-  program.read_until("again");
+  program.send("exec\n");
   wait_until("the new program", [] { return !recent().where("process", "cat").samples.empty(); });
   const OpenedProfile past = recent();
   for (const char* function : {"work_of_a", "work_of_b"}) {

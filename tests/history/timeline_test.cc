@@ -172,7 +172,7 @@ TEST_CASE("the page draws the history, and shows a range that is dragged or keye
   CHECK(browser.text(top) == "serve|7.20s|7.20s");
 
   drag(browser, 40.5, 39.5);
-  CHECK(browser.text("#period") == "From 41 to 39 s ago (03:04:19 to 03:04:21 UTC)");
+  CHECK(browser.text("#period") == "from 41 to 39 s ago (03:04:19 to 03:04:21 UTC)");
   CHECK(browser.text(".lane:first-child span") == "190%");
   CHECK(browser.text(top) == "sort_keys|1.80s|1.80s");
   CHECK(browser.text("#details span") == "Total 3.80s (100.0%)");
