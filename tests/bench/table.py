@@ -9,6 +9,7 @@ import death_rows
 import fleet_rows
 import growth_rows
 import harness
+import history_rows
 import hook_rows
 import program_rows
 import sampling_rows
@@ -26,6 +27,7 @@ GROUPS = {
     "snapshot": capture_rows.snapshot,
     "window": capture_rows.window,
     "wall": wall_rows.wall,
+    "history": history_rows.history,
     "pauses": capture_rows.pauses,
     "memory": capture_rows.memory,
     "growth": growth_rows.sizes,
