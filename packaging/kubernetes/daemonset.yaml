@@ -26,6 +26,7 @@ spec:
             - --socket=/bundles/agent.sock
             - --dir=/bundles/queue
             - --max-size=200MiB
+            - --history=60s
             - --every=15m
             - --jitter=1m
             - --upload=s3://profiles/prod
@@ -50,7 +51,7 @@ spec:
             appArmorProfile: {type: Unconfined}
             capabilities:
               drop: [ALL]
-              add: [SYS_PTRACE, DAC_OVERRIDE, PERFMON]
+              add: [SYS_PTRACE, DAC_OVERRIDE, PERFMON, BPF]
       volumes:
         - name: bundles
           emptyDir: {sizeLimit: 256Mi}

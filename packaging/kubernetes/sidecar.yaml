@@ -43,6 +43,7 @@ spec:
             - --socket=/bundles/agent.sock
             - --dir=/bundles/queue
             - --max-size=200MiB
+            - --history=60s
             - --every=15m
             - --jitter=1m
             - --upload=s3://profiles/prod

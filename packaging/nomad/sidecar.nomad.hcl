@@ -64,7 +64,7 @@ job "redis" {
         command = var.profpack
         args = [
           "serve", "--pidfile", "../alloc/service.pid", "--socket", "../alloc/profpack.sock",
-          "--every", var.every, "--when", "rss>90%",
+          "--history", "60s", "--every", var.every, "--when", "rss>90%",
           "--dir", "../alloc/data/profpack", "--max-size", "200MiB", "--upload", var.upload,
           "--tag", "service=${NOMAD_JOB_NAME}",
           "--tag", "node=${node.unique.name}",
