@@ -9,7 +9,7 @@ namespace profpack {
 namespace {
 
 constexpr double kLeastUsualSeconds = 3;
-constexpr double kLongestRhythm = 10;  // seconds from one episode to the next
+constexpr double kLongestRhythm = 10;  // seconds of quiet between its episodes
 
 double median_of(std::vector<double> values) {
   const auto middle = values.begin() + (std::ssize(values) - 1) / 2;
@@ -58,14 +58,25 @@ std::vector<Episode> episodes_above(const Baseline& baseline, const Timeline& ti
   return episodes;
 }
 
+bool is_rhythm(std::span<const Episode> episodes, const Timeline& timeline) {
+  double quiet_since = timeline.steps.front().ago;
+  for (const Episode& each : episodes) {
+    if (quiet_since - timeline.steps[each.first].ago >= kLongestRhythm) return false;
+    quiet_since = timeline.steps[each.last].ago - timeline.steps[each.last].seconds;
+  }
+  return episodes.size() >= 3 && quiet_since < kLongestRhythm;
+}
+
 std::optional<Episode> largest_above(const Baseline& baseline, const Timeline& timeline,
                                      std::span<const double> rates) {
   std::vector<Episode> episodes = episodes_above(baseline, timeline, rates);
+  std::vector<bool> is_usual(rates.size());
   double usual_sum = 0;
   double usual_length = 0;
   for (std::size_t at = 0; at < rates.size(); ++at) {
     const auto next = std::ranges::lower_bound(episodes, at, {}, &Episode::last);
     if (next != episodes.end() && next->has(at)) continue;
+    is_usual[at] = true;
     usual_sum += rates[at] * timeline.steps[at].length;
     usual_length += timeline.steps[at].length;
   }
@@ -75,12 +86,11 @@ std::optional<Episode> largest_above(const Baseline& baseline, const Timeline& t
   Episode largest = *std::ranges::max_element(later, episodes.end(), {}, &Episode::excess);
   const double half = largest.excess() / 2;
   std::erase_if(episodes, [&](const Episode& each) { return each.excess() < half; });
-  largest.others = static_cast<int>(episodes.size()) - 1;
+  if (is_rhythm(episodes, timeline)) return std::nullopt;
+  largest.others = static_cast<int>(episodes.size()) - (episodes.front().first == 0 ? 2 : 1);
   largest.usual = usual_sum / usual_length;
-  const double whole = timeline.steps.front().ago;
-  const bool is_rhythm = largest.others >= 2 ? whole / (largest.others + 1) <= kLongestRhythm
-                                             : largest.others == 1 && usual_length < 2 * whole / 3;
-  return is_rhythm ? std::nullopt : std::optional{largest};
+  largest.is_usual = std::move(is_usual);
+  return largest;
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "agent/report/timeline.h"
 
@@ -12,10 +13,11 @@ namespace profpack {
 struct Episode {
   std::size_t first = 0;  // steps
   std::size_t last = 0;
-  double length = 0;  // in seconds
-  double level = 0;   // the figure's mean in it,
-  double usual = 0;   // and outside all episodes
-  int others = 0;     // that were at least half as large
+  double length = 0;           // in seconds
+  double level = 0;            // the figure's mean in it,
+  double usual = 0;            // and outside all episodes
+  int others = 0;              // that were at least half as large
+  std::vector<bool> is_usual;  // for each step, whether it lies outside all episodes
 
   [[nodiscard]] double excess() const { return (level - usual) * length; }
   [[nodiscard]] bool has(std::size_t step) const { return step >= first && step <= last; }

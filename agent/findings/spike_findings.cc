@@ -164,16 +164,20 @@ class SpikeFinder {
     return rates;
   }
 
-  // How much a sample of each step adds to the episode's excess. The others set the usual rate.
+  // How much a sample of each step adds to the episode's excess. Usual steps set the rate to beat.
   [[nodiscard]] std::vector<double> weights_for(const Episode& episode) const {
     double inside = 0;
-    double outside = 0;
+    double usual = 0;
     for (std::size_t at = 0; at < steps_.size(); ++at) {
-      (episode.has(at) ? inside : outside) += steps_[at].length;
+      if (episode.has(at) || episode.is_usual[at]) {
+        (episode.has(at) ? inside : usual) += steps_[at].length;
+      }
     }
-    std::vector<double> weights(steps_.size(), -inside / std::max(outside, 1.0));
-    std::ranges::fill(std::span{weights}.subspan(episode.first, episode.last + 1 - episode.first),
-                      1);
+    std::vector<double> weights(steps_.size());
+    for (std::size_t at = 0; at < steps_.size(); ++at) {
+      if (episode.is_usual[at]) weights[at] = -inside / std::max(usual, 1.0);
+      if (episode.has(at)) weights[at] = 1;
+    }
     return weights;
   }
 
@@ -275,9 +279,27 @@ class SpikeFinder {
     }
     std::set<std::string_view> workers;
     for (const auto& [tid, steps] : steps_with_work) {
-      if (steps.size() >= 2 && 2 * steps.size() > end - *steps.begin()) workers.insert(tid);
+      const bool is_proven = steps.size() >= std::clamp<std::size_t>(end / 2, 2, 10);
+      if (is_proven && 2 * steps.size() > end - *steps.begin()) workers.insert(tid);
     }
     return workers;
+  }
+
+  // Where a thread often waits at a queue or an event loop, a long wait only means no work.
+  [[nodiscard]] std::set<std::string_view> idlers_at(const Site& site, std::size_t end) const {
+    if (site.kind != "condition" && site.kind != "futex" && site.kind != "poll" &&
+        site.kind != wall::kPipe) {
+      return {};
+    }
+    std::map<std::string_view, std::set<std::size_t>> steps_there;
+    std::set<std::string_view> idlers;
+    for (const auto& [at, sample] : site.samples) {
+      if (at + 1 >= end || stacks_.label(*sample, "state") != wall::kSleeping) continue;
+      const std::string_view tid = stacks_.label(*sample, "tid");
+      steps_there[tid].insert(at);
+      if (4 * steps_there[tid].size() > end) idlers.insert(tid);
+    }
+    return idlers;
   }
 
   // A single poll may find a thread in a short sleep by chance. So the episode is found in the time
@@ -293,7 +315,8 @@ class SpikeFinder {
     with_edges.first -= 1;
     with_edges.last = std::min(with_edges.last + 1, steps_.size() - 1);
     const std::vector<double> weights = weights_for(with_edges);
-    const std::set<std::string_view> workers = workers_before(episode->first);
+    std::set<std::string_view> workers = workers_before(episode->first);
+    for (const std::string_view tid : idlers_at(site, episode->first)) workers.erase(tid);
     std::map<std::string_view, double> by_thread;
     std::map<const Frames*, double> by_stack;
     for (const auto& [at, sample] : site.samples) {

@@ -44,7 +44,7 @@ double checked(double value, double most, bool is_given = true) {
 
 void add_gauges(Step& step, const history::Step& told) {
   constexpr double kMostBytes = 0x1p60;
-  if (const double length = told.recorded_seconds(); length > 0 && length < step.seconds + 2) {
+  if (const double length = told.recorded_seconds(); length >= 0.001 && length < step.seconds + 2) {
     step.length = length;
   }
   // A process that has ended has neither.

@@ -62,7 +62,7 @@ RawProfile Recorder::read(const ProcessTree& tree, const HistoryFilter& may_see)
   const HistoryFilter filter = [&, whole = whole_history_of(tree)](pid_t pid, const Audience& had) {
     return whole(pid, had) && (!may_see || may_see(pid, had));
   };
-  return life.writer ? life.writer->read(filter) : life.history->read({}, filter);
+  return life.writer ? life.writer->read(filter) : life.history->copy().profile(filter);
 }
 
 void Recorder::offer_to(Request& request) {
@@ -94,6 +94,7 @@ void Recorder::record(const std::shared_ptr<Session>& session, const std::stop_t
   {
     const std::scoped_lock lock{mutex_};
     if (is_new) previous_ = current_;
+    if (Clock::now() - life.start > kUsualSession) previous_ = {};
     current_ = life;
   }
   await_reason_to_leave(*session, life, stop);

@@ -58,6 +58,7 @@ void History::Step::append(const Step& later) {
   end = std::max(end, later.end);
   readings.append(later.readings);
   of_root = of_root.and_also(later.of_root);
+  of_all = of_all.and_also(later.of_all);
   entries.insert(entries.end(), later.entries.begin(), later.entries.end());
   sum_equal(entries);
 }
@@ -78,7 +79,7 @@ std::size_t History::bytes_behind(const Owner& owner) {
 }
 
 Step History::intern(const RawStep& raw) {
-  Step step{raw.second, raw.second + 1, raw.readings, raw.audience_of(root_)};
+  Step step{raw.second, raw.second + 1, raw.readings, raw.audience_of(root_), raw.audience_of(0)};
   std::map<const Module*, std::shared_ptr<const Module>> copies;
   std::map<Stack, std::shared_ptr<const KeptStack>> kept;
   const auto keep = [&](const Stack& stack) {
@@ -116,7 +117,7 @@ void History::add(const RawStep& raw) {
     entries_ -= steps_.front().entries.size();
   }
   if (raw.second % kSecondsPerSweep == 0 || is_over_limits()) sweep();
-  if (is_over_limits()) shrink();
+  if (is_over_limits() && hold_.use_count() == 1) shrink();
 }
 
 // The time of the lighter stacks stays, with its process and its state.
@@ -194,32 +195,17 @@ std::size_t History::bytes() const {
   return used_bytes();
 }
 
-RawProfile History::read(std::span<const RawStep> open, const HistoryFilter& may_see) {
-  std::unique_lock lock{mutex_};
-  std::vector<Step> steps{steps_.begin(), steps_.end()};
-  auto gaps = gaps_;
+History::Copy History::copy(std::span<const RawStep> open) {
+  const std::scoped_lock lock{mutex_};
+  Copy copy{root_, {steps_.begin(), steps_.end()}, gaps_, hold_};
   for (const RawStep& raw : open) {
-    append_to(steps, intern(raw));
-    for (const Obstacle& gap : raw.gaps) note_gap(gaps, gap, raw.second);
+    append_to(copy.steps, intern(raw));
+    for (const Obstacle& gap : raw.gaps) note_gap(copy.gaps, gap, raw.second);
   }
-  lock.unlock();
-
   // The last second has only begun, so it does not count towards the age.
-  const std::int64_t oldest = steps.empty() ? 0 : steps.back().start - limits_.age / 1s;
-  std::erase_if(
-      steps, [&](const Step& step) { return step.end <= oldest || !may_see(root_, step.of_root); });
-  if (steps.empty()) throw no_history_yet();
-  for (Step& step : steps) {
-    std::erase_if(step.entries, [&](const Entry& entry) {
-      return !may_see(entry.owner->thread.process.pid, entry.owner->audience);
-    });
-  }
-  const std::int64_t first = steps.front().start;
-  RawProfile profile = recent_profile(std::move(steps));
-  for (const auto& [gap, second] : gaps) {
-    if (second >= first) add_gap(profile, gap);
-  }
-  return profile;
+  const std::int64_t oldest = copy.steps.empty() ? 0 : copy.steps.back().start - limits_.age / 1s;
+  std::erase_if(copy.steps, [&](const Step& step) { return step.end <= oldest; });
+  return copy;
 }
 
 std::uint64_t History::resident_bytes_in(const TreeUsage& usage) {

@@ -50,9 +50,21 @@ class History {
     std::int64_t end = 0;
     Readings readings;
     Audience of_root;
+    Audience of_all;  // its processes, whose sums the readings are
     std::vector<Entry> entries;
 
     void append(const Step& later);
+  };
+
+  // The history at one moment. Work on it holds up nobody.
+  struct Copy {
+    pid_t root = 0;
+    std::vector<Step> steps;
+    std::vector<std::pair<Obstacle, std::int64_t>> gaps;
+    std::shared_ptr<const void> hold;
+
+    // The profile `recent`, which carries system/history.json. Throws Unavailable.
+    RawProfile profile(const HistoryFilter& may_see) &&;
   };
 
   History(pid_t root, HistoryLimits limits) : root_(root), limits_(limits) {}
@@ -60,8 +72,8 @@ class History {
   // Steps come in order. A second may come in two parts.
   void add(const RawStep& raw);
 
-  // The profile `recent`, which ends with the steps that are still `open`. Throws Unavailable.
-  RawProfile read(std::span<const RawStep> open, const HistoryFilter& may_see);
+  // It ends with the steps that are still `open`.
+  Copy copy(std::span<const RawStep> open = {});
 
   // Resident memory, with what a fork has inherited counted only for its parent. A change in this
   // is a real one, unlike a change in the sum of the processes' own figures.
@@ -92,11 +104,10 @@ class History {
   std::size_t entries_ = 0;
   std::vector<std::pair<Obstacle, std::int64_t>> gaps_;  // each with the last second that had it
   std::map<pid_t, std::uint64_t> inherited_bytes_;
+  // While a copy holds this, giving up steps would free none of their stacks.
+  const std::shared_ptr<const void> hold_ = std::make_shared<char>();
 };
 
 Unavailable no_history_yet();
-
-// Its last step ends the profile. It carries system/history.json.
-RawProfile recent_profile(std::vector<History::Step> steps);
 
 }  // namespace profpack

@@ -55,7 +55,9 @@ void enter(WallLedger& ledger, std::int64_t second, Clock::time_point time, Wall
 }
 
 RawSample work_of(ThreadLabel thread, Stack stack, Duration cpu) {
-  return {std::move(thread), std::move(stack), {cpu.count(), cpu.count()},
+  return {std::move(thread),
+          std::move(stack),
+          {cpu.count(), cpu.count()},
           {{"state", std::string{wall::kRunning}}}};
 }
 
@@ -149,7 +151,8 @@ void HistoryWriter::add(const CpuSample& sample, const Event& event) {
 }
 
 void HistoryWriter::add(const WallTimes& times, Clock::time_point time) {
-  polled_until_ = time;
+  // A poll tells of one process after another, and is surely over only once the next has begun.
+  if (time != last_poll_) polled_until_ = std::exchange(last_poll_, time);
   std::map<std::int64_t, WallTimes> parts;
   for (const WallTimes::Thread& thread : times.threads) {
     const Interval interval{time - thread.length, time};
@@ -215,6 +218,7 @@ void HistoryWriter::add(const TreeUsage& usage, Reading now) {
 }
 
 void HistoryWriter::close_steps(std::int64_t before) {
+  note_refusals();
   for (; !open_.empty() && open_.begin()->first < before; open_.erase(open_.begin())) {
     history_->add(settle(open_.begin()->first, open_.begin()->second, owed_cpu_));
     first_open_ = open_.begin()->first + 1;
@@ -228,7 +232,8 @@ void HistoryWriter::add_last_work(std::int64_t second, const OpenStep& step,
   std::map<pid_t, Duration> unpolled;
   for (const CpuSample& sample : step.samples) {
     const auto polled = step.polled_at.find(sample.thread.tid);
-    if (polled != step.polled_at.end() && polled->second < end) unpolled[polled->first] += sample.cpu;
+    if (polled != step.polled_at.end() && polled->second < end)
+      unpolled[polled->first] += sample.cpu;
   }
   for (const RawSample& sample : samples) {
     if (unpolled.contains(sample.owner.tid)) unpolled[sample.owner.tid] -= cpu_in(sample);
@@ -254,17 +259,27 @@ RawStep HistoryWriter::settle(std::int64_t second, const OpenStep& step, Duratio
   if (!step.is_readable) raw.gaps.push_back(no_right_to_read_stacks());
 
   add_last_work(second, step, raw.samples);
+  std::erase_if(raw.samples, [&](const RawSample& each) { return refused_.contains(each.pid()); });
   Duration shown{};
   for (const RawSample& sample : raw.samples) shown += cpu_in(sample);
-  if (const Duration rest = take_unsampled(step.counted_cpu, shown, owed); rest > 0ns) {
-    raw.samples.push_back(work_of({}, {.root = StackRoot::kUnsampled}, rest));
-  }
-  raw.audiences.try_emplace(0, Audience{.is_public = true});
-  raw.audiences.try_emplace(session_->tree().root().pid(), raw.of_others).first->second.is_public =
-      true;
-  const std::set<pid_t> refused = session_->tree().refused();
-  std::erase_if(raw.samples, [&](const RawSample& each) { return refused.contains(each.pid()); });
+  // All of a refused child's CPU time enters the count at once, when it is reaped.
+  const Duration rest = refused_.empty() ? take_unsampled(step.counted_cpu, shown, owed) : 0ns;
+  if (rest > 0ns) raw.samples.push_back(work_of({}, {.root = StackRoot::kUnsampled}, rest));
+
+  Audience& of_root =
+      raw.audiences.try_emplace(session_->tree().root().pid(), raw.of_others).first->second;
+  of_root.is_public = true;
+  Audience of_all = of_root;
+  for (const auto& [pid, audience] : raw.audiences) of_all = of_all.and_also(audience);
+  raw.audiences[0] = of_all;
   return raw;
+}
+
+// The tree forgets a refused process soon after its end, when its samples may still be here.
+void HistoryWriter::note_refusals() {
+  const auto now = Clock::now();
+  for (const pid_t pid : session_->tree().refused()) refused_[pid] = now;
+  std::erase_if(refused_, [&](const auto& each) { return now - each.second > 2 * kLongestOpen; });
 }
 
 bool HistoryWriter::check_sources() {
@@ -277,10 +292,13 @@ bool HistoryWriter::check_sources() {
     gaps.push_back({"running time has no stacks: " + coverage.why_not_perf->reason,
                     coverage.why_not_perf->remedy});
   }
+  const bool all_work = gaps.empty();
+  if (!coverage.blind_spots.empty()) gaps.push_back(coverage.blind_spots.front());
   const std::scoped_lock lock{mutex_};
+  note_refusals();
   samples_cover_kernel_ = coverage.sees_kernel_time;
   gaps_ = std::move(gaps);
-  return gaps_.empty();
+  return all_work;
 }
 
 RawProfile HistoryWriter::read(const HistoryFilter& may_see) {
@@ -296,11 +314,13 @@ RawProfile HistoryWriter::read(const HistoryFilter& may_see) {
     std::ignore = visitor.drains_within(kLastPollPatience);
     check_sources();
   }
-  const std::scoped_lock lock{mutex_};
+  std::unique_lock lock{mutex_};
   std::vector<RawStep> open;
   Duration owed = owed_cpu_;
   for (const auto& [second, step] : open_) open.push_back(settle(second, step, owed));
-  return history_->read(open, may_see);
+  History::Copy copy = history_->copy(open);
+  lock.unlock();  // or the sampler's rings would overflow meanwhile
+  return std::move(copy).profile(may_see);
 }
 
 void HistoryWriter::finish() {

@@ -61,6 +61,7 @@ class HistoryWriter {
   void add(const TreeUsage& usage, Reading now);
   [[nodiscard]] Reading take_reading(const TreeUsage& usage, Clock::time_point time) const;
 
+  void note_refusals();
   void close_steps(std::int64_t before);
   static void add_last_work(std::int64_t second, const OpenStep& step,
                             std::vector<RawSample>& samples);
@@ -78,6 +79,8 @@ class HistoryWriter {
   std::int64_t first_open_ = 0;
   Clock::time_point covered_until_ = start_;
   Clock::time_point polled_until_ = start_;
+  Clock::time_point last_poll_ = start_;
+  std::map<pid_t, Clock::time_point> refused_;  // by the tree, and when it last said so
   std::optional<Reading> last_reading_;
   Duration owed_cpu_{};  // that the kernel counted and no thread showed; it may be negative
   bool samples_cover_kernel_ = true;

@@ -19,8 +19,9 @@ class Pool {
   // Drops the values that nobody holds.
   void sweep() {
     std::erase_if(items_, [&](const auto& item) {
-      if (item.use_count() == 1) bytes_ -= bytes_of(*item);
-      return item.use_count() == 1;
+      const bool is_unused = item.use_count() == 1;  // read once: others let go with no lock
+      if (is_unused) bytes_ -= bytes_of(*item);
+      return is_unused;
     });
   }
 

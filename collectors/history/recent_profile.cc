@@ -64,8 +64,7 @@ Duration add_samples(const Step& step, std::int64_t ago, RawProfile& profile) {
   return cpu;
 }
 
-}  // namespace
-
+// Its last step ends the profile.
 RawProfile recent_profile(std::vector<Step> steps) {
   absorb_slivers(steps);
   const ValueType all{std::string{wall::kAllColumn}, "nanoseconds"};
@@ -91,6 +90,37 @@ RawProfile recent_profile(std::vector<Step> steps) {
                   std::chrono::round<std::chrono::seconds>(end_time.time_since_epoch()).count(),
                   join(lines, ",\n"));
   return profile;
+}
+
+}  // namespace
+
+RawProfile History::Copy::profile(const HistoryFilter& may_see) && {
+  if (steps.empty()) throw no_history_yet();
+  bool hides = false;
+  const auto is_hidden = [&](const Audience& audience) {
+    const bool is_denied = !may_see(root, audience);
+    hides |= is_denied;
+    return is_denied;
+  };
+  std::erase_if(steps, [&](const Step& step) { return is_hidden(step.of_root); });
+  for (Step& step : steps) {
+    if (!may_see(root, step.of_all)) step.readings.levels.reset();
+    std::erase_if(step.entries, [&](const Entry& entry) {
+      const Owner& owner = *entry.owner;
+      return is_hidden(owner.audience) || !may_see(owner.thread.process.pid, owner.audience);
+    });
+  }
+  const Obstacle withheld{
+      "the history is withheld where a process was not known to be one that you may ask about",
+      "ask as root"};
+  if (steps.empty()) throw Unavailable{withheld};
+  const std::int64_t first = steps.front().start;
+  RawProfile result = recent_profile(std::move(steps));
+  if (hides) add_gap(result, withheld);
+  for (const auto& [gap, second] : gaps) {
+    if (second >= first) add_gap(result, gap);
+  }
+  return result;
 }
 
 }  // namespace profpack

@@ -59,9 +59,9 @@ inline Duration cpu_in(const RawSample& sample) {
 struct RawStep {
   std::int64_t second = 0;
   Readings readings;
-  std::vector<RawSample> samples;  // as the wall profile has them
-  std::map<pid_t, Audience> audiences;
-  Audience of_others;  // processes that no reading saw
+  std::vector<RawSample> samples;       // as the wall profile has them
+  std::map<pid_t, Audience> audiences;  // under pid 0, of all processes together
+  Audience of_others;                   // processes that no reading saw
   std::vector<Obstacle> gaps;
 
   [[nodiscard]] const Audience& audience_of(pid_t pid) const {

@@ -47,7 +47,8 @@ class CpuCollector final : public Collector {
                             return each.first.stack.root == StackRoot::kLost;
                           });
     if (coverage.samples_whole_cpus && is_whole && ledger_.differs_by_chance(period_)) {
-      scale_by(seconds(ledger_.total()) / seconds(total()));
+      const double factor = seconds(ledger_.total()) / seconds(total());
+      scale_by(factor, "whole CPUs give a process a chance number of samples");
     } else {
       account_for_difference(coverage);
     }
@@ -90,8 +91,11 @@ class CpuCollector final : public Collector {
     if (coverage.counts_stolen_time) take_out_stolen_time();
   }
 
-  void scale_by(double factor) {
+  void scale_by(double factor, std::string_view why) {
     for (auto& [key, cpu] : totals_) cpu = std::chrono::duration_cast<Duration>(cpu * factor);
+    if (std::abs(factor - 1) < 0.04) return;
+    profile_.note += fmt::format("{}cpu is scaled by {:.2f}, since {}",
+                                 profile_.note.empty() ? "" : ". ", factor, why);
   }
 
   void add_samples(std::string_view source) {
@@ -149,11 +153,8 @@ class CpuCollector final : public Collector {
     const Duration sampled = total();
     const Duration stolen = ledger_.stolen_part(sampled);
     if (stolen == 0ns) return;
-    const double kept = 1 - seconds(stolen) / seconds(sampled);
-    scale_by(kept);
-    profile_.note += fmt::format(
-        "{}cpu is scaled by {:.2f}, since the hypervisor took {:.2f}s of what perf sampled",
-        profile_.note.empty() ? "" : ". ", kept, seconds(stolen));
+    scale_by(1 - seconds(stolen) / seconds(sampled),
+             fmt::format("the hypervisor took {:.2f}s of what perf sampled", seconds(stolen)));
   }
 
   void note_unsampled(Duration cpu, const Coverage& coverage) {

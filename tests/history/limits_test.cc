@@ -53,7 +53,7 @@ TEST_CASE("a history that is filled a thousand times keeps its age, its size and
     most = std::max(most, history.bytes());
   }
   CHECK(late < early + 100);
-  const RawProfile profile = history.read({}, anyone);
+  const RawProfile profile = history.copy().profile(anyone);
   CHECK(profile.gaps.empty());
   CHECK(profile.shape.duration == 10s);
   CHECK(cpu_of(profile) == 10 * 102 * kSampleNs);
@@ -67,7 +67,7 @@ TEST_CASE("past its size it gets coarser before it gets shorter, and says so") {
       add_second(history, second, 50);
       REQUIRE(history.bytes() <= bytes);
     }
-    return history.read({}, anyone);
+    return history.copy().profile(anyone);
   };
   const RawProfile coarse = fill(400 << 10);
   CHECK(coarse.shape.duration == 64s);
@@ -89,7 +89,32 @@ TEST_CASE("a reader gets no second from before it could ask about the root") {
     history.add({second, {.length = 1s}, {}, {{kRoot, {.user = second < 6 ? 0 : 1000}}}});
   }
   const auto as_user = [](pid_t /*pid*/, const Audience& had) { return had.user == 1000; };
-  CHECK(history.read({}, as_user).shape.duration == 4s);
+  const RawProfile profile = history.copy().profile(as_user);
+  CHECK(profile.shape.duration == 4s);
+  REQUIRE(profile.gaps.size() == 1);
+  CHECK_CONTAINS(profile.gaps[0].reason, "withheld");
+}
+
+TEST_CASE("a tree's sizes go only to a reader who could ask about all of it") {
+  History history{kRoot, {.age = 60s}};
+  history.add({0, {.length = 1s, .levels = {{4096, 1, 3}}}, {}, {{kRoot, {.is_public = true}}}});
+  const auto gauges_for = [&](const HistoryFilter& may_see) {
+    return history.copy().profile(may_see).attachments.begin()->second;
+  };
+  CHECK_CONTAINS(gauges_for(anyone), "4096");
+  CHECK(!contains(gauges_for([](pid_t, const Audience& had) { return had.is_public; }), "bytes"));
+}
+
+TEST_CASE("a reader at work does not cost a full history its past") {
+  History history{kRoot, {.age = 64s, .bytes = 400 << 10}};
+  for (std::int64_t second = 0; second < 60; ++second) add_second(history, second, 50);
+  {
+    const History::Copy held = history.copy();
+    for (std::int64_t second = 60; second < 63; ++second) add_second(history, second, 50);
+  }
+  add_second(history, 63, 50);
+  CHECK(history.bytes() <= 400 << 10);
+  CHECK(history.copy().profile(anyone).shape.duration == 64s);
 }
 
 TEST_SUITE_END();

@@ -184,6 +184,7 @@ TEST_CASE("a caller gets only the history of processes that it may ask about") {
   wait_until("the child", [] { return recent().where("process", "sleep").total() > 2e9; });
   CHECK(recent(kUser).where("process", "sleep").samples.empty());
   CHECK(recent(kUser).under("await_request").total() > 1e9);
+  CHECK_CONTAINS(gunzip(get("/debug/pprof/recent", {}, kUser).body), "withheld");
   CHECK(ask_agent({"--no-children"}).bundle.profile("recent").where("process", "sleep").total() ==
         0);
 

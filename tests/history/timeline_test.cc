@@ -131,6 +131,29 @@ TEST_CASE("noise, a rhythm, a start-up and steady growth are no episode") {
   CHECK(Minute::of(quiet, [](int ago) { return 2000 - 30 * ago; }).findings().empty());
 }
 
+TEST_CASE("a cluster of spikes is no rhythm, and a start-up is none of their kind") {
+  CHECK_CONTAINS(
+      Minute::of([](int ago) { return ago <= 12 && ago % 2 == 1 ? 1 : 0.05; }).findings(),
+      "there are 5 more like it");
+  CHECK(Minute::of([](int ago) { return ago > 38 || ago == 9 ? 1 : 0.05; }).findings() ==
+        "spike: from 9 to 8 s ago CPU was at 100%, against a usual 5%; 100% of the excess was in "
+        "serve");
+}
+
+TEST_CASE("a pool that runs out of work has not stalled") {
+  const auto findings = [](int first_work, bool often_waits) {
+    Minute minute = Minute::of(quiet);
+    for (int ago = first_work; ago > 0; --ago) {
+      if (ago > 5) minute.work(ago, "main;serve", 0.01, "2");
+      if (ago <= 5 || often_waits) minute.sleep(ago, "main;take", 0.99, "2", "condition", ago <= 5);
+    }
+    return minute.findings();
+  };
+  CHECK(findings(60, true).empty());
+  CHECK(findings(8, false).empty());
+  CHECK_CONTAINS(findings(60, false), "stall: in the last 5 s");
+}
+
 TEST_CASE("a step in memory says whether it stayed") {
   CHECK(Minute::of(quiet, [](int ago) { return ago <= 20 && ago > 5 ? 400 : 100; }).findings() ==
         "step in memory: from 20 to 19 s ago resident memory rose from 100 MiB to 400 MiB, and "
@@ -157,9 +180,11 @@ TEST_CASE("a stall leads with the thread that the others wait for, and needs pro
 
 TEST_CASE("damaged gauges cost only the gauges") {
   Contents contents = with_spike().contents();
-  contents.files.front().bytes = each_of(
-      {"{", R"({"steps": [{"ago": 4294967295, "seconds": 9}, {"ago": 3, "seconds": 4294967295,)"
-            R"( "recorded_seconds": -1, "resident_bytes": 1e300, "throttled": 7}]})"});
+  contents.files.front().bytes =
+      each_of({"{",
+               R"({"steps": [{"ago": 4294967295, "seconds": 9}, {"ago": 3, "seconds": 4294967295,)"
+               R"( "recorded_seconds": -1, "resident_bytes": 1e300, "throttled": 7}]})",
+               R"({"steps": [{"ago": 3, "seconds": 1, "recorded_seconds": 1e-320}]})"});
   CHECK_CONTAINS(summary_text(contents), "at most 190%");
   CHECK_CONTAINS(report_html(contents), R"("ago":41,"seconds":1)");
 }
