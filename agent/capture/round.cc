@@ -12,7 +12,7 @@ namespace profpack {
 namespace {
 
 constexpr Duration kFirstExecCheck = 20ms;
-constexpr Duration kLongestExecCheck = 200ms;  // and for the exit, where there is no pidfd
+constexpr Duration kLongestExecCheck = 200ms;         // and for the exit, where there is no pidfd
 constexpr Duration kLongestWindow = 24h * 365 * 100;  // a longer one would overflow the clock
 
 std::string cure_for(const std::exception& error, std::string_view profile) {

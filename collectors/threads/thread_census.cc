@@ -43,7 +43,8 @@ void ThreadCensus::update_threads(Watched& watched) const {
 
     std::array<char, 96> buffer;
     const ssize_t size = pread(thread.schedstat.get(), buffer.data(), buffer.size(), 0);
-    const std::string_view counts{buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
+    const std::string_view counts{buffer.data(),
+                                  static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
     thread.has_run = counts.empty() || counts != thread.last_counts;
     thread.last_counts = counts;
     if (is_new_descriptor && is_past_share_of_limit(thread.schedstat, share::kThreadFiles)) {
