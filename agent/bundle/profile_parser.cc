@@ -31,11 +31,11 @@ std::string from_utf16(std::string_view bytes) {
 
 std::string kind_of(const pprof::Profile& profile) {
   const std::string& shown = text_at(profile, profile.sample_type(shown_column(profile)).type());
+  const auto is_busy = [&](const auto& type) { return text_at(profile, type.type()) == "busy"; };
+  if (shown == "cpu" && std::ranges::any_of(profile.sample_type(), is_busy)) return "recent";
   if (shown == "cpu" || text_at(profile, profile.period_type().type()) == "cpu") return "cpu";
   if (shown.starts_with("alloc_")) return "allocs";
   if (shown.starts_with("inuse_") || shown == "space") return "heap";
-  const auto is_cpu = [&](const auto& type) { return text_at(profile, type.type()) == "cpu"; };
-  if (shown == "wall" && std::ranges::any_of(profile.sample_type(), is_cpu)) return "recent";
   if (shown == "goroutine" || shown == "threadcreate" || shown == "wall") return shown;
   return {};
 }

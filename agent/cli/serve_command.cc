@@ -25,8 +25,8 @@ constexpr auto kExamples = R"(Examples:
   profpack serve redis-server --history 60s --dir /var/lib/profpack --when 'cpu>90%'
 
 Each caller on the socket may also ask for its own processes, at /pid/PID/debug/pprof/.
-With --dir or a schedule, a target that has the probe also leaves a bundle when it ends,
-and when one of its descendants crashes.)";
+With --dir or a schedule, a target that has the probe or a history also leaves a bundle when it
+ends, and with the probe when one of its descendants crashes.)";
 
 struct ServeOptions {
   Jobs jobs;

@@ -77,15 +77,17 @@ class SpikeFinder {
     const double before = sizes[episode->first - 1];
     const double after = sizes[episode->last];
     if (!(after - before >= before / 20)) return;
-    const bool stayed = sizes.back() > (before + after) / 2;
+    const std::string_view sequel = episode->last + 1 == steps_.size()    ? "was still rising"
+                                    : sizes.back() > (before + after) / 2 ? "stayed"
+                                                                          : "fell again";
     const std::optional<Work> work = extra_work(*episode);
-    manifest::Finding& finding = report(
-        "step in memory", *episode,
-        fmt::format("resident memory rose from {} to {}, and {}{}", value_text(before, "bytes"),
-                    value_text(after, "bytes"), stayed ? "stayed" : "fell again",
-                    work ? fmt::format("; meanwhile the extra CPU time was in {}{}", kFunction,
-                                       work->setting)
-                         : ""));
+    manifest::Finding& finding =
+        report("step in memory", *episode,
+               fmt::format("resident memory rose from {} to {}, and {}{}",
+                           value_text(before, "bytes"), value_text(after, "bytes"), sequel,
+                           work ? fmt::format("; meanwhile the extra CPU time was in {}{}",
+                                              kFunction, work->setting)
+                                : ""));
     if (work) show(*work, finding);
   }
 
@@ -230,10 +232,13 @@ class SpikeFinder {
     }
     auto callers = work_sites_.from_named_caller({std::ranges::find(frames, site), frames.end()});
     std::string setting;
+    bool has_new = false;
     for (; !callers.empty(); callers = work_sites_.from_named_caller(callers)) {
+      const bool is_new = !seen.contains(callers.front());
+      if (has_new && !is_new) break;
+      has_new |= is_new;
       const bool is_needed = setting.empty() && !work_sites_.is_named(site);
-      if (seen.contains(callers.front()) && !is_needed) break;
-      setting = ", under " + name_of(callers.front());
+      if (is_new || is_needed) setting = ", under " + name_of(callers.front());
     }
     return setting;
   }

@@ -113,6 +113,15 @@ class WaitFinder {
     }
   }
 
+  // The wall profile lacks processes that came and went between its polls.
+  [[nodiscard]] double cpu_used() const {
+    const RawProfile* cpu = profile_named(context_.outcomes, "cpu");
+    if (cpu == nullptr) return running_;
+    double used = 0;
+    for (const RawSample& sample : cpu->samples) used += static_cast<double>(sample.values[1]);
+    return std::max(used, running_);
+  }
+
   void report_runnable() const {
     const double time = runnable_.time;
     if (time < std::max({kLeastNs, window_ / 4, running_ / 4}) || share(time) < kLeastShare) return;
@@ -127,7 +136,7 @@ class WaitFinder {
         report("waiting for a CPU", runnable_,
                fmt::format("runnable{}; the target used {:.2f} cores of {}",
                            leader != nullptr ? fmt::format(", above all in {}", kFunction) : "",
-                           running_ / window_, limit));
+                           cpu_used() / window_, limit));
     show_stack(runnable_, leader != nullptr ? *leader : heaviest_stack(runnable_), finding);
     finding.set_share(share(time));
     if (is_throttled) {

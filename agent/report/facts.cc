@@ -107,7 +107,6 @@ void add_profile(ProfileSurvey& survey, const manifest::Profile& entry, const Co
     ShownProfile& shown = survey.shown.back();
     open_on_busy_time(shown);
     shown.timeline = timeline_of(contents, shown.stacks);
-    if (is_history(shown.stacks)) shown.stacks.default_column = Timeline::kCpuColumn;
   } catch (const std::exception& error) {
     add_gap(survey.gaps, {entry.name(), "not shown", error.what(), "try go tool pprof on it"});
   }
@@ -242,7 +241,7 @@ std::optional<Death> death_of(const manifest::Manifest& manifest) {
   }
   const std::string memory =
       joined({phrase("", size_text(death.last_resident_bytes()), " resident"),
-              phrase("peak ", size_text(death.peak_resident_bytes())),
+              phrase("peak until then ", size_text(death.peak_resident_bytes())),
               phrase("limit ", size_text(death.memory_limit_bytes()))});
   const std::string seen = "Last seen" + phrase(" at ", period_text(death.last_seen(), ""));
   told.text += "." + phrase(" " + seen + ": ", memory, ".");

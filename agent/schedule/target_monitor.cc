@@ -170,7 +170,7 @@ void TargetMonitor::report_end(const std::shared_ptr<Session>& session,
   const bool is_death = cause_of(death).kind() == "death";
   if (crash) {
     crashes_.add({session, std::move(*crash), last_request().just_died, death});
-  } else if (had_probe(session->tree()) || (is_death && request_.read_history)) {
+  } else if (had_probe(session->tree()) || request_.read_history) {
     writer_.write(cause_of(death), [&] {
       Contents last = last_contents(session, last_request(), death);
       add_core(last, session->tree(), core, death, request_);

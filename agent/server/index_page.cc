@@ -50,7 +50,7 @@ std::map<std::string_view, Entry> entries_by_route(Counts& counts, bool has_hist
       {"cmdline", {"The program's name, and its arguments if the agent allows that."}},
       {"symbol", {"Names for addresses, as in symbol?0x401136+0x401200."}}};
   for (const ProfileKind& kind : profile_kinds()) {
-    if (kind.is_optional() && !(has_history && kind.span == ProfileKind::Span::kPast)) continue;
+    if (kind.is_optional() && (!has_history || kind.span != ProfileKind::Span::kPast)) continue;
     const std::size_t threads = kind.span == ProfileKind::Span::kInstant ? counts.threads : 0;
     entries[kind.route] = {kind.description, kind.sites ? counts.sites[*kind.sites] : threads};
   }

@@ -18,7 +18,7 @@ class SharedVector {
  public:
   using Vector = std::vector<T>;
   using value_type = T;
-  using const_iterator = typename Vector::const_iterator;
+  using const_iterator = Vector::const_iterator;
 
   SharedVector() = default;
   explicit SharedVector(std::shared_ptr<const Vector> items) : items_(std::move(items)) {}

@@ -78,6 +78,15 @@ Duration take_unsampled(Duration counted, Duration shown, Duration& owed) {
   return 0ns;
 }
 
+// A sampler of user time misses at most about one period of it, so a larger rest is the kernel's.
+void name_kernel_time(std::vector<RawSample>& samples, Duration period) {
+  for (RawSample& sample : samples) {
+    if (sample.stack.root == StackRoot::kUnsampled && cpu_in(sample) >= 3 * period) {
+      sample.stack.root = StackRoot::kKernel;
+    }
+  }
+}
+
 std::shared_ptr<const Process> root_of(Session& session) {
   const Member& root = session.tree().root();
   return root.process() ? root.process() : Process::gone(root.pid());
@@ -116,7 +125,8 @@ HistoryWriter::HistoryWriter(std::shared_ptr<Session> session, std::shared_ptr<H
     : session_(std::move(session)),
       history_(std::move(history)),
       is_public_(std::move(is_public)),
-      delays_(*root_of(*session_)) {
+      delays_(*root_of(*session_)),
+      period_(cpu.period()) {
   const auto never = std::make_shared<ThreadStopper>(false);
   // Only a command that is held before its exec has to wait for the sources.
   const WallSettings wall{.starts_at_exec = cpu.starts_at_exec, .is_in_background = true};
@@ -144,8 +154,10 @@ void HistoryWriter::fold(const Event& event) {
 }
 
 void HistoryWriter::add(const CpuSample& sample, const Event& event) {
-  if (sample.thread.tid == 0 || event.time < start_) return;
+  if (event.time < start_) return;
   OpenStep& step = open_[std::max(second_of(event.time), first_open_)];
+  step.has_losses |= sample.stack.root == StackRoot::kLost;
+  if (sample.thread.tid == 0) return;
   step.ledger.fold(event);
   step.samples.push_back(sample);
 }
@@ -184,14 +196,22 @@ HistoryWriter::Reading HistoryWriter::take_reading(const TreeUsage& usage,
 
 // A process counts for a caller only if they could ask about it both before and after.
 void HistoryWriter::add(const TreeUsage& usage, Reading now) {
+  now.levels.resident_bytes = history_->resident_bytes_in(usage);
+  for (const TreeUsage::Process& process : usage.processes) {
+    now.levels.threads += process.threads;
+    now.levels.descriptors += process.descriptors;
+  }
   const Reading before = last_reading_.value_or(now);
+  if (now.levels.resident_bytes == 0) now.levels = before.levels;  // it is exiting
   const Interval interval{before.time, now.time};
   const Audience unknown{.is_public = !is_public_};
   for (auto second = std::max(interval.first_second(), first_open_);
        second <= interval.last_second(); ++second) {
     OpenStep& step = open_[second];
     step.counted_cpu += interval.part_in(second, std::max(now.cpu - before.cpu, 0ns));
-    Readings readings;
+    // On a busy host a poll comes late, and a second may have none.
+    const auto end = start_of(second + 1);
+    Readings readings{.levels = end - before.time < now.time - end ? before.levels : now.levels};
     for (std::size_t index = 0; index < now.delays.size(); ++index) {
       const auto &was = before.delays.at(index), &is = now.delays.at(index);
       if (was && is)
@@ -208,12 +228,6 @@ void HistoryWriter::add(const TreeUsage& usage, Reading now) {
           earlier != before.audiences.end() ? earlier->second : unknown);
     }
   }
-  Readings::Levels levels{history_->resident_bytes_in(usage)};
-  for (const TreeUsage::Process& process : usage.processes) {
-    levels.threads += process.threads;
-    levels.descriptors += process.descriptors;
-  }
-  open_[std::max(interval.last_second(), first_open_)].readings.levels = levels;
   last_reading_ = std::move(now);
 }
 
@@ -259,6 +273,9 @@ RawStep HistoryWriter::settle(std::int64_t second, const OpenStep& step, Duratio
   if (!step.is_readable) raw.gaps.push_back(no_right_to_read_stacks());
 
   add_last_work(second, step, raw.samples);
+  if (!samples_cover_kernel_ && raw.gaps.empty() && !step.has_losses) {
+    name_kernel_time(raw.samples, period_);
+  }
   std::erase_if(raw.samples, [&](const RawSample& each) { return refused_.contains(each.pid()); });
   Duration shown{};
   for (const RawSample& sample : raw.samples) shown += cpu_in(sample);
@@ -316,6 +333,7 @@ RawProfile HistoryWriter::read(const HistoryFilter& may_see) {
   }
   std::unique_lock lock{mutex_};
   std::vector<RawStep> open;
+  open.reserve(open_.size());
   Duration owed = owed_cpu_;
   for (const auto& [second, step] : open_) open.push_back(settle(second, step, owed));
   History::Copy copy = history_->copy(open);

@@ -47,11 +47,13 @@ class HistoryWriter {
     Readings readings;
     std::map<pid_t, Audience> audiences;
     bool is_readable = true;
+    bool has_losses = false;
   };
   struct Reading {
     Clock::time_point time;
     Duration cpu{};
     Delays delays;
+    Readings::Levels levels;
     std::map<pid_t, Audience> audiences;
   };
 
@@ -72,6 +74,7 @@ class HistoryWriter {
   const ModuleCatalog::Pin pin_ = session_->tree().catalog().pin();
   const ProcessFilter is_public_;
   const DelayCounters delays_;
+  const Duration period_;
   const Clock::time_point start_ = Clock::now();
 
   std::mutex mutex_;  // held by the folds

@@ -72,7 +72,7 @@ RawProfile recent_profile(std::vector<Step> steps) {
                                                 {"cpu", "nanoseconds"},
                                                 {std::string{wall::kBusyColumn}, "nanoseconds"}},
                                .period_type = all,
-                               .default_sample_type = all.type},
+                               .default_sample_type = "cpu"},
                      .source = "sampled",
                      .covers = "window",
                      .is_estimate = true};

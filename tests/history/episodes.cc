@@ -70,7 +70,7 @@ void use_plugin(const std::string& path, bool runs) {
   const std::string copy = "./plugin-" + std::to_string(now_ns()) + ".so";
   std::filesystem::copy_file(path, copy);
   void* plugin = dlopen(copy.c_str(), RTLD_NOW);
-  EXPECT(plugin != nullptr);
+  if (plugin == nullptr) abort();
   if (runs) reinterpret_cast<void (*)()>(dlsym(plugin, "run_plugin"))();
   usleep(runs ? 300'000 : 20'000);
   dlclose(plugin);

@@ -145,6 +145,32 @@ TEST_CASE("a process that is killed leaves its last second") {
   CHECK_NEAR(bundle.profile("recent").under("last_words").total("cpu"), 0.3e9, 0.07e9);
 }
 
+TEST_CASE("a target without the probe leaves its history when it is told to end") {
+  Target program{{target("episodes")}};
+  Agent agent{{program.id(), "--history", "30s", "--dir", "kept"}};
+  await_history();
+  program.command("rest 1");
+  kill(program.pid(), SIGTERM);
+  CHECK(await_bundle(agent).profile("recent").under("await_request").total("wall") > 0.5e9);
+}
+
+TEST_CASE("every second has its sizes, however late the polls, and kernel time its name") {
+  const Confinement host = host_with("perf-user");
+  const Child copier{{"dd", "if=/dev/zero", "of=/dev/null", "bs=1M"}, host};
+  const Agent agent{{copier.id(), "--history", "60s"}, host};
+  await_history();
+  kill(agent.pid(), SIGSTOP);
+  const double before = cpu_ns_of(copier.pid());
+  wait_until("the work", [&] { return cpu_ns_of(copier.pid()) > before + 2.2e9; });
+  kill(agent.pid(), SIGCONT);
+  const Found found = ask_agent();
+  const history::History gauges = gauges_of(found.bundle);
+  CHECK(gauges.steps_size() >= 2);
+  for (const history::Step& step : gauges.steps()) CHECK(step.threads() == 1);
+  const OpenedProfile past = found.bundle.profile("recent");
+  CHECK(past.under("[kernel]").total() > 0.8 * past.total());
+}
+
 TEST_CASE("a trigger's bundle has the episode that set it off, and shares the recorder's sampler") {
   Target program{{target("episodes")}};
   Watcher agent{{program.id(), "--history", "60s", "--when", "rss>50MiB", "--cpu", "1s"}};
@@ -172,7 +198,7 @@ TEST_CASE("stacks keep their names after a library is unloaded and deleted, and 
   for (const char* function : {"work_of_a", "work_of_b"}) {
     CHECK_NEAR(past.under(function).total("cpu"), 0.25e9, 0.07e9);
   }
-  CHECK(past.under("await_request").total() > 0);
+  CHECK(past.under("await_request").total("wall") > 0);
 }
 
 TEST_CASE("a caller gets only the history of processes that it may ask about") {
@@ -181,12 +207,14 @@ TEST_CASE("a caller gets only the history of processes that it may ask about") {
   const Agent agent{{program.id(), "--history", "60s", "--socket-mode", "666"}};
   await_history();
   program.command("child 1234");
-  wait_until("the child", [] { return recent().where("process", "sleep").total() > 2e9; });
+  wait_until("the child", [] { return recent().where("process", "sleep").total("wall") > 2e9; });
   CHECK(recent(kUser).where("process", "sleep").samples.empty());
-  CHECK(recent(kUser).under("await_request").total() > 1e9);
+  CHECK(recent(kUser).under("await_request").total("wall") > 1e9);
   CHECK_CONTAINS(gunzip(get("/debug/pprof/recent", {}, kUser).body), "withheld");
-  CHECK(ask_agent({"--no-children"}).bundle.profile("recent").where("process", "sleep").total() ==
-        0);
+  CHECK(ask_agent({"--no-children"})
+            .bundle.profile("recent")
+            .where("process", "sleep")
+            .total("wall") == 0);
 
   const Target own{{target("episodes")}, kUser};
   const Reply refused = get("/pid/" + own.id() + "/debug/pprof/recent", {}, kUser);

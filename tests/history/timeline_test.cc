@@ -111,6 +111,13 @@ TEST_CASE("a spike is told with its time, its size and the function that has mos
   CHECK_CONTAINS(summary_text(with_spike().contents()), "CPU  ____________||____");
 }
 
+TEST_CASE("a spike in a shared helper names the call that is new") {
+  Minute minute = Minute::of(quiet);
+  for (int ago = 60; ago > 0; --ago) minute.work(ago, "main;get;look_up;find", 0.01);
+  minute.work(20, "main;populate;look_up;find", 0.8);
+  CHECK_CONTAINS(minute.findings(), "was in find, under populate");
+}
+
 TEST_CASE("an episode that fills most of the history is still one") {
   CHECK(Minute::of([](int ago) { return ago <= 40 ? 1 : 0.1; }).findings() ==
         "spike: in the last 40 s CPU was at 100%, against a usual 10%; 100% of the excess was in "
@@ -158,6 +165,8 @@ TEST_CASE("a step in memory says whether it stayed") {
   CHECK(Minute::of(quiet, [](int ago) { return ago <= 20 && ago > 5 ? 400 : 100; }).findings() ==
         "step in memory: from 20 to 19 s ago resident memory rose from 100 MiB to 400 MiB, and "
         "fell again");
+  CHECK_CONTAINS(Minute::of(quiet, [](int ago) { return ago == 1 ? 400 : 100; }).findings(),
+                 "and was still rising");
 }
 
 TEST_CASE("a stall leads with the thread that the others wait for, and needs proof") {

@@ -8,6 +8,8 @@ import {valueText} from './units.js';
 /** A gauge is drawn to at least this scale, so that next to nothing looks it. */
 const LEAST_SCALES = new Map([['share', 0.25], ['threads', 1]]);
 const CELL_LENGTH = 4;
+/** It keeps one second of an hour in sight. */
+const HAIRLINE = {'vector-effect': 'non-scaling-stroke'};
 
 /**
  * @param {number | null} value
@@ -49,10 +51,10 @@ class Lane {
       outline += `V${(100 - 95 * value / scale).toFixed(1)}H${-reached}`;
     }
     const length = steps[0].ago;
-    this.band = makeShape('rect', {class: 'band', height: '100'});
+    this.band = makeShape('rect', {class: 'band', height: '100', ...HAIRLINE});
     this.chart = makeShape('svg',
       {viewBox: `${-length} 0 ${length} 100`, preserveAspectRatio: 'none'},
-      makeShape('path', {d: `${outline}V100`}), this.band);
+      makeShape('path', {d: `${outline}V100`, ...HAIRLINE}), this.band);
     this.reading = make('span', {});
     this.element = make('div', {class: 'lane'},
       make('p', {}, make('b', {}, gauge.name), this.reading), this.chart);
