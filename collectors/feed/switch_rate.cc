@@ -11,19 +11,21 @@ constexpr int kLeastPerSecond = 2200;
 constexpr std::int64_t kLeastRuns = 20;
 constexpr Duration kUsualRest = 1s;
 
-RunCounts sum_of(const ProcessTree& tree) {
-  RunCounts sum;
-  for (const auto& live : tree.live_members()) {
+}  // namespace
+
+SwitchRate::Counts SwitchRate::read() const {
+  Counts sum;
+  for (const auto& live : tree_.live_members()) {
     for (const pid_t tid : live.process->threads()) {
       const auto counts = parse_schedstat(live.process->read_thread(tid, "schedstat").value_or(""));
+      const std::string status = live.process->read_thread(tid, "status").value_or("");
       sum.running += counts.running;
       sum.runs += counts.runs;
+      sum.sleeps += number_after(status, "voluntary_ctxt_switches:").value_or(0);
     }
   }
   return sum;
 }
-
-}  // namespace
 
 SwitchRate::SwitchRate(const ProcessTree& tree, int worth_of_remedy)
     : tree_(tree), least_per_second_(std::max(kLeastPerSecond, worth_of_remedy)) {
@@ -33,11 +35,13 @@ SwitchRate::SwitchRate(const ProcessTree& tree, int worth_of_remedy)
 bool SwitchRate::is_high() {
   const Duration elapsed = Clock::now() - checked_at_;
   if (elapsed < std::max(rest_, pace_.rest())) return false;
-  RunCounts now;
-  pace_.measure([&] { now = sum_of(tree_); });
+  Counts now;
+  pace_.measure([&] { now = read(); });
   checked_at_ = Clock::now();
   rest_ = std::clamp(2 * rest_, kFirstCheck, kUsualRest);
-  const RunCounts before = std::exchange(counts_, now).value_or(now);
+  const Counts before = std::exchange(counts_, now).value_or(now);
+  // One that only computes has short runs just while some neighbour keeps preempting it.
+  if (now.sleeps <= before.sleeps) return false;
   const std::int64_t runs = now.runs - before.runs;
   // A thread that ends takes its counts with it.
   const Duration running = now.running - before.running;

@@ -20,9 +20,17 @@ class SwitchRate {
   bool is_high();
 
  private:
+  struct Counts {
+    Duration running{};
+    std::int64_t runs = 0;
+    std::uint64_t sleeps = 0;
+  };
+
+  [[nodiscard]] Counts read() const;
+
   const ProcessTree& tree_;
   int least_per_second_;
-  std::optional<RunCounts> counts_;
+  std::optional<Counts> counts_;
   Clock::time_point checked_at_;
   Duration rest_{};
   Pace pace_{2000};

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "busy_window.h"
 #include "collectors/linux/process.h"
 #include "testing.h"
 
@@ -83,7 +84,7 @@ TEST_CASE("idle waits are told apart by kind, and threadcreate gives start funct
 
 TEST_CASE("with perf events refused, ptrace samples give the split, and the stops are counted") {
   const Target busy{{target(each_of({"busy", "busy-fp"}))}, host_with("timer")};
-  const OpenedBundle bundle = capture(busy, {"--cpu", "2s", "--stop"}, host_with("timer"));
+  const OpenedBundle bundle = capture_work(busy, 1.8e9, {"--stop"}, host_with("timer"));
   CHECK(bundle["cpu"].source == "ptrace");
   CHECK(bundle["cpu"].rooted >= 0.97);
   CHECK(bundle.stops > 50);

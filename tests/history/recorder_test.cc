@@ -149,9 +149,9 @@ TEST_CASE("a target without the probe leaves its history when it is told to end"
   Target program{{target("episodes")}};
   Agent agent{{program.id(), "--history", "30s", "--dir", "kept"}};
   await_history();
-  program.command("rest 1");
+  program.command("rest 2");
   kill(program.pid(), SIGTERM);
-  CHECK(await_bundle(agent).profile("recent").under("await_request").total("wall") > 0.5e9);
+  CHECK(await_bundle(agent).profile("recent").under("await_request").total("wall") > 1e9);
 }
 
 TEST_CASE("every second has its sizes, however late the polls, and kernel time its name") {
