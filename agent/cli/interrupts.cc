@@ -1,5 +1,6 @@
 #include "agent/cli/interrupts.h"
 
+#include <execinfo.h>
 #include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
@@ -71,6 +72,10 @@ void prepare_agent_process() {
   pthread_attr_setstacksize(&threads, kThreadStackBytes);
   pthread_setattr_default_np(&threads);
   pthread_attr_destroy(&threads);
+  // This has libc load its unwinder. Left to the first exception that passes through libc, as out
+  // of call_once, that would abort if memory had run out.
+  void* frame = nullptr;
+  backtrace(&frame, 1);
   // A capture has many threads, and each arena would keep its own peak of free memory.
   mallopt(M_ARENA_MAX, 2);  // NOLINT(concurrency-mt-unsafe)
 
