@@ -80,7 +80,8 @@ TEST_CASE("an allocator that is built in fails --strict, and doctor promises no 
     const std::size_t start = out.find("\nheap ") + 1;
     return out.substr(start, out.find('\n', start) - start);
   };
-  Target program{with_probe({target("built_in_allocator")})};
+  // At the usual rate, one chance sample of a stdio buffer would outweigh so small a process.
+  Target program{with_probe({target("built_in_allocator")}, {"--heap-rate", "1"})};
   for (int round = 0; round < 2; ++round, program.command("store")) {
     const Result result =
         run({profpack(), "capture", program.id(), "--only", "heap", "--strict", "-o", "-"});

@@ -22,13 +22,15 @@ template <long kMs>
 KNOWN void serve_request() { keep((spin(500'000), 0)); }
 KNOWN void await_request() { keep(usleep(20'000)); }
 
-// The two share the time, so only their caller explains it.
-KNOWN void sort_keys() { keep((work_for_ms<11>(), 0)); }
+// The three share the time, so only their caller explains it.
+KNOWN void sort_keys() { keep((work_for_ms<7>(), 0)); }
 KNOWN void hash_keys() { keep((work_for_ms<9>(), 1)); }
+KNOWN void pack_keys() { keep((work_for_ms<8>(), 2)); }
 KNOWN void rebuild_index() {
   for (const long end = now_ns() + 1'000'000'000; now_ns() < end;) {
     sort_keys();
     hash_keys();
+    pack_keys();
   }
 }
 
