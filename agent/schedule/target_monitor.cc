@@ -167,21 +167,20 @@ void TargetMonitor::follow(FollowedTarget& target, const std::stop_token& stop) 
 void TargetMonitor::report_end(const std::shared_ptr<Session>& session,
                                const manifest::Death& death, CoreLocator& core,
                                std::optional<Crash> crash) {
-  const bool is_death = cause_of(death).kind() == "death";
+  const manifest::Cause cause = cause_of(death);
   if (crash) {
     crashes_.add({session, std::move(*crash), last_request().just_died, death});
   } else if (had_probe(session->tree()) || request_.read_history) {
-    writer_.write(cause_of(death), [&] {
+    writer_.write(cause, [&] {
       Contents last = last_contents(session, last_request(), death);
       add_core(last, session->tree(), core, death, request_);
       return last;
     });
-  } else if (is_death) {
-    writer_.write(cause_of(death),
-                  [&] { return contents_of_death(session->tree(), core, death, request_); });
+  } else if (cause.kind() == "death") {
+    writer_.write(cause, [&] { return contents_of_death(session->tree(), core, death, request_); });
   } else {
     writer_.tell(fmt::format("pid {} {}; it had no probe, so it leaves no bundle",
-                             session->tree().root().pid(), cause_of(death).text()));
+                             session->tree().root().pid(), cause.text()));
   }
 }
 

@@ -18,10 +18,9 @@ SwitchRate::Counts SwitchRate::read() const {
   for (const auto& live : tree_.live_members()) {
     for (const pid_t tid : live.process->threads()) {
       const auto counts = parse_schedstat(live.process->read_thread(tid, "schedstat").value_or(""));
-      const std::string status = live.process->read_thread(tid, "status").value_or("");
       sum.running += counts.running;
       sum.runs += counts.runs;
-      sum.sleeps += number_after(status, "voluntary_ctxt_switches:").value_or(0);
+      sum.sleeps += live.process->thread_status(tid).value_or(TaskStatus{}).voluntary_switches;
     }
   }
   return sum;

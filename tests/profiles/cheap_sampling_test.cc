@@ -5,7 +5,6 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "agent.h"
 #include "busy_window.h"
@@ -49,13 +48,6 @@ void await_work(const Child& parent, double cpu_ns) {
   wait_until("the work", [&] { return tree_cpu_ns(parent) > until; });
 }
 
-void check_three_to_one(const OpenedProfile& cpu) {
-  const double heavy = cpu.under("heavy").total("samples");
-  const double both = heavy + cpu.under("light").total("samples");
-  REQUIRE(both > 100);
-  CHECK_NEAR(heavy / both, 0.75, kSigmas * std::sqrt(0.75 * 0.25 / both));
-}
-
 }  // namespace
 
 TEST_SUITE_BEGIN("cheap-sampling");
@@ -74,7 +66,7 @@ TEST_CASE("short runs and short lives are sampled through the CPUs, and no other
 
   const OpenedProfile cpu = bundle.profile("cpu");
   CHECK(bundle["cpu"].source == "perf");
-  check_three_to_one(cpu);
+  check_three_to_one(cpu, 100);
   CHECK_NEAR(cpu.total(), used, 0.1 * used);
   CHECK(cpu.where("process", "slices").total() - cpu.under("[unsampled]").total() > 0.85 * used);
   CHECK(cpu.where("pid", bystander.id()).samples.empty());
@@ -153,7 +145,7 @@ TEST_CASE("without root the timers take over from short runs, until a process ha
     return Process::open(program.pid())->stat().value_or(TaskStat{}).reaped_children_time > 700ms;
   });
   const OpenedProfile cpu = open.end().profile("cpu");
-  check_three_to_one(cpu.where("source", "timer"));
+  check_three_to_one(cpu.where("source", "timer"), 100);
   CHECK(cpu.where("source", "perf-user").under("late_work").total() > 0.3e9);
 }
 

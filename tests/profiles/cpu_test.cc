@@ -1,18 +1,6 @@
-#include <cmath>
-
 #include "busy_window.h"
 
 namespace profpack::test {
-namespace {
-
-void check_three_to_one(const OpenedProfile& cpu) {
-  const double heavy = cpu.under("heavy").total("samples");
-  const double both = heavy + cpu.under("light").total("samples");
-  REQUIRE(both > 50);
-  CHECK_NEAR(heavy / both, 0.75, kSigmas * std::sqrt(0.75 * 0.25 / both));
-}
-
-}  // namespace
 
 TEST_SUITE_BEGIN("cpu");
 
@@ -28,7 +16,7 @@ TEST_CASE("a 3:1 split shows as such, from every source and however the target w
 
     const OpenedProfile cpu =
         bundle.profile("cpu").where("thread", "worker").where("pid", busy.id());
-    check_three_to_one(cpu);
+    check_three_to_one(cpu, 50);
     for (const OpenedSample& sample : cpu.under("heavy").samples) {
       CHECK(sample.has_chain({"heavy", "split_work", "work_forever"}));
       CHECK(!sample.has("stale_caller"));
