@@ -13,8 +13,8 @@ subdir('in_target')
 collector_sources = []
 collector_deps = []
 collector_args = []
-foreach folder : ['base', 'model', 'linux', 'code', 'symbols', 'stacks', 'link', 'target', 'threads',
-                  'core', 'feed', 'inject', 'profiles', 'system', 'history']
+foreach folder : ['base', 'model', 'linux', 'elf', 'code', 'symbols', 'stacks', 'link', 'target',
+                  'threads', 'core', 'feed', 'resident', 'inject', 'profiles', 'system', 'history']
   subdir(folder)
 endforeach
 

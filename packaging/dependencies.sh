@@ -7,6 +7,7 @@ build_packages=(
   libarchive-dev libboost1.81-dev libcli11-dev libcurl4-openssl-dev libdebuginfod-dev libdeflate-dev
   libdw-dev libelf-dev libfmt-dev libgoogle-perftools-dev libiberty-dev libinih-dev liblzma-dev
   libprotobuf-dev libpugixml-dev libtomlplusplus-dev libzstd-dev libzydis-dev nettle-dev zlib1g-dev
+  llvm-19-dev
 )
 viewer_packages=(golang-go)
 test_packages=(
@@ -19,7 +20,7 @@ test_packages=(
 [[ $(uname -m) != x86_64 ]] || test_packages+=(libc6-i386)
 long_test_packages=(
   apache2-utils debootstrap default-jdk-headless libclang-rt-19-dev libmemcached-tools
-  lintian make nodejs perl
+  lintian make nodejs perl x264
   bc bzip2 mawk primesieve-bin python3-numpy
 )
 peer_packages=(elfutils heaptrack libunwind8 linux-perf)

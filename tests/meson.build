@@ -5,13 +5,14 @@ subdir('bench')
 test_sources = []
 foreach area : ['analysis', 'capture', 'faults', 'findings', 'fleet', 'fuzz', 'gperftools',
                 'harmless', 'history', 'library', 'packaging', 'profiles', 'programs', 'properties',
-                'reading', 'report', 'schedule', 'server', 'truthful', 'unit', 'wall']
+                'reading', 'report', 'resident', 'schedule', 'server', 'truthful', 'unit', 'wall']
   subdir(area)
 endforeach
 subdir('crashes')
 if host_machine.cpu_family() == 'x86_64'
   subdir('blame')
   subdir('inject')
+  subdir('toolchains')
 endif
 
 cpp.has_header('doctest/doctest.h', required: true)

@@ -105,7 +105,8 @@ std::vector<StoredElf> DebugStore::namesakes_of(std::string_view module_path,
 }
 
 std::unique_ptr<ModuleSymbols> DebugStore::load(const StoredElf& file) {
-  const auto find_file = [&](const std::string& path, const std::function<bool(int)>& accept) {
+  const auto find_file = [this, file](const std::string& path,
+                                      const std::function<bool(int)>& accept) {
     const auto offer = [&](const std::string& candidate) {
       const UniqueFd opened = open_regular(candidate);
       return opened && accept(opened.get());

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "collectors/base/io.h"
-#include "collectors/symbols/elf_summary.h"
+#include "collectors/elf/elf_summary.h"
 #include "collectors/symbols/module_symbols.h"
 
 namespace profpack {

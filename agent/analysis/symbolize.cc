@@ -62,7 +62,10 @@ using Sites = std::vector<const Site*>;
 
 Sites add_jobs(const pprof::Profile& profile, Jobs& jobs) {
   std::vector<bool> is_caller(profile.location_size());
+  const bool starts_with_call = text_at(profile, profile.period_type().type()) == "space";
   for (const pprof::Sample& sample : profile.sample()) {
+    if (starts_with_call && !sample.location_id().empty())
+      is_caller[sample.location_id(0) - 1] = true;
     for (int depth = 1; depth < sample.location_id_size(); ++depth) {
       // What the kernel interrupted made no call.
       if (is_in_kernel(profile, location_at(profile, sample.location_id(depth - 1)))) continue;

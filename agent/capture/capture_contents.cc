@@ -42,11 +42,23 @@ StoredProfile encode(const RawProfile& raw, Symbolizer& symbolizer, manifest::Pr
   EncodedProfile encoded = encode_profile(raw, symbolizer);
   if (encoded.rooted) entry.set_rooted(*encoded.rooted);
   if (encoded.named) entry.set_named(*encoded.named);
+  if (encoded.inferred > 0) entry.set_inferred(encoded.inferred.value_or(0));
   const pprof::Profile& tables = encoded.message.tables();
   const int column = shown_column(tables);
   entry.set_total(total_of(encoded.message, column));
   entry.set_unit(text_at(tables, tables.sample_type(column).unit()));
   return {.message = std::move(encoded.message)};
+}
+
+void note_32_bit_code(RawProfile& profile) {
+  const auto has_it = [](const RawSample& sample) {
+    const auto& frames = sample.stack.frames;
+    return !frames.empty() && frames.back().module->image &&
+           frames.back().module->image->is_32_bit();
+  };
+  if (std::ranges::none_of(profile.samples, has_it)) return;
+  add_gap(profile, {"a 32-bit process has only its leaf functions, with no callers",
+                    "build it for 64 bits, or ask gdb for its stacks"});
 }
 
 void describe_profile(const RawProfile& raw, manifest::Profile& entry) {
@@ -98,6 +110,7 @@ void describe_system(const SystemFacts& seen, manifest::Manifest& manifest) {
       for (const std::string& argument : given->second) process.add_args(printable(argument));
     }
   }
+  for (const std::string& advice : seen.runtime_advice) manifest.add_notes(advice);
   for (const std::string& note : seen.notes) manifest.add_notes(printable(note));
 }
 
@@ -147,7 +160,10 @@ Contents contents_of(Capture capture, SymbolCache& symbols) {
   Contents contents{new_manifest(capture.start, capture.tags)};
   describe_capture(contents.manifest, capture);
   Symbolizer symbolizer{symbols};
-  for (const Outcome& outcome : capture.outcomes) add_outcome(contents, outcome, symbolizer);
+  for (Outcome& outcome : capture.outcomes) {
+    if (outcome.profile) note_32_bit_code(*outcome.profile);
+    add_outcome(contents, outcome, symbolizer);
+  }
   for (const Outcome& outcome : capture.outcomes) {
     if (!outcome.profile) continue;
     const ProfileKind* kind = find_profile_kind(outcome.name);

@@ -39,7 +39,9 @@ std::vector<const ProfileKind*> select_collectors(const RequestOptions& options,
   const auto skipped = named_in(options.skip, "--skip");
   std::vector<const ProfileKind*> selected;
   for (const ProfileKind& kind : profile_kinds()) {
-    if (kind.span == ProfileKind::Span::kCpuWindow && request.cpu_window == 0ns) continue;
+    const bool lacks_window =
+        kind.span == ProfileKind::Span::kCpuWindow && request.cpu_window == 0ns;
+    if (lacks_window && !kind.is_in_history()) continue;
     if (kind.span == ProfileKind::Span::kTraceWindow && request.trace_window == 0ns) continue;
     if ((only.empty() || only.contains(&kind)) && !skipped.contains(&kind))
       selected.push_back(&kind);

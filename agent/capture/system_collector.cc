@@ -4,6 +4,7 @@
 
 #include "agent/privacy/masking.h"
 #include "collectors/base/task.h"
+#include "collectors/code/runtimes.h"
 #include "collectors/threads/crash_watch.h"
 
 namespace profpack {
@@ -40,6 +41,17 @@ std::map<pid_t, std::vector<std::string>> masked_arguments_of(const ProcessTree&
     all[live.process->pid()] = shortened(masked_arguments(split_arguments(*text)));
   }
   return all;
+}
+
+std::set<std::string> runtime_advice_for(const ProcessTree& tree) {
+  std::set<std::string> advice;
+  std::set<std::string> programs;
+  for (const auto& [member, process] : tree.live_members()) {
+    if (!programs.insert(member->label().name).second) continue;
+    if (const auto flags = missing_runtime_flags(*process))
+      advice.insert(flags->reason + "; " + flags->remedy);
+  }
+  return advice;
 }
 
 }  // namespace
@@ -111,6 +123,7 @@ std::shared_ptr<SystemFacts> SystemCollector::finish(const Snapshot::Threads& du
         [=](Tree tree) { return process_facts(tree, budget); });
   start("the memory map", &SystemFacts::memory,
         [=](Tree tree) { return memory_maps(tree, budget); });
+  start("its runtimes", &SystemFacts::runtime_advice, &runtime_advice_for);
   if (context_.request.with_args)
     start("the arguments", &SystemFacts::arguments, &masked_arguments_of);
   if (context_.request.anonymizes) {

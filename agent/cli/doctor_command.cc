@@ -9,6 +9,8 @@
 #include "agent/cli/interrupts.h"
 #include "agent/cli/probe_environment.h"
 #include "collectors/base/text.h"
+#include "collectors/code/runtimes.h"
+#include "collectors/feed/perf_rings.h"
 #include "collectors/feed/session.h"
 #include "collectors/inject/loading.h"
 #include "collectors/link/engine_link.h"
@@ -38,6 +40,7 @@ struct Abilities {
   Verdict ptrace;
   Verdict stacks;
   Verdict whole_heap;  // even with the probe
+  Verdict faults;
 };
 
 std::string setting(const std::string& path) {
@@ -59,6 +62,12 @@ Verdict verdict_of(auto attempt) {
   }
 }
 
+Verdict try_faults(pid_t pid) {
+  const UniqueFd event = perf::open_event({.period = 1s, .samples_faults = true}, pid, -1);
+  if (!event) return perf::explain_refusal(errno, false);
+  return verdict_of([&] { perf::Ring{event, PerfRings::spare_ring_bytes()}; });
+}
+
 Abilities try_target(Member& member, const Process& process) {
   Abilities can{try_perf(process.pid(), true), try_perf(process.pid(), false)};
   can.probe = verdict_of([&] { member.current_region(); });
@@ -72,12 +81,14 @@ Abilities try_target(Member& member, const Process& process) {
   if (can.probe) can.whole_heap = HeapChecker{}.judge(member, nullptr).gap;
   if (!process.open_file("mem", O_RDONLY)) can.stacks = no_right_to_read_stacks();
   can.ptrace = check_ptrace(process);
+  can.faults = try_faults(process.pid());
   return can;
 }
 
 // For a process of this user's that profpack did not start, and that has no probe.
 Abilities try_host() {
   Abilities can{try_perf(0, true), try_perf(0, false), no_probe(), no_probe(), no_probe()};
+  can.faults = try_faults(0);
   const Rights rights = Rights::own();
   if (rights.ptrace_scope >= (rights.has(CAP_SYS_PTRACE) ? 3 : 1)) {
     can.stacks = can.ptrace = no_right_to_read_stacks();
@@ -94,7 +105,11 @@ void print_row(std::string_view profile, std::string_view source, const Verdict&
 }
 
 void print_heap(std::string_view name, const Abilities& can) {
-  if (!can.whole_heap) return print_row(name, can.heap ? "none" : "probe", can.heap);
+  if (!can.whole_heap) {
+    Verdict verdict = can.heap;
+    if (verdict && name == "heap" && !can.faults) verdict->remedy += "; or read resident";
+    return print_row(name, can.heap ? "none" : "probe", verdict);
+  }
   if (!can.heap) return print_row(name, "partial", can.whole_heap);
   print_row(name, "none",
             Obstacle{can.heap->reason + ", and " + can.whole_heap->reason, can.whole_heap->remedy});
@@ -127,6 +142,9 @@ void print_profiles(const Abilities& can) {
       case kSleepers: print_row(kind.name, can.stacks ? "no stacks" : "sampled", can.stacks); break;
       case kProbe: print_row(kind.name, from_probe, can.probe); break;
       case kMalloc: print_heap(kind.name, can); break;
+      case kPageFaults:
+        print_row(kind.name, can.faults ? "none" : can.perf ? "perf-user" : "perf", can.faults);
+        break;
       case kHistory:          // as for wall
       case kTcmalloc: break;  // with the engine's rows
     }
@@ -222,6 +240,9 @@ int examine(const TargetSpec& target) {
       print_injection(session.tree(), can);
       print_engine(root, can);
       print_names(root, *selection.root);
+      if (const Verdict flags = missing_runtime_flags(*selection.root)) {
+        print_row("runtime", "partial", flags);
+      }
     } else {
       fmt::print("a process of this user's, started without the probe\n");
       const Abilities can = try_host();

@@ -159,8 +159,8 @@ class Run {
     cpu.starts_at_exec = true;
     const auto writer = std::make_shared<HistoryWriter>(
         session_, std::make_shared<History>(child_->pid(), history_), cpu);
-    request_.read_history = [writer](const ProcessTree& tree) {
-      return writer->read(whole_history_of(tree));
+    request_.read_history = [writer](const ProcessTree& tree, Past what) {
+      return writer->read(what, whole_history_of(tree));
     };
   }
 

@@ -29,6 +29,7 @@ std::string_view name_of(StackRoot root) {
     case StackRoot::kUnknownHolder: return "[unknown holder]";
     case StackRoot::kProbe: return "[profpack probe]";
     case StackRoot::kNoStack: return "[no stack]";
+    case StackRoot::kCopiedAfterFork: return "[copied after fork]";
   }
   return {};
 }
@@ -55,7 +56,8 @@ class Encoder {
   }
 
   EncodedProfile finish() && {
-    return {std::move(builder_).pack(), std::move(offsets_), rooted_.value(), named_.value()};
+    return {std::move(builder_).pack(), std::move(offsets_), rooted_.value(), named_.value(),
+            inferred_.value()};
   }
 
  private:
@@ -84,15 +86,21 @@ class Encoder {
     for (const Frame& frame : sample.stack.frames) {
       if (frame.module->kind == Module::Kind::kProbe) continue;
       Location& location = locations_[frame];
-      if (location.id == 0) location = {add_location(frame), !symbolizer_.name(frame).empty()};
+      if (location.id == 0) location = {add_location(frame), has_name(frame)};
       locations.push_back(location.id);
       named_.add(weight, location.is_named ? 1 : 0);
     }
     if (root != StackRoot::kFirstFrame) locations.push_back(location_of(root));
     if (root == StackRoot::kFirstFrame || root == StackRoot::kTruncated) {
       rooted_.add(weight, root == StackRoot::kFirstFrame ? 1 : 0);
+      inferred_.add(weight, sample.stack.is_inferred ? 1 : 0);
     }
     builder_.add_sample(locations, sample.values, labels_of(sample));
+  }
+
+  bool has_name(const Frame& frame) {
+    const std::vector<SourceFrame>& names = symbolizer_.name(frame);
+    return !names.empty() && !is_mangled(names.back().name);
   }
 
   std::uint64_t mapping_of(const Module& module) {
@@ -149,6 +157,7 @@ class Encoder {
   std::vector<std::int64_t> offsets_;
   Share rooted_;
   Share named_;
+  Share inferred_;
 };
 
 }  // namespace

@@ -18,6 +18,7 @@ struct EncodedProfile {
   // frames that have a name. Made-up stacks are left out; empty if there are no others.
   std::optional<double> rooted;
   std::optional<double> named;
+  std::optional<double> inferred;  // of stacks with a step that had no table
 };
 
 // Names every frame, so that the profile opens without the binaries. The probe's own are left out.

@@ -14,13 +14,14 @@ constexpr std::size_t kMostFramesShown = 32;
 constexpr std::size_t kMostFramesBeforeSite = 24;
 
 // Within one severity, causes come before their effects.
-constexpr std::array<std::string_view, 24> kKinds{
-    "odd_host",      "deadlock",        "abandoned_lock",  "stopped",
-    "no_progress",   "stuck_in_kernel", "memory_limit",    "descriptor_limit",
-    "thread_limit",  "spinning_thread", "threads_growing", "descriptors_growing",
-    "cpu_throttled", "held_lock",       "busy_loop",       "recent_spike",
-    "heap_growth",   "memory_growth",   "lock_contention", "hot_program",
-    "hot_path",      "waiting",         "heap_sites",      "many_threads"};
+constexpr std::array<std::string_view, 26> kKinds{
+    "odd_host",        "deadlock",        "abandoned_lock",  "stopped",
+    "no_progress",     "stuck_in_kernel", "memory_limit",    "descriptor_limit",
+    "thread_limit",    "spinning_thread", "threads_growing", "descriptors_growing",
+    "cpu_throttled",   "held_lock",       "busy_loop",       "recent_spike",
+    "resident_growth", "heap_growth",     "memory_growth",   "fragmentation",
+    "lock_contention", "hot_program",     "hot_path",        "waiting",
+    "heap_sites",      "many_threads"};
 
 // Findings that say where the time goes are ranked together, by their shares. A large share comes
 // before the growth of memory, and a small one after it.
@@ -28,7 +29,7 @@ auto place_in_ranking(const manifest::Finding& finding) {
   constexpr double kLargeShare = 0.25;
   std::string_view kind = finding.kind();
   if (finding.has_share() && !is_alarm(finding)) {
-    kind = finding.share() >= kLargeShare ? "heap_growth" : "lock_contention";
+    kind = finding.share() >= kLargeShare ? "resident_growth" : "lock_contention";
   }
   // A forged share may be NaN, which has no order.
   const double share = finding.share() > 0 ? finding.share() : 0;

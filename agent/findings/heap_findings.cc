@@ -210,15 +210,19 @@ std::vector<SiteChange> confirmed_sites(const RuleContext& context, const RawPro
   return grown;
 }
 
+double net_growth(const StackChanges& changes, pid_t pid) {
+  double net = 0;
+  for (const auto& [key, change] : changes) net += key.first == pid ? change.growth() : 0;
+  return net;
+}
+
 // Of the process that the finding is about.
 std::string totals_text(const StackChanges& changes, pid_t pid, const HeapCheck& check,
                         KernelGrowth kernel) {
   const std::string resident = value_text(kernel.resident, "bytes");
   if (check.has_older_blocks) return "resident memory changed by " + resident;
-  double net = 0;
-  for (const auto& [key, change] : changes) net += key.first == pid ? change.growth() : 0;
   return fmt::format("the whole heap changed by {}, and resident memory by {}",
-                     value_text(net, "bytes"), resident);
+                     value_text(net_growth(changes, pid), "bytes"), resident);
 }
 
 void report_growth(const RuleContext& context, const RawProfile& before, const RawProfile& after) {
@@ -250,6 +254,11 @@ void report_growth(const RuleContext& context, const RawProfile& before, const R
 }
 
 }  // namespace
+
+double heap_growth_per_second(const RawProfile& heap, pid_t pid) {
+  const std::chrono::duration<double> length = heap.shape.time - heap.baseline->shape.time;
+  return net_growth(changes_between(*heap.baseline, heap), pid) / length.count();
+}
 
 void find_heap_growth(const RuleContext& context) {
   const RawProfile* heap = profile_named(context.outcomes, "heap");

@@ -76,8 +76,9 @@ void show_descriptors(const RuleContext& context, const ProcessLabel& process,
 
 void add_live_findings(const RuleContext& context) {
   survive(context.manifest, "the crash", [&] { find_crashes(context); });
-  for (const auto find : {find_stalled_locks, find_immobile_threads, find_spinning_threads,
-                          find_growth, find_heap_growth, find_near_limits, find_waits}) {
+  for (const auto find :
+       {find_stalled_locks, find_immobile_threads, find_spinning_threads, find_growth,
+        find_heap_growth, find_resident_growth, find_fragmentation, find_near_limits, find_waits}) {
     survive(context.manifest, "a finding", [&] { find(context); });
   }
   sort_findings(context.manifest);

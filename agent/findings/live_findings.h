@@ -43,8 +43,13 @@ void find_immobile_threads(const RuleContext& context);
 void find_spinning_threads(const RuleContext& context);
 void find_growth(const RuleContext& context);
 void find_heap_growth(const RuleContext& context);
+void find_resident_growth(const RuleContext& context);  // after the heap's, which it may add to
+void find_fragmentation(const RuleContext& context);
 void find_near_limits(const RuleContext& context);
 void find_waits(const RuleContext& context);
+
+// Of one process's live heap, in the window. The profile must have a baseline.
+double heap_growth_per_second(const RawProfile& heap, pid_t pid);
 
 // Where the resident memory of these processes is. The parts add up to the kernel's count, less
 // the repeats of shared pages, and whatever cannot be told is "unexplained".

@@ -5,37 +5,11 @@
 #include <set>
 
 #include "agent/findings/live_findings.h"
+#include "agent/findings/live_heap.h"
 #include "collectors/base/units.h"
 
 namespace profpack {
 namespace {
-
-// What the heap profile knows.
-struct LiveHeap {
-  std::map<pid_t, double> bytes;  // only of the processes for which it is believed
-  double total = 0;
-  bool is_complete = false;  // if not, missed blocks would be counted as slack
-  double rate = 0;
-};
-
-LiveHeap live_heap_of(std::span<const Outcome> outcomes) {
-  const RawProfile* heap = profile_named(outcomes, "heap");
-  if (heap == nullptr) heap = profile_named(outcomes, "tcmalloc");
-  if (heap == nullptr) return {};
-  const auto is_of_one_process = [](const Obstacle& gap) { return gap.reason.starts_with("pid "); };
-  LiveHeap live{.is_complete = heap->covers == "since_start" &&
-                               std::ranges::all_of(heap->gaps, is_of_one_process)};
-  live.rate = static_cast<double>(heap->shape.period);
-  for (const RawSample& sample : heap->samples) {
-    live.bytes[sample.pid()] += static_cast<double>(sample.values.back());
-    live.total += static_cast<double>(sample.values.back());
-  }
-  for (const auto& [pid, check] : heap->heap_checks) {
-    live.bytes.try_emplace(pid);
-    if (check.misses != HeapCheck::Misses::kNothing) live.bytes.erase(pid);
-  }
-  return live;
-}
 
 // Takes up to `wanted` out of `pool`, so that no estimate can make the parts exceed the whole.
 double take(double& pool, double wanted) {
@@ -46,9 +20,7 @@ double take(double& pool, double wanted) {
 
 class Split {
  public:
-  // `exact_slack` is the allocator's own count of its free memory, if it gives one.
-  Split(LiveHeap heap, std::optional<double> exact_slack)
-      : heap_(std::move(heap)), exact_slack_(exact_slack) {}
+  explicit Split(LiveHeap heap) : heap_(std::move(heap)) {}
 
   void add(const MemoryMap& map) {
     const MappingSurvey survey = map.survey.value_or(MappingSurvey{});
@@ -81,7 +53,7 @@ class Split {
   }
 
   manifest::Memory finish() && {
-    if (exact_slack_) set_slack_aside(*exact_slack_);
+    if (heap_.exact_slack) set_slack_aside(*heap_.exact_slack);
     manifest::Memory memory;
     memory.set_resident_bytes(whole_);
     memory.set_processes(processes_);
@@ -93,9 +65,9 @@ class Split {
       if (!note.empty()) part.set_note(note);
     };
     add_part("live heap", live_, live_note());
-    add_part(
-        "allocator slack", slack_,
-        exact_slack_ ? "by the allocator's own count" : "what malloc holds beyond the live heap");
+    add_part("allocator slack", slack_,
+             heap_.exact_slack ? "by the allocator's own count"
+                               : "what malloc holds beyond the live heap");
     add_part("heap", undivided_, "live and slack together; a heap profile tells them apart");
     add_part("stacks", stacks_);
     add_part("files", files_);
@@ -177,7 +149,7 @@ class Split {
     }
     live_ += take(anonymous, *live);
     doubts_.insert(fmt::format("{}'s {}, or what the program mapped itself", name,
-                               exact_slack_ ? "tables" : "slack"));
+                               heap_.exact_slack ? "tables" : "slack"));
   }
 
   LiveHeap heap_;
@@ -196,7 +168,6 @@ class Split {
   double believed_ = 0;  // of the profile's live bytes
   double absent_ = 0;    // of those, the ones that are not resident
   double swapped_ = 0;
-  std::optional<double> exact_slack_;
   std::string hidden_allocator_;  // one whose heap is not known at all
   std::set<std::string> doubts_;
 };
@@ -204,12 +175,7 @@ class Split {
 }  // namespace
 
 manifest::Memory split_memory(std::span<const MemoryMap> maps, std::span<const Outcome> outcomes) {
-  std::optional<double> slack;
-  for (const Outcome& outcome : outcomes) {
-    const auto said = outcome.profile ? outcome.profile->allocator_slack : std::nullopt;
-    if (said) slack = static_cast<double>(*said);
-  }
-  Split split{live_heap_of(outcomes), slack};
+  Split split{LiveHeap::of(outcomes)};
   for (const MemoryMap& map : maps) split.add(map);
   return std::move(split).finish();
 }

@@ -4,5 +4,5 @@ agent_sources += files(
   'limit_findings.cc', 'live_findings.cc', 'memory_split.cc', 'past_stall_findings.cc',
   'profile_findings.cc', 'profile_sites.cc', 'program_findings.cc', 'shares.cc',
   'spike_findings.cc', 'spin_findings.cc', 'stall_findings.cc', 'system_files.cc',
-  'wait_findings.cc',
+  'fragmentation_findings.cc', 'live_heap.cc', 'resident_findings.cc', 'wait_findings.cc',
 )

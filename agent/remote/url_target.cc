@@ -56,8 +56,8 @@ class UrlCapture {
   Contents run() && {
     for (const ProfileKind* wanted : request_.collectors) {
       const ProfileKind& kind = *wanted;
-      // Only a profpack agent has wall, and it would take a second window.
-      const bool is_rare = kind.is_optional() || kind.needs == ProfileKind::Needs::kSleepers;
+      // Only a profpack agent has wall and resident, and each would take another window.
+      const bool is_rare = kind.is_optional() || !kind.counts_for_strict;
       const bool is_optional = is_rare && !request_.names_collectors;
       // Of the optional profiles, only gperftools' protocol has one.
       if (is_optional && (kind.name != "growth" || prefix_.ends_with("/debug/pprof/"))) continue;

@@ -54,6 +54,7 @@ std::string covers_text(const ShownProfile& profile) {
   if (covers == "instant") return "at one instant";
   if (covers == "since_start") return "since the process started";
   if (covers == "between_bundles") return "between each process's first bundle and its last";
+  if (covers == "since_watch") return "since the agent began to watch";
   if (covers == "since_attach") return "since the probe was attached";
   if (profile.duration_ns <= 0) return covers == "window" ? "over the window" : covers;
   const auto duration = static_cast<double>(profile.duration_ns);

@@ -259,9 +259,21 @@ class Summary {
   void write_gap(const Gap& gap) {
     const std::string label = gap.status == "partial" ? "Partial" : "Missing";
     const std::string status = gap.status == "partial" ? "" : " (" + gap.status + ")";
-    screen_.paragraph(label,
-                      joined({gap.profiles + status, joined({gap.reason, gap.remedy}, "; ")}, ": "),
-                      Ink::kYellow);
+    const std::string advice = joined({gap.reason, gap.remedy, other_way(gap)}, "; ");
+    screen_.paragraph(label, joined({gap.profiles + status, advice}, ": "), Ink::kYellow);
+  }
+
+  // The resident profile needs no probe.
+  [[nodiscard]] std::string other_way(const Gap& gap) const {
+    const bool lacks_heap =
+        gap.status == "unavailable" && std::ranges::count(words_of(gap.profiles, ", "), "heap") > 0;
+    if (!lacks_heap || !manifest_.has_system() || gap.remedy.find("resident") != gap.remedy.npos)
+      return "";
+    for (const manifest::Profile& entry : manifest_.profiles()) {
+      if (entry.name() != "resident") continue;
+      return entry.has_path() ? "meanwhile, resident shows who touched new memory" : "";
+    }
+    return "with a window, resident shows who touches new memory";
   }
 
   void write_notes() {

@@ -88,8 +88,8 @@ decltype(Request::read_history) Call::history_of(Session& session) const {
     return caller.user && caller.user == audience.user &&
            (audience.capabilities & ~caller.capabilities) == 0;
   };
-  return [recorder = *found, may_see](const ProcessTree& tree) {
-    return recorder->read(tree, may_see);
+  return [recorder = *found, may_see](const ProcessTree& tree, Past what) {
+    return recorder->read(tree, what, may_see);
   };
 }
 

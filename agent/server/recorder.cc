@@ -51,7 +51,7 @@ bool Recorder::is_recording(pid_t pid) const {
   return current_.root && current_.root->pid() == pid && !current_.root->has_ended();
 }
 
-RawProfile Recorder::read(const ProcessTree& tree, const HistoryFilter& may_see) {
+RawProfile Recorder::read(const ProcessTree& tree, Past what, const HistoryFilter& may_see) {
   std::unique_lock lock{mutex_};
   const auto is_it = [&](const Life& life) {
     return life.root && life.root->pid() == tree.root().pid();
@@ -62,11 +62,16 @@ RawProfile Recorder::read(const ProcessTree& tree, const HistoryFilter& may_see)
   const HistoryFilter filter = [&, whole = whole_history_of(tree)](pid_t pid, const Audience& had) {
     return whole(pid, had) && (!may_see || may_see(pid, had));
   };
-  return life.writer ? life.writer->read(filter) : life.history->copy().profile(filter);
+  if (life.writer) return life.writer->read(what, filter);
+  History& history = *life.history;
+  return what == Past::kRecent ? history.copy().profile(filter)
+                               : history.visible_part(history.resident()->profile(), filter);
 }
 
 void Recorder::offer_to(Request& request) {
-  request.read_history = [this](const ProcessTree& tree) { return read(tree, {}); };
+  request.read_history = [this](const ProcessTree& tree, Past what) {
+    return read(tree, what, {});
+  };
 }
 
 // A service that comes back at all usually does so soon, so the search slows down with time.

@@ -29,7 +29,7 @@ class Recorder {
   [[nodiscard]] bool is_recording(pid_t pid) const;
 
   // Of the tree's root, which may have ended and been replaced. Throws Unavailable.
-  RawProfile read(const ProcessTree& tree, const HistoryFilter& may_see);
+  RawProfile read(const ProcessTree& tree, Past what, const HistoryFilter& may_see);
 
   // For the agent's own bundles.
   void offer_to(Request& request);

@@ -32,6 +32,7 @@ class AddressSpace {
     const Module* module;
   };
 
+  void place(const Mapping& mapping, ModuleCatalog::Time mapped_at);
   void split_at(std::uint64_t address);
 
   ModuleCatalog* catalog_;

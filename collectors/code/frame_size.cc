@@ -12,18 +12,21 @@ namespace {
 
 constexpr std::int64_t kWord = 8;
 constexpr std::int64_t kFramePointerDepth = 2 * kWord;  // the return address and the saved rbp
+constexpr std::int64_t kLargestAlignment = 4096;
 
 // Distances below the caller's stack pointer; empty where only known at run time.
 struct State {
   std::optional<std::int64_t> sp;
   std::optional<std::int64_t> r11;  // the limit of a stack-probing loop, in a large frame
   bool at_probe_loop_end = false;
+  std::int64_t slack = 0;  // by how much an alignment may have deepened both
 
   bool operator==(const State&) const = default;
 
   [[nodiscard]] State merged(const State& other) const {
+    if (slack != other.slack) return {};
     return {sp == other.sp ? sp : std::nullopt, r11 == other.r11 ? r11 : std::nullopt,
-            at_probe_loop_end && other.at_probe_loop_end};
+            at_probe_loop_end && other.at_probe_loop_end, slack};
   }
 
   [[nodiscard]] std::optional<std::int64_t> depth_of(ZydisRegister name) const {
@@ -83,10 +86,27 @@ State state_after(const Decoded& decoded, const State& state) {
   if (decoded.instruction.mnemonic == ZYDIS_MNEMONIC_CMP && state.r11 &&
       is_register(decoded.operands[0], ZYDIS_REGISTER_RSP) &&
       is_register(decoded.operands[1], ZYDIS_REGISTER_R11)) {
-    return {state.r11, state.r11, true};
+    return {state.r11, state.r11, true, state.slack};
   }
+  const ZydisMnemonic mnemonic = decoded.instruction.mnemonic;
+  const ZydisDecodedOperand& source = decoded.operands[1];
+  const bool sets_sp = is_register(decoded.operands[0], ZYDIS_REGISTER_RSP);
+  if (mnemonic == ZYDIS_MNEMONIC_AND && sets_sp && source.type == ZYDIS_OPERAND_TYPE_IMMEDIATE &&
+      source.imm.value.s < 0 && source.imm.value.s >= -kLargestAlignment && state.slack == 0) {
+    return {.sp = state.sp, .slack = -source.imm.value.s - kWord};
+  }
+  // gcc may align the stack first, and make the frame with a copy of the return address.
+  if (mnemonic == ZYDIS_MNEMONIC_MOV && is_register(decoded.operands[0], ZYDIS_REGISTER_RBP) &&
+      is_register(source, ZYDIS_REGISTER_RSP) && state.slack != 0 &&
+      state.sp == kFramePointerDepth + kWord) {
+    return {.sp = kFramePointerDepth};
+  }
+  const bool is_from_fp =
+      mnemonic == ZYDIS_MNEMONIC_LEAVE ||
+      (sets_sp && (is_register(source, ZYDIS_REGISTER_RBP) ||
+                   (mnemonic == ZYDIS_MNEMONIC_LEA && source.mem.base == ZYDIS_REGISTER_RBP)));
   return {depth_after(decoded, state, ZYDIS_REGISTER_RSP),
-          depth_after(decoded, state, ZYDIS_REGISTER_R11)};
+          depth_after(decoded, state, ZYDIS_REGISTER_R11), false, is_from_fp ? 0 : state.slack};
 }
 
 // Follows the stack pointer along every path through a function, until nothing changes.
@@ -94,15 +114,15 @@ class FlowAnalysis {
  public:
   explicit FlowAnalysis(std::span<const std::byte> code) : code_(code) {}
 
-  std::optional<std::int64_t> depth_at(std::size_t offset) {
-    if (!split_into_instructions() || offset >= code_.size()) return std::nullopt;
+  State state_at(std::size_t offset) {
+    if (!split_into_instructions() || offset >= code_.size()) return {};
     reach(0, State{kWord});
     while (!pending_.empty()) {
       const std::size_t index = pending_.back();
       pending_.pop_back();
       visit(index);
     }
-    return instructions_[index_holding(offset)].state.value_or(State{}).sp;
+    return instructions_[index_holding(offset)].state.value_or(State{});
   }
 
  private:
@@ -188,9 +208,12 @@ bool ends_with_branch_and_link(std::span<const std::byte> code) {
 
 }  // namespace
 
-std::optional<std::int64_t> frame_size_at(std::span<const std::byte> function, std::size_t offset) {
-  if (unwind::kIsAarch64) return std::nullopt;
-  return FlowAnalysis{function}.depth_at(offset);
+std::vector<std::int64_t> frame_sizes_at(std::span<const std::byte> function, std::size_t offset) {
+  const State state = unwind::kIsAarch64 ? State{} : FlowAnalysis{function}.state_at(offset);
+  std::vector<std::int64_t> sizes;
+  for (std::int64_t more = 0; state.sp && more <= state.slack; more += kWord)
+    sizes.push_back(*state.sp + more);
+  return sizes;
 }
 
 bool ends_with_call(std::span<const std::byte> code) {

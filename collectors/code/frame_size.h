@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <vector>
 
-#include "collectors/unwind/memory_view.h"
 #include "collectors/unwind/row.h"
 
 namespace profpack {
@@ -16,15 +16,17 @@ namespace profpack {
 // Searching the stack for a likely return address instead would often find a stale one.
 //
 // How far the caller's stack pointer is above the function's, at the instruction that holds
-// `offset`. Empty unless every path there agrees, so never after an `alloca` or a realignment.
-// Only x86-64 code is followed. On aarch64 few frames but those with an `alloca` need it.
-std::optional<std::int64_t> frame_size_at(std::span<const std::byte> function, std::size_t offset);
+// `offset`. Empty unless every path there agrees, so never after an `alloca`. A frame that aligns
+// itself has several possible sizes. Only x86-64 code is followed. On aarch64 few frames but those
+// with an `alloca` need it.
+std::vector<std::int64_t> frame_sizes_at(std::span<const std::byte> function, std::size_t offset);
 
 // Whether these bytes end with a call instruction, as those before a return address do.
 bool ends_with_call(std::span<const std::byte> code);
 
-// Go writes no .eh_frame, but every Go program, even a stripped one, has a table of its functions
-// with the depth of the stack at each instruction. `table` is .gopclntab, from Go 1.18 on.
-std::optional<unwind::Row> find_go_row(const unwind::MemoryView& table, std::uint64_t pc);
+class GoTable;
+
+// Go writes no .eh_frame.
+std::optional<unwind::Row> find_go_row(const GoTable& table, std::uint64_t pc);
 
 }  // namespace profpack

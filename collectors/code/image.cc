@@ -9,6 +9,8 @@
 
 #include "collectors/code/call_graph.h"
 #include "collectors/code/frame_size.h"
+#include "collectors/elf/debug_files.h"
+#include "collectors/elf/go_table.h"
 
 namespace profpack {
 namespace {
@@ -60,6 +62,12 @@ std::vector<T> read_array(const UniqueFd& file, std::uint64_t offset, std::size_
 
 }  // namespace
 
+FileFinder Image::file_finder() const {
+  return [root = root_](const std::string& path, const std::function<bool(int)>& accept) {
+    std::ignore = root->find(path, [&](const UniqueFd& file) { return accept(file.get()); });
+  };
+}
+
 bool is_unwritten_since(const UniqueFd& file, const struct stat& before) {
   struct stat now{};
   return fstat(file.get(), &now) == 0 && now.st_size == before.st_size &&
@@ -73,13 +81,7 @@ Image::Image(UniqueFd file, std::shared_ptr<const FileRoot> root, bool is_rebuil
       is_rebuilt_(is_rebuilt),
       calls_(std::make_unique<const CallGraph>(*this)) {
   fstat(file_.get(), &when_opened_);
-  read_at(file_.get(), 0, bytes_of(header_));
-  if (std::memcmp(header_.e_ident, ELFMAG, SELFMAG) != 0 ||
-      header_.e_ident[EI_CLASS] != ELFCLASS64 || header_.e_machine != unwind::kElfMachine) {
-    return;
-  }
-  segments_ = read_array<Elf64_Phdr>(file_, header_.e_phoff,
-                                     std::min<std::size_t>(header_.e_phnum, kMaxSegments));
+  read_headers();
   for (const Elf64_Phdr& segment : segments_) {
     if (segment.p_type != PT_NOTE || !build_id_.empty()) continue;
     const auto notes =
@@ -89,9 +91,29 @@ Image::Image(UniqueFd file, std::shared_ptr<const FileRoot> root, bool is_rebuil
   }
 }
 
+// A 32-bit file gets no section headers, so nothing looks for its tables.
+void Image::read_headers() {
+  read_at(file_.get(), 0, bytes_of(header_));
+  if (std::memcmp(header_.e_ident, ELFMAG, SELFMAG) != 0) return;
+  if (header_.e_ident[EI_CLASS] == ELFCLASS64 && header_.e_machine == unwind::kElfMachine) {
+    segments_ = read_array<Elf64_Phdr>(file_, header_.e_phoff,
+                                       std::min<std::size_t>(header_.e_phnum, kMaxSegments));
+  }
+  if (!is_32_bit() || header_.e_machine != (unwind::kIsAarch64 ? EM_ARM : EM_386)) return;
+  Elf32_Ehdr narrow{};
+  read_at(file_.get(), 0, bytes_of(narrow));
+  header_.e_entry = header_.e_shnum = 0;
+  for (const Elf32_Phdr& each : read_array<Elf32_Phdr>(
+           file_, narrow.e_phoff, std::min<std::size_t>(narrow.e_phnum, kMaxSegments))) {
+    if (each.p_type != PT_LOAD && each.p_type != PT_NOTE) continue;
+    segments_.push_back({each.p_type, each.p_flags, each.p_offset, each.p_vaddr, each.p_paddr,
+                         each.p_filesz, each.p_memsz, each.p_align});
+  }
+}
+
 Image::~Image() {
-  if (tables_.budgeted_bytes != 0)
-    table_budget().give_back(root_->owner().credentials.user, tables_.budgeted_bytes);
+  if (budgeted_bytes_ != 0)
+    table_budget().give_back(root_->owner().credentials.user, budgeted_bytes_);
 }
 
 std::shared_ptr<const Image> Image::load(UniqueFd file, std::shared_ptr<const FileRoot> root,
@@ -134,6 +156,29 @@ std::optional<std::uint64_t> Image::bias_of(const Mapping& code) const {
   return std::nullopt;
 }
 
+std::optional<Mapping> Image::code_in_place_of(const Mapping& copy, const Mapping& other) const {
+  const std::uint64_t mask = unwind::page_bytes() - 1;
+  // Packed segments share a page of the file, so the neighbour may be any of several.
+  for (const Elf64_Phdr& mapped : segments_) {
+    if (mapped.p_type != PT_LOAD || other.file_offset < (mapped.p_offset & ~mask) ||
+        other.file_offset >= mapped.p_offset + mapped.p_filesz) {
+      continue;
+    }
+    const std::uint64_t bias = other.start - other.file_offset + mapped.p_offset - mapped.p_vaddr;
+    for (const Elf64_Phdr& code : segments_) {
+      if (code.p_type != PT_LOAD || (code.p_flags & PF_X) == 0) continue;
+      Mapping moved = other;
+      moved.start = std::max(copy.start, (bias + code.p_vaddr) & ~mask);
+      moved.end = std::min(copy.end, (bias + code.p_vaddr + code.p_filesz + mask) & ~mask);
+      moved.file_offset = moved.start - bias - code.p_vaddr + code.p_offset;
+      moved.is_executable = true;
+      if (moved.start < moved.end && (moved.start == copy.start || moved.end == copy.end))
+        return moved;
+    }
+  }
+  return std::nullopt;
+}
+
 Image::Extent Image::extent_of(AddressRange range) const {
   const Elf64_Phdr* segment = unwind::segment_holding(segments_, range.start);
   if (segment == nullptr) return {};
@@ -148,11 +193,14 @@ std::vector<std::byte> Image::read(AddressRange range) const {
   return read_array<std::byte>(file_, offset, std::min(size, TableBudget::kBytes));
 }
 
+bool Image::afford(std::uint64_t bytes) const {
+  if (!table_budget().take(root_->owner().credentials.user, bytes)) return false;
+  budgeted_bytes_ += bytes;
+  return true;
+}
+
 std::vector<std::byte> Image::read_table(AddressRange range) const {
-  const std::uint64_t size = extent_of(range).size;
-  if (!table_budget().take(root_->owner().credentials.user, size)) return {};
-  tables_.budgeted_bytes += size;
-  return read(range);
+  return afford(extent_of(range).size) ? read(range) : std::vector<std::byte>{};
 }
 
 // .eh_frame follows its index or, from gold and mold, comes before it.
@@ -184,33 +232,73 @@ AddressRange Image::section_named(std::string_view wanted) const {
   return {};
 }
 
+void Image::Tables::sort() {
+  for (std::optional record = view.start; record; record = next_record(view, *record)) {
+    if (const auto fde = parse_fde(view, *record, dialect))
+      sorted.push_back({fde->function.start, *record});
+  }
+  std::ranges::sort(sorted, {}, &IndexEntry::function);
+}
+
+std::optional<unwind::Fde> Image::Tables::find(std::uint64_t address) const {
+  if (header != 0) return unwind::find_fde(view, header, address);
+  const auto after = std::ranges::upper_bound(sorted, address, {}, &IndexEntry::function);
+  if (after == sorted.begin()) return std::nullopt;
+  const auto fde = parse_fde(view, after[-1].record, dialect);
+  return fde && fde->function.contains(address) ? fde : std::nullopt;
+}
+
 const Image::Tables& Image::tables() const {
   std::call_once(tables_loaded_, [&] {
-    tables_.go_table = read_table(section_named(".gopclntab"));
+    const bool is_go = section_named(".noptrdata").size() > 0;
+    if (const auto go = is_go ? GoModule::of(*ElfFile::on_demand(file_.get())) : std::nullopt) {
+      tables_.go_table = read_table(go->table);
+      tables_.go_text_start = go->text_start;
+    }
     const Elf64_Phdr* index = unwind::segment_of_type(segments_, PT_GNU_EH_FRAME);
-    tables_.header = index != nullptr ? index->p_vaddr : 0;
-    const AddressRange range =
-        index != nullptr ? indexed_tables(tables_.header) : section_named(".eh_frame");
+    AddressRange range = index != nullptr ? indexed_tables(index->p_vaddr) : AddressRange{};
+    // A linker that cannot sort the entries still writes the header.
+    if (range.size() > 0) tables_.header = index->p_vaddr;
+    if (range.size() == 0) range = section_named(".eh_frame");
     if (range.size() == 0 || !is_intact()) return;
     tables_.bytes = read_table(range);
     tables_.view = MemoryView::of(tables_.bytes, range.start);
-    if (index != nullptr) return;
-    for (std::optional record = range.start; record; record = next_record(tables_.view, *record)) {
-      const auto fde = parse_fde(tables_.view, *record);
-      if (fde) tables_.sorted.push_back({fde->function.start, *record});
-    }
-    std::ranges::sort(tables_.sorted, {}, &IndexEntry::function);
+    if (tables_.header == 0) tables_.sort();
   });
   return tables_;
 }
 
+// Go has a .debug_frame too, which knows neither a stack's first frame nor its switches.
+const Image::Tables& Image::debug_tables() const {
+  std::call_once(debug_tables_loaded_, [&] {
+    constexpr std::uint64_t kMostBytes = 64 << 20;
+    if (is_go_program() || is_32_bit() || !is_intact()) return;
+    const auto own = ElfFile::on_demand(file_.get());
+    std::string bytes = unpacked_section(*own, ".debug_frame", kMostBytes);
+    if (bytes.empty()) {
+      std::vector<std::string> refused;
+      const std::string path =
+          read_link_at(AT_FDCWD, fmt::format("/proc/self/fd/{}", file_.get())).value_or("");
+      const auto other = DebugFileSearch{file_finder(), refused}.for_module(*own, path);
+      if (other) bytes = unpacked_section(*other, ".debug_frame", kMostBytes);
+    }
+    if (bytes.empty() || !afford(bytes.size())) return;
+    const auto all = std::as_bytes(std::span{bytes});
+    debug_tables_.bytes.assign(all.begin(), all.end());
+    debug_tables_.view = MemoryView::of(debug_tables_.bytes);
+    debug_tables_.dialect = unwind::Dialect::kDebugFrame;
+    debug_tables_.sort();
+  });
+  return debug_tables_;
+}
+
+MemoryView Image::unwind_tables(std::uint64_t address) const {
+  return tables().find(address) ? tables().view : debug_tables().view;
+}
+
 std::optional<unwind::Fde> Image::find_fde(std::uint64_t address) const {
-  const Tables& loaded = tables();
-  if (loaded.header != 0) return unwind::find_fde(loaded.view, loaded.header, address);
-  const auto after = std::ranges::upper_bound(loaded.sorted, address, {}, &IndexEntry::function);
-  if (after == loaded.sorted.begin()) return std::nullopt;
-  const auto fde = parse_fde(loaded.view, after[-1].record);
-  return fde && fde->function.contains(address) ? fde : std::nullopt;
+  const auto fde = tables().find(address);
+  return fde ? fde : debug_tables().find(address);
 }
 
 std::optional<unwind::Row> Image::find_row(std::uint64_t address) const {
@@ -221,8 +309,8 @@ std::optional<unwind::Row> Image::find_row(std::uint64_t address) const {
         unwind::find_signal_return_row(MemoryView::of(read(code), code.start), address);
     if (row) return row;
   }
-  if (fde) return unwind::find_row(unwind_tables(), *fde, address);
-  return find_go_row(MemoryView::of(tables().go_table), address);
+  if (fde) return unwind::find_row(unwind_tables(address), *fde, address);
+  return find_go_row({MemoryView::of(tables().go_table), tables().go_text_start}, address);
 }
 
 bool Image::follows_call(std::uint64_t address) const {

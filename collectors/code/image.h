@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -11,6 +12,7 @@
 #include <vector>
 
 #include "collectors/base/io.h"
+#include "collectors/elf/file_finder.h"
 #include "collectors/linux/file_root.h"
 #include "collectors/unwind/eh_frame.h"
 #include "collectors/unwind/row.h"
@@ -27,8 +29,8 @@ bool is_unwritten_since(const UniqueFd& file, const struct stat& before);
 // All addresses here are link-time addresses. Thread-safe.
 class Image {
  public:
-  // Null unless the file is an ELF file for this processor. If the same build is already loaded for
-  // the same user, it returns that image.
+  // Null unless the file is an ELF file for this processor, or for its 32-bit mode. If the same
+  // build is already loaded for the same user, it returns that image.
   static std::shared_ptr<const Image> load(UniqueFd file, std::shared_ptr<const FileRoot> root,
                                            bool is_rebuilt = false);
   static std::string build_id_of(const UniqueFd& file);
@@ -40,8 +42,12 @@ class Image {
 
   [[nodiscard]] const UniqueFd& file() const { return file_; }
   [[nodiscard]] const FileRoot& root() const { return *root_; }
+  [[nodiscard]] FileFinder file_finder() const;  // in that root
   [[nodiscard]] const std::string& build_id() const { return build_id_; }
   [[nodiscard]] std::uint64_t entry_point() const { return header_.e_entry; }
+
+  // Such a file has names, but is neither unwound nor disassembled.
+  [[nodiscard]] bool is_32_bit() const { return header_.e_ident[EI_CLASS] == ELFCLASS32; }
 
   // Whether it was rebuilt from a process's memory, and so has no symbol tables.
   [[nodiscard]] bool is_rebuilt() const { return is_rebuilt_; }
@@ -52,6 +58,10 @@ class Image {
   // Run-time minus link-time address, given where the code at a file offset is mapped.
   [[nodiscard]] std::optional<std::uint64_t> bias_of(const Mapping& code) const;
 
+  // The part of `copy` that lies where this file's code would, going by another of its mappings.
+  [[nodiscard]] std::optional<Mapping> code_in_place_of(const Mapping& copy,
+                                                        const Mapping& other) const;
+
   // Returns fewer bytes, or none, if the file does not cover the range.
   [[nodiscard]] std::vector<std::byte> read(unwind::AddressRange range) const;
 
@@ -59,6 +69,8 @@ class Image {
   [[nodiscard]] unwind::AddressRange section_named(std::string_view name) const;
 
   [[nodiscard]] unwind::MemoryView unwind_tables() const { return tables().view; }
+  // Those that the entry for this address is in, which may be a .debug_frame.
+  [[nodiscard]] unwind::MemoryView unwind_tables(std::uint64_t address) const;
   [[nodiscard]] std::optional<unwind::Fde> find_fde(std::uint64_t address) const;
   [[nodiscard]] std::optional<unwind::Row> find_row(std::uint64_t address) const;
   // Whether a call instruction ends here, as one does at a return address.
@@ -76,14 +88,21 @@ class Image {
     std::uint64_t record;
   };
   struct Tables {
-    std::uint64_t budgeted_bytes = 0;
     std::vector<std::byte> bytes;
     unwind::MemoryView view;
+    unwind::Dialect dialect = unwind::Dialect::kEhFrame;
     std::uint64_t header = 0;
+    std::vector<IndexEntry> sorted;  // only for tables without an index, as static files have
     std::vector<std::byte> go_table;
-    std::vector<IndexEntry> sorted;  // only for a file without an index, as static ones are
+    std::uint64_t go_text_start = 0;
+
+    void sort();
+    [[nodiscard]] std::optional<unwind::Fde> find(std::uint64_t address) const;
   };
 
+  void read_headers();
+  [[nodiscard]] bool afford(std::uint64_t bytes) const;
+  [[nodiscard]] const Tables& debug_tables() const;
   [[nodiscard]] Extent extent_of(unwind::AddressRange range) const;
   // Empty if it would exceed the user's memory budget.
   [[nodiscard]] std::vector<std::byte> read_table(unwind::AddressRange range) const;
@@ -99,6 +118,9 @@ class Image {
   std::string build_id_;
   mutable std::once_flag tables_loaded_;
   mutable Tables tables_;
+  mutable std::once_flag debug_tables_loaded_;
+  mutable Tables debug_tables_;
+  mutable std::atomic<std::uint64_t> budgeted_bytes_ = 0;
   mutable std::mutex calls_mutex_;
   mutable std::unordered_map<std::uint64_t, bool> follows_call_;
   std::unique_ptr<const CallGraph> calls_;

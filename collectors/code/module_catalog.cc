@@ -48,15 +48,20 @@ UniqueFd copy_from_memory(const ProcessView& process, const Mapping& code) {
   return copy;
 }
 
+bool is_32_bit_vdso(const Mapping& mapping) {
+  return mapping.path == kVdso && mapping.end != 0 && mapping.end <= UINT32_MAX;
+}
+
 // All live 64-bit processes have the same vdso, and the agent may always read its own. A snapshot
 // may come from another kernel.
-UniqueFd copy_vdso(const FileOrigin& origin) {
-  const auto source = origin.view && !origin.process() ? origin.view : Process::open(getpid());
+UniqueFd copy_vdso(const FileOrigin& origin, const Mapping& mapping) {
+  const bool has_its_own = is_32_bit_vdso(mapping) || (origin.view && !origin.process());
+  const auto source = has_its_own ? origin.view : Process::open(getpid());
   return source ? copy_from_memory(*source, {.path = std::string{kVdso}}) : UniqueFd{};
 }
 
 UniqueFd open_mapped_file(const FileOrigin& origin, const Mapping& mapping) {
-  if (mapping.path == kVdso) return copy_vdso(origin);
+  if (mapping.path == kVdso) return copy_vdso(origin, mapping);
   const auto is_right = [&](const UniqueFd& file) { return is_mapped_file(file, mapping); };
   if (UniqueFd file = origin.root->find(mapping.path, is_right)) return file;
   return origin.view ? origin.view->open_mapped(mapping) : UniqueFd{};
@@ -113,6 +118,26 @@ const Module& ModuleCatalog::of_mapping(const FileOrigin& origin, const Mapping&
     module.image = std::move(image);
   }
   return intern(std::move(module));
+}
+
+std::optional<Mapping> ModuleCatalog::moved_code(const FileOrigin& origin, const Mapping& copy,
+                                                 const Mapping& neighbour) {
+  constexpr std::uint64_t kComparedBytes = 4096;
+  if (!is_anonymous(copy) || is_anonymous(neighbour) || !origin.view) return std::nullopt;
+  const auto known = file_of(origin, neighbour);
+  auto moved = known ? known->image->code_in_place_of(copy, neighbour) : std::nullopt;
+  const auto bias = moved ? known->image->bias_of(*moved) : std::nullopt;
+  if (!moved || !bias) return std::nullopt;
+  const std::uint64_t middle = moved->start + (moved->end - moved->start) / 2 - 1;
+  for (const std::uint64_t at : {middle, moved->start, moved->end - kComparedBytes}) {
+    const auto expected =
+        known->image->read({at - *bias, std::min(at + kComparedBytes, moved->end) - *bias});
+    if (expected.empty()) continue;  // a segment need not fill its pages
+    const auto memory = origin.view->open_memory(ProcessView::Access::kRead);
+    std::vector<std::byte> found(expected.size());
+    if (memory && memory->read(at, found) == found.size() && found == expected) return moved;
+  }
+  return std::nullopt;
 }
 
 const Module& ModuleCatalog::of_record(const FileOrigin& origin, Module module,
@@ -200,7 +225,7 @@ void ModuleCatalog::prune(const std::function<std::set<const Module*>()>& in_use
 
 auto ModuleCatalog::file_of(const FileOrigin& origin, const Mapping& mapping)
     -> std::shared_ptr<const KnownFile> {
-  const FileId id{mapping.device, mapping.inode};
+  const FileId id{mapping.device, is_32_bit_vdso(mapping) ? 1 : mapping.inode};
   std::shared_ptr<const KnownFile> known;
   {
     const std::scoped_lock lock{mutex_};

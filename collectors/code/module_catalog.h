@@ -36,6 +36,11 @@ class ModuleCatalog {
   // `mapped_at`, which matters if the mapping may be gone by now.
   const Module& of_mapping(const FileOrigin& origin, const Mapping& mapping, Time mapped_at);
 
+  // Servers move their code onto huge pages, which leaves anonymous memory in its place. Gives the
+  // mapping as it was, if `copy` has the code of the file that `neighbour` maps.
+  std::optional<Mapping> moved_code(const FileOrigin& origin, const Mapping& copy,
+                                    const Mapping& neighbour);
+
   // For a module that the probe recorded, which may since have been unloaded. The file must have
   // its build ID or, without one, be unchanged since `loaded_after`. `mapped` is the module now at
   // that address, if any.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <condition_variable>
 
 #include "collectors/base/task.h"
 
@@ -42,13 +41,13 @@ class Feed::Channel {
     const std::scoped_lock lock{mutex_};
     if (is_closed_) return false;
     joining_.push_back(listener);
-    changed_.notify_one();
+    alarm_.request_stop();
     return true;
   }
 
   void wake() {
     const std::scoped_lock lock{mutex_};
-    changed_.notify_one();
+    alarm_.request_stop();
   }
 
   void run(const Wants& wants) try {
@@ -60,7 +59,7 @@ class Feed::Channel {
       source->poll([this](const Event& event) { publish(event); });
       if (!wants.reads_present) take_over();
       settle(source);
-      if (source) rest(rest_of(*source));
+      if (source) rest(*source);
     }
   } catch (...) {
     fail(std::current_exception());
@@ -125,11 +124,12 @@ class Feed::Channel {
     return (whole_second > now ? whole_second : due) - now;
   }
 
-  void rest(Duration length) {
+  void rest(Source& source) {
     std::unique_lock lock{mutex_};
-    changed_.wait_for(lock, std::max<Duration>(length, 500us), [this] {
-      return !joining_.empty() || std::ranges::any_of(listeners_, &Listener::is_done);
-    });
+    if (!joining_.empty() || std::ranges::any_of(listeners_, &Listener::is_done)) return;
+    const std::stop_token wake = (alarm_ = {}).get_token();
+    lock.unlock();
+    source.sleep(std::max<Duration>(rest_of(source), 500us), wake);
   }
 
   void fail(const std::exception_ptr& error) {
@@ -146,7 +146,7 @@ class Feed::Channel {
 
   Listeners listeners_;  // only for the channel's own thread
   std::mutex mutex_;
-  std::condition_variable changed_;
+  std::stop_source alarm_;  // ends the present rest
   Listeners joining_;
   bool is_closed_ = false;
 };
@@ -168,6 +168,15 @@ auto Feed::join(const Wants& wants, const std::shared_ptr<Listener>& listener)
   channel->join(listener);
   start_thread(wants.name, [channel, wants] { channel->run(wants); });
   return channel;
+}
+
+// A subscriber that comes and goes makes each source poll.
+void Feed::poll_now(const std::vector<Wants>& sources, Duration patience) {
+  std::stop_source at_once;
+  at_once.request_stop();
+  Subscription visitor{*this, [](const Event&) {}, at_once.get_token()};
+  for (const Wants& wants : sources) visitor.add(wants);
+  std::ignore = visitor.drains_within(patience);
 }
 
 Subscription::Subscription(Feed& feed, Fold fold, std::stop_token end, std::stop_token replaces)

@@ -45,6 +45,8 @@ class Source {
   [[nodiscard]] virtual Duration rest() const = 0;  // until the next poll
   // The same while no subscriber is in a hurry.
   [[nodiscard]] virtual Duration patient_rest() const { return rest(); }
+  // Between two polls. It may return early if it has something to tell.
+  virtual void sleep(Duration length, const std::stop_token& wake) { sleep_for(wake, length); }
   [[nodiscard]] virtual Coverage coverage() const { return {}; }
 
   std::optional<Obstacle> why_not_perf;  // goes into its subscribers' coverage
@@ -66,6 +68,11 @@ struct Wants {
 
 // Thread-safe.
 class Feed {
+ public:
+  // Has these sources tell their subscribers what they know by now, and waits for that.
+  void poll_now(const std::vector<Wants>& sources, Duration patience);
+
+ private:
   friend class Subscription;
   class Channel;
   struct Subscriber;

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <stop_token>
 #include <vector>
 
 #include "collectors/base/descriptor_shelf.h"
@@ -18,6 +19,9 @@ class PerfRings {
 
   // Events for the CPUs themselves, with a filter. Null if the host does not allow them.
   static std::unique_ptr<PerfRings> of_cpus(perf::EventOptions options);
+
+  // The size of a ring for faults, which must leave the CPU's samples their locked memory.
+  static std::size_t spare_ring_bytes();
 
   // Returns an errno value, or 0. Throws Unavailable if a ring cannot be mapped.
   int attach(pid_t tid);
@@ -37,10 +41,17 @@ class PerfRings {
   // in order, since a library may be mapped on one CPU and run on another.
   perf::Ring* oldest(Clock::time_point until);
 
+  // For the events that are at hand, and the threads that inherit them from now on.
+  void set_fault_period(Duration period);
+
+  // Returns early when a ring is half full.
+  void await_records(Duration limit, const std::stop_token& wake);
+
  private:
   struct CpuRing {
     UniqueFd event;
     std::unique_ptr<perf::Ring> buffer;
+    bool can_wake = true;  // until the event's threads have all ended
   };
 
   perf::EventOptions options_;
@@ -49,6 +60,7 @@ class PerfRings {
   DescriptorShelf shelf_;
   std::map<int, CpuRing> rings_;
   std::map<std::uint64_t, pid_t> thread_of_event_;
+  UniqueFd alarm_;
 };
 
 int cpu_count();

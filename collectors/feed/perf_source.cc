@@ -50,7 +50,7 @@ bool has_too_many_threads(const ProcessTree& tree) {
 PerfSource::PerfSource(ProcessTree& tree, const perf::EventOptions& options, bool may_use_cpus)
     : tree_(tree), options_(options) {
   tree_.refresh();
-  bridge_stacks(tree_);
+  if (!options_.samples_faults) bridge_stacks(tree_);
   if (may_use_cpus && has_too_many_threads(tree_)) rings_ = PerfRings::of_cpus(options_);
   if (rings_) {
     start_over();
@@ -153,6 +153,7 @@ void PerfSource::read_rings(Clock::time_point until, Taken& taken) {
       if (record.time >= started_over_at_ && record.time > moved_at_) {
         tasks_.apply(record);
         if (const auto* forked = std::get_if<perf::Forked>(&record.body)) note_fork(*forked);
+        if (auto event = event_for_change(record)) taken.emplace_back(std::move(*event), nullptr);
       }
     }
     ring->pop();
@@ -196,7 +197,7 @@ void PerfSource::take(const perf::Sample& sample, Clock::time_point time, Taken&
   }
 
   // During an exec or an exit, a thread has no code of its own.
-  if (stack.frames.empty() && !sample.kernel_frames.empty()) stack.root = StackRoot::kKernel;
+  if (stack.frames.empty() && sample.is_in_kernel) stack.root = StackRoot::kKernel;
   std::vector<Frame> kernel;
   kernel.reserve(sample.kernel_frames.size());
   for (const std::uint64_t address : sample.kernel_frames) {

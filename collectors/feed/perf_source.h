@@ -26,7 +26,14 @@ class PerfSource : public Source {
   virtual Event event_for(ThreadLabel thread, Stack stack, const perf::Sample& sample) = 0;
   // A ring is shared, so these may have been any process's.
   [[nodiscard]] virtual Event event_for_lost(std::uint64_t samples) const = 0;
+  // For a record that is no sample.
+  [[nodiscard]] virtual std::optional<Event> event_for_change(
+      const perf::Record& /*record*/) const {
+    return std::nullopt;
+  }
 
+  [[nodiscard]] bool follows(pid_t pid) const { return tasks_.process(pid) != nullptr; }
+  [[nodiscard]] PerfRings& rings() { return *rings_; }
   [[nodiscard]] const perf::EventOptions& options() const { return options_; }
   [[nodiscard]] bool is_on_cpus() const { return rings_->filter() != nullptr; }
   [[nodiscard]] std::size_t samples_per_ring() const {

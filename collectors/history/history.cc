@@ -54,6 +54,11 @@ void append_to(auto& steps, Step step) {
 
 Unavailable no_history_yet() { return {"its history has not begun yet", "ask again in a second"}; }
 
+Obstacle history_withheld() {
+  return {"the history is withheld where a process was not known to be one that you may ask about",
+          "ask as root"};
+}
+
 void History::Step::append(const Step& later) {
   end = std::max(end, later.end);
   readings.append(later.readings);
@@ -63,16 +68,6 @@ void History::Step::append(const Step& later) {
   sum_equal(entries);
 }
 
-std::size_t History::bytes_behind(const Module& module) {
-  return module.path.size() + module.build_id.size();
-}
-
-std::size_t History::bytes_behind(const KeptStack& kept) {
-  constexpr std::size_t kAllocationsBytes = 96;
-  return kAllocationsBytes + kept.stack.frames.size() * sizeof(Frame) +
-         kept.modules.capacity() * sizeof kept.modules.front();
-}
-
 std::size_t History::bytes_behind(const Owner& owner) {
   constexpr std::size_t kAllocationsBytes = 64;
   return kAllocationsBytes + owner.labels.capacity() * sizeof(Label);
@@ -80,22 +75,11 @@ std::size_t History::bytes_behind(const Owner& owner) {
 
 Step History::intern(const RawStep& raw) {
   Step step{raw.second, raw.second + 1, raw.readings, raw.audience_of(root_), raw.audience_of(0)};
-  std::map<const Module*, std::shared_ptr<const Module>> copies;
+  KeptStacks::Copies copies;
   std::map<Stack, std::shared_ptr<const KeptStack>> kept;
-  const auto keep = [&](const Stack& stack) {
-    std::vector<Frame> frames{stack.frames.begin(), stack.frames.end()};
-    std::vector<std::shared_ptr<const Module>> used;
-    for (Frame& frame : frames) {
-      auto& copy = copies[frame.module];
-      if (!copy) copy = modules_.get(*frame.module);
-      if (std::ranges::count(used, copy) == 0) used.push_back(copy);
-      frame.module = copy.get();
-    }
-    return stacks_.get({{std::move(frames), stack.root}, std::move(used)});
-  };
   for (const RawSample& sample : raw.samples) {
     auto& stack = kept[sample.stack];
-    if (!stack) stack = keep(sample.stack);
+    if (!stack) stack = stacks_.keep(sample.stack, copies);
     const bool is_running = cpu_in(sample) > 0ns;
     step.entries.push_back({owners_.get({sample.owner, sample.labels, raw.audience_of(sample.pid()),
                                          is_running, sample.values[1] > 0}),
@@ -126,7 +110,7 @@ void History::thin_out(Step& step, std::size_t kept) {
   for (Entry& entry : step.entries | std::views::drop(kept)) {
     Owner owner = *entry.owner;
     owner.thread = {owner.thread.process};
-    entry = {owners_.get(std::move(owner)), stacks_.get({{.root = StackRoot::kLost}}), entry.time};
+    entry = {owners_.get(std::move(owner)), stacks_.made_up(StackRoot::kLost), entry.time};
   }
   sum_equal(step.entries);
 }
@@ -178,12 +162,11 @@ void History::shrink() {
 void History::sweep() {
   owners_.sweep();
   stacks_.sweep();
-  modules_.sweep();
 }
 
 std::size_t History::used_bytes() const {
   return steps_.size() * sizeof(Step) + entries_ * sizeof(Entry) + owners_.bytes() +
-         stacks_.bytes() + modules_.bytes();
+         stacks_.bytes();
 }
 
 bool History::is_over_limits() const {
@@ -206,6 +189,33 @@ History::Copy History::copy(std::span<const RawStep> open) {
   const std::int64_t oldest = copy.steps.empty() ? 0 : copy.steps.back().start - limits_.age / 1s;
   std::erase_if(copy.steps, [&](const Step& step) { return step.end <= oldest; });
   return copy;
+}
+
+void History::note_audiences(const std::map<pid_t, Audience>& audiences) {
+  constexpr Duration kKeptAfterEnd = 30s;  // longer than the ledger keeps its pages
+  const std::scoped_lock lock{mutex_};
+  const auto now = Clock::now();
+  for (const auto& [pid, audience] : audiences) {
+    auto& known = audiences_.try_emplace(pid, audience, now).first->second;
+    known = {known.first.and_also(audience), now};
+    known.first.is_public |= pid == root_;
+  }
+  std::erase_if(audiences_,
+                [&](const auto& one) { return now - one.second.second > kKeptAfterEnd; });
+}
+
+RawProfile History::visible_part(RawProfile resident, const HistoryFilter& may_see) const {
+  const std::scoped_lock lock{mutex_};
+  std::set<pid_t> hidden;
+  for (const auto& [pid, check] : resident.resident_checks) {
+    const auto known = audiences_.find(pid);
+    const Audience audience = known != audiences_.end() ? known->second.first : Audience{};
+    if (!may_see(pid, audience)) hidden.insert(pid);
+    if (known != audiences_.end() && !may_see(root_, audience))
+      add_gap(resident, history_withheld());
+  }
+  resident.forget(hidden);
+  return resident;
 }
 
 std::uint64_t History::resident_bytes_in(const TreeUsage& usage) {

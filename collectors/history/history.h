@@ -5,8 +5,9 @@
 #include <mutex>
 #include <span>
 
-#include "collectors/history/pool.h"
 #include "collectors/history/step.h"
+#include "collectors/model/kept_stacks.h"
+#include "collectors/resident/resident_ledger.h"
 
 namespace profpack {
 
@@ -33,12 +34,6 @@ class History {
     bool is_busy = false;
 
     auto operator<=>(const Owner&) const = default;
-  };
-  struct KeptStack {
-    Stack stack;
-    std::vector<std::shared_ptr<const Module>> modules;  // that its frames point to
-
-    bool operator<(const KeptStack& other) const { return stack < other.stack; }
   };
   struct Entry {
     std::shared_ptr<const Owner> owner;
@@ -81,9 +76,13 @@ class History {
 
   [[nodiscard]] std::size_t bytes() const;
 
+  // What was touched since the history began. It has limits of its own, and no age.
+  [[nodiscard]] const std::shared_ptr<ResidentLedger>& resident() const { return resident_; }
+  void note_audiences(const std::map<pid_t, Audience>& audiences);
+  // Keeps the processes that a reader could ask about for all of that time.
+  RawProfile visible_part(RawProfile resident, const HistoryFilter& may_see) const;
+
  private:
-  static std::size_t bytes_behind(const Module& module);
-  static std::size_t bytes_behind(const KeptStack& kept);
   static std::size_t bytes_behind(const Owner& owner);
 
   Step intern(const RawStep& raw);
@@ -97,17 +96,19 @@ class History {
   const pid_t root_;
   const HistoryLimits limits_;
   mutable std::mutex mutex_;
-  Pool<Module, bytes_behind> modules_;
-  Pool<KeptStack, bytes_behind> stacks_;
+  KeptStacks stacks_;
   Pool<Owner, bytes_behind> owners_;
   std::deque<Step> steps_;
   std::size_t entries_ = 0;
   std::vector<std::pair<Obstacle, std::int64_t>> gaps_;  // each with the last second that had it
   std::map<pid_t, std::uint64_t> inherited_bytes_;
+  const std::shared_ptr<ResidentLedger> resident_ = std::make_shared<ResidentLedger>();
+  std::map<pid_t, std::pair<Audience, Clock::time_point>> audiences_;  // and when last seen
   // While a copy holds this, giving up steps would free none of their stacks.
   const std::shared_ptr<const void> hold_ = std::make_shared<char>();
 };
 
 Unavailable no_history_yet();
+Obstacle history_withheld();
 
 }  // namespace profpack

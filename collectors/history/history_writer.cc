@@ -135,6 +135,12 @@ HistoryWriter::HistoryWriter(std::shared_ptr<Session> session, std::shared_ptr<H
     taps_.emplace_back(*this, wants).open(cpu.starts_at_exec);
   }
   check_sources();
+  try {
+    resident_.emplace(session_, history_->resident(), ResidentWatch::Span::kAllDay,
+                      cpu.starts_at_exec, end_.get_token());
+  } catch (const Unavailable& error) {
+    why_no_resident_ = error.obstacle();
+  }
 }
 
 void HistoryWriter::fold(const Event& event) {
@@ -196,6 +202,7 @@ HistoryWriter::Reading HistoryWriter::take_reading(const TreeUsage& usage,
 
 // A process counts for a caller only if they could ask about it both before and after.
 void HistoryWriter::add(const TreeUsage& usage, Reading now) {
+  history_->note_audiences(now.audiences);
   now.levels.resident_bytes = history_->resident_bytes_in(usage);
   for (const TreeUsage::Process& process : usage.processes) {
     now.levels.threads += process.threads;
@@ -318,19 +325,24 @@ bool HistoryWriter::check_sources() {
   return all_work;
 }
 
-RawProfile HistoryWriter::read(const HistoryFilter& may_see) {
+RawProfile HistoryWriter::read(Past what, const HistoryFilter& may_see) {
   const std::scoped_lock control{control_};
+  if (what == Past::kResident && !resident_) throw Unavailable{why_no_resident_};
+  // The pages come first, so that the polls tell who may see their processes.
+  std::optional<RawProfile> resident;
+  if (what == Past::kResident && resident_) resident = resident_->read();
   if (!end_.stop_requested()) {
-    // A subscriber that comes and goes makes each source poll now.
-    std::stop_source at_once;
-    at_once.request_stop();
-    Subscription visitor{session_->feed(), [](const Event&) {}, at_once.get_token()};
-    for (Tap& tap : taps_) {
-      if (!tap.failure()) visitor.add(tap.wants);
+    std::vector<Wants> sources;
+    for (const Tap& tap : taps_) {
+      if (!tap.failure()) sources.push_back(tap.wants);
     }
-    std::ignore = visitor.drains_within(kLastPollPatience);
+    session_->feed().poll_now(sources, kLastPollPatience);
     check_sources();
   }
+  return resident ? history_->visible_part(std::move(*resident), may_see) : read_recent(may_see);
+}
+
+RawProfile HistoryWriter::read_recent(const HistoryFilter& may_see) {
   std::unique_lock lock{mutex_};
   std::vector<RawStep> open;
   open.reserve(open_.size());
@@ -348,6 +360,7 @@ void HistoryWriter::finish() {
     std::ignore = tap.events.drains_within(kLastPollPatience);
     tap.events.cancel();
   }
+  if (resident_) resident_->finish();
   const std::scoped_lock lock{mutex_};
   close_steps(INT64_MAX);
 }

@@ -5,7 +5,9 @@
 #include "collectors/feed/session.h"
 #include "collectors/feed/sources.h"
 #include "collectors/history/history.h"
+#include "collectors/profiles/request.h"
 #include "collectors/profiles/wall_ledger.h"
+#include "collectors/resident/resident_watch.h"
 
 namespace profpack {
 
@@ -21,7 +23,7 @@ class HistoryWriter {
                 const CpuSettings& cpu, ProcessFilter is_public = {});
 
   // Up to this moment, or to the target's end. Throws Unavailable.
-  RawProfile read(const HistoryFilter& may_see);
+  RawProfile read(Past what, const HistoryFilter& may_see);
 
   // Takes the last events, and leaves everything to the history.
   void finish();
@@ -63,6 +65,7 @@ class HistoryWriter {
   void add(const TreeUsage& usage, Reading now);
   [[nodiscard]] Reading take_reading(const TreeUsage& usage, Clock::time_point time) const;
 
+  RawProfile read_recent(const HistoryFilter& may_see);
   void note_refusals();
   void close_steps(std::int64_t before);
   static void add_last_work(std::int64_t second, const OpenStep& step,
@@ -92,6 +95,8 @@ class HistoryWriter {
   std::mutex control_;  // one of `read` and `finish` at a time
   std::stop_source end_;
   std::list<Tap> taps_;  // the first is for CPU samples
+  std::optional<ResidentWatch> resident_;
+  Obstacle why_no_resident_;
 };
 
 }  // namespace profpack

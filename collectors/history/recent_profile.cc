@@ -110,13 +110,10 @@ RawProfile History::Copy::profile(const HistoryFilter& may_see) && {
       return is_hidden(owner.audience) || !may_see(owner.thread.process.pid, owner.audience);
     });
   }
-  const Obstacle withheld{
-      "the history is withheld where a process was not known to be one that you may ask about",
-      "ask as root"};
-  if (steps.empty()) throw Unavailable{withheld};
+  if (steps.empty()) throw Unavailable{history_withheld()};
   const std::int64_t first = steps.front().start;
   RawProfile result = recent_profile(std::move(steps));
-  if (hides) add_gap(result, withheld);
+  if (hides) add_gap(result, history_withheld());
   for (const auto& [gap, second] : gaps) {
     if (second >= first) add_gap(result, gap);
   }

@@ -33,6 +33,7 @@ std::optional<Frames> above_start(const Runtime& runtime, const Stack& stack) {
   };
   Frames frames{stack.frames};
   if (stack.root != StackRoot::kFirstFrame || frames.size() <= kStartFrames) return std::nullopt;
+  if (stack.is_inferred) return std::nullopt;  // only tables show every signal frame
   if (!in_libc(frames.back())) frames = frames.first(frames.size() - 1);  // the program's _start
   if (!std::ranges::all_of(frames.last(kStartFrames), in_libc)) return std::nullopt;
   return frames.first(frames.size() - kStartFrames);

@@ -148,7 +148,8 @@ MappingKind kind_of(const Mapping& mapping) {
   if (path == "[stack]") return MappingKind::kStack;
   if (path.starts_with("/memfd:") && path.ends_with(region::kFileName)) return MappingKind::kProbe;
   if (mapping.is_executable) return MappingKind::kCode;
-  for (const char* start : {"/memfd:", "/dev/shm/", "/dev/zero", "/SYSV", "[anon_shmem:"}) {
+  for (const char* start :
+       {"/memfd:", "/dev/shm/", "/dev/zero", "/SYSV", "[anon_shmem:", "/anon_hugepage"}) {
     if (path.starts_with(start)) return MappingKind::kShared;
   }
   return MappingKind::kFile;

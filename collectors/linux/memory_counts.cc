@@ -9,7 +9,8 @@ std::optional<MemoryCounts> MemoryCounts::of(const Process& process) {
   return MemoryCounts{{bytes("RssAnon:"), bytes("RssFile:"), bytes("RssShmem:")},
                       bytes("VmSwap:"),
                       bytes("VmData:"),
-                      number_after(status, "Threads:").value_or(0)};
+                      number_after(status, "Threads:").value_or(0),
+                      bytes("HugetlbPages:")};
 }
 
 }  // namespace profpack

@@ -25,6 +25,7 @@ struct MemoryCounts {
   std::uint64_t swapped_bytes = 0;
   std::uint64_t data_bytes = 0;  // mapped private and writable, touched or not
   std::uint64_t threads = 0;
+  std::uint64_t hugetlb_bytes = 0;  // not among `resident`
 };
 
 }  // namespace profpack

@@ -4,4 +4,4 @@ collector_sources += files(
   'proc_text.cc', 'process.cc', 'rights.cc', 'scheduler_clock.cc', 'sockets.cc', 'suspension.cc',
   'thread_stop.cc', 'time_namespace.cc',
 )
-collector_sources += files('core_locator.cc', 'pid_list.cc', 'sample_filter.cc')
+collector_sources += files('core_locator.cc', 'free_chunks.cc', 'pid_list.cc', 'sample_filter.cc')

@@ -17,6 +17,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "collectors/linux/process.h"
 #include "collectors/linux/rights.h"
 #include "collectors/linux/time_namespace.h"
 
@@ -56,6 +57,17 @@ UniqueFd open(perf_event_attr& event, pid_t tid, int cpu) {
       static_cast<int>(syscall(SYS_perf_event_open, &event, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC))};
 }
 
+// This event comes after the fault, so that it knows the size of the page.
+UniqueFd open_for_faults(perf_event_attr& event, const EventOptions& options, pid_t tid, int cpu) {
+  event.config = PERF_COUNT_SW_PAGE_FAULTS_MIN;
+  event.freq = 1;
+  event.sample_freq = allowed_hz(options.period);
+  event.sample_type |= PERF_SAMPLE_ADDR | PERF_SAMPLE_PERIOD;
+  event.exclude_callchain_kernel = 1;
+  if (kernel_is_at_least("5.11")) event.sample_type |= PERF_SAMPLE_DATA_PAGE_SIZE;
+  return open(event, tid, cpu);
+}
+
 Clock::time_point read_time(Cursor& in) {
   return ForeignClock::of_kernel().time_of(in.fixed<std::uint64_t>());
 }
@@ -76,12 +88,16 @@ unwind::Registers read_registers(Cursor& in) {
   return unwind::Registers{values};
 }
 
-Record parse_sample(const MemoryView& record, Cursor& in) {
+Record parse_sample(const MemoryView& record, Cursor& in, const perf_event_header& header,
+                    bool is_fault) {
   Sample sample;
+  sample.is_in_kernel = (header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
   sample.pid = in.fixed<pid_t>();
   sample.tid = in.fixed<pid_t>();
   const auto time = read_time(in);
+  if (is_fault) sample.address = in.fixed<std::uint64_t>();
   sample.event_id = in.fixed<std::uint64_t>();
+  if (is_fault) sample.period = in.fixed<std::uint64_t>();
   for (auto count = in.fixed<std::uint64_t>(); count > 0 && in.ok(); --count) {
     const auto address = in.fixed<std::uint64_t>();
     if (address < PERF_CONTEXT_MAX) sample.kernel_frames.push_back(address);
@@ -89,7 +105,9 @@ Record parse_sample(const MemoryView& record, Cursor& in) {
   const auto abi = in.fixed<std::uint64_t>();
   if (abi == PERF_SAMPLE_REGS_ABI_NONE) return {time, std::move(sample)};
   const unwind::Registers registers = read_registers(in);
-  if (abi == PERF_SAMPLE_REGS_ABI_64) sample.registers = registers;
+  // Of a 32-bit thread, only the program counter means the same.
+  sample.registers =
+      abi == PERF_SAMPLE_REGS_ABI_64 ? registers : unwind::Registers{registers.pc(), 0};
 
   const auto reserved = in.fixed<std::uint64_t>();
   const std::uint64_t stack_at = in.address();
@@ -98,6 +116,7 @@ Record parse_sample(const MemoryView& record, Cursor& in) {
   if (record.holds(stack_at, copied)) {
     sample.stack = {registers.sp(), registers.sp() + copied, record.data + stack_at};
   }
+  if (is_fault) sample.page_bytes = in.fixed<std::uint64_t>();
   return {time, std::move(sample)};
 }
 
@@ -144,7 +163,7 @@ UniqueFd open_event(const EventOptions& options, pid_t tid, int cpu) {
     event.mmap = event.mmap2 = event.comm = event.comm_exec = event.task = 1;
     event.inherit = tid != kAnyThread;
   }
-  return open(event, tid, cpu);
+  return options.samples_faults ? open_for_faults(event, options, tid, cpu) : open(event, tid, cpu);
 }
 
 UniqueFd open_anchor(pid_t tid) {
@@ -152,6 +171,11 @@ UniqueFd open_anchor(pid_t tid) {
       .type = PERF_TYPE_SOFTWARE, .size = sizeof event, .config = PERF_COUNT_SW_DUMMY};
   event.disabled = event.exclude_kernel = event.exclude_hv = 1;
   return open(event, tid, -1);
+}
+
+std::uint64_t allowed_hz(Duration period) {
+  const auto limit = read_file_at(AT_FDCWD, "/proc/sys/kernel/perf_event_max_sample_rate");
+  return std::min<std::uint64_t>(1s / period, number_after(limit.value_or(""), "").value_or(1000));
 }
 
 Obstacle explain_refusal(int error, bool with_kernel) {
@@ -180,11 +204,11 @@ void bridge_untouched_stack(pid_t tid, std::uint64_t sp) {
   }
 }
 
-Record parse_record(std::span<const std::byte> bytes) {
+Record parse_record(std::span<const std::byte> bytes, bool has_faults) {
   const auto record = MemoryView::of(bytes);
   Cursor in{record, 0};
   const auto header = in.fixed<perf_event_header>();
-  if (header.type == PERF_RECORD_SAMPLE) return parse_sample(record, in);
+  if (header.type == PERF_RECORD_SAMPLE) return parse_sample(record, in, header, has_faults);
 
   // All other records end with the thread, the time and the event's id.
   Cursor trailer{record, bytes.size() - 2 * sizeof(std::uint64_t)};
@@ -215,7 +239,9 @@ Record parse_record(std::span<const std::byte> bytes) {
   }
 }
 
-Ring::Ring(const UniqueFd& event, std::size_t bytes) : capacity_(std::bit_floor(bytes)) {
+Ring::Ring(const UniqueFd& event, std::size_t bytes, bool has_faults)
+    : capacity_(std::bit_floor(bytes)), has_faults_(has_faults) {
+  errno = ENOMEM;
   for (; capacity_ >= kSmallestRing; capacity_ /= 2) {
     mapping_ =
         mmap(nullptr, page_bytes() + capacity_, PROT_READ | PROT_WRITE, MAP_SHARED, event.get(), 0);
@@ -245,7 +271,7 @@ const Record* Ring::front() {
     unwrapped_.insert(unwrapped_.end(), wrapped.begin(), wrapped.end());
     rest = unwrapped_;
   }
-  return &front_.emplace(parse_record(rest.first(front_size_)));
+  return &front_.emplace(parse_record(rest.first(front_size_), has_faults_));
 }
 
 void Ring::pop() {

@@ -1,4 +1,4 @@
-// perf events that sample a thread's CPU clock, with a copy of its stack.
+// perf events that sample a thread's CPU clock or its page faults, with a copy of its stack.
 #pragma once
 
 #include <sys/types.h>
@@ -30,6 +30,7 @@ struct EventOptions {
   bool follows_process = false;  // inherited by new threads and children, and reports mappings
   bool starts_at_exec = false;
   bool with_switches = false;
+  bool samples_faults = false;  // the kernel then skips so many that about one comes in a `period`
 };
 
 inline constexpr pid_t kAnyThread = -1;  // for an event on a CPU
@@ -40,6 +41,9 @@ UniqueFd open_event(const EventOptions& options, pid_t tid, int cpu);
 // When switching between a thread and its child, the kernel swaps their inherited events, so the
 // parent's partial period is lost if the child exits. This uninherited event prevents the swap.
 UniqueFd open_anchor(pid_t tid);
+
+// The kernel lowers its limit on such rates by itself, where samples take long.
+std::uint64_t allowed_hz(Duration period);
 
 // Why open_event failed with this `errno`.
 Obstacle explain_refusal(int error, bool with_kernel);
@@ -57,6 +61,11 @@ struct Sample {
   std::vector<std::uint64_t> kernel_frames;  // leaf first
   std::optional<unwind::Registers> registers;
   unwind::MemoryView stack;
+  bool is_in_kernel = false;
+  // Of a fault. Before Linux 5.11 the page's size is 0.
+  std::uint64_t address = 0;
+  std::uint64_t page_bytes = 0;
+  std::uint64_t period = 0;
 };
 struct Mapped {
   pid_t pid;
@@ -93,13 +102,13 @@ struct Record {
   std::variant<std::monostate, Sample, Mapped, Renamed, Forked, Exited, Switched, Lost> body;
 };
 
-Record parse_record(std::span<const std::byte> bytes);
+Record parse_record(std::span<const std::byte> bytes, bool has_faults = false);
 
 // The buffer that the kernel writes an event's records to.
 class Ring {
  public:
   // Maps `bytes`, or less if the locked-memory limit requires it. Throws Unavailable.
-  Ring(const UniqueFd& event, std::size_t bytes);
+  Ring(const UniqueFd& event, std::size_t bytes, bool has_faults = false);
   Ring(const Ring&) = delete;
   Ring& operator=(const Ring&) = delete;
   ~Ring();
@@ -117,6 +126,7 @@ class Ring {
  private:
   void* mapping_ = nullptr;
   std::size_t capacity_;
+  bool has_faults_;
   std::vector<std::byte> unwrapped_;
   std::optional<Record> front_;
   std::size_t front_size_ = 0;

@@ -61,6 +61,7 @@ std::optional<TaskStat> parse_stat(std::string_view text) {
       .is_kernel_thread = (decimal(field(9)) & kKernelThreadFlag) != 0,
       .is_fork = (decimal(field(9)) & kForkedWithoutExecFlag) != 0,
       .ends_silently = words.size() > 35 && field(38) == "0",
+      .has_reaped_children = decimal(field(11)) > 0,
       .user_time = from_ticks(field(14)),
       .system_time = from_ticks(field(15)),
       .reaped_children_time = from_ticks(field(16)) + from_ticks(field(17)),

@@ -24,6 +24,7 @@ struct TaskStat {
   bool is_kernel_thread = false;
   bool is_fork = false;        // it was forked, and has not called exec since
   bool ends_silently = false;  // its parent gets no SIGCHLD
+  bool has_reaped_children = false;
   Duration user_time{};
   Duration system_time{};
   Duration reaped_children_time{};

@@ -82,6 +82,23 @@ struct LockWait {
   Clock::time_point released;
 };
 
+// A page fault, which stands for `count` of them.
+struct PageFault {
+  ProcessLabel process;
+  Stack stack;
+  std::uint64_t address;
+  std::uint64_t page_bytes;
+  std::uint64_t count;
+};
+
+// A process has shared its pages with a child, or has replaced them all.
+struct MemoryChange {
+  enum class Kind : std::uint8_t { kFork, kExec };
+
+  pid_t pid;
+  Kind kind;
+};
+
 struct LostEvents {
   std::uint64_t count;
 };
@@ -110,7 +127,9 @@ struct TreeUsage {
 };
 
 struct Event {
-  std::variant<CpuSample, StateChange, WallTimes, LockWait, LostEvents, CpuTimes, TreeUsage> what;
+  std::variant<CpuSample, StateChange, WallTimes, LockWait, PageFault, MemoryChange, LostEvents,
+               CpuTimes, TreeUsage>
+      what;
   Clock::time_point time = Clock::now();
 
   // Null if the event is of another type.

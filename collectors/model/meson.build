@@ -1,1 +1,1 @@
-collector_sources += files('raw_profile.cc', 'stack.cc')
+collector_sources += files('kept_stacks.cc', 'raw_profile.cc', 'stack.cc')

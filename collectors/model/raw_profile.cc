@@ -17,6 +17,7 @@ void Repetition::add(std::uint8_t registers_hash) {
 
 void RawProfile::forget(const std::set<pid_t>& pids) {
   std::erase_if(samples, [&](const RawSample& sample) { return pids.contains(sample.pid()); });
+  for (const pid_t pid : pids) resident_checks.erase(pid);
   if (baseline) baseline->forget(pids);
   if (trace)
     std::erase_if(trace->processes, [&](const auto& one) { return pids.contains(one.first); });

@@ -64,6 +64,19 @@ struct HeapCheck {
   std::optional<Footprint> footprint;  // empty once it has ended
 };
 
+// The kernel's figures for one process's part of the resident profile.
+struct ResidentCheck {
+  ProcessLabel process;
+  Duration length;
+  double growth;
+  double late_growth;  // since the profile's baseline, which is about halfway
+  bool includes_start_up;
+  bool has_ended = false;
+};
+
+// The resident profile's label `memory`, for pages that count in other processes too.
+inline constexpr auto kSharedWithOthers = "shared with others";
+
 struct RawSample {
   ThreadLabel owner;  // with a tid, or a pid too, of 0 if it belongs to no one
   Stack stack;
@@ -99,7 +112,8 @@ struct RawProfile {
   bool is_estimate = false;
   bool is_contradicted = false;  // by the process's own figures, so that no site stands for it
   std::map<pid_t, HeapCheck> heap_checks;
-  std::shared_ptr<RawProfile> baseline;            // before the window, for the stacks that changed
+  std::map<pid_t, ResidentCheck> resident_checks;
+  std::shared_ptr<RawProfile> baseline;            // an earlier state, of the stacks that changed
   std::shared_ptr<RawTrace> trace;                 // instead of samples
   std::map<std::string, std::string> attachments;  // more files for the bundle, by path
   std::optional<std::uint64_t> allocator_slack;    // resident but free, where the allocator says so

@@ -59,11 +59,13 @@ enum class StackRoot : std::uint8_t {
   kNoStack,
   kUnknownHolder,
   kProbe,
+  kCopiedAfterFork,
 };
 
 struct Stack {
   SharedVector<Frame> frames;  // leaf first
   StackRoot root = StackRoot::kTruncated;
+  bool is_inferred = false;  // some step of its walk had no unwind table to go by
 
   auto operator<=>(const Stack&) const = default;
 };

@@ -160,13 +160,14 @@ HeapChecker::Verdict HeapChecker::find_unseen(const Subject& subject) {
   const double unseen = anonymous - in_stacks - std::min(in_malloc, given_out);
   if (unseen < least) return {};
 
-  Obstacle gap{fmt::format("most of its {} of anonymous memory did not come from malloc, as far as "
-                           "the probe sees",
-                           about_size(anonymous)),
-               "a runtime's heap, a pool from mmap or a built-in allocator needs its own profiler"};
+  Obstacle gap{
+      fmt::format("most of its {} of anonymous memory did not come from malloc, as far as "
+                  "the probe sees",
+                  about_size(anonymous)),
+      "the resident profile also sees a runtime's heap, a pool from mmap or a built-in allocator"};
   if (!built_in.empty()) {
     gap = {fmt::format("the program has {} built in, which the probe cannot see", built_in),
-           "use that allocator's own profiler, or a build that calls malloc"};
+           "read the resident profile, which sees any allocator, or use a build that calls malloc"};
   }
   return {{kAllocations}, gap, unseen};
 }

@@ -8,7 +8,8 @@
 namespace profpack {
 
 BeginCollector begin_cpu, begin_goroutine, begin_block, begin_mutex, begin_heap, begin_allocs,
-    begin_threadcreate, begin_trace, begin_tcmalloc, begin_growth, begin_wall, begin_recent;
+    begin_threadcreate, begin_trace, begin_tcmalloc, begin_growth, begin_wall, begin_recent,
+    begin_resident;
 
 namespace {
 
@@ -98,6 +99,14 @@ constexpr auto kKinds = std::to_array<ProfileKind>({
      .needs = kHistory,
      .counts_for_strict = false,
      .begin = begin_recent},
+    {.name = "resident",
+     .description =
+         "Stacks that touched memory which is still resident. seconds is as for profile.",
+     .span = kCpuWindow,
+     .needs = kPageFaults,
+     .shows_live_memory = true,
+     .counts_for_strict = false,
+     .begin = begin_resident},
 });
 
 }  // namespace

@@ -37,7 +37,8 @@ struct ProfileKind {
     kProbe,
     kMalloc,
     kTcmalloc,
-    kHistory
+    kHistory,
+    kPageFaults
   };
 
   std::string_view name;
@@ -57,9 +58,13 @@ struct ProfileKind {
   [[nodiscard]] bool has_window() const { return span >= Span::kCpuWindow; }
   // Its figures grow with the length of its time.
   [[nodiscard]] bool has_length() const { return span >= Span::kPast; }
+  // An agent with a history gives it without a window.
+  [[nodiscard]] bool is_in_history() const {
+    return needs == Needs::kHistory || needs == Needs::kPageFaults;
+  }
   // It is in the probe's region, or in the agent.
   [[nodiscard]] bool outlives_target() const {
-    return needs == Needs::kProbe || needs == Needs::kMalloc || needs == Needs::kHistory;
+    return needs == Needs::kProbe || needs == Needs::kMalloc || is_in_history();
   }
   // A bundle has it only if the target or the agent offers it, or it is asked for by name.
   [[nodiscard]] bool is_optional() const {

@@ -19,7 +19,7 @@ class RecentCollector final : public Collector {
 
  private:
   [[nodiscard]] RawProfile read() const {
-    if (applies()) return context.request.read_history(context.tree());
+    if (applies()) return context.request.read_history(context.tree(), Past::kRecent);
     throw Unavailable{"no history of this process is kept",
                       "watch it with: profpack serve TARGET --history 60s, and ask that agent"};
   }

@@ -24,6 +24,9 @@ inline constexpr Duration kUntilExit = Duration::max();
 // How long a collector may take to begin, and to finish.
 inline constexpr Duration kSnapshotLimit = 60s;
 
+// The profiles that a history keeps.
+enum class Past : bool { kRecent, kResident };
+
 // One capture, checked and ready for the pipeline.
 struct Request {
   std::vector<const ProfileKind*> collectors;  // in the table's order
@@ -43,7 +46,7 @@ struct Request {
   std::set<pid_t> just_died;      // descendants whose heap is wanted as it stood
   std::shared_ptr<const Crash> crash;  // that the bundle is about; its threads are the dump
   // Null unless the agent keeps a history. Gives that tree's, or throws Unavailable.
-  std::function<RawProfile(const ProcessTree&)> read_history;
+  std::function<RawProfile(const ProcessTree&, Past)> read_history;
   bool names_collectors = false;
   bool observes = true;  // collects the facts for findings and system/; only for a bundle
   std::map<std::string, std::string> tags;

@@ -2,14 +2,13 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
+#include <memory>
 #include <optional>
 
 #include "collectors/code/address_space.h"
 #include "collectors/model/stack.h"
 #include "collectors/unwind/memory_view.h"
 #include "collectors/unwind/registers.h"
-#include "collectors/unwind/row.h"
 
 namespace profpack {
 
@@ -22,23 +21,24 @@ bool is_signal_return(const Frame& frame);
 
 bool is_return_address(const AddressSpace& space, std::uint64_t address);
 
-// Truncates a stack rather than guess at the next frame. Not thread-safe.
+// Steps by unwind tables, and by the code itself where there are none. It truncates a stack rather
+// than guess at the next frame. Not thread-safe.
 class StackWalker {
  public:
   static constexpr std::size_t kMaxDepth = 512;
+
+  StackWalker();
+  StackWalker(const StackWalker&) = delete;
+  StackWalker& operator=(const StackWalker&) = delete;
+  ~StackWalker();
 
   // `signal_frame` gets the address of the innermost one that the kernel pushed, if there is one.
   Stack walk(const AddressSpace& space, unwind::Registers registers,
              const unwind::MemoryView& stack, std::optional<std::uint64_t>* signal_frame = nullptr);
 
  private:
-  using Place = std::pair<const Image*, std::uint64_t>;
-
-  const std::optional<unwind::Row>& row_at(const Image& image, std::uint64_t address);
-  std::optional<std::int64_t> frame_size(const Image& image, std::uint64_t address);
-
-  std::map<Place, std::optional<unwind::Row>> rows_;
-  std::map<Place, std::optional<std::int64_t>> frame_sizes_;
+  struct Steppers;
+  std::unique_ptr<Steppers> steppers_;
 };
 
 }  // namespace profpack

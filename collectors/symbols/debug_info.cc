@@ -39,8 +39,10 @@ Dwarf* open_dwarf(const ElfFile& file) {
   return dwarf;
 }
 
+// `split` is the unit that the entry is in, or null if that is an ordinary one.
 template <typename Visitor>
-void for_each_range(Dwarf_Die die, Visitor visit) {
+void for_each_range(Dwarf_Die die, const SplitUnit* split, Visitor visit) {
+  if (split != nullptr) return split->for_each_range(die, visit);
   Dwarf_Addr base = 0;
   Dwarf_Addr start = 0;
   Dwarf_Addr end = 0;
@@ -80,7 +82,15 @@ void for_each_function(Dwarf_Die unit, Visitor visit) {
 }
 
 // The calls inlined into `function` at the address, outermost first.
-std::vector<Dwarf_Die> inlined_calls(Dwarf_Die function, std::uint64_t address) {
+std::vector<Dwarf_Die> inlined_calls(Dwarf_Die function, const SplitUnit* split,
+                                     std::uint64_t address) {
+  const auto holds_address = [&](Dwarf_Die& die) {
+    bool holds = false;
+    for_each_range(die, split, [&](Dwarf_Addr start, Dwarf_Addr end) {
+      holds |= start <= address && address < end;
+    });
+    return holds;
+  };
   std::vector<Dwarf_Die> calls;
   std::optional<Dwarf_Die> scope = function;
   for (int depth = 0; scope && depth < kMaxNesting; ++depth) {
@@ -89,7 +99,7 @@ std::vector<Dwarf_Die> inlined_calls(Dwarf_Die function, std::uint64_t address) 
     for_each_child(outer, [&](Dwarf_Die& child) {
       const int tag = dwarf_tag(&child);
       const bool is_call = tag == DW_TAG_inlined_subroutine;
-      if (scope || (!is_call && tag != DW_TAG_lexical_block) || dwarf_haspc(&child, address) != 1) {
+      if (scope || (!is_call && tag != DW_TAG_lexical_block) || !holds_address(child)) {
         return;
       }
       scope = child;
@@ -136,9 +146,10 @@ void set_call_site(SourceFrame& caller, Dwarf_Die& unit, Dwarf_Die& call) {
 }  // namespace
 
 // .debug_aranges is no help in finding units, since clang leaves it out.
-DebugInfo::DebugInfo(const ElfFile& file, DebugFileSearch& search)
+DebugInfo::DebugInfo(const ElfFile& file, DebugFileSearch& search, const std::string& module_path)
     : unpacked_(unpacked_dwarf(file)),
-      dwarf_(open_dwarf(unpacked_ ? *unpacked_ : file), &dwarf_end) {
+      dwarf_(open_dwarf(unpacked_ ? *unpacked_ : file), &dwarf_end),
+      split_dwarf_(unpacked_ ? *unpacked_ : file, search, module_path, open_dwarf) {
   if (!file.has_section(".debug_info") && !file.has_section(".zdebug_info")) return;
   if (dwarf_ && !attach_supplement(search)) {
     problem_ = "the dwz file that its DWARF needs is missing; install it with the debug file";
@@ -154,7 +165,8 @@ bool DebugInfo::index_units() {
   int status = 0;
   while ((status = dwarf_get_units(dwarf_.get(), at, &at, nullptr, nullptr, &unit, nullptr)) == 0) {
     require_headroom();
-    for_each_range(unit, [&](Dwarf_Addr start, Dwarf_Addr end) { units_.add(start, end, unit); });
+    for_each_range(unit, nullptr,
+                   [&](Dwarf_Addr start, Dwarf_Addr end) { units_.add(start, end, unit); });
   }
   units_.seal();
   return status > 0 && at != nullptr;
@@ -178,8 +190,13 @@ const DebugInfo::Functions& DebugInfo::functions_of(Dwarf_Die unit) {
   const auto [entry, is_new] = functions_.try_emplace(unit.addr);
   Functions& functions = entry->second;
   if (!is_new) return functions;
-  for_each_function(unit, [&](Dwarf_Die function) {
-    for_each_range(function, [&](Dwarf_Addr start, Dwarf_Addr end) {
+  if (SplitDwarf::is_skeleton(unit)) {
+    functions.split = split_dwarf_.load(unit);
+    if (!functions.split)
+      problem_ = "a .dwo file of its split DWARF is missing; put those, or their .dwp, beside it";
+  }
+  for_each_function(functions.split ? functions.split->unit : unit, [&](Dwarf_Die function) {
+    for_each_range(function, functions.split.get(), [&](Dwarf_Addr start, Dwarf_Addr end) {
       if (start == 0) functions.discarded_end = std::max(functions.discarded_end, end);
       functions.index.add(start, end, function);
     });
@@ -217,12 +234,14 @@ std::vector<SourceFrame> DebugInfo::lookup(std::uint64_t address) {
   const Dwarf_Die* enclosing = functions.index.find(address);
   if (enclosing == nullptr) return frames;
   Dwarf_Die function = *enclosing;
-  for (auto calls = inlined_calls(function, address); !calls.empty(); calls.pop_back()) {
-    set_name(frames.back(), unit, calls.back());
+  const SplitUnit* split = functions.split.get();
+  Dwarf_Die whole_unit = split != nullptr ? split->unit : unit;
+  for (auto calls = inlined_calls(function, split, address); !calls.empty(); calls.pop_back()) {
+    set_name(frames.back(), whole_unit, calls.back());
     if (frames.back().name.empty()) frames.pop_back();
     set_call_site(frames.emplace_back(), unit, calls.back());
   }
-  set_name(frames.back(), unit, function);
+  set_name(frames.back(), whole_unit, function);
   return frames;
 }
 

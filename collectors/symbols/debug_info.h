@@ -9,40 +9,20 @@
 #include <string_view>
 #include <vector>
 
-#include "collectors/symbols/elf_file.h"
+#include "collectors/elf/debug_files.h"
 #include "collectors/symbols/module_symbols.h"
 #include "collectors/symbols/range_index.h"
 #include "collectors/symbols/scope_names.h"
+#include "collectors/symbols/split_dwarf.h"
 
 namespace profpack {
-
-// Finds the files that hold a module's debug information, where gdb would look for them.
-class DebugFileSearch {
- public:
-  DebugFileSearch(const FileFinder& find_file, std::vector<std::string>& refused)
-      : find_file_(find_file), refused_(refused) {}
-
-  // By build ID, then by debug link. Null if there is none of the same build.
-  std::unique_ptr<ElfFile> for_module(const ElfFile& module, const std::string& path);
-
-  // The file that dwz moves shared DWARF into. A relative `link` starts beside the last file found.
-  std::unique_ptr<ElfFile> supplement(const std::string& build_id, const std::string& link);
-
- private:
-  template <typename Check>
-  std::unique_ptr<ElfFile> first_of(const std::vector<std::string>& paths, Check is_same_build);
-
-  const FileFinder& find_file_;
-  std::vector<std::string>& refused_;
-  std::string last_folder_;
-};
 
 // Files, lines and inlined calls from DWARF. It reads a unit's functions when it is first asked
 // about one of them. After std::bad_alloc it may only be destroyed.
 class DebugInfo {
  public:
-  // The file must outlive it.
-  DebugInfo(const ElfFile& file, DebugFileSearch& search);
+  // The file and the search must outlive it.
+  DebugInfo(const ElfFile& file, DebugFileSearch& search, const std::string& module_path);
 
   // Innermost first. The last one has no name if DWARF has lines but no function there.
   std::vector<SourceFrame> lookup(std::uint64_t address);
@@ -61,6 +41,7 @@ class DebugInfo {
   using Handle = std::unique_ptr<Dwarf, decltype(&dwarf_end)>;
 
   struct Functions {
+    std::unique_ptr<SplitUnit> split;  // if the unit is only a skeleton
     RangeIndex<Dwarf_Die> index;
     // Linkers move the lines of discarded functions to address 0. Up to this address they overlap
     // real lines, and libdw cannot tell the two apart.
@@ -77,6 +58,7 @@ class DebugInfo {
   std::unique_ptr<ElfFile> supplement_file_;
   Handle supplement_{nullptr, &dwarf_end};
   Handle dwarf_;
+  SplitDwarf split_dwarf_;
   RangeIndex<Dwarf_Die> units_;
   std::map<const void*, Functions> functions_;  // by unit
   ScopeNames scope_names_;

@@ -3,19 +3,22 @@
 #include <array>
 #include <new>
 
+#include "collectors/elf/elf_file.h"
 #include "collectors/symbols/debug_info.h"
-#include "collectors/symbols/elf_file.h"
+#include "collectors/symbols/go_names.h"
 #include "collectors/symbols/symbol_table.h"
 
 namespace profpack {
 
 struct ModuleSymbols::Sources {
   std::vector<std::string> refused_files;
+  std::unique_ptr<DebugFileSearch> search;  // split DWARF is sought as it is needed
   std::unique_ptr<ElfFile> module;
   std::unique_ptr<ElfFile> debug_file;
   std::unique_ptr<ElfFile> mini_debug_info;
   std::unique_ptr<SymbolTable> symbols;
   std::unique_ptr<DebugInfo> debug_info;
+  std::optional<GoModule> go;
 
   // Where memory is short, a bundle without lines is better than none.
   void with_dwarf(const auto& work) {
@@ -32,14 +35,16 @@ ModuleSymbols::ModuleSymbols(int fd, const std::string& path, const FileFinder& 
   Sources& sources = *sources_;
   sources.module = ElfFile::map(fd);
   if (!sources.module) return;
-  DebugFileSearch search{find_file, sources.refused_files};
+  sources.go = GoModule::of(*sources.module);
+  sources.search = std::make_unique<DebugFileSearch>(find_file, sources.refused_files);
+  DebugFileSearch& search = *sources.search;
   sources.debug_file = search.for_module(*sources.module, path);
   if (!sources.debug_file) sources.mini_debug_info = sources.module->mini_debug_info();
   sources.symbols = std::make_unique<SymbolTable>(std::array<const ElfFile*, 3>{
       sources.module.get(), sources.debug_file.get(), sources.mini_debug_info.get()});
   sources.with_dwarf([&] {
     sources.debug_info = std::make_unique<DebugInfo>(
-        sources.debug_file ? *sources.debug_file : *sources.module, search);
+        sources.debug_file ? *sources.debug_file : *sources.module, search, path);
   });
 }
 
@@ -51,6 +56,8 @@ std::vector<SourceFrame> ModuleSymbols::lookup(std::uint64_t address) {
   if (sources_->debug_info) {
     sources_->with_dwarf([&] { frames = sources_->debug_info->lookup(address); });
   }
+  if (frames.empty() && sources_->go)
+    frames = go_frames_at(*sources_->module, *sources_->go, address);
   // The outermost frame takes the symbol's name, which is qualified and the same without DWARF.
   if (const auto [symbol, start, is_stub] = sources_->symbols->find(address); !symbol.empty()) {
     if (frames.empty()) frames.emplace_back();
@@ -66,7 +73,7 @@ std::vector<SourceFrame> ModuleSymbols::lookup(std::uint64_t address) {
 }
 
 bool ModuleSymbols::has_lines() const {
-  return sources_->debug_info && sources_->debug_info->covers_any_code();
+  return sources_->go || (sources_->debug_info && sources_->debug_info->covers_any_code());
 }
 
 std::string_view ModuleSymbols::why_lines_are_lost() const {

@@ -1,11 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "collectors/elf/file_finder.h"
 
 namespace profpack {
 
@@ -23,10 +24,10 @@ struct SourceFrame {
 // for parts and copies of a function (.cold, .isra.0) are dropped, so that they add up.
 std::string display_name(std::string_view symbol);
 
-// Offers `accept` a descriptor for each file that the path may mean, until it returns true.
-// The descriptor is valid only during that call.
-using FileFinder =
-    std::function<void(const std::string& path, const std::function<bool(int)>& accept)>;
+// Whether that has failed.
+inline bool is_mangled(std::string_view name) {
+  return name.starts_with("_Z") || name.starts_with("_RN") || name.starts_with("_RI");
+}
 
 // Names the addresses of one ELF file, from its symbol tables, DWARF and MiniDebugInfo, and from a
 // debug file that is proved to be of the same build. Not thread-safe.

@@ -17,10 +17,8 @@ std::shared_ptr<SymbolCache::Entry> SymbolCache::load(const Module& module) {
 
   const std::scoped_lock loading{entry->mutex};
   if (entry->symbols) return entry;
-  const auto find_file = [&](const std::string& path, const std::function<bool(int)>& accept) {
-    std::ignore = image.root().find(path, [&](const UniqueFd& file) { return accept(file.get()); });
-  };
-  entry->symbols = std::make_unique<ModuleSymbols>(image.file().get(), module.path, find_file);
+  entry->symbols =
+      std::make_unique<ModuleSymbols>(image.file().get(), module.path, image.file_finder());
   const unwind::MemoryView tables = image.unwind_tables();
   const std::scoped_lock lock{mutex_};
   if (const auto slot = slots_.find(&image); slot != slots_.end()) {

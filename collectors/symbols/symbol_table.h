@@ -4,7 +4,7 @@
 #include <span>
 #include <string_view>
 
-#include "collectors/symbols/elf_file.h"
+#include "collectors/elf/elf_file.h"
 #include "collectors/symbols/range_index.h"
 
 namespace profpack {

@@ -18,12 +18,10 @@ std::string_view runtime_note(const Module& module) {
            "its heap";
   }
   if (name == "libjvm.so") {
-    return "Java: these are native stacks; the JVM's own tools, such as jcmd and JFR, have Java "
-           "frames and its heap";
+    return "Java: the JVM's own tools, such as jcmd and JFR, know its heap and its monitors";
   }
   if (name.starts_with("python3") || name.starts_with("libpython")) {
-    return "Python: these are the interpreter's native stacks; its own faulthandler and "
-           "tracemalloc have Python frames";
+    return "Python: its own faulthandler and tracemalloc have Python frames for threads and memory";
   }
   return {};
 }
@@ -64,7 +62,7 @@ const Symbolizer::Names& Symbolizer::look_up_in_file(const Frame& frame) {
   if (names == names_.end())
     names = names_.try_emplace({&symbols, linked}, symbols.lookup(linked)).first;
   if (const std::string_view why = symbols.why_lines_are_lost(); !why.empty()) {
-    notes_.insert(fmt::format("frames of {} lack lines and inlined calls: {}", module.path, why));
+    notes_.insert(fmt::format("frames of {} lack lines or inlined calls: {}", module.path, why));
   }
   return names->second;
 }

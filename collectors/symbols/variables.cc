@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "collectors/elf/elf_file.h"
 #include "collectors/symbols/debug_info.h"
-#include "collectors/symbols/elf_file.h"
 #include "collectors/symbols/module_symbols.h"
 
 namespace profpack {

@@ -52,6 +52,33 @@ double resident_share_of_live_heap(const Member& member, const Process& process,
   return 1;
 }
 
+// An allocator's mappings have no mark, but its sampled blocks lie in them.
+std::uint64_t bytes_around_live_heap(const Member& member, const Process& process,
+                                     const std::vector<Mapping>& mappings) try {
+  std::set<const Mapping*> holders;
+  for (const region::LiveBlock& block : read_live_blocks(*member.region())) {
+    const auto after = std::ranges::upper_bound(mappings, block.address, {}, &Mapping::start);
+    if (after != mappings.begin() && block.address < after[-1].end) holders.insert(&after[-1]);
+  }
+  PageTable pages{process};
+  std::uint64_t bytes = 0;
+  for (const Mapping* each : holders) bytes += pages.resident_bytes({each->start, each->end});
+  return bytes;
+} catch (const Unavailable&) {
+  return 0;
+}
+
+void look_for_slack(const Member& member, const Process& process,
+                    const std::vector<Mapping>& mappings, Clock::time_point deadline,
+                    MemoryMap& map) {
+  if (map.counts.resident.anonymous < MemoryMap::kLeastSlack || !map.survey) return;
+  if (!map.other_allocator.empty()) {
+    map.bytes_around_live_heap = bytes_around_live_heap(member, process, mappings);
+  } else if (map.survey->resident(MappingKind::kArena) >= MemoryMap::kLeastSlack) {
+    map.free_chunks = FreeChunks::of(process, mappings, deadline - (deadline - Clock::now()) / 2);
+  }
+}
+
 }  // namespace
 
 std::vector<MemoryMap> memory_maps(const ProcessTree& tree, Clock::time_point deadline) {
@@ -72,6 +99,7 @@ std::vector<MemoryMap> memory_maps(const ProcessTree& tree, Clock::time_point de
       map.survey = MappingSurvey::of(process, mappings,
                                      map.is_fork && !maps.empty() ? kOwn : kPresent, deadline);
       map.resident_share_of_live_heap = resident_share_of_live_heap(member, process, deadline);
+      look_for_slack(member, process, mappings, deadline, map);
     }
     if (member.is_still_admitted()) maps.push_back(std::move(map));
   }

@@ -69,6 +69,7 @@ struct SystemFacts {
   std::vector<Immobile> immobile;
   std::map<pid_t, std::vector<std::string>> arguments;  // masked, and only if asked for
   Identities identities;                                // only with --anonymize
+  std::set<std::string> runtime_advice;                 // the flags that a JIT lacks
   std::vector<std::string> notes;                       // what could not be seen, and why
 
   [[nodiscard]] std::span<const DumpedThread> dump() const {

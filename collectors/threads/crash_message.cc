@@ -4,7 +4,7 @@
 #include <set>
 
 #include "collectors/base/text.h"
-#include "collectors/symbols/elf_file.h"
+#include "collectors/elf/elf_file.h"
 #include "collectors/symbols/module_symbols.h"
 #include "collectors/threads/crash_cause.h"
 

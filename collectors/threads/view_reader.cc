@@ -79,7 +79,11 @@ bool ViewReader::read_if_asleep(DumpedThread& thread) {
   const auto stack = copy_stack(now->registers->sp(), kMaxStackBytes);
   // If the thread ran during the copy, the copy may mix two different stacks.
   if (view_->has_run_since(thread.label.tid, *now)) return false;
-  if (now->blocked) thread.wait = inspector_.describe(*now->blocked, *memory_);
+  // A 32-bit program numbers its system calls differently.
+  const Module* code = space_.find(now->registers->pc());
+  const bool is_32_bit = code != nullptr && code->image && code->image->is_32_bit();
+  if (now->blocked)
+    thread.wait = inspector_.describe(is_32_bit ? BlockedAt{} : *now->blocked, *memory_);
   thread.holder = holder_of(thread.wait);
   unwind_into(thread, Method::kProc, *now->registers, stack);
   thread.seen = *now;

@@ -11,6 +11,7 @@ namespace {
 constexpr std::uint8_t kFormatMask = 0x0f;
 constexpr std::uint8_t kPcRelative = 0x10;
 constexpr std::uint8_t kIndexEncoding = 0x3b;  // 4 signed bytes from the header: all linkers use it
+constexpr std::uint32_t kDebugCieMark = 0xffffffff;
 
 // Far above what compilers write. These limits bound the work that a forged table can cause.
 constexpr int kMaxLetters = 8;
@@ -54,17 +55,23 @@ struct FdeFormat {
   bool has_augmentation = false;
 };
 
-std::optional<FdeFormat> parse_cie(const MemoryView& eh_frame, std::uint64_t address, Fde& fde) {
+std::optional<FdeFormat> parse_cie(const MemoryView& eh_frame, std::uint64_t address,
+                                   Dialect dialect, Fde& fde) {
   Cursor in{eh_frame, address};
   const std::uint64_t end = enter_record(in);
-  if (in.fixed<std::uint32_t>() != 0 || end - address > kMaxRecordBytes) return std::nullopt;
+  const bool is_debug = dialect == Dialect::kDebugFrame;
+  if (in.fixed<std::uint32_t>() != (is_debug ? kDebugCieMark : 0) ||
+      end - address > kMaxRecordBytes)
+    return std::nullopt;
   const auto version = in.fixed<std::uint8_t>();
-  if (version != 1 && version != 3) return std::nullopt;
+  if (version != 1 && version != 3 && (version != 4 || !is_debug)) return std::nullopt;
 
   Cursor letters = in;
   for (int count = 0; in.fixed<char>() != '\0'; ++count) {
     if (count == kMaxLetters) return std::nullopt;
   }
+  // The sizes of an address and of a segment selector.
+  if (version == 4 && in.fixed<std::uint16_t>() != sizeof address) return std::nullopt;
   fde.code_alignment = in.uleb();
   fde.data_alignment = in.sleb();
   if (in.uleb() != kReturnAddress) return std::nullopt;  // as in aarch64's rawmemchr
@@ -117,20 +124,24 @@ std::optional<Index> parse_index(const MemoryView& tables, std::uint64_t header)
 
 }  // namespace
 
-std::optional<Fde> parse_fde(const MemoryView& eh_frame, std::uint64_t address) {
+std::optional<Fde> parse_fde(const MemoryView& eh_frame, std::uint64_t address, Dialect dialect) {
   Cursor in{eh_frame, address};
   const std::uint64_t end = enter_record(in);
   const std::uint64_t place = in.address();
-  const auto distance_to_cie = in.fixed<std::uint32_t>();
-  if (distance_to_cie == 0 || end - address > kMaxRecordBytes) return std::nullopt;
+  const bool is_debug = dialect == Dialect::kDebugFrame;
+  const auto cie = in.fixed<std::uint32_t>();
+  if (cie == (is_debug ? kDebugCieMark : 0) || end - address > kMaxRecordBytes) return std::nullopt;
 
   Fde fde;
-  const auto format = parse_cie(eh_frame, place - distance_to_cie, fde);
+  const auto format =
+      parse_cie(eh_frame, is_debug ? eh_frame.start + cie : place - cie, dialect, fde);
   if (!format) return std::nullopt;
   fde.function.start = read_pointer(in, format->pointer_encoding);
   fde.function.end = fde.function.start + read_number(in, format->pointer_encoding);
   if (format->has_augmentation) in.skip(in.uleb());
   fde.instructions = {in.address(), end};
+  // A linker leaves the entries of the functions that it drops, at address 0.
+  if (is_debug && fde.function.start == 0) return std::nullopt;
   return in.ok() ? std::optional{fde} : std::nullopt;
 }
 

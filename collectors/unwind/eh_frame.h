@@ -17,8 +17,12 @@ struct Fde {
   bool is_signal_frame = false;
 };
 
-// Parses the .eh_frame record at `address`. Empty for a CIE and for damaged data.
-std::optional<Fde> parse_fde(const MemoryView& eh_frame, std::uint64_t address);
+// .debug_frame is not loaded, so its view may start anywhere, and its addresses are the linker's.
+enum class Dialect : bool { kEhFrame, kDebugFrame };
+
+// Parses the record at `address`. Empty for a CIE and for damaged data.
+std::optional<Fde> parse_fde(const MemoryView& eh_frame, std::uint64_t address,
+                             Dialect dialect = Dialect::kEhFrame);
 
 // The address just past the record at `address`; empty at the section's end.
 std::optional<std::uint64_t> next_record(const MemoryView& eh_frame, std::uint64_t address);

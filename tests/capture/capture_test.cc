@@ -37,7 +37,7 @@ Strings paths_outside_system(const OpenedBundle& bundle) {
 
 TEST_SUITE_BEGIN("capture");
 
-TEST_CASE("a capture by name gives the eight profiles, in Go's order and shapes") {
+TEST_CASE("a capture by name gives the nine profiles, in Go's order and shapes") {
   const std::string name = "app-" + std::to_string(getpid());
   fs::copy_file(target("busy"), name);
   const Target busy{with_probe({"./" + name})};
@@ -57,8 +57,8 @@ TEST_CASE("a capture by name gives the eight profiles, in Go's order and shapes"
   CHECK(paths_outside_system(bundle) ==
         Strings{"profiles/cpu.pb.gz", "profiles/goroutine.pb.gz", "profiles/block.pb.gz",
                 "profiles/mutex.pb.gz", "profiles/heap.pb.gz", "profiles/allocs.pb.gz",
-                "profiles/threadcreate.pb.gz", "profiles/wall.pb.gz", "summary.txt", "threads.txt",
-                "report.html", "manifest.json"});
+                "profiles/threadcreate.pb.gz", "profiles/wall.pb.gz", "profiles/resident.pb.gz",
+                "summary.txt", "threads.txt", "report.html", "manifest.json"});
   CHECK(bundle.tags == std::map<std::string, std::string>{{"env", "a=b,c"}, {"n", ""}});
   CHECK_CONTAINS(bundle.files.at("manifest.json"), R"("cancelled": false)");
 
@@ -88,7 +88,7 @@ TEST_CASE("--only and --skip choose profiles, and --strict fails on a missing on
   CHECK(paths_outside_system(capture(busy, {"--only", "heap,thread"})) ==
         Strings{"profiles/goroutine.pb.gz", "summary.txt", "threads.txt", "report.html",
                 "manifest.json"});
-  CHECK(capture(busy, {"--skip", "cpu,wall", "--skip", "heap"}).entries.size() == 5);
+  CHECK(capture(busy, {"--skip", "cpu,wall,resident", "--skip", "heap"}).entries.size() == 5);
   const Arguments strict{profpack(), "capture", busy.id(), "--strict", "--cpu", "0"};
   CHECK(run(strict + Arguments{"-o", "all.tar"}).status == 3);
   CHECK(OpenedBundle::from_file("all.tar")["heap"].status == "unavailable");
@@ -107,7 +107,7 @@ TEST_CASE("a signal ends the window, and the bundle is whole and marked") {
   CHECK(result.status == 0);
   const OpenedBundle bundle{result.out};
   CHECK(bundle.is_cancelled);
-  CHECK(paths_outside_system(bundle).size() == 12);
+  CHECK(paths_outside_system(bundle).size() == 13);
   CHECK(bundle["cpu"].status == "partial");
   CHECK(bundle.profile("cpu").under("split_work").total() > 0);
 }
@@ -116,7 +116,7 @@ TEST_CASE("--timeout cancels as a signal does") {
   const Target busy{with_probe({target("busy")})};
   const OpenedBundle bundle = capture(busy, {"--cpu", "10m", "--timeout", "300ms"});
   CHECK(bundle.is_cancelled);
-  CHECK(paths_outside_system(bundle).size() == 12);
+  CHECK(paths_outside_system(bundle).size() == 13);
 }
 
 TEST_CASE("the target's death ends the window, and the probe's figures outlive it") {

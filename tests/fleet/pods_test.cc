@@ -21,7 +21,7 @@ unshare --mount $confined "$0" serve app --socket agent.sock --tag pod=shop-1 2>
 
 TEST_SUITE_BEGIN("fleet");
 
-TEST_CASE("a sidecar with no privileges gets every profile of the container beside it") {
+TEST_CASE("a sidecar with no privileges gets every profile that needs no perf events") {
   SKIP_UNLESS(is_root(), "root");
   Child pod{{"unshare", "--pid", "--mount-proc", "--kill-child", "sh", "-ec", kPod, profpack(),
              probe_library(), target("leaker")},
@@ -33,9 +33,11 @@ TEST_CASE("a sidecar with no privileges gets every profile of the container besi
   const Reply reply = get("/debug/pprof/all?cpu=200ms");
   REQUIRE_MESSAGE(reply.status == 200, reply.body);
   const OpenedBundle bundle{reply.body};
-  CHECK(bundle.entries.size() == 8);
-  for (const auto& entry : bundle.entries)
-    CHECK_MESSAGE(entry.second.status == "ok", entry.second.reason);
+  CHECK(bundle.entries.size() == 9);
+  for (const auto& entry : bundle.entries) {
+    CHECK_MESSAGE(entry.second.status == (entry.first == "resident" ? "unavailable" : "ok"),
+                  entry.second.reason);
+  }
   CHECK(bundle["cpu"].source == "timer");
   CHECK(bundle.profile("heap").under("leak_by_malloc").total() > 30e6);
   CHECK(bundle.profile("goroutine").under("old_worker").total() == 1);

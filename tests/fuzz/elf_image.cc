@@ -24,7 +24,7 @@ FUZZ_TARGET(elf_image, input) {
     if (image->calls().is_tail_call_frame(pc)) MUST_HOLD(image->find_fde(pc).has_value());
     if (const auto fde = image->find_fde(pc)) {
       MUST_HOLD(fde->function.contains(pc));
-      frame_size_at(image->read(fde->function), pc - fde->function.start);
+      frame_sizes_at(image->read(fde->function), pc - fde->function.start);
     }
   }
 }

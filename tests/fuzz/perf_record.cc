@@ -6,7 +6,7 @@ namespace profpack::fuzz {
 
 FUZZ_TARGET(perf_record, input) {
   const auto bytes = as_bytes(input);
-  const perf::Record record = perf::parse_record(bytes);
+  const perf::Record record = perf::parse_record(bytes, input.size() % 16 == 0);
   if (const auto* sample = std::get_if<perf::Sample>(&record.body)) {
     MUST_HOLD(sample->kernel_frames.size() <= input.size() / sizeof(std::uint64_t));
     const auto& [start, end, data] = sample->stack;

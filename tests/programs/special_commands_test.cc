@@ -124,7 +124,7 @@ TEST_CASE("a command with a tight limit of its own runs the same") {
   REQUIRE(run(command, kUser).status == 0);
   check_same(without_failure_line(run(under_run(command, {"--cpu-source", "timer"}), kUser)),
              {.status = 0});
-  CHECK(written().entries.size() == 8);
+  CHECK(written().entries.size() == 9);
 }
 
 TEST_CASE("under a tight limit that profpack shares, the command runs, or is not started") {

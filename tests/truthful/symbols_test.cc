@@ -73,7 +73,7 @@ void check_has_lines(const std::string& library) {
 void check_lacks_lines(const std::string& library, const std::string& why) {
   const OpenedBundle bundle = heap_bundle_of(library);
   CHECK(places_of_chain(bundle.profile("heap")) == ":0 :0 :0 :0 ");
-  CHECK_CONTAINS(bundle.notes, "lib.so lack lines and inlined calls: " + why);
+  CHECK_CONTAINS(bundle.notes, "lib.so lack lines or inlined calls: " + why);
 }
 
 // A program that is started by naming its loader is not what the kernel takes for the program.

@@ -74,7 +74,8 @@ TEST_CASE("a linkage stub's expression tells whether it has pushed yet") {
 
 TEST_CASE("a frame's size is read from its code, or refused") {
   const auto size_at_end = [](const Bytes& code) {
-    return frame_size_at(std::as_bytes(std::span{code}), code.size() - 1);
+    const auto sizes = frame_sizes_at(std::as_bytes(std::span{code}), code.size() - 1);
+    return sizes.size() == 1 ? std::optional{sizes[0]} : std::nullopt;
   };
   // Each starts with: push rbp; mov rbp, rsp. Each ends with: call rax.
   CHECK(size_at_end({0x55, 0x48, 0x89, 0xe5, 0x53, 0x48, 0x83, 0xec, 0x28, 0xff, 0xd0}) ==
@@ -127,7 +128,7 @@ TEST_CASE("calls are told from other branches, and no frame's size is guessed") 
   CHECK(!is_call(0xd61f0020));  // br x1
   CHECK(!is_call(0xd65f03c0));  // ret
   const Bytes also_x86{0x55, 0x48, 0x89, 0xe5, 0x90, 0x90, 0xff, 0xd0};
-  CHECK(!frame_size_at(std::as_bytes(std::span{also_x86}), 7));
+  CHECK(frame_sizes_at(std::as_bytes(std::span{also_x86}), 7).empty());
 }
 
 #endif

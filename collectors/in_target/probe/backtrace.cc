@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "collectors/in_target/libc/libc.h"
+#include "collectors/in_target/probe/file_tables.h"
 #include "collectors/in_target/probe/loaded_modules.h"
 #include "collectors/in_target/probe/machine_state.h"
 #include "collectors/in_target/probe/side_stack.h"
@@ -141,17 +142,18 @@ class Walker {
         return unwind::step(*row, module_.tables, stack, registers_);
       }
     }
-    if (!fde) {
-      return unwind::in_entry_stub(address, module_.entry_point) ? Step::kOutermost : Step::kFailed;
-    }
-    const auto row = unwind::find_row(module_.tables, *fde, address);
+    if (!fde && unwind::in_entry_stub(address, module_.entry_point)) return Step::kOutermost;
+    const auto entry =
+        fde ? std::optional{TableEntry{*fde, module_.tables, 0}} : find_in_file(module_, address);
+    if (!entry) return Step::kFailed;
+    const auto row = unwind::find_row(entry->tables, entry->fde, address - entry->bias);
     if (!row) return Step::kFailed;
     if (const auto simple = SimpleRow::from(*row); simple && module_.number != 0) {
       const auto word = std::bit_cast<std::uint64_t>(*simple);
       store(cached.row, word);
       store(cached.frame_xor_row, Frame::at(module_.number, address).bits ^ word);
     }
-    return unwind::step(*row, module_.tables, stack, registers_);
+    return unwind::step(*row, entry->tables, stack, registers_);
   }
 
   const RegionGuard& visit_;

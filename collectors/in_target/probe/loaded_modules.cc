@@ -213,6 +213,20 @@ bool find_module(const RegionGuard& guard, std::uint64_t address, LoadedModule& 
   return true;
 }
 
+std::uint64_t code_with_few_entries(std::uint64_t address) {
+  constexpr std::uint64_t kBytesPerFunction = 4096;   // far more than is usual
+  constexpr std::uint64_t kHeaderBytes = 12 + 3 * 8;  // with the entries of the linker's own code
+  const Loaded loaded{address};
+  const Elf64_Phdr* index = unwind::segment_of_type(loaded.segments(), PT_GNU_EH_FRAME);
+  for (const Elf64_Phdr& code : loaded.segments()) {
+    if (code.p_type != PT_LOAD || (code.p_flags & PF_X) == 0) continue;
+    const bool has_few =
+        index == nullptr || index->p_filesz <= kHeaderBytes + code.p_filesz / kBytesPerFunction * 8;
+    return has_few ? loaded.bias() + code.p_vaddr : 0;
+  }
+  return 0;
+}
+
 bool in_same_module(void* left, void* right) {
   return libc::object_at(left).range.contains(address_of(right));
 }

@@ -16,6 +16,10 @@ void learn_main_path();
 // unloaded one gets a number of its own. Signal-safe.
 bool find_module(const RegionGuard& guard, std::uint64_t address, LoadedModule& module);
 
+// An address in the code of the module that holds `address`, if its index has too few entries for
+// that much code. Otherwise 0.
+std::uint64_t code_with_few_entries(std::uint64_t address);
+
 bool in_same_module(void* left, void* right);
 
 // The PROT_* flags that the loader left on an address inside a module.

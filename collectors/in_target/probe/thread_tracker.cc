@@ -6,6 +6,7 @@
 
 #include "collectors/in_target/libc/libc.h"
 #include "collectors/in_target/probe/cpu_timer.h"
+#include "collectors/in_target/probe/file_tables.h"
 #include "collectors/in_target/probe/hook.h"
 #include "collectors/in_target/probe/sites.h"
 
@@ -74,6 +75,7 @@ bool create_exit_key() {
 Launch* prepare_launch(void* routine, void* argument, const pthread_attr_t* attributes) {
   const RegionGuard guard;
   if (!guard || !watching || routine == nullptr) return nullptr;
+  read_file_tables_while_alone(guard);
   for (Launch& launch : launches) {
     if (!claim(launch.routine, routine)) continue;
     add(thread_count, 1);

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "collectors/symbols/elf_file.h"
+#include "collectors/elf/elf_file.h"
 
 namespace profpack {
 namespace {
@@ -31,11 +31,13 @@ struct Section {
   Compression compression = Compression::kNone;
 };
 
-std::optional<Section> describe(const ElfFile& file, std::string_view name) {
+std::optional<Section> describe(const ElfFile& file, std::string_view name,
+                                std::uint64_t limit = UINT64_MAX) {
   Elf_Scn* section = file.section(name);
-  const Elf_Data* data = elf_rawdata(section, nullptr);
   GElf_Shdr header;
-  if (data == nullptr || gelf_getshdr(section, &header) == nullptr) return std::nullopt;
+  if (gelf_getshdr(section, &header) == nullptr || header.sh_size > limit) return std::nullopt;
+  const Elf_Data* data = elf_rawdata(section, nullptr);
+  if (data == nullptr) return std::nullopt;
   const std::string_view stored{static_cast<const char*>(data->d_buf), data->d_size};
   if ((header.sh_flags & SHF_COMPRESSED) == 0) return Section{name, stored, stored.size()};
   GElf_Chdr compression;
@@ -119,6 +121,35 @@ std::unique_ptr<ElfFile> unpacked_dwarf(const ElfFile& file) {
   if (std::ranges::all_of(sections, is_plain)) return nullptr;
   auto image = assemble(*header, sections);
   return image ? ElfFile::in_memory(std::move(image)) : nullptr;
+}
+
+std::string unpacked_section(const ElfFile& file, std::string_view name, std::uint64_t limit) {
+  const auto section = describe(file, name, limit);
+  if (!section || section->size > limit) return {};
+  std::string bytes(section->size, '\0');
+  return unpack(*section, bytes.data()) ? bytes : "";
+}
+
+// Each section is made with one byte, and then pointed at its real ones.
+std::unique_ptr<ElfFile> file_with(const std::map<std::string_view, std::string_view>& sections) {
+  std::vector<Section> stand_ins{{".stand_in", "?", 1}};  // `assemble` needs one
+  for (const auto& [name, bytes] : sections) {
+    if (!bytes.empty()) stand_ins.push_back({name, "?", 1});
+  }
+  auto file = ElfFile::in_memory(assemble(
+      {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
+       .e_type = ET_EXEC,
+       .e_version = EV_CURRENT,
+       .e_ehsize = sizeof(Elf64_Ehdr),
+       .e_shentsize = sizeof(Elf64_Shdr)},
+      stand_ins));
+  for (const auto& [name, bytes] : sections) {
+    if (Elf_Data* data = elf_getdata(file->section(name), nullptr)) {
+      data->d_buf = const_cast<char*>(bytes.data());
+      data->d_size = bytes.size();
+    }
+  }
+  return file;
 }
 
 }  // namespace profpack

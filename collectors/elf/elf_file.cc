@@ -1,4 +1,4 @@
-#include "collectors/symbols/elf_file.h"
+#include "collectors/elf/elf_file.h"
 
 #include <elfutils/libdwelf.h>
 #include <lzma.h>
@@ -135,6 +135,11 @@ std::unique_ptr<ElfFile> ElfFile::map(int fd) {
   return checked(std::move(file), stored);
 }
 
+std::unique_ptr<ElfFile> ElfFile::on_demand(int fd) {
+  elf_version(EV_CURRENT);
+  return std::make_unique<ElfFile>(elf_begin(fd, ELF_C_READ, nullptr), nullptr);
+}
+
 std::unique_ptr<ElfFile> ElfFile::in_memory(std::shared_ptr<std::string> bytes) {
   Elf* elf = elf_memory(bytes->data(), bytes->size());
   return std::make_unique<ElfFile>(elf, std::move(bytes));
@@ -174,6 +179,21 @@ std::unique_ptr<ElfFile> ElfFile::mini_debug_info() const {
   auto bytes = unpack_xz(*packed);
   if (!bytes) return nullptr;
   return checked(in_memory(std::move(bytes)), packed->d_size);
+}
+
+std::string_view ElfFile::loaded_from(std::uint64_t address) const {
+  for (Elf_Scn* at = elf_nextscn(get(), nullptr); at != nullptr; at = elf_nextscn(get(), at)) {
+    GElf_Shdr header;
+    if (gelf_getshdr(at, &header) == nullptr || (header.sh_flags & SHF_ALLOC) == 0 ||
+        header.sh_type == SHT_NOBITS || address - header.sh_addr >= header.sh_size) {
+      continue;
+    }
+    const Elf_Data* data = elf_rawdata(at, nullptr);
+    if (data == nullptr || data->d_buf == nullptr || data->d_size != header.sh_size) return {};
+    return std::string_view{static_cast<const char*>(data->d_buf), data->d_size}.substr(
+        address - header.sh_addr);
+  }
+  return {};
 }
 
 Elf_Scn* ElfFile::section(std::string_view name) const {

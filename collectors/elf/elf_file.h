@@ -1,7 +1,9 @@
+// collectors/elf: the sections of an ELF file, and of the debug files that belong to it.
 #pragma once
 
 #include <gelf.h>
 
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -13,6 +15,8 @@ class ElfFile {
  public:
   // Null unless it is an ELF file whose sections are plausible for its size on disk.
   static std::unique_ptr<ElfFile> map(int fd);
+  // Reads only what is asked for, through `fd`, which must outlive it. Sizes are not checked.
+  static std::unique_ptr<ElfFile> on_demand(int fd);
   static std::unique_ptr<ElfFile> in_memory(std::shared_ptr<std::string> bytes);
 
   ElfFile(Elf* elf, std::shared_ptr<void> storage)
@@ -27,6 +31,8 @@ class ElfFile {
   [[nodiscard]] std::string build_id() const;     // in hex
   [[nodiscard]] Elf_Scn* section(std::string_view name) const;  // or null
   [[nodiscard]] bool has_section(std::string_view name) const { return section(name) != nullptr; }
+  // From a link-time address to the end of its section. Empty if none has it.
+  [[nodiscard]] std::string_view loaded_from(std::uint64_t address) const;
 
   // The symbols that a stripped file may keep, compressed, in .gnu_debugdata; or null.
   [[nodiscard]] std::unique_ptr<ElfFile> mini_debug_info() const;
@@ -42,5 +48,11 @@ std::string hex_of(const void* bytes, ssize_t size);
 // An ELF file with just the sections for functions and lines, decompressed; null if none is packed
 // or on damage. libdw would decompress every section, more slowly, and many versions lack zstd.
 std::unique_ptr<ElfFile> unpacked_dwarf(const ElfFile& file);
+
+// One section's bytes, decompressed. Empty if it is missing, damaged or larger than `limit`.
+std::string unpacked_section(const ElfFile& file, std::string_view name, std::uint64_t limit);
+
+// An ELF file for libdw whose sections are these bytes, by name. They must outlive it.
+std::unique_ptr<ElfFile> file_with(const std::map<std::string_view, std::string_view>& sections);
 
 }  // namespace profpack

@@ -1,10 +1,12 @@
+#include "collectors/elf/debug_files.h"
+
 #include <elfutils/libdwelf.h>
 #include <zlib.h>
 
 #include <algorithm>
 
-#include "collectors/symbols/debug_info.h"
-#include "collectors/symbols/elf_summary.h"
+#include "collectors/base/text.h"
+#include "collectors/elf/elf_summary.h"
 
 namespace profpack {
 namespace {
@@ -42,7 +44,7 @@ std::unique_ptr<ElfFile> DebugFileSearch::first_of(const std::vector<std::string
 
 std::unique_ptr<ElfFile> DebugFileSearch::for_module(const ElfFile& module,
                                                      const std::string& path) {
-  last_folder_ = folder_of(path);
+  module_folder_ = last_folder_ = folder_of(path);
   if (module.has_section(".debug_info")) return nullptr;
   const std::string build_id = module.build_id();
   std::vector<std::string> paths{debug_path_of(kSystemDebugFolder, build_id)};
@@ -63,6 +65,20 @@ std::unique_ptr<ElfFile> DebugFileSearch::supplement(const std::string& build_id
   std::vector<std::string> paths{debug_path_of(kSystemDebugFolder, build_id)};
   paths.push_back(link.starts_with('/') ? link : last_folder_ + link);
   return first_of(paths, [&](const ElfFile& file) { return file.build_id() == build_id; });
+}
+
+std::unique_ptr<ElfFile> DebugFileSearch::package_for(const std::string& path) {
+  const std::string name = std::string{file_name_of(path)} + ".dwp";
+  return first_of({path + ".dwp", last_folder_ + name, kSystemDebugFolder + path + ".dwp"},
+                  [](const ElfFile& file) { return file.has_section(".debug_cu_index"); });
+}
+
+std::unique_ptr<ElfFile> DebugFileSearch::split_unit(
+    const std::string& name, const std::string& build_folder,
+    const std::function<bool(const ElfFile&)>& is_same_build) {
+  return first_of({name.starts_with('/') ? name : build_folder + "/" + name, module_folder_ + name,
+                   module_folder_ + std::string{file_name_of(name)}},
+                  is_same_build);
 }
 
 }  // namespace profpack

@@ -1,8 +1,8 @@
-#include "collectors/symbols/elf_summary.h"
+#include "collectors/elf/elf_summary.h"
 
 #include <fmt/format.h>
 
-#include "collectors/symbols/elf_file.h"
+#include "collectors/elf/elf_file.h"
 
 namespace profpack {
 namespace {
@@ -18,8 +18,8 @@ bool is_build_id(std::string_view text) {
 }  // namespace
 
 std::optional<ElfSummary> summarize_elf(int fd) {
-  elf_version(EV_CURRENT);
-  const ElfFile file{elf_begin(fd, ELF_C_READ, nullptr), nullptr};
+  const auto opened = ElfFile::on_demand(fd);
+  const ElfFile& file = *opened;
   GElf_Ehdr header;
   if (gelf_getehdr(file.get(), &header) == nullptr) return std::nullopt;
   ElfSummary summary{

@@ -1,0 +1,2 @@
+collector_sources += files('claims.cc', 'estimate.cc', 'process_pages.cc', 'resident_ledger.cc',
+                           'resident_watch.cc')
