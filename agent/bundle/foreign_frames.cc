@@ -19,10 +19,12 @@ std::string_view module_of(const pprof::Profile& profile, std::uint64_t mapping_
       text_at(profile, profile.mapping(static_cast<int>(mapping_id - 1)).filename()));
 }
 
-bool is_in_tcmalloc(const pprof::Profile& profile, const pprof::Location& location) {
-  constexpr std::array kPrefixes{"tcmalloc::", "tc_malloc",   "tc_calloc",        "tc_realloc",
-                                 "tc_new",     "tc_memalign", "tc_posix_memalign"};
-  if (module_of(profile, location.mapping_id()).starts_with("libtcmalloc")) return true;
+bool is_in_allocator(const pprof::Profile& profile, const pprof::Location& location) {
+  constexpr std::array kPrefixes{"tcmalloc::", "tc_malloc",   "tc_calloc",         "tc_realloc",
+                                 "tc_new",     "tc_memalign", "tc_posix_memalign", "je_",
+                                 "_rjem_",     "imalloc",     "prof_backtrace"};
+  const std::string_view module = module_of(profile, location.mapping_id());
+  if (module.starts_with("libtcmalloc") || module.starts_with("libjemalloc")) return true;
   if (location.line().empty()) return false;
   const std::string& name =
       text_at(profile, function_of(profile, *location.line().rbegin()).name());
@@ -99,7 +101,7 @@ void drop_allocator_frames(pprof::Profile& profile) {
   for (pprof::Sample& sample : *profile.mutable_sample()) {
     auto& stack = *sample.mutable_location_id();
     const auto entry = std::find_if(stack.rbegin(), stack.rend(), [&](std::uint64_t id) {
-      return is_in_tcmalloc(profile, location_at(profile, id));
+      return is_in_allocator(profile, location_at(profile, id));
     });
     if (entry != stack.rbegin()) stack.erase(stack.begin(), entry.base());
   }

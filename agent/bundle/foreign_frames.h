@@ -17,7 +17,8 @@ namespace profpack {
 using FrameNamer = std::function<std::vector<SourceFrame>(const pprof::Location&)>;
 void name_frames(pprof::Profile& profile, const FrameNamer& names_of);
 
-// tcmalloc's stacks start inside itself. This makes those of a heap profile start at its caller.
+// An allocator's own stacks start inside it. This makes those of a heap profile start at its
+// caller.
 void drop_allocator_frames(pprof::Profile& profile);
 
 // Calls the frames that are still nameless `module+0xoffset` or `0xaddress`, and puts the

@@ -55,6 +55,20 @@ std::uint64_t LegacyBuilder::location(std::uint64_t address, const ProfileBuilde
   return id;
 }
 
+std::uint64_t LegacyBuilder::location_in(std::string_view file, std::uint64_t address,
+                                         std::string_view name) {
+  quotas_.frames.spend();
+  std::uint64_t& mapping = files_[file];
+  if (mapping == 0 && !file.empty()) mapping = builder_.add_mapping({file, "", 0, UINT64_MAX, 0});
+  std::uint64_t& id = in_files_[{mapping, address, name}];
+  if (id == 0) {
+    quotas_.records.spend(4);
+    const ProfileBuilder::Line line{name, name};
+    id = builder_.add_location(mapping, address, {&line, name.empty() ? 0U : 1U});
+  }
+  return id;
+}
+
 void LegacyBuilder::add_sample(std::span<const std::uint64_t> stack,
                                std::span<const std::int64_t> values,
                                std::span<const Label> labels) {

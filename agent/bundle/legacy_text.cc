@@ -17,17 +17,6 @@ constexpr std::string_view kCountMiddle = " profile: total ";
 
 using Numbers = std::vector<std::int64_t>;
 
-// Parses `count` numbers out of text such as `1: 2 [3: 4]`.
-std::optional<Numbers> parse_numbers(std::string_view text, std::size_t count) {
-  Numbers numbers(count);
-  for (std::int64_t& number : numbers) {
-    const auto parsed = parse_number<std::int64_t>(take_word(text, " \t:[]"));
-    if (!parsed) return std::nullopt;
-    number = *parsed;
-  }
-  return take_word(text, " \t:[]").empty() ? std::optional{numbers} : std::nullopt;
-}
-
 std::int64_t to_integer(double number) {
   constexpr double kMost = 9e18;
   return std::isnan(number) ? 0 : static_cast<std::int64_t>(std::clamp(number, -kMost, kMost));
@@ -47,20 +36,6 @@ Form count_form(std::string_view name, std::int64_t total) {
   const ValueType type{printable(name), "count"};
   return {
       .shape = {.sample_types = {type}, .period_type = type}, .kind = type.type, .promised = total};
-}
-
-// An object of s bytes was sampled with the chance 1 - exp(-s / rate).
-void add_unsampled(Numbers& values, std::int64_t objects, std::int64_t bytes, std::int64_t rate) {
-  if (rate > 1) {
-    const auto count = static_cast<double>(objects);
-    const auto size = static_cast<double>(bytes);
-    const double scale = objects == 0 || bytes == 0
-                             ? 0
-                             : 1 / (1 - std::exp(-size / count / static_cast<double>(rate)));
-    objects = to_integer(count * scale);
-    bytes = to_integer(size * scale);
-  }
-  values.insert(values.end(), {objects, bytes});
 }
 
 // `tag` is what follows the header's @.
@@ -209,8 +184,7 @@ class TextParser {
   }
 
   [[noreturn]] void refuse(std::string_view expected) const {
-    throw Malformed{fmt::format("line {} is not {}: '{}'; keep the text just as it was written",
-                                line_number_, expected, printable(line_.substr(0, 60)))};
+    refuse_line(line_number_, line_, expected);
   }
 
   bool ends_records(std::string_view line) {
@@ -315,6 +289,35 @@ class TextParser {
 };
 
 }  // namespace
+
+std::optional<Numbers> parse_numbers(std::string_view text, std::size_t count) {
+  Numbers numbers(count);
+  for (std::int64_t& number : numbers) {
+    const auto parsed = parse_number<std::int64_t>(take_word(text, " \t:[]"));
+    if (!parsed) return std::nullopt;
+    number = *parsed;
+  }
+  return take_word(text, " \t:[]").empty() ? std::optional{numbers} : std::nullopt;
+}
+
+// An object of s bytes was sampled with the chance 1 - exp(-s / rate).
+void add_unsampled(Numbers& values, std::int64_t objects, std::int64_t bytes, std::int64_t rate) {
+  if (rate > 1) {
+    const auto count = static_cast<double>(objects);
+    const auto size = static_cast<double>(bytes);
+    const double scale = objects == 0 || bytes == 0
+                             ? 0
+                             : 1 / (1 - std::exp(-size / count / static_cast<double>(rate)));
+    objects = to_integer(count * scale);
+    bytes = to_integer(size * scale);
+  }
+  values.insert(values.end(), {objects, bytes});
+}
+
+void refuse_line(std::size_t number, std::string_view line, std::string_view expected) {
+  throw Malformed{fmt::format("line {} is not {}: '{}'; keep the text just as it was written",
+                              number, expected, printable(line.substr(0, 60)))};
+}
 
 std::optional<ParsedProfile> parse_legacy_text(std::string_view text, ProfileQuotas& quotas) {
   return TextParser{text, quotas}.parse();

@@ -36,7 +36,8 @@ std::string kind_of(const pprof::Profile& profile) {
   if (shown == "cpu" || text_at(profile, profile.period_type().type()) == "cpu") return "cpu";
   if (shown.starts_with("alloc_")) return "allocs";
   if (shown.starts_with("inuse_") || shown == "space") return "heap";
-  if (shown == "goroutine" || shown == "threadcreate" || shown == "wall") return shown;
+  if (shown == "goroutine" || shown == "threadcreate" || shown == "wall" || shown == "resident")
+    return shown;
   return {};
 }
 
@@ -49,22 +50,31 @@ std::string why_not_a_profile(std::string_view bytes) {
   if (first == "goroutine" && rest.find(" [") != std::string_view::npos) {
     return "it is a goroutine dump, as debug=2 gives; ask for debug=0 or debug=1";
   }
+  if (first.starts_with("PERFILE2")) return "it is perf's own file; give the text of: perf script";
   if (first.starts_with('<')) return "it is a web page, not a profile; check the URL that gave it";
   if (first == "%warn") {
     return "tcmalloc's sampling was off; start the program with TCMALLOC_SAMPLE_PARAMETER=524288";
   }
   return "it is no bundle or profile that profpack knows, or is cut short; give a tar, a zip, a "
-         "folder, a pprof file, or a profile in Go's or gperftools' older forms";
+         "folder, a pprof file, folded stacks, perf script's text, or a profile of Go's, "
+         "gperftools' or jemalloc's";
 }
 
 ParsedProfile parse_plain(std::string_view bytes, ProfileQuotas& quotas) {
   if (auto cpu = parse_legacy_cpu(bytes, quotas)) return std::move(*cpu);
-  if (auto text = parse_legacy_text(bytes, quotas)) {
+  for (const auto parse : {parse_legacy_text, parse_jemalloc_text}) {
+    auto text = parse(bytes, quotas);
+    if (!text) continue;
     drop_allocator_frames(text->message);
     return std::move(*text);
   }
   std::optional<pprof::Profile> message = decode_profile(bytes, quotas);
-  if (!message) throw Malformed{why_not_a_profile(bytes)};
+  if (!message) {
+    for (const auto parse : {parse_perf_script, parse_folded}) {
+      if (auto text = parse(bytes, quotas)) return std::move(*text);
+    }
+    throw Malformed{why_not_a_profile(bytes)};
+  }
   std::string kind = kind_of(*message);
   return {std::move(*message), std::move(kind)};
 }

@@ -1,5 +1,5 @@
 test_sources += files('bundles_test.cc', 'limits_test.cc', 'loose_profiles_test.cc', 'servers.cc',
-                      'url_test.cc')
+                      'other_tools_test.cc', 'url_test.cc')
 
 custom_target(
   'pprof-server',
