@@ -1,8 +1,10 @@
 // A process of a given size, for the benchmark to capture: subject SHAPE NUMBER
 //
 // It prints a line when it is ready. For each line of input it prints its longest pause since the
-// last, or as a bystander the time that it loses to interrupts, in nanoseconds.
+// last, or as a bystander the time that it loses to interrupts, in nanoseconds. For "faults" a line
+// has it touch NUMBER KiB and release them, and for "leak" keep them.
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -50,6 +52,14 @@ void* volatile latest = nullptr;
     latest = std::malloc(kBlockBytes);
     if (is_touched) std::memset(latest, 1, kBlockBytes);
   }
+}
+
+[[gnu::noinline]] void touch_pages(long kibibytes, bool keeps) {
+  const auto bytes = static_cast<std::size_t>(kibibytes) << 10;
+  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  madvise(pages, bytes, MADV_NOHUGEPAGE);
+  for (std::size_t at = 0; at < bytes; at += 4096) static_cast<volatile char*>(pages)[at] = 1;
+  if (!keeps) munmap(pages, bytes);
 }
 
 long times_put_to_sleep() {
@@ -105,6 +115,7 @@ int main(int count, char** words) {
   for (std::string line;;) {
     const auto longest = shape == "spin" ? spin_until_input() : Clock::duration{};
     if (!std::getline(std::cin, line)) return 0;
+    if (shape == "faults" || shape == "leak") touch_pages(number, shape == "leak");
     std::cout << (shape == "bystander" ? time_interrupted() : longest).count() << '\n'
               << std::flush;
   }

@@ -12,6 +12,7 @@ import harness
 import history_rows
 import hook_rows
 import program_rows
+import resident_rows
 import sampling_rows
 import wall_rows
 
@@ -27,6 +28,7 @@ GROUPS = {
     "snapshot": capture_rows.snapshot,
     "window": capture_rows.window,
     "wall": wall_rows.wall,
+    "resident": resident_rows.resident,
     "history": history_rows.history,
     "pauses": capture_rows.pauses,
     "memory": capture_rows.memory,

@@ -42,16 +42,18 @@ TEST_CASE("generated code in any kind of memory has its perf map's name, or is m
   fs::remove("/tmp/perf-" + program.id() + ".map");
   for (const std::string& name : cases) {
     CAPTURE(name);
-    const OpenedProfile generated = cpu.where("thread", name).under("[truncated]");
-    CHECK(generated.total() > 0);
-    for (const OpenedSample& sample : generated.samples) {
-      REQUIRE_MESSAGE(sample.functions.size() > 1, "a truncated stack has no frame at all");
-      const std::string& outermost = sample.functions.end()[-2];
-      // The probe's stacks end before generated code, unless that is where they start.
-      CHECK_MESSAGE((outermost.starts_with(name == "unmapped" ? "[generated]+0x" : "jitted") ||
-                     (source == "timer" && outermost == "known::allocate")),
-                    outermost);
+    double in_generated = 0;
+    const OpenedProfile thread = cpu.where("thread", name);
+    for (const OpenedSample& sample : thread.samples) {
+      const auto frame = std::ranges::find_if(sample.functions, [](const std::string& function) {
+        return function.starts_with("[generated]+0x") || function == "jitted";
+      });
+      if (frame == sample.functions.end()) continue;
+      in_generated += static_cast<double>(sample.values.back());
+      CHECK((*frame == "jitted") == (name != "unmapped"));
+      CHECK_MESSAGE((frame[1] == "known::call_assembly" || frame[1] == "[truncated]"), frame[1]);
     }
+    CHECK(in_generated > 0);
   }
 }
 
