@@ -30,7 +30,7 @@ std::optional<ParsedProfile> parse_jemalloc_text(std::string_view text, ProfileQ
   if (!text.starts_with(kStart)) return std::nullopt;
   std::string_view line = take_line(text);
   const auto rate = parse_number<std::int64_t>(line.substr(kStart.size()));
-  if (!rate) refuse_line(1, line, "a heap profile's header");
+  if (!rate || *rate < 0) refuse_line(1, line, "a heap profile's header");
   LegacyBuilder builder{{.sample_types = {{"alloc_objects", "count"},
                                           {"alloc_space", "bytes"},
                                           {"inuse_objects", "count"},

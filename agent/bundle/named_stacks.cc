@@ -30,7 +30,7 @@ struct FoldedLine {
 std::optional<FoldedLine> parse_folded_line(std::string_view line) {
   const std::size_t space = line.find_last_of(" \t");
   const auto value = parse_number<std::int64_t>(line.substr(space + 1));
-  if (space == kNowhere || !value) return std::nullopt;
+  if (space == kNowhere || !value || *value < 0) return std::nullopt;
   return FoldedLine{trimmed(line.substr(0, space)), *value};
 }
 
@@ -103,9 +103,12 @@ std::string_view plain_name_of(std::string_view event) {
 }  // namespace
 
 std::optional<ParsedProfile> parse_folded(std::string_view text, ProfileQuotas& quotas) {
-  if (!as_plain_text(text) || !parse_folded_line(first_record_of(text))) return std::nullopt;
-  const bool has_stacks = text.find(';') != kNowhere;
-  const ValueType type{"samples", "count"};
+  // Without any stack, it may be any list of words and numbers.
+  if (!as_plain_text(text) || !parse_folded_line(first_record_of(text)) ||
+      text.find(';') == kNowhere)
+    return std::nullopt;
+  const ValueType type{"units", "count"};  // samples, nanoseconds or bytes: the text does not say
+  std::int64_t total = 0;
   LegacyBuilder builder{{.sample_types = {type}, .period_type = type}, quotas};
   std::string gap;
   for (std::size_t number = 1; !text.empty(); ++number) {
@@ -113,7 +116,8 @@ std::optional<ParsedProfile> parse_folded(std::string_view text, ProfileQuotas& 
     const std::string_view line = take_line(text);
     if (is_remark(line)) continue;
     auto folded = parse_folded_line(line);
-    if (!folded && !has_stacks) return std::nullopt;  // it is any other text
+    if (folded && __builtin_add_overflow(total, folded->value, &total))
+      refuse_line(number, line, "a count that can be added to the others");
     if (!folded && !is_unended) refuse_line(number, line, "a stack and its count");
     if (!folded) {
       gap = fmt::format("it is cut short in line {}", number);

@@ -2,11 +2,30 @@
 #include "collectors/code/call_graph.h"
 #include "collectors/code/frame_size.h"
 #include "collectors/code/image.h"
+#include "collectors/elf/go_table.h"
 #include "fuzz_target.h"
 
 namespace profpack::fuzz {
+namespace {
+
+// Wherever the input has the mark of Go's table.
+void read_go_names(std::string_view input) {
+  const std::size_t mark = input.find("\xff\xff\xff\0\0", 1, 5);
+  if (mark == std::string_view::npos) return;
+  const GoTable table{unwind::MemoryView::of(as_bytes(input.substr(mark - 1))), 0};
+  for (const std::uint64_t pc : {0, 1, 12, 40, 100}) {
+    const auto function = table.function_at(pc);
+    if (!function) continue;
+    MUST_HOLD(table.name(function->name).size() <= input.size());
+    MUST_HOLD(table.file_at(*function, pc).size() <= input.size());
+    std::ignore = table.value_at(*function, function->lines, pc);
+  }
+}
+
+}  // namespace
 
 FUZZ_TARGET(elf_image, input) {
+  read_go_names(input);
   static const auto root = FileRoot::of(nullptr);
   const auto image = Image::load(file_with(input), root);
   if (!image) return;

@@ -49,6 +49,11 @@ TEST_CASE("folded stacks read back as they were written, however the file was sa
   CHECK_CONTAINS(shell(profpack() + " diff a.folded c.folded"), "parse");
   std::ofstream{"bad.folded"} << "main;parse 90\nmain;render twelve\nmain 1\n";
   CHECK_CONTAINS(run({profpack(), "show", "bad.folded"}).err, "line 2");
+  for (const char* nonsense :
+       {"port 6379\ntimeout 0\n", "a;b 5\na;c -3\n", "a;b 9223372036854775807\na;c 1\n"}) {
+    std::ofstream{"bad.folded"} << nonsense;
+    CHECK(run({profpack(), "show", "bad.folded"}).status != 0);
+  }
 }
 
 TEST_CASE("perf script's text gives its stacks, times and threads") {
