@@ -60,14 +60,18 @@ Slack slack_of_glibc(const MemoryMap& map, const LiveHeap& heap) {
 Slack slack_of_library(const MemoryMap& map, const LiveHeap& heap, bool is_only_process) {
   const auto held = static_cast<double>(map.bytes_around_live_heap);
   Slack slack{map.other_allocator, beyond_live_heap(held, map, heap),
-              fmt::format("the mappings with its blocks have {} resident, less the live heap",
+              fmt::format("the memory around its blocks has {} resident, less the live heap",
                           about_size(held))};
   if (heap.exact_slack && is_only_process) {
     slack.bytes = std::min(*heap.exact_slack, static_cast<double>(map.counts.resident.anonymous));
     slack.proof = "by its own count";
   }
   if (slack.allocator == "jemalloc") {
-    slack.cure = "set MALLOC_CONF=background_thread:true,dirty_decay_ms:1000";
+    slack.cure =
+        "MALLOC_CONF=background_thread:true returns its free pages, but gaps between live blocks "
+        "close only when those move";
+    if (map.label.name.starts_with("redis") || map.label.name.starts_with("valkey"))
+      slack.cure = "set `activedefrag yes` where its build has that, or restart it";
   } else if (slack.allocator == "tcmalloc") {
     slack.cure = "set TCMALLOC_RELEASE_RATE=10";
   }

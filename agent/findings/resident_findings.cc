@@ -78,8 +78,8 @@ manifest::Finding* heap_finding_for(const RuleContext& context, const ResidentCh
   return nullptr;
 }
 
-void report(const RuleContext& context, const ResidentCheck& check, std::span<const Site> sites,
-            const ProfileSites& finder) {
+void report(const RuleContext& context, const ResidentCheck& check, bool is_young,
+            std::span<const Site> sites, const ProfileSites& finder) {
   const auto touched = [&](const Site& site) {
     return fmt::format("{} touched {} that {} resident", kFunction, about_size(site.bytes),
                        check.has_ended ? "at the end was still" : "is still");
@@ -90,8 +90,9 @@ void report(const RuleContext& context, const ResidentCheck& check, std::span<co
   } else {
     finding = &context.report(
         "resident_growth", Severity::kInfo, check.process,
-        fmt::format("resident memory growing: {}; the process grew by {} in {}", touched(sites[0]),
-                    about_size(check.growth), about_duration(check.length)));
+        fmt::format("resident memory growing: {}; the process grew by {} in {}{}",
+                    touched(sites[0]), about_size(check.growth), about_duration(check.length),
+                    is_young ? ", and may still be starting up" : ""));
     set_function(*finding, sites[0].name);
   }
   for (const Site& site : sites) {
@@ -124,7 +125,9 @@ void find_resident_growth(const RuleContext& context) {
     if (explained < bytes / 4 || explained > 3 * bytes) continue;
     const double least = sites.front().*growth.part / 20;
     std::erase_if(sites, [&, part = growth.part](const Site& site) { return site.*part < least; });
-    report(context, *check, std::span{sites}.first(std::min(sites.size(), kSitesShown)), finder);
+    const bool is_young = check->includes_start_up && profile->covers == "window";
+    report(context, *check, is_young, std::span{sites}.first(std::min(sites.size(), kSitesShown)),
+           finder);
   }
 }
 

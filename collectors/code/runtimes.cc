@@ -29,10 +29,18 @@ Runtime runtime_of(const ProcessView& process) {
   return Runtime::kOther;
 }
 
-// It may be in JAVA_TOOL_OPTIONS or its kin. The last mention counts.
+// The JVM reads its options from these places in this order, and the last mention counts.
 bool has_frame_pointer_flag(const Process& process) {
-  const std::string text =
-      process.read(process.path_of("environ")) + process.read(process.path_of("cmdline"));
+  constexpr std::string_view kEnd{"\0", 1};
+  const std::string environment = process.read(process.path_of("environ"));
+  const auto variable = [&](std::string_view start) {
+    for (const std::string_view entry : words_of(environment, kEnd)) {
+      if (entry.starts_with(start)) return std::string{entry};
+    }
+    return std::string{};
+  };
+  const std::string text = variable("JAVA_TOOL_OPTIONS=") + variable("JDK_JAVA_OPTIONS=") +
+                           process.read(process.path_of("cmdline")) + variable("_JAVA_OPTIONS=");
   const std::size_t at = text.rfind("PreserveFramePointer");
   return at != std::string::npos && at > 0 && text[at - 1] == '+';
 }

@@ -52,17 +52,26 @@ double resident_share_of_live_heap(const Member& member, const Process& process,
   return 1;
 }
 
-// An allocator's mappings have no mark, but its sampled blocks lie in them.
+// An allocator's memory has no mark, but its sampled blocks lie in it. The kernel merges it with
+// its neighbours, so only what is near a block counts.
 std::uint64_t bytes_around_live_heap(const Member& member, const Process& process,
                                      const std::vector<Mapping>& mappings) try {
-  std::set<const Mapping*> holders;
-  for (const region::LiveBlock& block : read_live_blocks(*member.region())) {
-    const auto after = std::ranges::upper_bound(mappings, block.address, {}, &Mapping::start);
-    if (after != mappings.begin() && block.address < after[-1].end) holders.insert(&after[-1]);
-  }
+  constexpr std::uint64_t kNear = 8 << 20;
+  auto blocks = read_live_blocks(*member.region());
+  std::ranges::sort(blocks, {}, &region::LiveBlock::address);
   PageTable pages{process};
   std::uint64_t bytes = 0;
-  for (const Mapping* each : holders) bytes += pages.resident_bytes({each->start, each->end});
+  std::uint64_t counted_to = 0;
+  for (const region::LiveBlock& block : blocks) {
+    const auto after = std::ranges::upper_bound(mappings, block.address, {}, &Mapping::start);
+    if (after == mappings.begin() || block.address >= after[-1].end) continue;
+    const std::uint64_t page = block.address / unwind::page_bytes() * unwind::page_bytes();
+    const std::uint64_t size = block.sample.size / kNear * kNear;
+    const std::uint64_t start =
+        std::max({counted_to, after[-1].start, page - std::min(page, kNear)});
+    counted_to = std::max(start, std::min(after[-1].end, page + size + kNear));
+    bytes += pages.resident_bytes({start, counted_to});
+  }
   return bytes;
 } catch (const Unavailable&) {
   return 0;
