@@ -12,6 +12,7 @@ subdir('crashes')
 if host_machine.cpu_family() == 'x86_64'
   subdir('blame')
   subdir('inject')
+  subdir('libcs')
   subdir('toolchains')
 endif
 

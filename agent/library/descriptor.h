@@ -2,11 +2,17 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
 
 namespace profpack::library {
+
+// glibc before 2.33 exports no function of the stat family by its own name.
+inline long stat_at(int folder, const char* path, struct stat& file, int flags = 0) {
+  return syscall(SYS_newfstatat, folder, path, &file, flags);
+}
 
 // A descriptor for the length of one call; the library keeps none between calls. The host may close
 // all descriptors meanwhile and reuse their numbers, so this knows its file by identity.
@@ -28,15 +34,15 @@ class Descriptor {
       fd_ = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
       close(fd);
     }
-    if (fd_ >= 0) fstat(fd_, &file_);
+    if (fd_ >= 0) stat_at(fd_, "", file_, AT_EMPTY_PATH);
     errno = saved_errno;
   }
 
   // -1 if there is none, or if the number has come to mean another file.
   [[nodiscard]] int get() const {
     struct stat now{};
-    const bool is_ours = fd_ >= 0 && fstat(fd_, &now) == 0 && now.st_dev == file_.st_dev &&
-                         now.st_ino == file_.st_ino;
+    const bool is_ours = fd_ >= 0 && stat_at(fd_, "", now, AT_EMPTY_PATH) == 0 &&
+                         now.st_dev == file_.st_dev && now.st_ino == file_.st_ino;
     return is_ours ? fd_ : -1;
   }
 

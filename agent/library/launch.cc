@@ -20,12 +20,14 @@
 #include "agent/library/kernel.h"
 #include "agent/library/sidecar_protocol.h"
 
-// libc's other name for `clone`, which ThreadSanitizer does not take for a fork.
-extern "C" int plain_clone(int (*start)(void*), void* stack, int flags, void* argument,
-                           ...) asm("__clone");
+// libc's other name for `clone`, which ThreadSanitizer does not take for a fork. musl lacks it.
+extern "C" [[gnu::weak]] int plain_clone(int (*start)(void*), void* stack, int flags,
+                                         void* argument, ...) asm("__clone");
 
 namespace profpack::library {
 namespace {
+
+decltype(&plain_clone) clone_function() { return &plain_clone != nullptr ? plain_clone : clone; }
 
 struct alignas(16) Stack {
   std::array<std::byte, std::size_t{32} << 10> bytes;
@@ -104,8 +106,8 @@ int become_sidecar(void* shared) {
   direct_call(SYS_prctl, PR_SET_NAME, protocol::kKeeperName);
   direct_call(SYS_setsid);  // out of reach of the terminal, and of signals to the host's group
   close_all_descriptors();
-  const pid_t sidecar = plain_clone(become_sidecar, launch.sidecar_stack.top(),
-                                    CLONE_VM | CLONE_VFORK | SIGCHLD, &launch);
+  const pid_t sidecar = clone_function()(become_sidecar, launch.sidecar_stack.top(),
+                                         CLONE_VM | CLONE_VFORK | SIGCHLD, &launch);
   launch.sidecar.pid = sidecar;
   if (sidecar < 0) {
     launch.error = -errno;
@@ -152,8 +154,9 @@ Status check_namespaces(const Decimal& pid) {
 // Returns the keeper's pid, once it has exited or has only the sidecar left to wait for.
 pid_t run_keeper(Launch& launch) {
   const AllSignalsBlocked blocked;
-  const pid_t keeper = plain_clone(keep, launch.keeper_stack.top(), CLONE_VM | CLONE_CHILD_CLEARTID,
-                                   &launch, nullptr, nullptr, &launch.is_pending);
+  const pid_t keeper =
+      clone_function()(keep, launch.keeper_stack.top(), CLONE_VM | CLONE_CHILD_CLEARTID, &launch,
+                       nullptr, nullptr, &launch.is_pending);
   if (keeper < 0) {
     launch.error = -errno;
     return 0;

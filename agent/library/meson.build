@@ -16,20 +16,22 @@ libprofpack = shared_library(
   cpp_args: in_target_args + [
     '-DPROFPACK_VERSION="@0@"'.format(meson.project_version()),
     '-DPROFPACK_BIN_DIR="@0@"'.format(prefix_from_lib / get_option('bindir')),
+    '-U_FILE_OFFSET_BITS', '-U_FORTIFY_SOURCE',  # which call names that only glibc has
   ],
-  override_options: in_target_options,
+  override_options: in_target_options + ['b_lundef=false'],
   gnu_symbol_visibility: 'inlineshidden',
   link_args: [
     # The probe must come before libc in the lookup order, where no dependency of a library gets.
     # The loader puts a library's auxiliary just before the library itself.
     '-Wl,--auxiliary=libprofpack-probe.so',
-    '-nodefaultlibs', '-lc',  # so that any use of libstdc++ fails here
+    # Like the probe, it asks for no symbol versions, so that it loads on any libc.
+    '-nodefaultlibs', '-Wl,--no-as-needed,' + empty_libc.full_path(),
     '-lgcc',                  # static, and where aarch64's atomic operations are
     '-Wl,-z,now',             # the keeper must never enter the loader
     '-Wl,-z,nodelete',        # nor outlive its code
     '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
   ],
-  link_depends: ['exports.map', probe],
+  link_depends: ['exports.map', probe, empty_libc],
   build_rpath: '$ORIGIN/../../collectors/in_target/probe',
   install_rpath: '$ORIGIN/profpack',
   version: meson.project_version(),

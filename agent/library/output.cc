@@ -61,7 +61,7 @@ bool write_all(const Descriptor& file, std::string_view bytes) {
 
 bool is_written_through(const char* path) {
   struct stat file{};
-  return lstat(path, &file) == 0 && !S_ISREG(file.st_mode);
+  return stat_at(AT_FDCWD, path, file, AT_SYMLINK_NOFOLLOW) == 0 && !S_ISREG(file.st_mode);
 }
 
 // A hidden file beside `path`, which is removed unless it is committed.
@@ -103,7 +103,7 @@ Status cannot_write(const char* path) {
 
 Status check_is_writable(const char* path) {
   struct stat file{};
-  const bool exists = stat(path, &file) == 0;
+  const bool exists = stat_at(AT_FDCWD, path, file) == 0;
   if (!exists && errno != ENOENT) return cannot_write(path);
   if (exists && S_ISDIR(file.st_mode)) {
     errno = EISDIR;

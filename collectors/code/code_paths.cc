@@ -18,6 +18,16 @@ constexpr std::size_t kMostStores = 128;
 
 Value plus(Value value, std::int64_t more) { return value ? Value{*value + more} : std::nullopt; }
 
+// As musl's __stack_chk_fail does. What follows a call of it is another function.
+bool stops_at_once(const CodePaths::Code& code, std::uint64_t function) {
+  constexpr int kMostLeadingInstructions = 3;
+  StackEffect effect = code(function);
+  for (int count = 0; count < kMostLeadingInstructions && effect.kind == kOther; ++count) {
+    effect = code(function += effect.length);
+  }
+  return effect.kind == kStop && effect.length > 0;
+}
+
 }  // namespace
 
 // The registers and the stack on one path. Values that depend on the program's data are unknown.
@@ -109,6 +119,10 @@ auto CodePaths::search(Machine start, bool crosses_calls,
       }
       const StackEffect effect = code_(machine.pc);
       if (!goes_on(machine, effect) || effect.kind == kReturn || effect.kind == kStop) break;
+      if (effect.kind == kCall && effect.is_direct &&
+          stops_at_once(code_, machine.pc + effect.length + effect.value)) {
+        break;
+      }
       if ((effect.kind == kJump && !effect.is_direct) || (effect.kind == kCall && !crosses_calls) ||
           visited.size() > kMostInstructions || machine.stores.size() > kMostStores) {
         result.is_complete = false;

@@ -2,6 +2,7 @@
 
 #include <cpuid.h>
 #include <elf.h>
+#include <fcntl.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 
@@ -91,6 +92,10 @@ BorrowedThread::BorrowedThread(const Process& process, pid_t tid, const UniqueFd
     call_ = original_call(
         {static_cast<long>(r.orig_rax), r.rsp, r.rip, {r.rdi, r.rsi, r.rdx, r.r10}}, memory);
   }
+}
+
+UniqueFd BorrowedThread::open_memory() const {
+  return process_.open_file("task/" + std::to_string(tid_) + "/mem", O_RDWR);
 }
 
 // Whether the thread is in the stop that we asked for, not in a signal-delivery or group stop.

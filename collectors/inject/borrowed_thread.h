@@ -29,6 +29,9 @@ class BorrowedThread {
   // Writes the thread's state to a signal frame. False if it cannot; the thread is then intact.
   bool save(std::span<const Mapping> mappings);
 
+  // A kernel may let a tracer write to code only through the file of the thread that it traces.
+  [[nodiscard]] UniqueFd open_memory() const;
+
   // Tells the loader which signals must end the interrupted call with EINTR.
   void describe_wait(loader::LoadRequest& request) const;
 

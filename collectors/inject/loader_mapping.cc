@@ -61,7 +61,8 @@ bool LoaderMapping::start_on(BorrowedThread& thread, const region::Injection& le
   address_ = *mapped;
   request_.lease = lease;
   thread.describe_wait(request_);
-  const int fd = memory_.get();
+  const UniqueFd memory = thread.open_memory();
+  const int fd = memory.get();
   if (write_at(fd, address_, loader_code()) &&
       write_at(fd, address_ + loader::kRequestOffset, bytes_of(request_)) &&
       write_at(fd, address_ + loader::kProbeOffset, std::as_bytes(std::span{probe_}))) {

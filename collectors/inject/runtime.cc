@@ -15,6 +15,7 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr auto kFromOutside = "capture without --inject, for every profile but heap and allocs";
+constexpr auto kSignalReturn = "\x48\xc7\xc0\x0f\0\0\0\x0f\x05"sv;
 constexpr std::uint64_t kMaxLoaderStateBytes = 1 << 16;
 
 constexpr std::string_view kHarmlessFunctions = R"(
@@ -121,8 +122,8 @@ const Library& find_glibc(const std::vector<Library>& libraries) {
     }
     throw Unavailable{"it uses another libc than glibc", kFromOutside};
   }
-  if (!found.front()->exports.find("_dl_find_object")) {
-    throw Unavailable{"its glibc is older than 2.35, which the probe needs", kFromOutside};
+  if (!found.front()->exports.find("GLIBC_2.28")) {
+    throw Unavailable{"its glibc is older than 2.28, which injection needs", kRestartRemedy};
   }
   return *found.front();
 }
@@ -146,14 +147,22 @@ unwind::AddressRange code_of(const Library& library, std::string_view name) {
   return {start, start + symbol.st_size};
 }
 
-loader::Libc functions_of(const Library& libc) {
+// `threads` is the library that has the locks' functions, if any does.
+loader::Libc functions_of(const Library& libc, const Library* threads) {
   loader::Libc functions{};
-  locate(functions.dlopen, libc, "dlopen");
-  locate(functions.dlsym, libc, "dlsym");
-  locate(functions.dlerror, libc, "dlerror");
+  if (libc.exports.find("dlopen")) {
+    locate(functions.dlopen, libc, "dlopen");
+    locate(functions.dlsym, libc, "dlsym");
+    locate(functions.dlerror, libc, "dlerror");
+  } else {  // libdl may not be loaded, but libc has these for its own use
+    locate(functions.dlopen, libc, "__libc_dlopen_mode");
+    locate(functions.dlsym, libc, "__libc_dlsym");
+  }
+  if (threads != nullptr) {
+    locate(functions.try_lock, *threads, "pthread_mutex_trylock");
+    locate(functions.unlock, *threads, "pthread_mutex_unlock");
+  }
   locate(functions.errno_location, libc, "__errno_location");
-  locate(functions.try_lock, libc, "pthread_mutex_trylock");
-  locate(functions.unlock, libc, "pthread_mutex_unlock");
   locate(functions.register_atfork, libc, "__register_atfork");
   const auto error_number = libc.exports.find("errno");
   const auto message = libc.exports.find("__libc_dlerror_result");
@@ -164,30 +173,45 @@ loader::Libc functions_of(const Library& libc) {
   return functions;
 }
 
-// The locks' offset differs between builds, but they are the only three recursive mutexes in a row.
-pthread_mutex_t* find_loader_locks(const Library& loader, const UniqueFd& memory) {
+// The locks' offset differs between builds, but they are the only recursive mutexes, two or three
+// in a row.
+void find_loader_locks(const Library& loader, const UniqueFd& memory, loader::Libc& functions) {
   const Elf64_Sym symbol = loader.exports.find("_rtld_global").value_or(Elf64_Sym{});
   const std::uint64_t start = loader.module->bias + symbol.st_value;
   std::vector<std::byte> state(std::min(symbol.st_size, kMaxLoaderStateBytes));
   state.resize(read_at(memory.get(), start, state));
 
   std::vector<std::uint64_t> found;
-  std::array<pthread_mutex_t, 3> locks{};
-  for (std::size_t at = 0; at + sizeof locks <= state.size(); at += alignof(pthread_mutex_t)) {
-    std::memcpy(&locks, &state[at], sizeof locks);
-    if (std::ranges::all_of(locks, [](const pthread_mutex_t& lock) {
-          return lock.__data.__kind == PTHREAD_MUTEX_RECURSIVE && lock.__data.__spins == 0 &&
-                 lock.__data.__list.__prev == nullptr && lock.__data.__list.__next == nullptr;
-        })) {
+  pthread_mutex_t lock{};
+  for (std::size_t at = 0; at + sizeof lock <= state.size(); at += alignof(pthread_mutex_t)) {
+    std::memcpy(&lock, &state[at], sizeof lock);
+    const auto& fields = lock.__data;
+    if (fields.__kind == PTHREAD_MUTEX_RECURSIVE && fields.__spins == 0 &&
+        fields.__list.__prev == nullptr && fields.__list.__next == nullptr) {
       found.push_back(start + at);
     }
   }
-  if (found.size() != 1) throw_unfamiliar("the loader's locks");
-  return reinterpret_cast<pthread_mutex_t*>(found.front());
+  std::erase_if(found, [all = found](std::uint64_t place) {  // a lone one is a count that reads 1
+    return std::ranges::count(all, place - sizeof lock) == 0 &&
+           std::ranges::count(all, place + sizeof lock) == 0;
+  });
+  if (found.size() != 2 && found.size() != 3) throw_unfamiliar("the loader's locks");
+  functions.loader_locks = reinterpret_cast<pthread_mutex_t*>(found.front());
+  functions.loader_lock_count = static_cast<int>(found.size());
 }
 
-std::uint64_t find_code(const Module& module, std::span<const std::byte> text,
-                        std::string_view code) {
+// Null if it is not loaded.
+const Library* named(const std::vector<Library>& libraries, std::string_view stem) {
+  const auto found = std::ranges::find_if(libraries, [&](const Library& library) {
+    const std::string_view name = file_name_of(library.module->path);
+    return name.starts_with(fmt::format("{}.so", stem)) ||
+           name.starts_with(fmt::format("{}-2.", stem));
+  });
+  return found != libraries.end() ? &*found : nullptr;
+}
+
+std::uint64_t find_code(const Module& module, std::string_view code) {
+  const auto text = module.image->read({module.start - module.bias, module.end - module.bias});
   const auto* at =
       static_cast<const std::byte*>(memmem(text.data(), text.size(), code.data(), code.size()));
   if (at == nullptr) throw_unfamiliar("its code for system calls");
@@ -215,22 +239,28 @@ Runtime::Runtime(const Process& process, const AddressSpace& space, const Unique
     throw Unavailable{"it has a sanitizer", "build it without one"};
   }
 
-  const Module& module = *glibc.module;
-  libc = module.image.get();
-  loader = loaders.front()->module->image.get();
+  const bool is_whole = glibc.exports.find("pthread_create").has_value();
+  const Library* threads = is_whole ? &glibc : named(libraries, "libpthread");
+  if (threads == nullptr && process.threads().size() > 1) throw_unfamiliar("its libpthread");
+  loader = {loaders.front()->module->image.get()};
+  if (const Library* libdl = named(libraries, "libdl")) loader.insert(libdl->module->image.get());
   for (const Library& library : libraries) {
     const bool may_allocate = !library.exports.are_known() || library.exports.find("malloc");
     if (may_allocate && &library != &glibc) allocators.insert(library.module->image.get());
   }
-  for (const std::string_view name : words_of(kHarmlessFunctions)) {
-    harmless_functions.push_back(code_of(glibc, name));
+  for (const Library* part : std::set{&glibc, threads != nullptr ? threads : &glibc}) {
+    libc.insert(part->module->image.get());
+    signal_returns.insert(find_code(*part->module, kSignalReturn));
+    for (const std::string_view name : words_of(kHarmlessFunctions)) {
+      harmless_functions.push_back(code_of(*part, name));
+    }
   }
+  frames_below_main = is_whole ? 2 : 1;
   fork = code_of(glibc, "fork");
-  const auto text = module.image->read({module.start - module.bias, module.end - module.bias});
-  system_call = find_code(module, text, "\x0f\x05\xc3"sv);
-  signal_return = find_code(module, text, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05"sv);
-  functions = functions_of(glibc);
-  functions.loader_locks = find_loader_locks(*loaders.front(), memory);
+  system_call = find_code(*glibc.module, "\x0f\x05\xc3"sv);
+  signal_return = find_code(*glibc.module, kSignalReturn);
+  functions = functions_of(glibc, threads);
+  find_loader_locks(*loaders.front(), memory, functions);
 }
 
 }  // namespace profpack

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "collectors/region/region_layout.h"
+#include "collectors/unwind/architecture.h"
 #include "collectors/unwind/memory_view.h"
 
 namespace profpack {
@@ -57,14 +58,13 @@ std::optional<Obstacle> why_unfit_for_probe(const UniqueFd& program, const FileR
   const auto mentions = [&](std::string_view text) {
     return loader.find(text) != std::string::npos;
   };
-  constexpr auto kRemedy = "run it on glibc 2.35 or later";
   // A loader is recognized by the usage text that it prints when run without a program.
-  if (mentions("musl libc (")) {
-    return Obstacle{"its libc is musl, on which the probe records nothing", kRemedy};
-  }
-  if (mentions("You have invoked ")) {
-    if (mentions("GLIBC_2.35")) return std::nullopt;
-    return Obstacle{"its glibc is older than 2.35, on which the probe records nothing", kRemedy};
+  const bool is_musl = mentions("musl libc (");
+  if (is_musl || mentions("You have invoked ")) {
+    if (!unwind::kIsAarch64 || mentions("GLIBC_2.35")) return std::nullopt;
+    return Obstacle{fmt::format("its libc is {}, on which the probe records nothing on aarch64",
+                                is_musl ? "musl" : "older than 2.35"),
+                    "run it on glibc 2.35 or later"};
   }
   if (!path.empty()) return std::nullopt;
   return Obstacle{"it is a static program, which cannot load the probe", "link it dynamically"};

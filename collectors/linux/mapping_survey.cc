@@ -3,7 +3,8 @@
 #include <fcntl.h>
 #include <sys/syscall.h>
 
-#include <set>
+#include <algorithm>
+#include <map>
 
 #include "collectors/region/region_layout.h"
 #include "collectors/unwind/architecture.h"
@@ -14,18 +15,31 @@ namespace {
 using unwind::AddressRange;
 using unwind::page_bytes;
 
-// glibc puts a thread's descriptor in the last page of its stack, and tells the kernel where the
-// robust list in it is. That gives each stack's end without reading or stopping anything.
-std::set<std::uint64_t> stack_ends(const Process& process) {
-  std::set<std::uint64_t> ends;
+// glibc tells the kernel where the robust list in a thread's descriptor is. Further on, two words
+// give the start and size of the block whose top holds that descriptor: the thread's stack.
+std::optional<AddressRange> stack_of(pid_t tid, const UniqueFd& memory) {
+  constexpr std::uint64_t kMostBytesAbove = 16'384;
+  std::uint64_t head = 0;
+  std::size_t length = 0;
+  std::array<std::uint64_t, 160> words{};
+  if (syscall(SYS_get_robust_list, tid, &head, &length) != 0 || head == 0) return std::nullopt;
+  read_at(memory.get(), head, bytes_of(words));
+  const auto* found = std::ranges::adjacent_find(words, [&](std::uint64_t start, auto size) {
+    return start < head && size < start && (start | size) % page_bytes() == 0 &&
+           start + size - head <= kMostBytesAbove;
+  });
+  return found != words.end() ? std::optional{AddressRange{found[0], found[0] + found[1]}}
+                              : std::nullopt;
+}
+
+// The start of each, by its end.
+std::map<std::uint64_t, std::uint64_t> stacks_of(const Process& process, const UniqueFd& memory) {
+  std::map<std::uint64_t, std::uint64_t> stacks;
   for (const pid_t tid : process.threads()) {
-    std::uint64_t head = 0;
-    std::size_t length = 0;
-    if (tid != process.pid() && syscall(SYS_get_robust_list, tid, &head, &length) == 0) {
-      ends.insert((head / page_bytes() + 1) * page_bytes());
-    }
+    const auto stack = tid != process.pid() ? stack_of(tid, memory) : std::nullopt;
+    if (stack) stacks.emplace(stack->end, stack->start);
   }
-  return ends;
+  return stacks;
 }
 
 // Classifies one process's mappings. The kernel merges adjacent anonymous ones, so a single mapping
@@ -37,20 +51,18 @@ class Surveyor {
         deadline_(deadline),
         pages_(process),
         memory_(process.open_file("mem", O_RDONLY)),
-        stack_ends_(stack_ends(process)) {}
+        stacks_(stacks_of(process, memory_)) {}
 
   std::optional<MappingSurvey> survey(std::span<const Mapping> mappings) {
     if (!pages_ || !memory_ || mappings.empty()) return std::nullopt;
-    std::uint64_t guard_end = 0;
     for (const Mapping& mapping : mappings) {
       const AddressRange range{mapping.start, mapping.end};
       const MappingKind kind = kind_of(mapping);
       if (kind == MappingKind::kAnonymous) {
-        add_anonymous(range, mapping.start == guard_end);
+        add_anonymous(range);
       } else {
         add(kind, range);
       }
-      if (kind == MappingKind::kReserved) guard_end = mapping.end;
       if (is_late()) return std::nullopt;
     }
     survey_.is_estimate = pages_.has_estimated();
@@ -70,16 +82,19 @@ class Surveyor {
         range, kind == MappingKind::kStack ? PageTable::Pages::kOwn : counted_);
   }
 
-  void add_anonymous(AddressRange range, bool follows_guard) {
-    const auto take = [&](MappingKind kind, std::uint64_t size) {
-      add(kind, {range.start, range.start + size});
-      range.start += size;
-    };
-    const auto stack_end = stack_ends_.upper_bound(range.start);
-    if (follows_guard && stack_end != stack_ends_.end() && *stack_end <= range.end &&
-        !malloc_part_at(range)) {
-      take(MappingKind::kStack, *stack_end - range.start);
+  // From glibc 2.42 a stack's guard is no mapping of its own, so one mapping may hold many stacks.
+  void add_anonymous(AddressRange range) {
+    for (auto stack = stacks_.upper_bound(range.start);
+         stack != stacks_.end() && stack->first <= range.end; ++stack) {
+      const std::uint64_t start = std::max(stack->second, range.start);
+      add_malloc_parts({range.start, start});
+      add(MappingKind::kStack, {start, stack->first});
+      range.start = stack->first;
     }
+    add_malloc_parts(range);
+  }
+
+  void add_malloc_parts(AddressRange range) {
     std::uint64_t unknown_start = range.start;
     const auto close_unknown = [&] {
       if (unknown_start < range.start) add(MappingKind::kAnonymous, {unknown_start, range.start});
@@ -87,7 +102,8 @@ class Surveyor {
     for (int misses = 0; range.size() > 0 && !is_late();) {
       if (const auto part = malloc_part_at(range)) {
         close_unknown();
-        take(part->kind, part->size);
+        add(part->kind, {range.start, range.start + part->size});
+        range.start += part->size;
         unknown_start = range.start;
         misses = 0;
       } else {
@@ -116,8 +132,9 @@ class Surveyor {
     const auto fits = [&](std::uint64_t size) {
       return size > 0 && size % page_bytes() == 0 && size <= range.size();
     };
-    if (words[0] == 0 && fits(words[1] - kIsMapped)) {
-      return Part{MappingKind::kLargeBlock, words[1] - kIsMapped};
+    for (const std::uint64_t header : {0, 16}) {  // from glibc 2.42 the size leaves it out
+      const std::uint64_t size = words[1] - kIsMapped + header;
+      if (words[0] <= 1 && fits(size)) return Part{MappingKind::kLargeBlock, size};
     }
     const auto [arena, previous, size, writable_size] = words;
     const bool is_heap = range.start % kHeapAlignment == 0 && arena != 0 &&
@@ -133,7 +150,7 @@ class Surveyor {
   Clock::time_point deadline_;
   PageTable pages_;
   UniqueFd memory_;
-  std::set<std::uint64_t> stack_ends_;
+  std::map<std::uint64_t, std::uint64_t> stacks_;
 };
 
 }  // namespace

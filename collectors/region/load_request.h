@@ -20,13 +20,14 @@ inline constexpr std::uint64_t kStackBytes = 1 << 18;
 struct Libc {
   void* (*dlopen)(const char*, int);
   void* (*dlsym)(void*, const char*);
-  const char* (*dlerror)();
+  const char* (*dlerror)();  // null before glibc 2.34, whose inner dlopen leaves no message
   int* (*errno_location)();
-  int (*try_lock)(pthread_mutex_t*);
+  int (*try_lock)(pthread_mutex_t*);  // null without libpthread, and so with one thread
   int (*unlock)(pthread_mutex_t*);
   int (*register_atfork)(void (*)(), void (*)(), void (*)(), void*);
   std::int64_t dlerror_from_errno;  // offset from errno to the dlerror message; 0 if unknown
   pthread_mutex_t* loader_locks;    // for loading, for the list of modules, and for thread-locals
+  int loader_lock_count;            // an old glibc lacks the third
 };
 
 // If the dynamic loader's locks are busy, the whole mapping is removed, and the agent tries again.

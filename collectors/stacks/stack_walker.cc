@@ -24,6 +24,18 @@ bool is_entry_stub(const Frame& frame) {
          !image.find_fde(image.entry_point());
 }
 
+// musl calls main, or a thread's routine, through a register, and then exits with the result.
+bool is_first_call(const Frame& frame) {
+  using namespace std::string_view_literals;
+  constexpr std::array kPassingResult{"\x89\xc7\xe8"sv, "\x48\x89\xc7\xe8"sv, "\x48\x63\xf8\xe8"sv};
+  const std::uint64_t next = frame.address + 1 - frame.module->bias;
+  const auto bytes = frame.module->image->read({next - 3, next + 4});
+  const std::string_view code{reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+  return !unwind::kIsAarch64 && code.size() == 7 && (code[0] == '\xff' || code[1] == '\xff') &&
+         std::ranges::any_of(kPassingResult,
+                             [&](auto start) { return code.substr(3).starts_with(start); });
+}
+
 // Go's table stops on purpose where its runtime switches stacks.
 bool may_follow_code(const Module& module) {
   if (!module.image) return module.kind == Module::Kind::kGenerated;
@@ -92,6 +104,8 @@ Stack StackWalker::walk(const AddressSpace& space, unwind::Registers registers,
     if (last == Step::kOutermost || !may_follow_code(*module)) break;
     const auto result =
         steppers_->by_code.step(space, {registers, last == Step::kToCaller, has_exact_sp}, stack);
+    if (!result && module->image && last == Step::kToCaller && is_first_call(frame))
+      last = Step::kOutermost;
     if (!result) break;
     registers = result->caller;
     has_exact_sp = result->has_exact_sp;

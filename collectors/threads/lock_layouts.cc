@@ -3,6 +3,11 @@
 #include <linux/futex.h>
 #include <pthread.h>
 
+#include <algorithm>
+
+#include "collectors/region/musl_locks.h"
+#include "collectors/unwind/architecture.h"
+
 namespace profpack {
 namespace {
 
@@ -61,6 +66,70 @@ std::optional<FoundLock> glibc_rwlock(std::uint64_t address, const Memory& memor
                     : std::nullopt;
 }
 
+template <typename T>
+std::optional<T> read_as(std::uint64_t address, const Memory& memory) {
+  T value{};
+  return memory.read(address, bytes_of(value)) == sizeof value ? std::optional{value}
+                                                               : std::nullopt;
+}
+
+std::optional<int> as_tid(std::uint32_t number) {
+  return number > 0 && number <= kLargestTid ? std::optional{static_cast<int>(number)}
+                                             : std::nullopt;
+}
+
+std::optional<FoundLock> musl_mutex(std::uint64_t word, const Memory& memory) {
+  constexpr int kTypes = 15;
+  const std::uint64_t address = word - offsetof(musl::Mutex, lock);
+  const auto mutex = address % 8 == 0 ? read_as<musl::Mutex>(address, memory) : std::nullopt;
+  if (!mutex || (mutex->type & ~(kTypes | musl::kShared)) != 0 || mutex->unused != 0 ||
+      mutex->waiters < 0 || mutex->waiters > kLargestTid) {
+    return std::nullopt;
+  }
+  if ((mutex->type & kTypes) != 0) {
+    const auto owner = as_tid(mutex->lock & FUTEX_TID_MASK);
+    return owner && mutex->previous != 0 && mutex->next != 0
+               ? std::optional{FoundLock{"mutex", address, owner}}
+               : std::nullopt;
+  }
+  const bool is_shaped = (mutex->lock & ~musl::kHasWaiters) == musl::kTaken && mutex->count == 0 &&
+                         mutex->previous == 0 && mutex->next == 0;
+  return is_shaped ? std::optional{FoundLock{"mutex", address, as_tid(mutex->noted_owner)}}
+                   : std::nullopt;
+}
+
+std::optional<FoundLock> musl_rwlock(std::uint64_t word, const Memory& memory) {
+  const auto lock = word % 8 == 0 ? read_as<musl::Rwlock>(word, memory) : std::nullopt;
+  if (!lock || lock->lock <= musl::kHasWaiters || lock->waiters <= 0 ||
+      lock->waiters > kLargestTid || (lock->shared & ~musl::kShared) != 0 ||
+      std::ranges::count(lock->unused, 0U) != std::ssize(lock->unused)) {
+    return std::nullopt;
+  }
+  // An empty semaphore looks like a written lock that has no noted owner.
+  if (lock->lock == ~0U && lock->noted_owner == 0) return std::nullopt;
+  return FoundLock{"rwlock", word, as_tid(lock->noted_owner)};
+}
+
+// On x86-64, a thread's descriptor begins with its own address.
+bool is_descriptor(std::uint64_t address, const Memory& memory) {
+  return read_as<std::uint64_t>(address, memory) == address;
+}
+
+// Where the id of the thread is, if the word is in its descriptor. A join waits on that id before
+// glibc 2.43, and since then on a state that lies further on.
+std::optional<std::uint64_t> glibc_tid_place(std::uint64_t word, bool is_state,
+                                             const Memory& memory) {
+  constexpr std::uint64_t kTidOffset = 0x2d0;
+  constexpr std::uint64_t kAlignment = 64;
+  const std::uint64_t lowest = word - kTidOffset - (is_state ? 1024 : 0);
+  for (std::uint64_t at = (word - kTidOffset) / kAlignment * kAlignment; at >= lowest && at < word;
+       at -= kAlignment) {
+    const auto start = read_as<std::array<std::uint64_t, 3>>(at, memory);
+    if (start && (*start)[0] == at && (*start)[2] == at) return at + kTidOffset;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 // A robust or priority-inheriting mutex holds its owner's id, with the flag for waiters.
@@ -70,6 +139,8 @@ bool locks_sleep_on(std::uint32_t value) {
 
 std::optional<FoundLock> find_lock(std::uint64_t word, const Memory& memory) {
   if (const auto mutex = glibc_mutex(word, memory)) return mutex;
+  if (const auto mutex = musl_mutex(word, memory)) return mutex;
+  if (const auto rwlock = musl_rwlock(word, memory)) return rwlock;
   // Waiters sleep on one of two words for the purpose, but readers that yield to a writer sleep on
   // their own count.
   const std::uint64_t pair = word & ~std::uint64_t{7};
@@ -78,6 +149,28 @@ std::optional<FoundLock> find_lock(std::uint64_t word, const Memory& memory) {
   std::uint32_t readers = 0;
   memory.read(word, bytes_of(readers));
   return word == pair && has_yielding_readers(readers) ? glibc_rwlock(word, memory) : std::nullopt;
+}
+
+std::optional<int> find_joined(std::uint64_t word, std::uint32_t expected, bool is_shared,
+                               const Memory& memory) {
+  constexpr std::uint32_t kJoinable = 2;  // the state, in both libcs
+  if (unwind::kIsAarch64) {
+    return is_shared && expected > kJoinable && word % 16 == 0 ? as_tid(expected) : std::nullopt;
+  }
+  std::optional<std::uint64_t> place;
+  if (is_shared) {
+    place = glibc_tid_place(word, expected == kJoinable, memory);
+  } else if (expected == kJoinable &&
+             (is_descriptor(word - 56, memory) || is_descriptor(word - 64, memory))) {
+    place = word - 8;  // musl's id is just before its state
+  }
+  return place ? as_tid(read_as<std::uint32_t>(*place, memory).value_or(0)) : std::nullopt;
+}
+
+// The waiter sleeps on a record on its own stack: its state, the word, and whom to notify.
+bool is_musl_condition(std::uint64_t word, const Memory& memory) {
+  using Record = std::array<std::uint32_t, 4>;
+  return word % 8 == 4 && read_as<Record>(word - 4, memory) == Record{0, 2, 0, 0};
 }
 
 }  // namespace profpack

@@ -117,7 +117,7 @@ Wait WaitInspector::describe(const BlockedAt& blocked, const Memory& memory) {
   return wait;
 }
 
-// The futex's expected value is the best clue: it is a lock's state, or the id of a joined thread.
+// The futex's expected value is the best clue: it is the state of a lock, or of a joined thread.
 void WaitInspector::describe_futex(const BlockedAt& blocked, const Memory& memory, Wait& wait) {
   const std::uint64_t word = blocked.arguments[0];
   const auto operation = static_cast<int>(blocked.arguments[1]);
@@ -128,6 +128,14 @@ void WaitInspector::describe_futex(const BlockedAt& blocked, const Memory& memor
   wait.is_shared = (operation & FUTEX_PRIVATE_FLAG) == 0;
   wait.address = word;
 
+  const auto joined = find_joined(word, expected, wait.is_shared, memory);
+  if (const auto tid = joined ? ids_.live(*joined) : std::nullopt) {
+    wait.kind = "join";
+    wait.joined = *tid;
+    wait.address = 0;
+    wait.object = fmt::format("thread {}", *tid);
+    return;
+  }
   const bool may_be_barrier = word % 8 != 0;  // a barrier's waiters sleep on its second word
   const auto lock =
       is_inheriting || locks_sleep_on(expected) ? find_lock(word, memory) : std::nullopt;
@@ -138,16 +146,11 @@ void WaitInspector::describe_futex(const BlockedAt& blocked, const Memory& memor
     wait.object = fmt::format("{} {:#x}", is_sure ? lock->type : wait.kind, wait.address);
     wait.has_no_owner = is_sure && !lock->holder;
     if (wait.kind == "lock") wait.lock = word;
-  } else if (const auto joined = wait.is_shared && expected > 1
-                                     ? ids_.live(static_cast<pid_t>(expected))
-                                     : std::nullopt) {
-    wait.kind = "join";
-    wait.joined = *joined;
-    wait.address = 0;
-    wait.object = fmt::format("thread {}", *joined);
   } else {
     // Rust's locks also sleep on 2, but so may its condition variables.
-    wait.kind = expected == 2 ? "futex" : "condition";
+    const bool is_unclear =
+        expected == 2 && (command != FUTEX_WAIT || !is_musl_condition(word, memory));
+    wait.kind = is_unclear ? "futex" : "condition";
   }
 }
 

@@ -31,7 +31,12 @@ class InputMemory final : public Memory {
 FUZZ_TARGET(lock_memory, input) {
   lock_code_of(as_bytes(input));
   const InputMemory memory{as_bytes(input)};
-  find_lock(8, memory);
+  for (const std::uint64_t word : {8, 12, 64, 0x2d0, 0x628}) {
+    find_lock(word, memory);
+    is_musl_condition(word, memory);
+    for (const bool is_shared : {false, true})
+      MUST_HOLD(find_joined(word, 2, is_shared, memory).value_or(1) > 0);
+  }
 
   const std::array mappings{Mapping{.end = input.size()}};
   const PointerReader pointers{memory, mappings};

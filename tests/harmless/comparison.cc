@@ -40,7 +40,8 @@ std::set<std::string> calls_of_the_probe() {
       clock_gettime clock_nanosleep clone close connect fcntl fstat ftruncate getpid gettid madvise
       memfd_create mmap mprotect mremap munmap openat prctl prlimit64 read readlinkat rt_sigaction
       rt_sigprocmask rt_sigreturn sendmsg sigaltstack socket tgkill timer_create timer_delete
-      timer_settime wait4 close_range geteuid getppid getsockopt ppoll rt_tgsigqueueinfo)"};
+      timer_settime wait4 close_range geteuid getppid getsockopt ppoll rt_tgsigqueueinfo
+      process_vm_readv)"};
   return {std::istream_iterator<std::string>{words}, {}};
 }
 

@@ -41,8 +41,9 @@ const Names kImportsOfHooks = words_of(R"(
   __stack_chk_fail __stack_chk_guard pthread_self __getauxval getpagesize)");
 const Names kImportsAtStart = words_of("dl_iterate_phdr");
 const Names kImportsOfEngine = words_of("fflush");
-const Names kWeakImports =
-    words_of("__libc_single_threaded _dl_debug_addr _dl_find_object _r_debug getauxval");
+const Names kWeakImports = words_of(
+    "__libc_single_threaded _dl_debug_addr _dl_find_object _r_debug getauxval "
+    "__dls3 gnu_get_libc_version");
 
 const Names kExports = words_of(R"(
   malloc calloc realloc reallocarray aligned_alloc memalign posix_memalign valloc pvalloc free
@@ -67,6 +68,7 @@ const Names kExports = words_of(R"(
 
   aio_read aio_read64 aio_write aio_write64 getaddrinfo_a mq_notify timer_create
 
+  pthread_cancel pthread_setcanceltype
   syscall prctl __libc_start_main unshare setns __asan_default_options
   profpack_probe_rates profpack_probe_attach)");
 

@@ -57,7 +57,7 @@ TEST_CASE("a program that cannot take the probe is refused, with the reason") {
   SUBCASE("an old glibc") {
     shell("echo 'void gnu_get_libc_version() {}' | cc -xc - -shared -nostdlib -o libold.so");
     build_bare("-Wl,--no-as-needed ./libold.so");
-    CHECK_CONTAINS(refusal(Target{{"./bare"}}), "older than 2.35");
+    CHECK_CONTAINS(refusal(Target{{"./bare"}}), "older than 2.28");
   }
   SUBCASE("too few descriptors") {
     CHECK_CONTAINS(refusal(Target{{target("leaker")}, {.limits = {{RLIMIT_NOFILE, 4}}}}),

@@ -83,6 +83,20 @@ TEST_CASE("unwind data is found in .debug_frame, in a debug file and without an 
   check_build("clang-19 -O2 -Wl,--no-eh-frame-hdr $chain -pthread -o app", false);
 }
 
+TEST_CASE("a program keeps its lock on a file whose tables the probe reads") {
+  shell(
+      "echo 'int f() { return 1; }' | gcc -xc - -g -fno-asynchronous-unwind-tables -shared -o "
+      "f.so");
+  const std::string script = R"(
+import ctypes, fcntl, os, threading
+ctypes.CDLL('./f.so')
+file = open('f.so')
+fcntl.lockf(file, fcntl.LOCK_SH)
+threading.Thread().start()
+print(f' {os.getpid()} ' in open('/proc/locks').read()))";
+  CHECK(run(with_probe({"/usr/bin/python3", "-c", script})).out == "True\n");
+}
+
 TEST_CASE(
     "split DWARF gives inlined frames, from .dwo files or a package, or says what is missing") {
   check_build("gcc -O2 -g -gsplit-dwarf $chain -pthread -o app", true);

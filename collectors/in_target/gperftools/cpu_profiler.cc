@@ -12,6 +12,7 @@
 #include "collectors/in_target/probe/hook.h"
 #include "collectors/in_target/probe/loaded_modules.h"
 #include "collectors/in_target/probe/machine_state.h"
+#include "collectors/in_target/probe/object_finder.h"
 #include "collectors/in_target/probe/system_calls.h"
 
 namespace profpack::probe::engine {
@@ -105,7 +106,7 @@ State load_library() {
   return State::kIdle;
 }
 
-unwind::AddressRange module_around(const void* address) { return libc::object_at(address).range; }
+unwind::AddressRange module_around(const void* address) { return object_at(address).range; }
 
 void find_locking_code() {
   constexpr std::uint64_t kIteratorBytes = 1024;  // twice the function's size, to be safe

@@ -10,6 +10,7 @@
 #include "collectors/in_target/gperftools/allocator.h"
 #include "collectors/in_target/gperftools/cpu_profiler.h"
 #include "collectors/in_target/gperftools/foreign_stack.h"
+#include "collectors/in_target/libc/libc.h"
 #include "collectors/in_target/probe/arena.h"
 #include "collectors/in_target/probe/cpu_timer.h"
 #include "collectors/in_target/probe/hook.h"
@@ -145,7 +146,9 @@ void after_fork_in_child() {
 }  // namespace
 
 void prepare(const Settings& settings, char** argv, char** environment) {
-  is_wanted = settings.wants_engine;
+  // musl lacks what the engine calls, and so does an old glibc without its side libraries.
+  is_wanted = settings.wants_engine && libc::is_glibc() && has_thread_library &&
+              find_libc_definition("dlopen") != nullptr;
   if (!is_wanted) return;
   restart_if_tcmalloc_clashes(settings.preloads, argv, environment);
   turn_sampling_on(settings.tcmalloc_rate);
@@ -155,7 +158,7 @@ bool start() {
   if (!is_wanted) return false;
   const RegionGuard guard;
   if (!guard) return false;
-  has_filter |= !may_call(kAllCalls);
+  has_filter |= !may_call(kAllCalls & ~set_of({SYS_process_vm_readv}));
   learn_allocator_calls();
   learn_profiler();
   learn_main_root(guard);

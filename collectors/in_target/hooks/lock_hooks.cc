@@ -4,7 +4,7 @@
 
 #include <type_traits>
 
-#include "collectors/in_target/libc/libc.h"
+#include "collectors/in_target/libc/locks.h"
 #include "collectors/in_target/probe/hook.h"
 #include "collectors/in_target/probe/lock_debt.h"
 #include "collectors/in_target/probe/wait_sampler.h"
@@ -82,6 +82,7 @@ template <Symbol kUnlock, typename Lock>
 
 template <Symbol kUnlock, typename Mutex>
 int unlock_mutex(Mutex* mutex) {
+  libc::note_owner(mutex, 0);
   return !libc::may_have_waiters(mutex) ? call_next<kUnlock>(mutex)
                                         : unlock_and_charge<kUnlock>(mutex);
 }
@@ -91,12 +92,12 @@ int unlock_mutex(Mutex* mutex) {
 // that the program made. In those cases the caller only reads the mutex's state.
 template <Symbol kLock>
 bool may_try(const void* mutex) {
-  return has_region() && !libc::is_single_threaded() && !libc::is_robust_or_priority_aware(mutex) &&
-         next_is_libcs<kLock>();
+  return has_region() && has_thread_library && !libc::is_single_threaded() &&
+         !libc::is_robust_or_priority_aware(mutex) && next_is_libcs<kLock>();
 }
 
 void learn_lock_owner(const pthread_mutex_t& held) {
-  if (!libc::is_plain(&held)) return;
+  if (libc::is_musl() || !libc::is_plain(&held)) return;
   this_thread.lock_owner = next_is_libcs<"pthread_mutex_lock">() ? libc::owner_of(held) : -1;
 }
 
@@ -134,14 +135,37 @@ int lock_rwlock(pthread_rwlock_t* lock, Deadline... deadline) {
   return wait_for_lock<kLock>(lock, deadline...);
 }
 
+// Calls `kTake`, which returns 0 if it took the lock. On glibc that is a tail call.
+template <auto kTake, typename Lock, typename... Deadline>
+int take(Lock* lock, Deadline... deadline) {
+  if (!libc::is_musl()) return kTake(lock, deadline...);
+  const int error = kTake(lock, deadline...);
+  if (error == 0) libc::note_owner(lock, this_thread.tid);
+  return error;
+}
+
+template <Symbol kLock, typename... Deadline>
+int take_mutex(pthread_mutex_t* mutex, Deadline... deadline) {
+  return take<lock_mutex<kLock, Deadline...>>(mutex, deadline...);
+}
+
+template <Symbol kLock, typename... Deadline>
+int take_for_writing(pthread_rwlock_t* lock, Deadline... deadline) {
+  return take<lock_rwlock<libc::kAnyone, kLock, Deadline...>>(lock, deadline...);
+}
+
 // Waiting on a condition releases the mutex, so the caller is charged as for an unlock.
 template <typename Call, typename Predicate>
-int wait_for_condition(const void* mutex, Call call, Predicate waited) {
+int wait_for_condition(void* mutex, Call call, Predicate waited) {
   if (libc::may_have_waiters(mutex)) {
     lock_trace::note_release(mutex);
     if (const std::uint64_t debt_ns = lock_debt::collect(mutex)) charge_holder(debt_ns);
   }
-  return time_wait(WaitKind::kCondition, call, waited);
+  if (!libc::is_musl()) return time_wait(WaitKind::kCondition, call, waited);
+  libc::note_owner(mutex, 0);
+  const int result = time_wait(WaitKind::kCondition, call, waited);
+  if (waited(result)) libc::note_owner(mutex, this_thread.tid);
+  return result;
 }
 
 template <Symbol kWait, typename... Deadline>
@@ -175,17 +199,17 @@ int c11_condition_wait(cnd_t* condition, mtx_t* mutex, Deadline... deadline) {
 PROFPACK_HOOK int pthread_mutex_lock(pthread_mutex_t* mutex) noexcept {
   const std::int32_t owner = this_thread.lock_owner;
   if (owner > 0 && libc::take_plain_mutex(mutex, owner)) return 0;
-  return lock_mutex<"pthread_mutex_lock">(mutex);
+  return take_mutex<"pthread_mutex_lock">(mutex);
 }
 
 PROFPACK_HOOK int pthread_mutex_timedlock(pthread_mutex_t* mutex, const timespec* until) noexcept {
-  return lock_mutex<"pthread_mutex_timedlock">(mutex, until);
+  return take_mutex<"pthread_mutex_timedlock">(mutex, until);
 }
 
 PROFPACK_HOOK int pthread_mutex_clocklock(pthread_mutex_t* mutex, clockid_t clock,
                                           const timespec* until) noexcept {
   if (!is_valid(clock, until)) return call_next<"pthread_mutex_clocklock">(mutex, clock, until);
-  return lock_mutex<"pthread_mutex_clocklock">(mutex, clock, until);
+  return take_mutex<"pthread_mutex_clocklock">(mutex, clock, until);
 }
 
 PROFPACK_HOOK int pthread_mutex_unlock(pthread_mutex_t* mutex) noexcept {
@@ -207,20 +231,21 @@ PROFPACK_HOOK int pthread_rwlock_clockrdlock(pthread_rwlock_t* lock, clockid_t c
 }
 
 PROFPACK_HOOK int pthread_rwlock_wrlock(pthread_rwlock_t* lock) noexcept {
-  return lock_rwlock<libc::kAnyone, "pthread_rwlock_wrlock">(lock);
+  return take_for_writing<"pthread_rwlock_wrlock">(lock);
 }
 
 PROFPACK_HOOK int pthread_rwlock_timedwrlock(pthread_rwlock_t* lock,
                                              const timespec* until) noexcept {
-  return lock_rwlock<libc::kAnyone, "pthread_rwlock_timedwrlock">(lock, until);
+  return take_for_writing<"pthread_rwlock_timedwrlock">(lock, until);
 }
 
 PROFPACK_HOOK int pthread_rwlock_clockwrlock(pthread_rwlock_t* lock, clockid_t clock,
                                              const timespec* until) noexcept {
-  return lock_rwlock<libc::kAnyone, "pthread_rwlock_clockwrlock">(lock, clock, until);
+  return take_for_writing<"pthread_rwlock_clockwrlock">(lock, clock, until);
 }
 
 PROFPACK_HOOK int pthread_rwlock_unlock(pthread_rwlock_t* lock) noexcept {
+  libc::note_owner(lock, 0);
   return lock_debt::may_exist(lock) ? unlock_and_charge<"pthread_rwlock_unlock">(lock)
                                     : call_next<"pthread_rwlock_unlock">(lock);
 }
@@ -239,10 +264,10 @@ PROFPACK_HOOK int pthread_cond_clockwait(pthread_cond_t* condition, pthread_mute
   return pthread_condition_wait<"pthread_cond_clockwait">(condition, mutex, clock, until);
 }
 
-PROFPACK_HOOK int mtx_lock(mtx_t* mutex) { return c11_lock<"mtx_lock">(mutex); }
+PROFPACK_HOOK int mtx_lock(mtx_t* mutex) { return take<c11_lock<"mtx_lock">>(mutex); }
 
 PROFPACK_HOOK int mtx_timedlock(mtx_t* mutex, const timespec* until) {
-  return c11_lock<"mtx_timedlock">(mutex, until);
+  return take<c11_lock<"mtx_timedlock", const timespec*>>(mutex, until);
 }
 
 PROFPACK_HOOK int mtx_unlock(mtx_t* mutex) { return unlock_mutex<"mtx_unlock">(mutex); }

@@ -12,6 +12,7 @@
 #include "collectors/in_target/gperftools/cpu_profiler.h"
 #include "collectors/in_target/gperftools/engine.h"
 #include "collectors/in_target/libc/libc.h"
+#include "collectors/in_target/probe/backtrace.h"
 #include "collectors/in_target/probe/crash_record.h"
 #include "collectors/in_target/probe/heap_sampler.h"
 #include "collectors/in_target/probe/hook.h"
@@ -23,10 +24,15 @@ using namespace profpack::probe;
 
 namespace {
 
-// Runs before libc's own constructor, so `environ` is not set yet. Only glibc passes arguments.
-[[gnu::constructor]] void start(int /*argc*/, char** argv, char** environment) {
+void start(char** argv, char** environment) {
+  static constinit bool has_started = false;
+  if (std::exchange(has_started, true)) return;
   const RegionGuard keeps_errno;
-  if (!libc::is_supported()) return withdraw_needless_hooks();
+  if (!libc::is_supported()) {
+    learn_main_program();
+    return withdraw_needless_hooks();
+  }
+  learn_thread_library();
   // A probe that was loaded later must not read the environment, which other threads may change.
   const bool is_preloaded = !is_behind_libc();
   const Settings settings = is_preloaded ? read_settings(environment) : Settings{};
@@ -37,6 +43,20 @@ namespace {
   withdraw_needless_hooks();
   next_definition<"_exit">();  // or each child would look it up, and fault in the tables for that
   if (is_preloaded) start_profiling(settings);
+}
+
+// Runs before libc's own constructor, so `environ` is not set yet. Only glibc passes arguments.
+[[gnu::constructor]] void construct(int /*argc*/, char** argv, char** environment) {
+  start(argv, libc::is_glibc() ? environment : __environ);
+}
+
+using Main = int (*)(int, char**, char**);
+constinit Main programs_main = nullptr;
+
+// Ends in a tail call, which leaves no frame of the probe on the stack.
+int run_main(int argc, char** argv, char** environment) {
+  note_first_call(__builtin_return_address(0));
+  return programs_main(argc, argv, environment);
 }
 
 // While a thread that has crashed waits for an agent, no other may end the process with a status
@@ -81,8 +101,12 @@ int call_alone(Arguments... arguments) {
 
 // The probe's constructor is too early for a thread, since it runs before libc's.
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
-PROFPACK_HOOK int __libc_start_main(void* main, int argc, char** argv, void* init, void* fini,
+PROFPACK_HOOK int __libc_start_main(Main main, int argc, char** argv, void* init, void* fini,
                                     Finaliser destructors, void* stack_end) {
+  if (libc::is_musl()) {  // which runs no constructor before this
+    start(argv, __environ);
+    programs_main = std::exchange(main, run_main);
+  }
   before_main();
   if (destructors != nullptr && engine::start()) {
     run_library_destructors = destructors;

@@ -1,7 +1,10 @@
-// The calls that create threads.
+// The calls that create and cancel threads.
 #include <pthread.h>
 #include <threads.h>
 
+#include "collectors/in_target/libc/libc.h"
+#include "collectors/in_target/probe/backtrace.h"
+#include "collectors/in_target/probe/cpu_timer.h"
 #include "collectors/in_target/probe/hook.h"
 #include "collectors/in_target/probe/side_stack.h"
 #include "collectors/in_target/probe/thread_tracker.h"
@@ -15,6 +18,7 @@ namespace {
 template <typename Result>
 Result run_thread(void* slot) {
   auto& launch = *static_cast<Launch*>(slot);
+  if (profpack::libc::is_musl()) note_first_call(__builtin_return_address(0));
   begin_thread(launch);
   const auto routine = reinterpret_cast<Result (*)(void*)>(launch.routine);
   void* argument = launch.argument;
@@ -49,6 +53,18 @@ PROFPACK_HOOK int thrd_create(thrd_t* thread, thrd_start_t routine, void* argume
   return create_thread(routine, argument, nullptr, [=](auto start, void* data) {
     return call_next<"thrd_create">(thread, start, data);
   });
+}
+
+PROFPACK_HOOK int pthread_cancel(pthread_t thread) {
+  const int error = call_next<"pthread_cancel">(thread);
+  keep_timer_signal_after_cancel();
+  return error;
+}
+
+// musl would end such a thread inside a signal handler, and so on the probe's stack.
+PROFPACK_HOOK int pthread_setcanceltype(int type, int* previous) {
+  if (profpack::libc::is_musl() && type == PTHREAD_CANCEL_ASYNCHRONOUS) end_thread_timers();
+  return call_next<"pthread_setcanceltype">(type, previous);
 }
 
 // In these calls libc may start a thread itself, and with its first thread it replaces the timers'

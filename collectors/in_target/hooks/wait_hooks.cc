@@ -3,7 +3,7 @@
 #include <semaphore.h>
 #include <threads.h>
 
-#include "collectors/in_target/libc/libc.h"
+#include "collectors/in_target/libc/locks.h"
 #include "collectors/in_target/probe/hook.h"
 #include "collectors/in_target/probe/wait_sampler.h"
 

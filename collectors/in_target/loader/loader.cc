@@ -3,13 +3,13 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <cerrno>
 #include <csignal>
 #include <utility>
 
-#include "collectors/in_target/libc/libc.h"
 #include "collectors/region/direct_call.h"
 #include "collectors/region/load_request.h"
 
@@ -61,9 +61,13 @@ void note_first_error(const char* text) {
   }
 }
 
+const char* last_error() {
+  return request.libc.dlerror != nullptr ? request.libc.dlerror() : "its loader refused the probe";
+}
+
 link_map* open_library(const char* path) {
   void* handle = request.libc.dlopen(path, RTLD_NOW);
-  if (handle == nullptr) note_first_error(request.libc.dlerror());
+  if (handle == nullptr) note_first_error(last_error());
   return static_cast<link_map*>(handle);
 }
 
@@ -146,18 +150,19 @@ bool take(pthread_mutex_t& lock, std::int64_t until_ns) {
     if (tries % 256 != 0) continue;
     if (now_ns() >= until_ns) return false;
   }
-  if (libc::recursion_depth(lock) == 1) return true;
+  if (lock.__data.__count == 1) return true;
   request.libc.unlock(&lock);  // this thread was inside the loader after all
   return false;
 }
 
-// Keeps only the first lock, and just checks the other two: an allocator may need the list of
+// Keeps only the first lock, and just checks the others: an allocator may need the list of
 // modules while it holds its own lock.
 bool lock_loader() {
   pthread_mutex_t* locks = request.libc.loader_locks;
+  if (request.libc.try_lock == nullptr) return true;
   const std::int64_t until_ns = now_ns() + kLockPatienceNs;
   if (!take(locks[0], until_ns)) return false;
-  for (int other = 1; other <= 2; ++other) {
+  for (int other = 1; other < request.libc.loader_lock_count; ++other) {
     if (!take(locks[other], until_ns)) {
       request.libc.unlock(&locks[0]);
       return false;
@@ -202,8 +207,9 @@ extern "C" std::uint64_t run_loader() {
   if (lock_loader()) {
     void* saved_message = std::exchange(message, nullptr);
     outcome = load_and_attach();
-    libc.unlock(libc.loader_locks);
-    while (libc.dlerror() != nullptr) {  // the last call frees what the others made
+    if (libc.try_lock != nullptr) libc.unlock(libc.loader_locks);
+    // The last call frees what the others made.
+    while (libc.dlerror != nullptr && libc.dlerror() != nullptr) {
     }
     message = saved_message;
   }

@@ -22,6 +22,11 @@ using unwind::SimpleRow;
 using unwind::Step;
 
 constinit unwind::AddressRange main_stack{};
+constinit std::array<std::uint64_t, 3> first_calls{};  // of main, and of two kinds of thread
+
+bool is_first_call(std::uint64_t address) {
+  return std::ranges::any_of(first_calls, [&](auto& call) { return load(call) == address + 1; });
+}
 
 MemoryView known_stack(std::uint64_t sp, std::uint64_t bytes_below) {
   const std::uint64_t page = sp & ~(page_bytes() - 1);
@@ -142,7 +147,8 @@ class Walker {
         return unwind::step(*row, module_.tables, stack, registers_);
       }
     }
-    if (!fde && unwind::in_entry_stub(address, module_.entry_point)) return Step::kOutermost;
+    if (!fde && (unwind::in_entry_stub(address, module_.entry_point) || is_first_call(address)))
+      return Step::kOutermost;
     const auto entry =
         fde ? std::optional{TableEntry{*fde, module_.tables, 0}} : find_in_file(module_, address);
     if (!entry) return Step::kFailed;
@@ -172,10 +178,17 @@ void learn_main_stack() {
   main_stack = {top - std::min(soft_limit(RLIMIT_STACK), kLeastGap), top};
 }
 
+void note_first_call(const void* return_address) {
+  for (std::uint64_t& call : first_calls) {
+    if (load(call) == 0) claim(call, address_of(return_address));
+    if (load(call) == address_of(return_address)) return;
+  }
+}
+
 unwind::AddressRange own_stack(std::uint64_t sp) {
   unwind::AddressRange& known = this_thread.stack;
   if (known.end == 0) [[unlikely]] {
-    const auto found = main_stack.contains(sp) ? main_stack : libc::find_thread_stack();
+    const auto found = main_stack.contains(sp) ? main_stack : libc::find_thread_stack(sp);
     known.start = found.start;
     store(known.end, found.end);  // last, so that a signal handler never sees half a range
   }

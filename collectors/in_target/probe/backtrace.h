@@ -24,6 +24,10 @@ struct Backtrace {
 // Call once, from any thread.
 void learn_main_stack();
 
+// musl has no unwind tables, so a stack is whole once it reaches the place where musl called main
+// or a thread's routine.
+void note_first_call(const void* return_address);
+
 // The calling thread's stack; empty if unknown. `sp` is its stack pointer, which may be on a fiber.
 unwind::AddressRange own_stack(std::uint64_t sp);
 

@@ -20,9 +20,9 @@ namespace {
 using unwind::Dialect;
 using unwind::MemoryView;
 
-constexpr std::uint64_t kMostTableBytes = 32 << 20;
 constexpr std::uint64_t kLeastEntryBytes = 16;
-constexpr CallSet kNeededCalls = set_of({SYS_openat, SYS_close, SYS_fstat, SYS_mmap, SYS_munmap});
+constexpr CallSet kNeededCalls =
+    set_of({SYS_openat, SYS_close, SYS_fcntl, SYS_fstat, SYS_mmap, SYS_munmap});
 
 struct IndexEntry {
   std::uint64_t function;
@@ -41,9 +41,11 @@ struct Known {
 };
 
 // A child keeps these, with the memory that they point to.
-constinit std::array<Known, 32> known{};
+constinit std::array<Known, 128> known{};
 constinit std::uint32_t known_count = 0;
 constinit bool is_reading = false;
+constinit bool lacked_descriptor = false;      // which may pass, so nothing is concluded
+constinit std::uint64_t bytes_left = 8 << 20;  // the program waits while a table is sorted
 
 // Reads by mapping, which the loader does too, so that a seccomp filter is likely to allow it.
 class File {
@@ -55,12 +57,17 @@ class File {
     if (fd_ >= 0 && permit_.call(SYS_fstat, fd_, &status) == 0 && S_ISREG(status.st_mode)) {
       size_ = status.st_size;
     }
+    if (fd_ == -EMFILE || fd_ == -ENFILE) lacked_descriptor = true;
     read(0, &header_, sizeof header_);
   }
   File(const File&) = delete;
   File& operator=(const File&) = delete;
   ~File() {
-    if (fd_ >= 0) permit_.call(SYS_close, fd_);
+    // Closing any descriptor of a file ends the process's POSIX locks on it.
+    struct flock lock{.l_type = F_WRLCK};
+    const bool is_locked =
+        permit_.call(SYS_fcntl, fd_, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+    if (fd_ >= 0 && !is_locked) permit_.call(SYS_close, fd_);
   }
 
   bool read(std::uint64_t offset, void* out, std::uint64_t bytes) const {
@@ -115,11 +122,16 @@ class File {
   [[nodiscard]] Table copy(std::string_view name, Dialect dialect) const {
     const Elf64_Shdr header = section(name);
     const std::uint64_t bytes = (header.sh_size + 15) / 16 * 16;
-    if (bytes == 0 || header.sh_size > std::min(kMostTableBytes, affordable_bytes() / 2)) return {};
+    if (bytes == 0 || header.sh_size > std::min(bytes_left, affordable_bytes() / 2)) return {};
     const long start = permit_.call(SYS_mmap, nullptr, 2 * bytes, PROT_READ | PROT_WRITE,
                                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     auto* data = reinterpret_cast<std::byte*>(start);
-    if (start < 0 || !read(header.sh_offset, data, header.sh_size)) return {};
+    if (start < 0) return {};
+    if (!read(header.sh_offset, data, header.sh_size)) {
+      permit_.call(SYS_munmap, start, 2 * bytes);
+      return {};
+    }
+    bytes_left -= header.sh_size;
     const auto view = MemoryView::of({data, header.sh_size}, header.sh_addr);
     auto* index = reinterpret_cast<IndexEntry*>(data + bytes);
     std::size_t count = 0;
@@ -208,8 +220,10 @@ const Known* tables_of(const LoadedModule& module, const region::Module& record)
   Known& added = known[known_count];
   const bool has_index =
       unwind::eh_frame_address(module.tables, module.eh_frame_header).has_value();
+  lacked_descriptor = false;
   added = {record.fingerprint, read_tables(record, has_index)};
-  store(known_count, known_count + 1);
+  const bool has_any = !added.tables[0].index.empty() || !added.tables[1].index.empty();
+  if (has_any || !lacked_descriptor) store(known_count, known_count + 1);
   store(is_reading, false);
   return &added;
 }

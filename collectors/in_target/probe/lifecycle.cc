@@ -132,7 +132,11 @@ void prepare_process() {
   learn_main_path();
   learn_main_stack();
   start_watching_threads();
-  call_libc<"__register_atfork">(nullptr, nullptr, &restart_in_child, nullptr);
+  if (libc::is_musl()) {
+    call_libc<"pthread_atfork">(nullptr, nullptr, &restart_in_child);
+  } else {
+    call_libc<"__register_atfork">(nullptr, nullptr, &restart_in_child, nullptr);
+  }
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 
 #include "collectors/in_target/libc/libc.h"
 #include "collectors/in_target/probe/arena.h"
+#include "collectors/in_target/probe/object_finder.h"
 #include "collectors/in_target/probe/system_calls.h"
 #include "collectors/unwind/segments.h"
 
@@ -28,8 +29,7 @@ constinit MainProgram main_program{};
 // The loader's view of one module.
 class Loaded {
  public:
-  explicit Loaded(std::uint64_t address)
-      : found_(libc::object_at(reinterpret_cast<void*>(address))) {
+  explicit Loaded(std::uint64_t address) : found_(object_at(reinterpret_cast<void*>(address))) {
     if (found_.module == nullptr) return;
     if (is_main()) {
       segments_ = main_program.segments;
@@ -83,7 +83,7 @@ class Loaded {
   [[nodiscard]] bool is_main() const { return found_.module == libc::first_module(); }
 
  private:
-  libc::LoadedObject found_;
+  LoadedObject found_;
   unwind::Segments segments_;
   std::uint64_t entry_point_ = 0;
 };
@@ -178,6 +178,8 @@ std::optional<int> protection_in(unwind::Segments segments, std::uint64_t bias,
 }  // namespace
 
 void learn_main_program() {
+  learn_lasting_objects();
+  if (&getauxval == nullptr) return;
   main_program.segments = {reinterpret_cast<const Elf64_Phdr*>(getauxval(AT_PHDR)),
                            getauxval(AT_PHNUM)};
 }
@@ -228,24 +230,13 @@ std::uint64_t code_with_few_entries(std::uint64_t address) {
 }
 
 bool in_same_module(void* left, void* right) {
-  return libc::object_at(left).range.contains(address_of(right));
+  const link_map* module = object_at(left).module;
+  return module != nullptr && right != nullptr && module == object_at(right).module;
 }
 
 std::optional<int> page_protection(std::uint64_t address) {
-  if (libc::is_supported()) {
-    const Loaded loaded{address};
-    return loaded ? protection_in(loaded.segments(), loaded.bias(), address) : std::nullopt;
-  }
-  // This takes the loader's lock. With an unsupported libc it runs only at start-up, so is safe.
-  std::pair<std::uint64_t, std::optional<int>> search{address, std::nullopt};
-  dl_iterate_phdr(
-      [](dl_phdr_info* module, std::size_t /*size*/, void* data) {
-        auto& [wanted, found] = *static_cast<decltype(search)*>(data);
-        found = protection_in({module->dlpi_phdr, module->dlpi_phnum}, module->dlpi_addr, wanted);
-        return found ? 1 : 0;
-      },
-      &search);
-  return search.second;
+  const Loaded loaded{address};
+  return loaded ? protection_in(loaded.segments(), loaded.bias(), address) : std::nullopt;
 }
 
 }  // namespace profpack::probe

@@ -18,7 +18,7 @@ probe = shared_library(
   'proc_files.cc', 'redirection.cc', 'sandbox.cc', 'seccomp_trial.cc', 'settings.cc',
   'side_stack.cc', 'signal_stack.cc', 'sites.cc', 'symbol_lookup.cc', 'thread_tracker.cc',
   'timer_signal.cc', 'wait_sampler.cc', 'word_patcher.cc',
-  'crash_handler.cc', 'crash_record.cc', 'crash_watchers.cc', 'file_tables.cc',
+  'crash_handler.cc', 'crash_record.cc', 'crash_watchers.cc', 'file_tables.cc', 'object_finder.cc',
   hook_sources, engine_sources,
   link_with: unwind_lib,
   cpp_args: in_target_args + aligned_jumps + [

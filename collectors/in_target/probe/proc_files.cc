@@ -49,7 +49,11 @@ std::uint64_t inode_of(const char* path) {
   if (fd < 0) return 0;
   // Through libc, which uses the same system call as its loader did, so a filter allows it.
   struct stat file{};
-  call_libc<"fstat">(static_cast<int>(fd), &file);
+  if (definition<"fstat", find_libc_definition>() != nullptr) {
+    call_libc<"fstat">(static_cast<int>(fd), &file);
+  } else {
+    call_libc<"__fxstat">(1, static_cast<int>(fd), &file);  // its name before glibc 2.33
+  }
   system_call(SYS_close, fd);
   return file.st_ino;
 }

@@ -6,6 +6,7 @@
 
 #include "collectors/in_target/probe/dynamic_section.h"
 #include "collectors/in_target/probe/loaded_modules.h"
+#include "collectors/in_target/probe/object_finder.h"
 #include "collectors/in_target/probe/probe_state.h"
 #include "collectors/in_target/probe/symbol_lookup.h"
 #include "collectors/in_target/probe/word_patcher.h"
@@ -103,8 +104,7 @@ void redirect_libc_allocator() {
   if (!uses_loader()) return;  // the change copies ten pages, which a short program would feel
   const std::span entries = fill_table(is_of_malloc_family);
   // All or none. Another library's allocator may itself look up libc's, and would then recurse.
-  const link_map* c_library =
-      libc::object_at(reinterpret_cast<void*>(libc::address_in_code())).module;
+  const link_map* c_library = object_at(reinterpret_cast<void*>(libc::address_in_code())).module;
   unwind::AddressRange symbols{~std::uint64_t{0}, 0};
   for (const Redirection& entry : entries) {
     if (entry.module != c_library) return;

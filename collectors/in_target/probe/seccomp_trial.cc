@@ -32,6 +32,7 @@ constexpr auto kAttempts = std::to_array<Attempt>({
     {SYS_connect, EBADF, {-1}},
     {SYS_fcntl, EBADF, {-1, F_DUPFD_CLOEXEC}},
     {SYS_fcntl, EBADF, {-1, F_ADD_SEALS}},
+    {SYS_fcntl, EBADF, {-1, F_OFD_GETLK}},
     {SYS_fstat, EBADF, {-1}},
     {SYS_ftruncate, EBADF, {-1}},
     {SYS_geteuid, 0, {}},
@@ -47,6 +48,7 @@ constexpr auto kAttempts = std::to_array<Attempt>({
     {SYS_munmap, EINVAL, {1}},
     {SYS_ppoll, EFAULT, {0, 1, 1}},
     {SYS_prctl, EFAULT, {PR_GET_NAME}},
+    {SYS_process_vm_readv, 0, {}},
     {SYS_readlinkat, EINVAL, {AT_FDCWD}},
     {SYS_rt_sigaction, 0, {region::kSignal, 0, 0, sizeof(KernelAction::mask)}},
     {SYS_rt_sigprocmask, 0, {SIG_SETMASK, 0, 0, sizeof(KernelAction::mask)}},
@@ -84,7 +86,7 @@ bool returns_from_handler() {
 bool works(const Attempt& attempt) {
   if (attempt.call.number == SYS_rt_sigreturn) return returns_from_handler();
   const auto [a, b, c, d] = attempt.arguments;
-  const long result = direct_call(attempt.call.number, a, b, c, d);
+  const long result = direct_call(attempt.call.number, a, b, c, d, 0, 0);
   return attempt.error == 0 ? result >= 0 : result == -attempt.error;
 }
 

@@ -6,6 +6,7 @@
 #include "collectors/in_target/libc/libc.h"
 #include "collectors/in_target/probe/dynamic_section.h"
 #include "collectors/in_target/probe/loaded_modules.h"
+#include "collectors/in_target/probe/object_finder.h"
 #include "collectors/in_target/probe/redirection.h"
 #include "collectors/in_target/probe/side_stack.h"
 #include "collectors/in_target/probe/word_patcher.h"
@@ -36,16 +37,16 @@ std::span<const Withdrawn> withdrawn() { return std::span{withdrawn_hooks}.first
 
 // Empty unless the function is libstdc++'s.
 unwind::AddressRange code_in_libstdcxx(void* function, const char* name) {
-  const link_map* module = libc::object_at(function).module;
+  const link_map* module = object_at(function).module;
   if (module == nullptr || !std::string_view{module->l_name}.ends_with("/libstdc++.so.6"))
     return {};
   const Elf64_Sym* symbol = DynamicSection{*module}.find_definition(name);
   return {address_of(function), address_of(function) + (symbol != nullptr ? symbol->st_size : 0)};
 }
 
-// Whether a program may lack the function behind this hook. With an unknown libc it may lack any.
+// Whether a program may lack the function behind this hook. Only a recent glibc has them all.
 bool may_be_missing(const char* name) {
-  if (!libc::is_supported())
+  if (!libc::is_recent_glibc())
     return !starts_with(name, "profpack_") && !starts_with(name, "__asan_");
   // `operator new` and `operator delete`, C23's sized frees, and jemalloc's extensions.
   static constexpr std::array kPrefixes{"_Zn",     "_Zd",     "free_",   "mallocx",
@@ -84,10 +85,20 @@ void* find_next_version(const char* name, const char* version) {
 }
 
 void* find_libc_definition(const char* name) {
-  const link_map* module = libc::first_module();
-  while (DynamicSection{*module}.find_definition(libc::kUniqueSymbol) == nullptr)
-    module = module->l_next;
-  return find_definition_from(module, name);
+  for (const link_map* module = libc::first_module(); module != nullptr; module = module->l_next) {
+    const DynamicSection section{*module};
+    if (section.find_definition(libc::unique_symbol()) == nullptr &&
+        (libc::is_recent_glibc() || !libc::is_side_library(module->l_name))) {
+      continue;
+    }
+    if (const Elf64_Sym* symbol = section.find_definition(name))
+      return behind_redirection(section.function_of(*symbol));
+  }
+  return nullptr;
+}
+
+void learn_thread_library() {
+  has_thread_library = libc::is_recent_glibc() || find_libc_definition("pthread_create") != nullptr;
 }
 
 int count_definitions(const char* name) {
@@ -119,7 +130,7 @@ bool redirect_imports(const char* name, void* replacement, void* importer) {
   return has_any;
 }
 
-bool is_behind_libc() { return is_defined_earlier(libc::kUniqueSymbol); }
+bool is_behind_libc() { return is_defined_earlier(libc::unique_symbol()); }
 
 bool is_defined_earlier(const char* name) {
   for (const link_map* module = own_module().l_prev; module != nullptr; module = module->l_prev) {

@@ -97,7 +97,7 @@ void cancel_launch(Launch& launch) {
 
 void begin_thread(const Launch& launch) {
   const std::uint64_t top = libc::thread_stack_top();
-  this_thread.stack = {top - std::min(launch.stack_bytes, top), top};
+  if (libc::is_glibc()) this_thread.stack = {top - std::min(launch.stack_bytes, top), top};
   this_thread.creator = launch.creator;
   call_libc<"pthread_setspecific">(exit_key, &this_thread);
   const RegionGuard guard;
@@ -107,7 +107,7 @@ void begin_thread(const Launch& launch) {
   begin_thread_timers();
 }
 
-void start_watching_threads() { watching = create_exit_key(); }
+void start_watching_threads() { watching = has_thread_library && create_exit_key(); }
 
 void call_when_last_thread_ends(ThreadCallback* callback) {
   last_thread_callback = callback;

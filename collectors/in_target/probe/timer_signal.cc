@@ -55,6 +55,10 @@ void keep_timer_signal() {
   }
 }
 
+void keep_timer_signal_after_cancel() {
+  if (load(is_borrowed) && libc::is_musl()) borrow_timer_signal();
+}
+
 long change_timer_signal(const KernelAction* action, KernelAction* previous) {
   const RegionGuard guard;
   const KernelAction before = replaced;

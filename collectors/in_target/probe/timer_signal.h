@@ -1,6 +1,7 @@
-// The timers' signal is the one that glibc reserves to apply setuid to all threads. So a program
-// cannot handle, block or wait for it through libc, and nobody sends it from outside. glibc's
-// handler ignores the ticks, and the probe's forwards glibc's own signals. All is signal-safe.
+// The timers' signal is the one that glibc reserves to apply setuid to all threads, and musl to
+// cancel one. So a program cannot handle, block or wait for it through libc, and nobody sends it
+// from outside. libc's handler ignores the ticks, and the probe's forwards libc's own signals. All
+// is signal-safe.
 #pragma once
 
 #include <csignal>
@@ -32,6 +33,9 @@ bool borrow_timer_signal();
 
 // glibc installs its handler as the first thread is created. This takes the signal back.
 void keep_timer_signal();
+
+// musl installs its handler as the first thread is cancelled.
+void keep_timer_signal_after_cancel();
 
 // Emulates a program's raw rt_sigaction call for this signal. Returns 0 or -errno.
 long change_timer_signal(const KernelAction* action, KernelAction* previous);
