@@ -8,9 +8,9 @@
 #include <random>
 #include <thread>
 
-#include "agent/bundle/bundle.h"
 #include "agent/formats/read_limits.h"
 #include "agent/net/exchange.h"
+#include "agent/store/signature.h"
 #include "collectors/base/text.h"
 
 namespace profpack {
@@ -68,18 +68,6 @@ std::size_t look_for_etag(char* line, std::size_t /*one*/, std::size_t size, voi
   return size;
 }
 
-// libcurl 7.88 signs the path and the query just as they are, and every header of ours. It does not
-// hash an upload, so the header that S3 demands is made here.
-std::vector<std::string> headers_of(const StoreRequest& request) {
-  std::vector<std::string> headers = request.headers;
-  if (!request.signer) return headers;
-  headers.push_back("x-amz-content-sha256: " + sha256(request.body.value_or("")));
-  if (!request.signer->session_token.empty()) {
-    headers.push_back("x-amz-security-token: " + request.signer->session_token);
-  }
-  return headers;
-}
-
 // Only the code is quoted: the rest of an error repeats the request, with its key and signature.
 StoreError refusal(long status, std::string_view body, bool is_signed) {
   static const std::map<std::string_view, std::string_view> kRemedies{
@@ -108,7 +96,6 @@ StoreError refusal(long status, std::string_view body, bool is_signed) {
 
 StoreError breakdown(const Exchange& exchange) {
   switch (exchange.result()) {
-    case CURLE_UNKNOWN_OPTION: return {"signing needs libcurl 7.86 or later; upgrade it", 400};
     case CURLE_WRITE_ERROR: return {"it is over the limit of 1 GiB; unpack it yourself", 413};
     case CURLE_PEER_FAILED_VERIFICATION:
     case CURLE_SSL_CACERT_BADFILE:
@@ -126,7 +113,7 @@ bool may_pass(const StoreError& error) {
 std::string ask_once(const StoreRequest& request, const IsCancelled& is_cancelled) {
   const Libcurl& curl = libcurl();
   std::unique_ptr<curl_slist, decltype(curl.slist_free_all)> headers{nullptr, curl.slist_free_all};
-  for (const std::string& line : headers_of(request)) {
+  for (const std::string& line : headers_to_send(request, std::chrono::system_clock::now())) {
     headers = own(curl.slist_append(headers.release(), line.c_str()), curl.slist_free_all);
   }
   std::string_view unsent = request.body.value_or("");
@@ -145,11 +132,6 @@ std::string ask_once(const StoreRequest& request, const IsCancelled& is_cancelle
     exchange.set(CURLOPT_READDATA, &unsent);
     exchange.set(CURLOPT_HEADERFUNCTION, &look_for_etag);
     exchange.set(CURLOPT_HEADERDATA, &has_etag);
-  }
-  if (const auto& signer = request.signer) {
-    exchange.set(CURLOPT_AWS_SIGV4, fmt::format("aws:amz:{}:s3", signer->region).c_str());
-    exchange.set(CURLOPT_USERNAME, signer->key_id.c_str());
-    exchange.set(CURLOPT_PASSWORD, signer->secret.c_str());
   }
   while (exchange.step()) {
     if (is_cancelled()) throw StoreError{"it was cancelled; try again", 0};
