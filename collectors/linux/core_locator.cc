@@ -5,13 +5,13 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <fnmatch.h>
-#include <linux/openat2.h>
 #include <sys/procfs.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include <filesystem>
 #include <thread>
+
+#include "collectors/linux/path_walk.h"
 
 namespace profpack {
 namespace {
@@ -37,9 +37,7 @@ bool is_systemd(std::string_view pattern) {
 // The names in a folder that match a shell pattern. Links cannot lead out of `root`.
 std::vector<std::string> names_matching(int root, const std::string& folder,
                                         const std::string& pattern) {
-  open_how how{.flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC,
-               .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-  UniqueFd opened{static_cast<int>(syscall(SYS_openat2, root, folder.c_str(), &how, sizeof how))};
+  UniqueFd opened = open_at(open_in_root(root, folder).get(), ".", O_RDONLY | O_DIRECTORY);
   const std::unique_ptr<DIR, int (*)(DIR*)> listing{fdopendir(opened.get()), &closedir};
   if (!listing) return {};
   std::ignore = opened.release();
