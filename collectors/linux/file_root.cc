@@ -1,14 +1,16 @@
 #include "collectors/linux/file_root.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <sys/fsuid.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <mutex>
+
+#include "collectors/linux/path_walk.h"
 
 namespace profpack {
 namespace {
@@ -43,6 +45,17 @@ class ActingAs {
   bool has_failed_ = false;
   std::vector<gid_t> own_groups_;
 };
+
+// Whether the mode alone lets that user enter a folder or read a file. With an access control list
+// the group's bits are only an upper bound, so they grant nothing here.
+bool mode_admits(const Credentials& user, const struct statx& file) {
+  const unsigned others = S_ISDIR(file.stx_mode) ? S_IXOTH : S_IROTH;
+  const bool is_in_group =
+      file.stx_gid == user.group || std::ranges::count(user.groups, file.stx_gid) > 0;
+  const unsigned needed =
+      file.stx_uid == user.user ? others << 6 : others | (is_in_group ? others << 3 : 0);
+  return (file.stx_mode & needed) == needed;
+}
 
 // Shares one descriptor per root. The key includes the mount, since mounts differ by namespace.
 std::shared_ptr<const UniqueFd> shared_root(UniqueFd root) {
@@ -113,24 +126,18 @@ std::string FileRoot::read_small_file(const std::string& path) const {
 }
 
 UniqueFd FileRoot::open(const std::string& path, bool inside) const {
-  const UniqueFd reopened = inside && has_root_ && !root_
-                                ? open_root(Process{owner_.pid, owner_.start_ticks})
-                                : UniqueFd{};
-  const UniqueFd& root = root_ ? *root_ : reopened;
-  if (path.empty() || (inside && !root)) return {};
+  if (path.empty() || (inside && !has_root_)) return {};
+  UniqueFd opened;
+  if (!inside) opened = open_at(AT_FDCWD, "/", O_PATH);
+  if (inside && !root_) opened = open_root(Process{owner_.pid, owner_.start_ticks});
+  const int root = inside && root_ ? root_->get() : opened.get();
   const std::string absolute = path.starts_with('/') ? path : working_directory_ + "/" + path;
-  const ActingAs acting{owner_.credentials};
-  if (acting.has_failed()) return {};
 
-  // The magic links of /proc would bypass the permissions of folders.
-  const int start = inside ? root.get() : AT_FDCWD;
-  open_how how{.flags = O_PATH | O_CLOEXEC,
-               .resolve = RESOLVE_NO_MAGICLINKS | (inside ? RESOLVE_IN_ROOT : 0U)};
-  UniqueFd file{static_cast<int>(syscall(SYS_openat2, start, absolute.c_str(), &how, sizeof how))};
-  if (!file && (errno == ENOSYS || errno == EPERM)) {
-    file = open_at(start, inside ? "." + absolute : absolute, O_PATH);
-  }
-  return reopen_regular(file, O_RDONLY);
+  const ActingAs acting{owner_.credentials};
+  if (!acting.has_failed()) return reopen_regular(open_in_root(root, absolute), O_RDONLY);
+  // A container's root may lack CAP_SETUID and CAP_SETGID.
+  const auto may_pass = [&](const auto& file) { return mode_admits(owner_.credentials, file); };
+  return reopen_regular(walk_in_root(root, absolute, may_pass), O_RDONLY);
 }
 
 }  // namespace profpack

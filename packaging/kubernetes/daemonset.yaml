@@ -51,7 +51,7 @@ spec:
             appArmorProfile: {type: Unconfined}
             capabilities:
               drop: [ALL]
-              add: [SYS_PTRACE, DAC_OVERRIDE, PERFMON, BPF]
+              add: [SYS_PTRACE, DAC_OVERRIDE, SETUID, SETGID, PERFMON, BPF]
       volumes:
         - name: bundles
           emptyDir: {sizeLimit: 256Mi}

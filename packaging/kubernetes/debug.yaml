@@ -15,4 +15,4 @@ securityContext:
   allowPrivilegeEscalation: false
   capabilities:
     drop: [ALL]
-    add: [SYS_PTRACE, DAC_OVERRIDE, PERFMON]
+    add: [SYS_PTRACE, DAC_OVERRIDE, SETUID, SETGID, PERFMON]
