@@ -74,7 +74,7 @@ std::optional<manifest::Death> TargetMonitor::watch(ExitMonitor& life, const std
     return std::ranges::count(schedule_.triggers, gauge, &Trigger::gauge) > 0;
   };
   if (!life.memory_limit() && is_wanted(&Gauges::resident_percent)) {
-    writer_.tell("its cgroup has no memory limit, so a percentage is of the machine's memory");
+    writer_.tell("no memory limit is known for it, so a percentage is of the machine's memory");
   }
   check_triggers({}, tree.root());  // resets the triggers' "for" timers
 
