@@ -23,8 +23,12 @@ Gauges GaugeReader::read(const TreeUsage& usage, double resident,
   };
   static const std::uint64_t machine_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   const std::uint64_t limit = std::min(memory_limit.value_or(machine_bytes), machine_bytes);
-  return {resident, 100 * resident / static_cast<double>(limit), cpu_percent_,
-          sum(&TreeUsage::Process::threads), sum(&TreeUsage::Process::descriptors)};
+  return {.resident_bytes = resident,
+          .resident_percent = 100 * resident / static_cast<double>(limit),
+          .cpu_percent = cpu_percent_,
+          .threads = sum(&TreeUsage::Process::threads),
+          .descriptors = sum(&TreeUsage::Process::descriptors),
+          .is_percent_of_machine = limit == machine_bytes};
 }
 
 // Compared process by process, so that one which starts or ends causes no jump.
@@ -115,11 +119,14 @@ std::optional<std::string> Trigger::check(const Gauges& gauges, Clock::time_poin
   }
   holds_since_ = holds_since_.value_or(now);
   if (now - *holds_since_ < must_hold_for_ || now < cool_at_) return std::nullopt;
-  return fmt::format("{} (at {})", text_, describe(*value));
+  return fmt::format("{} (at {})", text_, describe(*value, gauges));
 }
 
-std::string Trigger::describe(double value) const {
+std::string Trigger::describe(double value, const Gauges& gauges) const {
   if (gauge_ == &Gauges::resident_bytes) return about_size(value);
+  if (gauge_ == &Gauges::resident_percent && gauges.is_percent_of_machine) {
+    return fmt::format("{:.1f}% of the machine's memory, as no lower limit is known", value);
+  }
   if (stall_length_) return fmt::format("{:.1f}s", value);
   const bool is_count = gauge_ == &Gauges::threads || gauge_ == &Gauges::descriptors;
   return is_count ? fmt::format("{:.0f}", value) : fmt::format("{:.1f}%", value);

@@ -18,6 +18,7 @@ struct Gauges {
   std::optional<double> threads;
   std::optional<double> descriptors;
   std::optional<double> stalled_seconds;  // of its longest stall
+  bool is_percent_of_machine = false;
 };
 using Gauge = std::optional<double> Gauges::*;
 
@@ -56,7 +57,7 @@ class Trigger {
  private:
   void parse_stall();
   void parse_threshold(std::string_view name, std::string_view value);
-  [[nodiscard]] std::string describe(double value) const;
+  [[nodiscard]] std::string describe(double value, const Gauges& gauges) const;
 
   std::string text_;
   Gauge gauge_ = nullptr;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -16,14 +17,15 @@ class Cgroup {
   // Version 1 writes "no limit" as a number just under 2^63.
   static constexpr std::uint64_t kNoLimit = std::uint64_t{1} << 62;
 
-  // Empty where the controller is not mounted, or the cgroup is outside what this process sees.
+  // It is read through a mount of the agent's or, from another cgroup namespace, of the process's
+  // own. Empty where neither has one that holds it.
   static std::optional<Cgroup> of(const Process& process, std::string_view controller);
 
-  bool operator==(const Cgroup&) const = default;
+  bool operator==(const Cgroup& other) const;
 
   [[nodiscard]] bool is_unified() const { return is_unified_; }
 
-  // Empty for the root cgroup. A parent's limits apply to its children too.
+  // Empty at the top of the mount. A parent's limits apply to its children too.
   [[nodiscard]] std::optional<Cgroup> parent() const;
 
   [[nodiscard]] std::optional<std::string> read(std::string_view file) const;
@@ -32,15 +34,17 @@ class Cgroup {
   [[nodiscard]] std::optional<std::uint64_t> number(std::string_view file,
                                                     std::string_view key = {}) const;
 
-  // For the memory controller: the lowest limit among it and its ancestors, and its OOM kills.
+  // For the memory controller: the lowest limit known for it or an ancestor, and its OOM kills.
   [[nodiscard]] std::optional<std::uint64_t> memory_limit() const;
   [[nodiscard]] std::optional<std::uint64_t> oom_kills() const;
 
  private:
-  Cgroup(std::string mount, std::string path, bool is_unified)
+  class Mount;
+
+  Cgroup(std::shared_ptr<const Mount> mount, std::string path, bool is_unified)
       : mount_(std::move(mount)), path_(std::move(path)), is_unified_(is_unified) {}
 
-  std::string mount_;
+  std::shared_ptr<const Mount> mount_;
   std::string path_;  // below the mount; empty at the top
   bool is_unified_;
 };

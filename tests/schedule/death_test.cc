@@ -31,9 +31,9 @@ class SmallCgroup {
                                              : "";
   }
 
-  SmallCgroup() {
+  explicit SmallCgroup(const std::string& limit = "96M") : path_(place() + "-" + limit) {
     fs::create_directory(path_);
-    write_file(path_ + "/memory.limit_in_bytes", "96M");
+    write_file(path_ + "/memory.limit_in_bytes", limit);
     write_file(path_ + "/memory.swappiness", "0");
   }
   SmallCgroup(const SmallCgroup&) = delete;
@@ -45,7 +45,28 @@ class SmallCgroup {
   }
 
  private:
-  std::string path_ = place();
+  std::string path_;
+};
+
+// A target and an agent, each in a cgroup namespace of its own. The target mounts its cgroup on
+// "cg", and then runs `script`.
+struct Containers {
+  Containers(const std::string& script, const std::string& trigger)
+      : grower(cgroup.holding(
+            Arguments{"unshare", "--cgroup", "--mount", "sh", "-ec",
+                      "mkdir cg; mount -t cgroup -o memory none cg; " + script + "; exec \"$@\"",
+                      "sh"} +
+            with_probe({target("grower")}))),
+        agent(agents_cgroup.holding({"unshare", "--cgroup", "sh", "-c", "exec \"$@\" 2>&1", "sh",
+                                     profpack(), "serve", grower.id(), "--socket", "agent.sock",
+                                     "--dir", "kept", "--when", trigger, "--cpu", "0"})) {
+    agent.read_until("watching pid");
+  }
+
+  SmallCgroup cgroup;
+  SmallCgroup agents_cgroup{"1G"};
+  Target grower;
+  Child agent;
 };
 
 TEST_SUITE("death") {
@@ -154,6 +175,29 @@ TEST_SUITE("death") {
     CHECK(bundle.manifest.death().oom_killed());
     CHECK(bundle.manifest.death().memory_limit_bytes() == SmallCgroup::kLimit);
     CHECK(bundle.profile("heap").under("leak_sessions").total() > SmallCgroup::kLimit / 2);
+  }
+
+  TEST_CASE("a percentage of no known limit says so") {
+    SKIP_UNLESS(!SmallCgroup::place().empty(), "a writable version 1 memory cgroup");
+    // What lies over the target's mount is not its cgroup's, and must not be waited for either.
+    const std::string decoy = each_of(
+        {"umount cg", "mkfifo fifo; for file in cg/memory.*; do mount --bind fifo $file; done",
+         "mount -t tmpfs tmpfs cg; echo 99999999 >cg/memory.limit_in_bytes"});
+    Containers containers{decoy, "rss>0.001%"};
+    containers.grower.command("rss");
+    CHECK_CONTAINS(await_bundle(containers.agent).manifest.cause().text(),
+                   "of the machine's memory");
+  }
+
+  TEST_CASE("from another cgroup namespace, the limit and the OOM killer are still seen") {
+    SKIP_UNLESS(!SmallCgroup::place().empty(), "a writable version 1 memory cgroup");
+    Containers containers{"true", "rss>50%"};
+    containers.grower.command("rss");
+    CHECK(await_bundle(containers.agent).manifest.cause().text().ends_with("%)"));
+    containers.grower.send("swell\n");
+    const WrittenBundle bundle = await_bundle(containers.agent);
+    CHECK(bundle.manifest.death().oom_killed());
+    CHECK(bundle.manifest.death().memory_limit_bytes() == SmallCgroup::kLimit);
   }
 
   TEST_CASE("a worker that the OOM killer takes leaves a bundle too") {
