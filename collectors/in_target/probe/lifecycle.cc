@@ -90,6 +90,8 @@ void open_region(const region::Rates& rates, const region::Rates& rates_when_on,
   this_thread.creator = 0;
   this_thread.tid = header->pid;
   store(process.header, header);
+  // Yama forgets this at a fork, so each process says it for itself.
+  if (settings.admits_any_ptracer) system_call(SYS_prctl, PR_SET_PTRACER, PR_SET_PTRACER_ANY);
   if (settings.inbox != 0 && arena::descriptor() >= 0) hand_over_region();
   arena::close_descriptor_if_in_the_way();
 }

@@ -181,6 +181,7 @@ Settings read_settings(char** environment) {
       read_number(item, "timers=", timers);
       read_number(item, "sandboxed=", sandboxed);
       read_number(item, kMarkKey, mark);
+      if (consume(item, "ptracer=any") && item.empty()) settings.admits_any_ptracer = true;
     });
     read_number(entry, "TCMALLOC_SAMPLE_PARAMETER=", settings.tcmalloc_rate, INT32_MAX);
     if (mark_digits(entry) != nullptr) first_settings_entry = entry;

@@ -21,6 +21,7 @@ struct Settings {
   std::uint64_t inbox = 0;  // names the socket of a `profpack run` that wants the region
   std::uint64_t token = 0;  // proves to `run` that this process descends from its command
   bool wants_timers = true;
+  bool admits_any_ptracer = false;
 
   bool may_try_calls = true;  // whether to test an inherited seccomp filter in a child
   std::optional<FilterMark> filter_mark;
