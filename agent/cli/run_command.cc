@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
+#include <sys/prctl.h>
 
 #include <algorithm>
 #include <future>
@@ -19,6 +20,7 @@
 #include "agent/schedule/target_monitor.h"
 #include "agent/server/server.h"
 #include "collectors/base/obstacle.h"
+#include "collectors/base/text.h"
 #include "collectors/link/probe_obstacles.h"
 
 namespace profpack {
@@ -38,6 +40,7 @@ constexpr Duration kPrefetchDelay = 150ms;
 struct RunOptions {
   std::vector<std::string> command;
   bool exec = false;
+  std::optional<std::string> ptracer;
   bool gperftools = false;
   Job job;
   Reporting reporting;
@@ -74,6 +77,31 @@ std::vector<std::string> environment_for(const RunOptions& options, const Region
   const bool wants_engine = options.gperftools || options.job.request.cpu_source == "gperftools";
   return environment_with_probe(options.rates.applied_to({}), inbox, wants_engine,
                                 options.command.front());
+}
+
+// Under Yama's scope 1, only a process's ancestors may read its stacks, and the one process that it
+// names, with that one's descendants. The name outlasts an exec, but not a fork.
+void name_ptracer(const std::string& ptracer, std::vector<std::string>& environment) {
+  unsigned long named = PR_SET_PTRACER_ANY;
+  if (ptracer == "any") {
+    // The probe repeats it in the command's children. By then a pid could be another process's.
+    const std::string settings = fmt::format("{}=", region::kSettingsVariable);
+    for (std::string& entry : environment) {
+      if (entry.starts_with(settings)) entry += ",ptracer=any";
+    }
+  } else if (const auto pid = parse_number<pid_t>(ptracer); pid > 0) {
+    named = *pid;
+    if (!Process::open(*pid)) print_message(fmt::format("--ptracer: there is no pid {}", *pid));
+  } else {
+    throw BadInput{fmt::format("--ptracer: '{}' is neither a pid nor 'any'", ptracer)};
+  }
+  prctl(PR_SET_PTRACER, named, 0UL, 0UL, 0UL);  // without Yama it fails, and is not needed
+}
+
+int become_command(const RunOptions& options) {
+  std::vector<std::string> environment = environment_for(options, nullptr);
+  if (options.ptracer) name_ptracer(*options.ptracer, environment);
+  return exec_command(options.command, environment);
 }
 
 // A command's life under profpack, from just before its exec to its last bundle.
@@ -287,7 +315,11 @@ class Run {
 int run(const RunOptions& options) {
   if (options.command.empty())
     throw BadInput{"give a command to run, as in: profpack run -- ./server"};
-  if (options.exec) return exec_command(options.command, environment_for(options, nullptr));
+  if (options.exec) return become_command(options);
+  if (options.ptracer) {
+    throw BadInput{
+        "--ptracer needs --exec; without it, profpack may read the command as its parent"};
+  }
 
   Schedule schedule{options.job.schedule};
   Request request = make_request(options.job.request,
@@ -327,6 +359,8 @@ Command run_command() {
       options_of(options->listen, "Serve on this Unix socket while the command lives");
   const Options for_probe{
       {"exec", &options->exec, "", "Only add the probe and become the command; write no bundle"},
+      {"ptracer", &options->ptracer, "PID",
+       "With --exec: under Yama, let this process and its descendants read the command; or 'any'"},
       {"gperftools", &options->gperftools, "",
        "Turn on the gperftools engine; preloads tcmalloc unless the command links it"}};
   return {.name = "run",

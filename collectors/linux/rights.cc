@@ -53,8 +53,10 @@ std::string Rights::remedy_to_inspect() const {
 
 std::string Rights::remedy_to_trace() const {
   if (ptrace_scope >= 3) return "lower kernel.yama.ptrace_scope from 3, which takes a reboot";
-  const bool is_by_yama = ptrace_scope > 0 && !has(CAP_SYS_PTRACE);
-  return remedy_to_inspect() + (is_by_yama ? ", or set kernel.yama.ptrace_scope=0" : "");
+  if (ptrace_scope == 0 || has(CAP_SYS_PTRACE)) return remedy_to_inspect();
+  return remedy_to_inspect() +
+         (ptrace_scope == 1 ? ", or start the target with profpack run --exec --ptracer PID" : "") +
+         ", or set kernel.yama.ptrace_scope=0";
 }
 
 std::string Rights::remedy_for_perf(bool with_kernel) const {

@@ -67,6 +67,9 @@ spec:
           image: shop:1.0
           env:
             - {name: LD_PRELOAD, value: /probe/libprofpack-probe.so}
+            # Where the node has Yama, as Ubuntu does, the agent could not read sleeping threads
+            # without this. It admits the processes of the pod's user, and no others.
+            - {name: PROFPACK_PROBE, value: ptracer=any}
           volumeMounts:
             - {name: probe, mountPath: /probe, readOnly: true}
           securityContext: *confined

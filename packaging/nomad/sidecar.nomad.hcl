@@ -38,12 +38,13 @@ job "redis" {
       driver = "raw_exec"
       user   = var.user
 
-      # The pidfile tells this allocation's process from another's on the same node.
+      # The pidfile tells this allocation's process from another's on the same node. Where
+      # the node has Yama, --ptracer lets the agent read sleeping threads, until the agent restarts.
       config {
         command = "/bin/sh"
         args = [
-          "-c", "echo $$ >../alloc/service.pid && exec \"$@\"", "sh",
-          var.profpack, "run", "--exec", "--",
+          "-c", "echo $$ >../alloc/service.pid && exec \"$0\" run --exec $(sed s/^/--ptracer=/ ../alloc/agent.pid) -- \"$@\"",
+          var.profpack,
           "redis-server", "--port", "0", "--unixsocket", "../alloc/redis.sock",
         ]
       }
@@ -61,8 +62,9 @@ job "redis" {
       }
 
       config {
-        command = var.profpack
+        command = "/bin/sh"
         args = [
+          "-c", "echo $$ >../alloc/agent.pid && exec \"$@\"", "sh", var.profpack,
           "serve", "--pidfile", "../alloc/service.pid", "--socket", "../alloc/profpack.sock",
           "--history", "60s", "--every", var.every, "--when", "rss>90%",
           "--dir", "../alloc/data/profpack", "--max-size", "200MiB", "--upload", var.upload,
