@@ -1,6 +1,6 @@
 #include "agent/bundle/profile_parser.h"
 
-#include <iconv.h>
+#include <boost/locale/encoding_utf.hpp>
 
 #include "agent/bundle/foreign_frames.h"
 #include "agent/bundle/legacy_forms.h"
@@ -12,20 +12,20 @@
 namespace profpack {
 namespace {
 
-// Windows PowerShell saves redirected text as UTF-16.
+// Windows PowerShell saves redirected text as UTF-16. iconv would load a module of the host's libc,
+// which the archive's libc cannot use.
 std::string from_utf16(std::string_view bytes) {
-  std::string text(bytes.size() / 2 * 3, '\0');
-  char* in = const_cast<char*>(bytes.data());
-  char* out = text.data();
-  std::size_t in_left = bytes.size();
-  std::size_t out_left = text.size();
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<std::intptr_t>(converter) != -1) {
-    iconv(converter, &in, &in_left, &out, &out_left);
-    iconv_close(converter);
+  namespace conv = boost::locale::conv;
+  const std::size_t high = bytes.starts_with('\xfe') ? 0 : 1;
+  const auto byte = [&](std::size_t at) { return static_cast<unsigned char>(bytes[at]); };
+  std::u16string units;
+  for (std::size_t at = 2; at + 1 < bytes.size(); at += 2) {
+    units += static_cast<char16_t>(byte(at + high) << 8 | byte(at + 1 - high));
   }
-  if (in_left != 0) throw Malformed{"it cannot be read as UTF-16; save it again as UTF-8"};
-  text.resize(text.size() - out_left);
+  std::string text = conv::utf_to_utf<char>(units);  // leaves out what is not valid
+  if (bytes.size() % 2 != 0 || conv::utf_to_utf<char16_t>(text) != units) {
+    throw Malformed{"it cannot be read as UTF-16; save it again as UTF-8"};
+  }
   return text;
 }
 
