@@ -1,21 +1,30 @@
 #!/usr/bin/env bash
-# The Debian packages that profpack needs, and how to install them. The scripts here source it.
+# The Debian and Ubuntu packages that profpack needs, and how to install them. The scripts here source it.
 # shellcheck disable=SC2034
+
+# Debian 12 is where profpack is developed. Its default Boost is too old, unlike later systems'.
+is_debian_12() { grep -qsx VERSION_CODENAME=bookworm /etc/os-release; }
+boost=$(if is_debian_12; then echo 1.81; fi)
 
 build_packages=(
   g++ meson ninja-build pkg-config protobuf-compiler
-  libarchive-dev libboost1.81-dev libcli11-dev libcurl4-openssl-dev libdebuginfod-dev libdeflate-dev
+  libarchive-dev "libboost$boost-dev" libcli11-dev libcurl4-openssl-dev libdebuginfod-dev libdeflate-dev
   libdw-dev libelf-dev libfmt-dev libgoogle-perftools-dev libiberty-dev libinih-dev liblzma-dev
   libprotobuf-dev libpugixml-dev libtomlplusplus-dev libzstd-dev libzydis-dev nettle-dev zlib1g-dev
   llvm-19-dev
 )
+# The same by their own names, for systems whose packages are named otherwise.
+build_needs='  g++ 12 or later, Meson 1.0 or later, ninja, pkg-config and protoc
+  and, with their headers: Boost 1.81 or later, CLI11, elfutils (libdw, libelf, libdebuginfod), fmt,
+  gperftools, inih, libarchive, libcurl, libdeflate, libiberty, liblzma, LLVM 19 or later (llvm-config
+  and the static LLVMDemangle), nettle, protobuf, pugixml, toml++, zlib, zstd and Zydis 4'
 viewer_packages=(golang-go)
 test_packages=(
   clang-19
   binutils chromium cmake cron curl debuginfod doctest-dev dwz fish git groff-base influxdb
   iproute2 libjemalloc-dev lld memcached mold nginx-light openssl postgresql python3 redis-server
   redis-tools rustc sqlite3 strace systemd time xz-utils zip zsh zstd
-  gdb libabsl-dev libboost-context1.81-dev libseccomp-dev musl-tools
+  gdb libabsl-dev "libboost-context$boost-dev" libseccomp-dev musl-tools jq patchelf
 )
 [[ $(uname -m) != x86_64 ]] || test_packages+=(libc6-i386)
 long_test_packages=(
@@ -65,7 +74,7 @@ install_without_services() (
 
 install_missing() {
   if ! command -v dpkg-query >/dev/null; then
-    echo "${0##*/}: this is not Debian, so nothing is installed. It needs: $*" >&2
+    echo "${0##*/}: this system has no dpkg, so nothing is installed. Debian would get: $*" >&2
     return
   fi
   local package missing=()
