@@ -1,4 +1,5 @@
 executable('demo', 'demo.cc', dependencies: threads_dep)
+subdir('archive')
 
 data_dir = get_option('datadir')
 doc_dir = data_dir / 'doc' / 'profpack'

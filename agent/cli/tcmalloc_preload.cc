@@ -6,7 +6,7 @@
 
 #include <algorithm>
 #include <array>
-#include <filesystem>
+#include <vector>
 
 #include "agent/cli/child_command.h"
 #include "agent/cli/probe_environment.h"
@@ -22,17 +22,17 @@ constexpr std::array kSamplingBuilds{"\tlibtcmalloc.so", "\tlibtcmalloc_and_prof
                                      "\tlibtcmalloc_debug.so"};
 
 // As ldd prints them. Empty for a script or a static program.
-std::string list_libraries(const std::string& path, const char* preload) {
+std::string list_libraries(const std::string& path, char* const* environment) {
   const UniqueFd output{memfd_create("profpack-libraries", MFD_CLOEXEC)};
   if (!output) throw_errno("cannot ask the loader for gperftools");
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, output.get(), STDOUT_FILENO);
   posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-  const std::array<const char*, 6> arguments{kLoader, "--list", "--preload", preload, path.c_str()};
+  const std::array<const char*, 4> arguments{kLoader, "--list", path.c_str()};
   pid_t loader = 0;
   const int error = posix_spawn(&loader, kLoader, &actions, nullptr,
-                                const_cast<char**>(arguments.data()), environ);
+                                const_cast<char**>(arguments.data()), environment);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) return {};
   waitpid(loader, nullptr, 0);
@@ -47,12 +47,17 @@ bool lists_tcmalloc(const std::string& libraries) {
 }  // namespace
 
 bool links_tcmalloc(const std::string& program) {
-  return lists_tcmalloc(list_libraries(path_of_command(program), ""));
+  return lists_tcmalloc(list_libraries(path_of_command(program), environ));
 }
 
+// The subject is a library of the host's, since the archive's own program is not for its loader.
+// That has no --preload before glibc 2.30.
 bool can_preload_tcmalloc() {
-  return lists_tcmalloc(
-      list_libraries(std::filesystem::read_symlink("/proc/self/exe"), region::kTcmallocLibrary));
+  std::string preload = fmt::format("LD_PRELOAD={}", region::kTcmallocLibrary);
+  std::vector<char*> environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) environment.push_back(*entry);
+  environment.insert(environment.end(), {preload.data(), nullptr});  // the last one counts
+  return lists_tcmalloc(list_libraries("libm.so.6", environment.data()));
 }
 
 Obstacle no_tcmalloc() {

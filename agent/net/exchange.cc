@@ -1,25 +1,13 @@
 #include "agent/net/exchange.h"
 
-#include <unistd.h>
-
 #include "agent/bundle/bundle.h"
+#include "agent/net/system_certificates.h"
 #include "collectors/base/text.h"
 
 namespace profpack {
 namespace {
 
 constexpr int kPollMs = 20;
-
-// libcurl knows only its own distribution's path, and the portable build runs on others too.
-std::optional<std::string> system_certificates() {
-  if (const char* chosen = secure_getenv("SSL_CERT_FILE")) return chosen;
-  if (access("/etc/ssl/certs/ca-certificates.crt", F_OK) == 0) return std::nullopt;
-  for (const char* path :
-       {"/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
-    if (access(path, R_OK) == 0) return path;
-  }
-  return std::nullopt;
-}
 
 }  // namespace
 

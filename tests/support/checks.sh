@@ -36,6 +36,12 @@ need_from_conda_forge() {
   done
 }
 
+debian_mirror() {
+  # shellcheck disable=SC2016  # apt expands it
+  apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p | grep . ||
+    fail "apt knows no Debian mirror; run apt-get update"
+}
+
 # Runs the calling script again in namespaces of its own. It can then reach no other host, and all
 # that it starts or puts in /run ends with it.
 isolate() {
