@@ -316,10 +316,6 @@ int run(const RunOptions& options) {
   if (options.command.empty())
     throw BadInput{"give a command to run, as in: profpack run -- ./server"};
   if (options.exec) return become_command(options);
-  if (options.ptracer) {
-    throw BadInput{
-        "--ptracer needs --exec; without it, profpack may read the command as its parent"};
-  }
 
   Schedule schedule{options.job.schedule};
   Request request = make_request(options.job.request,
@@ -375,6 +371,9 @@ Command run_command() {
           .check_flags =
               [options, for_bundles] {
                 if (options->exec) refuse_with_exec(for_bundles);
+                if (options->ptracer && !options->exec) {
+                  throw BadInput{"--ptracer needs --exec; as its parent, run may read the command"};
+                }
                 refuse_idle_flags(options->job);
               }};
 }
