@@ -89,9 +89,9 @@ void name_ptracer(const std::string& ptracer, std::vector<std::string>& environm
     for (std::string& entry : environment) {
       if (entry.starts_with(settings)) entry += ",ptracer=any";
     }
-  } else if (const auto pid = parse_number<pid_t>(ptracer); pid > 0) {
-    named = *pid;
-    if (!Process::open(*pid)) print_message(fmt::format("--ptracer: there is no pid {}", *pid));
+  } else if (const auto pid = parse_number<pid_t>(ptracer).value_or(0); pid > 0) {
+    named = pid;
+    if (!Process::open(pid)) print_message(fmt::format("--ptracer: there is no pid {}", pid));
   } else {
     throw BadInput{fmt::format("--ptracer: '{}' is neither a pid nor 'any'", ptracer)};
   }
