@@ -7,6 +7,7 @@
 
 #include "agent.h"
 #include "library_host.h"
+#include "manual.h"
 #include "repeats.h"
 
 namespace profpack::test {
@@ -37,17 +38,8 @@ Names libraries_of(const std::string& program) {
   return names;
 }
 
-// The manual's fenced blocks in that language.
-std::vector<std::string> examples_in(const std::string& language) {
-  const std::string page = contents_of_file(source_file("docs/library.md"));
-  const std::string fence = "```" + language + "\n";
-  std::vector<std::string> blocks;
-  for (std::size_t at = 0; (at = page.find(fence, at)) != std::string::npos;) {
-    at += fence.size();
-    blocks.push_back(page.substr(at, page.find("```", at) - at));
-  }
-  REQUIRE_FALSE(blocks.empty());
-  return blocks;
+std::vector<std::string> library_examples(const std::string& language) {
+  return examples_in(manual_page("docs/library.md"), language);
 }
 
 fs::path build_folder() { return fs::read_symlink("/proc/self/exe").parent_path().parent_path(); }
@@ -163,10 +155,10 @@ int main(void) {
     write_file(
         "CMakeLists.txt",
         "cmake_minimum_required(VERSION 3.16)\nproject(app C)\nadd_executable(app main.c)\n" +
-            examples_in("cmake").front());
+            library_examples("cmake").front());
     shell("LDFLAGS=-Wl,--as-needed cmake -G Ninja -B build; ninja -C build");
   } else {
-    write_file("meson.build", "project('app', 'c')\n" + examples_in("meson").front());
+    write_file("meson.build", "project('app', 'c')\n" + library_examples("meson").front());
     fs::create_directory("subprojects");
     fs::create_directory_symlink(source_file(""), "subprojects/profpack");
     build_with_subproject();
@@ -178,7 +170,7 @@ int main(void) {
 
 TEST_CASE("the manual's examples compile and run") {
   const std::string language = each_of({"c", "cpp"});
-  for (const std::string& example : examples_in(language)) {
+  for (const std::string& example : library_examples(language)) {
     write_file("example." + language, example);
     shell(fmt::format(
         "{} -Wall -Wextra -Werror example.{} -o example $(pkg-config --cflags --libs profpack); "
