@@ -1,4 +1,4 @@
-// The one way from a file or a folder to Contents. docs/formats.md lists what it takes.
+// The one way from a file or a folder to Contents. docs/reading.md lists what it takes.
 //
 // The input comes from a stranger, and what is returned can be trusted in these ways:
 // - Every profile message is canonical, as profile_decoder.h defines it, and each of its locations

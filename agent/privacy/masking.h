@@ -1,4 +1,4 @@
-// A command line, without what looks like a secret. docs/privacy.md has the rules.
+// A command line, without what looks like a secret. docs/bundle.md has the rules.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// A history in the form that a bundle has. docs/history.md describes it.
+// A history in the form that a bundle has. docs/unattended.md describes it.
 #include <fmt/format.h>
 
 #include "collectors/base/text.h"

@@ -1,4 +1,4 @@
-// Loads the probe into one running process. docs/injection.md explains each step.
+// Loads the probe into one running process. docs/safety.md explains each step.
 #pragma once
 
 #include <functional>
