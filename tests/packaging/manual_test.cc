@@ -75,7 +75,8 @@ TEST_CASE("each symptom's commands lead to the cause that its page shows") {
       {"it_is_slow", {"hottest path: ", "keysCommand"}},
       {"it_was_slow", {"spike: ", "keysCommand"}},
       {"it_grows", {"resident memory growing: lpInsert"}},
-      {"a_customer_has_the_problem", {"descriptors near the limit", "-c 64", "on host-1"}},
+      {"a_customer_has_the_problem",
+       {"descriptors near the limit", "-c 64", "on host-1", "attachments/memcached.log"}},
   };
   for (const auto& [scene, section] : sections_of(manual_page("docs/symptoms.md"))) {
     SUBCASE(scene.c_str()) {
