@@ -144,23 +144,32 @@ static void* fill_stack(void* unused) {
   return sleep_until_cancelled(unused);
 }
 
-static void lay_out_memory(void) {
+static void fill_heap(void) {
   for (int count = 0; count < 4; ++count) {
     latest = malloc((size_t)10 * kMebibyte);
     memset(latest, 1, (size_t)10 * kMebibyte);
+  }
+}
+
+static void fill_stacks(void) {
+  for (int count = 0; count < 4; ++count) {
     start(fill_stack, NULL);
     sem_wait(&started);
   }
 }
 
-KNOWN static void write_to_null(void) { *(volatile int*)latest = 1; }
+KNOWN static void write_to_null(void) {
+  latest = NULL;
+  *(volatile int*)latest = 1;
+}
 
 static void obey(const char* line) {
   if (strcmp(line, "leak\n") == 0) leak();
   if (strcmp(line, "burn\n") == 0) pthread_join(start(burn, NULL), NULL);
   if (strcmp(line, "contend\n") == 0) hold_lock();
   if (strcmp(line, "cancel\n") == 0) cancel_and_fork();
-  if (strcmp(line, "lay out\n") == 0) lay_out_memory();
+  if (strcmp(line, "heap\n") == 0) fill_heap();
+  if (strcmp(line, "stacks\n") == 0) fill_stacks();
   if (strcmp(line, "crash\n") == 0) write_to_null();
   if (strcmp(line, "join\n") == 0) start(join_with_lock, NULL);
   if (strcmp(line, "deadlock\n") == 0) {

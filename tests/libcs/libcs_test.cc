@@ -88,7 +88,7 @@ TEST_CASE("a crash names its function") {
 TEST_CASE("glibc's stacks and large blocks are told apart") {
   build_known({"host"});
   Target program{{"./known"}};
-  program.command("lay out");
+  for (const char* line : {"heap", "stacks"}) program.command(line);
   const Found found{capture(program)};
   CHECK_NEAR(found.mebibytes("heap"), 40, 2);
   CHECK_NEAR(found.mebibytes("stacks"), 18, 4);  // a huge page may round each one up

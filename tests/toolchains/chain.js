@@ -1,3 +1,4 @@
+/* eslint-env node */
 let sink = 0;
 
 function burnLeaf(rounds) {
@@ -15,4 +16,4 @@ function tick() {
 }
 
 tick();
-setTimeout(() => console.log("ready"), 300);
+setTimeout(() => console.log('ready'), 300);
