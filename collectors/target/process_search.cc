@@ -167,10 +167,8 @@ std::optional<uid_t> manager_of(std::string_view cgroup) {
 // The system's unit wins over a user's of the same name.
 std::string cgroup_of_unit(const TargetSpec& spec, const ProcessFilter& visible) {
   const std::string unit = spec.unit.value_or("");
-  const bool has_type =
-      unit.ends_with(".service") || unit.ends_with(".scope") || unit.ends_with(".slice");
-  const std::string name = has_type ? unit : unit + ".service";
-  const std::set components{"/" + name + "/", "/" + without_alias(name) + "/"};
+  std::set<std::string> components;
+  for (const std::string& name : names_of_unit(unit)) components.insert("/" + name + "/");
   std::set<std::pair<bool, std::string>> found;
   std::optional<uid_t> untrusted;
   for_each_process([&](const Process& process, const TaskStat& /*stat*/) {
@@ -365,6 +363,13 @@ Selection await_target(const TargetSpec& spec) {
 }
 
 // The pid is the first word: PostgreSQL's file has more lines after it.
+std::set<std::string> names_of_unit(const std::string& unit) {
+  const bool has_type =
+      unit.ends_with(".service") || unit.ends_with(".scope") || unit.ends_with(".slice");
+  const std::string name = has_type ? unit : unit + ".service";
+  return {name, without_alias(name)};
+}
+
 pid_t read_pidfile(const std::string& path) {
   const std::vector<std::string> words = read_words(path, "the pidfile");
   const auto pid = words.empty() ? std::nullopt : parse_number<pid_t>(words.front());

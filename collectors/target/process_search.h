@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "collectors/base/obstacle.h"
@@ -52,6 +53,9 @@ Selection find_target(const TargetSpec& spec, const ProcessFilter& visible = {})
 
 // The same, but it waits briefly for a target that may have only just been started.
 Selection await_target(const TargetSpec& spec);
+
+// Its full name, and that of the unit which it may be an alias of.
+std::set<std::string> names_of_unit(const std::string& unit);
 
 // Throws Unavailable.
 pid_t read_pidfile(const std::string& path);
