@@ -9,6 +9,7 @@
 #include "agent/bundle/bundle_forms.h"
 #include "agent/bundle/foreign_frames.h"
 #include "agent/bundle/profile_parser.h"
+#include "agent/formats/gzip.h"
 #include "agent/formats/json.h"
 #include "agent/formats/message_text.h"
 #include "collectors/base/text.h"
@@ -100,6 +101,7 @@ class BundleReader {
       files_.emplace_back(file.path.substr(root.size()), &file);
       by_path_.insert(files_.back());
     }
+    find_renamed_files();
   }
 
   Reading read() && {
@@ -119,7 +121,27 @@ class BundleReader {
   }
 
  private:
+  using NamedFile = std::pair<std::string, InputFile*>;
+
   manifest::Manifest& manifest() { return reading_.contents.manifest; }
+
+  // People gunzip the profiles, and zip files without their folders. Neither is damage.
+  void find_renamed_files() {
+    std::set<std::string> listed{kManifestPath};
+    for (const auto& entry : manifest().profiles()) listed.insert(entry.path());
+    for (const auto& entry : manifest().checksums()) listed.insert(entry.first);
+    for (const std::string& path : listed) {
+      const std::string plain = path.substr(0, path.size() - (path.ends_with(".gz") ? 3 : 0));
+      for (const std::string_view other :
+           {std::string_view{plain}, file_name_of(path), file_name_of(plain)}) {
+        if (by_path_.contains(path) || listed.contains(std::string{other})) continue;
+        const auto found = by_path_.extract(std::string{other});
+        if (!found) continue;
+        by_path_[path] = found.mapped();
+        std::ranges::find(files_, found.mapped(), &NamedFile::second)->first = path;
+      }
+    }
+  }
 
   // Throws Malformed.
   ArchiveEntry take(const std::string& path) {
@@ -142,15 +164,24 @@ class BundleReader {
   void read_profile(manifest::Profile& entry) {
     try {
       ArchiveEntry file = take(entry.path());
-      const bool is_changed = entry.has_sha256() && entry.sha256() != sha256(file.bytes);
+      const auto differs = [&](std::string_view bytes) {
+        return entry.has_sha256() && entry.sha256() != sha256(bytes);
+      };
+      const bool is_gunzipped = differs(file.bytes) && !is_gzip(file.bytes);
+      if (is_gunzipped) file.bytes = gzip(file.bytes);
+      const bool is_changed = differs(file.bytes);
       StoredProfile stored{.time = file.time};
       if (is_timeline(entry.name())) {
         if (is_changed) throw Malformed{kChanged};
         stored.opaque = std::move(file.bytes);
       } else {
+        const double total = entry.total();
         stored.message = parse_profile(file.bytes, quotas_).message;
         finish_profile(*stored.message, entry);
-        if (is_changed) mark(entry, "partial", kChanged);
+        // Another zlib packs the same bytes differently, and then only the total can be checked.
+        if (is_changed && (!is_gunzipped || entry.total() != total)) {
+          mark(entry, "partial", kChanged);
+        }
       }
       reading_.contents.profiles[entry.name()] = std::move(stored);
     } catch (const Malformed& error) {
@@ -187,8 +218,8 @@ class BundleReader {
   static constexpr const char* kChanged = "its checksum differs from the manifest's";
 
   Reading reading_;
-  std::vector<std::pair<std::string, InputFile*>> files_;  // in order, by path from the root
-  std::map<std::string, InputFile*> by_path_;              // those not yet read
+  std::vector<NamedFile> files_;               // in order, by path from the root
+  std::map<std::string, InputFile*> by_path_;  // those not yet read
   ProfileQuotas quotas_;
 };
 
