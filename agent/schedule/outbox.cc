@@ -8,6 +8,8 @@
 #include "agent/report/facts.h"
 #include "agent/schedule/stored_bundle.h"
 #include "collectors/base/io.h"
+#include "collectors/base/obstacle.h"
+#include "collectors/base/one_word.h"
 
 namespace profpack {
 namespace {
@@ -30,8 +32,11 @@ IsCancelled after_last_chance(std::stop_token stop) {
 }  // namespace
 
 std::optional<std::string> upload_url(const StoreOptions& options) {
-  if (!options.upload_file) return options.upload;
-  return read_one_word(*options.upload_file, "the file of --upload-from");
+  if (options.upload_file) return read_one_word(*options.upload_file, "the file of --upload-from");
+  if (has_invisible_character(trimmed(options.upload.value_or("")))) {
+    throw BadInput{"--upload: the URL has a character that cannot be seen; type it again"};
+  }
+  return options.upload;
 }
 
 Outbox::Outbox(const std::string& url, fs::path folder, std::string target_key, std::string limits)

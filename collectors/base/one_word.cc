@@ -1,3 +1,5 @@
+#include "collectors/base/one_word.h"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -20,15 +22,25 @@ bool starts_with_name(const std::string& word) {
          std::ranges::any_of(kNames, [&](const char* known) { return name.ends_with(known); });
 }
 
-// A copy from a web page brings no-break and zero-width spaces along.
-bool has_invisible_character(const std::string& word) {
-  constexpr std::array kSpaces{"\u00a0", "\u200b", "\ufeff"};
-  return printable(word) != word || std::ranges::any_of(kSpaces, [&](const char* space) {
-           return word.find(space) < word.size();
-         });
-}
-
 }  // namespace
+
+bool has_invisible_character(std::string_view text) {
+  // The first and the last of each range. UTF-8 sorts as its code points do.
+  constexpr std::array<std::array<std::string_view, 2>, 7> kRanges{{{"\u00a0", "\u00a0"},
+                                                                    {"\u00ad", "\u00ad"},
+                                                                    {"\u2000", "\u200f"},
+                                                                    {"\u2028", "\u202f"},
+                                                                    {"\u205f", "\u2064"},
+                                                                    {"\u3000", "\u3000"},
+                                                                    {"\ufeff", "\ufeff"}}};
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    for (const auto& [first, last] : kRanges) {
+      const std::string_view here = text.substr(at, first.size());
+      if (here >= first && here <= last) return true;
+    }
+  }
+  return printable(text) != text;
+}
 
 std::string read_one_word(const std::string& path, const std::string& what) {
   const auto refusal = [&](std::string_view cause) {
