@@ -155,7 +155,8 @@ Contents Merger::finish() && {
     manifest.clear_memory();
     manifest.clear_system();
     if (has_files_) {
-      manifest.add_notes("threads.txt and system/ describe one capture, and are left out");
+      manifest.add_notes(
+          "threads.txt and system/ describe one capture, and are left out, as are any attachments");
     }
   }
   manifest.mutable_notes()->Add(notes_.begin(), notes_.end());

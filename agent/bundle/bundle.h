@@ -17,6 +17,7 @@ inline constexpr const char* kSummaryPath = "summary.txt";
 inline constexpr const char* kThreadsPath = "threads.txt";
 inline constexpr const char* kReportPath = "report.html";
 inline constexpr const char* kManifestPath = "manifest.json";
+inline constexpr const char* kAttachmentsFolder = "attachments/";
 
 // A bundle as it is stored, with its entries encoded.
 struct Bundle {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "agent/capture/attachments.h"
 #include "agent/encoding/profile_encoder.h"
 #include "agent/findings/finding.h"
 #include "agent/findings/live_findings.h"
@@ -95,6 +96,33 @@ void describe_process(const ProcessFacts& facts, manifest::Process& process) {
   process.set_started(utc_text(facts.started));
 }
 
+void describe_package(const CodeOrigins& origins, manifest::Process& process) {
+  const auto origin = origins.find(std::string{without_deleted_suffix(process.executable())});
+  if (origin == origins.end() || origin->second.package.empty()) return;
+  process.set_package(printable(origin->second.package));
+}
+
+// "fd 7, a socket" becomes "fd 7, a socket, 10.0.0.5:5432".
+void name_awaited_descriptors(RawProfile& threads, const std::map<pid_t, Descriptor>& awaited) {
+  for (RawSample& thread : threads.samples) {
+    const auto found = awaited.find(thread.owner.tid);
+    if (found == awaited.end()) continue;
+    const Descriptor& descriptor = found->second;
+    std::vector<Label> labels{thread.labels.begin(), thread.labels.end()};
+    for (Label& label : labels) {
+      if (label.key != "waits_for") continue;
+      auto& object = std::get<std::string>(label.value);
+      if (object.empty()) object = fmt::format("fd {}", descriptor.number);
+      object += ", " + descriptor.name;
+    }
+    thread.labels = std::move(labels);
+  }
+}
+
+bool is_thread_dump(const Outcome& outcome) {
+  return kind_named(outcome.name).needs == ProfileKind::Needs::kStacks;
+}
+
 void describe_system(const SystemFacts& seen, manifest::Manifest& manifest) {
   manifest::System& system = *manifest.mutable_system();
   system.set_kernel(printable(seen.host.kernel));
@@ -106,6 +134,9 @@ void describe_system(const SystemFacts& seen, manifest::Manifest& manifest) {
     const auto facts = std::ranges::find(seen.processes, process.pid(),
                                          [](const ProcessFacts& one) { return one.label.pid; });
     if (facts != seen.processes.end()) describe_process(*facts, process);
+    if (const auto origins = seen.origins.find(process.pid()); origins != seen.origins.end()) {
+      describe_package(origins->second, process);
+    }
     if (const auto given = seen.arguments.find(process.pid()); given != seen.arguments.end()) {
       for (const std::string& argument : given->second) process.add_args(printable(argument));
     }
@@ -162,12 +193,14 @@ Contents contents_of(Capture capture, SymbolCache& symbols) {
   Symbolizer symbolizer{symbols};
   for (Outcome& outcome : capture.outcomes) {
     if (outcome.profile) note_32_bit_code(*outcome.profile);
+    if (capture.system && outcome.profile && is_thread_dump(outcome)) {
+      name_awaited_descriptors(*outcome.profile, capture.system->awaited);
+    }
     add_outcome(contents, outcome, symbolizer);
   }
   for (const Outcome& outcome : capture.outcomes) {
     if (!outcome.profile) continue;
-    const ProfileKind* kind = find_profile_kind(outcome.name);
-    if (kind != nullptr && kind->needs == ProfileKind::Needs::kStacks) {
+    if (is_thread_dump(outcome)) {
       contents.files.push_back(
           {kThreadsPath, thread_dump_text(*outcome.profile, symbolizer), outcome.end});
     }
@@ -184,6 +217,7 @@ Contents contents_of(Capture capture, SymbolCache& symbols) {
     add_profile_findings(contents);
   }
   for (const std::string& note : symbolizer.notes()) contents.manifest.add_notes(printable(note));
+  attach(contents, capture.attachments);
   if (capture.anonymizes) {
     anonymize(contents, capture.system ? capture.system->identities : Identities{});
   }

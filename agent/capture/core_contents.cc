@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "agent/capture/attachments.h"
 #include "agent/capture/capture_contents.h"
 #include "agent/encoding/profile_encoder.h"
 #include "agent/findings/live_findings.h"
@@ -176,6 +177,7 @@ Contents contents_of_core(const std::string& path, const std::optional<std::stri
   contents.manifest.mutable_cause()->set_text(
       printable(fmt::format("the core file {}", file_name_of(path))));
   if (sysroot) contents.manifest.clear_host();  // it is probably another one's
+  attach(contents, request.attachments);
   if (request.anonymizes) anonymize(contents, {});
   return contents;
 }
@@ -184,6 +186,7 @@ Contents contents_of_death(const ProcessTree& tree, const CoreLocator& locator,
                            const manifest::Death& death, const Request& request) {
   Contents contents = from_core_if_any(tree.root().label(), locator, death, request);
   *contents.manifest.mutable_death() = death;
+  attach(contents, request.attachments);
   if (request.anonymizes) anonymize(contents, identities_of(tree));
   return contents;
 }

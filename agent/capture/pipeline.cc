@@ -54,7 +54,8 @@ Capture run_pipeline(const std::shared_ptr<Session>& session, const Request& req
                      Duration snapshot_limit) {
   Capture capture{.session = with_pinned_modules(session),
                   .tags = request.tags,
-                  .anonymizes = request.anonymizes};
+                  .anonymizes = request.anonymizes,
+                  .attachments = request.attachments};
   std::stop_source cancel;
   const std::stop_callback on_stop{std::move(stop), [&] { cancel.request_stop(); }};
   std::jthread timer;

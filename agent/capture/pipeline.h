@@ -27,6 +27,7 @@ struct Capture {
   std::vector<Outcome> outcomes;
   std::shared_ptr<SystemFacts> system;  // null unless the request observes
   bool anonymizes = false;
+  std::vector<Attachment> attachments;
 };
 
 // Neither a cancel nor one collector's failure costs the other profiles. Throws Forbidden if the

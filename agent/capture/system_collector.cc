@@ -5,6 +5,7 @@
 #include "agent/privacy/masking.h"
 #include "collectors/base/task.h"
 #include "collectors/code/runtimes.h"
+#include "collectors/system/awaited_descriptors.h"
 #include "collectors/threads/crash_watch.h"
 
 namespace profpack {
@@ -52,6 +53,22 @@ std::set<std::string> runtime_advice_for(const ProcessTree& tree) {
       advice.insert(flags->reason + "; " + flags->remedy);
   }
   return advice;
+}
+
+// Paths and peers go no further than here, unless they were asked for.
+void mask_or_drop_names(SystemFacts& seen, bool with_data) {
+  const auto treat = [&](std::string& name) { name = with_data ? masked_value(name) : ""; };
+  const auto treat_descriptor = [&](Descriptor& descriptor) {
+    treat(descriptor.name);
+    if (descriptor.kind == "socket") seen.identities.peers.insert(descriptor.name);
+  };
+  for (ProcessFacts& process : seen.processes) {
+    std::ranges::for_each(process.descriptor_survey.examined, treat_descriptor);
+  }
+  for (auto& [tid, descriptor] : seen.awaited) treat_descriptor(descriptor);
+  for (FileSystem& file_system : seen.file_systems) {
+    if (file_system.mount_point != "/") treat(file_system.mount_point);
+  }
 }
 
 }  // namespace
@@ -124,6 +141,12 @@ std::shared_ptr<SystemFacts> SystemCollector::finish(const Snapshot::Threads& du
   start("the memory map", &SystemFacts::memory,
         [=](Tree tree) { return memory_maps(tree, budget); });
   start("its runtimes", &SystemFacts::runtime_advice, &runtime_advice_for);
+  start("its packages", &SystemFacts::origins,
+        [=](Tree tree) { return code_origins(tree, budget); });
+  if (dump && context_.request.with_data) {
+    start("the files and peers that threads wait for", &SystemFacts::awaited,
+          [=](Tree tree) { return awaited_descriptors(tree, *dump); });
+  }
   if (context_.request.with_args)
     start("the arguments", &SystemFacts::arguments, &masked_arguments_of);
   if (context_.request.anonymizes) {
@@ -131,6 +154,11 @@ std::shared_ptr<SystemFacts> SystemCollector::finish(const Snapshot::Threads& du
           &identities_of);
   }
   gather();
+  start("its file systems", &SystemFacts::file_systems, [processes = seen_->processes](Tree tree) {
+    return written_file_systems(tree, processes);
+  });
+  gather();
+  mask_or_drop_names(*seen_, context_.request.with_data);
   if (const std::size_t more = crashes ? crashes->unlisted() : 0) {
     seen_->notes.push_back(fmt::format("{} more crashes, in other places, are not listed", more));
   }

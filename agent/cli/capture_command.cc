@@ -9,6 +9,7 @@
 #include "agent/capture/symbol_prefetch.h"
 #include "agent/cli/common_options.h"
 #include "agent/cli/console.h"
+#include "agent/cli/fail_on.h"
 #include "agent/cli/interrupts.h"
 #include "agent/cli/job.h"
 #include "agent/report/facts.h"
@@ -24,6 +25,7 @@ namespace {
 constexpr auto kExamples = R"(Examples:
   profpack capture redis-server
   profpack capture 812 --cpu 30s --tag ticket=4711 -o slow.tar.gz
+  profpack capture --unit redis --attach-journal --attach /etc/redis/redis.conf --with-data
   profpack capture 4711 --inject --cpu 60s
   profpack capture nginx --only heap,thread -o - | tar t
   profpack capture --unit redis --dir /var/lib/profpack --keep 96 --quiet
@@ -57,7 +59,8 @@ class CaptureJob {
   CaptureJob(Job job, const CaptureOptions& options)
       : job_(std::move(job)),
         options_(options),
-        request_(make_request(job_.request)),
+        request_(job_.checked_request()),
+        fail_on_(options.reporting.fail_on),
         remote_(job_.url_target()),
         statsd_(job_.statsd, request_.tags) {
     check_target(job_.target, !options.agent && !options.core);
@@ -94,6 +97,7 @@ class CaptureJob {
     const std::string failure = failure_of(bundle.manifest);
     if (!failure.empty()) print_error(joined({saved_.path.value_or(""), failure}, ": "));
     if (!options_.reporting.quiet && saved_.path) std::puts(saved_.path->c_str());
+    if (fail_on_.raise(bundle.manifest, saved_.path.value_or(""))) return kAlarm;
     return fails || !failure.empty() ? kIncomplete : kSuccess;
   }
 
@@ -166,6 +170,7 @@ class CaptureJob {
   Job job_;
   const CaptureOptions& options_;
   Request request_;
+  FailOn fail_on_;
   std::optional<UrlTarget> remote_;
   Statsd statsd_;
   std::optional<BundleStore> store_;
@@ -211,6 +216,11 @@ void refuse_idle_flags(const CaptureOptions& options) {
         "--core gives the threads of one past moment; leave out --agent, --at, --inject, --cpu, "
         "--trace, --only and --skip"};
   }
+  if (options.agent && (!options.jobs.typed.attach.empty() || options.jobs.typed.attach_journal)) {
+    throw BadInput{
+        "an agent attaches only what its own configuration names; give --attach to profpack "
+        "serve, or leave out --agent"};
+  }
   refuse_idle_flags(options.jobs.typed);
 }
 
@@ -239,7 +249,7 @@ int capture(const CaptureOptions& options) {
   for (CaptureJob& each : captures) {
     try {
       const int own = each.run(interrupts.cancel());
-      if (status == kSuccess) status = own;
+      if (status == kSuccess || (status == kIncomplete && own == kAlarm)) status = own;
     } catch (const BadInput&) {
       throw;
     } catch (const std::exception& error) {
@@ -249,7 +259,8 @@ int capture(const CaptureOptions& options) {
   }
   // Last, so that a slow store delays no capture.
   for (CaptureJob& each : captures) {
-    if (!each.deliver(interrupts.cancel()) && status != kFailure) status = kNotUploaded;
+    if (!each.deliver(interrupts.cancel()) && status != kFailure && status != kAlarm)
+      status = kNotUploaded;
   }
   return status;
 }
@@ -259,7 +270,7 @@ int capture(const CaptureOptions& options) {
 Command capture_command() {
   const auto options = std::make_shared<CaptureOptions>();
   const auto options_for = [](Job& job) {
-    return target_options(job) + options_of(job.request, "10s") +
+    return target_options(job) + options_of(job.request, "10s") + attach_options(job) +
            inject_options(job.request, "Load the probe into the running process") +
            Options{
                {"stay", &job.request.stay, "", "With --inject: go on sampling after the window"}} +

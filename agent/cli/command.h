@@ -17,6 +17,7 @@ enum ExitStatus : std::uint8_t {
   kWrongUsage = 2,
   kIncomplete = 3,  // no profile at all; with --strict, one that is not ok
   kNotUploaded = 4,
+  kAlarm = 5,  // with --fail-on
 };
 
 inline constexpr std::string_view kTargetChoice = "target";

@@ -53,7 +53,8 @@ Options options_of(RequestOptions& request, std::string_view default_window) {
       {"with-args", &request.with_args, "",
        "Include the target's arguments, with those that look like secrets masked"},
       {"with-data", &request.with_data, "",
-       "Include the text of a fatal exception or panic, masked in the same way"},
+       "Include paths of open files, socket peers and the text of a fatal exception or panic, "
+       "masked in the same way"},
       {"anonymize", &request.anonymize, "", "Replace host names, user names and home directories"}};
 }
 
@@ -64,6 +65,8 @@ Options options_of(StoreOptions& store, std::string file_help) {
 
 Options options_of(Reporting& reporting) {
   return {{"strict", &reporting.strict, "", "Exit with 3 if a profile asked for is not ok"},
+          {"fail-on", &reporting.fail_on, "SEVERITY",
+           "warning or critical: print such alarms, even with --quiet, and exit with 5"},
           quiet_option(reporting.quiet)};
 }
 

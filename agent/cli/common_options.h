@@ -14,6 +14,7 @@ namespace profpack {
 struct Reporting {
   bool strict = false;
   bool quiet = false;
+  std::optional<std::string> fail_on;
 };
 
 Options options_of(TargetSpec& target);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <pwd.h>
 
+#include "agent/capture/attachments.h"
 #include "agent/cli/common_options.h"
 #include "agent/cli/console.h"
 #include "collectors/base/obstacle.h"
@@ -16,6 +17,12 @@ std::optional<UrlTarget> Job::url_target() const {
   UrlTarget remote{.url = url, .unix_socket = url_socket, .ca_file = url_ca_file};
   if (url_token_file) remote.token = read_token(*url_token_file);
   return remote;
+}
+
+Request Job::checked_request(Duration default_cpu_window) const {
+  Request checked = make_request(request, default_cpu_window);
+  checked.attachments = plan_attachments(attach, attach_journal ? target.unit : std::nullopt);
+  return checked;
 }
 
 HistoryLimits Job::history_limits() const {
@@ -62,6 +69,8 @@ Options target_options(Job& job) {
   return options +
          Options{
              {"user", &job.user, "USER", "Look for the target only among this user's processes"},
+             {"attach-journal", &job.attach_journal, "",
+              "With --unit: add the end of its journal, masked as with --attach"},
              {"url-socket", &job.url_socket, "PATH", "Reach the URL through this Unix socket"},
              {"url-token-file", &job.url_token_file, "FILE",
               "Send the URL the bearer token in this file"},
@@ -88,6 +97,12 @@ Options folder_options(Job& job) {
               "Send timings and counts to HOST:PORT or a Unix socket"}};
 }
 
+Options attach_options(Job& job) {
+  return {{"attach", &job.attach, "FILE",
+           "Add the last 1 MiB of this log or configuration, with what looks like a secret masked; "
+           "repeatable"}};
+}
+
 Options history_options(Job& job) {
   return {{"history", &job.history, "DURATION",
            "Remember this much of the target's past, and add it to each bundle; 0 for none [0]"},
@@ -97,6 +112,9 @@ Options history_options(Job& job) {
 void refuse_idle_flags(const Job& job) {
   if (job.history && job.url_target()) {
     throw BadInput{"--history needs a process on this host; give its pid or name instead of a URL"};
+  }
+  if (job.attach_journal && job.target.is_given() && !job.target.unit) {
+    throw BadInput{"--attach-journal adds a unit's journal; name the target with --unit"};
   }
   if (job.store.file && (job.store.keep || job.store.max_age || job.store.max_size)) {
     throw BadInput{"--keep, --max-age and --max-size prune a folder; give --dir instead of -o"};

@@ -25,6 +25,11 @@ struct Job {
   std::optional<std::string> statsd;
   std::optional<std::string> history;
   std::optional<std::string> history_size;
+  std::vector<std::string> attach;
+  bool attach_journal = false;
+
+  // With its attachments, which a caller of an agent has no way to name. Throws BadInput.
+  [[nodiscard]] Request checked_request(Duration default_cpu_window = kDefaultCpuWindow) const;
 
   // Throws BadInput.
   [[nodiscard]] HistoryLimits history_limits() const;
@@ -50,6 +55,7 @@ struct Jobs {
 // For a job's target, which may be a URL.
 Options target_options(Job& job);
 Options folder_options(Job& job);
+Options attach_options(Job& job);
 Options history_options(Job& job);
 Options upload_options(StoreOptions& store);
 

@@ -6,4 +6,5 @@ agent_sources += files(
   'sidecar_command.cc', 'signal_relay.cc', 'symbolize_command.cc', 'tcmalloc_preload.cc',
   'upload_command.cc',
 )
+agent_sources += files('fail_on.cc')
 agent_deps += [dependency('CLI11'), dependency('tomlplusplus')]

@@ -11,6 +11,7 @@
 #include "agent/cli/child_command.h"
 #include "agent/cli/common_options.h"
 #include "agent/cli/console.h"
+#include "agent/cli/fail_on.h"
 #include "agent/cli/interrupts.h"
 #include "agent/cli/job.h"
 #include "agent/cli/probe_environment.h"
@@ -111,6 +112,7 @@ class Run {
       : options_(options),
         schedule_(std::move(schedule)),
         request_(std::move(request)),
+        fail_on_(options.reporting.fail_on),
         history_(options.job.history_limits()),
         statsd_(options.job.statsd, request_.tags),
         log_(console_log(options.reporting.quiet)),
@@ -162,7 +164,8 @@ class Run {
     recorder_.reset();
     server_.reset();
     const int command_status = exit_like(child_->wait());
-    return command_status == kSuccess && options_.reporting.strict ? status : command_status;
+    const bool counts = options_.reporting.strict || status == kAlarm;
+    return command_status == kSuccess && counts ? status : command_status;
   }
 
  private:
@@ -172,6 +175,7 @@ class Run {
     server_ =
         std::make_unique<Server>(options_.listen, target(), AgentPolicy::allowing(request_), false);
     server_->agent().statsd = statsd_;
+    server_->agent().log_alarm = log_.event;
     for (const std::string& line : server_->describe()) log_.event(line);
   }
 
@@ -289,13 +293,17 @@ class Run {
     }
     const std::string failure = failure_of(bundle.manifest);
     if (!failure.empty()) print_error(joined({saved.path.value_or(""), failure}, ": "));
-    if (!store_->deliver(saved, {}, log_)) return kNotUploaded;
+    const bool has_alarm = fail_on_.raise(bundle.manifest, saved.path.value_or(""));
+    const bool is_delivered = store_->deliver(saved, {}, log_);
+    if (has_alarm) return kAlarm;
+    if (!is_delivered) return kNotUploaded;
     return fails ? kIncomplete : kSuccess;
   }
 
   const RunOptions& options_;
   const Schedule schedule_;
   Request request_;
+  const FailOn fail_on_;
   const HistoryLimits history_;
   const Statsd statsd_;
   const Log log_;
@@ -318,8 +326,8 @@ int run(const RunOptions& options) {
   if (options.exec) return become_command(options);
 
   Schedule schedule{options.job.schedule};
-  Request request = make_request(options.job.request,
-                                 schedule.is_empty() ? kUntilExit : schedule.default_cpu_window());
+  Request request =
+      options.job.checked_request(schedule.is_empty() ? kUntilExit : schedule.default_cpu_window());
   if (options.job.store.file == "-") {
     throw BadInput{
         "-o - cannot be used with run, whose standard output is the command's; name a file"};
@@ -349,7 +357,7 @@ Command run_command() {
   const auto options = std::make_shared<RunOptions>();
   Job& job = options->job;
   const Options for_bundles =
-      options_of(job.request, "the command's life; with a schedule, 10s") +
+      options_of(job.request, "the command's life; with a schedule, 10s") + attach_options(job) +
       options_of(job.store, "A .tar, .tar.gz, .tgz or .tar.zst file") + options_of(job.schedule) +
       history_options(job) + folder_options(job) + options_of(options->reporting) +
       options_of(options->listen, "Serve on this Unix socket while the command lives");

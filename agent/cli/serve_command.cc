@@ -51,7 +51,7 @@ class ScheduledTarget {
  public:
   ScheduledTarget(const Job& job, const Log& log)
       : schedule_(job.schedule),
-        request_(make_request(job.request, schedule_.default_cpu_window())),
+        request_(job.checked_request(schedule_.default_cpu_window())),
         remote_(job.url_target()),
         url_token_file_(job.url_token_file),
         knows_only_name_(job.knows_only_name()),
@@ -152,12 +152,13 @@ bool takes_own_bundles(const Job& job) {
 // An agent that has work of its own goes on without the default socket, which another may have.
 std::unique_ptr<Server> open_server(const ServeOptions& options, const Job& served,
                                     bool is_optional, const Log& log) {
-  const Request request = make_request(served.request);
+  const Request request = served.checked_request();
   const auto policy = AgentPolicy::allowing(request, served.expected_uid());
   const Statsd statsd{served.statsd, request.tags};
   try {
     auto server = std::make_unique<Server>(options.listen, served.target, policy, true);
     server->agent().statsd = statsd;
+    server->agent().log_alarm = log.event;
     return server;
   } catch (const std::exception& error) {
     if (!is_optional || options.listen.names_a_place() || options.listen.has_details()) throw;
@@ -220,6 +221,9 @@ int serve(const ServeOptions& options) {
   // describe() also pins the target's user, so it is called even under --quiet.
   for (const std::string& line : server ? server->describe() : std::vector<std::string>{})
     log.event(line);
+  if (serves_one && !served.attach.empty() && !served.target.is_given()) {
+    log.event("nothing is attached, since no target is named");
+  }
   const std::list<AutoInjector> injectors = keep_injected(jobs, log);
   for (ScheduledTarget& target : scheduled)
     target.start(server ? &server->agent() : nullptr, serves_one);
@@ -265,6 +269,7 @@ Command serve_command() {
   const auto options_for = [](Job& job) {
     return target_options(job) + options_of(job.schedule) + history_options(job) +
            folder_options(job) + options_of(job.request, "10s, or half of --every") +
+           attach_options(job) +
            inject_options(job.request,
                           "Keep the probe in the target, and let callers ask for it in theirs");
   };

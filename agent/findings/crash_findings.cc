@@ -118,7 +118,7 @@ std::string panic_at(const std::string& place) {
 std::string what_happened(const Crash& crash, const Frames& frames) {
   const CrashMessage& message = crash.message;
   const std::string text =
-      message.data.empty() ? "" : fmt::format(": \"{}\"", masked_arguments({"", message.data})[1]);
+      message.data.empty() ? "" : fmt::format(": \"{}\"", masked_value(message.data));
   if (!message.libc.empty()) return "libc aborted it: " + message.libc;
   // What a panic that was caught left on the stack can pass for one, unless the frames have names.
   const bool may_panic = frames.runtime_has("panic") || module_of_unnamed(frames.function);

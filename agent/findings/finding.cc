@@ -14,14 +14,37 @@ constexpr std::size_t kMostFramesShown = 32;
 constexpr std::size_t kMostFramesBeforeSite = 24;
 
 // Within one severity, causes come before their effects.
-constexpr std::array<std::string_view, 26> kKinds{
-    "odd_host",        "deadlock",        "abandoned_lock",  "stopped",
-    "no_progress",     "stuck_in_kernel", "memory_limit",    "descriptor_limit",
-    "thread_limit",    "spinning_thread", "threads_growing", "descriptors_growing",
-    "cpu_throttled",   "held_lock",       "busy_loop",       "recent_spike",
-    "resident_growth", "heap_growth",     "memory_growth",   "fragmentation",
-    "lock_contention", "hot_program",     "hot_path",        "waiting",
-    "heap_sites",      "many_threads"};
+constexpr std::array<std::string_view, 31> kKinds{"odd_host",
+                                                  "deadlock",
+                                                  "abandoned_lock",
+                                                  "stopped",
+                                                  "disk_full",
+                                                  "no_progress",
+                                                  "stuck_in_kernel",
+                                                  "memory_limit",
+                                                  "descriptor_limit",
+                                                  "thread_limit",
+                                                  "spinning_thread",
+                                                  "threads_growing",
+                                                  "descriptors_growing",
+                                                  "listen_backlog",
+                                                  "cpu_throttled",
+                                                  "held_lock",
+                                                  "busy_loop",
+                                                  "recent_spike",
+                                                  "resident_growth",
+                                                  "heap_growth",
+                                                  "memory_growth",
+                                                  "fragmentation",
+                                                  "lock_contention",
+                                                  "hot_program",
+                                                  "hot_path",
+                                                  "waiting",
+                                                  "heap_sites",
+                                                  "unclosed_sockets",
+                                                  "full_queues",
+                                                  "changed_code",
+                                                  "many_threads"};
 
 // Findings that say where the time goes are ranked together, by their shares. A large share comes
 // before the growth of memory, and a small one after it.

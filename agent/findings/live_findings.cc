@@ -7,6 +7,7 @@
 
 #include "agent/encoding/profile_encoder.h"
 #include "agent/formats/profile_totals.h"
+#include "agent/report/titles.h"
 
 namespace profpack {
 namespace {
@@ -29,8 +30,12 @@ void drop_repeats(manifest::Manifest& manifest) {
 
 manifest::Finding& RuleContext::report(std::string_view kind, Severity severity,
                                        const ProcessLabel& process, std::string_view text) const {
+  const auto known = std::ranges::find(manifest.processes(), process.pid, &manifest::Process::pid);
+  const bool has_args = known != manifest.processes().end() && !known->args().empty();
   const std::string where =
-      manifest.processes_size() > 1 ? fmt::format(" (pid {}, {})", process.pid, process.name) : "";
+      manifest.processes_size() > 1
+          ? fmt::format(" (pid {}, {})", process.pid, has_args ? title_of(*known) : process.name)
+          : "";
   manifest::Finding& finding =
       add_finding(manifest, kind, severity, fmt::format("{}{}", text, where));
   finding.set_pid(process.pid);
@@ -61,24 +66,12 @@ void show_threads(const RuleContext& context, const ProcessLabel& process,
                context.lines(most->first));
 }
 
-void show_descriptors(const RuleContext& context, const ProcessLabel& process,
-                      manifest::Finding& finding) {
-  for (const ProcessFacts& facts : context.seen.processes) {
-    if (facts.label.pid != process.pid || facts.descriptor_kinds.counts.empty()) continue;
-    std::multimap<std::uint64_t, std::string, std::greater<>> ranked;
-    for (const auto& [kind, count] : facts.descriptor_kinds.counts) ranked.emplace(count, kind);
-    std::string text = facts.descriptor_kinds.is_estimate ? "by kind, about:" : "by kind:";
-    for (const auto& [count, kind] : ranked) text += fmt::format(" {} {},", kind, count);
-    text.pop_back();
-    add_evidence(finding, text);
-  }
-}
-
 void add_live_findings(const RuleContext& context) {
   survive(context.manifest, "the crash", [&] { find_crashes(context); });
   for (const auto find :
        {find_stalled_locks, find_immobile_threads, find_spinning_threads, find_growth,
-        find_heap_growth, find_resident_growth, find_fragmentation, find_near_limits, find_waits}) {
+        find_heap_growth, find_resident_growth, find_fragmentation, find_near_limits, find_waits,
+        find_socket_trouble, find_full_file_systems, find_changed_code}) {
     survive(context.manifest, "a finding", [&] { find(context); });
   }
   sort_findings(context.manifest);

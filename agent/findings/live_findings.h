@@ -46,6 +46,9 @@ void find_heap_growth(const RuleContext& context);
 void find_resident_growth(const RuleContext& context);  // after the heap's, which it may add to
 void find_fragmentation(const RuleContext& context);
 void find_near_limits(const RuleContext& context);
+void find_socket_trouble(const RuleContext& context);
+void find_full_file_systems(const RuleContext& context);
+void find_changed_code(const RuleContext& context);
 void find_waits(const RuleContext& context);
 
 // Of one process's live heap, in the window. The profile must have a baseline.
@@ -54,6 +57,10 @@ double heap_growth_per_second(const RawProfile& heap, pid_t pid);
 // Where the resident memory of these processes is. The parts add up to the kernel's count, less
 // the repeats of shared pages, and whatever cannot be told is "unexplained".
 manifest::Memory split_memory(std::span<const MemoryMap> maps, std::span<const Outcome> outcomes);
+
+// For system/: one process's descriptors, and the room where the target writes.
+std::string descriptor_table(const DescriptorSurvey& survey);
+std::string file_system_table(std::span<const FileSystem> file_systems);
 
 // The entries of system/, as plain text. One that would be empty is left out.
 std::vector<ArchiveEntry> system_files(const SystemFacts& seen,

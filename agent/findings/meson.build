@@ -1,4 +1,5 @@
-agent_sources += files('crash_findings.cc')
+agent_sources += files('code_findings.cc', 'crash_findings.cc', 'descriptor_findings.cc',
+                       'disk_findings.cc')
 agent_sources += files(
   'episode.cc', 'episode_finder.cc', 'finding.cc', 'growth_findings.cc', 'heap_findings.cc',
   'limit_findings.cc', 'live_findings.cc', 'memory_split.cc', 'past_stall_findings.cc',

@@ -53,13 +53,9 @@ std::string host_text(const SystemFacts& seen) {
 std::string descriptors_text(const ProcessFacts& process) {
   if (!process.descriptors) return "they may not be listed\n";
   const auto limit = number_after(process.limits, "Max open files");
-  std::string text = row("open", std::to_string(*process.descriptors)) +
-                     row("limit", limit ? std::to_string(*limit) : "none");
-  const DescriptorKinds& kinds = process.descriptor_kinds;
-  for (const auto& [kind, count] : kinds.counts) {
-    text += row("  " + kind, fmt::format("{}{}", kinds.is_estimate ? "about " : "", count));
-  }
-  return text;
+  return row("open", std::to_string(*process.descriptors)) +
+         row("limit", limit ? std::to_string(*limit) : "none") +
+         descriptor_table(process.descriptor_survey);
 }
 
 std::string memory_text(const MemoryMap& map) {
@@ -119,14 +115,26 @@ std::string cgroup_text(const CgroupFacts& cgroup) {
   return text;
 }
 
+std::string origin_text(const SystemFacts& seen, pid_t pid, const std::string& path) {
+  const auto origins = seen.origins.find(pid);
+  if (origins == seen.origins.end() || !origins->second.contains(path)) return {};
+  const CodeOrigin& origin = origins->second.at(path);
+  const std::string text =
+      joined({origin.package,
+              origin.change.empty() ? "" : fmt::format("{} since the start", origin.change),
+              origin.successor.empty() ? "" : "now " + origin.successor});
+  return text.empty() ? "" : "  (" + printable(text) + ")";
+}
+
 // A server's workers all load the same modules, so a repeated list only refers to the first.
-std::string modules_text(const std::vector<MemoryMap>& maps) {
+std::string modules_text(const SystemFacts& seen) {
   std::map<std::string, pid_t> first_with;
-  return by_process(maps, [&](const MemoryMap& map) {
+  return by_process(seen.memory, [&](const MemoryMap& map) {
     std::string text;
     for (const MemoryMap::LoadedModule& module : map.modules) {
-      text += fmt::format("{:012x}  {:<40}  {}\n", module.start,
-                          module.build_id.empty() ? "-" : module.build_id, printable(module.path));
+      text += fmt::format("{:012x}  {:<40}  {}{}\n", module.start,
+                          module.build_id.empty() ? "-" : module.build_id, printable(module.path),
+                          origin_text(seen, map.label.pid, module.path));
     }
     const auto [first, is_new] = first_with.try_emplace(text, map.label.pid);
     return is_new || text.empty() ? text : fmt::format("the same as pid {}\n", first->second);
@@ -149,7 +157,8 @@ std::vector<ArchiveEntry> system_files(const SystemFacts& seen,
   add("io", by_process(seen.processes, [](const ProcessFacts& one) { return rows_of(one.io); }));
   add("descriptors", by_process(seen.processes, descriptors_text));
   if (!seen.processes.empty()) add("cgroup", cgroup_text(seen.cgroup));
-  add("modules", modules_text(seen.memory));
+  add("modules", modules_text(seen));
+  add("disks", file_system_table(seen.file_systems));
   return files;
 }
 

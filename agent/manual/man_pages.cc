@@ -41,6 +41,14 @@ Wrong usage.
 With
 .BR \-\-strict ,
 a profile that was asked for is not ok.
+.TP
+.B 4
+The bundle was written, but not uploaded.
+.TP
+.B 5
+With
+.BR \-\-fail\-on ,
+the bundle has such an alarm.
 .PP
 .B profpack run
 exits as its command did.

@@ -55,7 +55,13 @@ void edit_all(Contents& contents, Traces& traces, const Edit& edit) {
     if (stored.message) edit_strings(stored.message.tables(), edit);
   }
   for (auto& [name, trace] : traces) edit_text_fields(trace, edit);
-  for (ArchiveEntry& file : contents.files) edit(file.bytes);
+  for (ArchiveEntry& file : contents.files) {
+    edit(file.bytes);
+    if (!file.path.starts_with(kAttachmentsFolder)) continue;
+    std::string name{file_name_of(file.path)};
+    edit(name);
+    file.path = kAttachmentsFolder + name;
+  }
 }
 
 // Empty unless every byte of it is understood, as is so for a trace that profpack wrote.
@@ -96,7 +102,7 @@ Traces decode_traces(Contents& contents) {
 void add_names_in_urls(std::string_view text, Pseudonyms& pseudonyms) {
   for (std::size_t at = 0; (at = text.find("://")) != std::string_view::npos;) {
     text.remove_prefix(at + 3);
-    std::string_view place = text.substr(0, text.find_first_of("/?# ,\"'"));
+    std::string_view place = text.substr(0, text.find_first_of("/?# ,\"'\t\n;<>()"));
     if (const std::size_t sign = place.rfind('@'); sign != std::string_view::npos) {
       pseudonyms.add_user(place.substr(0, std::min(place.find(':'), sign)), {});
       place.remove_prefix(sign + 1);
@@ -122,7 +128,13 @@ void add_identities(const Identities& identities, const manifest::Manifest& mani
   }
 }
 
-Pseudonyms pseudonyms_for(const manifest::Manifest& manifest, const Identities& more) {
+void add_names_in_data(std::string_view text, Pseudonyms& pseudonyms) {
+  add_names_in_urls(text, pseudonyms);
+  pseudonyms.add_addresses_in(text);
+}
+
+Pseudonyms pseudonyms_for(const Contents& contents, const Identities& more) {
+  const manifest::Manifest& manifest = contents.manifest;
   Pseudonyms pseudonyms;
   pseudonyms.add_host(manifest.host());
   for (const manifest::Source& source : manifest.sources()) pseudonyms.add_host(source.host());
@@ -130,7 +142,11 @@ Pseudonyms pseudonyms_for(const manifest::Manifest& manifest, const Identities& 
   add_identities(local_identities(), manifest, pseudonyms);
   pseudonyms.add_user("root", "/root");
   for (const manifest::Process& process : manifest.processes()) {
-    for (const std::string& argument : process.args()) add_names_in_urls(argument, pseudonyms);
+    for (const std::string& argument : process.args()) add_names_in_data(argument, pseudonyms);
+  }
+  for (const std::string& peer : more.peers) pseudonyms.add_addresses_in(peer);
+  for (const ArchiveEntry& file : contents.files) {
+    if (file.path.starts_with(kAttachmentsFolder)) add_names_in_data(file.bytes, pseudonyms);
   }
   for (const auto& tag : manifest.tags()) add_names_in_urls(tag.second, pseudonyms);
   for (const std::string& note : manifest.notes()) add_names_in_urls(note, pseudonyms);
@@ -141,7 +157,7 @@ Pseudonyms pseudonyms_for(const manifest::Manifest& manifest, const Identities& 
 
 void anonymize(Contents& contents, const Identities& more) {
   Traces traces = decode_traces(contents);
-  Pseudonyms pseudonyms = pseudonyms_for(contents.manifest, more);
+  Pseudonyms pseudonyms = pseudonyms_for(contents, more);
   edit_all(contents, traces, [&](std::string& text) { pseudonyms.add_homes_in(text); });
   edit_all(contents, traces, [&](std::string& text) { text = pseudonyms.replace_in(text); });
   for (const auto& [name, trace] : traces) {

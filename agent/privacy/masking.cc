@@ -111,22 +111,32 @@ class Argument {
     return std::min(end + 1, text_.size());
   }
 
-  // name=value, Name: value, and "name": "value".
+  // name=value, Name: value, "name": "value", and 'name' => 'value'.
   void hide_named_values() {
     for (std::size_t sign = text_.find_first_of("=:"); sign != kNone;
          sign = text_.find_first_of("=:", sign + 1)) {
       std::size_t end = sign;
-      while (end > 0 && std::string_view{"\"'\\ "}.find(text_[end - 1]) != kNone) --end;
+      while (end > 0 && std::string_view{"\"'\\ \t"}.find(text_[end - 1]) != kNone) --end;
       std::size_t start = end;
       while (start > 0 && is_in_name(text_[start - 1])) --start;
       if (!is_name_of_secret(text_.substr(start, end - start))) continue;
-      const std::size_t value = text_.find_first_not_of(' ', sign + 1);
+      const std::size_t value = text_.find_first_not_of(" \t>", sign + 1);
       const bool is_whole_argument = start == 0;
       const std::size_t value_end = is_whole_argument
                                         ? text_.size()
                                         : end_of_value(value, text_[sign] == '=' ? "& \t\n" : "\n");
       hide(value, value_end);
       sign = std::max(sign, value_end - 1);
+    }
+  }
+
+  // <name>value</name>
+  void hide_elements() {
+    for (std::size_t end = text_.find("</"); end != kNone; end = text_.find("</", end + 1)) {
+      const std::string_view rest = text_.substr(end + 2);
+      if (!is_name_of_secret({rest.begin(), std::ranges::find_if_not(rest, is_in_name)})) continue;
+      const std::size_t tag = text_.substr(0, end).find_last_of("<>");
+      if (tag != kNone) hide(tag + 1, end);
     }
   }
 
@@ -242,6 +252,73 @@ void hide_among_words(std::string_view text, Argument& argument) {
   }
 }
 
+// A colour between a name and its value would keep the rules from seeing either.
+std::string without_colours(std::string_view line) {
+  std::string plain;
+  for (std::size_t at = 0; (at = line.find("\x1b[")) != kNone;) {
+    plain += line.substr(0, at);
+    line.remove_prefix(std::min(line.find_first_not_of("0123456789;", at + 2), line.size() - 1) +
+                       1);
+  }
+  return plain.append(line);
+}
+
+std::string printable_but_tabs(std::string_view line) {
+  std::string text;
+  for (std::size_t at = 0; (at = line.find('\t')) != kNone; line.remove_prefix(at + 1)) {
+    text += printable(line.substr(0, at)) + '\t';
+  }
+  return text + printable(line);
+}
+
+// Reads a file's lines in order, to find secrets that an earlier line has opened.
+class Lines {
+ public:
+  // The text may be the end of a file, and start inside a PEM block.
+  explicit Lines(std::string_view text) {
+    constexpr std::size_t kLongestKey = 16'384;
+    const std::string_view start = text.substr(0, kLongestKey);
+    if (start.find(kPemEnd) < start.find(kPemStart)) closer_ = kPemEnd;
+  }
+
+  std::string masked(std::string_view line) {
+    const std::string_view text = trimmed(line);
+    if (text.empty()) return {};
+    const std::size_t indent = text.data() - line.data();
+    const bool is_inside = !closer_.empty() || (opener_indent_ != kNone && indent > opener_indent_);
+    if (!is_inside) {
+      note_opening(text, indent);
+    } else if (text.find(closer_) != kNone) {
+      closer_ = {};
+    }
+    return std::string{line.substr(0, indent)} +
+           (is_inside ? std::string{kMask} : masked_value(text));
+  }
+
+ private:
+  static constexpr std::string_view kPemStart = "-----BEGIN";
+  static constexpr std::string_view kPemEnd = "-----END";
+
+  // As `password: |`, `"tokens": [`, `secret = """` and `- name: DB_PASSWORD` do.
+  void note_opening(std::string_view text, std::size_t indent) {
+    opener_indent_ = kNone;
+    if (const std::size_t start = text.rfind(kPemStart); start != kNone) {
+      if (text.find(kPemEnd, start) == kNone) closer_ = kPemEnd;
+      return;
+    }
+    const std::size_t sign = std::min(text.find_first_of("=:"), text.size());
+    const std::string_view name = trimmed(text.substr(0, sign));
+    const std::string_view value = trimmed(text.substr(std::min(sign + 1, text.size())));
+    if (name == "- name" && is_name_of_secret(value)) opener_indent_ = indent;
+    if (sign == text.size() || !is_name_of_secret(name)) return;
+    if (value == R"(""")" || value == "'''") closer_ = value == "'''" ? "'''" : R"(""")";
+    if (value.find_first_not_of("|>+-[{\\") == kNone) opener_indent_ = indent;
+  }
+
+  std::string_view closer_;            // the lines up to this text are secret
+  std::size_t opener_indent_ = kNone;  // and so are those that are indented further than this
+};
+
 }  // namespace
 
 std::vector<std::string> split_arguments(std::string_view nul_separated) {
@@ -266,9 +343,26 @@ std::vector<std::string> masked_arguments(const std::vector<std::string>& argume
     if (is_program) options.secret_in("/");
     hide_among_words(text, argument);
     argument.hide_named_values();
+    argument.hide_elements();
     argument.hide_passwords_before_hosts();
     if (!is_program || text.find(' ') != kNone) argument.hide_tokens();
     masked.push_back(argument.masked());
+  }
+  return masked;
+}
+
+std::string masked_value(std::string_view value) {
+  return masked_arguments({"", std::string{value}})[1];
+}
+
+std::string masked_lines(std::string_view text) {
+  Lines lines{text};
+  std::string masked;
+  while (!text.empty()) {
+    const std::size_t end = std::min(text.find_first_of("\r\n"), text.size());
+    masked += printable_but_tabs(lines.masked(without_colours(text.substr(0, end)))) + '\n';
+    text.remove_prefix(end);
+    text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<std::size_t>(text.size(), 1));
   }
   return masked;
 }

@@ -1,11 +1,14 @@
 #include "agent/privacy/pseudonyms.h"
 
+#include <arpa/inet.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 #include <boost/algorithm/string/case_conv.hpp>
 #include <cctype>
+
+#include "collectors/base/text.h"
 
 namespace profpack {
 namespace {
@@ -38,6 +41,13 @@ bool starts_path(std::string_view text, std::size_t at) {
          (at >= 2 && text[at - 2] == '-' && (at == 2 || text[at - 3] == ' '));
 }
 
+// Without a digit, it is a name such as add::face.
+bool is_telling_address(int family, std::string_view text) {
+  in6_addr address{};
+  return text.find_first_of("123456789") != std::string_view::npos && text != "::1" &&
+         !text.starts_with("127.") && inet_pton(family, std::string{text}.c_str(), &address) == 1;
+}
+
 }  // namespace
 
 void Pseudonyms::add_host(std::string_view name) {
@@ -67,6 +77,24 @@ void Pseudonyms::add_homes_in(std::string_view text) {
       const std::string_view name{rest.begin(), std::ranges::find_if_not(rest, is_in_path)};
       if (name.empty() || name.starts_with('.')) continue;
       add_user(name, text.substr(at, parent.size() + name.size()));
+    }
+  }
+}
+
+void Pseudonyms::add_addresses_in(std::string_view text) {
+  const auto is_in_address = [](char letter) {
+    return is_alphanumeric(letter) || letter == '.' || letter == ':';
+  };
+  while (!text.empty()) {
+    std::string_view run{text.begin(), std::ranges::find_if_not(text, is_in_address)};
+    text.remove_prefix(std::min(run.size() + 1, text.size()));
+    run = run.substr(0, run.find_last_not_of(".:") + 1);
+    if (run.find('.') == std::string_view::npos) {
+      if (is_telling_address(AF_INET6, run)) add_host(run);
+      continue;
+    }
+    for (const std::string_view part : words_of(run, ":")) {
+      if (is_telling_address(AF_INET, part)) add_host(part);
     }
   }
 }

@@ -17,6 +17,9 @@ class Pseudonyms {
   // Learns the owners of the /home/NAME and /Users/NAME in this text.
   void add_homes_in(std::string_view text);
 
+  // Learns the IP addresses in this text, but for those that every host has.
+  void add_addresses_in(std::string_view text);
+
   // Replaces whole words only: "al" is not in "malloc".
   std::string replace_in(std::string_view text);
 

@@ -7,6 +7,7 @@
 
 #include "agent/bundle/foreign_frames.h"
 #include "agent/bundle/profile_parser.h"
+#include "agent/capture/attachments.h"
 #include "agent/findings/finding.h"
 #include "agent/formats/gzip.h"
 #include "agent/formats/message_text.h"
@@ -70,6 +71,7 @@ class UrlCapture {
     manifest().set_cancelled(is_cancelled());
     make_printable(manifest());
     add_profile_findings(contents_);
+    attach(contents_, request_.attachments);
     if (request_.anonymizes) anonymize(contents_, {.hosts = {client_.url().host}});
     return std::move(contents_);
   }

@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <array>
 #include <boost/algorithm/string/case_conv.hpp>
-#include <map>
 #include <ranges>
 #include <utility>
 
 #include "agent/report/call_site.h"
 #include "agent/report/facts.h"
+#include "agent/report/titles.h"
 #include "agent/report/top_rows.h"
 #include "agent/report/wall_states.h"
 #include "collectors/base/text.h"
@@ -117,7 +117,8 @@ std::string process_text(const manifest::Manifest& manifest) {
   if (manifest.processes().empty() || !manifest.sources().empty()) return "";
   const manifest::Process& process = manifest.processes(0);
   return joined(
-      {process.executable(), process.has_threads() ? counted(process.threads(), "thread") : "",
+      {process.executable(), process.has_package() ? "from " + process.package() : "",
+       process.has_threads() ? counted(process.threads(), "thread") : "",
        process.has_descriptors() ? counted(process.descriptors(), "descriptor") : "",
        process.has_resident_bytes() && (!manifest.has_memory() || manifest.processes_size() > 1)
            ? value_text(process.resident_bytes(), "bytes") + " resident"
@@ -126,19 +127,12 @@ std::string process_text(const manifest::Manifest& manifest) {
        process.ended() ? "ended" : ""});
 }
 
-// "nginx x8, logger"
-std::string other_processes_text(const manifest::Manifest& manifest) {
-  std::map<std::string, int> counts;
-  const int first = manifest.sources().empty() ? 1 : 0;
-  for (const auto& process : manifest.processes() | std::views::drop(first)) {
-    ++counts[process.name()];
+std::string attachments_text(const Contents& contents) {
+  std::vector<std::string> paths;
+  for (const ArchiveEntry& file : contents.files) {
+    if (file.path.starts_with(kAttachmentsFolder)) paths.push_back(file.path);
   }
-  std::vector<std::string> names;
-  names.reserve(counts.size());
-  for (const auto& [name, count] : counts) {
-    names.push_back(count == 1 ? name : fmt::format("{} x{}", name, count));
-  }
-  return joined(names);
+  return joined(paths);
 }
 
 std::string memory_text(const manifest::Memory& memory) {
@@ -165,8 +159,8 @@ std::string host_text(const manifest::Manifest& manifest) {
 
 class Summary {
  public:
-  Summary(const manifest::Manifest& manifest, const Detail& detail, Style style)
-      : manifest_(manifest), detail_(detail), screen_(style) {}
+  Summary(const Contents& contents, const Detail& detail, Style style)
+      : contents_(contents), detail_(detail), screen_(style) {}
 
   std::string write(const ProfileSurvey& survey, const std::vector<Top>& tops) && {
     screen_.heading(subject_of(manifest_), setting_of(manifest_));
@@ -229,6 +223,7 @@ class Summary {
                       other_processes_text(manifest_));
     screen_.paragraph("Memory", memory_text(manifest_.memory()));
     screen_.paragraph("Host", host_text(manifest_));
+    screen_.paragraph("Attached", attachments_text(contents_));
     for (const Fact& fact : capture_facts(manifest_)) {
       const bool is_usual = fact.label == "Time" || fact.label == "Writer" || fact.text == "none" ||
                             fact.text == "request";
@@ -288,7 +283,8 @@ class Summary {
     write_rest(notes.size(), detail_.notes, "more note");
   }
 
-  const manifest::Manifest& manifest_;
+  const Contents& contents_;
+  const manifest::Manifest& manifest_ = contents_.manifest;
   const Detail& detail_;
   Screen screen_;
 };
@@ -307,7 +303,7 @@ std::string summary_text(const Contents& contents, const ProfileSurvey& survey, 
   // The richest detail is for a few profiles on their own.
   std::string text;
   for (const Detail& detail : kDetails | std::views::drop(tops.size() > 3 ? 1 : 0)) {
-    text = Summary{contents.manifest, detail, style}.write(survey, tops);
+    text = Summary{contents, detail, style}.write(survey, tops);
     if (std::cmp_less_equal(std::ranges::count(text, '\n'), kScreenLines)) break;
   }
   return text;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <malloc.h>
 
+#include "agent/report/alarms.h"
 #include "agent/report/facts.h"
 #include "agent/report/pack.h"
 #include "agent/schedule/outbox.h"
@@ -84,13 +85,17 @@ void BundleWriter::retry_unsaved() {
 void BundleWriter::save(const Bundle& bundle) {
   const BundleStore::Saved saved = store_.save(bundle, target_user_());
   statsd_.count_bundle(bundle.manifest);
-  if (metrics_ != nullptr) metrics_->count_profiles(bundle.manifest);
+  if (metrics_ != nullptr) {
+    metrics_->count_profiles(bundle.manifest);
+    metrics_->count_alarms(bundle.manifest);
+  }
 
   // An unsent bundle is not pruned until its upload has been tried once more.
   Outbox* outbox = store_.outbox();
   const bool spares = outbox != nullptr && !outbox->is_behind();
   const Pruned pruned = prune(saved, spares ? Unsent::kSpared : Unsent::kDropped);
   tell_of(bundle.manifest, saved.path.value_or(""), pruned.removed);
+  for (const Alarm& alarm : alarms_in(bundle.manifest)) tell(alarm.text);
   if (spares && pruned.met_unsent) {
     outbox->announce_bundle([this, saved] {
       const std::size_t removed = prune(saved, Unsent::kDropped).removed;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "agent/capture/capture_contents.h"
+#include "agent/report/alarms.h"
 #include "agent/report/pack.h"
 #include "agent/server/access.h"
 #include "agent/server/routes.h"
@@ -51,11 +52,27 @@ Capture run_within_policy(const Call& call, const std::shared_ptr<Session>& sess
   return result;
 }
 
+bool is_callers_own(const Call& call, Session& session) {
+  const auto root = session.tree().root().process();
+  return root && own_processes_of(call.request.caller)(*root);
+}
+
+bool is_agents_own(Agent& agent, Session& session) try {
+  return agent.targets.has_served_target() &&
+         agent.targets.served().root->pid() == session.tree().root().pid();
+} catch (const HttpError&) {
+  return false;
+}
+
+void raise_alarms(Agent& agent, const manifest::Manifest& manifest) {
+  agent.metrics.count_alarms(manifest);
+  agent.statsd.count_alarms(manifest);
+  for (const Alarm& alarm : alarms_in(manifest)) agent.log_alarm(alarm.text);
+}
+
 // The agent's own target is open to every caller, but its arguments and its data are not.
 void check_is_own_process(const Call& call, Session& session, std::string_view option) {
-  const ProcessFilter is_own = own_processes_of(call.request.caller);
-  const auto root = session.tree().root().process();
-  if (root && is_own(*root)) return;
+  if (is_callers_own(call, session)) return;
   throw HttpError{
       403, fmt::format("{} is for the process's own user, unless the agent is started with it too",
                        option)};
@@ -111,14 +128,24 @@ HttpResponse Call::bundle(const TargetSpec& spec, const Request& request_to_run,
   if (request_to_run.with_data && !agent.policy.with_data) {
     check_is_own_process(*this, *session, "--with-data");
   }
+  const bool is_served = is_agents_own(agent, *session);
+  const bool has_attachments = is_served && !agent.policy.attachments.empty();
+  const bool may_have_them = has_attachments && is_callers_own(*this, *session);
   const bool has_window = request_to_run.cpu_window + request_to_run.trace_window > 0ns;
   if (!has_window) slot.await_turn();
   Capture result = run_within_policy(*this, session, request_to_run, slot.token());
   if (has_window) slot.await_closing_turn();
   agent.statsd.count_bundle_reply();
+  if (may_have_them) result.attachments = agent.policy.attachments;
+  Contents contents = contents_of(std::move(result), agent.symbols);
+  if (has_attachments && !may_have_them) {
+    contents.manifest.add_notes(
+        "the agent's attachments are left out: only root and the target's user get them, on its "
+        "socket");
+  }
+  if (is_served) raise_alarms(agent, contents.manifest);
   return HttpResponse::attachment(
-      write_archive(pack(contents_of(std::move(result), agent.symbols)).entries,
-                    format.compression),
+      write_archive(pack(std::move(contents)).entries, format.compression),
       fmt::format("profiles.{}", format.name), std::string{format.content_type});
 }
 

@@ -26,6 +26,7 @@ struct AgentPolicy {
   bool anonymizes = false;
   std::optional<InjectSettings> injection;
   bool with_data = false;
+  std::vector<Attachment> attachments;  // to bundles of its own target
 
   // What the options of the agent's own command allow its callers.
   static AgentPolicy allowing(const Request& request, std::optional<uid_t> user = {}) {
@@ -36,7 +37,8 @@ struct AgentPolicy {
             user,
             request.anonymizes,
             request.injection,
-            request.with_data};
+            request.with_data,
+            request.attachments};
   }
 };
 
@@ -62,7 +64,7 @@ class Token {
 
 struct Agent {
   Agent(TargetSpec target, AgentPolicy agent_policy, std::optional<std::string> tcp_token)
-      : policy(agent_policy),
+      : policy(std::move(agent_policy)),
         token(std::move(tcp_token)),
         targets(std::move(target), policy.with_children, policy.user) {}
 
@@ -76,6 +78,7 @@ struct Agent {
   CaptureSlots slots{replies};
   Metrics metrics;
   Statsd statsd;
+  std::function<void(std::string_view)> log_alarm = [](std::string_view) {};
   std::vector<Recorder*> recorders;  // set before it serves; they outlast its requests
 };
 

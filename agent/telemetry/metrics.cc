@@ -4,6 +4,7 @@
 
 #include "agent/bundle/bundle.h"
 #include "agent/capture/pipeline.h"
+#include "agent/report/alarms.h"
 
 namespace profpack {
 
@@ -28,6 +29,13 @@ void Metrics::count_profiles(const manifest::Manifest& manifest) {
   stops_ += manifest.stops().count();
 }
 
+void Metrics::count_alarms(const manifest::Manifest& manifest) {
+  const std::scoped_lock lock{mutex_};
+  for (const Alarm& alarm : alarms_in(manifest)) {
+    ++alarms_[fmt::format(R"({{kind="{}",severity="{}"}})", alarm.kind, name_of(alarm.severity))];
+  }
+}
+
 void Metrics::count_profile(std::string_view name, std::string_view status, Duration elapsed) {
   ++profiles_[fmt::format(R"({{profile="{}",status="{}"}})", name, status)];
   collect_seconds_[fmt::format(R"({{profile="{}"}})", name)] +=
@@ -48,6 +56,7 @@ std::string Metrics::render(std::size_t active_captures, std::size_t cache_bytes
          {{fmt::format(R"({{version="{}"}})", profpack_version()), 1}});
   family("requests_total", "Requests that have been answered.", requests_);
   family("profiles_total", "Profiles that were asked for, by outcome.", profiles_);
+  family("alarms_total", "Alarms in the bundles of the agent's own targets.", alarms_);
   family("collect_seconds_total", "Time spent collecting, windows included.", collect_seconds_);
   family("ptrace_stops_total", "Threads of targets that were stopped for a moment.",
          {{"", stops_}});

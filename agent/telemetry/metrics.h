@@ -21,6 +21,7 @@ class Metrics {
   void count_request(std::string_view route, unsigned status);
   void count_capture(const Capture& capture);
   void count_profiles(const manifest::Manifest& manifest);
+  void count_alarms(const manifest::Manifest& manifest);
 
   // In Prometheus's text format.
   [[nodiscard]] std::string render(std::size_t active_captures, std::size_t cache_bytes) const;
@@ -34,6 +35,7 @@ class Metrics {
   Series requests_;
   Series profiles_;
   Series collect_seconds_;
+  Series alarms_;
   double stops_ = 0;
 };
 

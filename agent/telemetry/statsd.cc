@@ -10,6 +10,7 @@
 
 #include "agent/capture/pipeline.h"
 #include "agent/net/listeners.h"
+#include "agent/report/alarms.h"
 #include "collectors/base/obstacle.h"
 #include "collectors/base/task.h"
 
@@ -145,7 +146,7 @@ void Statsd::count_bundle(const manifest::Manifest& manifest) const {
   for (const manifest::Profile& profile : manifest.profiles()) {
     lines += profile_lines(profile.name(), profile.status(), profile.collect_ms() * 1ms);
   }
-  send(lines + line("bundles", "1|c", "cause:" + manifest.cause().kind()));
+  send(lines + alarm_lines(manifest) + line("bundles", "1|c", "cause:" + manifest.cause().kind()));
 }
 
 void Statsd::count_failure(std::string_view cause) const {
@@ -161,6 +162,19 @@ void Statsd::count_profiles(const Capture& capture) const {
 }
 
 void Statsd::count_bundle_reply() const { send(line("bundles", "1|c", "cause:request")); }
+
+void Statsd::count_alarms(const manifest::Manifest& manifest) const {
+  if (const std::string lines = alarm_lines(manifest); !lines.empty()) send(lines);
+}
+
+std::string Statsd::alarm_lines(const manifest::Manifest& manifest) const {
+  std::string lines;
+  for (const Alarm& alarm : alarms_in(manifest)) {
+    lines += line("alarms", "1|c",
+                  fmt::format("kind:{},severity:{}", as_tag(alarm.kind), name_of(alarm.severity)));
+  }
+  return lines;
+}
 
 std::string Statsd::line(std::string_view metric, std::string_view value,
                          std::string_view tag) const {

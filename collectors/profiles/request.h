@@ -27,6 +27,13 @@ inline constexpr Duration kSnapshotLimit = 60s;
 // The profiles that a history keeps.
 enum class Past : bool { kRecent, kResident };
 
+// A file, or a unit's journal, that goes into the bundle.
+struct Attachment {
+  std::string name;    // in the bundle
+  std::string source;  // the file's path, or the unit
+  bool is_journal = false;
+};
+
 // One capture, checked and ready for the pipeline.
 struct Request {
   std::vector<const ProfileKind*> collectors;  // in the table's order
@@ -50,6 +57,7 @@ struct Request {
   bool names_collectors = false;
   bool observes = true;  // collects the facts for findings and system/; only for a bundle
   std::map<std::string, std::string> tags;
+  std::vector<Attachment> attachments;
   std::optional<InjectSettings> injection;
   std::function<void(const Obstacle&)> on_not_injected;  // for the root, before any window
   std::function<void(const Event&)> on_event;            // sees what the collectors are fed

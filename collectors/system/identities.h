@@ -1,6 +1,7 @@
 // The names that anonymizing replaces, and where they are learned.
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,7 @@ struct Account {
 struct Identities {
   std::vector<std::string> hosts;
   std::vector<Account> accounts;
+  std::set<std::string> peers;  // of its sockets, as the bundle tells them
 };
 
 // This host's name, and the people in its /etc/passwd.

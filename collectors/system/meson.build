@@ -1,4 +1,4 @@
 collector_sources += files(
-  'cgroup_facts.cc', 'changes.cc', 'host_facts.cc', 'identities.cc', 'memory_map.cc',
-  'process_facts.cc',
+  'awaited_descriptors.cc', 'cgroup_facts.cc', 'changes.cc', 'code_origins.cc', 'file_systems.cc',
+  'host_facts.cc', 'identities.cc', 'memory_map.cc', 'packages.cc', 'process_facts.cc',
 )

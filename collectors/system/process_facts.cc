@@ -21,6 +21,7 @@ std::optional<Use> ProcessFacts::thread_use(std::uint64_t users_threads) const {
 
 std::vector<ProcessFacts> process_facts(const ProcessTree& tree, Clock::time_point deadline) {
   std::vector<ProcessFacts> all;
+  SocketStates sockets;
   for (const auto& live : tree.live_members()) {
     const Process& process = *live.process;
     const auto stat = process.thread_stat(process.pid());
@@ -32,7 +33,7 @@ std::vector<ProcessFacts> process_facts(const ProcessTree& tree, Clock::time_poi
     facts.limits = process.read("limits");
     facts.io = process.read("io");
     if (facts.descriptors && Clock::now() < deadline)
-      facts.descriptor_kinds = descriptor_kinds(process);
+      facts.descriptor_survey = survey_descriptors(process, sockets);
     if (!stat || process.has_ended() || !live.member->is_still_admitted()) continue;
     facts.user = parse_status(facts.status).credentials.user;
     facts.started = process_start_time(stat->start_ticks);
@@ -49,6 +50,11 @@ void SystemFacts::forget(const std::set<pid_t>& pids) {
   const auto of_thread = [&](const auto& entry) { return pids.contains(entry.label.process.pid); };
   std::erase_if(window.trends, by_key);
   std::erase_if(arguments, by_key);
+  std::erase_if(origins, by_key);
+  std::erase_if(file_systems, of_process);
+  for (const DumpedThread& thread : dump()) {
+    if (of_thread(thread)) awaited.erase(thread.label.tid);
+  }
   std::erase_if(processes, of_process);
   std::erase_if(memory, of_process);
   std::erase_if(window.runners, of_thread);

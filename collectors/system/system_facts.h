@@ -11,6 +11,8 @@
 #include "collectors/linux/descriptors.h"
 #include "collectors/system/cgroup_facts.h"
 #include "collectors/system/changes.h"
+#include "collectors/system/code_origins.h"
+#include "collectors/system/file_systems.h"
 #include "collectors/system/identities.h"
 #include "collectors/system/memory_map.h"
 #include "collectors/threads/crash.h"
@@ -41,7 +43,7 @@ struct ProcessFacts {
   std::uint64_t threads = 0;
   std::uint64_t resident_bytes = 0;
   std::optional<std::uint64_t> descriptors;
-  DescriptorKinds descriptor_kinds;
+  DescriptorSurvey descriptor_survey;
   // The files of these names; empty if they may not be read.
   std::string status;
   std::string limits;
@@ -62,6 +64,9 @@ struct SystemFacts {
   std::vector<ProcessFacts> processes;
   CgroupFacts cgroup;  // the root's
   std::vector<MemoryMap> memory;
+  std::map<pid_t, CodeOrigins> origins;
+  std::vector<FileSystem> file_systems;
+  std::map<pid_t, Descriptor> awaited;  // by thread, and only with --with-data
   Changes window;
   std::shared_ptr<const std::vector<DumpedThread>> threads;  // null if there was no dump
   std::vector<Stall> stalls;

@@ -1,0 +1,35 @@
+// Packages, as "name version". The databases are read as files, since a container's own tools
+// cannot be run, and must not be.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "collectors/base/clock.h"
+#include "collectors/linux/file_root.h"
+
+namespace profpack {
+
+using PackagesByPath = std::map<std::string, std::string>;
+
+// From its .note.package. Empty if it has none.
+std::string package_in_note(const UniqueFd& elf_file);
+
+// Of those paths that dpkg or apk has installed in that root.
+PackagesByPath installed_packages(const FileRoot& root, const std::set<std::string>& paths,
+                                  Clock::time_point deadline);
+
+struct DpkgPackage {
+  std::string name;
+  std::string architecture;
+  std::string version;
+};
+
+std::string parse_package_note(std::string_view json);
+std::vector<DpkgPackage> parse_dpkg_status(std::string_view text);
+PackagesByPath parse_apk_database(std::string_view text, const std::set<std::string>& paths);
+
+}  // namespace profpack
