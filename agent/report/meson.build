@@ -14,3 +14,4 @@ agent_sources += files(
   'timeline.cc', 'timeline_json.cc', 'top_rows.cc', 'wall_states.cc',
 )
 agent_sources += web_assets
+agent_sources += files('alarms.cc', 'titles.cc')
