@@ -9,6 +9,7 @@ foreach area : ['analysis', 'capture', 'faults', 'findings', 'fleet', 'fuzz', 'g
   subdir(area)
 endforeach
 subdir('crashes')
+subdir('ticket')
 if host_machine.cpu_family() == 'x86_64'
   subdir('blame')
   subdir('inject')

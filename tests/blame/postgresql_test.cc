@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "../findings/found.h"
+#include "collectors/base/text.h"
 #include "shell.h"
 
 namespace profpack::test {
@@ -69,6 +70,11 @@ void check_lock_waiters(const Postgresql& database) {
   });
   CHECK_CONTAINS(summary, " 2  epoll_wait < ... < WaitLatch < ProcSleep\n");
   CHECK_CONTAINS(summary, " 1  epoll_wait < ... < WaitLatch < CheckpointerMain\n");
+
+  CHECK(!contains(summary, "[local]"));
+  const std::string titled =
+      capture(database.server(), {"--only", "thread", "--with-args"}).files.at("summary.txt");
+  CHECK_CONTAINS(text_after(titled, "With"), " postgres: u postgres [local] SELECT waiting x2,");
 }
 
 }  // namespace

@@ -68,6 +68,15 @@ inline std::string evidence_of(const manifest::Finding& finding) {
   return text;
 }
 
+// The paths of the members that hold this text, once decompressed.
+inline std::string members_with(const OpenedBundle& bundle, const std::string& text) {
+  std::string paths;
+  for (const auto& [path, bytes] : bundle.files) {
+    if (contains(path.ends_with(".gz") ? gunzip(bytes) : bytes, text)) paths += path + " ";
+  }
+  return paths;
+}
+
 inline std::string tid_of(const Child& program, const std::string& name) {
   return std::to_string(static_cast<long>(program.fact(name)));
 }

@@ -9,15 +9,6 @@
 namespace profpack::test {
 namespace {
 
-// The paths of the members that hold this text, once decompressed.
-std::string members_with(const OpenedBundle& bundle, const std::string& text) {
-  std::string paths;
-  for (const auto& [path, bytes] : bundle.files) {
-    if (contains(path.ends_with(".gz") ? gunzip(bytes) : bytes, text)) paths += path + " ";
-  }
-  return paths;
-}
-
 std::string joined(const auto& words) { return fmt::format("{}", fmt::join(words, "|")); }
 
 // Arguments are separated by |.

@@ -5,8 +5,9 @@
 #include "testing.h"
 
 using FuzzTarget = int(const std::uint8_t*, std::size_t);
-extern "C" FuzzTarget fuzz_bundle, fuzz_core, fuzz_elf_image, fuzz_perf_record, fuzz_proc_text,
-    fuzz_profile, fuzz_quantities, fuzz_region, fuzz_unwind_tables, fuzz_lock_memory;
+extern "C" FuzzTarget fuzz_attachment, fuzz_bundle, fuzz_core, fuzz_elf_image, fuzz_perf_record,
+    fuzz_proc_text, fuzz_profile, fuzz_quantities, fuzz_region, fuzz_unwind_tables,
+    fuzz_lock_memory;
 
 namespace profpack::test {
 
@@ -18,7 +19,8 @@ TEST_CASE("each parser keeps its promises on its seeds, whole and cut short") {
       {"perf_record", fuzz_perf_record}, {"proc_text", fuzz_proc_text},
       {"profile", fuzz_profile},         {"quantities", fuzz_quantities},
       {"region", fuzz_region},           {"unwind_tables", fuzz_unwind_tables},
-      {"lock_memory", fuzz_lock_memory}, {"core", fuzz_core}};
+      {"lock_memory", fuzz_lock_memory}, {"core", fuzz_core},
+      {"attachment", fuzz_attachment}};
   for (const auto& [name, entry] : targets) {
     FuzzTarget* const try_input = entry;
     for (const auto& seed : fs::directory_iterator{source_file("tests/fuzz/seeds/" + name)}) {

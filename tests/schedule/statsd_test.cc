@@ -87,6 +87,19 @@ TEST_SUITE("statsd") {
     CHECK(listener.receive() == "profpack.bundles:1|c|#cause:request\n");
   }
 
+  TEST_CASE("a listener gets each alarm") {
+    const Listener listener{"udp"};
+    const Target grower{{target("grower")}};
+    grower.signal(SIGSTOP);
+    const Arguments statsd{grower.id(), "--statsd", listener.address};
+    const std::string alarm = "profpack.alarms:1|c|#kind:stopped,severity:warning\n";
+    REQUIRE(run(Arguments{profpack(), "capture", "--cpu", "0"} + statsd).status == 0);
+    CHECK_CONTAINS(listener.receive(), alarm);
+    const Agent agent{statsd};
+    REQUIRE(get("/debug/pprof/all").status == 200);
+    CHECK_CONTAINS(listener.receive() + listener.receive() + listener.receive(), alarm);
+  }
+
   TEST_CASE("a statsd that never reads, or is not there, holds nothing up") {
     const std::string kind = each_of({"unixgram", "unixstream", "absent"});
     const Listener listener{kind};
