@@ -4,6 +4,7 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "agent/report/changes.h"
 #include "agent/report/html.h"
 #include "agent/report/sections.h"
 
@@ -109,7 +110,7 @@ Markup side_card(std::string_view title, const DiffSide& side) {
   const manifest::Manifest& manifest = side.contents.manifest;
   return facts_card(title,
                     std::array{Fact{"File", side.name},
-                               Fact{"Of", joined({subject_of(manifest), setting_of(manifest)})}});
+                               Fact{"Of", joined({title_of(manifest), setting_of(manifest)})}});
 }
 
 }  // namespace
@@ -132,10 +133,17 @@ std::string diff_html(const DiffSide& before, const DiffSide& after) {
   }
   add_gaps(gaps, "old", old_survey, new_survey);
   add_gaps(gaps, "new", new_survey, old_survey);
+  const std::vector<Change> changes = largest_changes(profiles);
+  const Markup lead = changes_section(changes, profiles);
+  if (!changes.empty()) {
+    // The page opens on its first profile.
+    const auto first = profiles.begin() + static_cast<std::ptrdiff_t>(changes.front().profile);
+    std::rotate(profiles.begin(), first, first + 1);
+  }
   return page_html({
-      .title = "What changed in " + subject_of(after.contents.manifest),
+      .title = "What changed in " + title_of(after.contents.manifest),
       .subtitle = "Functions are matched by name. Red grew, and blue shrank.",
-      .above = Markup{R"(<div class="cards">{}{}</div>)", side_card("Old", before),
+      .above = Markup{R"({}<div class="cards">{}{}</div>)", lead, side_card("Old", before),
                       side_card("New", after)},
       .profiles = profiles,
       .below = gaps_section(gaps, {}),

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "agent/report/sections.h"
+#include "agent/report/top_rows.h"
 #include "agent/report/web_assets.h"
 
 namespace profpack {
@@ -71,6 +72,7 @@ std::string report_html(const Contents& contents, ProfileSurvey survey) {
              " "),
          joined({shown.about(), is_partial ? "partial: " + entry.reason() : ""}, "; ")});
     if (entry.name() == "recent") profiles.back().timeline = std::move(shown.timeline);
+    profiles.back().blame = blame_in(entry.name(), shown.stacks);
     profiles.back().stacks = std::move(shown.stacks);
   }
   std::vector<std::string> notes{manifest.notes().begin(), manifest.notes().end()};
@@ -78,10 +80,11 @@ std::string report_html(const Contents& contents, ProfileSurvey survey) {
     notes.push_back(entry.name() + ": " + opaque_text(entry));
   }
   return page_html({
-      .title = subject_of(manifest),
+      .title = title_of(manifest),
       .subtitle = setting_of(manifest),
       .vitals = vitals_list(manifest),
-      .above = Markup{"{}{}", findings_section(manifest), memory_section(manifest.memory())},
+      .above =
+          Markup{"{}{}", findings_section(manifest, profiles), memory_section(manifest.memory())},
       .profiles = profiles,
       .below = Markup{"{}{}{}", gaps_section(survey.gaps, notes), threads_section(contents),
                       system_section(contents)},

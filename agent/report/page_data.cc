@@ -8,7 +8,7 @@
 #include <numeric>
 #include <unordered_map>
 
-#include "agent/report/call_site.h"
+#include "agent/report/top_rows.h"
 #include "collectors/base/text.h"
 #include "collectors/model/wall.h"
 
@@ -45,7 +45,7 @@ std::vector<Keys> keys_of(const Stacks& stacks) {
   // pid and tid are shown with their names. The others differ for nearly every sample.
   constexpr std::array<std::string_view, 6> kPassedOver{"pid",       "tid",   "bytes",
                                                         "waits_for", "owner", wall::kAgoLabel};
-  std::vector<Keys> keys{{"process", "pid"}, {"thread", "tid"}};
+  std::vector<Keys> keys{{"host"}, {"process", "pid"}, {"thread", "tid"}};
   for (const Stacks::Label& label : stacks.labels) {
     if (keys.size() == kMostKeysTried) break;
     if (std::ranges::count(kPassedOver, label.key) +
@@ -78,8 +78,10 @@ void refine(Facets& facets, const Stacks& stacks, const Keys& keys) {
     group = split->second;
     if (groups.size() > kMostGroups) break;
   }
-  if (values.size() < 2) return;
-  if (groups.size() > kMostGroups || facets.facets.size() == kMostFacets) {
+  if (values.empty() || (values.size() == 1 && values.contains({}))) return;
+  const auto menus = std::ranges::count_if(
+      facets.facets, [](const Facets::Facet& other) { return other.values.size() > 1; });
+  if (groups.size() > kMostGroups || (values.size() > 1 && menus == kMostFacets)) {
     facets.left_out.push_back(facet.key);
     return;
   }
@@ -88,7 +90,7 @@ void refine(Facets& facets, const Stacks& stacks, const Keys& keys) {
   facets.group_of_sample = std::move(group_of_sample);
 }
 
-// Leaves out labels that are the same for all samples.
+// A label that is the same for all samples is kept, since another profile's filter may name it.
 Facets facets_of(const Stacks& stacks) {
   Facets facets;
   facets.groups.emplace_back();
@@ -133,6 +135,7 @@ struct Row {
   std::uint32_t group = 0;
   std::vector<std::int64_t> values;
   std::vector<std::uint32_t> samples;  // their indexes
+  std::uint32_t site = 0;              // the function that it is charged to
   double weight = 0;                   // its largest share of any column
 };
 
@@ -142,7 +145,7 @@ void add_values(std::vector<std::int64_t>& sums, const std::vector<std::int64_t>
 }
 
 // Sorted by stack, so that neighbours share their first frames.
-std::vector<Row> rows_of(const Stacks& stacks, const Facets& facets) {
+std::vector<Row> rows_of(const Stacks& stacks, const Facets& facets, Blame blame) {
   const auto bytes_of = [](const std::vector<std::uint32_t>& frames) {
     const auto bytes = std::as_bytes(std::span{frames});
     return std::string_view{reinterpret_cast<const char*>(bytes.data()), bytes.size()};
@@ -157,6 +160,8 @@ std::vector<Row> rows_of(const Stacks& stacks, const Facets& facets) {
     add_values(rows[row->second].values, sample.values);
     rows[row->second].samples.push_back(index);
   }
+  const SampleSites sites{stacks, blame};
+  for (Row& row : rows) row.site = sites.of(stacks.samples[row.samples.front()]);
   // Any order will do, and that of bytes is the quickest.
   std::ranges::sort(rows, {},
                     [&](const Row& row) { return std::pair{bytes_of(row.frames), row.group}; });
@@ -182,7 +187,8 @@ std::vector<std::size_t> ranks_of(std::vector<Row>& rows, std::size_t columns) {
   return ranks;
 }
 
-// The members "functions", "stacks" and "values". Only the functions that are used get a number.
+// The members "functions", "stacks", "sites" and "values". Only the functions that are used get a
+// number.
 class StackWriter {
  public:
   explicit StackWriter(const Stacks& stacks)
@@ -199,6 +205,7 @@ class StackWriter {
     stream_.add(frames.end() - fresh);
     for (const std::uint32_t function : std::span{fresh, frames.end()})
       stream_.add(number_of(function));
+    sites_.add(number_of(row.site));
     for (std::size_t column = 0; column < values_.size(); ++column)
       values_[column].add(row.values[column]);
     previous_.assign(frames.begin(), frames.end());
@@ -211,8 +218,8 @@ class StackWriter {
   [[nodiscard]] std::string members() const {
     JsonArray columns;
     for (const JsonArray& column : values_) columns.add(column.json());
-    return fmt::format(R"("functions":{},"stacks":{},"values":{})", functions_.json(),
-                       stream_.json(), columns.json());
+    return fmt::format(R"("functions":{},"stacks":{},"sites":{},"values":{})", functions_.json(),
+                       stream_.json(), sites_.json(), columns.json());
   }
 
  private:
@@ -235,6 +242,7 @@ class StackWriter {
   std::vector<std::uint32_t> previous_;
   JsonArray functions_;
   JsonArray stream_;
+  JsonArray sites_;
   std::vector<JsonArray> values_;
   std::uint32_t rows_ = 0;
   std::vector<std::uint32_t> row_of_sample_;
@@ -243,7 +251,8 @@ class StackWriter {
 // Moves a row into its group's "[pruned]", which is the function after the last.
 void prune(const Row& row, const Stacks& stacks, std::map<std::uint32_t, Row>& pruned) {
   Row& sum = pruned[row.group];
-  sum.frames = {static_cast<std::uint32_t>(stacks.functions.size())};
+  sum.site = static_cast<std::uint32_t>(stacks.functions.size());
+  sum.frames = {sum.site};
   sum.group = row.group;
   add_values(sum.values, row.values);
   sum.samples.insert(sum.samples.end(), row.samples.begin(), row.samples.end());
@@ -252,7 +261,7 @@ void prune(const Row& row, const Stacks& stacks, std::map<std::uint32_t, Row>& p
 std::string stack_members(const PageProfile& profile, const Facets& facets, std::size_t all_bytes) {
   const Stacks& stacks = profile.stacks;
   const std::size_t most_bytes = profile.timeline ? all_bytes / 2 : all_bytes;
-  std::vector<Row> rows = rows_of(stacks, facets);
+  std::vector<Row> rows = rows_of(stacks, facets, profile.blame);
   std::vector<std::size_t> ranks;
   for (std::size_t kept = rows.size();;) {
     StackWriter writer{stacks};

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 
+#include "agent/report/call_site.h"
 #include "agent/report/stacks.h"
 #include "agent/report/timeline.h"
 
@@ -20,6 +21,7 @@ struct PageProfile {
   // of the old ones, and all of the new.
   std::optional<std::array<double, 2>> scales;
   std::optional<Timeline> timeline;  // of `stacks`
+  Blame blame = Blame::kWork;
 };
 
 inline constexpr std::size_t kMostPageDataBytes = 16 << 20;

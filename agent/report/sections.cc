@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 
 #include "agent/bundle/thread_groups.h"
 #include "agent/report/call_site.h"
+#include "agent/report/graph_links.h"
 
 namespace profpack {
 namespace {
@@ -59,21 +61,21 @@ Markup evidence_item(const manifest::Finding::Evidence& evidence) {
                 rest_of(evidence.stack_size(), kMostStackFrames, "more frame")};
 }
 
-Markup finding_line(Severity severity, std::string_view text) {
-  return Markup{R"(<span class="badge">{}</span><span class="text">{}</span>)", name_of(severity),
-                text};
+Markup finding_line(Severity severity, std::string_view text, const Markup& link) {
+  return Markup{R"(<span class="badge">{}</span><span class="text">{}</span>{})", name_of(severity),
+                text, link};
 }
 
-Markup bare_finding(Severity severity, std::string_view text) {
+Markup bare_finding(Severity severity, std::string_view text, const Markup& link = {}) {
   return Markup{R"(<div class="finding {}"><div class="line">{}</div></div>)", name_of(severity),
-                finding_line(severity, text)};
+                finding_line(severity, text, link)};
 }
 
 Markup finding_card(const manifest::Finding& finding, const manifest::Manifest& manifest,
-                    bool is_first) {
+                    const Markup& link, bool is_first) {
   const Severity severity = severity_of(finding);
   const std::string text = joined({place_of(finding, manifest), finding.text()}, ": ");
-  if (finding.evidence().empty()) return bare_finding(severity, text);
+  if (finding.evidence().empty()) return bare_finding(severity, text, link);
   Markup items;
   for (const auto& evidence : finding.evidence() | std::views::take(kMostEvidence)) {
     items.add("{}", evidence_item(evidence));
@@ -82,7 +84,7 @@ Markup finding_card(const manifest::Finding& finding, const manifest::Manifest& 
                 R"(<ul class="evidence">{}</ul>{}</details>)",
                 name_of(severity),
                 is_first && severity != Severity::kInfo ? " open" : "",
-                finding_line(severity, text),
+                finding_line(severity, text, link),
                 items,
                 rest_of(finding.evidence_size(), kMostEvidence, "more item")};
 }
@@ -181,6 +183,17 @@ Markup file_list(const Contents& contents) {
 
 }  // namespace
 
+std::string title_of(const manifest::Manifest& manifest) {
+  constexpr std::size_t kMostNames = 3;
+  std::set<std::string> programs;
+  for (const manifest::Process& process : manifest.processes()) {
+    if (!process.name().empty()) programs.insert(process.name());
+  }
+  if (manifest.sources().empty() || programs.size() < 2) return subject_of(manifest);
+  if (programs.size() > kMostNames) return counted(programs.size(), "program");
+  return joined({programs.begin(), std::prev(programs.end())}) + " and " + *programs.rbegin();
+}
+
 Markup vitals_list(const manifest::Manifest& manifest) {
   if (!manifest.sources().empty()) return {};  // the sum of several moments would mean nothing
   double threads = 0;
@@ -200,7 +213,7 @@ Markup vitals_list(const manifest::Manifest& manifest) {
   return items.empty() ? items : Markup{R"(<dl class="vitals">{}</dl>)", items};
 }
 
-Markup findings_section(const manifest::Manifest& manifest) {
+Markup findings_section(const manifest::Manifest& manifest, std::span<const PageProfile> profiles) {
   Markup list;
   if (const std::string failure = failure_of(manifest); !failure.empty()) {
     list.add("{}", bare_finding(Severity::kCritical, failure));
@@ -208,7 +221,8 @@ Markup findings_section(const manifest::Manifest& manifest) {
   const auto findings = ranked_findings(manifest);
   const auto shown = findings | std::views::take(kMostFindings);
   const auto add_card = [&](const manifest::Finding* finding) {
-    list.add("{}", finding_card(*finding, manifest, finding == findings.front()));
+    list.add("{}", finding_card(*finding, manifest, graph_link(*finding, profiles),
+                                finding == findings.front()));
   };
   const auto others = std::ranges::find_if_not(shown, &manifest::Finding::has_crash);
   std::for_each(shown.begin(), others, add_card);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 
+#include "agent/report/wall_states.h"
 #include "collectors/base/text.h"
 
 namespace profpack {
@@ -87,6 +88,29 @@ class Paths {
 };
 
 }  // namespace
+
+Blame blame_in(std::string_view profile, const Stacks& stacks) {
+  if (has_states(stacks)) return Blame::kWaiting;
+  if (profile == "cpu" || stacks.column_named("cpu")) return Blame::kWork;
+  if (std::ranges::count(stacks.columns, "bytes", &ValueType::unit) > 0) return Blame::kMemory;
+  return profile == "mutex" ? Blame::kHolding : Blame::kWaiting;
+}
+
+SampleSites::SampleSites(const Stacks& stacks, Blame blame)
+    : stacks_(stacks), blamed_(stacks, blame, stacks.default_column), working_(stacks) {
+  for (const Stacks::Function& function : stacks.functions) kinds_.push_back(kind_of(function));
+}
+
+std::uint32_t SampleSites::of(const Stacks::Sample& sample) const {
+  const Frames user{
+      std::ranges::find_if(sample.frames,
+                           [&](std::uint32_t frame) { return kinds_[frame] < CodeKind::kKernel; }),
+      sample.frames.end()};
+  if (user.empty()) return sample.frames.front();
+  const std::string_view state = stacks_.label(sample, "state");
+  const bool is_working = state == wall::kRunning || state == wall::kRunnable;
+  return (is_working ? working_ : blamed_).from_site(user).front();
+}
 
 std::vector<TopRow> top_rows(const Stacks& stacks, Blame blame, std::size_t most) {
   const Paths paths{stacks, blame};

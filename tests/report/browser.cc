@@ -57,15 +57,26 @@ Browser::~Browser() {
   }
 }
 
-double Browser::open(const std::string& html) {
+double Browser::open(const std::string& html, const std::string& fragment) {
   const std::filesystem::path file = std::filesystem::absolute(fmt::format("{}.html", last_id_));
   std::ofstream{file} << html;
   url_ = "file://" + file.string();
-  call("Page.navigate", fmt::format(R"({{"url":{}}})", json_string(url_)));
+  call("Page.navigate", fmt::format(R"({{"url":{}}})", json_string(url_ + fragment)));
   return std::stod(evaluate(R"(new Promise((done) => {
     const drawn = () => requestAnimationFrame(() => setTimeout(() => done(performance.now())));
     if (document.readyState === 'complete') drawn(); else addEventListener('load', drawn);
   }))"));
+}
+
+void Browser::go_back() {
+  evaluate("new Promise((done) => { addEventListener('popstate', done); history.back(); })");
+}
+
+void Browser::resize(int width, int height) {
+  call("Emulation.setDeviceMetricsOverride",
+       fmt::format(R"({{"width":{},"height":{},"deviceScaleFactor":1,"mobile":false}})", width,
+                   height));
+  evaluate("new Promise(requestAnimationFrame)");
 }
 
 std::string Browser::evaluate(const std::string& expression) {

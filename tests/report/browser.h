@@ -18,7 +18,12 @@ class Browser {
   ~Browser();
 
   // Saves the page as a file, and waits until it is drawn. Returns how many milliseconds that took.
-  double open(const std::string& html);
+  // `fragment` starts with "#".
+  double open(const std::string& html, const std::string& fragment = "");
+
+  // These wait until the page has been told.
+  void go_back();
+  void resize(int width, int height);
 
   // The value of a JavaScript expression, as text.
   std::string evaluate(const std::string& expression);

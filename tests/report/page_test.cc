@@ -6,34 +6,13 @@
 #include "agent/report/facts.h"
 #include "agent/report/html.h"
 #include "agent/report/page_data.h"
-#include "browser.h"
 #include "made_up.h"
+#include "on_page.h"
 #include "repeats.h"
 #include "testing.h"
 
 namespace profpack::test {
 namespace {
-
-std::string frame(const std::string& name) { return fmt::format(".frame[aria-label='{}']", name); }
-
-// Row by row, each frame with its percentage of the width: "all 100|main 100|a 60,b 40".
-std::string drawn_frames(Browser& browser) {
-  return browser.evaluate(R"((() => {
-    const whole = document.getElementById('flame').getBoundingClientRect().width;
-    const boxes = [...document.querySelectorAll('.frame')].map(
-        (frame) => [frame.ariaLabel, frame.getBoundingClientRect()]);
-    boxes.sort(([, a], [, b]) => a.y - b.y || a.x - b.x);
-    return [...Map.groupBy(boxes, ([, box]) => box.y).values()].map(
-        (row) => row.map(([name, box]) => `${name} ${Math.round(100 * box.width / whole)}`)).join('|');
-  })())");
-}
-
-std::string top_row(Browser& browser) {
-  return browser.text("#top-rows tr:first-child :is(button, b, small)");
-}
-
-constexpr const char* kWholeShop =
-    "all 100|main 100|serve 80,mail 20|parse 40,render 30,copy 20|copy 30";
 
 void check_manifest_is_shown(Browser& browser) {
   CHECK(browser.text("h1") == "shop");
@@ -85,9 +64,8 @@ void check_search(Browser& browser) {
 void check_filters(Browser& browser) {
   browser.choose("[name=process]", "mailer 20");
   CHECK(drawn_frames(browser) == "all 100|main 100|mail 100|copy 100");
-  browser.choose("[name=thread]", "worker \u00d7 2");
-  CHECK_CONTAINS(browser.text("#empty"), "Nothing is recorded for this choice");
   browser.choose("[name=process]", "all");
+  browser.choose("[name=thread]", "worker \u00d7 2");
   CHECK(browser.text("#details span") == "Total 700ms (100.0%)");
   browser.choose("[name=thread]", "all");
   browser.click("#invert");
@@ -194,8 +172,7 @@ TEST_CASE("the report shows the manifest, and zooms, searches, filters and switc
   check_keyboard(browser);
   check_themes(browser);
 
-  browser.call("Emulation.setDeviceMetricsOverride",
-               R"({"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": false})");
+  browser.resize(360, 700);
   CHECK(browser.evaluate("document.documentElement.scrollWidth <= innerWidth") == "true");
 
   check_long_names(browser);
@@ -242,7 +219,7 @@ TEST_CASE("names that are script tags or escape codes stay text, and the policy 
   browser.click("#thread-expand");
   browser.click(".file summary");
   browser.hover(".frame:last-child");
-  for (const char* place :
+  for (const std::string place :
        {"h1", "#findings .text", ".stack li", "#memory td:first-child", "#gaps .text", "#tabs b",
         ".frame:last-child", "#tip code", "#top-rows button", ".thread code", ".calls span",
         ".file code", ".file pre"}) {
@@ -251,6 +228,12 @@ TEST_CASE("names that are script tags or escape codes stay text, and the policy 
   }
   browser.choose("[name=thread]", shown);
   browser.choose("#column", shown);
+  browser.click(".frame:last-child");
+  browser.click("#top-rows button");
+  browser.open(report_html(contents), browser.evaluate("location.hash"));
+  CHECK(browser.evaluate("search.value") == '"' + shown + '"');
+  CHECK(browser.text(".frame.match") == shown);
+  CHECK_CONTAINS(browser.text("#about"), "only thread " + shown);
   CHECK(browser.evaluate("document.querySelectorAll('script, img').length") == "2");
   CHECK_MESSAGE(browser.complaints().empty(), browser.complaints());
 
@@ -272,12 +255,22 @@ TEST_CASE("a report of many stacks opens whole, and one past its size limit keep
   browser.click(frame("tenth_3"));
   CHECK(top_row(browser).starts_with("leaf_9|10|"));
 
-  browser.open(pruned_report());
+  const std::string pruned = pruned_report();
+  browser.open(pruned);
   CHECK_CONTAINS(browser.text("#cuts"), "[pruned] stands for");
   CHECK(browser.text("#details span") == "Total 10,000 (100.0%)");
   CHECK(top_row(browser) == "heavy|5,000|50.0%|5,000|50.0%");
   browser.choose("[name=thread]", "b");
   CHECK(browser.text("#details span") == "Total 4,000 (100.0%)");
+  CHECK(browser.text("#tabs span").starts_with("4,000 of "));
+  browser.click(frame("[pruned]"));
+  const std::string lightest = top_row(browser);
+  CHECK(lightest.starts_with("[pruned]|"));
+  browser.open(pruned, browser.evaluate("location.hash"));
+  CHECK(top_row(browser) == lightest);
+  browser.fill("#search", "no such name");
+  browser.click("#only-matches");
+  CHECK(browser.text("#empty") == "No stack matches, unless it is among the pruned ones.");
   CHECK_MESSAGE(browser.complaints().empty(), browser.complaints());
 }
 

@@ -1,6 +1,17 @@
 /** @typedef {import('./profile.js').Slice} Slice */
 
 /**
+ * A name can be thousands of letters long, and a function's number differs from page to page.
+ * @param {string} name
+ * @returns {string} its FNV-1a hash
+ */
+function hashOf(name) {
+  let hash = 0x811c9dc5;
+  for (let at = 0; at < name.length; at++) hash = Math.imul(hash ^ name.charCodeAt(at), 0x1000193);
+  return (hash >>> 0).toString(36);
+}
+
+/**
  * A node of the call tree. Its children are found when they are first asked for, so the cost of a
  * flame graph follows what is drawn, not the size of the profile.
  */
@@ -66,18 +77,34 @@ export class Call {
     return path.reverse();
   }
 
+  /** @returns {string} its path, as the page's address has it */
+  get address() {
+    return this.path.slice(1).map(({name}) => hashOf(name)).join('.');
+  }
+
   /**
-   * @param {Call} other a call of another tree of the same profile
-   * @returns {Call} the one that is furthest along the same path from this root
+   * @param {string} address
+   * @returns {Call} the one that is furthest along that path from this root
    */
-  follow(other) {
+  at(address) {
     /** @type {Call} */
     let call = this;
-    for (const {id} of other.path.slice(1)) {
-      const child = call.children.find((candidate) => candidate.id === id);
+    for (const hash of address.split('.')) {
+      const child = call.children.find(({name}) => hashOf(name) === hash);
       if (!child || child.width === 0) break;
       call = child;
     }
+    return call;
+  }
+
+  /**
+   * @param {boolean[]} functions
+   * @returns {Call} the first of them, or where the ways to them part
+   */
+  towards(functions) {
+    /** @type {Call} */
+    let call = this;
+    while (!functions[call.id] && call.children.length === 1) [call] = call.children;
     return call;
   }
 }

@@ -48,13 +48,9 @@ export function isPressed(button) {
 }
 
 /**
- * Makes a button one that stays pressed.
  * @param {HTMLElement} button
- * @param {() => void} onChange
+ * @param {boolean} pressed
  */
-export function latch(button, onChange) {
-  button.addEventListener('click', () => {
-    button.setAttribute('aria-pressed', String(!isPressed(button)));
-    onChange();
-  });
+export function setPressed(button, pressed) {
+  button.setAttribute('aria-pressed', String(pressed));
 }

@@ -1,148 +1,209 @@
 import {Call} from './call_tree.js';
-import {byId, isPressed, latch, make} from './dom.js';
-import {Filters} from './filters.js';
+import {captionOf, cutsOf, matchesText} from './captions.js';
+import {byId, make, setPressed} from './dom.js';
+import {FilterMenus, allowedGroups, holdsInAllProfiles, usableIn} from './filters.js';
 import {FlameGraph} from './flame_graph.js';
 import {Profile, Slice} from './profile.js';
+import {Tabs} from './tabs.js';
 import {Timeline} from './timeline.js';
 import {TopTable} from './top_table.js';
-import {counted} from './units.js';
+import {View} from './view.js';
 
-/**
- * @param {ProfileData} data
- * @returns {string}
- */
-function cutsOf({pruned, unfiltered}) {
-  return [
-    pruned > 0 && `To keep this page small, [pruned] stands for ${counted(pruned, 'stack')}, ` +
-        'the lightest. The total is exact, and the profile in the bundle is whole.',
-    unfiltered.length > 0 && `Too many values to filter by: ${unfiltered.join(', ')}.`,
-  ].filter(Boolean).join(' ');
-}
+/** Each button that stays pressed, and its setting. */
+const SWITCHES = /** @type {const} */ (
+  [['only-matches', 'only'], ['invert', 'invert'], ['all-functions', 'all']]);
 
-/** The tabs and the controls, and what they make the flame graph and the table show. */
+/** The controls change the view, and all that is shown is drawn from it. */
 export class Explorer {
   /** @param {ProfileData[]} profiles at least one */
   constructor(profiles) {
-    this.profiles = profiles;
+    /** @type {(changes: ViewChanges) => void} */
+    const change = (changes) => this.change(changes);
+    this.profiles = profiles.map((data) => new Profile(data));
+    this.first = this.profiles.find(({data}) => data.stacks.length > 0) || this.profiles[0];
+    this.profile = this.first;
+    this.view = View.fromAddress();
+    this.isTyping = false;
     this.search = byId('search', HTMLInputElement);
     this.column = byId('column', HTMLSelectElement);
     this.widthRule = byId('width-rule', HTMLSelectElement);
-    this.invert = byId('invert', HTMLElement);
-    this.onlyMatches = byId('only-matches', HTMLElement);
-    this.flame = new FlameGraph((call) => this.zoom(call));
-    this.table = new TopTable((name) => {
-      this.search.value = this.search.value === `"${name}"` ? '' : `"${name}"`;
-      this.update();
-      this.search.focus();
-    });
-    this.tabs = profiles.map(({name, total}) => make('button',
-      {'type': 'button', 'role': 'tab', 'aria-controls': 'panel'},
-      make('b', {}, name), make('span', {}, total)));
-    byId('tabs', HTMLElement).append(...this.tabs);
+    this.tabs = new Tabs(this.profiles, (profile) => change(this.changesToOpen(profile)));
+    this.flame = new FlameGraph((call) => change({zoom: call.address}));
+    this.table = new TopTable((order) => change({order: order === 'total' && order}), (name) =>
+      change({search: this.view.get('search') !== `"${name}"` && `"${name}"`}));
+    const past = this.profiles.find(({data}) => data.timeline);
+    this.timeline = past && past.data.timeline && new Timeline(
+      past.data.timeline, (changes) => change({...this.changesToOpen(past), ...changes}));
+    /** @type {FilterMenus | null} */
+    this.menus = null;
+    /** @type {{query: string, root: Call} | null} kept while only the zoom changes */
+    this.tree = null;
     /** @type {Call | null} */
     this.zoomed = null;
-    /** @type {boolean[] | null} */
+    /** @type {boolean[] | null} by function, while searching */
     this.matches = null;
-
-    const history = profiles.findIndex((data) => data.timeline);
-    const timeline = history >= 0 && profiles[history].timeline;
-    this.timeline = timeline && new Timeline(timeline, () => {
-      if (this.profile.data === profiles[history]) this.update();
-      else this.open(history);
-    });
-
-    const first = Math.max(0, profiles.findIndex(({stacks}) => stacks.length > 0));
-    this.profile = new Profile(profiles[first]);
-    this.filters = new Filters(profiles[first]);
+    this.searchFault = '';
     this.listen();
-    this.open(first);
+    this.draw();
+    if (this.view.query) byId('profiles', HTMLElement).scrollIntoView();
   }
 
   listen() {
-    const update = () => this.update();
-    for (const [index, tab] of this.tabs.entries()) {
-      tab.addEventListener('click', () => this.open(index));
-      tab.addEventListener('keydown', (event) => {
-        if (event.key !== 'ArrowLeft' && event.key !== 'ArrowRight') return;
-        const step = event.key === 'ArrowRight' ? 1 : this.tabs.length - 1;
-        this.chooseTab((index + step) % this.tabs.length);
-      });
-    }
-    this.search.addEventListener('input', update);
-    for (const id of ['column', 'width-rule', 'filters']) {
-      byId(id, HTMLElement).addEventListener('change', update);
-    }
-    latch(this.onlyMatches, update);
-    latch(this.invert, () => {
-      this.zoomed = null;
-      this.update();
+    const {search, column, widthRule} = this;
+    // Back undoes a whole search, and not each letter of it.
+    search.addEventListener('input', () => {
+      this.change({search: search.value}, !this.isTyping);
+      this.isTyping = true;
     });
-    byId('reset', HTMLElement).addEventListener('click', () => {
-      if (this.zoomed) this.zoom(this.zoomed.path[0]);
-      this.flame.element.focus();
-    });
+    search.addEventListener('change', () => { this.isTyping = false; });
+    column.addEventListener('change', () => this.change(
+      {value: column.selectedIndex !== this.profile.data.column && column.value}));
+    widthRule.addEventListener('change', () =>
+      this.change({width: widthRule.value !== 'both' && widthRule.value}));
+    for (const [id, setting] of SWITCHES) {
+      byId(id, HTMLElement).addEventListener('click', () =>
+        this.change({[setting]: !this.view.has(setting), ...setting === 'invert' && {zoom: ''}}));
+    }
+    byId('reset', HTMLElement).addEventListener('click', () => this.go(this.view.reset));
+    for (const link of document.querySelectorAll('a.graph-link')) {
+      link.addEventListener('click', (event) => this.onLink(/** @type {MouseEvent} */ (event)));
+    }
     document.addEventListener('keydown', (event) => this.onShortcut(event));
+    window.addEventListener('popstate', () => this.show(View.fromAddress()));
+  }
+
+  /** @param {MouseEvent} event */
+  onLink(event) {
+    const link = event.currentTarget;
+    if (!(link instanceof HTMLAnchorElement) || event.ctrlKey || event.metaKey || event.shiftKey) {
+      return;
+    }
+    event.preventDefault();
+    this.go(new View(link.hash.slice(1)));
+    byId('profiles', HTMLElement).scrollIntoView();
+    this.flame.element.focus({preventScroll: true});
+    this.flame.revealCursor();
   }
 
   /** @param {KeyboardEvent} event */
   onShortcut(event) {
-    const {target} = event;
-    const isTyping = target instanceof HTMLInputElement || target instanceof HTMLSelectElement;
-    if (isTyping || event.altKey || event.ctrlKey || event.metaKey) return;
-    if (event.key === '/') this.search.focus();
-    else if (event.key === 'i') this.invert.click();
-    else if (/^[1-9]$/.test(event.key)) this.chooseTab(Number(event.key) - 1);
+    const {target, key} = event;
+    if (event.defaultPrevented || event.altKey || event.ctrlKey || event.metaKey) return;
+    const isInField = target instanceof HTMLInputElement || target instanceof HTMLSelectElement;
+    if (isInField && !(key === 'Escape' && target.closest('#panel'))) return;
+    if (key === 'Escape') this.go(this.view.reset);
+    else if (key === '/') this.search.focus();
+    else if (key === 'i') byId('invert', HTMLElement).click();
+    else if (/^[1-9]$/.test(key)) this.tabs.choose(Number(key) - 1);
     else return;
     event.preventDefault();
   }
 
-  /** @param {number} index */
-  chooseTab(index) {
-    if (index >= this.tabs.length) return;
-    this.open(index);
-    this.tabs[index].focus();
+  /**
+   * @param {Profile} profile
+   * @returns {ViewChanges} the search stays, and the filters that mean the same there
+   */
+  changesToOpen(profile) {
+    if (profile === this.profile) return {};
+    const filters = this.view.filters.filter(holdsInAllProfiles);
+    return {profile: profile !== this.first && profile.data.name, value: '', zoom: '', filters};
   }
 
-  /** @param {number} index */
-  open(index) {
-    const data = this.profiles[index];
-    if (data !== this.profile.data) {
-      this.profile = new Profile(data);
-      this.filters = new Filters(data);
+  /**
+   * The zoom stays, as far as its path still exists.
+   * @param {ViewChanges} changes
+   * @param {boolean} isNewStep
+   */
+  change(changes, isNewStep = true) {
+    this.go(this.view.with({zoom: this.zoomed ? this.zoomed.address : '', ...changes}), isNewStep);
+  }
+
+  /**
+   * @param {View} view
+   * @param {boolean} isNewStep
+   */
+  go(view, isNewStep = true) {
+    if (view.query !== this.view.query) view.toAddress(isNewStep);
+    this.show(view);
+  }
+
+  /** @param {View} view */
+  show(view) {
+    const panel = byId('panel', HTMLElement);
+    const hadFocus = panel.contains(document.activeElement);
+    this.view = view;
+    this.isTyping = false;
+    this.draw();
+    // The control that had the keyboard may be gone.
+    const {activeElement} = document;
+    if (hadFocus && !(activeElement && panel.contains(activeElement) &&
+        activeElement.getClientRects().length > 0)) {
+      (byId('graph', HTMLElement).hidden ? this.search : this.flame.element)
+        .focus({preventScroll: true});
     }
-    for (const [other, tab] of this.tabs.entries()) {
-      tab.setAttribute('aria-selected', String(other === index));
-      tab.tabIndex = other === index ? 0 : -1;
+  }
+
+  draw() {
+    const {view} = this;
+    this.profile = this.profiles.find(({data}) => data.name === view.get('profile')) || this.first;
+    this.drawControls();
+    const {query} = view.with({zoom: '', order: '', all: ''});
+    if (!this.tree || this.tree.query !== query) this.tree = {query, root: this.growTree()};
+    const {matches, tree: {root}} = this;
+    const zoomed = matches && view.get('zoom') === 'matches'
+      ? root.towards(matches) : root.at(view.get('zoom'));
+    this.zoomed = zoomed;
+    byId('matches', HTMLElement).textContent =
+        matches ? matchesText(root, zoomed, matches) : this.searchFault;
+    byId('only-matches', HTMLElement).hidden = !matches;
+    byId('graph', HTMLElement).hidden = root.width === 0;
+    byId('empty', HTMLElement).textContent = root.width > 0 ? '' : this.whyEmpty();
+    if (root.width === 0) return;
+    this.flame.show(zoomed, matches);
+    this.table.show(zoomed, matches, view.has('order') ? 'total' : 'self', view.has('all'));
+  }
+
+  drawControls() {
+    const {view, profile, profile: {data}} = this;
+    if (!this.menus || this.menus.data !== data) {
+      /** @type {FilterMenus} */
+      const menus = new FilterMenus(data, (filter) =>
+        this.change({filters: menus.filtersAfter(this.view.filters, filter)}));
+      this.menus = menus;
+      this.column.replaceChildren(...data.columns.map(({type}) => make('option', {}, type)));
     }
-    this.column.replaceChildren(...data.columns.map(({type}) => make('option', {}, type)));
-    this.column.selectedIndex = data.column;
+    this.menus.show(view.filters);
+    this.tabs.show(profile, view.filters);
+    if (this.timeline) this.timeline.show(view.get('range'), view.has('compare'));
+    const column = data.columns.findIndex(({type}) => type === view.get('value'));
+    this.column.selectedIndex = column >= 0 ? column : data.column;
+    this.widthRule.value = ['new', 'old'].includes(view.get('width')) ? view.get('width') : 'both';
+    if (this.search.value !== view.get('search')) this.search.value = view.get('search');
+    for (const [id, setting] of SWITCHES) setPressed(byId(id, HTMLElement), view.has(setting));
     byId('panel', HTMLElement).setAttribute('aria-label', data.name);
+    byId('panel', HTMLElement).classList.toggle('only-matches', view.has('only'));
     byId('column-label', HTMLElement).hidden = data.columns.length < 2;
-    byId('cuts', HTMLElement).textContent = cutsOf(data);
-    const [tab, tabs] = [this.tabs[index], byId('tabs', HTMLElement)];
-    tabs.scrollLeft += tab.getBoundingClientRect().left - tabs.getBoundingClientRect().left -
-        (tabs.clientWidth - tab.offsetWidth) / 2;
-    this.zoomed = null;
-    this.update();
+    byId('cuts', HTMLElement).textContent = cutsOf(data, view.filters);
+    byId('reset', HTMLElement).hidden = view.query === view.reset.query;
   }
 
-  /** @returns {string} what is wrong with the query, if anything */
   findMatches() {
-    this.matches = null;
+    const query = this.view.get('search').trim();
+    [this.matches, this.searchFault] = [null, ''];
     try {
-      if (this.search.value) this.matches = this.profile.search(this.search.value);
-      return '';
+      if (query) this.matches = this.profile.search(query);
     } catch (error) {
       if (!(error instanceof SyntaxError)) throw error;
-      return 'not a valid regular expression';
+      this.searchFault = 'not a valid regular expression';
     }
   }
 
-  /** After any change of a control. The zoom stays, as far as its path still exists. */
-  update() {
-    const fault = this.findMatches();
-    const {profile, matches} = this;
-    const allowed = this.filters.allowedGroups();
+  /** @returns {Call} the root of the stacks that the filters and the search leave */
+  growTree() {
+    this.findMatches();
+    const {view, profile, matches} = this;
+    const filters = usableIn(profile.data, view.filters);
+    const allowed = allowedGroups(profile.data, filters);
     const rule = /** @type {WidthRule} */ (this.widthRule.value);
     const column = this.column.selectedIndex;
     const timeline = profile.data.timeline && this.timeline;
@@ -150,33 +211,20 @@ export class Explorer {
     const slice = new Slice(
       profile, column, range || profile.sides(column), rule, (row) => allowed[profile.groups[row]]);
     byId('panel', HTMLElement).classList.toggle('comparison', slice.isComparison);
-    byId('about', HTMLElement).textContent = (range || profile.data).about;
-    const matching = matches ? slice.rows.filter((row) => profile.hasAny(row, matches)) : [];
-    const found =
-        matching.length > 0 ? `Matches: ${slice.describe(slice.sum(matching))}` : 'No match';
-    byId('matches', HTMLElement).textContent = matches ? found : fault;
-    this.onlyMatches.hidden = !matches;
-
-    const rows = matches && isPressed(this.onlyMatches) ? matching : slice.rows;
-    const root = new Call(slice, isPressed(this.invert), null, -1, rows);
-    byId('graph', HTMLElement).hidden = root.width === 0;
-    byId('empty', HTMLElement).textContent = root.width > 0 ? '' : this.whyEmpty();
-    this.zoom(this.zoomed ? root.follow(this.zoomed) : root);
+    byId('about', HTMLElement).textContent =
+        captionOf(slice, filters, (range || profile.data).about);
+    const rows = matches && view.has('only')
+      ? slice.rows.filter((row) => profile.hasAny(row, matches)) : slice.rows;
+    return new Call(slice, view.has('invert'), null, -1, rows);
   }
 
   /** @returns {string} */
   whyEmpty() {
-    return this.profile.groups.length === 0
-      ? 'This profile was collected, and recorded nothing.'
-      : 'Nothing is recorded for this choice of value and filters.';
-  }
-
-  /** @param {Call} call */
-  zoom(call) {
-    this.zoomed = call;
-    byId('reset', HTMLElement).hidden = !call.parent;
-    if (call.width === 0) return;
-    this.flame.show(call, this.matches);
-    this.table.show(call, this.matches);
+    const {groups, data} = this.profile;
+    if (groups.length === 0) return 'This profile was collected, and recorded nothing.';
+    if (!this.matches || !this.view.has('only')) {
+      return 'Nothing is recorded for this choice of value and filters.';
+    }
+    return `No stack matches${data.pruned > 0 ? ', unless it is among the pruned ones' : ''}.`;
   }
 }

@@ -12,6 +12,7 @@ import {counted} from './units.js';
 const ROW_PX = 22;
 const LEAST_BOX_PX = 3;
 const LEAST_TEXT_PX = 26;
+const LETTER_PX = 7;
 const SLIVER_LEVELS = 2.5; // half a row shows that there is more
 const MOST_BOXES = 3000;
 const MOST_ANIMATED_BOXES = 800;
@@ -66,6 +67,17 @@ function rowsOf({call, hidden}) {
 function titleOf({call, hidden, level}) {
   if (hidden.length === 0) return call.name;
   return level === MOST_LEVELS ? 'deeper frames' : counted(hidden.length, 'narrow frame');
+}
+
+/**
+ * Neighbours share their namespaces, so where a name must be cut those go first.
+ * @param {string} name
+ * @param {number} room in pixels
+ * @returns {string}
+ */
+function fitted(name, room) {
+  const shorter = name.replace(/^(\w+(<>)?|\(anonymous namespace\))::/, '');
+  return name.length * LETTER_PX <= room || shorter === name ? name : fitted(shorter, room);
 }
 
 /**
@@ -195,7 +207,8 @@ export class FlameGraph {
         !call.path.some(({id}) => matches[id]) &&
         rowsOf(box).some((row) => call.slice.profile.hasAny(row, matches)));
     const label = hidden.length === 0 ? call.shortName : title;
-    frame.textContent = width * this.drawnWidth >= LEAST_TEXT_PX ? label : '';
+    const room = width * this.drawnWidth;
+    frame.textContent = room >= LEAST_TEXT_PX ? fitted(label, room) : '';
     frame.setAttribute('aria-label', title);
     frame.setAttribute('aria-level', String(level + 1));
     frame.style.top = `${level * ROW_PX}px`;
@@ -228,11 +241,19 @@ export class FlameGraph {
       case 'ArrowRight': this.moveCursor(peers[peers.indexOf(cursor) + 1]); break;
       case 'Enter': case ' ': this.onZoom(cursor.call); break;
       case 'Backspace': this.onZoom(zoomed.parent || zoomed); break;
-      case 'Escape': this.onZoom(zoomed.path[0]); break;
       default: return;
     }
     event.preventDefault();
-    byId('cursor', HTMLElement).scrollIntoView({block: 'nearest'});
+    this.revealCursor();
+  }
+
+  /** The footer, with the cursor's figures, stays in the window and must not cover it. */
+  revealCursor() {
+    const frame = document.getElementById('cursor');
+    if (!frame) return;
+    frame.scrollIntoView({block: 'nearest'});
+    const footer = byId('figures', HTMLElement).getBoundingClientRect();
+    window.scrollBy(0, Math.max(0, frame.getBoundingClientRect().bottom - footer.top));
   }
 
   /** @param {PointerEvent} event */

@@ -1,10 +1,19 @@
-import {byId, isPressed, latch, make} from './dom.js';
+import {byId, isPressed, make, setPressed} from './dom.js';
 import {Explorer} from './explorer.js';
 import {counted} from './units.js';
 
 function linkSections() {
   for (const {id} of document.querySelectorAll('section[id]:not([hidden])')) {
-    byId('links', HTMLElement).append(make('a', {href: `#${id}`}, id));
+    const link = make('a', {href: `#${id}`}, id);
+    // Following the link would replace the view in the address.
+    link.addEventListener('click', (event) => {
+      event.preventDefault();
+      const section = byId(id, HTMLElement);
+      section.tabIndex = -1;
+      section.focus({preventScroll: true});
+      section.scrollIntoView();
+    });
+    byId('links', HTMLElement).append(link);
   }
 }
 
@@ -39,7 +48,8 @@ function offerThreadSearch() {
     byId('thread-matches', HTMLElement).textContent =
         query && `${shown.length} of ${counted(groups.length, 'stack')}`;
   });
-  latch(expand, () => {
+  expand.addEventListener('click', () => {
+    setPressed(expand, !isPressed(expand));
     for (const group of groups) group.open = isPressed(expand);
   });
 }

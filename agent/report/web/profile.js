@@ -64,19 +64,24 @@ export class Profile {
   }
 
   /**
-   * @param {string} query text in any case, a whole name in "quotes", or a /regular expression/
+   * Tries each function's whole name, and the short one that the page shows.
+   * @param {string} query text in any case, "one name" "or more", or a /regular expression/
    * @returns {boolean[]} by function
    * @throws {SyntaxError}
    */
   search(query) {
-    const names = this.data.functions.map(([name]) => name);
     const inner = query.slice(1, -1);
-    if (/^".+"$/.test(query)) return names.map((name) => name === inner);
-    if (/^\/.+\/$/.test(query)) {
+    const lowered = query.toLowerCase();
+    let fits = (/** @type {string} */ name) => name.toLowerCase().includes(lowered);
+    if (/^".+"$/.test(query)) {
+      const names = new Set([inner, ...inner.split('" "')]);
+      fits = (name) => names.has(name);
+    } else if (/^\/.+\/$/.test(query)) {
       const pattern = new RegExp(inner);
-      return names.map((name) => pattern.test(name));
+      fits = (name) => pattern.test(name);
     }
-    return names.map((name) => name.toLowerCase().includes(query.toLowerCase()));
+    return this.data.functions.map(
+      ([name, , , , shortName]) => fits(name) || (shortName !== undefined && fits(shortName)));
   }
 }
 
@@ -114,6 +119,14 @@ export class Slice {
       amount.old += this.old[row];
     }
     return amount;
+  }
+
+  /**
+   * @param {Amount} amount
+   * @returns {string} its size, or in a comparison its change
+   */
+  amountText(amount) {
+    return this.isComparison ? changeText(amount, this.unit) : valueText(amount.now, this.unit);
   }
 
   /**

@@ -1,4 +1,4 @@
-import {byId, isPressed, latch, make, makeShape} from './dom.js';
+import {byId, isPressed, make, makeShape, setPressed} from './dom.js';
 import {valueText} from './units.js';
 
 /** @typedef {TimelineData['gauges'][number]} Gauge */
@@ -89,7 +89,7 @@ class Lane {
 export class Timeline {
   /**
    * @param {TimelineData} data
-   * @param {() => void} onChoose
+   * @param {(changes: ViewChanges) => void} onChoose
    */
   constructor(data, onChoose) {
     this.steps = data.steps;
@@ -110,7 +110,6 @@ export class Timeline {
     this.plot.setAttribute('aria-valuemin', String(-length));
     byId('history', HTMLElement).hidden = false;
     this.listen();
-    this.draw();
   }
 
   listen() {
@@ -139,7 +138,8 @@ export class Timeline {
       this.draw();
     });
     plot.addEventListener('keydown', (event) => this.onKey(event));
-    latch(this.compare, this.onChoose);
+    this.compare.addEventListener(
+      'click', () => this.onChoose({compare: !isPressed(this.compare)}));
     byId('whole', HTMLElement).addEventListener('click', () => {
       this.choose(null);
       plot.focus();
@@ -171,10 +171,39 @@ export class Timeline {
   /** @param {Choice | null} choice */
   choose(choice) {
     this.choice = choice;
-    this.settled = choice && {...choice};
     this.isDragging = false;
+    this.onChoose({range: this.address, ...!choice && {compare: false}});
+  }
+
+  /**
+   * @param {string} address of a range, or empty
+   * @param {boolean} isCompared
+   */
+  show(address, isCompared) {
+    // The address does not say which end the keyboard moves.
+    if (address !== this.address) {
+      const [from, to] = address.split('-').map(Number);
+      const inside = [...this.steps.entries()].filter(
+        ([, {ago, seconds}]) => ago - seconds < from && ago > to).map(([index]) => index);
+      this.choice = inside.length > 0 ? {anchor: inside[0], cursor: Math.max(...inside)} : null;
+    }
+    this.settled = this.choice && {...this.choice};
+    setPressed(this.compare, isCompared);
     this.draw();
-    this.onChoose();
+  }
+
+  /** @returns {string} "41-39", in seconds ago; empty if no range is chosen */
+  get address() {
+    const {range} = this;
+    return range ? this.secondsAgo(range).join('-') : '';
+  }
+
+  /**
+   * @param {number[]} range
+   * @returns {number[]} at its start and its end
+   */
+  secondsAgo([first, last]) {
+    return [this.steps[first].ago, this.steps[last].ago - this.steps[last].seconds];
   }
 
   /** @returns {number[] | null} the first and the last step that are chosen */
@@ -210,8 +239,8 @@ export class Timeline {
    * @param {number[]} range
    * @returns {string}
    */
-  periodText([first, last]) {
-    const [from, to] = [this.steps[first].ago, this.steps[last].ago - this.steps[last].seconds];
+  periodText(range) {
+    const [from, to] = this.secondsAgo(range);
     const clock = this.end === null ? '' : ` (${this.clockAt(from)} to ${this.clockAt(to)} UTC)`;
     return `from ${from}${to > 0 ? ` to ${to} s ago` : ' s ago to the end'}${clock}`;
   }

@@ -7,7 +7,10 @@ interface ProfileData {
   column: number;
   /** In a comparison, the factors for the old and the new values. */
   scales: [number, number] | null;
-  /** The labels to filter by. A value is a name, and for a process or a thread its id. */
+  /**
+   * The labels to filter by, the widest first: host, process, thread. A value is a name, and for a
+   * process or a thread its id.
+   */
   facets: {key: string; values: [name: string, id: string][]}[];
   /** Each combination of labels: for each facet, an index into its values. */
   groups: number[][];
@@ -20,6 +23,8 @@ interface ProfileData {
    * others it has, and those, as indexes into `functions`.
    */
   stacks: number[];
+  /** By row: the function that it is charged to, as in the findings. */
+  sites: number[];
   /** By column and row. In a comparison: all of the old columns, then all of the new. */
   values: number[][];
   /** How many stacks became "[pruned]". */
@@ -51,3 +56,21 @@ interface Amount {
 
 /** Whose values give a frame its width, in a comparison. */
 type WidthRule = 'both' | 'new' | 'old';
+
+/** A label's value. Null stands for any name, or any id. */
+interface Filter {
+  key: string;
+  name: string | null;
+  id: string | null;
+}
+
+/** What a view holds, besides its filters. */
+type Setting =
+    'profile' | 'value' | 'width' | // the tab and its menus
+    'search' | 'only' | 'invert' |
+    'zoom' | // a call's address, or "matches"
+    'order' | 'all' | // of the table
+    'range' | 'compare'; // of the history
+
+/** False or an empty text gives a setting its first value. */
+type ViewChanges = Partial<Record<Setting, string | boolean>> & {filters?: Filter[]};
