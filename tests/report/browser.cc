@@ -104,10 +104,18 @@ void Browser::click(const std::string& selector) {
 void Browser::hover(const std::string& selector) { mouse(selector, {"mouseMoved"}); }
 
 void Browser::mouse(const std::string& selector, const std::vector<std::string>& events) {
-  const std::string place = evaluate(fmt::format(R"(((element) => {{
-    element.scrollIntoView({{block: 'center'}});
-    const box = element.getBoundingClientRect();
-    return `"x":${{box.x + box.width / 2}},"y":${{box.y + box.height / 2}}`;
+  // Parts of the page are laid out only once they are in sight, which can move the element.
+  const std::string place = evaluate(fmt::format(R"((async (element) => {{
+    const middle = () => {{
+      const box = element.getBoundingClientRect();
+      return `"x":${{box.x + box.width / 2}},"y":${{box.y + box.height / 2}}`;
+    }};
+    for (;;) {{
+      element.scrollIntoView({{block: 'center'}});
+      const before = middle();
+      await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+      if (middle() === before) return before;
+    }}
   }})(document.querySelector({})))",
                                                  json_string(selector)));
   for (const std::string& event : events) {
