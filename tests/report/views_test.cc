@@ -1,4 +1,6 @@
 // Getting to a view of the page and back: links, the address, filters, the search, and a phone.
+#include <ranges>
+
 #include "agent/analysis/merger.h"
 #include "agent/findings/finding.h"
 #include "agent/report/html.h"
@@ -229,9 +231,9 @@ TEST_CASE("the address holds the view, Back undoes a step, and Esc and Reset und
   browser.click("#links a");
   const std::string last = view_in(browser);
   const std::string address = browser.evaluate("location.hash");
-  for (auto view = views.rbegin(); view != views.rend(); ++view) {
+  for (const std::string& view : std::views::reverse(views)) {
     browser.go_back();
-    CHECK(view_in(browser) == *view);
+    CHECK(view_in(browser) == view);
   }
 
   browser.open(html, address);
@@ -306,9 +308,9 @@ TEST_CASE("a comparison leads with what changed most, and opens on that profile"
 
 TEST_CASE("on a phone and on a laptop, names, tabs and the keyboard's place stay in sight") {
   const std::string scopes = "inventory::storage::columnar::SegmentWriter::";
-  std::vector<MadeUpSample> samples;
-  for (int index = 0; index < 12; ++index) {
-    samples.push_back({fmt::format("main;{}flush_{}", scopes, index), {index < 2 ? 100 : 1}});
+  std::vector<MadeUpSample> samples(12);
+  for (int index = 0; index < std::ssize(samples); ++index) {
+    samples[index] = {fmt::format("main;{}flush_{}", scopes, index), {index < 2 ? 100 : 1}};
   }
   for (int depth = 0; depth < 40; ++depth) samples[0].stack += fmt::format(";f{}", depth);
   Contents contents;
