@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "agent/report/wall_states.h"
 
@@ -132,6 +133,17 @@ std::string counted(double count, std::string_view noun) {
 std::string subject_of(const manifest::Manifest& manifest) {
   const bool is_named = !manifest.processes().empty() && !manifest.processes(0).name().empty();
   return is_named ? manifest.processes(0).name() : "Profiles";
+}
+
+std::string title_of(const manifest::Manifest& manifest) {
+  constexpr std::size_t kMostNames = 3;
+  std::set<std::string> programs;
+  for (const manifest::Process& process : manifest.processes()) {
+    if (!process.name().empty()) programs.insert(process.name());
+  }
+  if (manifest.sources().empty() || programs.size() < 2) return subject_of(manifest);
+  if (programs.size() > kMostNames) return counted(programs.size(), "program");
+  return joined({programs.begin(), std::prev(programs.end())}) + " and " + *programs.rbegin();
 }
 
 std::string setting_of(const manifest::Manifest& manifest) {

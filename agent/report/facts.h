@@ -21,6 +21,8 @@ std::string counted(std::integral auto count, std::string_view noun) {
 }
 
 std::string subject_of(const manifest::Manifest& manifest);  // "redis-server"
+// The process; or for a merged bundle its programs, since no one of them stands for the rest.
+std::string title_of(const manifest::Manifest& manifest);
 std::string setting_of(const manifest::Manifest& manifest);  // "pid 812 on db1, 2026-01-02 ..."
 std::string period_text(const std::string& start, const std::string& end);
 

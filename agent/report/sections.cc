@@ -28,6 +28,13 @@ Markup rest_of(std::size_t count, std::size_t shown, std::string_view noun,
                 where};
 }
 
+// A log's news is at its end.
+std::string_view last_lines(std::string_view text, std::size_t most_bytes) {
+  if (text.size() <= most_bytes) return text;
+  text.remove_prefix(text.size() - most_bytes);
+  return text.substr(text.substr(0, text.size() - 1).find('\n') + 1);
+}
+
 // Cut at the end of a line, if there is one.
 std::string_view first_lines(std::string_view text, std::size_t most_bytes) {
   if (text.size() <= most_bytes) return text;
@@ -166,7 +173,9 @@ Markup file_list(const Contents& contents) {
     if (file.path == kThreadsPath || file.path == kSummaryPath || file.path == kReportPath)
       continue;
     ++count;
-    const std::string_view text = first_lines(file.bytes, kMostFileBytes);
+    const bool is_attached = file.path.starts_with(kAttachmentsFolder);
+    const std::string_view text =
+        (is_attached ? last_lines : first_lines)(file.bytes, kMostFileBytes);
     const bool is_binary = text.find('\0') != std::string_view::npos;
     if (is_binary || shown == kMostRows || bytes + text.size() > kMostBytesOfFiles) continue;
     ++shown;
@@ -174,7 +183,8 @@ Markup file_list(const Contents& contents) {
     list.add(
         R"(<details class="file"><summary><code>{}</code></summary><pre tabindex="0">{}</pre>{}</details>)",
         file.path, Markup::preformatted(text),
-        rest_of(file.bytes.size(), text.size(), "more byte", "the bundle"));
+        rest_of(file.bytes.size(), text.size(), is_attached ? "earlier byte" : "more byte",
+                "the bundle"));
   }
   if (count == 0) return {};
   return Markup{R"(<div class="card wide list">{}{}</div>)", list,
@@ -182,17 +192,6 @@ Markup file_list(const Contents& contents) {
 }
 
 }  // namespace
-
-std::string title_of(const manifest::Manifest& manifest) {
-  constexpr std::size_t kMostNames = 3;
-  std::set<std::string> programs;
-  for (const manifest::Process& process : manifest.processes()) {
-    if (!process.name().empty()) programs.insert(process.name());
-  }
-  if (manifest.sources().empty() || programs.size() < 2) return subject_of(manifest);
-  if (programs.size() > kMostNames) return counted(programs.size(), "program");
-  return joined({programs.begin(), std::prev(programs.end())}) + " and " + *programs.rbegin();
-}
 
 Markup vitals_list(const manifest::Manifest& manifest) {
   if (!manifest.sources().empty()) return {};  // the sum of several moments would mean nothing

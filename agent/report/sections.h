@@ -11,9 +11,6 @@
 
 namespace profpack {
 
-// The process; or for a merged bundle its programs, since no one of them stands for the rest.
-std::string title_of(const manifest::Manifest& manifest);
-
 Markup vitals_list(const manifest::Manifest& manifest);
 Markup findings_section(const manifest::Manifest& manifest, std::span<const PageProfile> profiles);
 Markup memory_section(const manifest::Memory& memory);

@@ -41,16 +41,6 @@ struct Top {
   std::vector<Chart> charts;
 };
 
-Blame blame_in(const ShownProfile& profile) {
-  const Stacks& stacks = profile.stacks;
-  if (kind_named(profile.entry.name()).needs == ProfileKind::Needs::kCpuSource ||
-      stacks.column_named("cpu")) {
-    return Blame::kWork;
-  }
-  if (std::ranges::count(stacks.columns, "bytes", &ValueType::unit) > 0) return Blame::kMemory;
-  return profile.entry.name() == "mutex" ? Blame::kHolding : Blame::kWaiting;
-}
-
 std::vector<TopRow> waits_in(const Stacks& stacks) {
   return top_rows(stacks, Blame::kWaiting, kMostRows);
 }
@@ -87,7 +77,8 @@ Top top_of_history(const ShownProfile& profile) {
 Top top_of(const ShownProfile& profile) {
   if (is_history(profile.stacks)) return top_of_history(profile);
   if (has_states(profile.stacks)) return {&profile, top_by_state(profile)};
-  return {&profile, top_rows(profile.stacks, blame_in(profile), kMostRows)};
+  return {&profile,
+          top_rows(profile.stacks, blame_in(profile.entry.name(), profile.stacks), kMostRows)};
 }
 
 Ink ink_of(Severity severity) {
@@ -163,7 +154,7 @@ class Summary {
       : contents_(contents), detail_(detail), screen_(style) {}
 
   std::string write(const ProfileSurvey& survey, const std::vector<Top>& tops) && {
-    screen_.heading(subject_of(manifest_), setting_of(manifest_));
+    screen_.heading(title_of(manifest_), setting_of(manifest_));
     screen_.gap();
     write_findings();
     screen_.gap();
