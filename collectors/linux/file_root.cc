@@ -1,9 +1,12 @@
 #include "collectors/linux/file_root.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/fsuid.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
+#include <sys/xattr.h>
 
 #include <algorithm>
 #include <array>
@@ -55,6 +58,13 @@ bool mode_admits(const Credentials& user, const struct statx& file) {
   const unsigned needed =
       file.stx_uid == user.user ? others << 6 : others | (is_in_group ? others << 3 : 0);
   return (file.stx_mode & needed) == needed;
+}
+
+// /proc has checks of its own, and an access control list may shut out a user whom the mode admits.
+bool is_judged_by_mode(const UniqueFd& file) {
+  struct statfs system{};
+  return fstatfs(file.get(), &system) == 0 && system.f_type != PROC_SUPER_MAGIC &&
+         fgetxattr(file.get(), "system.posix_acl_access", nullptr, 0) < 0;
 }
 
 // Shares one descriptor per root. The key includes the mount, since mounts differ by namespace.
@@ -137,7 +147,8 @@ UniqueFd FileRoot::open(const std::string& path, bool inside) const {
   if (!acting.has_failed()) return reopen_regular(open_in_root(root, absolute), O_RDONLY);
   // A container's root may lack CAP_SETUID and CAP_SETGID.
   const auto may_pass = [&](const auto& file) { return mode_admits(owner_.credentials, file); };
-  return reopen_regular(walk_in_root(root, absolute, may_pass), O_RDONLY);
+  UniqueFd file = reopen_regular(walk_in_root(root, absolute, may_pass), O_RDONLY);
+  return is_judged_by_mode(file) ? std::move(file) : UniqueFd{};
 }
 
 }  // namespace profpack

@@ -18,14 +18,35 @@ struct Pacing {
 constexpr Pacing kInWindow{3000, 30, 20ms, 250ms};
 constexpr Pacing kAllDay{250, 200, 50ms, 5s};
 
+std::uint64_t resident_bytes_of(ProcessTree& tree) {
+  std::uint64_t bytes = 0;
+  for (const auto& each : tree.live_members())
+    bytes += each.process->stat().value_or(TaskStat{}).resident_bytes;
+  return bytes;
+}
+
+// A process that grows fast may soon be killed, and its pages can then no longer be looked at. So
+// growth cuts a long rest short.
+void rest(ProcessTree& tree, Duration length, const std::stop_token& end) {
+  constexpr std::uint64_t kFastGrowth = 2 << 20;
+  const Duration slice = std::max<Duration>(100ms, length / 16);
+  const std::uint64_t before = length > slice ? resident_bytes_of(tree) : 0;
+  for (; length > slice && !end.stop_requested(); length -= slice) {
+    sleep_for(end, slice);
+    if (resident_bytes_of(tree) > before + kFastGrowth) return;
+  }
+  sleep_for(end, length);
+}
+
 void keep_looking(ProcessTree& tree, ResidentLedger& ledger, const Pacing& pacing,
                   const std::stop_token& end) {
   for (Pace pace{pacing.rest_per_look}; !end.stop_requested();) {
     try {
       pace.measure([&] { ledger.look(tree); });
-    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): descriptors may come back
+      rest(tree, std::clamp<Duration>(pace.rest(), pacing.shortest_rest, 5s), end);
+    } catch (const std::system_error&) {  // descriptors may come back
+      sleep_for(end, pacing.shortest_rest);
     }
-    sleep_for(end, std::clamp<Duration>(pace.rest(), pacing.shortest_rest, 5s));
     ledger.await_faults(pacing.longest_rest, end);
   }
 }

@@ -110,9 +110,16 @@ std::optional<FoundLock> musl_rwlock(std::uint64_t word, const Memory& memory) {
   return FoundLock{"rwlock", word, as_tid(lock->noted_owner)};
 }
 
-// On x86-64, a thread's descriptor begins with its own address.
-bool is_descriptor(std::uint64_t address, const Memory& memory) {
-  return read_as<std::uint64_t>(address, memory) == address;
+// On x86-64 it begins with its own address, and is in a ring with the other threads'. An empty list
+// of the program's begins in the same way.
+bool is_musl_descriptor(std::uint64_t address, const Memory& memory) {
+  struct Start {
+    std::uint64_t self, thread_locals, previous, next;
+  };
+  const auto own = read_as<Start>(address, memory);
+  if (!own || own->self != address || own->next == address) return false;
+  const auto next = read_as<Start>(own->next, memory);
+  return next && next->self == own->next && next->previous == address;
 }
 
 // Where the id of the thread is, if the word is in its descriptor. A join waits on that id before
@@ -161,7 +168,7 @@ std::optional<int> find_joined(std::uint64_t word, std::uint32_t expected, bool 
   if (is_shared) {
     place = glibc_tid_place(word, expected == kJoinable, memory);
   } else if (expected == kJoinable &&
-             (is_descriptor(word - 56, memory) || is_descriptor(word - 64, memory))) {
+             (is_musl_descriptor(word - 56, memory) || is_musl_descriptor(word - 64, memory))) {
     place = word - 8;  // musl's id is just before its state
   }
   return place ? as_tid(read_as<std::uint32_t>(*place, memory).value_or(0)) : std::nullopt;

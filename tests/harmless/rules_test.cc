@@ -68,7 +68,7 @@ const Names kExports = words_of(R"(
 
   aio_read aio_read64 aio_write aio_write64 getaddrinfo_a mq_notify timer_create
 
-  pthread_cancel pthread_setcanceltype
+  pthread_cancel pthread_setcanceltype pthread_mutex_trylock pthread_rwlock_trywrlock mtx_trylock
   syscall prctl __libc_start_main unshare setns __asan_default_options
   profpack_probe_rates profpack_probe_attach)");
 

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -39,7 +40,14 @@ KNOWN static pthread_t start(void* (*routine)(void*), void* argument) {
 }
 
 KNOWN static void* leak_blocks(void* unused) {
-  for (int count = 0; count < 100; ++count) latest = malloc(10000);
+  for (int count = 0; count < 25; ++count) {
+    void* aligned = NULL;
+    EXPECT(posix_memalign(&aligned, 64, 10000) == 0);
+    latest = aligned;
+    latest = malloc(10000);
+    latest = aligned_alloc(64, 10240);
+    latest = calloc(100, 100);
+  }
   return unused;
 }
 
@@ -92,7 +100,7 @@ KNOWN static void* idle(void* unused) {
 }
 
 KNOWN static void* take_in_order(void* unused) {
-  pthread_mutex_lock(&first);
+  EXPECT(pthread_mutex_trylock(&first) == 0);
   pthread_barrier_wait(&both);
   pthread_rwlock_wrlock(&table);
   return unused;
@@ -158,6 +166,37 @@ static void fill_stacks(void) {
   }
 }
 
+// A large block must stay untouched, and a reused one must be cleared.
+static void check_calloc(void) {
+  struct rusage before;
+  struct rusage after;
+  getrusage(RUSAGE_SELF, &before);
+  latest = calloc(1024, kMebibyte);
+  getrusage(RUSAGE_SELF, &after);
+  EXPECT(latest != NULL && after.ru_minflt - before.ru_minflt < 200);
+  free(latest);
+  for (size_t size = 100; size < kMebibyte; size += size / 4) {
+    for (int round = 0; round < 3; ++round) {
+      latest = calloc(size, 1);
+      EXPECT(memchr(latest, 1, size) == NULL);
+      memset(latest, 1, size);
+      free(latest);
+    }
+  }
+}
+
+// Its first word points to itself and its count is a thread's id, much as in musl's descriptor.
+static struct {
+  void* empty_list[6];
+  long count;
+  pthread_mutex_t lock;
+} lookalike = {{&lookalike, &lookalike}, 0, PTHREAD_MUTEX_INITIALIZER};
+
+KNOWN static void* await_lookalike(void* unused) {
+  pthread_mutex_lock(&lookalike.lock);
+  return unused;
+}
+
 KNOWN static void write_to_null(void) {
   latest = NULL;
   *(volatile int*)latest = 1;
@@ -170,6 +209,12 @@ static void obey(const char* line) {
   if (strcmp(line, "cancel\n") == 0) cancel_and_fork();
   if (strcmp(line, "heap\n") == 0) fill_heap();
   if (strcmp(line, "stacks\n") == 0) fill_stacks();
+  if (strcmp(line, "calloc\n") == 0) check_calloc();
+  if (strcmp(line, "lookalike\n") == 0) {
+    lookalike.count = getpid();
+    pthread_mutex_lock(&lookalike.lock);
+    start(await_lookalike, NULL);
+  }
   if (strcmp(line, "crash\n") == 0) write_to_null();
   if (strcmp(line, "join\n") == 0) start(join_with_lock, NULL);
   if (strcmp(line, "deadlock\n") == 0) {

@@ -42,7 +42,7 @@ TEST_SUITE_BEGIN("libcs");
 TEST_CASE("the probe gives all of its profiles") {
   build_known();
   Target program{with_probe({"./known"}, {"--heap-rate", "1", "--block-rate", "1ns"})};
-  for (const char* line : {"cancel", "leak", "contend"}) program.command(line);
+  for (const char* line : {"cancel", "calloc", "leak", "contend"}) program.command(line);
   const OpenedBundle bundle = capture(program);
   check_leaks(bundle);
   CHECK(bundle.profile("block").under("await_lock").total("delay") > 0.1e9);
@@ -75,6 +75,15 @@ TEST_CASE("a deadlock through a join is found") {
   const std::string evidence = evidence_of(after(program, "join").only("deadlock"));
   CHECK_CONTAINS(evidence, "join_with_lock");
   CHECK_CONTAINS(evidence, "await_lock");
+}
+
+TEST_CASE("a lock among words that look like a thread's descriptor is no join") {
+  build_known();
+  Target program{{"./known"}};
+  program.command("lookalike");
+  await_all_asleep(program);
+  const OpenedProfile threads = capture(program).profile("goroutine");
+  CHECK(threads.under("await_lookalike").where("kind", "lock").total() == 1);
 }
 
 TEST_CASE("a crash names its function") {

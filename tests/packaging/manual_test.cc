@@ -64,7 +64,8 @@ TEST_CASE("the README's commands lead a newcomer to a profile") {
   CHECK(fs::exists("build/quickstart/profiles/cpu.pb.gz"));
   CHECK(OpenedBundle::from_file("redis.tar.gz")["heap"].source == "probe");
   CHECK(fs::exists("report.html"));
-  CHECK_CONTAINS(output, "processCommand");
+  CHECK(OpenedBundle::from_file("redis.tar.gz").profile("cpu").under("processCommand").total() > 0);
+  CHECK_CONTAINS(output, "redis-server: pid ");
 }
 
 TEST_CASE("each symptom's commands lead to the cause that its page shows") {

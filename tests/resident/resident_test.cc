@@ -54,7 +54,7 @@ TEST_CASE("leaks by malloc, a pool and mmap are measured beside ten times as muc
   Target program{{target(build.substr(build.find("toucher")))}, kUser};
   if (is_huge) program.command("huge 0");
   const double before = anonymous_mib_of(program);
-  const double each = is_huge ? 96 : 48;
+  const double each = is_huge ? 192 : 48;
   const Found found = capture_during(program, {"leaks " + std::to_string(int(each))});
   const OpenedProfile resident = found.bundle.profile("resident");
   for (const std::string leak : {"leak_by_heap", "leak_by_pool", "leak_by_mmap"}) {

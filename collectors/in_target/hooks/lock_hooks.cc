@@ -144,6 +144,11 @@ int take(Lock* lock, Deadline... deadline) {
   return error;
 }
 
+template <Symbol kName, typename Lock>
+int forward(Lock* lock) {
+  return call_next<kName>(lock);
+}
+
 template <Symbol kLock, typename... Deadline>
 int take_mutex(pthread_mutex_t* mutex, Deadline... deadline) {
   return take<lock_mutex<kLock, Deadline...>>(mutex, deadline...);
@@ -211,6 +216,17 @@ PROFPACK_HOOK int pthread_mutex_clocklock(pthread_mutex_t* mutex, clockid_t cloc
   if (!is_valid(clock, until)) return call_next<"pthread_mutex_clocklock">(mutex, clock, until);
   return take_mutex<"pthread_mutex_clocklock">(mutex, clock, until);
 }
+
+// These three never wait, and are hooked only to note the owner.
+PROFPACK_HOOK int pthread_mutex_trylock(pthread_mutex_t* mutex) noexcept {
+  return take<forward<"pthread_mutex_trylock", pthread_mutex_t>>(mutex);
+}
+
+PROFPACK_HOOK int pthread_rwlock_trywrlock(pthread_rwlock_t* lock) noexcept {
+  return take<forward<"pthread_rwlock_trywrlock", pthread_rwlock_t>>(lock);
+}
+
+PROFPACK_HOOK int mtx_trylock(mtx_t* mutex) { return take<forward<"mtx_trylock", mtx_t>>(mutex); }
 
 PROFPACK_HOOK int pthread_mutex_unlock(pthread_mutex_t* mutex) noexcept {
   return unlock_mutex<"pthread_mutex_unlock">(mutex);

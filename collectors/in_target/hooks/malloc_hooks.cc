@@ -1,6 +1,7 @@
 // The malloc family, and jemalloc's extensions to it.
 #include <cstddef>
 
+#include "collectors/in_target/libc/libc.h"
 #include "collectors/in_target/probe/heap_sampler.h"
 #include "collectors/in_target/probe/hook.h"
 
@@ -16,6 +17,28 @@ size_t product(size_t count, size_t size) {
   return __builtin_mul_overflow(count, size, &bytes) ? SIZE_MAX : bytes;
 }
 
+// musl builds some functions on the hooked ones, below a frame that cannot be unwound. And once
+// malloc is hooked, its calloc reads every page of a block, even of a fresh mapping.
+template <Symbol kName>
+bool is_musls() {
+  return profpack::libc::is_musl() && next_is_libcs<kName>() && next_is_libcs<"malloc">() &&
+         !is_malloc_defined_earlier;
+}
+
+[[gnu::noinline]] void* calloc_on_musl(size_t size) {
+  constexpr size_t kAlwaysMapped = 256 << 10;  // in both of musl's allocators
+  void* block = allocate<"malloc">(size, size);
+  return block != nullptr && size < kAlwaysMapped ? __builtin_memset(block, 0, size) : block;
+}
+
+[[gnu::noinline]] int posix_memalign_on_musl(void** block, size_t alignment, size_t size) {
+  if (alignment < sizeof(void*)) return EINVAL;
+  void* made = allocate<"aligned_alloc">(size, alignment, size);
+  if (made == nullptr) return errno;
+  *block = made;
+  return 0;
+}
+
 }  // namespace
 
 // The hottest hook counts first, so that it can end in a tail call.
@@ -24,6 +47,7 @@ PROFPACK_HOOK void* malloc(size_t size) noexcept {
 }
 
 PROFPACK_HOOK void* calloc(size_t count, size_t size) noexcept {
+  if (is_musls<"calloc">()) return calloc_on_musl(product(count, size));
   return allocate<"calloc">(product(count, size), count, size);
 }
 
@@ -44,6 +68,7 @@ PROFPACK_HOOK void* memalign(size_t alignment, size_t size) noexcept {
 }
 
 PROFPACK_HOOK int posix_memalign(void** block, size_t alignment, size_t size) noexcept {
+  if (is_musls<"posix_memalign">()) return posix_memalign_on_musl(block, alignment, size);
   int error = 0;
   count_once<"posix_memalign">(size, [&] {
     error = call_next<"posix_memalign">(block, alignment, size);

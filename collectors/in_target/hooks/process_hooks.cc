@@ -32,7 +32,7 @@ void start(char** argv, char** environment) {
     learn_main_program();
     return withdraw_needless_hooks();
   }
-  learn_thread_library();
+  learn_libraries();
   // A probe that was loaded later must not read the environment, which other threads may change.
   const bool is_preloaded = !is_behind_libc();
   const Settings settings = is_preloaded ? read_settings(environment) : Settings{};

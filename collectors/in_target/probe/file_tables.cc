@@ -65,8 +65,10 @@ class File {
   ~File() {
     // Closing any descriptor of a file ends the process's POSIX locks on it.
     struct flock lock{.l_type = F_WRLCK};
-    const bool is_locked =
-        permit_.call(SYS_fcntl, fd_, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+    const bool is_found = permit_.call(SYS_fcntl, fd_, F_OFD_GETLK, &lock) == 0;
+    // Only one lock is told. Beside another process's write lock, it is unlikely to have any.
+    const bool is_locked = is_found && lock.l_type != F_UNLCK &&
+                           (lock.l_type == F_RDLCK || lock.l_pid == permit_.call(SYS_getpid));
     if (fd_ >= 0 && !is_locked) permit_.call(SYS_close, fd_);
   }
 

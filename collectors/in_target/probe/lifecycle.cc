@@ -169,7 +169,7 @@ void start_profiling(const Settings& given) {
   learn_inherited_filters(settings);
   prepare_process();
   std::uint32_t flags = 0;
-  if (is_defined_earlier("malloc")) flags |= region::kAllocatorBypassed;
+  if (is_malloc_defined_earlier) flags |= region::kAllocatorBypassed;
   redirect_libc_allocator();
   if (settings.wants_timers && turn_timers_on()) flags |= region::kHasTimers;
   if (may_call(kCallsToDie)) start_moving_signal_frames();

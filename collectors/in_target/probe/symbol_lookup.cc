@@ -97,7 +97,8 @@ void* find_libc_definition(const char* name) {
   return nullptr;
 }
 
-void learn_thread_library() {
+void learn_libraries() {
+  is_malloc_defined_earlier = is_defined_earlier("malloc");
   has_thread_library = libc::is_recent_glibc() || find_libc_definition("pthread_create") != nullptr;
 }
 

@@ -25,7 +25,11 @@ void* find_libc_definition(const char* name);
 // False before glibc 2.34 if the program started without libpthread. `call_libc` must then stay
 // away from that library's functions.
 [[gnu::visibility("hidden")]] constinit inline bool has_thread_library = false;
-void learn_thread_library();
+
+// The program, or a library ahead of the probe, has its own.
+[[gnu::visibility("hidden")]] constinit inline bool is_malloc_defined_earlier = false;
+
+void learn_libraries();  // sets those two
 
 // The default version of the first definition anywhere but in the probe.
 void* find_first_definition(const char* name);
