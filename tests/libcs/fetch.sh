@@ -18,7 +18,7 @@ fetch_libc() {
 unpack_from_debian() (
   state=$(mktemp -d)
   trap 'rm -rf "$state"' EXIT
-  cd "$state"
+  cd "$state" || exit
   mkdir -p lists/partial "${3%/*}"
   echo "deb $(debian_mirror) $1 main" >sources.list
   apt=(apt-get -qq -o "Dir::State=$state" -o "Dir::Cache=$state" -o Dir::State::status=/dev/null
