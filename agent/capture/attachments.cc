@@ -86,7 +86,8 @@ void attach(Contents& contents, std::span<const Attachment> attachments) {
     const Attachment& each = attachments[index];
     const auto note = [&](std::string_view why) {
       contents.manifest.add_notes(printable(fmt::format(
-          "cannot attach {}{}: {}", each.is_journal ? "the journal of " : "", each.source, why)));
+          "cannot attach {}{}: {}", each.is_journal ? "the journal of " : "",
+          each.is_journal ? std::string_view{each.source} : file_name_of(each.source), why)));
     };
     try {
       contents.files.push_back({kAttachmentsFolder + each.name,

@@ -108,7 +108,8 @@ void add_names_in_urls(std::string_view text, Pseudonyms& pseudonyms) {
       place.remove_prefix(sign + 1);
     }
     const bool is_v6 = place.starts_with('[');
-    pseudonyms.add_host(place.substr(is_v6 ? 1 : 0, is_v6 ? place.find(']') - 1 : place.find(':')));
+    pseudonyms.add_host_of_url(
+        place.substr(is_v6 ? 1 : 0, is_v6 ? place.find(']') - 1 : place.find(':')));
   }
 }
 

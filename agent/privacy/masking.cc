@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <boost/algorithm/string/predicate.hpp>
 #include <cctype>
 #include <cstdint>
 #include <utility>
@@ -187,11 +188,101 @@ class Argument {
   std::vector<bool> is_hidden_;
 };
 
+// In any case.
+bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::any_of(words, [&](std::string_view other) {
+    return word.size() == other.size() && boost::iequals(word, other);
+  });
+}
+
+bool is_quoted(std::string_view word) { return word.starts_with('"') || word.starts_with('\''); }
+
+std::string_view unquoted(std::string_view word) {
+  const bool has_both = is_quoted(word) && word.size() > 1 && word.back() == word.front();
+  return has_both ? word.substr(1, word.size() - 2) : word;
+}
+
+// "password authentication failed" is the error that the log was attached for.
+bool is_prose(std::string_view name, std::string_view word) {
+  return is_one_of(name, {"auth", "authentication", "authorization", "cookie", "credentials", "key",
+                          "password", "session", "signature", "token"}) &&
+         is_one_of(word.substr(0, word.find_last_not_of(".,:;") + 1),
+                   {"authentication", "closed", "denied", "error", "expired", "failed", "failure",
+                    "for", "has", "incorrect", "invalid", "mismatch", "missing", "not", "opened",
+                    "rejected", "required", "verification"});
+}
+
+// nginx passes requests to it. Another rule masks a URL's password, but not a token as its user.
+bool is_upstream(std::string_view name, std::string_view word) {
+  const std::size_t scheme = word.find("://");
+  const std::size_t at = word.find('@');
+  return is_one_of(name, {"proxy_pass", "fastcgi_pass", "grpc_pass", "memcached_pass", "scgi_pass",
+                          "uwsgi_pass"}) &&
+         (scheme != kNone || word.ends_with(';')) &&
+         (at == kNone || (scheme != kNone && word.find(':', scheme + 1) < at));
+}
+
+// Reads a statement's words in order, to find the secrets of Redis, SQL and nginx.
+class Statement {
+ public:
+  // Where the secret in this word starts, if it has one.
+  std::size_t secret_in(std::string_view word) {
+    const std::size_t secret = is_secret(word) ? 0 : password_in_rule(word);
+    has_user_ = has_user_ || is_one_of(unquoted(word), {"user", "--user", "setuser"});
+    is_identified_ = is_identified_ || is_one_of(word, {"identified"});
+    before_last_ = std::exchange(last_, word);
+    return secret;
+  }
+
+ private:
+  [[nodiscard]] bool is_secret(std::string_view word) const {
+    // AUTH user password
+    if (is_one_of(unquoted(before_last_), {"auth"}) && !is_prose("auth", last_) &&
+        !last_.starts_with('-') && !word.starts_with('-') && last_ != "=") {
+      return true;
+    }
+    if (is_identified_ && is_one_of(last_, {"by"})) return true;
+    if (is_identified_ && is_quoted(word) && is_one_of(last_, {"as", "replace", "using"})) {
+      return true;
+    }
+    if (before_last_ == "set" && last_.starts_with('$')) return is_name_of_secret(last_);
+    // Redis's MONITOR quotes every word.
+    return is_quoted(last_) && is_quoted(word) &&
+           std::ranges::all_of(unquoted(last_), is_in_name) && is_name_of_secret(last_);
+  }
+
+  // Redis adds a user's password with >password, and removes it with <password.
+  [[nodiscard]] std::size_t password_in_rule(std::string_view word) const {
+    const std::string_view rule = word.substr(is_quoted(word) ? 1 : 0);
+    if (!has_user_ || rule.size() < 2 || rule.starts_with(">/dev/")) return kNone;
+    if (!rule.starts_with('>') && (!rule.starts_with('<') || rule.find('>') != kNone)) return kNone;
+    return is_quoted(word) ? 0 : 1;
+  }
+
+  std::string_view last_;
+  std::string_view before_last_;
+  bool has_user_ = false;
+  bool is_identified_ = false;
+};
+
 // Reads a command's words in order, to find secrets that the option before them announces.
 class Options {
  public:
   // Where the secret in this word starts, if it has one.
   std::size_t secret_in(std::string_view word) {
+    return std::min(statement_.secret_in(word), option_value_in(word));
+  }
+
+  // A program called "auth" is no option.
+  void forget_words() {
+    last_ = {};
+    statement_ = {};
+  }
+
+ private:
+  std::size_t option_value_in(std::string_view word) {
+    // The name before it still announces the word after it.
+    if (word == "=" && !last_.starts_with('-')) return kNone;
     const std::string_view option = std::exchange(last_, word);
     note_program(file_name_of(word));
     if (word.starts_with("--user=")) return after_colon(word);
@@ -204,7 +295,6 @@ class Options {
     return has_password_attached(word) ? 2 : kNone;
   }
 
- private:
   void note_program(std::string_view name) {
     if (name.starts_with("mysql") || name.starts_with("maria")) attaches_password_ = true;
     if (name.starts_with("redis") || name.starts_with("valkey")) password_option_ = "-a";
@@ -216,7 +306,8 @@ class Options {
       return !is_numeric(word) && !word.starts_with('/') && !word.starts_with('-');
     }
     return option == password_option_ ||
-           (std::ranges::all_of(option, is_in_name) && is_name_of_secret(option));
+           (std::ranges::all_of(option, is_in_name) && is_name_of_secret(option) &&
+            !is_prose(option, word) && !is_upstream(option, word));
   }
 
   // -pS3cret, but not -p8080 or -pidfile.
@@ -232,6 +323,7 @@ class Options {
     return colon == kNone ? kNone : colon + 1;
   }
 
+  Statement statement_;
   std::string_view last_;
   std::string_view password_option_ = "-p";
   bool attaches_password_ = false;
@@ -271,41 +363,99 @@ std::string printable_but_tabs(std::string_view line) {
   return text + printable(line);
 }
 
+bool is_base64(std::string_view text) {
+  return std::ranges::all_of(text, [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '+' || letter == '/' || letter == '=';
+  });
+}
+
+// Follows a PEM block, which a log may cut short, interrupt, or give a prefix on each line.
+class PemBlock {
+ public:
+  // The text may be the end of a file, and start inside a block.
+  explicit PemBlock(std::string_view text) {
+    constexpr std::size_t kLongestKey = 16'384;
+    const std::string_view start = text.substr(0, kLongestKey);
+    is_open_ = is_inside_ = start.find(kEnd) < start.find(kStart);
+  }
+
+  // Takes each line in turn.
+  bool holds(std::string_view line) {
+    const bool has_end = line.find(kEnd) != kNone;
+    is_inside_ = is_open_ && (has_end || is_body(line));
+    const bool is_held = is_inside_;
+    if (const std::size_t start = line.rfind(kStart); start != kNone) {
+      is_open_ = is_inside_ = line.find(kEnd, start) == kNone;
+    } else if (has_end) {
+      is_open_ = false;
+    }
+    return is_held;
+  }
+
+ private:
+  static constexpr std::string_view kStart = "-----BEGIN";
+  static constexpr std::string_view kEnd = "-----END";
+
+  bool is_body(std::string_view line) {
+    constexpr std::size_t kShortestFullLine = 60;
+    // A program's source or JSON puts each line in quotes.
+    line = line.substr(0, line.find_last_not_of("\"',+\\ ") + 1);
+    if (line.ends_with("\\n")) line.remove_suffix(2);
+    const std::size_t column = line.find_last_of(" \t\"'#") + 1;
+    const std::size_t last_column = std::exchange(column_, 0);
+    if (is_base64(line.substr(column))) {
+      if (line.size() - column >= kShortestFullLine) {
+        column_ = column;
+        return true;
+      }
+      if (is_inside_ && (column == 0 || column == last_column)) return true;
+    }
+    return is_inside_ && is_one_of(line.substr(0, line.find(':')),
+                                   {"Proc-Type", "DEK-Info", "Version", "Comment", "Charset"});
+  }
+
+  bool is_open_ = false;    // its end has not come
+  bool is_inside_ = false;  // the last line was part of it
+  std::size_t column_ = 0;  // where the base64 of the last line started, if that was a full one
+};
+
 // Reads a file's lines in order, to find secrets that an earlier line has opened.
 class Lines {
  public:
-  // The text may be the end of a file, and start inside a PEM block.
-  explicit Lines(std::string_view text) {
-    constexpr std::size_t kLongestKey = 16'384;
-    const std::string_view start = text.substr(0, kLongestKey);
-    if (start.find(kPemEnd) < start.find(kPemStart)) closer_ = kPemEnd;
-  }
+  explicit Lines(std::string_view text) : pem_(text) {}
 
   std::string masked(std::string_view line) {
     const std::string_view text = trimmed(line);
     if (text.empty()) return {};
     const std::size_t indent = text.data() - line.data();
-    const bool is_inside = !closer_.empty() || (opener_indent_ != kNone && indent > opener_indent_);
-    if (!is_inside) {
-      note_opening(text, indent);
-    } else if (text.find(closer_) != kNone) {
-      closer_ = {};
-    }
+    const bool is_pem = pem_.holds(text);
+    const bool is_inside = continues_value(text, indent);
+    if (!is_inside) note_opening(text, indent);
     return std::string{line.substr(0, indent)} +
-           (is_inside ? std::string{kMask} : masked_value(text));
+           (is_pem || is_inside ? std::string{kMask} : masked_value(text));
   }
 
  private:
-  static constexpr std::string_view kPemStart = "-----BEGIN";
-  static constexpr std::string_view kPemEnd = "-----END";
+  bool continues_value(std::string_view text, std::size_t indent) {
+    const bool is_awaited = std::exchange(awaits_value_, false);
+    if (!closer_.empty()) {
+      if (text.find(closer_) != kNone) closer_ = {};
+      return true;
+    }
+    if (opener_indent_ == kNone) return false;
+    // YAML's lists need no indentation.
+    const bool is_item = text.starts_with("- ") || text == "-";
+    return is_awaited || indent > opener_indent_ ||
+           (may_be_list_ && indent == opener_indent_ && is_item);
+  }
 
   // As `password: |`, `"tokens": [`, `secret = """` and `- name: DB_PASSWORD` do.
   void note_opening(std::string_view text, std::size_t indent) {
+    if (may_be_list_ && text.starts_with('#') && !text.ends_with(':')) return;
     opener_indent_ = kNone;
-    if (const std::size_t start = text.rfind(kPemStart); start != kNone) {
-      if (text.find(kPemEnd, start) == kNone) closer_ = kPemEnd;
-      return;
-    }
+    may_be_list_ = false;
+    awaits_value_ = ends_with_secret_key(text);
+    if (awaits_value_) opener_indent_ = indent;
     const std::size_t sign = std::min(text.find_first_of("=:"), text.size());
     const std::string_view name = trimmed(text.substr(0, sign));
     const std::string_view value = trimmed(text.substr(std::min(sign + 1, text.size())));
@@ -313,10 +463,23 @@ class Lines {
     if (sign == text.size() || !is_name_of_secret(name)) return;
     if (value == R"(""")" || value == "'''") closer_ = value == "'''" ? "'''" : R"(""")";
     if (value.find_first_not_of("|>+-[{\\") == kNone) opener_indent_ = indent;
+    may_be_list_ = value.empty() && !name.starts_with("- ");
   }
 
+  // In JSON a value must follow, however it is indented.
+  static bool ends_with_secret_key(std::string_view text) {
+    if (!text.ends_with(':')) return false;
+    text = trimmed(text.substr(0, text.size() - 1));
+    if (!text.ends_with('"') && !text.ends_with('\'')) return false;
+    const std::string_view rest = text.substr(0, text.size() - 1);
+    return is_name_of_secret(rest.substr(rest.rfind(text.back()) + 1));
+  }
+
+  PemBlock pem_;
   std::string_view closer_;            // the lines up to this text are secret
   std::size_t opener_indent_ = kNone;  // and so are those that are indented further than this
+  bool may_be_list_ = false;           // and the items of a list at that indentation
+  bool awaits_value_ = false;          // and the next line
 };
 
 }  // namespace
@@ -337,10 +500,9 @@ std::vector<std::string> masked_arguments(const std::vector<std::string>& argume
   Options options;
   for (const std::string& text : arguments) {
     Argument argument{text};
-    // A program called "auth" is no option, so a path takes its place as the previous word.
     const bool is_program = masked.empty();
     argument.hide(options.secret_in(text));
-    if (is_program) options.secret_in("/");
+    if (is_program) options.forget_words();
     hide_among_words(text, argument);
     argument.hide_named_values();
     argument.hide_elements();

@@ -11,13 +11,15 @@ namespace profpack {
 class Pseudonyms {
  public:
   void add_host(std::string_view name);
+  // A URL's host may be called "redis" or "read", so one without a dot is replaced only in URLs.
+  void add_host_of_url(std::string_view name);
   // Either may be empty.
   void add_user(std::string_view name, std::string_view home);
 
   // Learns the owners of the /home/NAME and /Users/NAME in this text.
   void add_homes_in(std::string_view text);
 
-  // Learns the IP addresses in this text, but for those that every host has.
+  // Learns the mail and IP addresses in this text, but for those that every host has.
   void add_addresses_in(std::string_view text);
 
   // Replaces whole words only: "al" is not in "malloc".
@@ -29,8 +31,11 @@ class Pseudonyms {
     Kind kind;
     std::string identity;  // what all spellings of one host or user share
     bool is_word;          // if not, it is replaced only where it is the whole text
+    bool is_only_in_urls = false;
   };
 
+  void add_in_any_case(std::string_view spelling, const Entry& entry);
+  void add_mail_addresses_in(std::string_view text);
   void add(std::string spelling, const Entry& entry);
   [[nodiscard]] const std::pair<const std::string, Entry>* match_at(std::string_view text,
                                                                     std::size_t start) const;

@@ -1,6 +1,9 @@
 #include <fmt/format.h>
 
+#include <regex>
+
 #include "agent/privacy/masking.h"
+#include "agent/privacy/pseudonyms.h"
 #include "fixtures.h"
 #include "unit_cgroup.h"
 
@@ -13,7 +16,7 @@ TEST_SUITE("attachments") {
   TEST_CASE("secrets in logs and configuration files are masked, and the rest stays") {
     const std::map<std::string, std::string> cases{
         {"port 6379\r\nrequirepass hunter2\r\n", "port 6379\nrequirepass ***\n"},
-        {"[db]\n\tpassword\t= two words\n\tpool = 4", "[db]\n\tpassword\t*** ***\n\tpool = 4\n"},
+        {"[db]\n\tpassword\t= two words\n\tpool = 4", "[db]\n\tpassword\t= ***\n\tpool = 4\n"},
         {"url: postgres://me:hunter2@db/x\n", "url: postgres://me:***@db/x\n"},
         {"db:\n  password: |\n    hunter2\n  pool: 4\n",
          "db:\n  password: ***\n    ***\n  pool: 4\n"},
@@ -27,6 +30,66 @@ TEST_SUITE("attachments") {
         {"abc\n-----END KEY-----\nb\n", "***\n***\nb\n"},
         {"login \x1b[3mtoken\x1b[0m=hunter2 ok \x07\n", "login token=*** ok \\x07\n"}};
     for (const auto& [text, masked] : cases) CHECK(masked_lines(text) == masked);
+  }
+
+  TEST_CASE("the secrets of Redis, SQL, nginx, YAML's lists and split JSON are masked") {
+    const std::map<std::string, std::string> cases{
+        {"user alice on >hunterC ~* +@all", "user alice on >*** ~* +@all"},
+        {R"("ACL" "SETUSER" "al" ">hunter two" "on")", R"("ACL" "SETUSER" "al" *** "on")"},
+        {R"(1.1 "AUTH" "default" "hunter4")", R"(1.1 "AUTH" *** ***)"},
+        {R"("SET" "requirepass" "hunter4")", R"("SET" "requirepass" ***)"},
+        {"USER x IDENTIFIED BY 'hunter 2' LOCK", "USER x IDENTIFIED BY *** LOCK"},
+        {"identified with ed as 'hunter2'", "identified with ed as ***"},
+        {"set $secret hunterN;\nset $pool 4;", "set $secret ***\nset $pool 4;"},
+        {"passwords:\n- a\n# old\n- b\npools:\n- 4", "passwords:\n***\n# old\n***\npools:\n- 4"},
+        {"{\"a\":1,\"password\":\n\"hunterQ\",\n\"b\":2}", "{\"a\":1,\"password\":\n***\n\"b\":2}"},
+        {"proxy_pass http://me:hunter2@backend;", "proxy_pass http://me:***@backend;"},
+        {"proxy_pass http://hunter2@backend;", "proxy_pass ***"},
+        {"proxy_pass hunter2\nrequirepass failed", "proxy_pass ***\nrequirepass ***"},
+        {"with password = hunter2 ok", "with password = *** ok"}};
+    for (const auto& [text, masked] : cases) CHECK(masked_lines(text) == masked + "\n");
+  }
+
+  TEST_CASE("errors and upstreams are not masked") {
+    for (const std::string line :
+         {"FATAL:  password authentication failed for user \"bob\"\n",
+          "FATAL:  Ident authentication failed for user \"bob\"\n", "proxy_pass http://backend;\n",
+          "fastcgi_pass 127.0.0.1:9000;\n", "column \"password\" does not exist\n"}) {
+      CHECK(masked_lines(line) == line);
+    }
+  }
+
+  TEST_CASE("a PEM block ends with its base64, even if a log prefixes or interrupts that") {
+    CHECK(masked_lines("-----BEGIN KEY-----\nProc-Type: 4,ENCRYPTED\n\nabc\nERROR: disk\nfull\n") ==
+          "***\n***\n\n***\nERROR: disk\nfull\n");
+    CHECK(masked_lines(fmt::format("a: -----BEGIN KEY-----\na: {0}\nb: disk full\na: {0}\na: xy==\n"
+                                   "a: -----END KEY-----\nok\n",
+                                   std::string(64, 'A'))) ==
+          "a: ***\n***\nb: disk full\n***\n***\n***\nok\n");
+  }
+
+  TEST_CASE("addresses are replaced beside a label or a port, and what resembles one is not") {
+    const auto replaced = [](const std::string& text) {
+      Pseudonyms pseudonyms;
+      pseudonyms.add_addresses_in(text);
+      return pseudonyms.replace_in(text);
+    };
+    CHECK(replaced("client:2001:db8::7 2001:db8::9:54321 10.9.8.7.5432 2001:db8::a.80") ==
+          "client:host-1 host-2:54321 host-3.5432 host-4.80");
+    CHECK(replaced("to <carol@corp.example>, info@corp.example. info") ==
+          "to <user-1>, user-2. info");
+    const std::string harmless =
+        "1.3.6.1.4.1 12:30:45 ns::a1::b2 ::ffff:127.0.0.1 f@GLIBC_2.14 getty@tty1.service";
+    CHECK(replaced(harmless) == harmless);
+  }
+
+  TEST_CASE("a URL's host that is a plain word is replaced only in URLs") {
+    write_file("app.log", "grower read x://grower:6379 http://me@read/ https://nginx.org nginx\n");
+    const Target program{{target("grower")}};
+    const OpenedBundle bundle = found_in(program, {"--attach", "app.log", "--anonymize"}).bundle;
+    CHECK(std::regex_replace(bundle.files.at(kLog), std::regex{"host-[0-9]+"}, "H") ==
+          "grower read x://H:6379 http://me@H/ https://H nginx\n");
+    CHECK_CONTAINS(bundle.files.at("summary.txt"), "grower");
   }
 
   TEST_CASE("a bundle has the last MiB of a log, and each of two files with one name") {
@@ -51,12 +114,13 @@ TEST_SUITE("attachments") {
     shell("mkfifo fifo; echo password=hunter2 | iconv -t UTF-16 >wide; seq 999 | gzip >packed");
     const Target program{{target("grower")}};
     const OpenedBundle bundle = found_in(program, {"--attach", "fifo", "--attach", "wide",
-                                                   "--attach", "packed", "--attach", "none"})
+                                                   "--attach", "packed", "--attach", "MARKER/none"})
                                     .bundle;
     CHECK_CONTAINS(bundle.notes, "cannot attach fifo: it is no regular file");
     CHECK_CONTAINS(bundle.notes, "cannot attach wide: it is binary, packed or UTF-16");
     CHECK_CONTAINS(bundle.notes, "cannot attach packed: it is binary, packed or UTF-16");
     CHECK_CONTAINS(bundle.notes, "cannot attach none: No such file");
+    CHECK(members_with(bundle, "MARKER") == "");
     CHECK(members_with(bundle, "attachments/") == "");
   }
 
@@ -69,7 +133,7 @@ TEST_SUITE("attachments") {
         exec "$0" capture $1 --cpu 0 --attach dead/app.log -o -)",
                                profpack(), program.id()});
     REQUIRE_MESSAGE(result.status == 0, result.err);
-    CHECK_CONTAINS(OpenedBundle{result.out}.notes, "dead/app.log: reading it takes too long");
+    CHECK_CONTAINS(OpenedBundle{result.out}.notes, "attach app.log: reading it takes too long");
   }
 
   TEST_CASE("a user's link is followed only to that user's own file") {
