@@ -124,18 +124,38 @@ bool has_full_buffer(const Descriptor& each) {
          (each.queues->incoming.is_full || each.queues->outgoing.is_full);
 }
 
-void check_listeners(const RuleContext& context, const ProcessFacts& process,
-                     std::set<std::string>& told) {
-  for (const Descriptor* listener : those_that(process.descriptor_survey, is_listener)) {
-    // A server's workers share its listeners.
-    const std::string text = queue_text(*listener);
-    if (!listener->queues.value_or(SocketQueues{}).incoming.is_full || !told.insert(text).second) {
-      continue;
+void check_listeners(const RuleContext& context) {
+  struct Listener {
+    std::uint32_t backlog = 0;
+    std::size_t holders = 0;
+    const ProcessFacts* youngest = nullptr;
+  };
+  // A server's workers share its listeners, and it is they who accept, not their older master.
+  std::map<std::string, Listener> full;
+  for (const ProcessFacts& process : context.seen.processes) {
+    for (const Descriptor* socket : those_that(process.descriptor_survey, is_listener)) {
+      const SocketQueues queues = socket->queues.value_or(SocketQueues{});
+      if (!queues.incoming.is_full) continue;
+      Listener& listener = full[queue_text(*socket)];
+      listener.backlog = queues.backlog.value_or(0);
+      if (listener.holders++ == 0 || process.started >= listener.youngest->started) {
+        listener.youngest = &process;
+      }
     }
-    manifest::Finding& finding =
-        context.report("listen_backlog", Severity::kWarning, process.label,
-                       "listen backlog full, so new clients wait or are refused: " + text);
-    show_threads(context, process.label, finding);
+  }
+  for (const auto& [text, listener] : full) {
+    // A client or two, about to be accepted, fill so short a queue.
+    const bool is_short = listener.backlog <= 1;
+    manifest::Finding& finding = context.report(
+        "listen_backlog", is_short ? Severity::kInfo : Severity::kWarning, listener.youngest->label,
+        (is_short ? "a very short listen backlog was full at one look: "
+                  : "listen backlog full, so new clients wait or are refused: ") +
+            text);
+    if (listener.holders > 1) {
+      add_evidence(finding, fmt::format("{} processes share it, and this is the youngest",
+                                        listener.holders));
+    }
+    show_threads(context, listener.youngest->label, finding);
   }
 }
 
@@ -182,9 +202,8 @@ void show_descriptors(const RuleContext& context, const ProcessLabel& process,
 }
 
 void find_socket_trouble(const RuleContext& context) {
-  std::set<std::string> told;
+  check_listeners(context);
   for (const ProcessFacts& process : context.seen.processes) {
-    check_listeners(context, process, told);
     check_buffers(context, process);
     check_unclosed(context, process);
   }

@@ -50,6 +50,19 @@ TEST_SUITE("descriptors") {
     CHECK_CONTAINS(full.text(), "5 connections not yet accepted, with a backlog of 4 (full)");
   }
 
+  TEST_CASE("one client in a backlog of 0 is no alarm") {
+    Target program{holder()};
+    program.command("backlog 1 0");
+    CHECK(found_in(program).only("listen_backlog").severity() == "info");
+  }
+
+  TEST_CASE("a full listener that is shared is put down to the worker, not its master") {
+    Target program{holder()};
+    program.command("backlog 5");
+    program.command("worker");
+    CHECK(found_in(program).only("listen_backlog").pid() == program.fact("worker"));
+  }
+
   TEST_CASE("a socket whose peer does not read has a full queue, which is no alarm") {
     Target program{holder()};
     program.command("flood");

@@ -29,10 +29,20 @@ def close_wait(count):
         client.recv(1)
 
 
-def backlog(clients):
-    server = listen(4)
+def backlog(clients, length=4):
+    server = listen(int(length))
     for _ in range(int(clients)):
         connect(server)
+
+
+def worker():
+    end, keeper = os.pipe()
+    pid = os.fork()
+    if pid == 0:
+        os.close(keeper)
+        os.read(end, 1)
+        os._exit(0)
+    print("worker", pid)
 
 
 def flood():
