@@ -97,7 +97,9 @@ class CaptureJob {
     const std::string failure = failure_of(bundle.manifest);
     if (!failure.empty()) print_error(joined({saved_.path.value_or(""), failure}, ": "));
     if (!options_.reporting.quiet && saved_.path) std::puts(saved_.path->c_str());
-    if (fail_on_.raise(bundle.manifest, saved_.path.value_or(""))) return kAlarm;
+    const std::string path = saved_.path.value_or("");
+    const bool has_ended = !options_.core && fail_on_.raise_end(bundle.manifest, path);
+    if (fail_on_.raise(bundle.manifest, path) || has_ended) return kAlarm;
     return fails || !failure.empty() ? kIncomplete : kSuccess;
   }
 

@@ -16,6 +16,10 @@ class FailOn {
   // Prints the bundle's alarms of that severity or worse as errors, and tells whether it has any.
   [[nodiscard]] bool raise(const manifest::Manifest& manifest, const std::string& path) const;
 
+  // The same for a target that was running when its capture began. Its status is not known, and
+  // it may have been killed, so its end counts at either severity.
+  [[nodiscard]] bool raise_end(const manifest::Manifest& manifest, const std::string& path) const;
+
  private:
   std::optional<Severity> least_;
 };

@@ -1,4 +1,6 @@
 // Alarms reach those who open no bundle: cron, the log and the counters.
+#include <thread>
+
 #include "fixtures.h"
 
 namespace profpack::test {
@@ -36,6 +38,20 @@ TEST_SUITE("alarms") {
     const Result mistyped = from_cron(program, "error");
     CHECK(mistyped.status == 2);
     CHECK_CONTAINS(mistyped.err, "write warning or critical");
+  }
+
+  TEST_CASE("a target that is killed during a capture fails --fail-on, and no other job") {
+    const std::string severity = each_of({"warning", "critical", ""});
+    const Target program{{target("grower")}};
+    Child capture{
+        Arguments{profpack(), "capture", program.id(), "--cpu", "30s", "--quiet", "-o", "b.tar"} +
+        (severity.empty() ? Arguments{} : Arguments{"--fail-on", severity})};
+    std::this_thread::sleep_for(std::chrono::seconds{2});
+    program.signal(SIGKILL);
+    const Result result = capture.finish();
+    CHECK(result.status == (severity.empty() ? 0 : 5));
+    CHECK(result.err ==
+          (severity.empty() ? "" : "profpack: b.tar: the target ended during the capture\n"));
   }
 
   TEST_CASE("under run, a crash of a child fails a command that succeeds") {
