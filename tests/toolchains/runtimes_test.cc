@@ -14,9 +14,12 @@ std::string source(const std::string& name) { return source_file("tests/toolchai
 
 bool has(const std::string& script) { return run({"sh", "-c", script}).status == 0; }
 
+// By the program's CPU time, so that one stack is well under 1% on a busy machine too.
 OpenedBundle sampled(const Child& program) {
-  return capture(program,
-                 {"--cpu", is_long_form() ? "3s" : "500ms", "--cpu-hz", "500", "--only", "cpu"});
+  OpenCapture open{program, {"--cpu-hz", "500", "--only", "cpu"}};
+  const double enough = cpu_ns_of(program.pid()) + (is_long_form() ? 3e9 : 0.8e9);
+  wait_until("enough samples", [&] { return cpu_ns_of(program.pid()) >= enough; });
+  return open.end();
 }
 
 // The functions of the chain that a stack has are a stretch of it. A JIT's names have more in them.
