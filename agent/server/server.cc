@@ -10,7 +10,7 @@ namespace profpack {
 Server::Server(const ListenOptions& options, const TargetSpec& target, AgentPolicy policy,
                bool is_service)
     : listeners_(options, target.is_given(), is_service),
-      agent_(target, policy, listeners_.token()) {}
+      agent_(target, std::move(policy), listeners_.token()) {}
 
 std::vector<std::string> Server::describe() {
   std::vector<std::string> lines;

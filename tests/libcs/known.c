@@ -155,6 +155,7 @@ static void* fill_stack(void* unused) {
 static void fill_heap(void) {
   for (int count = 0; count < 4; ++count) {
     latest = malloc((size_t)10 * kMebibyte);
+    // NOLINTNEXTLINE(*DeprecatedOrUnsafeBufferHandling)
     memset(latest, 1, (size_t)10 * kMebibyte);
   }
 }
@@ -179,6 +180,7 @@ static void check_calloc(void) {
     for (int round = 0; round < 3; ++round) {
       latest = calloc(size, 1);
       EXPECT(memchr(latest, 1, size) == NULL);
+      // NOLINTNEXTLINE(*DeprecatedOrUnsafeBufferHandling)
       memset(latest, 1, size);
       free(latest);
     }
@@ -199,7 +201,7 @@ KNOWN static void* await_lookalike(void* unused) {
 
 KNOWN static void write_to_null(void) {
   latest = NULL;
-  *(volatile int*)latest = 1;
+  *(volatile int*)latest = 1;  // NOLINT(*NullDereference)
 }
 
 static void obey(const char* line) {
@@ -235,6 +237,7 @@ int main(int count, char** words) {
     fflush(stdout);
     // With an argument, it waits only in calls that a stop makes the kernel resume.
     struct pollfd input = {STDIN_FILENO, POLLIN, 0};
+    // NOLINTNEXTLINE(concurrency-mt-unsafe)
     if (count > 1) EXPECT((*words[1] == 'p' ? poll(&input, 1, 600000) : (int)sleep(600)) == 1);
   } while (fgets(line, sizeof line, stdin) != NULL);
   return 0;

@@ -27,12 +27,11 @@ void check_leaks(const OpenedBundle& bundle) {
 
 Found after(Target& program, const std::string& fault) {
   program.command(fault);
-  std::optional<Found> found;
   wait_until("a deadlock", [&] {
     await_all_asleep(program);
-    return found.emplace(capture(program)).has("deadlock");
+    return Found{capture(program)}.has("deadlock");
   });
-  return *found;
+  return Found{capture(program)};
 }
 
 }  // namespace

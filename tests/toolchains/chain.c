@@ -45,6 +45,7 @@ FRAME void nap_middle(void) {
   ++sink;
 }
 
+// NOLINTNEXTLINE(*DeprecatedOrUnsafeBufferHandling)
 FRAME void hold_leaf(void) { kept = memset(malloc(8 << 20), 1, 8 << 20); }
 
 FRAME void hold_middle(void) {

@@ -154,6 +154,7 @@ TEST_SUITE_BEGIN("toolchains");
 TEST_CASE("a step with no table gives the true caller, or stops") {
   std::size_t steps = 0;
   std::size_t taken = 0;
+  // NOLINTNEXTLINE(*MmapWriteExec): the test writes code, and runs it
   auto* code = static_cast<std::uint8_t*>(mmap(
       nullptr, kCodeBytes, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   const auto self = Process::open(getpid());

@@ -12,6 +12,7 @@ __attribute__((constructor)) static void move_text(void) {
   char* start = (char*)((uintptr_t)_init / 4096 * 4096);  // NOLINT(performance-no-int-to-ptr)
   const size_t size = ((size_t)(etext - start) + 4095) / 4096 * 4096;
   void* copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  // NOLINTNEXTLINE(*DeprecatedOrUnsafeBufferHandling)
   memcpy(copy, start, size);
   mprotect(copy, size, PROT_READ | PROT_EXEC);
   if (mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, start) == MAP_FAILED) abort();
