@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <boost/algorithm/string/find.hpp>
 #include <boost/algorithm/string/predicate.hpp>
 #include <cctype>
 #include <cstdint>
@@ -57,6 +58,14 @@ bool is_secret_word(std::string_view word) {
 // Such as "--db-password", "apiKey" or "AWS_SECRET_ACCESS_KEY".
 bool is_name_of_secret(std::string_view name) {
   return std::ranges::any_of(words_in(name), is_secret_word);
+}
+
+// Such as `name="db.password"` or `<name>apiKey</name>`, which announce the next `value`.
+bool is_label_of_secret(std::string_view text) {
+  const std::vector<std::string> words = words_in(text);
+  const auto label =
+      std::ranges::find_if(words, [](const auto& word) { return word == "name" || word == "key"; });
+  return label != words.end() && std::any_of(label + 1, words.end(), is_secret_word);
 }
 
 // A run of letters, digits, '+', '_' and '-' that a service would issue and no person would type.
@@ -138,6 +147,22 @@ class Argument {
       if (!is_name_of_secret({rest.begin(), std::ranges::find_if_not(rest, is_in_name)})) continue;
       const std::size_t tag = text_.substr(0, end).find_last_of("<>");
       if (tag != kNone) hide(tag + 1, end);
+    }
+  }
+
+  // name="password" value="x", and the same in JSON's fields or XML's elements.
+  void hide_labelled_values() {
+    std::string_view rest = text_;
+    while (const auto word = boost::ifind_first(rest, "value")) {
+      const bool is_secret = is_label_of_secret({rest.begin(), word.begin()});
+      rest = {word.end(), rest.end()};
+      const std::size_t sign = rest.find_first_not_of("\"' \t");
+      if (!is_secret || sign == kNone || std::string_view{"=:>"}.find(rest[sign]) == kNone)
+        continue;
+      const std::size_t value = text_.find_first_not_of(kSpace, offset_of(rest) + sign + 1);
+      const std::size_t end = end_of_value(value, rest[sign] == '>' ? "<" : ",}\n");
+      hide(value, end);
+      rest = text_.substr(end);
     }
   }
 
@@ -240,6 +265,10 @@ class Statement {
     if (is_one_of(unquoted(before_last_), {"auth"}) && !is_prose("auth", last_) &&
         !last_.starts_with('-') && !word.starts_with('-') && last_ != "=") {
       return true;
+    }
+    // Redis guards a command by giving it a name that nobody knows.
+    if (is_one_of(before_last_, {"rename-command", "--rename-command"})) {
+      return !unquoted(word).empty();
     }
     if (is_identified_ && is_one_of(last_, {"by"})) return true;
     if (is_identified_ && is_quoted(word) && is_one_of(last_, {"as", "replace", "using"})) {
@@ -429,8 +458,9 @@ class Lines {
     if (text.empty()) return {};
     const std::size_t indent = text.data() - line.data();
     const bool is_pem = pem_.holds(text);
-    const bool is_inside = continues_value(text, indent);
+    const bool is_inside = continues_value(text, indent) || is_labelled_value(text);
     if (!is_inside) note_opening(text, indent);
+    last_line_ = text;
     return std::string{line.substr(0, indent)} +
            (is_pem || is_inside ? std::string{kMask} : masked_value(text));
   }
@@ -447,6 +477,11 @@ class Lines {
     const bool is_item = text.starts_with("- ") || text == "-";
     return is_awaited || indent > opener_indent_ ||
            (may_be_list_ && indent == opener_indent_ && is_item);
+  }
+
+  [[nodiscard]] bool is_labelled_value(std::string_view text) const {
+    text.remove_prefix(std::min(text.find_first_not_of("\"'<"), text.size()));
+    return boost::istarts_with(text, "value") && is_label_of_secret(last_line_);
   }
 
   // As `password: |`, `"tokens": [`, `secret = """` and `- name: DB_PASSWORD` do.
@@ -476,6 +511,7 @@ class Lines {
   }
 
   PemBlock pem_;
+  std::string last_line_;
   std::string_view closer_;            // the lines up to this text are secret
   std::size_t opener_indent_ = kNone;  // and so are those that are indented further than this
   bool may_be_list_ = false;           // and the items of a list at that indentation
@@ -506,6 +542,7 @@ std::vector<std::string> masked_arguments(const std::vector<std::string>& argume
     hide_among_words(text, argument);
     argument.hide_named_values();
     argument.hide_elements();
+    argument.hide_labelled_values();
     argument.hide_passwords_before_hosts();
     if (!is_program || text.find(' ') != kNone) argument.hide_tokens();
     masked.push_back(argument.masked());

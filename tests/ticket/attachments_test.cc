@@ -50,6 +50,23 @@ TEST_SUITE("attachments") {
     for (const auto& [text, masked] : cases) CHECK(masked_lines(text) == masked + "\n");
   }
 
+  TEST_CASE("a value is masked if the name beside it is that of a secret") {
+    const std::map<std::string, std::string> cases{
+        {R"(<p name="db.password" value="hunter 2"/><p name="pool" value="4"/>)",
+         R"(<p name="db.password" value=***/><p name="pool" value="4"/>)"},
+        {R"(<add key="ApiKey" value='hunter2'/>)", "<add key=*** value=***/>"},
+        {"<name>s3.secret</name><value>hunter2</value>",
+         "<name>s3.secret</name><value>***</value>"},
+        {"<name>s3.secret</name>\n<value>hunter2</value>\n<name>pool</name>\n<value>4</value>",
+         "<name>s3.secret</name>\n***\n<name>pool</name>\n<value>4</value>"},
+        {R"([{"name":"DB_PASS","value":"hunter2"},{"name":"POOL","value":4}])",
+         R"([{"name":"DB_PASS","value":***},{"name":"POOL","value":4}])"},
+        {"\"name\": \"DB_PASS\",\n\"value\": \"hunter2\"\n}", "\"name\": \"DB_PASS\",\n***\n}"},
+        {"rename-command CONFIG hunter2\nrename-command DEBUG \"\"",
+         "rename-command CONFIG ***\nrename-command DEBUG \"\""}};
+    for (const auto& [text, masked] : cases) CHECK(masked_lines(text) == masked + "\n");
+  }
+
   TEST_CASE("errors and upstreams are not masked") {
     for (const std::string line :
          {"FATAL:  password authentication failed for user \"bob\"\n",
