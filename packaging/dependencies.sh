@@ -25,6 +25,7 @@ test_packages=(
   iproute2 libjemalloc-dev lld memcached mold nginx-light openssl postgresql python3 redis-server
   redis-tools rustc sqlite3 strace systemd time xz-utils zip zsh zstd
   gdb libabsl-dev "libboost-context$boost-dev" libseccomp-dev musl-tools jq patchelf
+  db-util rpm
 )
 [[ $(uname -m) != x86_64 ]] || test_packages+=(libc6-i386)
 long_test_packages=(

@@ -7,17 +7,13 @@
 
 #include "collectors/base/text.h"
 #include "collectors/elf/elf_file.h"
+#include "collectors/system/rpm_packages.h"
 
 namespace profpack {
 namespace {
 
 constexpr std::size_t kNone = std::string_view::npos;
 constexpr std::size_t kLongestName = 200;
-
-std::string package_text(std::string_view name, std::string_view version) {
-  if (name.empty() || version.empty()) return {};
-  return fmt::format("{} {}", name.substr(0, kLongestName), version.substr(0, kLongestName));
-}
 
 // The note's values are plain strings, which the format keeps free of escapes.
 std::string_view json_string(std::string_view json, std::string_view quoted_key) {
@@ -89,6 +85,17 @@ bool may_be_packaged(std::string_view path) {
 
 }  // namespace
 
+std::string package_text(std::string_view name, std::string_view version) {
+  if (name.empty() || version.empty()) return {};
+  return fmt::format("{} {}", name.substr(0, kLongestName), version.substr(0, kLongestName));
+}
+
+UniqueFd open_own_database(const FileRoot& root, const std::string& path) {
+  // `find` would go on to the agent's root, whose packages are not a container's.
+  if (root.read_small_file(path).empty()) return {};
+  return root.find(path, [](const UniqueFd&) { return true; });
+}
+
 std::string parse_package_note(std::string_view json) {
   return package_text(json_string(json, R"("name")"), json_string(json, R"("version")"));
 }
@@ -138,14 +145,17 @@ PackagesByPath installed_packages(const FileRoot& root, const std::set<std::stri
                                   Clock::time_point deadline) {
   std::set<std::string> wanted;
   std::ranges::copy_if(paths, std::inserter(wanted, wanted.end()), may_be_packaged);
-  // `find` would go on to the agent's root, whose packages are not a container's.
   const auto own = [&](const std::string& path) {
-    return wanted.empty() || root.read_small_file(path).empty() ? "" : read_database(root, path);
+    return wanted.empty() || !open_own_database(root, path) ? "" : read_database(root, path);
   };
   if (const std::string status = own("/var/lib/dpkg/status"); !status.empty()) {
     return search_dpkg(root, parse_dpkg_status(status), wanted_of(wanted), deadline);
   }
-  return parse_apk_database(own("/lib/apk/db/installed"), wanted);
+  if (const std::string installed = own("/lib/apk/db/installed"); !installed.empty()) {
+    return parse_apk_database(installed, wanted);
+  }
+  // rpm has an index, so it can be asked about any path, such as one that leads into a chroot.
+  return search_rpm(root, paths, deadline);
 }
 
 }  // namespace profpack

@@ -18,9 +18,15 @@ using PackagesByPath = std::map<std::string, std::string>;
 // From its .note.package. Empty if it has none.
 std::string package_in_note(const UniqueFd& elf_file);
 
-// Of those paths that dpkg or apk has installed in that root.
+// Of those paths that dpkg, apk or rpm has installed in that root.
 PackagesByPath installed_packages(const FileRoot& root, const std::set<std::string>& paths,
                                   Clock::time_point deadline);
+
+// Empty if either part is.
+std::string package_text(std::string_view name, std::string_view version);
+
+// Not open unless the target's own root has that file, with something in it.
+UniqueFd open_own_database(const FileRoot& root, const std::string& path);
 
 struct DpkgPackage {
   std::string name;

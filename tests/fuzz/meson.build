@@ -1,6 +1,6 @@
 test_sources += files('seeds_test.cc')
 foreach name : ['bundle', 'core', 'elf_image', 'perf_record', 'proc_text', 'profile', 'quantities',
-                'region', 'unwind_tables', 'lock_memory', 'attachment']
+                'region', 'unwind_tables', 'lock_memory', 'attachment', 'rpm_database']
   test_sources += files(name + '.cc')
   if cpp.get_id() == 'clang'
     executable(

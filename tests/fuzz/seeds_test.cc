@@ -7,7 +7,7 @@
 using FuzzTarget = int(const std::uint8_t*, std::size_t);
 extern "C" FuzzTarget fuzz_attachment, fuzz_bundle, fuzz_core, fuzz_elf_image, fuzz_perf_record,
     fuzz_proc_text, fuzz_profile, fuzz_quantities, fuzz_region, fuzz_unwind_tables,
-    fuzz_lock_memory;
+    fuzz_lock_memory, fuzz_rpm_database;
 
 namespace profpack::test {
 
@@ -20,7 +20,7 @@ TEST_CASE("each parser keeps its promises on its seeds, whole and cut short") {
       {"profile", fuzz_profile},         {"quantities", fuzz_quantities},
       {"region", fuzz_region},           {"unwind_tables", fuzz_unwind_tables},
       {"lock_memory", fuzz_lock_memory}, {"core", fuzz_core},
-      {"attachment", fuzz_attachment}};
+      {"attachment", fuzz_attachment},   {"rpm_database", fuzz_rpm_database}};
   for (const auto& [name, entry] : targets) {
     FuzzTarget* const try_input = entry;
     for (const auto& seed : fs::directory_iterator{source_file("tests/fuzz/seeds/" + name)}) {
