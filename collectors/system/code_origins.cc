@@ -38,11 +38,12 @@ CodeOrigins examine_files(const Process& process, const FileRoot& root) {
     if (!is_new) continue;
     CodeOrigin& origin = entry->second;
     const UniqueFd file = process.open_mapped(mapping);
+    const UniqueFd at_path = root.find(mapping.path, [](const UniqueFd&) { return true; });
     if (unlinked.contains(mapping.path)) {
-      const bool has_successor{root.find(mapping.path, [](const UniqueFd&) { return true; })};
-      origin.change = has_successor ? "replaced" : "deleted";
-    } else if (file && is_written_since(file, started)) {
-      origin.change = "written to";
+      origin.change = at_path ? "replaced" : "deleted";
+    } else {
+      if (file && is_written_since(file, started)) origin.change = "written to";
+      origin.is_from_other_root = at_path && !is_mapped_file(at_path, mapping);
     }
     if (file) origin.package = package_in_note(file);
   }
@@ -65,6 +66,7 @@ class Databases {
     PackagesByPath found = installed_packages(root, unknown, deadline);
     for (const std::string& path : unknown) known[path] = found[path];
     for (auto& [path, origin] : origins) {
+      if (origin.is_from_other_root) continue;
       // A database describes what is on the disk now.
       std::string& field = origin.change.empty() ? origin.package : origin.successor;
       if (field.empty()) field = known[path];

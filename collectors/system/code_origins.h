@@ -12,6 +12,7 @@ struct CodeOrigin {
   std::string package;      // "name version" of the code that runs; may be empty
   std::string_view change;  // "replaced", "deleted" or "written to" since the start; or empty
   std::string successor;    // after a change, the package that is installed now
+  bool is_from_other_root = false;  // as a library that was loaded before a chroot
 };
 using CodeOrigins = std::map<std::string, CodeOrigin>;  // by path
 

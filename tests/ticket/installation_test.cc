@@ -64,6 +64,16 @@ TEST_SUITE("installation") {
                    "/shop  (shop 1.2-3, deleted since the start)\n");
   }
 
+  TEST_CASE("a library from before a chroot does not get the version of the one in the new root") {
+    SKIP_UNLESS(is_root(), "root");
+    shell(R"sh(libc=$(realpath "$(cc -print-file-name=libc.so.6)"); install -D /dev/null "jail$libc"
+             echo "$libc" | install -D /dev/stdin jail/var/lib/dpkg/info/other.list
+             printf 'Package: other\nVersion: 9.9\n' >jail/var/lib/dpkg/status
+             cc -w -xc - -o jailed <<<'main() { chroot("jail"); write(1, "ready\n", 6); pause(); }')sh");
+    const Target program{{"./jailed"}};
+    CHECK_CONTAINS(found_in(program).bundle.files.at("system/modules.txt"), "/libc.so.6\n");
+  }
+
   TEST_CASE("apk's database gives a file's package, whether or not /lib is a link") {
     const std::string text =
         "P:musl\nV:1.2.5-r0\nF:lib\nR:ld-musl.so.1\n\nP:redis\nV:7.2.5-r0\nF:etc\nR:redis\n"
