@@ -4,6 +4,7 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 
 #include <algorithm>
@@ -81,6 +82,17 @@ bool is_room_on_stack(std::span<const Mapping> mappings, std::uint64_t lowest, s
   });
 }
 
+bool waits_with_own_mask(const user_regs_struct& registers) {
+  switch (registers.orig_rax) {
+    case SYS_rt_sigsuspend: return true;
+    case SYS_ppoll: return registers.r10 != 0;
+    case SYS_epoll_pwait: return registers.r8 != 0;
+    case SYS_io_pgetevents:
+    case SYS_pselect6: return registers.r9 != 0;
+    default: return false;
+  }
+}
+
 }  // namespace
 
 BorrowedThread::BorrowedThread(const Process& process, pid_t tid, const UniqueFd& memory,
@@ -145,6 +157,11 @@ bool BorrowedThread::save(std::span<const Mapping> mappings) {
     return false;
   }
   // During a wait such as ppoll, the status has the wait's mask and `mask_` the one from before.
+  // Before Linux 5.1 both are the wait's, unless a vendor mended that, and the other would be lost.
+  if (mask_ == status->blocked_signals && waits_with_own_mask(registers_) &&
+      !kernel_is_at_least("5.1")) {
+    return false;
+  }
   if (call_) waking_signals_ = status->caught_signals & ~status->blocked_signals & ~mask_;
 
   const std::uint64_t vectors_at = (registers_.rsp - unwind::kRedZoneBytes - vectors.size()) & ~63;

@@ -50,9 +50,6 @@ void check_descriptors(const Process& process, std::uint64_t limit) {
 }
 
 void check_process(const Process& process, bool despite_seccomp) {
-  // Before that, ptrace gave the wrong signal mask of a thread in ppoll.
-  if (!kernel_is_at_least("5.1"))
-    throw Unavailable{"injection needs Linux 5.1 or later", kRestartRemedy};
   if (auto obstacle = check_ptrace(process)) throw Unavailable{*std::move(obstacle)};
   for (const pid_t tid : process.threads()) {
     check_thread(process.read_thread(tid, "status").value_or(""), despite_seccomp);

@@ -96,6 +96,12 @@ void wait_with_own_mask() {
   EXPECT(sigismember(&before, SIGUSR1) == 1);
 }
 
+void suspend_with_same_mask() {
+  sigset_t mask;
+  pthread_sigmask(SIG_BLOCK, nullptr, &mask);
+  wait_in(sigsuspend(&mask));  // NOLINT(concurrency-mt-unsafe)
+}
+
 void wait_for_events() {
   epoll_event event{};
   wait_in(epoll_wait(epoll_create1(0), &event, 1, 600'000));
@@ -165,6 +171,7 @@ int main(int /*argc*/, char** argv) {
       {"poll", [] { wait_in(poll(nullptr, 0, 600'000)); }},
       {"epoll", wait_for_events},
       {"ppoll", wait_with_own_mask},
+      {"suspend", suspend_with_same_mask},
       {"sleep", [&] { wait_in(nanosleep(&ten_minutes, nullptr)); }},
       {"read", [&] { wait_in(static_cast<int>(read(ends[0], &byte, 1))); }},
       {"semaphore", [] { EXPECT((sem_wait(&released), is_released != 0)); }},

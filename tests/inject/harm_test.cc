@@ -42,12 +42,22 @@ bool await_borrowing(const Child& program, const Child& agent) {
 TEST_SUITE_BEGIN("inject-harm");
 
 TEST_CASE("the borrowed thread gets back its registers, errno, masks and wait") {
-  const std::string place =
-      each_of({"running", "poll", "epoll", "ppoll", "sleep", "read", "semaphore", "handler"});
+  const std::string place = each_of(
+      {"running", "poll", "epoll", "ppoll", "suspend", "sleep", "read", "semaphore", "handler"});
   Target program{{target("exacting"), place}};
   if (place != "running") await_all_asleep(program);
   inject(program);
   if (place != "running") await_all_asleep(program);
+  check_ends_well(program, SIGUSR1);
+}
+
+TEST_CASE("on a kernel before 5.1, only a wait whose mask may be the wrong one is left alone") {
+  const std::string place = each_of({"poll", "epoll", "ppoll", "suspend"});
+  Target program{{target("exacting"), place}};
+  await_all_asleep(program);
+  run(Arguments{"setarch", "--uname-2.6"} + injector(program));
+  CHECK(contains(maps_of(program), "libprofpack-probe") == (place != "suspend"));
+  await_all_asleep(program);
   check_ends_well(program, SIGUSR1);
 }
 
