@@ -21,7 +21,8 @@ Arguments probed(const Arguments& scene, const Setting& setting = {});
 // Every system call that the probe may make. A change to this list is a change to its design.
 std::set<std::string> calls_of_the_probe();
 
-// Requires that the scene succeeds, and prints the same with the probe as without it.
+// Requires that the scene succeeds, and prints the same with the probe as without it. It does so
+// on each libc, unless the setting has a library that is built only for this machine's.
 void check_unchanged(const Arguments& scene, const Setting& setting = {});
 
 // Plays it under `profpack run` with every rate at its highest, and requires that it succeeds.

@@ -5,7 +5,8 @@ test_sources += files('comparison.cc', 'filters_test.cc', 'loaders_test.cc', 'ob
 seccomp_dep = dependency('libseccomp')
 executable('confine', 'confine.cc', include_directories: '../targets', dependencies: seccomp_dep)
 executable('transfers', 'transfers.cc', include_directories: '../targets', dependencies: threads_dep)
-# A test compiles it against other libcs. Here it is known only to the linter.
+# Tests compile these against other libcs. Here they are known only to the linter.
+static_library('missing', 'missing.c', build_by_default: false)
 executable('portable', 'portable.c', dependencies: threads_dep, build_by_default: false)
 
 scenes = static_library(
@@ -24,6 +25,10 @@ scene_deps = [threads_dep, cpp.find_library('boost_context', static: true)]
 executable('scenes', link_whole: scenes, link_args: '-Wl,-z,now', dependencies: scene_deps)
 executable('scenes-own-malloc', 'neighbours/locking_allocator.c', c_args: neighbour_args,
            link_whole: scenes, dependencies: scene_deps)
+# With all but libc, so that a test can link it against another one.
+custom_target(output: 'scenes.o', input: scenes, build_by_default: true,
+              command: [cpp.cmd_array(), '-r', '-o', '@OUTPUT@', '-Wl,--whole-archive', '@INPUT@',
+                        '-Wl,--no-whole-archive', '-l:libboost_context.a', '-l:libstdc++.a'])
 
 foreach name, build : {
   'locking-allocator': {'source': 'locking_allocator'},

@@ -10,11 +10,13 @@ namespace profpack::test {
 
 struct Libc {
   // tests/run-long lists folders in PROFPACK_TEST_GLIBCS, each a sysroot or a Debian root.
-  static Libc each(Arguments names = {"host", "musl"}) {
+  static Arguments all(Arguments names) {
     const char* roots = std::getenv("PROFPACK_TEST_GLIBCS");  // NOLINT(concurrency-mt-unsafe)
     for (const auto root : words_of(roots != nullptr ? roots : "", ":")) names.emplace_back(root);
-    return {each_of(names)};
+    return names;
   }
+
+  static Libc each(const Arguments& names = {"host", "musl"}) { return {each_of(all(names))}; }
 
   void compile(const std::string& source, const std::string& output,
                const Arguments& options = {"-pthread", "-ldl"}) const {
@@ -33,10 +35,10 @@ struct Libc {
     const std::string folder = name + (is_sysroot ? "/lib64" : "/usr/lib/x86_64-linux-gnu");
     const Arguments command{"cc", "-Wl,--dynamic-linker=" + folder + "/ld-linux-x86-64.so.2",
                             "-Wl,--disable-new-dtags,-rpath," + folder};
-    return is_sysroot ? command + Arguments{"--sysroot=" + name, "-B" + name + "/usr/lib64",
-                                            "-L" + folder, "-Wl,-rpath," + name + "/../../lib"}
-                      // for libgcc_s
-                      : command;
+    if (!is_sysroot) return command;
+    const std::string libgcc = name + "/../../lib";
+    return command + Arguments{"--sysroot=" + name, "-B" + name + "/usr/lib64", "-L" + folder,
+                               "-L" + libgcc, "-Wl,-rpath," + libgcc};
   }
 };
 

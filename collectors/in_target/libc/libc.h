@@ -33,10 +33,14 @@ extern "C" [[gnu::weak, gnu::visibility("default")]] void __dls3();  // a stage 
 namespace profpack::libc {
 
 inline constexpr const char* kVersionPrefix = "GLIBC_";
-inline constexpr std::size_t kInlineKeys = 32;  // pthread_setspecific allocates for higher keys
+inline constexpr std::size_t kMuslKeys = 128;
 
 inline bool is_glibc() { return &gnu_get_libc_version != nullptr; }
 inline bool is_musl() { return &__dls3 != nullptr; }
+
+// glibc's pthread_setspecific allocates for higher keys. musl goes on from the last key that it
+// gave out, so there only its very last one leads back to 0.
+inline std::size_t inline_keys() { return is_musl() ? kMuslKeys : 32; }
 
 // glibc 2.35 or later, which is one library and can find a module without a lock.
 inline bool is_recent_glibc() { return &_dl_find_object != nullptr; }

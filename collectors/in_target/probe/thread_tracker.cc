@@ -55,10 +55,10 @@ std::uint64_t stack_bytes_of(const pthread_attr_t* attributes) {
 // Takes the highest key that needs no allocation. That leaves the program the numbers that it
 // usually gets, which matters to one that uses a key it never created.
 bool create_exit_key() {
-  std::array<pthread_key_t, libc::kInlineKeys> keys{};
+  std::array<pthread_key_t, libc::kMuslKeys> keys{};
   std::size_t count = 0;
   for (pthread_key_t key{}; call_libc<"pthread_key_create">(&key, &on_thread_exit) == 0;) {
-    if (key >= keys.size()) {
+    if (key >= libc::inline_keys()) {
       call_libc<"pthread_key_delete">(key);
       break;
     }

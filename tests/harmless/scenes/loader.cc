@@ -126,7 +126,9 @@ SCENE(counts_inner_calls) {
     show(name, (errno = 0, calls_seen() - before));
   };
   for (const auto& [name, make] : every_call()) count(name, make);
-  count("a sample", [] { ask_for_stack(gettid()); });
+  // With no probe, musl has no handler for the signal, so it goes to no thread.
+  const pid_t sampled = own_region() != nullptr ? gettid() : -1;
+  count("a sample", [=] { ask_for_stack(sampled); });
   count("a thread", [] { std::thread{churn}.join(); });
   count("a fork", [&] { in_child([&] { count("in the child", churn); }); });
 }

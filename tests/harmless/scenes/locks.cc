@@ -50,9 +50,10 @@ void for_each_kind(void (*use)(pthread_mutex_t*, const MutexKind&)) {
   }
 }
 
-void lock_with_deadlines(pthread_mutex_t* mutex) {
+void lock_with_deadlines(pthread_mutex_t* mutex, const MutexKind& kind) {
   const auto undo = [=](int error) { return error == 0 ? pthread_mutex_unlock(mutex) : error; };
   for (const timespec& until : {kLongAgo, kNonsense, timespec{-1, 0}}) {
+    if (is_musl() && kind.protocol != PTHREAD_PRIO_NONE && until.tv_nsec < 0) continue;  // it spins
     SHOW(undo(pthread_mutex_timedlock(mutex, &until)));
     for (const clockid_t clock : {CLOCK_REALTIME, CLOCK_MONOTONIC, CLOCK_BOOTTIME}) {
       SHOW(undo(pthread_mutex_clocklock(mutex, clock, &until)));
@@ -62,11 +63,11 @@ void lock_with_deadlines(pthread_mutex_t* mutex) {
 
 // Debuggers, and programs' own assertions, read the owner.
 void use_alone(pthread_mutex_t* mutex, const MutexKind& kind) {
-  lock_with_deadlines(mutex);
+  lock_with_deadlines(mutex, kind);
   SHOW(pthread_mutex_lock(mutex));
   SHOW(mutex->__data.__owner == gettid());
-  SHOW(mutex->__data.__nusers);
-  lock_with_deadlines(mutex);
+  if (!is_musl()) SHOW(mutex->__data.__nusers);  // musl leaves that word to the probe
+  lock_with_deadlines(mutex, kind);
   if (kind.type == PTHREAD_MUTEX_RECURSIVE || kind.type == PTHREAD_MUTEX_ERRORCHECK) {
     SHOW(pthread_mutex_lock(mutex));
     SHOW(pthread_mutex_unlock(mutex));
@@ -78,7 +79,7 @@ void use_alone(pthread_mutex_t* mutex, const MutexKind& kind) {
 void use_with_rivals(pthread_mutex_t* mutex, const MutexKind& kind) {
   use_alone(mutex, kind);
   pthread_mutex_lock(mutex);
-  on_another_thread([=] { lock_with_deadlines(mutex); });
+  on_another_thread([=] { lock_with_deadlines(mutex, kind); });
   auto waiter = asleep_in([=] {
     SHOW(pthread_mutex_lock(mutex));
     SHOW(mutex->__data.__owner == gettid());
@@ -208,16 +209,19 @@ SCENE(rwlocks) {
     pthread_rwlockattr_setkind_np(&attributes, kind);
     pthread_rwlock_t lock;
     pthread_rwlock_init(&lock, &attributes);
-    // To glibc, no deadline means a wait without end.
-    SHOW(pthread_rwlock_timedrdlock(&lock, keep<timespec*>(nullptr)));
-    SHOW(pthread_rwlock_unlock(&lock));
-    SHOW(pthread_rwlock_clockwrlock(&lock, CLOCK_MONOTONIC, keep<timespec*>(nullptr)));
-    SHOW(pthread_rwlock_unlock(&lock));
+    if (glibc_minor() >= 30) {  // where no deadline means a wait without end
+      SHOW(pthread_rwlock_timedrdlock(&lock, keep<timespec*>(nullptr)));
+      SHOW(pthread_rwlock_unlock(&lock));
+      SHOW(pthread_rwlock_clockwrlock(&lock, CLOCK_MONOTONIC, keep<timespec*>(nullptr)));
+      SHOW(pthread_rwlock_unlock(&lock));
+    }
     lock_with_deadlines(&lock);
 
     SHOW(pthread_rwlock_wrlock(&lock));
-    SHOW(pthread_rwlock_wrlock(&lock));
-    SHOW(pthread_rwlock_rdlock(&lock));
+    if (!is_musl()) {  // which would wait for itself
+      SHOW(pthread_rwlock_wrlock(&lock));
+      SHOW(pthread_rwlock_rdlock(&lock));
+    }
     lock_with_deadlines(&lock);
     on_another_thread([&] { lock_with_deadlines(&lock); });
     SHOW(pthread_rwlock_unlock(&lock));
@@ -273,9 +277,10 @@ SCENE(barriers_and_once) {
   pthread_barrier_t barrier;
   pthread_barrier_init(&barrier, nullptr, 2);
   auto first = asleep_in([&] { SHOW(pthread_barrier_wait(&barrier)); });
-  // NOLINTNEXTLINE(*-posix-return): this one does return -1
-  EXPECT(pthread_barrier_wait(&barrier) == PTHREAD_BARRIER_SERIAL_THREAD);
+  const int last = pthread_barrier_wait(&barrier);
   first.join();
+  EXPECT(last == (is_musl() ? 0 : PTHREAD_BARRIER_SERIAL_THREAD));
+  if (is_musl()) return;  // through which nothing can be thrown
 
   // The first attempt throws while another thread waits, which then has its own try.
   static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -316,5 +321,5 @@ SCENE(c11_threads) {
     SHOW(thrd_join(thread, &result));
     SHOW(result);
   }
-  SHOW(thrd_join(thrd_current(), nullptr));
+  if (!is_musl()) SHOW(thrd_join(thrd_current(), nullptr));  // which would wait for itself
 }

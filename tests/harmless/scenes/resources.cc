@@ -58,9 +58,9 @@ SCENE(uses_every_descriptor) {
 // The limit leaves room for its blocks, and 4 MiB.
 SCENE(fills_its_address_space) {
   constexpr int kBlocks = 300'000;
-  rlim_t pages = 0;
-  std::ifstream{"/proc/self/statm"} >> pages;
-  const rlim_t bytes = pages * getpagesize() + 32 * kBlocks + (4 << 20);
+  std::string pages;
+  std::getline(std::ifstream{"/proc/self/statm"}, pages);
+  const rlim_t bytes = std::stoul(pages) * getpagesize() + 32 * kBlocks + (4 << 20);
   const rlimit limit{bytes, bytes};
   SHOW(setrlimit(RLIMIT_AS, &limit));
   keep_many_blocks(kBlocks);

@@ -57,11 +57,17 @@ class Filter {
   std::vector<sock_filter> steps_;
 };
 
-// What glibc needs for `ordinary_work`.
-const Calls kOwnCalls{SYS_brk,   SYS_clone,   SYS_clone3,    SYS_exit,           SYS_exit_group,
-                      SYS_futex, SYS_madvise, SYS_getrandom, SYS_mmap,           SYS_mprotect,
-                      SYS_rseq,  SYS_munmap,  SYS_wait4,     SYS_rt_sigprocmask, SYS_rt_sigaction,
-                      SYS_write, SYS_tgkill,  SYS_read,      SYS_set_robust_list};
+// What libc needs for `ordinary_work`.
+Calls own_calls() {
+  Calls calls{SYS_brk,   SYS_clone,   SYS_clone3,    SYS_exit,           SYS_exit_group,
+              SYS_futex, SYS_madvise, SYS_getrandom, SYS_mmap,           SYS_mprotect,
+              SYS_rseq,  SYS_munmap,  SYS_wait4,     SYS_rt_sigprocmask, SYS_rt_sigaction,
+              SYS_write, SYS_tgkill,  SYS_read,      SYS_set_robust_list};
+#ifdef SYS_fork
+  if (is_musl()) calls.insert(calls.end(), {SYS_fork, SYS_gettid, SYS_membarrier, SYS_writev});
+#endif
+  return calls;
+}
 
 KNOWN void allocate_in_sandbox(int count) {
   while (count-- > 0) keep(malloc(24));
@@ -124,11 +130,11 @@ SCENE(allows_only_its_own_calls) {
     SHOW(in_child([=] {
       const pid_t child = getpid();
       start_timers();
-      Filter{kOwnCalls, SECCOMP_RET_ALLOW, verdict}.install_in_thread();
+      Filter{own_calls(), SECCOMP_RET_ALLOW, verdict}.install_in_thread();
       ordinary_work(child, 1000);
     }));
   }
-  Filter{kOwnCalls, SECCOMP_RET_ALLOW, SECCOMP_RET_KILL_PROCESS}.install_in_thread();
+  Filter{own_calls(), SECCOMP_RET_ALLOW, SECCOMP_RET_KILL_PROCESS}.install_in_thread();
   ordinary_work(self, 400'000);
 }
 
@@ -136,7 +142,7 @@ SCENE(enters_a_sandbox_on_command) {
   const pid_t self = getpid();
   const auto busy = in_background([] { spin(100'000); });
   await_command();
-  Calls calls = kOwnCalls;
+  Calls calls = own_calls();
   calls.push_back(SYS_rt_sigreturn);
   Filter{calls, SECCOMP_RET_ALLOW, SECCOMP_RET_KILL_PROCESS}.install_in_all_threads();
   ordinary_work(self, 1000);

@@ -19,12 +19,18 @@ auto& scenes() {
 
 }  // namespace
 
+extern "C" [[gnu::weak]] const char* gnu_get_libc_version();
+
 const char* argument = "";
 
 Scene::Scene(const char* name, void (*play)()) { scenes()[name] = play; }
 
 void show(const char* expression, long value) {
   std::printf("%s = %ld, errno %d\n", expression, value, errno);
+}
+
+int glibc_minor() {
+  return &gnu_get_libc_version == nullptr ? 0 : std::stoi(gnu_get_libc_version() + 2);
 }
 
 int rounds(int quick) { return profpack::test::repeats(quick, 25 * quick); }

@@ -28,6 +28,10 @@ void show(const char* expression, long value);
 
 extern const char* argument;  // "" if there is none
 
+// Scenes are linked against other libcs too. On musl this is 0.
+int glibc_minor();
+inline bool is_musl() { return glibc_minor() == 0; }
+
 // For loops that look for a race: PROFPACK_TEST_LONG makes them longer.
 int rounds(int quick);
 

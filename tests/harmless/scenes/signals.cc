@@ -178,7 +178,7 @@ SCENE(waits_for_signals) {
   const std::vector<std::function<void()>> waits{
       [&] { SHOW(sigtimedwait(&all, nullptr, &kLongAgo)); },
       [&] {
-        sigset_t pending;
+        sigset_t pending{};
         sigpending(&pending);
         SHOW(sigisemptyset(&pending));
       },
@@ -305,8 +305,8 @@ SCENE(forks_a_large_process) {
 
 // Each image shows what it inherited. The argument is how many are still to come.
 SCENE(execs_itself) {
-  sigset_t blocked;
-  sigset_t pending;
+  sigset_t blocked{};
+  sigset_t pending{};
   pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
   sigpending(&pending);
   EXPECT(sigisemptyset(&blocked) == 1 && sigisemptyset(&pending) == 1);

@@ -1,5 +1,6 @@
 #include <poll.h>
 #include <semaphore.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <threads.h>
 #include <ucontext.h>
@@ -144,7 +145,7 @@ SCENE(creates_threads) {
     SHOW(pthread_create(&thread, &attributes, routine, &key));
   }
   show_end(thread);
-  SHOW(pthread_join(pthread_self(), nullptr));
+  if (!is_musl()) SHOW(pthread_join(pthread_self(), nullptr));  // which would wait for itself
 
   // The process ends with its last thread.
   static const pthread_t main_thread = pthread_self();
@@ -156,7 +157,9 @@ SCENE(creates_threads) {
 SCENE(fibers) {
   const std::size_t guard = getpagesize();
   const std::size_t stack =
-      std::max<std::size_t>(guard, 4 * sysconf(_SC_MINSIGSTKSZ)) / guard * guard;
+      std::max<std::size_t>(guard, 4 * std::max(sysconf(_SC_MINSIGSTKSZ),
+                                                static_cast<long>(getauxval(AT_MINSIGSTKSZ)))) /
+      guard * guard;
   char* area = static_cast<char*>(
       mmap(nullptr, stack + 2 * guard, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   mprotect(area + guard, stack, PROT_READ | PROT_WRITE);
