@@ -54,9 +54,18 @@ class FaultSampler final : public PerfSource {
   }
 
  private:
+  // Where the kernel does not tell, the sign is that faults move on by up to a huge page each.
+  bool seems_huge(const perf::Sample& sample) {
+    if (perf::tells_page_sizes()) return sample.page_bytes > unwind::page_bytes();
+    const std::uint64_t place = sample.address / (512 * unwind::page_bytes());
+    const std::uint64_t last = std::exchange(last_place_, place);
+    const std::uint64_t step = std::max(place, last) - std::min(place, last);
+    return step <= sample.period && 8 * step >= sample.period;
+  }
+
   Event event_for(ThreadLabel thread, Stack stack, const perf::Sample& sample) override {
     ++samples_;
-    if (sample.page_bytes > unwind::page_bytes()) ++huge_samples_;
+    if (seems_huge(sample)) ++huge_samples_;
     return {PageFault{std::move(thread.process), std::move(stack), sample.address,
                       std::max(sample.page_bytes, unwind::page_bytes()), sample.period}};
   }
@@ -80,6 +89,7 @@ class FaultSampler final : public PerfSource {
 
   int samples_ = 0;  // in the last poll
   int huge_samples_ = 0;
+  std::uint64_t last_place_ = 0;
 };
 
 // With the kernel's faults, pages that `read` fills have a stack too.

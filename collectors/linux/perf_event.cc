@@ -64,7 +64,7 @@ UniqueFd open_for_faults(perf_event_attr& event, const EventOptions& options, pi
   event.sample_freq = allowed_hz(options.period);
   event.sample_type |= PERF_SAMPLE_ADDR | PERF_SAMPLE_PERIOD;
   event.exclude_callchain_kernel = 1;
-  if (kernel_is_at_least("5.11")) event.sample_type |= PERF_SAMPLE_DATA_PAGE_SIZE;
+  if (tells_page_sizes()) event.sample_type |= PERF_SAMPLE_DATA_PAGE_SIZE;
   return open(event, tid, cpu);
 }
 
@@ -116,7 +116,7 @@ Record parse_sample(const MemoryView& record, Cursor& in, const perf_event_heade
   if (record.holds(stack_at, copied)) {
     sample.stack = {registers.sp(), registers.sp() + copied, record.data + stack_at};
   }
-  if (is_fault) sample.page_bytes = in.fixed<std::uint64_t>();
+  if (is_fault && tells_page_sizes()) sample.page_bytes = in.fixed<std::uint64_t>();
   return {time, std::move(sample)};
 }
 
@@ -137,6 +137,11 @@ Mapped parse_mapped(Cursor& in) {
 }
 
 }  // namespace
+
+bool tells_page_sizes() {
+  static const bool does = kernel_is_at_least("5.11");
+  return does;
+}
 
 UniqueFd open_event(const EventOptions& options, pid_t tid, int cpu) {
   perf_event_attr event{};

@@ -54,6 +54,9 @@ Obstacle explain_refusal(int error, bool with_kernel);
 void bridge_untouched_stack(pid_t tid, std::uint64_t sp);
 
 // A sample points into the ring, and is valid until the ring moves on.
+// Whether a fault's sample has `page_bytes`.
+bool tells_page_sizes();
+
 struct Sample {
   std::uint64_t event_id = 0;
   pid_t pid = 0;
@@ -62,7 +65,7 @@ struct Sample {
   std::optional<unwind::Registers> registers;
   unwind::MemoryView stack;
   bool is_in_kernel = false;
-  // Of a fault. Before Linux 5.11 the page's size is 0.
+  // Of a fault.
   std::uint64_t address = 0;
   std::uint64_t page_bytes = 0;
   std::uint64_t period = 0;

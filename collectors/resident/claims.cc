@@ -34,6 +34,13 @@ double share_for(int doubt, Sum rank, Sum accepted, double room, Room kind) {
   return is_full ? 0 : left / rank.bytes;
 }
 
+// Too few samples also understate their own variance, and a loop can fall in step with the period
+// for a while. So this goes by the variance that `room` would have had, and allows more of it.
+bool may_be_undersampled(Sum claims, double room) {
+  const double ratio = room / claims.bytes;
+  return ratio > 1 && ratio < 3 && room - claims.bytes <= 5 * std::sqrt(claims.variance * ratio);
+}
+
 }  // namespace
 
 int doubt_of(const Claim& claim) {
@@ -59,7 +66,9 @@ bool share_out(std::span<Claim* const> claims, double room, Room kind) {
       accepted.add(*claim);
     }
   }
-  return accepted.variance > 0 && std::abs(room - accepted.bytes) <= noise(accepted.variance);
+  if (accepted.variance == 0) return false;
+  return std::abs(room - accepted.bytes) <= noise(accepted.variance) ||
+         (kind == Room::kLimit && may_be_undersampled(accepted, room));
 }
 
 void correct_to(double room, std::span<Claim* const> claims) {

@@ -8,6 +8,7 @@
 
 #include "collectors/linux/mapping_survey.h"
 #include "collectors/linux/memory_counts.h"
+#include "collectors/linux/perf_event.h"
 
 namespace profpack {
 namespace {
@@ -22,6 +23,7 @@ constexpr std::size_t kMostIdleTouchers = 4096;
 constexpr std::size_t kMostWaitingFaults = 1 << 16;
 constexpr int kRestPerWholeLook = 200;
 constexpr Duration kQuiet = 1s;
+constexpr Duration kSampleDelay = 250ms;  // from a fault to the ledger
 
 bool host_balances_numa() {
   static const bool does =
@@ -68,6 +70,11 @@ double ProcessPages::Touch::variance() const {
   return bytes * std::max(bytes - unit, 0.0);
 }
 
+// A huge page that was found only later counts as it did when it was touched, as a small one.
+void ProcessPages::Touch::count_as_released() const {
+  toucher->released_bytes += is_huge && !perf::tells_page_sizes() ? bytes / kBlockPages : bytes;
+}
+
 // The faults that a sample stands for are mostly near it.
 AddressRange ProcessPages::blocks_near(std::uint64_t block, double bytes) {
   constexpr double kFarthest = 32;
@@ -112,7 +119,7 @@ void ProcessPages::start_from(const Process& process, Clock::time_point deadline
 void ProcessPages::look(const Process& process, Look how, Clock::time_point scan_deadline) {
   const auto level = level_of(process);
   if (!level) return;
-  if (how == Look::kQuick && faults_.empty() && !levels_.empty() &&
+  if (how == Look::kQuick && faults_.empty() && unsized_.empty() && !levels_.empty() &&
       *level == level_at_whole_look_) {
     return note_level(*level, how);
   }
@@ -128,6 +135,7 @@ void ProcessPages::look(const Process& process, Look how, Clock::time_point scan
   }
 
   const auto begun = Clock::now();
+  const auto settled = how == Look::kQuick ? begun - kSampleDelay : begun;
   const bool is_due = begun >= next_whole_look_ || *level < 0.9 * level_at_whole_look_;
   if (how == Look::kQuick && is_due) how = Look::kWhole;
   const Reading reading = read(process, blocks_to_read(how));
@@ -139,6 +147,10 @@ void ProcessPages::look(const Process& process, Look how, Clock::time_point scan
     }
   }
   apply(reading, how);
+  if (const auto near = find_huge_pages(settled); !near.empty()) {
+    const Reading more = read(process, near);
+    if (level_of(process)) apply(more, Look::kQuick);
+  }
   note_level(*level, how);
   if (how != Look::kWhole) return;
   level_at_whole_look_ = *level;
@@ -214,15 +226,20 @@ void ProcessPages::enter(const Fault& fault, const Seen& seen) {
   if (!toucher) toucher = std::make_shared<Toucher>(Toucher{fault.stack});
   toucher->touched_bytes += bytes;
   const bool is_huge = fault.page_bytes >= block_bytes();
+  // A block that had filled before this fault, and not as a huge page, is of small ones.
+  const bool may_be_huge =
+      !perf::tells_page_sizes() && (fault.time < block.unfilled_until || !block.resident.all() ||
+                                    std::ranges::any_of(block.touches, &Touch::is_huge));
   std::erase_if(block.touches, [&](const Touch& old) {
     const bool is_replaced =
         (old.page == page || old.is_huge || is_huge) && (use != Use::kCopy || old.use == use);
-    if (is_replaced && use != Use::kCopy) old.toucher->released_bytes += old.bytes;
+    if (is_replaced && use != Use::kCopy) old.count_as_released();
     return is_replaced;
   });
   block.touches.push_back({toucher, fault.time, static_cast<float>(bytes), page, is_huge, use});
   if (use == Use::kCopy) return;
   block.touched_at = fault.time;
+  if (may_be_huge && use == Use::kPrivate) unsized_.insert(index);
   // Older memory is being released and used again here.
   if (!block.older[page] || may_refault_) return;
   const AddressRange near = blocks_near(index, bytes);
@@ -232,16 +249,18 @@ void ProcessPages::enter(const Fault& fault, const Seen& seen) {
 }
 
 void ProcessPages::apply(const Reading& reading, Look how) {
+  const auto now = Clock::now();
   for (const auto& [index, seen] : reading) {
     if (!blocks_.contains(index) && (seen.resident.none() || blocks_.size() >= kMostBlocks)) {
       continue;
     }
     Block& block = blocks_[index];
+    if (!block.resident.all()) block.unfilled_until = now;
     block.resident = how == Look::kAgain ? block.resident & seen.resident : seen.resident;
     block.zeros = may_refault_ ? Bits{} : seen.resident & ~seen.shared & ~seen.exclusive;
     block.older &= seen.resident;
     std::erase_if(block.touches, [&](const Touch& touch) {
-      if (!block.resident[touch.page]) touch.toucher->released_bytes += touch.bytes;
+      if (!block.resident[touch.page]) touch.count_as_released();
       return !block.resident[touch.page];
     });
     thin_out(block);
@@ -256,6 +275,33 @@ void ProcessPages::apply(const Reading& reading, Look how) {
   if (touchers_.size() > touch_count_ + kMostIdleTouchers) {
     std::erase_if(touchers_, [](const auto& entry) { return entry.second.use_count() == 1; });
   }
+}
+
+// Before Linux 5.11, a sample lacks its page's size. A block that has filled with far too few
+// faults is then a huge page. Returns the blocks that such samples now stand for.
+std::set<std::uint64_t> ProcessPages::find_huge_pages(Clock::time_point settled) {
+  std::set<std::uint64_t> near;
+  std::erase_if(unsized_, [&](std::uint64_t index) {
+    const auto found = blocks_.find(index);
+    if (found == blocks_.end() || found->second.touches.empty()) return true;
+    Block& block = found->second;
+    if (block.touched_at > settled) return false;
+    double explained = 0;
+    for (const Touch& touch : block.touches) explained += touch.bytes;
+    const bool is_full = (block.resident & ~block.older & ~block.zeros).all();
+    if (!is_full || 8 * explained > static_cast<double>(block_bytes())) return true;
+
+    Touch latest = std::move(block.touches.back());
+    block.touches.pop_back();
+    std::ranges::for_each(block.touches, &Touch::count_as_released);
+    latest.bytes *= kBlockPages;
+    latest.is_huge = true;
+    const AddressRange range = blocks_near(index, latest.bytes);
+    for (auto at = range.start; at < range.end; ++at) near.insert(at);
+    block.touches = {std::move(latest)};
+    return true;
+  });
+  return near;
 }
 
 // Joins the two lightest samples into one of them. The lottery keeps each stack's expected total.

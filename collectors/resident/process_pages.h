@@ -68,13 +68,15 @@ class ProcessPages {
     Use use;
 
     [[nodiscard]] double variance() const;
+    void count_as_released() const;
   };
   struct Block {
     Bits resident;  // at the last look
     Bits zeros;     // of those; they were only read, and take no memory
     Bits older;     // resident ever since before the first
     Clock::time_point touched_at;
-    std::vector<Touch> touches;  // the oldest first
+    Clock::time_point unfilled_until;  // at the latest
+    std::vector<Touch> touches;        // the oldest first
   };
   struct Seen {
     Bits resident;
@@ -96,6 +98,7 @@ class ProcessPages {
   [[nodiscard]] Reading read(const Process& process, const std::set<std::uint64_t>& blocks) const;
   void enter(const Fault& fault, const Seen& seen);
   void apply(const Reading& reading, Look how);
+  std::set<std::uint64_t> find_huge_pages(Clock::time_point settled);
   void thin_out(Block& block);
   void note_level(double bytes, Look how);
 
@@ -107,6 +110,7 @@ class ProcessPages {
   bool has_overflowed_ = false;
   std::vector<Fault> faults_;  // since the last look
   std::map<std::uint64_t, Block> blocks_;
+  std::set<std::uint64_t> unsized_;  // blocks that may turn out to be huge pages
   std::map<const KeptStack*, std::shared_ptr<Toucher>> touchers_;
   std::size_t touch_count_ = 0;
   std::vector<Level> levels_;  // the kernel's count: its first, ever sparser ones, and its last

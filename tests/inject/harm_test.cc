@@ -55,7 +55,7 @@ TEST_CASE("on a kernel before 5.1, only a wait whose mask may be the wrong one i
   const std::string place = each_of({"poll", "epoll", "ppoll", "suspend"});
   Target program{{target("exacting"), place}};
   await_all_asleep(program);
-  run(Arguments{"setarch", "--uname-2.6"} + injector(program));
+  run(injector(program), {.on_old_kernel = true});
   CHECK(contains(maps_of(program), "libprofpack-probe") == (place != "suspend"));
   await_all_asleep(program);
   check_ends_well(program, SIGUSR1);

@@ -4,6 +4,7 @@
 #include "../findings/found.h"
 #include "../schedule/unattended.h"
 #include "collectors/linux/memory_counts.h"
+#include "collectors/resident/claims.h"
 #include "repeats.h"
 #include "shell.h"
 
@@ -66,6 +67,31 @@ TEST_CASE("leaks by malloc, a pool and mmap are measured beside ten times as muc
   CHECK(found.bundle["resident"].source == (is_root() ? "perf-user" : found.bundle["cpu"].source));
   CHECK(memory_finding(found).kind() == "resident_growth");
   CHECK_CONTAINS(memory_finding(found).sentence().function(), "leak_by_");
+}
+
+TEST_CASE("on a kernel that does not tell a page's size, huge pages are still found") {
+  SKIP_UNLESS(may_sample_faults(), "perf events without root");
+  Target program{{target("toucher")}, kUser};
+  const bool is_huge = each_of({"huge", "small"}) == "huge";
+  if (is_huge) program.command("huge 0");
+  const double each = is_huge ? 192 : 48;
+  const OpenedProfile resident = capture_during(program, {"leaks " + std::to_string(int(each))},
+                                                {.as_ordinary_user = true, .on_old_kernel = true})
+                                     .bundle.profile("resident");
+  for (const std::string leak : {"leak_by_heap", "leak_by_pool", "leak_by_mmap"}) {
+    CAPTURE(leak);
+    CHECK_NEAR(mib_under(resident, leak), each, each / 10);
+  }
+  CHECK(mib_under(resident, "churn") < each / 50);
+}
+
+TEST_CASE("pages go to half the samples that they should have had, but not to a tenth") {
+  const auto explains_70 = [](double samples) {
+    Claim claim{.bytes = samples, .variance = samples};
+    return share_out(std::array{&claim}, 70, Room::kLimit);
+  };
+  CHECK(explains_70(33));
+  CHECK(!explains_70(7));
 }
 
 TEST_CASE("a page belongs to its latest toucher, and stacks and shared memory count") {

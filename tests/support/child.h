@@ -23,7 +23,8 @@ struct Confinement {
   uid_t user = 65'534;
   std::vector<int> refused_syscalls;
   std::map<int, rlim_t> limits;
-  bool on_terminal = false;  // all three streams, which then read as standard output
+  bool on_terminal = false;    // all three streams, which then read as standard output
+  bool on_old_kernel = false;  // as far as uname tells
 };
 
 struct Result {
