@@ -28,6 +28,7 @@ class ProcessPages::Estimate {
     fit_to_pages();
     discount_false_survivors();
     const double net_growth = pages.levels_.back().bytes - pages.levels_.front().bytes;
+    fill_gaps(net_growth);
     const std::vector<Claim*> claims = claims_in(growth);
     if (share_out(claims, net_growth, Room::kNetGrowth)) correct_to(net_growth, claims);
   }
@@ -43,8 +44,7 @@ class ProcessPages::Estimate {
   }
 
   static double new_bytes_in(const Block& block) {
-    return static_cast<double>((block.resident & ~block.older & ~block.zeros).count() *
-                               unwind::page_bytes());
+    return static_cast<double>(block.new_pages().count() * unwind::page_bytes());
   }
 
   // A release that is followed at once by another's touch is seen by no look. It shows in that the
@@ -93,6 +93,7 @@ class ProcessPages::Estimate {
       const double room = std::reduce(new_bytes.begin(), new_bytes.end());
       if (share_out(claims_in(rest.subspan(first)), room, Room::kLimit)) {
         give_pages_to_nearest(rest.subspan(first), blocks.start, std::move(new_bytes));
+        explained_[blocks.end] = blocks.start;
       }
       rest = rest.first(first);
     }
@@ -156,7 +157,34 @@ class ProcessPages::Estimate {
     }
   }
 
+  // What is still unexplained goes to the stacks that swept across it.
+  void fill_gaps(double net_growth) {
+    std::map<const Touch*, double> swept;  // by the sample below
+    for (const Gap& gap : pages_.gaps_between_samples()) {
+      for (auto at = pages_.blocks_.lower_bound(gap.blocks.start); at->first < gap.blocks.end;
+           ++at) {
+        const auto stretch = explained_.upper_bound(at->first);
+        const bool is_explained = stretch != explained_.end() && stretch->second <= at->first;
+        if (!is_explained && at->second.new_pages().all())
+          swept[gap.below] += new_bytes_in(at->second);
+      }
+    }
+    double unexplained = net_growth;
+    double total = 0;
+    for (const Entry& entry : growth) {
+      if (is_mostly_released(entry)) swept.erase(entry.touch);
+      unexplained -= entry.bytes;
+      total += swept.contains(entry.touch) ? swept[entry.touch] : 0;
+    }
+    if (unexplained <= 0) return;
+    for (Entry& entry : growth) {
+      if (swept.contains(entry.touch))
+        entry.bytes += swept[entry.touch] * std::min(unexplained / total, 1.0);
+    }
+  }
+
   const ProcessPages& pages_;
+  std::map<std::uint64_t, std::uint64_t> explained_;  // stretches of blocks: starts by their ends
 };
 
 void ProcessPages::add_to(RawProfile& profile, const ProcessLabel& label,

@@ -65,10 +65,11 @@ class SharedMappings {
 
 std::uint64_t ProcessPages::block_bytes() { return kBlockPages * page_bytes(); }
 
-double ProcessPages::Touch::variance() const {
-  const auto unit = static_cast<double>(is_huge ? block_bytes() : page_bytes());
-  return bytes * std::max(bytes - unit, 0.0);
+double ProcessPages::Touch::unit() const {
+  return static_cast<double>(is_huge ? block_bytes() : page_bytes());
 }
+
+double ProcessPages::Touch::variance() const { return bytes * std::max(bytes - unit(), 0.0); }
 
 // A huge page that was found only later counts as it did when it was touched, as a small one.
 void ProcessPages::Touch::count_as_released() const {
@@ -147,8 +148,14 @@ void ProcessPages::look(const Process& process, Look how, Clock::time_point scan
     }
   }
   apply(reading, how);
-  if (const auto near = find_huge_pages(settled); !near.empty()) {
-    const Reading more = read(process, near);
+  std::set<std::uint64_t> further = find_huge_pages(settled);
+  for (const Gap& gap : how == Look::kWhole ? gaps_between_samples() : std::vector<Gap>{}) {
+    for (auto index = gap.blocks.start; index < gap.blocks.end; ++index) {
+      if (!reading.contains(index)) further.insert(index);
+    }
+  }
+  if (!further.empty()) {
+    const Reading more = read(process, further);
     if (level_of(process)) apply(more, Look::kQuick);
   }
   note_level(*level, how);
@@ -173,7 +180,10 @@ std::set<std::uint64_t> ProcessPages::blocks_to_read(Look how) const {
       // What a stack that releases memory has just touched is likely to go next.
       const bool may_go =
           touch.toucher->released_bytes > 0 && levels_.back().time - touch.time < kQuiet;
-      if (how == Look::kWhole || may_go) most = std::max<double>(most, touch.bytes);
+      // A stack has probably gone on from its latest sample.
+      const bool may_grow =
+          touch.time == touch.toucher->touched_at && levels_.back().time - touch.time < 2 * kQuiet;
+      if (how == Look::kWhole || may_go || may_grow) most = std::max<double>(most, touch.bytes);
     }
     if (most > 0) add_near(index, most);
   }
@@ -225,6 +235,7 @@ void ProcessPages::enter(const Fault& fault, const Seen& seen) {
   auto& toucher = touchers_[fault.stack.get()];
   if (!toucher) toucher = std::make_shared<Toucher>(Toucher{fault.stack});
   toucher->touched_bytes += bytes;
+  toucher->touched_at = fault.time;
   const bool is_huge = fault.page_bytes >= block_bytes();
   // A block that had filled before this fault, and not as a huge page, is of small ones.
   const bool may_be_huge =
@@ -275,33 +286,6 @@ void ProcessPages::apply(const Reading& reading, Look how) {
   if (touchers_.size() > touch_count_ + kMostIdleTouchers) {
     std::erase_if(touchers_, [](const auto& entry) { return entry.second.use_count() == 1; });
   }
-}
-
-// Before Linux 5.11, a sample lacks its page's size. A block that has filled with far too few
-// faults is then a huge page. Returns the blocks that such samples now stand for.
-std::set<std::uint64_t> ProcessPages::find_huge_pages(Clock::time_point settled) {
-  std::set<std::uint64_t> near;
-  std::erase_if(unsized_, [&](std::uint64_t index) {
-    const auto found = blocks_.find(index);
-    if (found == blocks_.end() || found->second.touches.empty()) return true;
-    Block& block = found->second;
-    if (block.touched_at > settled) return false;
-    double explained = 0;
-    for (const Touch& touch : block.touches) explained += touch.bytes;
-    const bool is_full = (block.resident & ~block.older & ~block.zeros).all();
-    if (!is_full || 8 * explained > static_cast<double>(block_bytes())) return true;
-
-    Touch latest = std::move(block.touches.back());
-    block.touches.pop_back();
-    std::ranges::for_each(block.touches, &Touch::count_as_released);
-    latest.bytes *= kBlockPages;
-    latest.is_huge = true;
-    const AddressRange range = blocks_near(index, latest.bytes);
-    for (auto at = range.start; at < range.end; ++at) near.insert(at);
-    block.touches = {std::move(latest)};
-    return true;
-  });
-  return near;
 }
 
 // Joins the two lightest samples into one of them. The lottery keeps each stack's expected total.

@@ -58,6 +58,7 @@ class ProcessPages {
     std::shared_ptr<const KeptStack> stack;
     double touched_bytes = 0;
     double released_bytes = 0;
+    Clock::time_point touched_at;
   };
   struct Touch {
     std::shared_ptr<Toucher> toucher;
@@ -67,6 +68,7 @@ class ProcessPages {
     bool is_huge;
     Use use;
 
+    [[nodiscard]] double unit() const;  // the bytes of one fault
     [[nodiscard]] double variance() const;
     void count_as_released() const;
   };
@@ -77,6 +79,13 @@ class ProcessPages {
     Clock::time_point touched_at;
     Clock::time_point unfilled_until;  // at the latest
     std::vector<Touch> touches;        // the oldest first
+
+    [[nodiscard]] Bits new_pages() const { return resident & ~older & ~zeros; }
+  };
+  // Blocks with no sample, between two samples of one stack that stand for skipped faults.
+  struct Gap {
+    unwind::AddressRange blocks;
+    const Touch* below = nullptr;
   };
   struct Seen {
     Bits resident;
@@ -99,6 +108,7 @@ class ProcessPages {
   void enter(const Fault& fault, const Seen& seen);
   void apply(const Reading& reading, Look how);
   std::set<std::uint64_t> find_huge_pages(Clock::time_point settled);
+  [[nodiscard]] std::vector<Gap> gaps_between_samples() const;
   void thin_out(Block& block);
   void note_level(double bytes, Look how);
 

@@ -53,9 +53,9 @@ void ResidentLedger::fold(const Event& event) {
   }
 }
 
-void ResidentLedger::await_faults(Duration limit, const std::stop_token& stop) {
+bool ResidentLedger::await_faults(Duration limit, const std::stop_token& stop) {
   std::unique_lock lock{news_mutex_};
-  has_news_.wait_for(lock, stop, limit, [this] { return !news_.empty(); });
+  return has_news_.wait_for(lock, stop, limit, [this] { return !news_.empty(); });
 }
 
 auto ResidentLedger::tracked(pid_t pid, Clock::time_point since) -> Tracked& {

@@ -16,8 +16,8 @@ class ResidentLedger {
   // It never waits for the target.
   void fold(const Event& event);
 
-  // Returns early if a fault comes.
-  void await_faults(Duration limit, const std::stop_token& stop);
+  // Returns true, and early, if a fault comes.
+  bool await_faults(Duration limit, const std::stop_token& stop);
 
   // These read page tables, so they wait for as long as a process's memory lock is held.
   void look(ProcessTree& tree) { look(tree, ProcessPages::Look::kQuick); }

@@ -16,7 +16,9 @@ struct Pacing {
   Duration longest_rest;  // while no faults come
 };
 constexpr Pacing kInWindow{3000, 30, 20ms, 250ms};
-constexpr Pacing kAllDay{250, 200, 50ms, 5s};
+// After a burst, the kernel is slow to shorten its period again. At a lower rate, that would hide
+// the next tens of MiB of a slower leak.
+constexpr Pacing kAllDay{1000, 200, 50ms, 5s};
 
 std::uint64_t resident_bytes_of(ProcessTree& tree) {
   std::uint64_t bytes = 0;
@@ -25,29 +27,37 @@ std::uint64_t resident_bytes_of(ProcessTree& tree) {
   return bytes;
 }
 
-// A process that grows fast may soon be killed, and its pages can then no longer be looked at. So
-// growth cuts a long rest short.
-void rest(ProcessTree& tree, Duration length, const std::stop_token& end) {
+// Rests, and then waits for faults. A process that grows fast may soon be killed, and its pages can
+// then no longer be looked at. So growth cuts both short, and then this returns true.
+bool rest(ProcessTree& tree, ResidentLedger& ledger, Duration length, Duration longest_wait,
+          const std::stop_token& end) {
   constexpr std::uint64_t kFastGrowth = 2 << 20;
   const Duration slice = std::max<Duration>(100ms, length / 16);
-  const std::uint64_t before = length > slice ? resident_bytes_of(tree) : 0;
-  for (; length > slice && !end.stop_requested(); length -= slice) {
-    sleep_for(end, slice);
-    if (resident_bytes_of(tree) > before + kFastGrowth) return;
+  const std::uint64_t before = resident_bytes_of(tree);
+  for (Duration spent{}; spent < length + longest_wait && !end.stop_requested();) {
+    const bool is_resting = spent < length;
+    const Duration step = is_resting ? std::min(slice, length - spent) : 3 * slice;
+    if (is_resting) sleep_for(end, step);
+    if (!is_resting && ledger.await_faults(step, end)) break;
+    if (resident_bytes_of(tree) > before + kFastGrowth) return true;
+    spent += step;
   }
-  sleep_for(end, length);
+  return false;
 }
 
-void keep_looking(ProcessTree& tree, ResidentLedger& ledger, const Pacing& pacing,
-                  const std::stop_token& end) {
+void keep_looking(Session& session, ResidentLedger& ledger, const Wants& faults,
+                  const Pacing& pacing, const std::stop_token& end) {
   for (Pace pace{pacing.rest_per_look}; !end.stop_requested();) {
     try {
-      pace.measure([&] { ledger.look(tree); });
-      rest(tree, std::clamp<Duration>(pace.rest(), pacing.shortest_rest, 5s), end);
+      pace.measure([&] { ledger.look(session.tree()); });
+      const auto length = std::clamp<Duration>(pace.rest(), pacing.shortest_rest, 5s);
+      // A patient source would keep its samples for up to a second.
+      if (rest(session.tree(), ledger, length, pacing.longest_rest, end) && faults.is_patient) {
+        session.feed().poll_now({faults}, kPatience);
+      }
     } catch (const std::system_error&) {  // descriptors may come back
-      sleep_for(end, pacing.shortest_rest);
+      sleep_for(end, pacing.longest_rest);
     }
-    ledger.await_faults(pacing.longest_rest, end);
   }
 }
 
@@ -65,12 +75,13 @@ ResidentWatch::ResidentWatch(std::shared_ptr<Session> session,
   wants_ = page_faults(session_, {pacing.hz, starts_at_exec});
   wants_.is_patient = span == Span::kAllDay;
   coverage_ = faults_->start(wants_);
-  looks_ = start_task<void>("look-at-pages", [&pacing, held = session_, pages = ledger_,
-                                              faults = faults_, stop = end_.get_token()] {
-    keep_looking(held->tree(), *pages, pacing, stop);
-    std::ignore = faults->drains_within(kPatience);
-    pages->look_closely(held->tree());
-  });
+  looks_ = start_task<void>(
+      "look-at-pages", [&pacing, held = session_, pages = ledger_, faults = faults_, wants = wants_,
+                        stop = end_.get_token()] {
+        keep_looking(*held, *pages, wants, pacing, stop);
+        std::ignore = faults->drains_within(kPatience);
+        pages->look_closely(held->tree());
+      });
 }
 
 ResidentWatch::~ResidentWatch() {

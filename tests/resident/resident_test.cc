@@ -85,6 +85,19 @@ TEST_CASE("on a kernel that does not tell a page's size, huge pages are still fo
   CHECK(mib_under(resident, "churn") < each / 50);
 }
 
+TEST_CASE("huge pages amid a buffer's small ones are its toucher's, unlike populated ones") {
+  SKIP_UNLESS(may_sample_faults(), "perf events without root");
+  Target program{{target("toucher")}, kUser};
+  const Confinement host{.as_ordinary_user = true,
+                         .on_old_kernel = each_of({"new", "old"}) == "old"};
+  // The pool's mapping lies between, since a huge page's sample reaches 64 MiB.
+  const OpenedProfile resident =
+      capture_during(program, {"huge 0", "unaligned 400", "pool 2", "populate 100"}, host)
+          .bundle.profile("resident");
+  CHECK_NEAR(mib_under(resident, "leak_by_mmap"), 400, 40);
+  CHECK_NEAR(mib_under(resident, "[unsampled]"), 100, 40);
+}
+
 TEST_CASE("pages go to half the samples that they should have had, but not to a tenth") {
   const auto explains_70 = [](double samples) {
     Claim claim{.bytes = samples, .variance = samples};
@@ -191,7 +204,7 @@ TEST_CASE("a history has all that was touched since it began, also once the proc
   SKIP_UNLESS(may_sample_faults(), "perf events without root");
   Target program{{target("toucher")}};
   Watcher agent{{program.id(), "--history", "2s"}};
-  wait_until("the history", [] { return get("/debug/pprof/resident").status == 200; });
+  wait_until("the history", [] { return get("/debug/pprof/recent").status == 200; });
   program.command("malloc 100");
   program.command("slowly 40");
   const OpenedProfile so_far{get("/debug/pprof/resident").body};
@@ -199,6 +212,7 @@ TEST_CASE("a history has all that was touched since it began, also once the proc
   program.command("slowly 24");
   program.send("die 0\n");
   const Found found{await_bundle(agent)};
+  INFO(found.bundle.files.at("summary.txt"));
   CHECK(found.bundle["resident"].covers == "since_watch");
   CHECK_NEAR(mib_under(found.bundle.profile("resident"), "leak_by_pool"), 64, 6.4);
   // Its start-up touched more, and is over.

@@ -91,6 +91,11 @@ void leak_slowly(long bytes) {
   }
 }
 
+// As malloc's large blocks are, with small pages at their ends.
+void leak_unaligned(long bytes) {
+  for (; bytes > 0; bytes -= 10 * kMib) leak_by_mmap(10 * kMib + 4096);
+}
+
 void touch_twice(long bytes) {
   char* start = map(bytes);
   touch_first(start, bytes);
@@ -127,6 +132,7 @@ int main() {
       {"huge", [](long) { wants_huge_pages = true; }},
       {"leaks", leak_beside_churn},
       {"slowly", leak_slowly},
+      {"unaligned", leak_unaligned},
       {"pool", leak_by_pool},
       {"malloc", leak_by_heap},
       {"churn",
