@@ -118,11 +118,21 @@ void SiteFinder::find_shared_callers(std::size_t column) {
     const Climb step = climb(sample.frames);
     const Frames caller = step.passed_helper ? from_named_caller(step.frames) : Frames{};
     if (from_caller(caller).empty()) continue;  // main is no answer
-    const double value = std::abs(static_cast<double>(sample.values[column]));
     Job& job = jobs[caller.front()];
-    job.steps[step.frames.front()] += value;
-    job.total += value;
+    job.steps[step.frames.front()] = 0;
     job.has_pool = job.has_pool || step.passed_pool;
+  }
+  // A step weighs all that lies beneath it, since chance decides which of its callees look shared.
+  for (const Stacks::Sample& sample : stacks_.samples) {
+    const double value = std::abs(static_cast<double>(sample.values[column]));
+    Frames step = climb(sample.frames).frames;
+    for (Frames caller; !(caller = from_named_caller(step)).empty(); step = caller) {
+      const auto job = jobs.find(caller.front());
+      if (job == jobs.end() || !job->second.steps.contains(step.front())) continue;
+      job->second.steps[step.front()] += value;
+      job->second.total += value;
+      break;
+    }
   }
   for (const auto& [caller, job] : jobs) {
     const double most = std::ranges::max(job.steps | std::views::values);

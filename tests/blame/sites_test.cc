@@ -77,6 +77,8 @@ TEST_CASE(
   CHECK(sites(Blame::kMemory, samples) == Strings(3, "serve"));
   samples[0].values = {40};
   CHECK(sites(Blame::kMemory, samples) == Strings{"get", "put", "drop"});
+  samples.push_back({"main;serve;put;index;pool_alloc;add_block", {30}});
+  CHECK(sites(Blame::kMemory, samples) == Strings{"serve", "serve", "serve", "index"});
 }
 
 TEST_CASE("an unnamed frame is shown with its nearest named caller") {
