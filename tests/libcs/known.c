@@ -60,7 +60,19 @@ static void* churn_plugin(void* path) {
   return NULL;
 }
 
+KNOWN static void leak_strings(void) {
+  static char text[1000];
+  for (size_t at = 0; at + 1 < sizeof text; ++at) text[at] = 'a';
+  for (int count = 0; count < 100; ++count) {
+    latest = strdup(text);
+    EXPECT(strcmp(latest, text) == 0);
+    latest = strndup(text, 499);
+    EXPECT(strcmp(latest, text + 500) == 0);
+  }
+}
+
 KNOWN static void leak(void) {
+  leak_strings();
   pthread_join(start(leak_blocks, NULL), NULL);
   leak_blocks(NULL);
   const pthread_t other = start(churn_plugin, "./other.so");

@@ -21,6 +21,7 @@ void check_leaks(const OpenedBundle& bundle) {
   const OpenedProfile heap = bundle.profile("heap");
   CHECK(heap.under("leak_blocks").total("inuse_objects") == 200);
   CHECK(heap.under("leak_blocks").under("main").total("inuse_objects") == 100);
+  CHECK(heap.under("leak_strings").under("main").total("inuse_space") == 150'000);
   CHECK(heap.under("leak_in_plugin").under("churn_plugin").total("inuse_objects") == 400);
   CHECK(heap.under("leak_blocks").under("[truncated]").total() == 0);
 }

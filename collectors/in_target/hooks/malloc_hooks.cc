@@ -1,4 +1,6 @@
 // The malloc family, and jemalloc's extensions to it.
+#include "collectors/in_target/hooks/malloc_hooks.h"
+
 #include <cstddef>
 
 #include "collectors/in_target/libc/libc.h"
@@ -39,7 +41,32 @@ bool is_musls() {
   return 0;
 }
 
+char* strndup_on_musl(const char* text, size_t most) {
+  size_t length = 0;
+  while (length < most && text[length] != '\0') ++length;
+  auto* copy = static_cast<char*>(allocate<"malloc">(length + 1, length + 1));
+  if (copy == nullptr) return nullptr;
+  copy[length] = '\0';
+  return static_cast<char*>(__builtin_memcpy(copy, text, length));
+}
+
+char* strdup_on_musl(const char* text) {
+  const size_t size = __builtin_strlen(text) + 1;
+  void* copy = allocate<"malloc">(size, size);
+  return copy == nullptr ? nullptr : static_cast<char*>(__builtin_memcpy(copy, text, size));
+}
+
 }  // namespace
+
+// These are not exported, since on glibc they would only cost.
+void profpack::probe::hook_musls_string_copies() {
+  if (!is_musls<"malloc">()) return;
+  for (const auto& [name, hook] :
+       {std::pair{"strdup", reinterpret_cast<void*>(&strdup_on_musl)},
+        std::pair{"strndup", reinterpret_cast<void*>(&strndup_on_musl)}}) {
+    if (count_definitions(name) == 1) redirect_imports(name, hook);
+  }
+}
 
 // The hottest hook counts first, so that it can end in a tail call.
 PROFPACK_HOOK void* malloc(size_t size) noexcept {

@@ -11,6 +11,7 @@
 
 #include "collectors/in_target/gperftools/cpu_profiler.h"
 #include "collectors/in_target/gperftools/engine.h"
+#include "collectors/in_target/hooks/malloc_hooks.h"
 #include "collectors/in_target/libc/libc.h"
 #include "collectors/in_target/probe/backtrace.h"
 #include "collectors/in_target/probe/crash_record.h"
@@ -41,6 +42,7 @@ void start(char** argv, char** environment) {
   learn_main_program();
   learn_allocator();
   withdraw_needless_hooks();
+  if (is_preloaded) hook_musls_string_copies();
   next_definition<"_exit">();  // or each child would look it up, and fault in the tables for that
   if (is_preloaded) start_profiling(settings);
 }
