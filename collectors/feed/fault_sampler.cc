@@ -1,35 +1,42 @@
 // Samples page faults, with their addresses and stacks. The kernel adapts the period, so a thread
 // that seldom faults has each fault sampled, and one that does nothing else hardly feels it.
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "collectors/feed/perf_source.h"
 #include "collectors/feed/session.h"
 #include "collectors/feed/sources.h"
+#include "collectors/linux/memory_counts.h"
 
 namespace profpack {
 namespace {
 
-perf::EventOptions options_for(const FaultSettings& settings, bool with_kernel) {
+// A short capture needs the higher rate. After a burst the kernel is slow to shorten its period
+// again, so a rate below the lower one would hide the next tens of MiB of a slower leak.
+constexpr int kFirstHz = 3000;
+constexpr int kLastingHz = 1000;
+constexpr std::int64_t kFirstSamples = 6000;
+
+perf::EventOptions options_for(bool starts_at_exec, bool with_kernel) {
   constexpr std::size_t kSamplesPerRing = 64;
   const std::size_t stack_bytes = PerfRings::spare_ring_bytes() / kSamplesPerRing;
-  return {.period = Duration{1s} / settings.hz,
+  return {.period = Duration{1s} / kFirstHz,
           .stack_bytes =
               static_cast<std::uint32_t>(std::clamp<std::size_t>(stack_bytes, 8 << 10, 32 << 10)),
           .with_kernel = with_kernel,
           .follows_process = true,
-          .starts_at_exec = settings.starts_at_exec,
+          .starts_at_exec = starts_at_exec,
           .samples_faults = true};
 }
 
 class FaultSampler final : public PerfSource {
  public:
-  FaultSampler(ProcessTree& tree, const FaultSettings& settings, bool with_kernel)
-      : PerfSource(tree, options_for(settings, with_kernel), with_kernel) {}
+  FaultSampler(ProcessTree& tree, bool starts_at_exec, bool with_kernel)
+      : PerfSource(tree, options_for(starts_at_exec, with_kernel), with_kernel) {}
 
   [[nodiscard]] Coverage coverage() const override {
-    return {.source = options().with_kernel ? "perf" : "perf-user", .blind_spots = blind_spots()};
+    return {.source = options().with_kernel ? "perf" : "perf-user",
+            .samples_whole_cpus = is_on_cpus(),
+            .blind_spots = blind_spots()};
   }
 
   [[nodiscard]] Duration rest() const override { return std::min<Duration>(40ms, longest_rest()); }
@@ -44,8 +51,10 @@ class FaultSampler final : public PerfSource {
     samples_ = huge_samples_ = 0;
     PerfSource::poll(sink);
     if (samples_ == 0) return;
+    all_samples_ += samples_;
+    const int hz = all_samples_ < kFirstSamples ? kFirstHz : kLastingHz;
     const bool is_huge = 2 * huge_samples_ > samples_;
-    rings().set_fault_period(options().period / (is_huge ? kFasterForHugePages : 1));
+    rings().set_fault_period(Duration{1s} / (is_huge ? kFasterForHugePages * hz : hz));
   }
 
   // Faults come in bursts, which a timer would be too late for.
@@ -87,27 +96,88 @@ class FaultSampler final : public PerfSource {
     return std::nullopt;
   }
 
+  std::int64_t all_samples_ = 0;
   int samples_ = 0;  // in the last poll
   int huge_samples_ = 0;
   std::uint64_t last_place_ = 0;
 };
 
 // With the kernel's faults, pages that `read` fills have a stack too.
-std::unique_ptr<Source> start_sampler(ProcessTree& tree, const FaultSettings& settings) {
+std::unique_ptr<Source> start_sampler(ProcessTree& tree, bool starts_at_exec) {
   try {
-    return std::make_unique<FaultSampler>(tree, settings, true);
+    return std::make_unique<FaultSampler>(tree, starts_at_exec, true);
   } catch (const Unavailable&) {
-    return std::make_unique<FaultSampler>(tree, settings, false);
+    return std::make_unique<FaultSampler>(tree, starts_at_exec, false);
   }
 }
 
+// Events on threads cost them at each context switch, even if they never fault. So where that is
+// felt and whole CPUs may not be sampled, the events are open only while memory grows.
+class SparingSampler final : public Source {
+ public:
+  SparingSampler(ProcessTree& tree, bool starts_at_exec)
+      : tree_(tree), events_(start_sampler(tree, starts_at_exec)), coverage_(events_->coverage()) {}
+
+  void poll(const Sink& sink) override {
+    if (events_) events_->poll(sink);
+    if (events_ && events_->coverage().samples_whole_cpus) return;
+    if (!are_events_worth_it()) return events_.reset();
+    try {
+      if (!events_) events_ = start_sampler(tree_, false);
+    } catch (const Unavailable&) {  // NOLINT(bugprone-empty-catch): the growth is then [unsampled]
+    }
+  }
+
+  [[nodiscard]] Duration rest() const override { return events_ ? events_->rest() : 40ms; }
+  [[nodiscard]] Duration patient_rest() const override {
+    return events_ ? events_->patient_rest() : 250ms;
+  }
+  void sleep(Duration length, const std::stop_token& wake) override {
+    events_ ? events_->sleep(length, wake) : Source::sleep(length, wake);
+  }
+  [[nodiscard]] Coverage coverage() const override { return coverage_; }
+
+ private:
+  bool are_events_worth_it() {
+    const bool was_high = switches_.was_high();
+    switches_.is_high();
+    if (!switches_.was_high()) return true;
+    const auto now = Clock::now();
+    if (was_high && now < read_at_ + pace_.rest()) return now < open_until_;
+    std::uint64_t bytes = 0;
+    pace_.measure([&] {
+      for (const auto& live : tree_.live_members()) {
+        const auto counts = MemoryCounts::of(*live.process).value_or(MemoryCounts{});
+        bytes += counts.resident.anonymous + counts.resident.shared + counts.hugetlb_bytes;
+      }
+    });
+    read_at_ = now;
+    if (!was_high) open_until_ = std::max(open_until_, now + 200ms);
+    if (was_high && bytes > peak_) open_until_ = now + 3s;
+    // An old peak is forgotten, or it would hide a leak that follows a release.
+    if (!was_high || bytes > peak_ || now - peak_at_ > 1min)
+      std::tie(peak_, peak_at_) = std::pair{bytes, now};
+    return now < open_until_;
+  }
+
+  ProcessTree& tree_;
+  std::unique_ptr<Source> events_;
+  Coverage coverage_;
+  SwitchRate switches_{tree_};
+  Pace pace_{500};
+  std::uint64_t peak_ = 0;
+  Clock::time_point peak_at_;
+  Clock::time_point read_at_;
+  Clock::time_point open_until_;
+};
+
 }  // namespace
 
-Wants page_faults(std::shared_ptr<Session> session, const FaultSettings& settings) {
+Wants page_faults(std::shared_ptr<Session> session, bool starts_at_exec) {
   return {.name = "sample-faults",
-          .settings = fmt::format("{} {}", settings.hz, settings.starts_at_exec),
-          .start = [session = std::move(session), settings] {
-            return start_sampler(session->tree(), settings);
+          .settings = starts_at_exec ? "at exec" : "",
+          .start = [session = std::move(session), starts_at_exec] {
+            return std::make_unique<SparingSampler>(session->tree(), starts_at_exec);
           }};
 }
 

@@ -43,13 +43,8 @@ struct WallSettings {
 Wants wall_times(std::shared_ptr<Session> session, std::shared_ptr<ThreadStopper> stopper,
                  const WallSettings& settings);
 
-struct FaultSettings {
-  int hz;               // at most about so many samples a second, on each CPU
-  bool starts_at_exec;  // as for CPU samples
-};
-
 // PageFault, MemoryChange and LostEvents.
-Wants page_faults(std::shared_ptr<Session> session, const FaultSettings& settings);
+Wants page_faults(std::shared_ptr<Session> session, bool starts_at_exec);
 
 // A polled StateChange for every thread.
 Wants thread_states(std::shared_ptr<Session> session);

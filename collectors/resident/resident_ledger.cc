@@ -128,6 +128,7 @@ bool ResidentLedger::look(ProcessTree& tree, ProcessPages::Look how) {
 }
 
 void ResidentLedger::look_closely(ProcessTree& tree) {
+  tree.refresh();  // copies count only if the other side of their fork is known
   bool has_passing_memory = look(tree, ProcessPages::Look::kWhole);
   for (int looks = 0; has_passing_memory && looks < kLooksAgain; ++looks) {
     std::this_thread::sleep_for(7ms);

@@ -10,15 +10,12 @@ namespace {
 constexpr Duration kPatience = 2s;
 
 struct Pacing {
-  int hz;
   int rest_per_look;
   Duration shortest_rest;
   Duration longest_rest;  // while no faults come
 };
-constexpr Pacing kInWindow{3000, 30, 20ms, 250ms};
-// After a burst, the kernel is slow to shorten its period again. At a lower rate, that would hide
-// the next tens of MiB of a slower leak.
-constexpr Pacing kAllDay{1000, 200, 50ms, 5s};
+constexpr Pacing kInWindow{30, 20ms, 250ms};
+constexpr Pacing kAllDay{200, 50ms, 5s};
 
 std::uint64_t resident_bytes_of(ProcessTree& tree) {
   std::uint64_t bytes = 0;
@@ -72,7 +69,7 @@ ResidentWatch::ResidentWatch(std::shared_ptr<Session> session,
       faults_(std::make_shared<Subscription>(
           session_->feed(), std::bind_front(&ResidentLedger::fold, ledger_), end_.get_token())) {
   const Pacing& pacing = span == Span::kWindow ? kInWindow : kAllDay;
-  wants_ = page_faults(session_, {pacing.hz, starts_at_exec});
+  wants_ = page_faults(session_, starts_at_exec);
   wants_.is_patient = span == Span::kAllDay;
   coverage_ = faults_->start(wants_);
   looks_ = start_task<void>(

@@ -98,6 +98,19 @@ TEST_CASE("huge pages amid a buffer's small ones are its toucher's, unlike popul
   CHECK_NEAR(mib_under(resident, "[unsampled]"), 100, 40);
 }
 
+TEST_CASE("without root, a program that switches often has perf events only while it grows") {
+  SKIP_UNLESS(may_sample_faults(), "perf events without root");
+  Target program{{target("toucher")}, kUser};
+  OpenCapture open{program, {"--only", "resident"}, kUser};
+  CHECK(perf_events_of(open) > 0);
+  program.command("switch 0");
+  wait_until("the events to close", [&] { return perf_events_of(open) == 0; });
+  program.command("malloc 1");
+  wait_until("the events to open", [&] { return perf_events_of(open) > 0; });
+  program.command("slowly 24");
+  CHECK_NEAR(mib_under(open.end().profile("resident"), "leak_by_pool"), 24, 2.4);
+}
+
 TEST_CASE("pages go to half the samples that they should have had, but not to a tenth") {
   const auto explains_70 = [](double samples) {
     Claim claim{.bytes = samples, .variance = samples};

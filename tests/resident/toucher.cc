@@ -130,6 +130,12 @@ void fragment(long bytes) {
 int main() {
   const std::map<std::string, std::function<void(long)>> commands{
       {"huge", [](long) { wants_huge_pages = true; }},
+      {"switch",
+       [](long) {
+         std::thread{[] {
+           for (;;) usleep(20);
+         }}.detach();
+       }},
       {"leaks", leak_beside_churn},
       {"slowly", leak_slowly},
       {"unaligned", leak_unaligned},

@@ -21,13 +21,6 @@ void await_captures(double count) {
   wait_until("the captures", [&] { return metric("active_captures") == count; });
 }
 
-std::size_t perf_events_of(const Child& agent) {
-  const auto process = Process::open(agent.pid());
-  return std::ranges::count_if(list_numbers_at(process->folder(), "fd"), [&](int fd) {
-    return read_link_at(process->folder(), "fd/" + std::to_string(fd)) == "anon_inode:[perf_event]";
-  });
-}
-
 // The kernel takes a caller's user from the moment at which it connects.
 UniqueFd send_as(uid_t user, const std::string& bytes) {
   const uid_t own = geteuid();

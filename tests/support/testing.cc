@@ -74,6 +74,13 @@ OpenedBundle OpenCapture::end() {
   return OpenedBundle{result.out};
 }
 
+std::size_t perf_events_of(const Child& agent) {
+  const auto process = Process::open(agent.pid());
+  return std::ranges::count_if(list_numbers_at(process->folder(), "fd"), [&](int fd) {
+    return read_link_at(process->folder(), "fd/" + std::to_string(fd)) == "anon_inode:[perf_event]";
+  });
+}
+
 Confinement host_with(const std::string& source) {
   Confinement host{.as_ordinary_user = source != "perf"};
   if (source == "timer") host.refused_syscalls = {SYS_perf_event_open};

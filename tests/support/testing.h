@@ -43,6 +43,7 @@ struct OpenCapture : Child {
 
 // Waits until an agent has been through several rounds of its CPU window.
 void await_sampling(pid_t agent, int windows = 1);
+std::size_t perf_events_of(const Child& agent);
 inline void await_sampling(const Child& agent, int windows = 1) {
   await_sampling(agent.pid(), windows);
 }
