@@ -139,10 +139,11 @@ class SparingSampler final : public Source {
 
  private:
   bool are_events_worth_it() {
-    const bool was_high = switches_.was_high();
-    switches_.is_high();
-    if (!switches_.was_high()) return true;
+    constexpr std::uint64_t kLeastGrowth = 256 << 10;
     const auto now = Clock::now();
+    const bool was_high = now < high_until_;
+    if (switches_.is_high()) high_until_ = now + 1min;  // load comes in bursts
+    if (now >= high_until_) return true;
     if (was_high && now < read_at_ + pace_.rest()) return now < open_until_;
     std::uint64_t bytes = 0;
     pace_.measure([&] {
@@ -153,10 +154,13 @@ class SparingSampler final : public Source {
     });
     read_at_ = now;
     if (!was_high) open_until_ = std::max(open_until_, now + 200ms);
-    if (was_high && bytes > peak_) open_until_ = now + 3s;
-    // An old peak is forgotten, or it would hide a leak that follows a release.
-    if (!was_high || bytes > peak_ || now - peak_at_ > 1min)
-      std::tie(peak_, peak_at_) = std::pair{bytes, now};
+    const bool has_grown = was_high && bytes >= mark_ + kLeastGrowth;
+    if (has_grown) open_until_ = now + 5s;
+    // An old mark would hide a leak that follows a release, and add up a healthy server's creep.
+    if (has_grown || !was_high || now - marked_at_ > 1min) {
+      mark_ = bytes;
+      marked_at_ = now;
+    }
     return now < open_until_;
   }
 
@@ -165,10 +169,11 @@ class SparingSampler final : public Source {
   Coverage coverage_;
   SwitchRate switches_{tree_};
   Pace pace_{500};
-  std::uint64_t peak_ = 0;
-  Clock::time_point peak_at_;
+  std::uint64_t mark_ = 0;  // what growth is measured from
+  Clock::time_point marked_at_;
   Clock::time_point read_at_;
   Clock::time_point open_until_;
+  Clock::time_point high_until_;
 };
 
 }  // namespace

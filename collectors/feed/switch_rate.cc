@@ -39,14 +39,13 @@ bool SwitchRate::is_high() {
   checked_at_ = Clock::now();
   rest_ = std::clamp(2 * rest_, kFirstCheck, kUsualRest);
   const Counts before = std::exchange(counts_, now).value_or(now);
+  // One that only computes has short runs just while some neighbour keeps preempting it.
+  if (now.sleeps <= before.sleeps) return false;
   const std::int64_t runs = now.runs - before.runs;
   // A thread that ends takes its counts with it.
   const Duration running = now.running - before.running;
-  // One that only computes has short runs just while some neighbour keeps preempting it.
-  was_high_ = now.sleeps > before.sleeps && runs >= kLeastRuns &&
-              runs * 1s > least_per_second_ * elapsed && running > 0ns &&
-              running / runs < kShortRun;
-  return was_high_;
+  return runs >= kLeastRuns && runs * 1s > least_per_second_ * elapsed && running > 0ns &&
+         running / runs < kShortRun;
 }
 
 }  // namespace profpack

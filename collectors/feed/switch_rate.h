@@ -18,7 +18,6 @@ class SwitchRate {
 
   // Since the check before. It checks only now and then, however often it is asked.
   bool is_high();
-  [[nodiscard]] bool was_high() const { return was_high_; }  // at the last check
 
  private:
   struct Counts {
@@ -34,7 +33,6 @@ class SwitchRate {
   std::optional<Counts> counts_;
   Clock::time_point checked_at_;
   Duration rest_{};
-  bool was_high_ = false;
   Pace pace_{2000};
 };
 

@@ -21,6 +21,7 @@ class Server:
         keys = [f"key{number:05}" for number in range(4096)]
         self.batches = itertools.cycle(["".join(map(self.request, keys[at:at + BATCH])).encode()
                                         for at in range(0, len(keys), BATCH)])
+        self.serve(len(keys) // BATCH)  # so that it has its working size
 
     def serve(self, batches=200):
         """The server's CPU time for that many batches, each of eight writes and eight reads."""

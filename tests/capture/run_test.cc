@@ -131,9 +131,10 @@ TEST_CASE("a signal reaches the command once, whether it is sent to profpack or 
 }
 
 TEST_CASE("the command has the terminal, and Ctrl-C ends it and still gives a bundle") {
-  Child child{under_run({"sh", "-c", "test -t 0 && test -t 1 && echo on a terminal && exec cat"}),
+  Child child{under_run({"sh", "-c", "test -t 0 && test -t 1 && exec sed s/where/on_a_terminal/"}),
               {.on_terminal = true}};
-  child.read_until("on a terminal");
+  child.send("where\n");  // only the last program answers, so no signal comes during an exec
+  child.read_until("on_a_terminal");
   child.send("\x03");
   CHECK(child.finish().status == -SIGINT);
   CHECK(written()["threadcreate"].status == "ok");
