@@ -1,5 +1,6 @@
 #include "comparison.h"
 
+#include <algorithm>
 #include <iterator>
 #include <sstream>
 

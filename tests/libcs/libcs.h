@@ -33,8 +33,8 @@ struct Libc {
     if (name == "host" || name == "musl") return {name == "host" ? "cc" : "musl-gcc"};
     const bool is_sysroot = fs::exists(name + "/lib64/libc.so.6");
     const std::string folder = name + (is_sysroot ? "/lib64" : "/usr/lib/x86_64-linux-gnu");
-    const Arguments command{"cc", "-Wl,--dynamic-linker=" + folder + "/ld-linux-x86-64.so.2",
-                            "-Wl,--disable-new-dtags,-rpath," + folder};
+    Arguments command{"cc", "-Wl,--dynamic-linker=" + folder + "/ld-linux-x86-64.so.2",
+                      "-Wl,--disable-new-dtags,-rpath," + folder};
     if (!is_sysroot) return command;
     const std::string libgcc = name + "/../../lib";
     return command + Arguments{"--sysroot=" + name, "-B" + name + "/usr/lib64", "-L" + folder,
