@@ -48,13 +48,12 @@ class FaultSampler final : public PerfSource {
   // while they are the most, nearly each is sampled.
   void poll(const Sink& sink) override {
     constexpr int kFasterForHugePages = 8;
-    samples_ = huge_samples_ = 0;
+    samples_ = 0;
     PerfSource::poll(sink);
     if (samples_ == 0) return;
     all_samples_ += samples_;
     const int hz = all_samples_ < kFirstSamples ? kFirstHz : kLastingHz;
-    const bool is_huge = 2 * huge_samples_ > samples_;
-    rings().set_fault_period(Duration{1s} / (is_huge ? kFasterForHugePages * hz : hz));
+    rings().set_fault_period(Duration{1s} / (lead_of_huge_ > 0 ? kFasterForHugePages * hz : hz));
   }
 
   // Faults come in bursts, which a timer would be too late for.
@@ -74,7 +73,7 @@ class FaultSampler final : public PerfSource {
 
   Event event_for(ThreadLabel thread, Stack stack, const perf::Sample& sample) override {
     ++samples_;
-    if (seems_huge(sample)) ++huge_samples_;
+    lead_of_huge_ = std::clamp(lead_of_huge_ + (seems_huge(sample) ? 1 : -1), -2, 32);
     return {PageFault{std::move(thread.process), std::move(stack), sample.address,
                       std::max(sample.page_bytes, unwind::page_bytes()), sample.period}};
   }
@@ -97,8 +96,8 @@ class FaultSampler final : public PerfSource {
   }
 
   std::int64_t all_samples_ = 0;
-  int samples_ = 0;  // in the last poll
-  int huge_samples_ = 0;
+  int samples_ = 0;       // in the last poll
+  int lead_of_huge_ = 0;  // over small pages, of late; a few of those must not lower the rate
   std::uint64_t last_place_ = 0;
 };
 

@@ -28,7 +28,9 @@ double noise(double variance) { return 3 * std::sqrt(variance); }
 double share_for(int doubt, Sum rank, Sum accepted, double room, Room kind) {
   const double left = room - accepted.bytes;
   const bool is_full = left <= noise(accepted.variance);
-  if (is_full && doubt >= kMostlyReleased) return 0;
+  // If these skipped faults, so did the surer stacks around them, which may have the little left.
+  const double variance = accepted.variance + (rank.bytes < accepted.bytes ? rank.variance : 0);
+  if (doubt >= kMostlyReleased && left <= noise(variance)) return 0;
   if (rank.bytes <= left + noise(accepted.variance + rank.variance)) return 1;
   if (doubt == 0 && kind == Room::kNetGrowth) return 1;
   return is_full ? 0 : left / rank.bytes;

@@ -120,6 +120,15 @@ TEST_CASE("pages go to half the samples that they should have had, but not to a 
   CHECK(!explains_70(7));
 }
 
+TEST_CASE("one sample of a stack that releases memory gets nothing amid a leak, but counts alone") {
+  Claim leak{.bytes = 90};
+  Claim churn{.bytes = 5, .variance = 20, .released_share = 0.99};
+  share_out(std::array{&churn}, 5, Room::kLimit);
+  CHECK(churn.bytes == 5);
+  share_out(std::array{&leak, &churn}, 95, Room::kLimit);
+  CHECK(churn.bytes == 0);
+}
+
 TEST_CASE("a page belongs to its latest toucher, and stacks and shared memory count") {
   SKIP_UNLESS(may_sample_faults(), "perf events without root");
   Target program{{target("toucher")}, kUser};

@@ -81,6 +81,8 @@ void leak_beside_churn(long bytes) {
   for (long turn = 0; turn < 3 * steps; ++turn) {
     churn(10 * step);
     leaks.at(wants_huge_pages ? turn / steps : turn % 3)(step);
+    // Unchecked, huge pages fill a ring in 3 ms, which is less than the agent may wait for a CPU.
+    if (wants_huge_pages) usleep(3000);
   }
 }
 
