@@ -1,13 +1,11 @@
 #include "agent/privacy/masking.h"
 
 #include <algorithm>
-#include <array>
 #include <boost/algorithm/string/find.hpp>
-#include <boost/algorithm/string/predicate.hpp>
 #include <cctype>
-#include <cstdint>
 #include <utility>
 
+#include "agent/privacy/secret_marks.h"
 #include "collectors/base/text.h"
 
 namespace profpack {
@@ -15,79 +13,6 @@ namespace {
 
 constexpr std::size_t kNone = std::string_view::npos;
 constexpr std::string_view kSpace = " \t\n";
-
-enum class Letter : std::uint8_t { kLower, kUpper, kDigit, kOther };
-
-Letter class_of(unsigned char letter) {
-  if (std::islower(letter) != 0) return Letter::kLower;
-  if (std::isupper(letter) != 0) return Letter::kUpper;
-  return std::isdigit(letter) != 0 ? Letter::kDigit : Letter::kOther;
-}
-
-// In lower case, split at punctuation, digits and camelCase humps.
-std::vector<std::string> words_in(std::string_view name) {
-  std::vector<std::string> words;
-  Letter last = Letter::kOther;
-  for (const unsigned char letter : name) {
-    const Letter now = class_of(letter);
-    if (now < Letter::kDigit) {
-      if (last >= Letter::kDigit || now > last) words.emplace_back();
-      words.back() += static_cast<char>(std::tolower(letter));
-    }
-    last = now;
-  }
-  return words;
-}
-
-bool is_secret_word(std::string_view word) {
-  constexpr std::array kAnywhere{"pass",       "secret", "token",  "auth",     "apikey",
-                                 "credential", "cookie", "bearer", "signature"};
-  constexpr std::array kAtTheEnd{"key", "keys", "pwd", "pw"};
-  constexpr std::array kWhole{"cred", "creds", "jwt", "otp", "pat",     "pin",
-                              "psk",  "salt",  "sig", "sas", "session", "webhook"};
-  constexpr std::array kHarmless{"author", "authors", "bypass", "passive", "passes", "tokenizer"};
-  const auto is_word = [&](std::string_view other) { return word == other; };
-  if (std::ranges::any_of(kHarmless, is_word)) return false;
-  return std::ranges::any_of(kWhole, is_word) ||
-         std::ranges::any_of(kAtTheEnd, [&](const char* end) { return word.ends_with(end); }) ||
-         std::ranges::any_of(kAnywhere, [&](const char* part) {
-           return word.find(part) != std::string_view::npos;
-         });
-}
-
-// Such as "--db-password", "apiKey" or "AWS_SECRET_ACCESS_KEY".
-bool is_name_of_secret(std::string_view name) {
-  return std::ranges::any_of(words_in(name), is_secret_word);
-}
-
-// Such as `name="db.password"` or `<name>apiKey</name>`, which announce the next `value`.
-bool is_label_of_secret(std::string_view text) {
-  const std::vector<std::string> words = words_in(text);
-  const auto label =
-      std::ranges::find_if(words, [](const auto& word) { return word == "name" || word == "key"; });
-  return label != words.end() && std::any_of(label + 1, words.end(), is_secret_word);
-}
-
-// A run of letters, digits, '+', '_' and '-' that a service would issue and no person would type.
-bool looks_like_token(std::string_view run) {
-  constexpr std::array kIssuers{"AKIA", "ASIA",   "AIza", "eyJ", "ghp_", "gho_", "ghs_",
-                                "ghu_", "glpat-", "hf_",  "sk-", "sk_",  "xox",  "github_pat_"};
-  constexpr std::size_t kShortestIssued = 12;
-  constexpr std::size_t kShortestRandom = 20;
-  if (run.size() >= kShortestIssued &&
-      std::ranges::any_of(kIssuers, [&](const char* start) { return run.starts_with(start); })) {
-    return true;
-  }
-  // Random text switches between upper case, lower case and digits far more often than words do.
-  std::size_t changes = 0;
-  for (std::size_t at = 1; at < run.size(); ++at) {
-    const Letter before = class_of(run[at - 1]);
-    const Letter now = class_of(run[at]);
-    const bool is_capitalized = before == Letter::kUpper && now == Letter::kLower;
-    if (before != now && std::max(before, now) != Letter::kOther && !is_capitalized) ++changes;
-  }
-  return run.size() >= kShortestRandom && changes * 5 >= run.size();
-}
 
 bool is_in_name(unsigned char letter) {
   return std::isalnum(letter) != 0 || letter == '_' || letter == '-' || letter == '.';
@@ -212,13 +137,6 @@ class Argument {
   std::string_view text_;
   std::vector<bool> is_hidden_;
 };
-
-// In any case.
-bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
-  return std::ranges::any_of(words, [&](std::string_view other) {
-    return word.size() == other.size() && boost::iequals(word, other);
-  });
-}
 
 bool is_quoted(std::string_view word) { return word.starts_with('"') || word.starts_with('\''); }
 
@@ -373,151 +291,6 @@ void hide_among_words(std::string_view text, Argument& argument) {
   }
 }
 
-// A colour between a name and its value would keep the rules from seeing either.
-std::string without_colours(std::string_view line) {
-  std::string plain;
-  for (std::size_t at = 0; (at = line.find("\x1b[")) != kNone;) {
-    plain += line.substr(0, at);
-    line.remove_prefix(std::min(line.find_first_not_of("0123456789;", at + 2), line.size() - 1) +
-                       1);
-  }
-  return plain.append(line);
-}
-
-std::string printable_but_tabs(std::string_view line) {
-  std::string text;
-  for (std::size_t at = 0; (at = line.find('\t')) != kNone; line.remove_prefix(at + 1)) {
-    text += printable(line.substr(0, at)) + '\t';
-  }
-  return text + printable(line);
-}
-
-bool is_base64(std::string_view text) {
-  return std::ranges::all_of(text, [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || letter == '+' || letter == '/' || letter == '=';
-  });
-}
-
-// Follows a PEM block, which a log may cut short, interrupt, or give a prefix on each line.
-class PemBlock {
- public:
-  // The text may be the end of a file, and start inside a block.
-  explicit PemBlock(std::string_view text) {
-    constexpr std::size_t kLongestKey = 16'384;
-    const std::string_view start = text.substr(0, kLongestKey);
-    is_open_ = is_inside_ = start.find(kEnd) < start.find(kStart);
-  }
-
-  // Takes each line in turn.
-  bool holds(std::string_view line) {
-    const bool has_end = line.find(kEnd) != kNone;
-    is_inside_ = is_open_ && (has_end || is_body(line));
-    const bool is_held = is_inside_;
-    if (const std::size_t start = line.rfind(kStart); start != kNone) {
-      is_open_ = is_inside_ = line.find(kEnd, start) == kNone;
-    } else if (has_end) {
-      is_open_ = false;
-    }
-    return is_held;
-  }
-
- private:
-  static constexpr std::string_view kStart = "-----BEGIN";
-  static constexpr std::string_view kEnd = "-----END";
-
-  bool is_body(std::string_view line) {
-    constexpr std::size_t kShortestFullLine = 60;
-    // A program's source or JSON puts each line in quotes.
-    line = line.substr(0, line.find_last_not_of("\"',+\\ ") + 1);
-    if (line.ends_with("\\n")) line.remove_suffix(2);
-    const std::size_t column = line.find_last_of(" \t\"'#") + 1;
-    const std::size_t last_column = std::exchange(column_, 0);
-    if (is_base64(line.substr(column))) {
-      if (line.size() - column >= kShortestFullLine) {
-        column_ = column;
-        return true;
-      }
-      if (is_inside_ && (column == 0 || column == last_column)) return true;
-    }
-    return is_inside_ && is_one_of(line.substr(0, line.find(':')),
-                                   {"Proc-Type", "DEK-Info", "Version", "Comment", "Charset"});
-  }
-
-  bool is_open_ = false;    // its end has not come
-  bool is_inside_ = false;  // the last line was part of it
-  std::size_t column_ = 0;  // where the base64 of the last line started, if that was a full one
-};
-
-// Reads a file's lines in order, to find secrets that an earlier line has opened.
-class Lines {
- public:
-  explicit Lines(std::string_view text) : pem_(text) {}
-
-  std::string masked(std::string_view line) {
-    const std::string_view text = trimmed(line);
-    if (text.empty()) return {};
-    const std::size_t indent = text.data() - line.data();
-    const bool is_pem = pem_.holds(text);
-    const bool is_inside = continues_value(text, indent) || is_labelled_value(text);
-    if (!is_inside) note_opening(text, indent);
-    last_line_ = text;
-    return std::string{line.substr(0, indent)} +
-           (is_pem || is_inside ? std::string{kMask} : masked_value(text));
-  }
-
- private:
-  bool continues_value(std::string_view text, std::size_t indent) {
-    const bool is_awaited = std::exchange(awaits_value_, false);
-    if (!closer_.empty()) {
-      if (text.find(closer_) != kNone) closer_ = {};
-      return true;
-    }
-    if (opener_indent_ == kNone) return false;
-    // YAML's lists need no indentation.
-    const bool is_item = text.starts_with("- ") || text == "-";
-    return is_awaited || indent > opener_indent_ ||
-           (may_be_list_ && indent == opener_indent_ && is_item);
-  }
-
-  [[nodiscard]] bool is_labelled_value(std::string_view text) const {
-    text.remove_prefix(std::min(text.find_first_not_of("\"'<"), text.size()));
-    return boost::istarts_with(text, "value") && is_label_of_secret(last_line_);
-  }
-
-  // As `password: |`, `"tokens": [`, `secret = """` and `- name: DB_PASSWORD` do.
-  void note_opening(std::string_view text, std::size_t indent) {
-    if (may_be_list_ && text.starts_with('#') && !text.ends_with(':')) return;
-    opener_indent_ = kNone;
-    may_be_list_ = false;
-    awaits_value_ = ends_with_secret_key(text);
-    if (awaits_value_) opener_indent_ = indent;
-    const std::size_t sign = std::min(text.find_first_of("=:"), text.size());
-    const std::string_view name = trimmed(text.substr(0, sign));
-    const std::string_view value = trimmed(text.substr(std::min(sign + 1, text.size())));
-    if (name == "- name" && is_name_of_secret(value)) opener_indent_ = indent;
-    if (sign == text.size() || !is_name_of_secret(name)) return;
-    if (value == R"(""")" || value == "'''") closer_ = value == "'''" ? "'''" : R"(""")";
-    if (value.find_first_not_of("|>+-[{\\") == kNone) opener_indent_ = indent;
-    may_be_list_ = value.empty() && !name.starts_with("- ");
-  }
-
-  // In JSON a value must follow, however it is indented.
-  static bool ends_with_secret_key(std::string_view text) {
-    if (!text.ends_with(':')) return false;
-    text = trimmed(text.substr(0, text.size() - 1));
-    if (!text.ends_with('"') && !text.ends_with('\'')) return false;
-    const std::string_view rest = text.substr(0, text.size() - 1);
-    return is_name_of_secret(rest.substr(rest.rfind(text.back()) + 1));
-  }
-
-  PemBlock pem_;
-  std::string last_line_;
-  std::string_view closer_;            // the lines up to this text are secret
-  std::size_t opener_indent_ = kNone;  // and so are those that are indented further than this
-  bool may_be_list_ = false;           // and the items of a list at that indentation
-  bool awaits_value_ = false;          // and the next line
-};
-
 }  // namespace
 
 std::vector<std::string> split_arguments(std::string_view nul_separated) {
@@ -552,18 +325,6 @@ std::vector<std::string> masked_arguments(const std::vector<std::string>& argume
 
 std::string masked_value(std::string_view value) {
   return masked_arguments({"", std::string{value}})[1];
-}
-
-std::string masked_lines(std::string_view text) {
-  Lines lines{text};
-  std::string masked;
-  while (!text.empty()) {
-    const std::size_t end = std::min(text.find_first_of("\r\n"), text.size());
-    masked += printable_but_tabs(lines.masked(without_colours(text.substr(0, end)))) + '\n';
-    text.remove_prefix(end);
-    text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<std::size_t>(text.size(), 1));
-  }
-  return masked;
 }
 
 }  // namespace profpack

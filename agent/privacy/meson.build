@@ -1,1 +1,2 @@
-agent_sources += files('anonymize.cc', 'masking.cc', 'pseudonyms.cc')
+agent_sources += files('anonymize.cc', 'line_masking.cc', 'masking.cc', 'pseudonyms.cc',
+                       'secret_marks.cc')
